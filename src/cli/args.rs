@@ -1,0 +1,321 @@
+//! The command line.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use humantime::parse_duration;
+use pgrecast::{Error, ErrorKind, Options, Result, Throttle, Window, read_script};
+
+/// Runs plain PostgreSQL DDL on big tables that must stay in service.
+#[derive(Parser)]
+#[command(version, after_help = "Exit status: 0 done, 1 failed, 2 usage, 3 refused with nothing changed, 4 busy.")]
+pub struct Arguments {
+    /// The database [default: DATABASE_URL, or else the PG* variables]
+    #[arg(long, global = true, value_name = "URL")]
+    pub database_url: Option<String>,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// The form of the logs on standard error. RUST_LOG sets their level
+    #[arg(long, global = true, value_enum, default_value = "text", value_name = "FORMAT")]
+    pub log_format: LogFormat,
+    /// Go ahead although a FOR ALL TABLES publication will publish pgrecast's own tables
+    #[arg(long, global = true)]
+    pub allow_publish_all: bool,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Say what `apply` would do, and change nothing
+    Plan(Change),
+    /// Run DDL without stalling the application
+    Apply(Change),
+    /// Apply a folder of refinery or sqlx migrations
+    Migrate {
+        /// The folder
+        dir: PathBuf,
+        /// Plan the pending files, and change nothing
+        #[arg(long)]
+        dry_run: bool,
+        /// The last version to apply
+        #[arg(long, value_name = "VERSION")]
+        target: Option<i64>,
+        /// The history table, if it is not the tool's default
+        #[arg(long, value_name = "TABLE")]
+        history_table: Option<String>,
+        #[command(flatten)]
+        tuning: Tuning,
+    },
+    /// Widen an integer key, its sequence and all that refers to it
+    Widen {
+        /// The key
+        #[arg(value_name = "TABLE.COLUMN", required_unless_present = "check", conflicts_with = "check")]
+        column: Option<String>,
+        /// The new type
+        #[arg(long, default_value = "bigint", value_name = "TYPE")]
+        to: String,
+        /// Print the statements and the plan, and change nothing
+        #[arg(long)]
+        dry_run: bool,
+        /// List integer columns by how much of their range is used
+        #[arg(long)]
+        check: bool,
+        /// With --check, exit 1 if any column has used this much
+        #[arg(long, default_value_t = 80.0, value_name = "PERCENT", requires = "check")]
+        threshold: f64,
+        #[command(flatten)]
+        timing: Timing,
+        #[command(flatten)]
+        tuning: Tuning,
+    },
+    /// Work on registered changes until stopped
+    Monitor {
+        /// How many changes to work on at once
+        #[arg(long, default_value_t = 2, value_name = "N")]
+        max_changes: usize,
+        /// How often to look for work when no notification comes
+        #[arg(long, default_value = "2s", value_parser = parse_duration, value_name = "TIME")]
+        poll_interval: Duration,
+        /// Serve /metrics and /health here, as in 127.0.0.1:9187
+        #[arg(long, value_name = "ADDRESS")]
+        listen: Option<SocketAddr>,
+    },
+    /// Show transforms and recipes
+    Status {
+        #[arg(value_name = "ID|TABLE")]
+        target: Option<String>,
+        /// Show each change of status, until nothing is unfinished
+        #[arg(long)]
+        watch: bool,
+    },
+    /// Let a held transform swap, and see it through
+    Cutover(Target),
+    /// Stop the work on a change. Writes are still captured
+    Pause(Target),
+    /// Carry on a change that is paused or has lost its worker
+    Resume {
+        #[command(flatten)]
+        target: Target,
+        /// Leave the work to a monitor
+        #[arg(long)]
+        detach: bool,
+    },
+    /// End a change that has not taken effect, and remove all that it made
+    Cancel(Target),
+    /// Change the limits or the cutover window of a running change
+    Throttle {
+        #[command(flatten)]
+        target: Target,
+        #[command(flatten)]
+        limits: Limits,
+        /// Lift the cutover window
+        #[arg(long, conflicts_with = "cutover_window")]
+        no_cutover_window: bool,
+    },
+    /// Use the lock service
+    #[command(subcommand)]
+    Lock(LockCommand),
+    /// Compare plain ALTER with pgrecast on a throwaway server
+    Demo {
+        /// The size of the table
+        #[arg(long, default_value_t = 1_000_000, value_parser = clap::value_parser!(i32).range(1000..))]
+        rows: i32,
+    },
+    /// Remove the catalog and every other trace
+    Uninstall,
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Subcommand)]
+pub enum LockCommand {
+    /// Run a command while holding a lock, with PGRECAST_TOKEN set
+    Run {
+        #[command(flatten)]
+        lock: LockName,
+        /// Wait this long for a lock that is held
+        #[arg(long, default_value = "0s", value_parser = parse_duration, value_name = "TIME")]
+        wait: Duration,
+        /// How long the lock outlasts this process
+        #[arg(long, default_value = "30s", value_parser = parse_duration, value_name = "TIME")]
+        lease_ttl: Duration,
+        /// During a move, the database that locks are moving to
+        #[arg(long, value_name = "URL", conflicts_with = "table")]
+        new_url: Option<String>,
+        /// During a move, the stores that the lock needs: old, dual or new
+        #[arg(long, default_value = "dual", requires = "new_url", value_parser = checked::<pgrecast::lease::Mode>)]
+        mode: pgrecast::lease::Mode,
+        #[arg(last = true, required = true)]
+        command: Vec<std::ffi::OsString>,
+    },
+    /// List the live leases
+    List,
+    /// End a lease, whoever holds it
+    Break(LockName),
+    /// Copy this database's application locks to another, while they are held
+    Move {
+        /// The database that they move to
+        #[arg(long, value_name = "URL")]
+        to: String,
+        /// Give up after this long
+        #[arg(long, default_value = "60s", value_parser = parse_duration, value_name = "TIME")]
+        wait: Duration,
+    },
+}
+
+#[derive(Args)]
+#[group(required = true, multiple = false)]
+pub struct LockName {
+    /// An application's lock
+    pub name: Option<String>,
+    /// A table's transform lock
+    #[arg(long)]
+    pub table: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Target {
+    #[arg(value_name = "ID|TABLE")]
+    pub target: String,
+}
+
+#[derive(Args)]
+pub struct Change {
+    /// The statements
+    #[arg(required_unless_present = "file", conflicts_with = "file")]
+    sql: Option<String>,
+    /// Read the statements from a file, or with - from standard input
+    #[arg(short, long)]
+    file: Option<PathBuf>,
+    /// Make all the statements one transform with one atomic cutover
+    #[arg(long)]
+    together: bool,
+    #[command(flatten)]
+    timing: Timing,
+    #[command(flatten)]
+    tuning: Tuning,
+}
+
+#[derive(Args)]
+pub struct Timing {
+    /// Only register the change. A monitor picks it up
+    #[arg(long)]
+    detach: bool,
+    /// Stop a transform at `ready`. `cutover` finishes it
+    #[arg(long)]
+    hold: bool,
+}
+
+#[derive(Args)]
+pub struct Tuning {
+    /// Make views, and all else that uses a changed column, again in the cutover
+    #[arg(long)]
+    rebuild_views: bool,
+    /// Run a statement that has no online way as plain DDL
+    #[arg(long)]
+    allow_blocking: bool,
+    /// Wait this long for a table that another change holds
+    #[arg(long, value_parser = parse_duration, value_name = "TIME")]
+    wait: Option<Duration>,
+    /// The longest that one attempt waits for a lock that blocks the application
+    #[arg(long, default_value = "200ms", value_parser = parse_duration, value_name = "TIME")]
+    lock_timeout: Duration,
+    /// How long a direct statement keeps trying for its locks
+    #[arg(long, default_value = "30s", value_parser = parse_duration, value_name = "TIME")]
+    retry_for: Duration,
+    /// How long a dead worker keeps others from taking over
+    #[arg(long, default_value = "30s", value_parser = parse_duration, value_name = "TIME")]
+    lease_ttl: Duration,
+    /// How long the copy aims to spend on each chunk
+    #[arg(long, default_value = "200ms", value_parser = parse_duration, value_name = "TIME")]
+    chunk_time: Duration,
+    /// How many connections copy and build indexes
+    #[arg(long, default_value_t = 2, value_name = "N")]
+    jobs: usize,
+    /// Do not compare the copy with the table before the swap
+    #[arg(long)]
+    no_verify: bool,
+    #[command(flatten)]
+    limits: Limits,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Throttling (0 lifts a limit)")]
+pub struct Limits {
+    /// Copy at most this many rows a second
+    #[arg(long, value_name = "ROWS")]
+    max_rate: Option<u64>,
+    /// Wait while a standby's replay lags by more than this
+    #[arg(long, value_parser = parse_duration, value_name = "TIME")]
+    max_lag: Option<Duration>,
+    /// Wait while more than this many other connections are active
+    #[arg(long, value_name = "N")]
+    max_active: Option<u32>,
+    /// Cancel when more captured writes than this await replay [default: 100000000]
+    #[arg(long, value_name = "ROWS")]
+    max_backlog: Option<u64>,
+    /// Cut over only at this time of day, as in "22:00-01:00 Europe/Berlin"
+    #[arg(long, value_name = "FROM-TO [ZONE]", value_parser = checked::<Window>)]
+    pub cutover_window: Option<Window>,
+}
+
+fn checked<T: std::str::FromStr<Err = Error>>(text: &str) -> Result<T> {
+    text.parse()
+}
+
+impl Change {
+    /// The SQL, and the options to run it with.
+    pub fn read(&self) -> Result<(String, Options)> {
+        let options = self.timing.apply(self.tuning.options()).together(self.together);
+        let Some(path) = &self.file else { return Ok((self.sql.clone().unwrap_or_default(), options)) };
+        if path.as_os_str() == "-" {
+            return Ok((read_script(std::io::stdin(), "stdin")?, options.file_name("stdin")));
+        }
+        let name = path.display().to_string();
+        let file = std::fs::File::open(path)
+            .map_err(|error| Error::new(ErrorKind::Usage, format!("could not read {name}: {error}")))?;
+        Ok((read_script(file, &name)?, options.file_name(name)))
+    }
+}
+
+impl Timing {
+    pub fn apply(&self, options: Options) -> Options {
+        options.hold(self.hold).detach(self.detach)
+    }
+}
+
+impl Tuning {
+    pub fn options(&self) -> Options {
+        let options = Options::new()
+            .rebuild_views(self.rebuild_views)
+            .allow_blocking(self.allow_blocking)
+            .lock_timeout(self.lock_timeout)
+            .retry_for(self.retry_for)
+            .lease_ttl(self.lease_ttl)
+            .chunk_time(self.chunk_time)
+            .jobs(self.jobs)
+            .verify(!self.no_verify)
+            .throttle(self.limits.throttle());
+        let options = self.wait.into_iter().fold(options, Options::wait);
+        self.limits.cutover_window.clone().into_iter().fold(options, Options::cutover_window)
+    }
+}
+
+impl Limits {
+    pub fn throttle(&self) -> Throttle {
+        let throttle = self.max_rate.into_iter().fold(Throttle::new(), Throttle::max_rate);
+        let throttle = self.max_lag.into_iter().fold(throttle, Throttle::max_lag);
+        let throttle = self.max_active.into_iter().fold(throttle, Throttle::max_active);
+        self.max_backlog.into_iter().fold(throttle, Throttle::max_backlog)
+    }
+}

@@ -1,0 +1,139 @@
+//! What each command asks of the library.
+
+use std::time::Duration;
+
+use pgrecast::{Client, Folder, Options, Plan, Result, Status};
+use serde::Serialize;
+
+use super::args::{Arguments, Command, Target};
+use super::progress::Progress;
+use super::{DONE, FAILED, failure, lock, print, render, report, say};
+
+pub(super) struct Context<'a> {
+    pub client: &'a Client,
+    pub arguments: &'a Arguments,
+    pub progress: &'a Progress,
+}
+
+impl Context<'_> {
+    /// `input` is the SQL and the options of `plan` and `apply`.
+    pub async fn run(self, input: Option<(String, Options)>) -> Result<u8> {
+        let (client, (sql, options)) = (self.client, input.unwrap_or_default());
+        match &self.arguments.command {
+            Command::Plan(_) => self.show_plans(&client.plan(&sql, &self.complete(options)).await?),
+            Command::Apply(_) => self.show(&*client.apply(&sql, &self.complete(options)).await?, render::outcomes),
+            Command::Migrate { dir, dry_run, target, history_table, tuning } => {
+                let folder = target.iter().copied().fold(Folder::new(dir), Folder::target);
+                self.migrate(&history_table.iter().fold(folder, Folder::history_table), *dry_run, tuning.options())
+                    .await
+            }
+            Command::Widen { column: None, threshold, .. } => {
+                let columns = client.headroom().await?;
+                self.show(&*columns, render::headroom)?;
+                Ok(if columns.iter().any(|column| column.used_percent >= Some(*threshold)) { FAILED } else { DONE })
+            }
+            Command::Widen { column: Some(column), to, dry_run, timing, tuning, .. } => {
+                self.widen(column, to, *dry_run, timing.apply(tuning.options())).await
+            }
+            Command::Monitor { max_changes, poll_interval, listen } => {
+                let monitor = client.monitor().max_changes(*max_changes).poll_interval(*poll_interval);
+                listen.iter().copied().fold(monitor, pgrecast::Monitor::listen).run().await.map(|()| DONE)
+            }
+            Command::Status { target, watch } => self.status(target.as_deref(), *watch).await,
+            Command::Cutover(Target { target }) => {
+                self.show(&client.cutover(target, &self.complete(options)).await?, render::status)
+            }
+            Command::Pause(Target { target }) => self.show(&client.pause(target).await?, render::status),
+            Command::Resume { target: Target { target }, detach } => {
+                self.show(&client.resume(target, &self.complete(options.detach(*detach))).await?, render::status)
+            }
+            Command::Cancel(Target { target }) => self.show(&client.cancel(target).await?, render::status),
+            Command::Throttle { target: Target { target }, limits, no_cutover_window } => {
+                let mut status = client.throttle(target, &limits.throttle()).await?;
+                if *no_cutover_window || limits.cutover_window.is_some() {
+                    status = client.set_window(target, limits.cutover_window.as_ref()).await?;
+                }
+                self.show(&status, render::status)
+            }
+            Command::Lock(command) => lock::run(&self, command).await,
+            Command::Uninstall => client.uninstall().await.map(|()| DONE),
+            Command::Demo { .. } | Command::Completions { .. } => Ok(DONE),
+        }
+    }
+
+    fn complete(&self, options: Options) -> Options {
+        let progress = self.progress.clone();
+        options.allow_publish_all(self.arguments.allow_publish_all).on_progress(move |status| progress.show(status))
+    }
+
+    /// Prints a result, as JSON or in words.
+    pub fn show<T: Serialize + ?Sized>(&self, result: &T, in_words: impl Fn(&T) -> String) -> Result<u8> {
+        self.progress.clear();
+        let text = if self.arguments.json {
+            serde_json::to_string_pretty(result).map_err(failure)? + "\n"
+        } else {
+            in_words(result)
+        };
+        print(&text).map(|()| DONE)
+    }
+
+    fn show_plans(&self, plans: &[Plan]) -> Result<u8> {
+        self.show(plans, render::plans)?;
+        Ok(report_refusals(plans))
+    }
+
+    async fn migrate(&self, folder: &Folder, dry_run: bool, options: Options) -> Result<u8> {
+        let options = self.complete(options);
+        let migrations = if dry_run {
+            self.client.plan_migrations(folder, &options).await?
+        } else {
+            self.client.migrate(folder, &options).await?
+        };
+        self.show(&*migrations, |migrations| render::migrations(migrations, dry_run))?;
+        Ok(report_refusals(migrations.iter().flat_map(|migration| &migration.plans)))
+    }
+
+    async fn widen(&self, column: &str, to: &str, dry_run: bool, options: Options) -> Result<u8> {
+        let nothing = || format!("Nothing to do: {column} and all that refers to it are already {to} or wider.\n");
+        if dry_run {
+            let plans = self.client.plan_widen(column, to, &self.complete(options)).await?;
+            self.show(&*plans, |plans| if plans.is_empty() { nothing() } else { render::plans(plans) })?;
+            return Ok(report_refusals(&plans));
+        }
+        let outcomes = self.client.widen(column, to, &self.complete(options)).await?;
+        self.show(&*outcomes, |outcomes| if outcomes.is_empty() { nothing() } else { render::outcomes(outcomes) })
+    }
+
+    async fn status(&self, target: Option<&str>, watch: bool) -> Result<u8> {
+        let mut shown: Option<Vec<Status>> = None;
+        loop {
+            let statuses = match target {
+                Some(target) => vec![self.client.status(target).await?],
+                None => self.client.statuses().await?,
+            };
+            if !watch {
+                return self.show(&*statuses, render::statuses);
+            }
+            let fresh: Vec<&Status> =
+                statuses.iter().filter(|status| !shown.as_ref().is_some_and(|shown| shown.contains(status))).collect();
+            for status in fresh {
+                let line = if self.arguments.json {
+                    serde_json::to_string(status).map_err(failure)?
+                } else {
+                    render::progress_line(status)
+                };
+                print(&(line + "\n"))?;
+            }
+            if statuses.iter().all(|status| status.state.is_finished()) {
+                say("Nothing is unfinished.");
+                return Ok(DONE);
+            }
+            shown = Some(statuses);
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    }
+}
+
+fn report_refusals<'a>(plans: impl IntoIterator<Item = &'a Plan>) -> u8 {
+    plans.into_iter().filter_map(|plan| plan.refusal.as_ref()).map(report).max().unwrap_or(DONE)
+}

@@ -1,0 +1,130 @@
+//! The process around a command: logs, signals and the exit status.
+
+mod args;
+mod commands;
+mod demo;
+mod lock;
+mod progress;
+mod render;
+
+use std::io::{IsTerminal, Write};
+use std::process::ExitCode;
+
+use clap::CommandFactory;
+use nix::sys::signal::Signal;
+use pgrecast::{Client, Error, ErrorKind, Result};
+use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::EnvFilter;
+
+pub use args::Arguments;
+use args::{Command, LockCommand, LogFormat};
+use progress::Progress;
+
+const DONE: u8 = 0;
+const FAILED: u8 = 1;
+const USAGE: u8 = 2;
+const REFUSED: u8 = 3;
+const BUSY: u8 = 4;
+
+pub fn main(arguments: Arguments) -> ExitCode {
+    start_logging(&arguments);
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+    let status = runtime.map_err(failure).and_then(|runtime| {
+        let status = runtime.block_on(run(&arguments));
+        runtime.shutdown_background();
+        status
+    });
+    ExitCode::from(status.unwrap_or_else(|error| report(&error)))
+}
+
+async fn run(arguments: &Arguments) -> Result<u8> {
+    // Input is read first, while Ctrl-C still ends the process by itself.
+    let input = match &arguments.command {
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(*shell, &mut Arguments::command(), "pgrecast", &mut script);
+            return print(&String::from_utf8_lossy(&script)).map(|()| DONE);
+        }
+        Command::Demo { rows } => {
+            return until_signal(demo::run(*rows)).await?.unwrap_or_else(|signal| Ok(killed_by(signal)));
+        }
+        Command::Plan(change) | Command::Apply(change) => Some(change.read()?),
+        _ => None,
+    };
+    let client = match &arguments.database_url {
+        Some(url) => Client::connect(url).await?,
+        None => Client::from_env().await?,
+    };
+    let (client, progress) =
+        (client.allow_publish_all(arguments.allow_publish_all), Progress::new(arguments.log_format == LogFormat::Text));
+    let command = commands::Context { client: &client, arguments, progress: &progress }.run(input);
+    let status = match &arguments.command {
+        // It passes signals on to its child.
+        Command::Lock(LockCommand::Run { .. }) => command.await,
+        Command::Monitor { .. } => until_signal(command).await?.unwrap_or(Ok(DONE)),
+        _ => until_signal(command).await?.unwrap_or_else(|signal| {
+            progress.interrupted();
+            Ok(killed_by(signal))
+        }),
+    };
+    progress.clear();
+    client.close().await;
+    status
+}
+
+/// The future's output, or else the signal that came first and dropped it.
+async fn until_signal<T>(future: impl Future<Output = T>) -> Result<Result<T, Signal>> {
+    let (mut interrupt, mut terminate) =
+        (signal(SignalKind::interrupt()).map_err(failure)?, signal(SignalKind::terminate()).map_err(failure)?);
+    Ok(tokio::select! {
+        output = Box::pin(future) => Ok(output),
+        _ = interrupt.recv() => Err(Signal::SIGINT),
+        _ = terminate.recv() => Err(Signal::SIGTERM),
+    })
+}
+
+/// The status that a shell gives a process that this signal has ended.
+fn killed_by(signal: Signal) -> u8 {
+    128 + signal as u8
+}
+
+fn report(error: &Error) -> u8 {
+    say(&format!("error: {error}"));
+    match error.kind() {
+        ErrorKind::Usage => USAGE,
+        ErrorKind::Refused => REFUSED,
+        ErrorKind::Busy => BUSY,
+        _ => FAILED,
+    }
+}
+
+fn failure(error: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Failed, error.to_string())
+}
+
+/// Writes a result. A reader that has gone, such as `head`, is no failure.
+fn print(text: &str) -> Result<()> {
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(failure(error)),
+        _ => Ok(()),
+    }
+}
+
+/// Writes a line for a person. Work must go on even if nobody is there to read it.
+fn say(line: &str) {
+    let _ = writeln!(std::io::stderr(), "{line}");
+}
+
+fn start_logging(arguments: &Arguments) {
+    // sqlx's connection logs can quote a URL or a password file.
+    let wanted = std::env::var("RUST_LOG").unwrap_or("pgrecast=info".to_owned());
+    let filter = EnvFilter::new(format!("{wanted},sqlx_postgres::options=off"));
+    let logs =
+        tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).log_internal_errors(false);
+    let logs = logs.with_ansi(std::io::stderr().is_terminal()).with_target(false);
+    match (arguments.log_format, &arguments.command) {
+        (LogFormat::Json, _) => logs.json().init(),
+        (LogFormat::Text, Command::Monitor { .. }) => logs.init(),
+        (LogFormat::Text, _) => logs.without_time().with_level(false).init(),
+    }
+}

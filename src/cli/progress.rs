@@ -1,0 +1,81 @@
+//! Shows a change's progress: a bar on a terminal, and plain lines elsewhere.
+
+use std::io::IsTerminal;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use pgrecast::Status;
+
+use super::{render, say};
+
+/// How often a line is repeated while the state stays the same.
+const REMINDER: Duration = Duration::from_secs(5);
+
+#[derive(Clone)]
+pub(super) struct Progress(Arc<Mutex<Display>>);
+
+struct Display {
+    wants_bar: bool,
+    bar: Option<ProgressBar>,
+    /// The last status, and when a line was last written.
+    last: Option<(Status, Instant)>,
+}
+
+impl Progress {
+    pub fn new(may_draw: bool) -> Self {
+        Self(Arc::new(Mutex::new(Display {
+            wants_bar: may_draw && std::io::stderr().is_terminal(),
+            bar: None,
+            last: None,
+        })))
+    }
+
+    fn display(&self) -> std::sync::MutexGuard<'_, Display> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn show(&self, status: &Status) {
+        let mut display = self.display();
+        let is_same = |last: &Status| {
+            (last.id, &last.state, last.waiting_for.is_some())
+                == (status.id, &status.state, status.waiting_for.is_some())
+        };
+        let written =
+            display.last.take().filter(|(last, at)| is_same(last) && at.elapsed() < REMINDER).map(|(_, at)| at);
+        if display.wants_bar {
+            let style =
+                ProgressStyle::with_template("{bar:24} {wide_msg}").unwrap_or_else(|_| ProgressStyle::default_bar());
+            let bar = display.bar.get_or_insert_with(|| ProgressBar::new(100).with_style(style));
+            bar.set_position(status.progress as u64);
+            bar.set_message(render::progress_line(status));
+        } else if written.is_none() {
+            tracing::info!("{}", render::progress_line(status));
+        }
+        display.last = Some((status.clone(), written.unwrap_or_else(Instant::now)));
+    }
+
+    pub fn clear(&self) {
+        self.display().bar.take().inspect(|bar| bar.finish_and_clear());
+    }
+
+    /// Tells a person who has pressed Ctrl-C what is left behind.
+    pub fn interrupted(&self) {
+        self.clear();
+        let Some((Status { id, kind, table_name, state, .. }, _)) =
+            self.display().last.take().filter(|(last, _)| !last.state.is_finished())
+        else {
+            return say("Interrupted. `pgrecast status` shows whether a change is unfinished.");
+        };
+        let capture = if kind == "transform" {
+            format!(" A trigger is still capturing the writes to {table_name}.")
+        } else {
+            String::new()
+        };
+        say(&format!(
+            "Interrupted while {kind} {id} was {state}.{capture}\n\
+             To carry on, run the same command again or `pgrecast resume {id}`.\n\
+             To undo it, run `pgrecast cancel {id}`."
+        ));
+    }
+}

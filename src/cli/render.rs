@@ -1,0 +1,174 @@
+//! Results in words.
+
+use std::time::Duration;
+
+use indicatif::{HumanBytes, HumanCount};
+use pgrecast::lease::{Grant, MoveReport};
+use pgrecast::{Headroom, Migration, Outcome, Plan, State, Status};
+
+/// The start of a statement, on one line.
+fn excerpt(sql: &str) -> String {
+    let line = sql.split_whitespace().take(60).collect::<Vec<_>>().join(" ");
+    match line.char_indices().nth(160) {
+        Some((end, _)) => format!("{}…", line.get(..end).unwrap_or_default()),
+        None => line,
+    }
+}
+
+/// Values under a label, one to a line.
+fn field(label: &str, values: impl IntoIterator<Item = String>) -> String {
+    let line = |(index, value): (usize, String)| {
+        format!("  {:<9}{value}\n", if index == 0 { format!("{label}:") } else { String::new() })
+    };
+    values.into_iter().enumerate().map(line).collect()
+}
+
+pub(super) fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let rows: Vec<[String; N]> = std::iter::once(header.map(str::to_owned)).chain(rows).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let line =
+        |row: &[String; N]| row.iter().zip(widths).map(|(cell, width)| format!("{cell:<width$}  ")).collect::<String>();
+    rows.iter().map(|row| line(row).trim_end().to_owned() + "\n").collect()
+}
+
+pub(super) fn plans(plans: &[Plan]) -> String {
+    let plan = |plan: &Plan| {
+        let place = plan.file.as_ref().map(|file| format!("{file}:{}: ", plan.line)).unwrap_or_default();
+        [
+            format!("{place}{}\n", excerpt(&plan.sql)),
+            field("class", [format!("{} ({})", plan.class, plan.reason)]),
+            field(
+                "steps",
+                plan.steps.iter().enumerate().map(|(index, step)| format!("{}. {}", index + 1, excerpt(step))),
+            ),
+            field("locks", plan.locks.clone()),
+            field(
+                "disk",
+                plan.extra_disk_bytes
+                    .map(|bytes| format!("about {} more while it runs, and as much WAL", HumanBytes(bytes))),
+            ),
+            field("note", plan.notes.clone()),
+        ]
+        .concat()
+    };
+    if plans.is_empty() {
+        "There are no statements.\n".to_owned()
+    } else {
+        plans.iter().map(plan).collect::<Vec<_>>().join("\n")
+    }
+}
+
+pub(super) fn outcomes(outcomes: &[Outcome]) -> String {
+    let outcome = |outcome: &Outcome| {
+        let next = outcome.id.and_then(|id| match outcome.state {
+            State::Completed => None,
+            State::Ready => Some(format!("pgrecast cutover {id}")),
+            _ => Some(format!("a monitor picks it up; follow it with pgrecast status --watch {id}")),
+        });
+        format!(
+            "{} ({}): {}\n{}{}",
+            outcome.state,
+            outcome.class,
+            excerpt(&outcome.sql),
+            field("next", next),
+            field("note", outcome.notes.clone())
+        )
+    };
+    if outcomes.is_empty() { "There are no statements.\n".to_owned() } else { outcomes.iter().map(outcome).collect() }
+}
+
+pub(super) fn migrations(migrations: &[Migration], dry_run: bool) -> String {
+    let migration = |migration: &Migration| {
+        let (name, how) = (&migration.name, if migration.atomic { "in one transaction" } else { "step by step" });
+        let notes = migration.outcomes.iter().flat_map(|outcome| outcome.notes.clone());
+        if dry_run {
+            format!("== {name}, {how}\n{}\n", plans(&migration.plans))
+        } else {
+            format!("applied {name}, {how}\n{}", field("note", notes))
+        }
+    };
+    if migrations.is_empty() {
+        "No migration is pending.\n".to_owned()
+    } else {
+        migrations.iter().map(migration).collect()
+    }
+}
+
+fn time(seconds: f64) -> String {
+    humantime::format_duration(Duration::from_secs(seconds.ceil() as u64)).to_string()
+}
+
+fn count(number: f64) -> HumanCount {
+    HumanCount(number as u64)
+}
+
+pub(super) fn progress_line(status: &Status) -> String {
+    let waiting = status.waiting_for.as_ref().filter(|_| status.state != State::Pending);
+    figures(status) + &waiting.map(|reason| format!(", waiting for {reason}")).unwrap_or_default()
+}
+
+fn figures(status: &Status) -> String {
+    let parts = [
+        Some(format!("{}: {} {:.0}%", status.table_name, status.state, status.progress)),
+        (status.rows_copied > 0).then(|| format!("{} rows", count(status.rows_copied as f64))),
+        status.rows_per_second.map(|rate| format!("{} rows/s", count(rate))),
+        status.seconds_left.map(|seconds| format!("{} left", time(seconds))),
+        (status.backlog > 0).then(|| format!("backlog {}", count(status.backlog as f64))),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+pub(super) fn status(status: &Status) -> String {
+    let Status { id, kind, worker, heartbeat_at, .. } = status;
+    let beat = heartbeat_at.as_ref().filter(|_| !status.state.is_finished());
+    [
+        format!("{kind} {id}\n"),
+        field("sql", [excerpt(&status.statement)]),
+        field("state", [figures(status)]),
+        field("waits", status.waiting_for.iter().map(|reason| format!("for {reason}"))),
+        field("worker", beat.map(|beat| format!("{}, last heartbeat at {beat}", worker.as_deref().unwrap_or("none")))),
+        field("error", status.error.clone()),
+    ]
+    .concat()
+}
+
+pub(super) fn statuses(statuses: &[Status]) -> String {
+    if statuses.is_empty() {
+        "There are no transforms.\n".to_owned()
+    } else {
+        statuses.iter().map(status).collect::<Vec<_>>().join("\n")
+    }
+}
+
+pub(super) fn locks(grants: &[Grant]) -> String {
+    let row = |grant: &Grant| {
+        [
+            grant.kind.clone(),
+            grant.key.clone(),
+            grant.token.to_string(),
+            grant.owner.clone(),
+            time(grant.expires_in.as_secs_f64()),
+        ]
+    };
+    table(["KIND", "KEY", "TOKEN", "OWNER", "ENDS IN"], grants.iter().map(row))
+}
+
+pub(super) fn move_report(report: &MoveReport) -> String {
+    let end = if report.finished { "finished" } else { "not finished" };
+    format!("moved {}, failed {}, {end}\n{}", report.moved, report.failed.len(), field("failed", report.failed.clone()))
+}
+
+pub(super) fn headroom(columns: &[Headroom]) -> String {
+    let row = |column: &Headroom| {
+        [
+            column.used_percent.map_or("-".to_owned(), |used| format!("{used:.1}%")),
+            format!("{}.{}", column.table, column.column),
+            column.type_name.clone(),
+            column.last_value.map_or("-".to_owned(), |value| value.to_string()),
+            column.limit.to_string(),
+            column.references.as_ref().map(|key| format!("narrower than {key}")).unwrap_or_default(),
+        ]
+    };
+    table(["USED", "COLUMN", "TYPE", "LAST VALUE", "LIMIT", "NOTE"], columns.iter().map(row))
+}

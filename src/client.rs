@@ -1,0 +1,281 @@
+//! The library's entry point.
+
+use std::sync::Arc;
+
+use sqlx::PgPool;
+use sqlx::postgres::PgConnectOptions;
+
+use crate::coordinator::{Coordinator, root_names};
+use crate::db::{Database, Settings};
+use crate::lease::{Grant, Kind, Lease, Locks, PostgresStore, Terms};
+use crate::registry::{self, Command, Selection};
+use crate::sql::{Name, parse};
+use crate::worker::{self, Role};
+use crate::{Error, Folder, Headroom, Migration, Monitor, Options, Outcome, Plan, Result, Status, Throttle, Window};
+use crate::{migrate, uninstall, widen};
+
+/// One database. Clones share its connections.
+///
+/// Wherever a method takes a `target`, that is a change's id or the name of its table.
+///
+/// Every future may be dropped. The server then ends the statement that was running, and a change
+/// that was already registered stays so until [`resume`](Self::resume), a [`Monitor`] or the same
+/// [`apply`](Self::apply) carries it on.
+#[derive(Clone)]
+pub struct Client {
+    db: Database,
+    allow_publish_all: bool,
+}
+
+impl Client {
+    /// Connects to a `postgres://` URL. The `PG*` variables supply what it leaves out.
+    pub async fn connect(url: &str) -> Result<Self> {
+        Self::new(parse_url(url.trim())?, Settings::default()).await
+    }
+
+    /// Connects as `DATABASE_URL` says, or else as the `PG*` variables say.
+    pub async fn from_env() -> Result<Self> {
+        match std::env::var("DATABASE_URL") {
+            Ok(url) if !url.trim().is_empty() => Self::connect(&url).await,
+            _ => Self::new(PgConnectOptions::new(), Settings::default()).await,
+        }
+    }
+
+    /// Connects as the pool does, with the settings that its connections have made.
+    ///
+    /// The client opens connections of its own, so long work never takes any from the pool.
+    pub async fn from_pool(pool: &PgPool) -> Result<Self> {
+        Self::new((*pool.connect_options()).clone(), Settings::of_pool(pool).await?).await
+    }
+
+    async fn new(options: PgConnectOptions, settings: Settings) -> Result<Self> {
+        Ok(Self { db: Database::connect(options, settings).await?, allow_publish_all: false })
+    }
+
+    /// Lets the locks and the monitor install the catalog under a `FOR ALL TABLES` publication.
+    #[must_use]
+    pub fn allow_publish_all(mut self, allow: bool) -> Self {
+        self.allow_publish_all = allow;
+        self
+    }
+
+    /// Says what [`apply`](Self::apply) would do with each statement. It changes and installs nothing.
+    pub async fn plan(&self, sql: &str, options: &Options) -> Result<Vec<Plan>> {
+        let statements = parse(sql, options.file.as_deref())?;
+        Box::pin(Coordinator::new(&self.db, options).await?.plan_script(statements)).await
+    }
+
+    /// Runs the statements in order. If one would be refused, none runs.
+    pub async fn apply(&self, sql: &str, options: &Options) -> Result<Vec<Outcome>> {
+        let statements = parse(sql, options.file.as_deref())?;
+        Box::pin(Coordinator::new(&self.db, options).await?.apply_script(statements)).await
+    }
+
+    /// Applies a folder's pending migrations, and returns them.
+    pub async fn migrate(&self, folder: &Folder, options: &Options) -> Result<Vec<Migration>> {
+        Box::pin(migrate::run(Coordinator::new(&self.db, options).await?, folder)).await
+    }
+
+    /// The folder's pending migrations, with their plans. It changes nothing.
+    pub async fn plan_migrations(&self, folder: &Folder, options: &Options) -> Result<Vec<Migration>> {
+        Box::pin(migrate::plan(Coordinator::new(&self.db, options).await?, folder)).await
+    }
+
+    /// Widens `TABLE.COLUMN` to the integer type `to`, with its sequence and every column that
+    /// refers to it, as one transform. The result is empty if there is nothing to widen.
+    pub async fn widen(&self, column: &str, to: &str, options: &Options) -> Result<Vec<Outcome>> {
+        let widening = widen::find(&self.db, column, to).await?;
+        let options = options.clone().together(true);
+        if let Some(id) = widening.unfinished {
+            Coordinator::new(&self.db, &options).await?.follow(id).await?;
+        }
+        self.apply(&widening.sql, &options).await
+    }
+
+    /// The statements that [`widen`](Self::widen) would run, with their plan.
+    pub async fn plan_widen(&self, column: &str, to: &str, options: &Options) -> Result<Vec<Plan>> {
+        self.plan(&widen::find(&self.db, column, to).await?.sql, &options.clone().together(true)).await
+    }
+
+    /// The integer columns that a sequence feeds, and the references that are narrower than their
+    /// key, the fullest first.
+    pub async fn headroom(&self) -> Result<Vec<Headroom>> {
+        widen::headroom(&self.db).await
+    }
+
+    /// Every unfinished change and the last 20 of any state, oldest first.
+    pub async fn statuses(&self) -> Result<Vec<Status>> {
+        if self.db.open_catalog().await? {
+            registry::statuses(self.db.pool(), Selection::Recent).await
+        } else {
+            Ok(Vec::new())
+        }
+    }
+
+    /// The change with this id, or a table's unfinished change, or else its newest.
+    pub async fn status(&self, target: &str) -> Result<Status> {
+        self.require_catalog(target).await?;
+        let statuses = registry::statuses(self.db.pool(), Selection::Named(target)).await?;
+        statuses
+            .into_iter()
+            .max_by_key(|status| !status.state.is_finished())
+            .ok_or_else(|| registry::no_such_change(target))
+    }
+
+    /// Lets a change swap as soon as it is ready, and returns when it has completed. It does the
+    /// work unless a monitor does. Of `options`, only the progress callback applies.
+    pub async fn cutover(&self, target: &str, options: &Options) -> Result<Status> {
+        self.see_through(target, Command::Cutover, options).await
+    }
+
+    /// Carries on a change that is paused or has lost its worker, until it has completed or is
+    /// held. With [`Options::detach`] it leaves the work to a monitor.
+    pub async fn resume(&self, target: &str, options: &Options) -> Result<Status> {
+        self.see_through(target, Command::Resume, options).await
+    }
+
+    /// Stops the work on a change. Writes are still captured, so the backlog grows.
+    pub async fn pause(&self, target: &str) -> Result<Status> {
+        self.steer(target, Command::Pause).await
+    }
+
+    /// Ends a change that has not taken effect, and returns when all that it made is gone.
+    pub async fn cancel(&self, target: &str) -> Result<Status> {
+        let id = self.steer(target, Command::Cancel).await?.id;
+        Box::pin(worker::attend(&self.db, id, Role::Caller, None)).await
+    }
+
+    /// Changes the limits of a change while it runs.
+    pub async fn throttle(&self, target: &str, throttle: &Throttle) -> Result<Status> {
+        self.steer(target, Command::Throttle(throttle)).await
+    }
+
+    /// Sets or lifts the time of day at which a transform may cut over.
+    pub async fn set_window(&self, target: &str, window: Option<&Window>) -> Result<Status> {
+        self.steer(target, Command::Window(window)).await
+    }
+
+    /// A monitor of this database, which does nothing until it is run.
+    pub fn monitor(&self) -> Monitor {
+        Monitor::new(self.db.clone(), self.allow_publish_all)
+    }
+
+    /// This database's locks for applications.
+    pub async fn locks(&self) -> Result<Locks> {
+        Ok(self.lease_store().await?.locks())
+    }
+
+    /// The store behind [`locks`](Self::locks), for a move between stores.
+    pub async fn lease_store(&self) -> Result<PostgresStore> {
+        self.store(Kind::Application).await
+    }
+
+    /// Takes a table's transform lock, so that no rewrite of it is registered while the lease lasts.
+    pub async fn lock_table(&self, table: &str, terms: &Terms) -> Result<Lease> {
+        let key = self.table_key(table).await?;
+        self.store(Kind::Transform).await?.locks().acquire(&key, terms).await
+    }
+
+    /// Locks the row with this primary key, given as the text of each of its columns. Each
+    /// transaction that uses the row presents the lease with [`Lease::fence`].
+    pub async fn lock_row(&self, table: &str, key: &[&str], terms: &Terms) -> Result<Lease> {
+        let row = Arc::new((
+            self.resolve(table).await?.1.to_string(),
+            key.iter().map(|&part| part.to_owned()).collect::<Vec<_>>(),
+        ));
+        let store = self.store(Kind::Row(Arc::clone(&row))).await?;
+        let name = sqlx::query_scalar("SELECT recast.find_row($1::regclass, VARIADIC $2)").bind(&row.0).bind(&row.1);
+        let name: String = name.fetch_one(self.db.pool()).await?;
+        store.locks().acquire(&name, terms).await
+    }
+
+    /// The live leases of every kind.
+    pub async fn list_locks(&self) -> Result<Vec<Grant>> {
+        if self.db.open_catalog().await? {
+            PostgresStore::new(&self.db, Kind::Application).grants(None, None).await
+        } else {
+            Ok(Vec::new())
+        }
+    }
+
+    /// Ends the lease on an application's lock, whoever holds it, and says whether there was one.
+    pub async fn break_lock(&self, name: &str) -> Result<bool> {
+        Ok(self.db.open_catalog().await? && PostgresStore::new(&self.db, Kind::Application).break_lock(name).await?)
+    }
+
+    /// Ends the lease on a table's transform lock, and says whether there was one.
+    pub async fn break_table_lock(&self, table: &str) -> Result<bool> {
+        let key = self.table_key(table).await?;
+        Ok(self.db.open_catalog().await? && PostgresStore::new(&self.db, Kind::Transform).break_lock(&key).await?)
+    }
+
+    /// Removes the catalog and every other trace. It refuses while a change is unfinished or a lock is held.
+    pub async fn uninstall(&self) -> Result<()> {
+        uninstall::run(&self.db).await
+    }
+
+    /// Waits until every lease of this client has been dropped and released. Call it before the
+    /// process ends, as on SIGINT or SIGTERM, so that others need not wait for a TTL.
+    pub async fn close(self) {
+        self.db.background().close();
+        self.db.background().wait().await;
+    }
+
+    async fn store(&self, kind: Kind) -> Result<PostgresStore> {
+        self.db.install(self.allow_publish_all).await?;
+        Ok(PostgresStore::new(&self.db, kind))
+    }
+
+    async fn resolve(&self, table: &str) -> Result<(u32, Name)> {
+        let relation = self.db.session().await?.resolve_text(table).await?.filter(|relation| relation.is_table());
+        let missing = || Error::failed(format!("table \"{table}\" does not exist")).with_sqlstate("42P01");
+        relation.map(|relation| (relation.oid, relation.name)).ok_or_else(missing)
+    }
+
+    async fn table_key(&self, table: &str) -> Result<String> {
+        let (oid, name) = self.resolve(table).await?;
+        Ok(root_names(&mut self.db.session().await?, &[oid]).await?.into_iter().next().unwrap_or_else(|| name.plain()))
+    }
+
+    async fn require_catalog(&self, target: &str) -> Result<()> {
+        if self.db.open_catalog().await? { Ok(()) } else { Err(registry::no_such_change(target)) }
+    }
+
+    async fn steer(&self, target: &str, command: Command<'_>) -> Result<Status> {
+        self.require_catalog(target).await?;
+        registry::status(self.db.pool(), registry::steer(self.db.pool(), target, command).await?).await
+    }
+
+    async fn see_through(&self, target: &str, command: Command<'_>, options: &Options) -> Result<Status> {
+        let status = match self.steer(target, command).await {
+            // A monitor may have been quicker. What matters to the caller is how the change ended.
+            Err(error) if error.is("55000") => self.status(target).await?,
+            status => status?,
+        };
+        let status = match options.detach {
+            true => status,
+            false => Box::pin(worker::attend(&self.db, status.id, Role::Caller, options.observer.as_ref())).await?,
+        };
+        worker::outcome(&self.db, status).await
+    }
+}
+
+impl std::fmt::Debug for Client {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Client").finish_non_exhaustive()
+    }
+}
+
+/// No part of a URL that is in doubt goes into the error, since any part may be the password.
+fn parse_url(url: &str) -> Result<PgConnectOptions> {
+    let rest = url.strip_prefix("postgres://").or(url.strip_prefix("postgresql://"));
+    // An unescaped `/`, `?` or `#` in a password would pass its first part off as the port.
+    let is_torn = |rest: &str| {
+        rest.split_once('@').is_some_and(|(login, _)| login.contains(['/', '?', '#']) && !login.contains('='))
+    };
+    rest.filter(|rest| !is_torn(rest)).and_then(|_| url.parse().ok()).ok_or_else(|| {
+        Error::usage("the database URL is not valid").with_hint(
+            "Write it as postgres://USER:PASSWORD@HOST:PORT/DATABASE, with special characters percent-encoded.",
+        )
+    })
+}

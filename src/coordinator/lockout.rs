@@ -1,0 +1,117 @@
+//! Keeps changes to one table out of each other's way.
+
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::Coordinator;
+use crate::db::{Session, catalog};
+use crate::lease::{Kind, Lease, PostgresStore, Terms};
+use crate::plan::{Planned, Way, foresee};
+use crate::registry::{self, Change, Claimant, RECIPE, State, TRANSFORM};
+use crate::schema::family;
+use crate::sql::{self, Name, Statement, parse};
+use crate::{Options, Result};
+
+/// Table locks are held only while a change is checked, so even a caller that does not wait waits this long.
+const GRACE: Duration = Duration::from_secs(1);
+
+/// The keys of the tables' locks, in the order in which everybody takes them.
+pub(crate) async fn root_names(session: &mut Session, tables: &[u32]) -> Result<Vec<String>> {
+    const ROOTS: &str = "
+        SELECT jsonb_build_object('schema', n.nspname, 'name', c.relname)
+        FROM jsonb_array_elements_text($1) given JOIN pg_class c ON c.oid = given::oid JOIN pg_namespace n ON n.oid = c.relnamespace
+        WHERE c.relkind IN ('r', 'p') AND NOT EXISTS (SELECT FROM pg_inherits WHERE inhrelid = c.oid)";
+    let tables = json!(family(session, tables).await?);
+    let mut names: Vec<String> = session.json::<Name>(ROOTS, tables).await?.iter().map(Name::plain).collect();
+    names.sort();
+    Ok(names)
+}
+
+pub(super) async fn release(leases: Vec<Lease>) {
+    // One that cannot be released runs out by itself.
+    futures_util::future::join_all(leases.into_iter().map(Lease::release)).await;
+}
+
+impl Coordinator<'_> {
+    /// All of the locks, or none.
+    pub(super) async fn lock_tables(
+        &mut self,
+        tables: &[u32],
+        kinds: &[Kind],
+        patience: Duration,
+    ) -> Result<Vec<Lease>> {
+        let terms = Terms::new().ttl(self.options.tuning.lease_ttl).wait(patience.max(GRACE));
+        let mut leases = Vec::new();
+        for name in root_names(&mut self.session, tables).await? {
+            for kind in kinds {
+                leases.push(PostgresStore::new(self.db, kind.clone()).locks().acquire(&name, &terms).await?);
+            }
+        }
+        Ok(leases)
+    }
+
+    /// A table has at most one unfinished transform, and one unfinished recipe.
+    pub(super) async fn ensure_unclaimed(&self, planned: &Planned) -> Result<()> {
+        let (kind, tables) = match &planned.way {
+            Way::Recipe(_) => (RECIPE, planned.tables.clone()),
+            Way::Transform(blueprint) => (TRANSFORM, blueprint.claims()),
+            _ => (TRANSFORM, planned.tables.clone()),
+        };
+        let table = planned.table.as_ref().map_or("the tables".to_owned(), |table| format!("table {}", table.plain()));
+        match self.claimants(&tables, kind).await?.first() {
+            Some(other) => Err(other.in_the_way_of(&format!("start a {kind} on {table}"))),
+            None => Ok(()),
+        }
+    }
+
+    pub(super) async fn claimants(&self, tables: &[u32], kind: &str) -> Result<Vec<Claimant>> {
+        let mut claimants = registry::claimants(self.db.pool(), tables).await?;
+        claimants.retain(|claimant| claimant.kind == kind);
+        Ok(claimants)
+    }
+
+    /// Fails with 42Z25 if the statements would upset a transform. For a new view it returns the
+    /// leases that keep one from being registered meanwhile.
+    pub(super) async fn spare_pending_transforms(
+        &mut self,
+        statements: &[Statement],
+        planned: &Planned,
+        patience: Duration,
+    ) -> Result<Vec<Lease>> {
+        let makes_view = statements.iter().any(|statement| matches!(statement.kind, sql::Kind::CreateView));
+        let mut leases = Vec::new();
+        if makes_view && catalog::exists(self.db.pool()).await? {
+            match self.lock_tables(&planned.tables, &[Kind::View], patience).await {
+                // Such a role's view is like one made behind our back: it is carried, or stops the swap.
+                Err(error) if error.is("42501") => {}
+                taken => leases = taken?,
+            }
+        }
+        for pending in self.claimants(&planned.tables, TRANSFORM).await?.iter().filter(|other| !other.ending) {
+            if makes_view {
+                return Err(pending.in_the_way_of(&format!("create a view on table {}", pending.table_name)));
+            }
+            if pending.state != State::Validating && self.would_break(statements, pending).await? {
+                return Err(pending.in_the_way_of("run a statement that would make a pending transform impossible"));
+            }
+        }
+        Ok(leases)
+    }
+
+    async fn would_break(&mut self, statements: &[Statement], pending: &Claimant) -> Result<bool> {
+        let options = Options { tuning: Change::read(self.db.pool(), pending.id).await?.tuning, ..Options::default() };
+        let alone = parse(&pending.statement, None)?;
+        Ok(!self.is_possible(&[statements, &alone].concat(), statements.len(), &options).await?
+            && self.is_possible(&alone, 0, &options).await?)
+    }
+
+    /// Whether the statements from `first` on would be accepted.
+    async fn is_possible(&mut self, statements: &[Statement], first: usize, options: &Options) -> Result<bool> {
+        match foresee(&mut self.session, &self.settings, statements, options).await {
+            Ok(foreseen) => Ok(foreseen.iter().skip(first).all(|one| one.plan.refusal.is_none())),
+            Err(error) if error.is_passing() => Err(error),
+            Err(_) => Ok(false),
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! Takes one change from its text to its end: classify, lock, check again, register, follow.
+
+mod direct;
+mod lockout;
+mod register;
+mod script;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde::Serialize;
+use tokio::time::Instant;
+use uuid::Uuid;
+
+pub(crate) use lockout::root_names;
+pub(crate) use script::{Script, Unit};
+
+use crate::db::{Database, Session, Settings};
+use crate::lease::Kind;
+use crate::plan::{Planned, Planner, Way};
+use crate::sql::Statement;
+use crate::worker::{self, Role};
+use crate::{Class, Options, Result, State};
+
+/// What became of one statement.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// The statement.
+    pub sql: String,
+    /// How it ran.
+    pub class: Class,
+    /// The transform or recipe that it was registered as.
+    pub id: Option<Uuid>,
+    /// [`State::Completed`], unless it was held or detached.
+    pub state: State,
+    /// What else is worth knowing.
+    pub notes: Vec<String>,
+}
+
+/// Records in a statement's own transaction that the statement has run.
+#[async_trait]
+pub(crate) trait Checkpoint: Sync {
+    async fn write(&self, session: &mut Session, settings: &Settings) -> Result<()>;
+}
+
+/// How a change is recorded, so that a caller that dies can tell afterwards whether it happened.
+#[derive(Clone, Copy)]
+pub(crate) struct Receipt<'a> {
+    /// Its id, if it gets registered.
+    pub id: Uuid,
+    /// For when it runs directly.
+    pub checkpoint: Option<&'a dyn Checkpoint>,
+}
+
+impl Receipt<'_> {
+    pub fn new() -> Self {
+        Self { id: Uuid::now_v7(), checkpoint: None }
+    }
+}
+
+pub(crate) struct Coordinator<'a> {
+    pub db: &'a Database,
+    pub options: &'a Options,
+    pub session: Session,
+    /// The session's settings, which a script's `SET` statements change.
+    pub settings: Settings,
+}
+
+impl<'a> Coordinator<'a> {
+    pub async fn new(db: &'a Database, options: &'a Options) -> Result<Self> {
+        options.validate()?;
+        Ok(Self { db, options, session: db.session().await?, settings: db.settings().clone() })
+    }
+
+    /// Runs one statement, or several that take effect together.
+    pub async fn change(&mut self, statements: &[Statement], receipt: Receipt<'_>) -> Result<Vec<Outcome>> {
+        let began = Instant::now();
+        loop {
+            let patience = self.options.wait.unwrap_or_default().saturating_sub(began.elapsed());
+            let mut signal = (!patience.is_zero()).then(|| self.db.signal());
+            match (self.attempt(statements, receipt, patience).await, &mut signal) {
+                (Ok(Some(outcomes)), _) => return Ok(outcomes),
+                (Ok(None), _) => tracing::debug!("the table changed after it was read"),
+                (Err(error), Some(signal)) if error.is_taken() => {
+                    signal.wait(patience.min(Duration::from_secs(10))).await
+                }
+                (Err(error), _) => return Err(statements.iter().fold(error, |error, first| error.at(&first.location))),
+            }
+        }
+    }
+
+    /// Returns `None` if the table changed under it, and nothing was done.
+    async fn attempt(
+        &mut self,
+        statements: &[Statement],
+        receipt: Receipt<'_>,
+        patience: Duration,
+    ) -> Result<Option<Vec<Outcome>>> {
+        if let Some(outcomes) = self.join_twin(statements).await? {
+            return Ok(Some(outcomes));
+        }
+        let planned = self.plan(statements).await?;
+        if !planned.rewrites() {
+            return self.run_in_place(statements, planned, receipt, patience).await;
+        }
+        self.db.install(self.options.tuning.allow_publish_all).await?;
+        let (tables, locks) = (planned.tables, &[Kind::Transform, Kind::View]);
+        let leases = self.lock_tables(&tables, locks, patience).await?;
+        // The table may have changed between the first look and the lock.
+        if self.find_twin(statements).await?.is_some() {
+            return Ok(None);
+        }
+        let planned = self.plan(statements).await?;
+        if !planned.rewrites() || planned.tables != tables {
+            return Ok(None);
+        }
+        self.ensure_unclaimed(&planned).await?;
+        if !matches!(planned.way, Way::Transform(_)) {
+            return self.run_directly(statements, &planned, receipt).await;
+        }
+        let registered = self.register(statements, &planned, receipt.id, &leases).await?;
+        lockout::release(leases).await;
+        self.follow_if(registered, statements, &planned, receipt.id).await
+    }
+
+    async fn run_in_place(
+        &mut self,
+        statements: &[Statement],
+        planned: Planned,
+        receipt: Receipt<'_>,
+        patience: Duration,
+    ) -> Result<Option<Vec<Outcome>>> {
+        let _view_leases = self.spare_pending_transforms(statements, &planned, patience).await?;
+        if !matches!(planned.way, Way::Recipe(_)) {
+            return self.run_directly(statements, &planned, receipt).await;
+        }
+        self.db.install(self.options.tuning.allow_publish_all).await?;
+        self.ensure_unclaimed(&planned).await?;
+        let registered = self.register(statements, &planned, receipt.id, &[]).await?;
+        self.follow_if(registered, statements, &planned, receipt.id).await
+    }
+
+    async fn plan(&mut self, statements: &[Statement]) -> Result<Planned> {
+        let planned = Planner::new(&mut self.session, &self.settings, &self.options.tuning).plan(statements).await?;
+        match planned.refusal() {
+            Some(refusal) if !self.options.allow_blocking => Err(refusal),
+            _ => Ok(planned),
+        }
+    }
+
+    async fn follow_if(
+        &self,
+        registered: bool,
+        statements: &[Statement],
+        planned: &Planned,
+        id: Uuid,
+    ) -> Result<Option<Vec<Outcome>>> {
+        if !registered {
+            return Ok(None);
+        }
+        let state = self.follow(id).await?;
+        Ok(Some(outcomes(statements, planned.class(), Some(id), &state, &planned.notes)))
+    }
+
+    /// Sees a registered change to its end, unless it is to be left to a monitor.
+    pub async fn follow(&self, id: Uuid) -> Result<State> {
+        let status = crate::registry::status(self.db.pool(), id).await?;
+        if self.options.detach {
+            return Ok(status.state);
+        }
+        let observer = self.options.observer.as_ref();
+        observer.inspect(|observer| observer(&status));
+        let status = worker::attend(self.db, id, Role::Caller, observer).await?;
+        Ok(worker::outcome(self.db, status).await?.state)
+    }
+}
+
+/// The notes go with the first statement.
+fn outcomes(statements: &[Statement], class: Class, id: Option<Uuid>, state: &State, notes: &[String]) -> Vec<Outcome> {
+    let mut notes = notes.to_vec();
+    let outcome = |one: &Statement| Outcome {
+        sql: one.sql.clone(),
+        class,
+        id,
+        state: state.clone(),
+        notes: std::mem::take(&mut notes),
+    };
+    statements.iter().map(outcome).collect()
+}

@@ -1,0 +1,23 @@
+-- The transactions whose locks conflict with the wanted ones, other than autovacuum's. Their
+-- queries are left out, since a query can hold a password.
+WITH RECURSIVE wanted (relation, exclusive, tree) AS (
+    SELECT to_regclass(name)::oid, exclusive, tree
+    FROM unnest($1::text[], $2::bool[], $3::bool[]) given (name, exclusive, tree)
+    UNION
+    SELECT i.inhrelid, w.exclusive, true FROM wanted w JOIN pg_inherits i ON w.tree AND i.inhparent = w.relation
+)
+SELECT l.virtualtransaction,
+       format('%s, which holds a lock on %s',
+              coalesce('session ' || l.pid || ' (' || concat_ws(', ', pg_get_userbyid(a.usesysid),
+                           nullif(a.application_name, ''), nullif(a.state, 'active')) || ')',
+                       'a prepared transaction'),
+              l.relation::regclass)
+FROM pg_locks l
+JOIN wanted w ON w.relation = l.relation
+LEFT JOIN pg_stat_get_activity(NULL) a ON a.pid = l.pid
+WHERE l.locktype = 'relation' AND l.granted AND l.mode <> 'SIReadLock'
+  AND l.database = (SELECT oid FROM pg_database WHERE datname = current_database())
+  AND (l.pid IS NULL OR (l.pid <> pg_backend_pid() AND a.usesysid IS NOT NULL))
+  AND (w.exclusive OR l.mode NOT IN ('AccessShareLock', 'RowShareLock'))
+  AND ($4::text[] IS NULL OR l.virtualtransaction = ANY ($4))
+ORDER BY l.pid

@@ -1,0 +1,266 @@
+//! Takes locks that block the application, without ever making it wait for long.
+//!
+//! A request that waits in the lock queue blocks everybody behind it. So a contender stays out of
+//! the queue until the current holders prove to be short, gets autovacuum out of the way with a
+//! lock that blocks no application, and only then asks, under a deadline that the server enforces.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use sqlx::PgPool;
+use tokio::sync::watch;
+use tokio::time::Instant;
+
+use super::{Backoff, Session, millis};
+use crate::sql::{Ident, Literal, LockMode, Name};
+use crate::{Error, Result};
+
+/// How long the server lets a frozen client sit on locks that block the application.
+const FROZEN_LIMIT: Duration = Duration::from_millis(500);
+/// The first attempts wait only this long. Most need far less, and one that has run into an
+/// application's lock order cannot succeed however long it waits.
+const FIRST_BUDGET: Duration = Duration::from_millis(25);
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Lock {
+    pub relation: Name,
+    pub mode: LockMode,
+    means: Means,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Means {
+    /// `LOCK TABLE`, on the table's descendants too.
+    Tree,
+    Only,
+    /// An `ALTER` that changes nothing. `LOCK` rejects a sequence or a materialized view, and
+    /// on a view it would lock every table that the view reads.
+    SameOwner(Ident),
+}
+
+impl Lock {
+    pub fn table(relation: &Name, mode: LockMode, only: bool) -> Self {
+        Self { relation: relation.clone(), mode, means: if only { Means::Only } else { Means::Tree } }
+    }
+
+    pub fn view_or_sequence(relation: &Name, owner: &Ident) -> Self {
+        Self { relation: relation.clone(), mode: LockMode::AccessExclusive, means: Means::SameOwner(owner.clone()) }
+    }
+
+    pub fn covers_descendants(&self) -> bool {
+        self.means == Means::Tree
+    }
+
+    pub fn is_on_table(&self) -> bool {
+        !matches!(self.means, Means::SameOwner(_))
+    }
+
+    fn statement(&self) -> String {
+        match &self.means {
+            Means::SameOwner(owner) => format!("ALTER TABLE {} OWNER TO {owner}", self.relation),
+            _ => self.lock_table(&self.mode.to_string()).unwrap_or_default(),
+        }
+    }
+
+    fn lock_table(&self, mode: &str) -> Option<String> {
+        match self.means {
+            Means::Tree => Some(format!("LOCK {} IN {mode} MODE", self.relation)),
+            Means::Only => Some(format!("LOCK ONLY {} IN {mode} MODE", self.relation)),
+            Means::SameOwner(_) => None,
+        }
+    }
+}
+
+/// What a piece of work is waiting for, for whoever reports on it.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Reason(watch::Sender<Option<String>>);
+
+impl Reason {
+    pub fn set(&self, reason: String) {
+        self.0.send_replace(Some(reason));
+    }
+
+    pub fn clear(&self) {
+        self.0.send_replace(None);
+    }
+
+    pub fn get(&self) -> Option<String> {
+        self.0.borrow().clone()
+    }
+}
+
+/// One try after another at a set of locks.
+pub(crate) struct Contender {
+    timeout: Duration,
+    give_up: Option<Instant>,
+    attempts: u32,
+    backoff: Backoff,
+    reason: Reason,
+}
+
+impl Contender {
+    /// Two intervals: how long this transaction waited for its locks, and how long it has held them.
+    pub const WAITED_AND_HELD: &str = "current_setting('recast.waited')::float8 * interval '1 s', \
+        clock_timestamp() - to_timestamp(current_setting('recast.granted')::float8)";
+
+    /// Never gives up.
+    pub fn new(timeout: Duration, reason: &Reason) -> Self {
+        let backoff = Backoff::new(timeout.min(Duration::from_millis(40)), Duration::from_secs(2));
+        Self { timeout, give_up: None, attempts: 0, backoff, reason: reason.clone() }
+    }
+
+    pub fn for_at_most(mut self, time: Duration) -> Self {
+        self.give_up = Some(Instant::now() + time);
+        self
+    }
+
+    /// How many attempts have failed.
+    pub fn attempts(&self) -> u32 {
+        self.attempts
+    }
+
+    /// Returns when the way looks clear: all who held the relations left within the lock timeout.
+    pub async fn await_turn(&mut self, session: &mut Session, locks: &[Lock]) -> Result<()> {
+        while !self.is_clear(session, locks).await? {
+            self.check_deadline()?;
+        }
+        Ok(())
+    }
+
+    /// One look, which takes at most the lock timeout.
+    pub async fn is_clear(&self, session: &mut Session, locks: &[Lock]) -> Result<bool> {
+        Ok(self.slow_holder(session, locks).await?.map(|holder| self.blocked_by(holder)).is_none())
+    }
+
+    async fn slow_holder(&self, session: &mut Session, locks: &[Lock]) -> Result<Option<String>> {
+        let deadline = Instant::now() + self.timeout;
+        let mut backoff = Backoff::new(Duration::from_millis(2), Duration::from_millis(50));
+        let mut awaited: Option<Vec<String>> = None;
+        let names: Vec<_> = locks.iter().map(|lock| lock.relation.to_string()).collect();
+        let exclusive: Vec<_> = locks.iter().map(|lock| lock.mode == LockMode::AccessExclusive).collect();
+        let tree: Vec<_> = locks.iter().map(|lock| lock.means == Means::Tree).collect();
+        while !locks.is_empty() {
+            let query =
+                sqlx::query_as(include_str!("holders.sql")).bind(&names).bind(&exclusive).bind(&tree).bind(&awaited);
+            let holders: Vec<(String, String)> = query.fetch_all(session.connection()).await?;
+            match holders.first() {
+                None => break,
+                Some((_, holder)) if Instant::now() >= deadline => return Ok(Some(holder.clone())),
+                Some(_) => awaited = Some(holders.into_iter().map(|(transaction, _)| transaction).collect()),
+            }
+            backoff.pause().await;
+        }
+        Ok(None)
+    }
+
+    /// Statements that make autovacuum yield, and keep other DDL out. They block no application.
+    pub fn prelude(locks: &[Lock]) -> String {
+        let weak = locks.iter().filter_map(|lock| lock.lock_table("SHARE UPDATE EXCLUSIVE"));
+        // Autovacuum is cancelled only after a request has waited for `deadlock_timeout`.
+        let patience = "SELECT pg_catalog.set_config('lock_timeout', \
+            (extract(epoch FROM 2 * current_setting('deadlock_timeout')::interval) * 1000 + 100)::int::text, true)";
+        std::iter::once(patience.to_owned()).chain(weak).collect::<Vec<_>>().join(";\n")
+    }
+
+    /// Statements that take the locks in order, all within one deadline, and leave what remains
+    /// of it as the lock timeout of the statements that follow.
+    pub fn seize(&self, locks: &[Lock]) -> String {
+        let budget = match locks.len() {
+            0 => self.timeout,
+            _ => self.timeout.min(FIRST_BUDGET * 2_u32.pow((self.attempts / 3).min(20))),
+        };
+        let (budget, frozen) = (millis(budget), millis(FROZEN_LIMIT));
+        if locks.is_empty() {
+            return format!(
+                "SET LOCAL lock_timeout = {budget}; SET LOCAL idle_in_transaction_session_timeout = {frozen}"
+            );
+        }
+        let remaining = "PERFORM set_config('lock_timeout', \
+            greatest(1, ceil(extract(epoch FROM deadline - clock_timestamp()) * 1000))::text, true);";
+        let takes: String = locks.iter().map(|lock| format!("{remaining} {};\n", lock.statement())).collect();
+        // Giving up before `deadlock_timeout` means that an application is never the victim.
+        let block = format!(
+            "DECLARE asked timestamptz := clock_timestamp();
+                 deadline timestamptz := asked + least(interval '{budget} ms', current_setting('deadlock_timeout')::interval * 0.9);
+             BEGIN {takes} {remaining}
+                 PERFORM set_config('recast.waited', extract(epoch FROM clock_timestamp() - asked)::text, true),
+                         set_config('recast.granted', extract(epoch FROM clock_timestamp())::text, true);
+             END"
+        );
+        // `lock_timeout` applies to each table of a tree afresh, and `statement_timeout` to all.
+        format!(
+            "SET LOCAL idle_in_transaction_session_timeout = {frozen};
+             SET LOCAL statement_timeout = {}; DO {}; SET LOCAL statement_timeout = 0",
+            budget + 20,
+            Literal(&block)
+        )
+    }
+
+    /// Takes the locks in the open transaction. Running out of time gives a lock timeout.
+    pub async fn take(&self, session: &mut Session, locks: &[Lock]) -> Result<()> {
+        match session.execute(&self.seize(locks)).await {
+            Err(error) if error.is("57014") => Err(Error::lock_timeout(error.message())),
+            result => result.map(drop),
+        }
+    }
+
+    /// Rolls a failed attempt back. Returns after a pause if another may succeed, and else fails.
+    pub async fn retry(&mut self, session: &mut Session, error: Error) -> Result<()> {
+        if session.rollback().await.is_err() || !error.gave_way() {
+            return Err(error);
+        }
+        self.attempts += 1;
+        if self.reason.get().is_none() {
+            self.reason.set("a lock that other sessions keep taking".to_owned());
+        }
+        self.check_deadline()?;
+        self.backoff.pause().await;
+        Ok(())
+    }
+
+    /// Runs `opening`, takes the locks, runs `sql` and commits, until that succeeds.
+    pub async fn run(mut self, session: &mut Session, opening: &str, locks: &[Lock], sql: &str) -> Result<()> {
+        loop {
+            self.await_turn(session, locks).await?;
+            let attempt = async {
+                session.execute(&format!("{opening}; {}", Self::prelude(locks))).await?;
+                self.take(session, locks).await?;
+                session.execute(&format!("{sql}; COMMIT")).await
+            };
+            match attempt.await {
+                Ok(_) => return Ok(()),
+                Err(error) => self.retry(session, error).await?,
+            }
+        }
+    }
+
+    pub fn blocked_by(&self, holder: String) {
+        if self.reason.get().as_ref() != Some(&holder) {
+            tracing::info!("waiting for {holder}");
+            self.reason.set(holder);
+        }
+    }
+
+    fn check_deadline(&self) -> Result<()> {
+        if self.give_up.is_none_or(|give_up| Instant::now() < give_up) {
+            return Ok(());
+        }
+        Err(Error::lock_timeout("could not get a lock without stalling the application")
+            .with_detail(format!("It was waiting for {}.", self.reason.get().unwrap_or_default()))
+            .with_hint("Try again when that has ended, or keep trying for longer with --retry-for."))
+    }
+}
+
+impl Drop for Contender {
+    fn drop(&mut self) {
+        self.reason.clear();
+    }
+}
+
+/// Who else keeps these sessions waiting right now.
+pub(crate) async fn blockers_of(pool: &PgPool, pids: &[i32]) -> Result<Option<String>> {
+    let sql = "SELECT string_agg(DISTINCT 'session ' || blocker, ', ')
+               FROM unnest($1::int[]) pid, unnest(pg_blocking_pids(pid)) blocker WHERE blocker <> ALL ($1)";
+    Ok(sqlx::query_scalar(sql).bind(pids).fetch_one(pool).await?)
+}

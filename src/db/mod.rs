@@ -1,0 +1,135 @@
+//! Connections, their settings, short lock waits, and the catalog's installation.
+
+mod backoff;
+pub(crate) mod catalog;
+mod history;
+mod locks;
+mod session;
+mod settings;
+mod signals;
+mod snapshots;
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
+use sqlx::{ConnectOptions, Connection, Executor, PgPool};
+use tokio::time::Instant;
+use tokio_util::task::TaskTracker;
+
+pub(crate) use backoff::Backoff;
+pub(crate) use history::RefineryHistory;
+pub(crate) use locks::{Contender, Lock, Reason, blockers_of};
+pub(crate) use session::{Relation, Session};
+pub(crate) use settings::Settings;
+pub(crate) use signals::Signal;
+pub(crate) use snapshots::OldSnapshots;
+
+use crate::{Error, Result};
+
+const OLDEST_SERVER: u32 = 14_00_00;
+
+/// One database, and this process's ways into it.
+///
+/// Work runs in [`Session`]s of its own, and leases and status use a small private pool. So a
+/// caller's pool is never held for hours, left with our settings, or able to starve a heartbeat.
+#[derive(Clone)]
+pub(crate) struct Database(Arc<Shared>);
+
+struct Shared {
+    options: PgConnectOptions,
+    pool: PgPool,
+    settings: Settings,
+    /// The session that checked the server, kept so that a short command connects only once.
+    spare: Mutex<Option<Session>>,
+    signals: signals::Signals,
+    /// A reading of the server's clock, and when it arrived here.
+    clock: Mutex<Option<(f64, Instant)>>,
+    background: TaskTracker,
+}
+
+impl Database {
+    /// `inherited` are settings that the caller's own connections have made.
+    pub async fn connect(options: PgConnectOptions, inherited: Settings) -> Result<Self> {
+        let options = options.disable_statement_logging();
+        let mut session = Session::connect(&options).await?;
+        if session.version() < OLDEST_SERVER {
+            return Err(Error::refused(format!("cannot work with PostgreSQL {}", session.version() / 10_000))
+                .with_hint("pgrecast needs PostgreSQL 14 or later."));
+        }
+        let settings = Settings::learn(&mut session, options.get_options(), inherited).await?;
+        settings.apply(&mut session).await?;
+        let pool = PgPoolOptions::new()
+            .max_connections(8)
+            .acquire_timeout(Duration::from_secs(5))
+            .idle_timeout(Duration::from_secs(60))
+            .test_before_acquire(false)
+            .before_acquire(|connection, seen| {
+                Box::pin(async move { Ok(seen.idle_for < Duration::from_secs(1) || connection.ping().await.is_ok()) })
+            })
+            .after_connect(|connection, _| Box::pin(async { connection.execute(POOL_SETTINGS).await.map(drop) }))
+            .connect_lazy_with(options.clone());
+        let signals = signals::Signals::new(options.clone());
+        let spare = Mutex::new(Some(session));
+        let (clock, background) = (Mutex::new(None), TaskTracker::new());
+        Ok(Self(Arc::new(Shared { options, pool, settings, spare, signals, clock, background })))
+    }
+
+    /// For single short statements.
+    pub fn pool(&self) -> &PgPool {
+        &self.0.pool
+    }
+
+    /// The settings that psql would have here.
+    pub fn settings(&self) -> &Settings {
+        &self.0.settings
+    }
+
+    /// A connection of its own, with the settings that psql would have.
+    pub async fn session(&self) -> Result<Session> {
+        let spare = self.0.spare.lock().ok().and_then(|mut spare| spare.take());
+        if let Some(mut session) = spare
+            && session.execute("").await.is_ok()
+        {
+            return Ok(session);
+        }
+        self.session_with(self.settings()).await
+    }
+
+    pub async fn session_with(&self, settings: &Settings) -> Result<Session> {
+        let mut session = Session::connect(&self.0.options).await?;
+        settings.apply(&mut session).await?;
+        Ok(session)
+    }
+
+    /// Seconds since the epoch that the server's clock has at least reached.
+    pub async fn clock(&self, read_again: bool) -> Result<f64> {
+        let known = self.0.clock.lock().ok().and_then(|clock| *clock);
+        if let Some((reading, at)) = known.filter(|(_, at)| !read_again && at.elapsed() < Duration::from_secs(60)) {
+            return Ok(reading + at.elapsed().as_secs_f64());
+        }
+        let reading = sqlx::query_scalar("SELECT date_part('epoch', clock_timestamp())").fetch_one(self.pool()).await?;
+        if let Ok(mut clock) = self.0.clock.lock() {
+            *clock = Some((reading, Instant::now()));
+        }
+        Ok(reading)
+    }
+
+    /// The tasks that renew leases, and release them when they are dropped.
+    pub fn background(&self) -> &TaskTracker {
+        &self.0.background
+    }
+
+    /// Wakes on every later change to a lease that is awaited, or to a change's state.
+    pub fn signal(&self) -> Signal {
+        self.0.signals.subscribe()
+    }
+}
+
+const POOL_SETTINGS: &str =
+    "SET default_transaction_isolation = 'read committed'; SET lock_timeout = '1s'; SET jit = off";
+
+/// A duration as the server's timeout settings take it, where zero would mean no limit.
+pub(crate) fn millis(duration: Duration) -> u128 {
+    duration.as_millis().clamp(1, i32::MAX as u128)
+}

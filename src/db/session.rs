@@ -1,0 +1,174 @@
+//! A connection that belongs to one piece of work.
+
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use sqlx::postgres::{PgConnectOptions, PgDatabaseError, PgRow};
+use sqlx::{AssertSqlSafe, Connection, Executor, FromRow, PgConnection, Row, SqlSafeStr};
+
+use crate::sql::{Name, Path};
+use crate::{Error, ErrorKind, Result};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Limits that a role or database sets for its application, and that would cut our work short.
+const BASELINE: &str = "
+    SET statement_timeout = 0; SET lock_timeout = 0; SET idle_session_timeout = 0;
+    SET idle_in_transaction_session_timeout = '30s'; SET jit = off; SET standard_conforming_strings = on;
+    SET default_transaction_isolation = 'read committed'";
+
+/// Dropping a session closes its socket. The server then ends its query and rolls back, within
+/// `client_connection_check_interval`.
+#[derive(Debug)]
+pub(crate) struct Session {
+    connection: PgConnection,
+    version: u32,
+    pid: i32,
+}
+
+impl Session {
+    pub(super) async fn connect(options: &PgConnectOptions) -> Result<Self> {
+        let options = options.clone().application_name("pgrecast");
+        let connection = match tokio::time::timeout(CONNECT_TIMEOUT, PgConnection::connect_with(&options)).await {
+            Ok(Ok(connection)) => connection,
+            Ok(Err(error)) => return Err(unreachable(&options, &Error::from(error))),
+            Err(_) => return Err(unreachable(&options, &Error::failed("no answer in 5 s"))),
+        };
+        let mut session = Self { version: connection.server_version_num().unwrap_or(0), connection, pid: 0 };
+        if session.version >= super::OLDEST_SERVER {
+            session.pid = session.scalar("SELECT pg_catalog.pg_backend_pid()").await?;
+            session.set_baseline().await?;
+        }
+        Ok(session)
+    }
+
+    pub(super) async fn set_baseline(&mut self) -> Result<()> {
+        let no_deadline = if self.version >= 17_00_00 { "; SET transaction_timeout = 0" } else { "" };
+        self.execute(&format!("{BASELINE}{no_deadline}")).await?;
+        match self.execute("SET client_connection_check_interval = '250ms'").await {
+            // Servers on Windows cannot watch a socket while they run a query.
+            Err(error) if error.is("22023") => Ok(()),
+            result => result.map(drop),
+        }
+    }
+
+    /// As `server_version_num`.
+    pub fn version(&self) -> u32 {
+        self.version
+    }
+
+    pub fn pid(&self) -> i32 {
+        self.pid
+    }
+
+    /// For queries with bound values.
+    pub fn connection(&mut self) -> &mut PgConnection {
+        &mut self.connection
+    }
+
+    /// Runs any number of statements in one round trip, and returns the rows that they touched.
+    pub async fn execute(&mut self, sql: &str) -> Result<u64> {
+        Ok(self.connection.execute(AssertSqlSafe(sql)).await?.rows_affected())
+    }
+
+    /// The rows of any number of statements, in one round trip.
+    pub async fn rows<T: for<'r> FromRow<'r, PgRow>>(&mut self, sql: &str) -> Result<Vec<T>> {
+        let rows = self.connection.fetch_all(AssertSqlSafe(sql)).await?;
+        Ok(rows.iter().map(T::from_row).collect::<Result<_, _>>()?)
+    }
+
+    /// The first column of the last row that the statements return.
+    pub async fn scalar<T>(&mut self, sql: &str) -> Result<T>
+    where
+        T: for<'r> sqlx::Decode<'r, sqlx::Postgres> + sqlx::Type<sqlx::Postgres>,
+    {
+        let rows = self.connection.fetch_all(AssertSqlSafe(sql)).await?;
+        Ok(rows.last().ok_or(sqlx::Error::RowNotFound)?.try_get(0)?)
+    }
+
+    /// Runs a query that takes one JSON value and returns one for each row.
+    pub async fn json<T: DeserializeOwned>(&mut self, sql: &'static str, input: serde_json::Value) -> Result<Vec<T>> {
+        let rows: Vec<serde_json::Value> = sqlx::query_scalar(sql).bind(input).fetch_all(self.connection()).await?;
+        Ok(rows.into_iter().map(serde_json::from_value).collect::<Result<_, _>>()?)
+    }
+
+    /// Ends the transaction, if there is one, without committing.
+    pub async fn rollback(&mut self) -> Result<()> {
+        self.execute("ROLLBACK").await.map(drop)
+    }
+
+    /// Undoes all since the savepoint, and forgets it.
+    pub async fn undo(&mut self, savepoint: &'static str) -> Result<()> {
+        self.execute(&format!("ROLLBACK TO {savepoint}; RELEASE {savepoint}")).await.map(drop)
+    }
+
+    /// Fails if the server's grammar rejects the statement, which is not run.
+    pub async fn check_syntax(&mut self, sql: &str) -> Result<()> {
+        let Err(error) = self.connection.prepare(AssertSqlSafe(sql).into_sql_str()).await else { return Ok(()) };
+        let server = error.as_database_error().and_then(|error| error.try_downcast_ref::<PgDatabaseError>());
+        match server.map(PgDatabaseError::routine) {
+            Some(routine) if routine != Some("scanner_yyerror") => Ok(()),
+            _ => Err(error.into()),
+        }
+    }
+
+    /// What each name stands for on the current search path. It takes no lock.
+    pub async fn resolve(&mut self, paths: &[&Path]) -> Result<Vec<Option<Relation>>> {
+        if paths.is_empty() {
+            return Ok(Vec::new());
+        }
+        let names: Vec<String> = paths.iter().map(ToString::to_string).collect();
+        self.json(include_str!("resolve.sql"), names.into()).await
+    }
+
+    /// The relation that a person has named as SQL would.
+    pub async fn resolve_text(&mut self, name: &str) -> Result<Option<Relation>> {
+        Ok(self.json(include_str!("resolve.sql"), serde_json::json!([name])).await?.pop().flatten())
+    }
+
+    pub async fn resolve_one(&mut self, path: &Path) -> Result<Option<Relation>> {
+        self.resolve_text(&path.to_string()).await
+    }
+}
+
+/// A table, view, index or sequence.
+#[derive(Debug, Clone, serde::Deserialize)]
+pub(crate) struct Relation {
+    pub oid: u32,
+    pub name: Name,
+    /// As `pg_class.relkind`.
+    pub kind: char,
+    pub temporary: bool,
+    pub owned: bool,
+    /// Whether `LOCK TABLE` is allowed in any mode.
+    pub lockable: bool,
+    /// The table of an index.
+    pub table: Option<Name>,
+    /// Its own OID, or for an index that of its table.
+    pub table_oid: u32,
+    table_kind: char,
+}
+
+impl Relation {
+    pub fn is_index_of_table(&self) -> bool {
+        self.table.is_some() && matches!(self.table_kind, 'r' | 'p')
+    }
+
+    pub fn is_table(&self) -> bool {
+        matches!(self.kind, 'r' | 'p') && !self.temporary
+    }
+}
+
+fn unreachable(options: &PgConnectOptions, cause: &Error) -> Error {
+    let place = match options.get_socket() {
+        Some(socket) => socket.display().to_string(),
+        None => options.get_host().to_owned(),
+    };
+    let error = Error::new(ErrorKind::Connection, format!("could not connect to {place}, port {}", options.get_port()))
+        .with_detail(cause.detail().unwrap_or(cause.message()))
+        .with_hint("Check that the server runs, and check --database-url, DATABASE_URL or the PG* variables.");
+    match cause.sqlstate() {
+        Some(sqlstate) => error.with_sqlstate(sqlstate),
+        None => error,
+    }
+}

@@ -1,0 +1,38 @@
+//! Finds transactions that still see the past.
+
+use super::{Reason, Session};
+use crate::Result;
+
+/// Background workers, VACUUM and our own workers hold snapshots too, but never read rows for an application.
+const OLD_SNAPSHOTS: &str = "
+    SELECT l.virtualxid, a.pid
+    FROM pg_stat_activity a JOIN pg_locks l ON l.pid = a.pid AND l.locktype = 'virtualxid' AND l.granted
+    WHERE a.datname = current_database() AND a.usesysid IS NOT NULL AND a.application_name <> 'pgrecast worker'
+      AND a.pid NOT IN (SELECT pid FROM pg_stat_progress_vacuum)
+      AND age(a.backend_xmin) >= age($1::xid8::xid)
+      AND ($2::text[] IS NULL OR l.virtualxid = ANY ($2))";
+
+/// The snapshots that may miss one committed transaction.
+///
+/// Only transactions that run at the first look count. One slow writer anywhere in the cluster
+/// gives every new snapshot an old xmin, so waiting for all such snapshots could take for ever.
+pub(crate) struct OldSnapshots {
+    horizon: String,
+    transactions: Option<Vec<String>>,
+}
+
+impl OldSnapshots {
+    pub fn before(horizon: String) -> Self {
+        Self { horizon, transactions: None }
+    }
+
+    pub async fn remain(&mut self, session: &mut Session, reason: &Reason) -> Result<bool> {
+        let query = sqlx::query_as(OLD_SNAPSHOTS).bind(&self.horizon).bind(&self.transactions);
+        let old: Vec<(String, i32)> = query.fetch_all(session.connection()).await?;
+        match old.first() {
+            Some((_, pid)) => reason.set(format!("an old snapshot in session {pid}")),
+            None => reason.clear(),
+        }
+        Ok(!self.transactions.insert(old.into_iter().map(|(transaction, _)| transaction).collect()).is_empty())
+    }
+}

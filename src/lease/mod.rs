@@ -1,0 +1,151 @@
+//! Leases: locks that end by themselves unless their holder keeps renewing them.
+//!
+//! ```no_run
+//! # async fn example(client: pgrecast::Client) -> pgrecast::Result<()> {
+//! use pgrecast::lease::Terms;
+//!
+//! let lease = client.locks().await?.acquire("nightly-report", &Terms::new()).await?;
+//! tokio::select! {
+//!     () = lease.lost() => eprintln!("another process may have the lock now"),
+//!     () = async { /* the work, passing lease.token() to whatever it writes */ } => {}
+//! }
+//! lease.release().await
+//! # }
+//! ```
+
+mod dual;
+mod guard;
+mod mover;
+mod postgres;
+mod store;
+
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use tokio::time::Instant;
+use tokio_util::task::TaskTracker;
+use uuid::Uuid;
+
+pub use async_trait::async_trait;
+pub use dual::{DualStore, Mode};
+pub use guard::Lease;
+pub use mover::{MoveReport, Mover};
+pub(crate) use postgres::Kind;
+pub use postgres::PostgresStore;
+pub use store::{Attempt, Grant, LeaseStore};
+
+use crate::{Error, Result};
+
+/// The longest key, in bytes. A longer one would not fit the mutex table's index.
+const MAX_KEY: usize = 1000;
+
+static THIS_PROCESS: LazyLock<String> = LazyLock::new(|| {
+    let host = nix::unistd::gethostname().unwrap_or_default();
+    format!("{}:{}", host.to_string_lossy(), std::process::id())
+});
+
+/// How a lease is asked for.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Terms {
+    ttl: Duration,
+    wait: Duration,
+    owner: String,
+}
+
+impl Default for Terms {
+    fn default() -> Self {
+        Self { ttl: Duration::from_secs(30), wait: Duration::ZERO, owner: THIS_PROCESS.clone() }
+    }
+}
+
+impl Terms {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// How long the lease lasts after each heartbeat. Default: 30 s.
+    pub fn ttl(mut self, ttl: Duration) -> Self {
+        self.ttl = ttl;
+        self
+    }
+
+    /// How long to wait for a lock that is held. Default: not at all.
+    pub fn wait(mut self, time: Duration) -> Self {
+        self.wait = time;
+        self
+    }
+
+    /// The name under which others see the holder. Default: the host and the process id.
+    pub fn owner(mut self, owner: impl Into<String>) -> Self {
+        self.owner = owner.into();
+        self
+    }
+}
+
+/// Hands out the leases of one store. Clones share it.
+#[derive(Clone)]
+pub struct Locks {
+    store: Arc<dyn LeaseStore>,
+    heartbeats: TaskTracker,
+}
+
+impl Locks {
+    /// The locks that `store` keeps.
+    pub fn new(store: impl LeaseStore + 'static) -> Self {
+        Self { store: Arc::new(store), heartbeats: TaskTracker::new() }
+    }
+
+    /// Takes the lock, or fails with [`ErrorKind::Busy`](crate::ErrorKind::Busy) and SQLSTATE `42Z25`.
+    ///
+    /// If the future is dropped while a request is on its way, the lock may stay taken for one TTL.
+    pub async fn acquire(&self, key: &str, terms: &Terms) -> Result<Lease> {
+        validate_ttl(terms.ttl)?;
+        if key.is_empty() || key.len() > MAX_KEY || key.contains('\0') {
+            return Err(Error::usage(format!("a lock's name must be text of 1 to {MAX_KEY} bytes")));
+        }
+        let started = Instant::now();
+        loop {
+            let sent = Instant::now();
+            let wanted = Grant::new(key, Uuid::new_v4(), 0, &terms.owner, terms.ttl);
+            let holder = match self.store.acquire(&wanted).await? {
+                Attempt::Granted(token) => return Ok(Lease::start(self, Grant { token, ..wanted }, sent)),
+                Attempt::Held(holder) => holder,
+            };
+            match terms.wait.checked_sub(started.elapsed()) {
+                Some(left) => self.store.wait(key, left).await,
+                None => return Err(held(self.store.kind(), key, holder.as_ref())),
+            }
+        }
+    }
+
+    /// The live leases.
+    pub async fn list(&self) -> Result<Vec<Grant>> {
+        self.store.list().await
+    }
+}
+
+impl std::fmt::Debug for Locks {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Locks").finish_non_exhaustive()
+    }
+}
+
+fn held(kind: &str, key: &str, holder: Option<&Grant>) -> Error {
+    let error = Error::busy(format!("could not take {kind} lock \"{key}\""))
+        .with_hint("Try again when it is released, or wait for it with --wait.");
+    match holder {
+        Some(Grant { owner, expires_in, .. }) => {
+            error.with_detail(format!("{owner} holds it for {:.1} s more, unless it renews.", expires_in.as_secs_f64()))
+        }
+        None => error,
+    }
+}
+
+pub(crate) fn validate_ttl(ttl: Duration) -> Result<()> {
+    if (Duration::from_millis(100)..=Duration::from_secs(86_400)).contains(&ttl) {
+        return Ok(());
+    }
+    Err(Error::usage("a lease's TTL must be between 100 ms and a day"))
+}

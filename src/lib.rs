@@ -1,0 +1,50 @@
+//! Runs plain PostgreSQL DDL on big tables that must stay in service.
+//!
+//! The result is the same as that of plain DDL, with no lost write and no long stall, or else the
+//! change is refused before anything happens. Start with [`Client`].
+//!
+//! ```no_run
+//! # async fn example(pool: sqlx::PgPool) -> pgrecast::Result<()> {
+//! use pgrecast::{Client, Options};
+//!
+//! let client = Client::from_pool(&pool).await?;
+//! let options = Options::new().on_progress(|status| println!("{} {:.0}%", status.state, status.progress));
+//! client.apply("ALTER TABLE orders ALTER COLUMN id TYPE bigint", &options).await?;
+//! # Ok(())
+//! # }
+//! ```
+
+#![warn(missing_docs)]
+#![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
+
+mod client;
+mod coordinator;
+mod db;
+mod error;
+mod failpoint;
+mod job;
+pub mod lease;
+mod migrate;
+mod monitor;
+mod options;
+mod plan;
+mod recipe;
+mod registry;
+mod schema;
+mod sql;
+mod transform;
+mod uninstall;
+mod widen;
+mod worker;
+
+pub use client::Client;
+pub use coordinator::Outcome;
+pub use error::{Error, ErrorKind, Result};
+pub use migrate::{Folder, Migration};
+pub use monitor::Monitor;
+pub use options::{Options, Throttle, Window};
+pub use plan::{Class, Plan};
+pub use registry::{State, Status};
+pub use schema::Obstacle;
+pub use sql::read_script;
+pub use widen::Headroom;

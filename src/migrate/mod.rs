@@ -1,0 +1,156 @@
+//! Runs a refinery or sqlx folder, and keeps that tool's own history.
+
+mod folder;
+mod history;
+mod steps;
+
+use serde::Serialize;
+use serde_json::json;
+
+use folder::File;
+pub use folder::Folder;
+use history::{History, Row};
+use steps::Journal;
+
+use crate::coordinator::{Coordinator, Receipt, Script};
+use crate::db::Session;
+use crate::plan::SMALL;
+use crate::sql::{Kind, Statement, parse};
+use crate::{Error, Outcome, Plan, Result};
+
+/// A file that was pending.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Migration {
+    /// Its version.
+    pub version: i64,
+    /// Its file's name.
+    pub name: String,
+    /// Whether it runs in one transaction, rather than step by step.
+    pub atomic: bool,
+    /// What its statements would do, in a dry run.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub plans: Vec<Plan>,
+    /// What became of its statements, in a real run.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub outcomes: Vec<Outcome>,
+}
+
+impl Migration {
+    fn of(file: &File, atomic: bool) -> Self {
+        Self { version: file.version, name: file.name.clone(), atomic, plans: Vec::new(), outcomes: Vec::new() }
+    }
+}
+
+/// The files to apply, each with its statements. A file that cannot be read stops all of them.
+async fn pending<'a>(
+    session: &mut Session,
+    folder: &Folder,
+    history: &History,
+    files: &'a [File],
+) -> Result<Vec<(&'a File, Vec<Statement>)>> {
+    let wanted = history
+        .pending(session, files)
+        .await?
+        .into_iter()
+        .filter(|file| folder.target.is_none_or(|target| file.version <= target));
+    wanted.map(|file| Ok((file, parse(&file.sql, Some(&file.name))?))).collect()
+}
+
+pub(crate) async fn run(mut coordinator: Coordinator<'_>, folder: &Folder) -> Result<Vec<Migration>> {
+    if coordinator.options.hold || coordinator.options.detach || coordinator.options.together {
+        return Err(Error::usage("migrations cannot be held, detached or run together"));
+    }
+    let files = folder.read().await?;
+    history::lock(&mut coordinator.session, coordinator.options.wait).await?;
+    let history = History::locate(&mut coordinator.session, folder.history_table.as_deref(), &files).await?;
+    let begun = Journal::begun(&coordinator, &history).await?;
+    let mut migrations = Vec::new();
+    for (file, statements) in pending(&mut coordinator.session, folder, &history, &files).await? {
+        migrations.push(apply(&mut coordinator, &history, file, statements, begun.contains(&file.version)).await?);
+        tracing::info!("applied {}", file.name);
+    }
+    Ok(migrations)
+}
+
+async fn apply(
+    coordinator: &mut Coordinator<'_>,
+    history: &History,
+    file: &File,
+    statements: Vec<Statement>,
+    is_begun: bool,
+) -> Result<Migration> {
+    let mut journal = Journal::new(history, file);
+    if is_begun {
+        journal = Journal::read(coordinator, history, file, &statements).await?;
+        journal.settle(coordinator, &statements).await?;
+    }
+    let may_be_atomic = !is_begun && fits_one_transaction(file, &statements);
+    if !(may_be_atomic && touches_only_small_tables(&mut coordinator.session, &statements).await?) {
+        let script = coordinator.foresee(journal.remaining(&statements)).await?;
+        if !(may_be_atomic && script.foreseen.iter().all(|one| one.is_quick)) {
+            script.check()?;
+            return Ok(Migration {
+                outcomes: journal.run(coordinator, &statements, &script).await?,
+                ..Migration::of(file, false)
+            });
+        }
+    }
+    let outcomes = coordinator
+        .run_quickly(&statements, Receipt { checkpoint: Some(&Row(history, file)), ..Receipt::new() })
+        .await?;
+    if statements
+        .iter()
+        .any(|one| matches!(one.kind, Kind::Setting { .. }) || one.begins_with(&["do", "select", "call"]))
+    {
+        coordinator.reset().await?;
+    }
+    Ok(Migration { outcomes, ..Migration::of(file, true) })
+}
+
+/// Plans all the files as one script, so that each is seen after those before it.
+pub(crate) async fn plan(mut coordinator: Coordinator<'_>, folder: &Folder) -> Result<Vec<Migration>> {
+    let files = folder.read().await?;
+    let history = History::locate(&mut coordinator.session, folder.history_table.as_deref(), &files).await?;
+    let begun = Journal::begun(&coordinator, &history).await?;
+    let mut pending = pending(&mut coordinator.session, folder, &history, &files).await?;
+    for (file, statements) in pending.iter_mut().filter(|(file, _)| begun.contains(&file.version)) {
+        *statements = Journal::read(&coordinator, &history, file, statements).await?.remaining(statements);
+    }
+    let Script { foreseen, .. } =
+        coordinator.foresee(pending.iter().flat_map(|(_, statements)| statements.clone()).collect()).await?;
+    let mut foreseen = foreseen.into_iter();
+    let migration = |(file, statements): &(&File, Vec<Statement>)| {
+        let own: Vec<_> = foreseen.by_ref().take(statements.len()).collect();
+        let atomic = !begun.contains(&file.version)
+            && fits_one_transaction(file, statements)
+            && own.iter().all(|one| one.is_quick);
+        let plans = own.into_iter().map(|one| if atomic { one.plan.run_as_written() } else { one.plan });
+        Migration { plans: plans.collect(), ..Migration::of(file, atomic) }
+    };
+    Ok(pending.iter().map(migration).collect())
+}
+
+/// Whether the file could be one transaction. A `BEGIN` and `COMMIT` of its own must enclose all of it.
+fn fits_one_transaction(file: &File, statements: &[Statement]) -> bool {
+    let inside = match statements {
+        [first, inside @ .., last] if matches!((&first.kind, &last.kind), (Kind::Begin, Kind::Commit)) => inside,
+        all => all,
+    };
+    let stands_alone =
+        |one: &Statement| matches!(one.kind, Kind::Begin | Kind::Commit | Kind::Rollback) || one.needs_no_transaction();
+    !file.forbids_transaction() && !inside.iter().any(stands_alone)
+}
+
+/// Saves planning a file that cannot meet a big table, as all do on a fresh database.
+async fn touches_only_small_tables(session: &mut Session, statements: &[Statement]) -> Result<bool> {
+    let readers: Vec<&Statement> = statements.iter().filter(|one| one.may_read_rows()).collect();
+    if readers.iter().any(|one| one.relations.is_empty()) {
+        return Ok(false);
+    }
+    // A table may be renamed and then altered, so every name in the file counts.
+    let names: Vec<String> =
+        statements.iter().flat_map(|one| &one.relations).map(|mention| mention.path.to_string()).collect();
+    Ok(readers.is_empty()
+        || session.json::<u64>(include_str!("weight.sql"), json!(names)).await?.iter().all(|&bytes| bytes < SMALL))
+}

@@ -1,0 +1,17 @@
+-- The size of the named tables, with their trees and the tables whose foreign keys refer to them.
+WITH RECURSIVE named AS (
+    SELECT coalesce((SELECT indrelid FROM pg_index WHERE indexrelid = oid), oid) AS oid
+    FROM jsonb_array_elements_text($1) name, to_regclass(name) oid WHERE oid IS NOT NULL
+), reached (oid) AS (
+    SELECT oid FROM named
+    UNION
+    SELECT (SELECT conrelid FROM pg_constraint WHERE oid = d.objid)
+    FROM named JOIN pg_depend d ON d.refclassid = 'pg_class'::regclass AND d.refobjid = named.oid
+    WHERE d.classid = 'pg_constraint'::regclass
+    UNION
+    SELECT kin FROM reached, LATERAL (
+        SELECT inhrelid FROM pg_inherits WHERE inhparent = reached.oid
+        UNION ALL
+        SELECT inhparent FROM pg_inherits WHERE inhrelid = reached.oid) link (kin)
+)
+SELECT to_jsonb(coalesce(sum(pg_table_size(oid)), 0)) FROM reached

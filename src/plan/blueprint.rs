@@ -1,0 +1,116 @@
+//! All that a worker needs in order to carry out a transform. It is stored in the registry.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::db::Lock;
+use crate::schema::{Definition, Detail, ForeignKey, Object, Request, Sequence, Table};
+use crate::sql::{Ident, LockMode, Name};
+
+/// Expressions that are evaluated once for the whole table, each with its value as a constant.
+pub(crate) type Constants = BTreeMap<String, String>;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Blueprint {
+    /// Finds the source again, to see whether it has changed.
+    pub request: Request,
+    pub source: Definition,
+    /// What plain DDL made of the replica.
+    pub target: Definition,
+    /// One for each table that holds rows.
+    pub transfers: Vec<Transfer>,
+    /// The target's sequences that go on from where the source's stand.
+    pub surviving_sequences: Vec<Name>,
+    /// The foreign keys that the change could break, each with its table.
+    pub risky_keys: Vec<(Name, ForeignKey)>,
+    /// Statements that run as written, last in the swap.
+    pub finale: Vec<String>,
+    pub constants: Constants,
+}
+
+/// How one table's rows become its shadow's.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Transfer {
+    pub table: Name,
+    /// The name by which the expressions know the table.
+    pub alias: Ident,
+    /// The target's columns, other than generated ones.
+    pub columns: Vec<Conversion>,
+    /// What identifies a row in both tables. If it is empty, that is the row's place in the source.
+    pub key: Vec<KeyPart>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Conversion {
+    pub column: Ident,
+    pub type_name: String,
+    pub value: Value,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Value {
+    /// Gives the same result whenever it is evaluated for the same row.
+    Repeatable(String),
+    Volatile(String),
+    /// The next value of a sequence that the change makes.
+    Drawn(Name),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct KeyPart {
+    pub column: Ident,
+    /// Its type and collation in the source.
+    pub declared_type: String,
+    pub equals: String,
+}
+
+impl Blueprint {
+    /// The sequences of serial columns. Others may use them too, so the real ones stay.
+    pub fn kept_sequences(&self) -> impl Iterator<Item = (&Name, &Sequence)> {
+        self.survivors().filter(|(_, sequence)| !sequence.identity)
+    }
+
+    /// The identity sequences that a new one takes over from.
+    pub fn inherited_sequences(&self) -> impl Iterator<Item = (&Name, &Sequence)> {
+        self.survivors().filter(|(_, sequence)| sequence.identity)
+    }
+
+    fn survivors(&self) -> impl Iterator<Item = (&Name, &Sequence)> {
+        let survivors = self.target.sequences().filter(|(_, name, _)| self.surviving_sequences.contains(name));
+        survivors.map(|(_, name, sequence)| (name, sequence))
+    }
+
+    /// The tables that no other transform may touch: its own, and those that it watches.
+    pub fn claims(&self) -> Vec<u32> {
+        let ends: Vec<&Name> = self.risky_keys.iter().flat_map(|(table, key)| [table, &key.parent]).collect();
+        let watched =
+            self.source.neighbours.iter().filter(|table| ends.iter().any(|end| self.source.descends(&table.name, end)));
+        self.source.tables.iter().chain(watched).map(|table| table.oid).collect()
+    }
+
+    /// The locks of the swap, in the order in which a query through a view or a child takes them.
+    pub fn swap_locks(&self) -> Vec<Lock> {
+        let views = self.source.objects.iter().rev().filter_map(|object| match (&object.host, &object.detail) {
+            (Some(view), Some(Detail::View { owner, .. })) => Some(Lock::view_or_sequence(view, owner)),
+            _ => None,
+        });
+        let neighbours = self.source.neighbours.iter().filter(|table| table.parents.is_empty() && table.lockable);
+        let is_child =
+            |table: &&Table| self.source.foreign_keys().any(|(_, host, _)| self.source.descends(host, &table.name));
+        let (children, parents): (Vec<&Table>, Vec<&Table>) = neighbours.partition(is_child);
+        let tables = children.into_iter().chain(self.source.roots()).chain(parents);
+        let tables = tables.map(|table| Lock::table(&table.name, LockMode::AccessExclusive, false));
+        let sequences =
+            self.source.sequences().map(|(_, name, sequence)| Lock::view_or_sequence(name, &sequence.owner));
+        views.chain(tables).chain(sequences).collect()
+    }
+
+    /// The target's objects that the transform makes.
+    pub fn objects(&self) -> impl Iterator<Item = &Object> {
+        let kept: Vec<&Name> = self.kept_sequences().map(|(name, _)| name).collect();
+        let is_kept = move |object: &Object| object.host.as_ref().is_some_and(|host| kept.contains(&host));
+        self.target.objects.iter().filter(move |object| !object.is_stub() && !is_kept(object))
+    }
+}

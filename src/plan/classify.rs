@@ -1,0 +1,240 @@
+//! Gives a statement its class.
+
+use serde_json::json;
+
+use super::rehearsal::Rehearsal;
+use super::{Constants, Planned, Way, constraints, conversion, indexes, sensitivity};
+use crate::db::{Lock, Relation, Session, Settings, catalog, millis};
+use crate::options::Tuning;
+use crate::sql::{Effect, Kind, Path, Statement};
+use crate::{Error, Obstacle, Result};
+
+pub(crate) struct Planner<'a> {
+    pub session: &'a mut Session,
+    pub settings: &'a Settings,
+    pub tuning: &'a Tuning,
+    /// The values that an earlier plan of the same change has already written into rows.
+    constants: Constants,
+    must_copy: bool,
+}
+
+/// A statement, and what each of its mentions stands for.
+pub(super) struct Resolved<'a> {
+    pub statement: &'a Statement,
+    pub relations: Vec<Option<Relation>>,
+}
+
+impl Resolved<'_> {
+    pub fn target(&self) -> Option<&Relation> {
+        self.relations.first()?.as_ref()
+    }
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(session: &'a mut Session, settings: &'a Settings, tuning: &'a Tuning) -> Self {
+        Self { session, settings, tuning, constants: Constants::new(), must_copy: false }
+    }
+
+    /// For a transform that is under way: it stays one, even if a quicker way has opened since.
+    pub fn must_copy(&mut self, constants: Constants) {
+        (self.constants, self.must_copy) = (constants, true);
+    }
+
+    /// Plans one statement, or several that are to take effect together. It changes nothing.
+    pub async fn plan(&mut self, statements: &[Statement]) -> Result<Planned> {
+        self.begin().await?;
+        let planned = self.plan_in_transaction(statements).await;
+        let undone = self.session.rollback().await;
+        planned.and_then(|planned| undone.map(|()| planned))
+    }
+
+    pub(super) async fn begin(&mut self) -> Result<()> {
+        let patience = millis(self.tuning.retry_for.max(self.tuning.lock_timeout));
+        self.session.execute(&format!("BEGIN; SET LOCAL lock_timeout = {patience}")).await.map(drop)
+    }
+
+    /// Leaves the transaction dirty: the caller must roll it back.
+    pub(super) async fn plan_in_transaction(&mut self, statements: &[Statement]) -> Result<Planned> {
+        let mut resolved = Vec::new();
+        for statement in statements {
+            let paths: Vec<&Path> = statement.relations.iter().map(|mention| &mention.path).collect();
+            let one = Resolved { statement, relations: self.session.resolve(&paths).await? };
+            check_target(&one).map_err(|error| error.at(&statement.location))?;
+            resolved.push(one);
+        }
+        let [first, others @ ..] = resolved.as_slice() else { return Ok(Planned::direct()) };
+        let planned =
+            if others.is_empty() { self.classify(first).await } else { self.classify_together(&resolved).await };
+        let mut planned = planned.map_err(|error| error.at(&first.statement.location))?;
+        planned.table = first.target().map(|target| target.table.as_ref().unwrap_or(&target.name).clone());
+        planned.locks = resolved.iter().flat_map(|one| locks_of(one.statement, &one.relations)).collect();
+        if planned.tables.is_empty() {
+            let named = resolved.iter().flat_map(|one| one.relations.iter().flatten());
+            planned.tables = named.map(|relation| relation.table_oid).collect();
+        }
+        if matches!(planned.way, Way::Recipe(_)) && !self.tuning.allow_publish_all {
+            catalog::check_installable(self.session).await?;
+        }
+        Ok(planned)
+    }
+
+    async fn classify(&mut self, one: &Resolved<'_>) -> Result<Planned> {
+        let statement = one.statement;
+        let is_rehearsable = |relation: &Relation| {
+            relation.is_table()
+                || relation.kind == 'S'
+                || (relation.kind == 'm' && !matches!(statement.kind, Kind::CreatePartition))
+        };
+        let on_tables = one.target().is_some() && one.relations.iter().flatten().all(is_rehearsable);
+        match &statement.kind {
+            Kind::Blocking { reason, rewrites } => Ok(Planned::blocking(*reason, *rewrites)),
+            Kind::ConstrainDomain(domain) => self.constrain_domain(domain).await,
+            Kind::DropIndex => indexes::drop(self.session, one).await,
+            Kind::Reindex { .. } | Kind::MoveIndex { .. } => indexes::rebuild(self.session, one).await,
+            Kind::AlterTable(_)
+                if one.target().is_some_and(|target| target.kind == 'i') && statement.may_read_rows() =>
+            {
+                Ok(Planned::blocking("copies an index under lock; write ALTER INDEX instead", false))
+            }
+            Kind::CreatePartition if !self.has_default_partition(one).await? => Ok(Planned::direct()),
+            _ if on_tables && statement.may_read_rows() => self.rehearse(std::slice::from_ref(one)).await,
+            _ => Ok(Planned::without_server(statement)),
+        }
+    }
+
+    async fn classify_together(&mut self, all: &[Resolved<'_>]) -> Result<Planned> {
+        for one in all {
+            let fits = match &one.statement.kind {
+                Kind::AlterTable(_) => {
+                    one.target().is_some_and(Relation::is_table) && !one.statement.moves_or_renames()
+                }
+                Kind::AlterSequence => one.target().is_some() && !one.statement.moves_or_renames(),
+                _ => false,
+            };
+            if !fits {
+                return Err(Error::refused("cannot make this statement part of one transform")
+                    .with_hint("--together takes ALTER TABLE and ALTER SEQUENCE statements that rename nothing.")
+                    .at(&one.statement.location));
+            }
+        }
+        self.rehearse(all).await
+    }
+
+    async fn rehearse(&mut self, all: &[Resolved<'_>]) -> Result<Planned> {
+        if !self.session.scalar::<bool>("SELECT current_setting('track_counts')::bool").await? {
+            return Err(Error::refused("cannot tell whether a statement scans a table while track_counts is off")
+                .with_hint("Turn the setting track_counts on."));
+        }
+        let rehearsal = Rehearsal::run(self.session, all, self.tuning.rebuild_views).await?;
+        sensitivity::check(self.session, self.settings, &rehearsal, all).await?;
+        let mut planned = self.choose_way(&rehearsal, all).await?;
+        planned.tables = rehearsal.source.tables.iter().map(|table| table.oid).collect();
+        planned.notes = rehearsal.narrow_sequences(all);
+        planned.fingerprint = Some(rehearsal.fingerprint);
+        Ok(planned)
+    }
+
+    async fn choose_way(&mut self, rehearsal: &Rehearsal, all: &[Resolved<'_>]) -> Result<Planned> {
+        let vacuums = all.iter().any(|one| matches!(one.statement.kind, Kind::VacuumFull));
+        let rewrites = vacuums || !rehearsal.work.rewritten.is_empty();
+        let must_copy = rewrites || rehearsal.remakes_dependents || self.must_copy;
+        let reason = match rehearsal.work.describe() {
+            _ if vacuums => "rewrites the table".to_owned(),
+            None if must_copy => "changes a column that other objects use".to_owned(),
+            None if rehearsal.replica.misleading => "may scan the table".to_owned(),
+            reason => reason.unwrap_or_default(),
+        };
+        if let ([one], false) = (all, must_copy)
+            && let Some(recipe) = constraints::recipe(self.session, rehearsal, one).await?
+        {
+            return Ok(Planned::new(
+                Way::Recipe(recipe),
+                if reason.is_empty() { "waits for the table's users" } else { &reason },
+            ));
+        }
+        if reason.is_empty() {
+            return Ok(Planned::direct());
+        }
+        let changes_tree = |effect: &Effect| matches!(effect, Effect::Attach | Effect::Detach { .. });
+        let is_copyable = |one: &Resolved<'_>| match &one.statement.kind {
+            Kind::AlterTable(alter) => !alter.actions.iter().any(|action| changes_tree(&action.effect)),
+            kind => matches!(kind, Kind::VacuumFull | Kind::AlterSequence),
+        };
+        if !all.iter().all(is_copyable) {
+            let way = Way::Blocking { obstacles: rehearsal.replica.flaws.clone(), rewrites };
+            return Ok(Planned::new(way, format!("{reason}, and no recipe avoids that")));
+        }
+
+        let mut obstacles = rehearsal.obstacles(self.session).await?;
+        if let Some(name) = catalog::publication_of_all(self.session).await?.filter(|_| !self.tuning.allow_publish_all)
+        {
+            obstacles.push(Obstacle::new(
+                format!("publication {name}"),
+                "is FOR ALL TABLES",
+                catalog::PUBLISH_ALL_REMEDY,
+            ));
+        }
+        let blueprint =
+            conversion::blueprint(self.session, rehearsal, all, &mut self.constants, &mut obstacles).await?;
+        let way = if obstacles.is_empty() {
+            Way::Transform(Box::new(blueprint))
+        } else {
+            Way::Blocking { obstacles, rewrites }
+        };
+        Ok(Planned::new(way, reason))
+    }
+
+    async fn has_default_partition(&mut self, one: &Resolved<'_>) -> Result<bool> {
+        const SQL: &str =
+            "SELECT to_jsonb(partdefid <> 0) FROM pg_partitioned_table WHERE partrelid = ($1 #>> '{}')::oid";
+        let found: Vec<bool> = self.session.json(SQL, json!(one.target().map(|parent| parent.oid))).await?;
+        Ok(found.contains(&true))
+    }
+
+    async fn constrain_domain(&mut self, domain: &Path) -> Result<Planned> {
+        let tables: Vec<u32> = self.session.json(include_str!("domain_users.sql"), json!(domain.to_string())).await?;
+        if tables.is_empty() {
+            return Ok(Planned::direct());
+        }
+        let reason =
+            "scans every column of the domain under a lock that blocks writes; add the constraint NOT VALID instead";
+        Ok(Planned { tables, ..Planned::blocking(reason, false) })
+    }
+}
+
+/// Fails as plain DDL would for a table that is missing or is another's.
+fn check_target(one: &Resolved<'_>) -> Result<()> {
+    let statement = one.statement;
+    let needs_owner = matches!(statement.kind, Kind::AlterTable(_) | Kind::CreateIndex { .. } | Kind::AlterSequence);
+    let needs_target =
+        needs_owner || matches!(statement.kind, Kind::VacuumFull | Kind::Reindex { .. } | Kind::MoveIndex { .. });
+    match (statement.target(), one.target()) {
+        (Some(mention), None) if needs_target && statement.understood && !statement.tolerates_missing_target() => {
+            Err(Error::failed(format!("relation {} does not exist", mention.path))
+                .with_sqlstate("42P01")
+                .with_hint("Check the name, the database and the search path."))
+        }
+        (_, Some(target)) if needs_owner && !target.owned => {
+            Err(Error::failed(format!("must be owner of {}", target.name.plain()))
+                .with_sqlstate("42501")
+                .with_hint("Connect as the owner, or as a member of the owning role."))
+        }
+        (_, Some(target))
+            if target.kind == 'p' && matches!(statement.kind, Kind::CreateIndex { concurrently: Some(_) }) =>
+        {
+            Err(Error::failed(format!("cannot create index on partitioned table {} concurrently", target.name.name))
+                .with_sqlstate("0A000")
+                .with_hint("Leave out CONCURRENTLY: pgrecast builds each partition's index concurrently."))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The locks that block the application, of those that the statement takes as written.
+pub(crate) fn locks_of(statement: &Statement, relations: &[Option<Relation>]) -> Vec<Lock> {
+    let lock = |(mention, relation): (&crate::sql::Mention, &Option<Relation>)| {
+        let relation = relation.as_ref().filter(|relation| relation.lockable)?;
+        Some(Lock::table(&relation.name, mention.lock?, mention.only))
+    };
+    statement.relations.iter().zip(relations).filter_map(lock).collect()
+}

@@ -1,0 +1,312 @@
+//! The recipe for statements that add indexes, constraints or partitions.
+//!
+//! Whatever would take a scan is made beforehand, where it can still be undone, and one brief
+//! transaction then does the rest. The recipe is drawn from what the statement did to the replica,
+//! and is used only if a rehearsal of its own ends in the same place with no scan under lock.
+
+use std::collections::BTreeSet;
+
+use uuid::Uuid;
+
+use super::classify::{Resolved, locks_of};
+use super::rehearsal::{Rehearsal, Work};
+use super::{Recipe, Step};
+use crate::Result;
+use crate::db::{Lock, Session};
+use crate::schema::{Detail, Object, Stage};
+use crate::sql::LockMode::{AccessExclusive, ShareRowExclusive};
+use crate::sql::{Effect, Ident, Kind, LockMode, Name, constraint_name, list, parse, splice};
+
+pub(super) async fn recipe(session: &mut Session, rehearsal: &Rehearsal, one: &Resolved<'_>) -> Result<Option<Recipe>> {
+    if let [action] = one.statement.actions()
+        && let Effect::Detach { finalize } = action.effect
+    {
+        return Ok(detach(rehearsal, one, finalize));
+    }
+    if rehearsal.work.describe().is_none() || rehearsal.replica.misleading {
+        return Ok(None);
+    }
+    let real = remainder(&one.statement.retarget(|mention| rehearsal.real_name(one, mention)))?;
+    let aimed = remainder(&rehearsal.aim(one))?;
+    let Some(recipe) = Draft::new(rehearsal, one).finish(real.clone()) else { return Ok(None) };
+
+    session.execute("SAVEPOINT recipe").await?;
+    let sound = is_sound(session, rehearsal, &recipe, real.zip(aimed)).await?;
+    session.undo("recipe").await?;
+    Ok(sound.then_some(recipe))
+}
+
+/// The part of a statement that the recipe runs as the user wrote it.
+fn remainder(sql: &str) -> Result<Option<String>> {
+    let Some(statement) = parse(sql, None)?.pop() else { return Ok(None) };
+    Ok(match (&statement.kind, statement.target()) {
+        (Kind::AlterTable(alter), Some(table)) => {
+            let kept =
+                alter.actions.iter().filter(|action| !matches!(action.effect, Effect::Constrain | Effect::Validate));
+            let actions = list(kept.map(|action| &action.sql));
+            let only = if alter.only { "ONLY " } else { "" };
+            (!actions.is_empty()).then(|| format!("ALTER TABLE {only}{} {actions}", table.path))
+        }
+        (Kind::CreatePartition, _) => Some(statement.sql),
+        _ => None,
+    })
+}
+
+/// `remainder` is the user's part, for the real tables and for the replica.
+async fn is_sound(
+    session: &mut Session,
+    rehearsal: &Rehearsal,
+    recipe: &Recipe,
+    remainder: Option<(String, String)>,
+) -> Result<bool> {
+    let aim = |sql: String| remainder.as_ref().filter(|(real, _)| *real == sql).map_or(sql, |(_, aimed)| aimed.clone());
+    for step in &recipe.steps {
+        let is_brief = matches!(step, Step::Brief { .. });
+        let first = if is_brief { rehearsal.observe(session).await? } else { Vec::new() };
+        if let Some(error) =
+            rehearsal.replica.attempt(session, step.statements(false).into_iter().map(aim).collect()).await?
+        {
+            tracing::debug!(%error, %step, "the recipe does not apply");
+            return Ok(false);
+        }
+        if is_brief && Work::between(&first, &rehearsal.observe(session).await?).describe().is_some() {
+            tracing::debug!(%step, "the recipe would scan under lock");
+            return Ok(false);
+        }
+    }
+    let result = rehearsal.replica.read(session, &rehearsal.source, &rehearsal.request).await?;
+    let difference =
+        result.first_missing_from(&rehearsal.after, |_| true).or(rehearsal.after.first_missing_from(&result, |_| true));
+    tracing::debug!(?difference, "compared the recipe with the statement");
+    Ok(difference.is_none())
+}
+
+/// The server can detach concurrently only where there is no default partition.
+fn detach(rehearsal: &Rehearsal, one: &Resolved<'_>, finalize: bool) -> Option<Recipe> {
+    let [Some(parent), Some(child)] = one.relations.as_slice() else { return None };
+    let is_default = |table: &crate::schema::Table| {
+        table.parents.contains(&parent.name) && table.bound.as_deref() == Some("DEFAULT")
+    };
+    if finalize || rehearsal.source.tables.iter().any(is_default) {
+        return None;
+    }
+    let checks = rehearsal.source.objects.iter().filter_map(|object| match &object.detail {
+        Some(Detail::Check { name, .. }) if object.host.as_ref() == Some(&child.name) => Some(name.clone()),
+        _ => None,
+    });
+    let constraints = (!one.statement.says(&["concurrently"])).then(|| checks.collect());
+    Some(Recipe {
+        steps: vec![Step::Detach { parent: parent.name.clone(), child: child.name.clone(), constraints }],
+        decisive: 0,
+    })
+}
+
+/// The parts of a recipe, in the order in which they run.
+struct Draft<'a> {
+    rehearsal: &'a Rehearsal,
+    one: &'a Resolved<'a>,
+    prefix: String,
+    names: usize,
+    builds: Vec<Step>,
+    /// Adds constraints that are not yet valid.
+    prepare: Transaction,
+    scans: Vec<Step>,
+    /// The decisive transaction, before and after the user's own part.
+    opening: Transaction,
+    closing: Transaction,
+    /// Validates again the checks that the change had to drop and add.
+    rescans: Vec<Step>,
+}
+
+#[derive(Default)]
+struct Transaction {
+    locks: Vec<(Name, LockMode)>,
+    statements: Vec<String>,
+    undo: Vec<String>,
+}
+
+impl Transaction {
+    fn push(&mut self, table: &Name, mode: LockMode, sql: String) {
+        self.locks.push((table.clone(), mode));
+        self.statements.push(sql);
+    }
+}
+
+impl<'a> Draft<'a> {
+    fn new(rehearsal: &'a Rehearsal, one: &'a Resolved<'a>) -> Self {
+        let prefix = format!("recast_{:08x}", Uuid::new_v4().as_fields().0);
+        let (prepare, opening, closing) = Default::default();
+        let (builds, scans, rescans) = Default::default();
+        Self { rehearsal, one, prefix, names: 0, builds, prepare, scans, opening, closing, rescans }
+    }
+
+    fn finish(mut self, remainder: Option<String>) -> Option<Recipe> {
+        let Rehearsal { before, after, new_bounds, .. } = self.rehearsal;
+        let old_oids: BTreeSet<u32> = before.oids().into_iter().collect();
+        let old_statements: BTreeSet<_> = before.objects.iter().map(|object| &object.create).collect();
+        let is_attach = !new_bounds.is_empty();
+        for object in &after.objects {
+            let Some((table, create)) =
+                object.host.as_ref().filter(|host| before.table(host).is_some()).zip(object.create.as_ref())
+            else {
+                continue;
+            };
+            let is_new = !old_oids.contains(&object.oid);
+            match (&object.detail, object.stage) {
+                (Some(Detail::NotNull { column, .. }), Stage::Early) if !old_statements.contains(&object.create) => {
+                    self.not_null(table, column, create);
+                }
+                _ if !is_new => {}
+                (Some(Detail::Index(_)), _) => self.index(object, table, is_attach)?,
+                (Some(Detail::Check { .. }), Stage::Early) => self.check(object, table, create)?,
+                (_, Stage::Validate) => self.foreign_key(object, table)?,
+                (Some(Detail::ForeignKey(_)) | None, Stage::Settle) if !is_attach => {
+                    self.adopt_foreign_keys(object, table, create)
+                }
+                _ => {}
+            }
+        }
+        for (table, bounds) in new_bounds.iter().filter(|(table, _)| after.table(table).is_some_and(|t| t.holds_rows()))
+        {
+            self.prove(table, bounds);
+        }
+        let target = &self.one.target()?.name;
+        let validations = self.one.statement.actions().iter().filter(|action| action.effect == Effect::Validate);
+        self.scans.extend(validations.map(|action| Step::Scan { sql: format!("ALTER TABLE {target} {}", action.sql) }));
+        Some(self.assemble(remainder))
+    }
+
+    fn assemble(mut self, remainder: Option<String>) -> Recipe {
+        let mut decisive = std::mem::take(&mut self.opening);
+        let own_locks =
+            if remainder.is_some() { locks_of(self.one.statement, &self.one.relations) } else { Vec::new() };
+        decisive.statements.extend(remainder.into_iter().chain(std::mem::take(&mut self.closing.statements)));
+        decisive.locks.append(&mut self.closing.locks);
+
+        let prepare = std::mem::take(&mut self.prepare);
+        let (prepare, decisive) = (self.brief(prepare, Vec::new()), self.brief(decisive, own_locks));
+        let mut steps: Vec<Step> = self.builds.into_iter().chain(prepare).chain(self.scans).collect();
+        let position = steps.len();
+        steps.extend(decisive.into_iter().chain(self.rescans));
+        Recipe { steps, decisive: position }
+    }
+
+    fn brief(&self, transaction: Transaction, mut locks: Vec<Lock>) -> Option<Step> {
+        let (source, wanted) = (&self.rehearsal.source, &transaction.locks);
+        for table in source.tables.iter().chain(&source.neighbours).filter(|table| table.lockable) {
+            let mode = wanted.iter().filter(|(name, _)| *name == table.name).map(|(_, mode)| *mode).max();
+            let covers = |lock: &Lock| {
+                Some(lock.mode) >= mode && lock.covers_descendants() && source.descends(&table.name, &lock.relation)
+            };
+            if let Some(mode) = mode.filter(|_| !locks.iter().any(covers)) {
+                locks.push(Lock::table(&table.name, mode, false));
+            }
+        }
+        let Transaction { statements, undo, .. } = transaction;
+        (!statements.is_empty()).then_some(Step::Brief { locks, statements, undo })
+    }
+
+    fn temporary_name(&mut self) -> Ident {
+        self.names += 1;
+        Ident::new(format!("{}_{}", self.prefix, self.names))
+    }
+
+    fn index(&mut self, object: &Object, table: &Name, is_attach: bool) -> Option<()> {
+        let (Some(Detail::Index(index)), Some((_, name))) = (&object.detail, &object.name) else { return None };
+        if !index.partitioned && !self.rehearsal.work.built.contains(name) {
+            return Some(());
+        }
+        let temporary = Name { schema: name.schema.clone(), name: self.temporary_name() };
+        // ATTACH looks for the indexes that it needs. Any other statement may first have to free their names.
+        let transaction = if is_attach { &mut self.opening } else { &mut self.closing };
+        if index.partitioned {
+            transaction.push(table, AccessExclusive, object.create.clone()?);
+            return Some(());
+        }
+        transaction.statements.push(format!("ALTER INDEX {temporary} RENAME TO {}", name.name));
+        if !index.finish.is_empty() {
+            transaction.push(table, AccessExclusive, index.finish.clone());
+        }
+        let (final_name, body) = (name.name.clone(), index.body.clone()?);
+        self.builds.push(Step::BuildIndex { index: temporary, final_name, unique: index.unique, body });
+        Some(())
+    }
+
+    fn check(&mut self, object: &Object, table: &Name, create: &str) -> Option<()> {
+        let adds_any = self.one.statement.actions().iter().any(|action| action.effect == Effect::Constrain);
+        if adds_any || !self.is_taken(object) {
+            return self.add_then_validate(object, table, AccessExclusive, &format!("{create} NOT VALID"));
+        }
+        // A type change that keeps every value would check this constraint again, under lock.
+        let (name, _) = constraint_name(create)?;
+        self.opening.push(table, AccessExclusive, format!("ALTER TABLE {table} DROP CONSTRAINT {name}"));
+        self.closing.push(table, AccessExclusive, format!("{create} NOT VALID"));
+        self.rescans.push(validate(table, &name));
+        Some(())
+    }
+
+    fn foreign_key(&mut self, validation: &Object, table: &Name) -> Option<()> {
+        let after = &self.rehearsal.after;
+        let add = after.objects.iter().find(|object| object.oid == validation.oid && object.stage == Stage::Swap)?;
+        self.prepare.locks.extend(self.referenced_by(add).map(|parent| (parent, ShareRowExclusive)));
+        self.add_then_validate(add, table, ShareRowExclusive, add.create.as_ref()?)
+    }
+
+    /// A partitioned table takes over its leaves' valid keys, and drops their triggers on the other table.
+    fn adopt_foreign_keys(&mut self, object: &Object, table: &Name, create: &str) {
+        self.closing.locks.extend(self.referenced_by(object).map(|parent| (parent, AccessExclusive)));
+        self.closing.push(table, AccessExclusive, create.to_owned());
+    }
+
+    fn referenced_by(&self, key: &Object) -> impl Iterator<Item = Name> + use<> {
+        crate::sql::mentions(key.create.as_deref().unwrap_or_default()).into_iter().skip(1).map(|(_, name)| name)
+    }
+
+    fn is_taken(&self, object: &Object) -> bool {
+        self.rehearsal.before.objects.iter().any(|old| old.label == object.label)
+    }
+
+    fn add_then_validate(&mut self, object: &Object, table: &Name, mode: LockMode, add: &str) -> Option<()> {
+        let (name, span) = constraint_name(add)?;
+        let first_name = if self.is_taken(object) { self.temporary_name() } else { name.clone() };
+        if first_name != name {
+            self.closing.push(
+                table,
+                AccessExclusive,
+                format!("ALTER TABLE {table} RENAME CONSTRAINT {first_name} TO {name}"),
+            );
+        }
+        self.stage(table, mode, &first_name, splice(add, vec![(span, first_name.to_string())]));
+        Some(())
+    }
+
+    fn stage(&mut self, table: &Name, mode: LockMode, name: &Ident, add: String) {
+        self.prepare.push(table, mode, add);
+        self.prepare.undo.push(format!("ALTER TABLE IF EXISTS {table} DROP CONSTRAINT IF EXISTS {name}"));
+        self.scans.push(validate(table, name));
+    }
+
+    fn not_null(&mut self, table: &Name, column: &Ident, create: &str) {
+        let is_old_column = self.rehearsal.before.table(table).is_some_and(|table| table.column(column).is_some());
+        if is_old_column {
+            self.closing.push(table, AccessExclusive, create.to_owned());
+            self.prove(table, &format!("{column} IS NOT NULL"));
+        }
+    }
+
+    /// Lets the server skip a scan, by a valid CHECK that is dropped again at the end.
+    fn prove(&mut self, table: &Name, condition: &str) {
+        let name = self.temporary_name();
+        self.stage(
+            table,
+            AccessExclusive,
+            &name,
+            format!("ALTER TABLE {table} ADD CONSTRAINT {name} CHECK ({condition}) NOT VALID"),
+        );
+        self.closing.push(table, AccessExclusive, format!("ALTER TABLE {table} DROP CONSTRAINT {name}"));
+    }
+}
+
+fn validate(table: &Name, constraint: &Ident) -> Step {
+    Step::Scan { sql: format!("ALTER TABLE {table} VALIDATE CONSTRAINT {constraint}") }
+}

@@ -1,0 +1,95 @@
+//! Puts a plan into words.
+
+use super::{Blueprint, Plan, Planned, Step, Way};
+use crate::db::{Lock, Session};
+use crate::schema::{Detail, Stage};
+use crate::sql::{Statement, list};
+use crate::{Options, Result};
+
+/// The bytes that some tables take: their rows alone, and with their indexes.
+pub(crate) async fn size_of(session: &mut Session, tables: &[u32]) -> Result<(u64, u64)> {
+    const SQL: &str = "
+        SELECT jsonb_build_array(coalesce(sum(pg_table_size(oid::oid)), 0), coalesce(sum(pg_total_relation_size(oid::oid)), 0))
+        FROM jsonb_array_elements_text($1) oid";
+    Ok(session.json(SQL, tables.into()).await?.pop().unwrap_or_default())
+}
+
+impl Planned {
+    /// `bytes` is the size of its tables with their indexes.
+    pub(crate) fn describe(&self, statement: &Statement, bytes: u64, options: &Options) -> Plan {
+        let briefly = |lock: &Lock| format!("{} on {}, for a moment", lock.mode, lock.relation.plain());
+        let (steps, mut locks): (Vec<String>, Vec<String>) = match &self.way {
+            Way::Direct | Way::Unanalysed => (Vec::new(), self.locks.iter().map(briefly).collect()),
+            Way::Blocking { .. } => {
+                let throughout = |lock: &Lock| format!("{} on {}, until it ends", lock.mode, lock.relation.plain());
+                (Vec::new(), self.locks.iter().map(throughout).collect())
+            }
+            Way::Recipe(recipe) => {
+                let locks = recipe.steps.iter().flat_map(|step| match step {
+                    Step::Brief { locks, .. } => locks.iter().map(briefly).collect(),
+                    Step::Detach { child, .. } => vec![format!("ACCESS EXCLUSIVE on {}, for a moment", child.plain())],
+                    _ => Vec::new(),
+                });
+                (recipe.steps.iter().map(Step::to_string).collect(), locks.collect())
+            }
+            Way::Transform(blueprint) => (blueprint.steps(options), blueprint.lock_summary()),
+        };
+        locks.dedup();
+        Plan {
+            sql: statement.sql.clone(),
+            class: self.class(),
+            reason: self.reason.clone(),
+            analysed: !matches!(self.way, Way::Unanalysed),
+            file: statement.location.file.clone(),
+            line: statement.location.line,
+            table: self.table.as_ref().map(|table| table.plain()),
+            steps,
+            locks,
+            extra_disk_bytes: matches!(self.way, Way::Transform(_)).then_some(bytes),
+            notes: self.notes.clone(),
+            obstacles: if let Way::Blocking { obstacles, .. } = &self.way { obstacles.clone() } else { Vec::new() },
+            refusal: self.refusal().filter(|_| !options.allow_blocking).map(|error| error.at(&statement.location)),
+        }
+    }
+}
+
+impl Blueprint {
+    fn steps(&self, options: &Options) -> Vec<String> {
+        let count = |number: usize, one: &str, many: &str| format!("{number} {}", if number == 1 { one } else { many });
+        let tables =
+            if self.transfers.len() == 1 { "the table".to_owned() } else { format!("{} tables", self.transfers.len()) };
+        let identity =
+            if self.transfers.iter().all(|transfer| !transfer.key.is_empty()) { "primary key" } else { "row position" };
+        let indexes =
+            self.objects().filter(|o| matches!(&o.detail, Some(Detail::Index(index)) if !index.partitioned)).count();
+        let views =
+            self.objects().filter(|o| o.stage == Stage::Derived && matches!(o.detail, Some(Detail::View { .. })));
+        let views = list(views.filter_map(|view| Some(view.host.as_ref()?.plain())));
+        let keys = self.objects().filter(|object| object.stage == Stage::Validate).count();
+        let steps = [
+            (true, format!("make a shadow of {tables}, and capture writes by {identity}")),
+            (true, format!("copy the rows with {}, and replay the writes", count(options.tuning.jobs, "job", "jobs"))),
+            (indexes > 0, format!("build {}", count(indexes, "index", "indexes"))),
+            (!views.is_empty(), format!("make these views again: {views}")),
+            (options.tuning.verify, "compare the shadow with the table".to_owned()),
+            (
+                !self.risky_keys.is_empty(),
+                format!("check {}", count(self.risky_keys.len(), "foreign key", "foreign keys")),
+            ),
+            (true, "swap the shadow in".to_owned()),
+            (keys > 0, format!("validate {}", count(keys, "foreign key", "foreign keys"))),
+            (true, "drop the old table".to_owned()),
+        ];
+        steps.into_iter().filter_map(|(applies, step)| applies.then_some(step)).collect()
+    }
+
+    fn lock_summary(&self) -> Vec<String> {
+        let roots = list(self.source.roots().map(|table| table.name.plain()));
+        let swapped = list(self.swap_locks().iter().map(|lock| lock.relation.plain()));
+        vec![
+            format!("SHARE ROW EXCLUSIVE on {roots}, for a moment, to begin"),
+            format!("ACCESS EXCLUSIVE on {swapped}, for a moment, to swap"),
+            format!("ACCESS EXCLUSIVE on {roots}, for a moment, to clean up"),
+        ]
+    }
+}

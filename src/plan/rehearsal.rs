@@ -1,0 +1,328 @@
+//! Runs statements on an empty replica, and watches what they do to it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Deserialize;
+use serde_json::json;
+
+use super::classify::Resolved;
+use crate::db::Session;
+use crate::schema::{Definition, Detail, Fingerprint, Object, Replica, Request, Scope, family};
+use crate::sql::{Effect, Ident, Kind, Mention, Name, Space, list, mentions};
+use crate::{Error, Obstacle, Result};
+
+/// When it returns, the replica is as it was before the statements, and free for other trials.
+pub(super) struct Rehearsal {
+    pub request: Request,
+    pub scope: Scope,
+    pub fingerprint: Fingerprint,
+    pub replica: Replica,
+    /// The real tables.
+    pub source: Definition,
+    /// The replica. Its OIDs and column numbers show what survives from `before` to `after`.
+    pub before: Definition,
+    pub after: Definition,
+    pub work: Work,
+    /// Whether objects that use a retyped column had to be dropped and made again.
+    pub remakes_dependents: bool,
+    /// The constraint of each partition whose bounds the statements set or narrow.
+    pub new_bounds: BTreeMap<Name, String>,
+    /// Where an unqualified new table goes.
+    creation_schema: Option<Ident>,
+}
+
+/// What some statements did that takes longer the more rows there are.
+#[derive(Debug, Default)]
+pub(super) struct Work {
+    pub rewritten: Vec<Name>,
+    pub built: Vec<Name>,
+    pub scanned: bool,
+}
+
+/// A table or an index of the replica, at one moment.
+#[derive(Debug, Deserialize)]
+pub(super) struct Observed {
+    oid: u32,
+    name: Name,
+    /// Itself, or the table of an index.
+    table: u32,
+    file: Option<String>,
+    scans: i64,
+    bounds: Option<String>,
+}
+
+impl Work {
+    pub fn between(before: &[Observed], after: &[Observed]) -> Self {
+        let files: BTreeSet<_> = before.iter().map(|relation| &relation.file).collect();
+        let scans: BTreeMap<_, _> = before.iter().map(|relation| (relation.oid, relation.scans)).collect();
+        let mut work = Self::default();
+        for relation in after.iter().filter(|relation| scans.contains_key(&relation.table)) {
+            work.scanned |= relation.scans > scans.get(&relation.oid).copied().unwrap_or(0);
+            if relation.file.is_some() && !files.contains(&relation.file) {
+                let list = if relation.table == relation.oid { &mut work.rewritten } else { &mut work.built };
+                list.push(relation.name.clone());
+            }
+        }
+        work
+    }
+
+    /// Completes a sentence that begins with the statement. `None` if there is no such work.
+    pub fn describe(&self) -> Option<String> {
+        match (self.rewritten.as_slice(), self.built.as_slice()) {
+            ([_], _) => Some("rewrites the table".to_owned()),
+            ([_, ..], _) => Some(format!("rewrites {} tables", self.rewritten.len())),
+            ([], [index]) => Some(format!("builds index {} under lock", index.plain())),
+            ([], [_, ..]) => Some(format!("builds {} indexes under lock", self.built.len())),
+            ([], []) => self.scanned.then(|| "scans the table under lock".to_owned()),
+        }
+    }
+}
+
+impl Rehearsal {
+    pub async fn run(session: &mut Session, all: &[Resolved<'_>], rebuild_views: bool) -> Result<Self> {
+        let request = request(all, rebuild_views);
+        check_disjoint(session, all).await?;
+        let scope = Scope::find(session, &request).await?;
+        let source = Definition::read(session, &scope, None).await?;
+        let fingerprint = Fingerprint::take(session, source.oids()).await?;
+
+        let mut creation_schema = None;
+        if let Some(created) = all.iter().find(|one| matches!(one.statement.kind, Kind::CreatePartition)) {
+            let current: Option<String> = session.scalar("SELECT current_schema()::text").await?;
+            creation_schema =
+                created.statement.creates.as_ref().and_then(|c| c.path.schema.clone()).or(current.map(Ident::new));
+        }
+        let mut replica = Replica::begin(session, &source, creation_schema.as_slice()).await?;
+        replica.furnish(session, &source.objects.iter().collect::<Vec<_>>()).await?;
+        replica.inherit_default_privileges(session).await?;
+        let before = replica.read(session, &source, &request).await?;
+
+        let (after, work, new_bounds) = (before.clone(), Work::default(), BTreeMap::new());
+        let mut this = Self {
+            request,
+            scope,
+            fingerprint,
+            replica,
+            source,
+            before,
+            after,
+            work,
+            remakes_dependents: false,
+            new_bounds,
+            creation_schema,
+        };
+        match this.perform(session, all, false).await {
+            // Neither end of a foreign key can go first to a type that the other cannot be compared with.
+            Err(error) if error.is("42804") && all.len() > 1 => this.perform(session, all, true).await?,
+            result => result?,
+        }
+        Ok(this)
+    }
+
+    /// Runs the statements until the names that the server chooses are those that it would choose
+    /// in the real schemas.
+    async fn perform(&mut self, session: &mut Session, all: &[Resolved<'_>], defer_keys: bool) -> Result<()> {
+        let late = self.late_objects(defer_keys);
+        self.remakes_dependents = self.scope.dependents.iter().any(|dependent| {
+            dependent.uses_any(&self.request.retyped) && late.iter().any(|object| object.oid == dependent.oid)
+        });
+        let mut placed: BTreeSet<String> = self.clashes(session).await?;
+        loop {
+            session.execute("SAVEPOINT performance").await?;
+            let first = self.observe(session).await?;
+            let performed = self.perform_once(session, all, &late).await;
+            let outcome = match performed {
+                Ok(last) => Ok((last, &self.clashes(session).await? - &placed)),
+                Err(error) => Err(error),
+            };
+            if let Some((last, _)) = outcome.as_ref().ok().filter(|(_, clashes)| clashes.is_empty()) {
+                self.after = self.replica.read(session, &self.source, &self.request).await?;
+                self.work = Work::between(&first, last);
+                let is_new =
+                    |relation: &&Observed| first.iter().any(|r| r.oid == relation.oid && r.bounds != relation.bounds);
+                self.new_bounds =
+                    last.iter().filter(is_new).filter_map(|r| Some((r.name.clone(), r.bounds.clone()?))).collect();
+                return session.undo("performance").await;
+            }
+            session.undo("performance").await?;
+            for placeholder in outcome?.1 {
+                session.execute(&placeholder).await?;
+                placed.insert(placeholder);
+            }
+        }
+    }
+
+    async fn perform_once(
+        &self,
+        session: &mut Session,
+        all: &[Resolved<'_>],
+        late: &[Object],
+    ) -> Result<Vec<Observed>> {
+        let twins = &self.replica.twins;
+        let drops = late.iter().rev().filter_map(|object| object.drop.clone()).collect();
+        if let Some(error) = self.replica.attempt(session, drops).await? {
+            return Err(Error::refused("cannot make again all that uses the changed columns")
+                .with_detail(twins.to_real_prose(error.detail().unwrap_or(error.message()))));
+        }
+        for one in all.iter().filter(|one| !matches!(one.statement.kind, Kind::VacuumFull | Kind::AlterSequence)) {
+            let result = session.execute(&self.aim(one)).await;
+            result.map_err(|error| self.explain(error).at(&one.statement.location))?;
+        }
+        let observed = self.observe(session).await?;
+        for object in late {
+            if let Some(error) = self.replica.attempt(session, object.create.iter().cloned().collect()).await? {
+                let error = error.reworded(|text| twins.to_real_prose(text));
+                let detail = format!(
+                    "The {} cannot be made again after the change. {}",
+                    object.label,
+                    error.detail().unwrap_or_default()
+                );
+                return Err(error.with_detail(detail.trim_end()));
+            }
+        }
+        Ok(observed)
+    }
+
+    /// The statement, aimed at the replica.
+    pub fn aim(&self, one: &Resolved<'_>) -> String {
+        let twins = &self.replica.twins;
+        one.statement.retarget(|mention| {
+            let name = self.real_name(one, mention)?;
+            let exists = one.relations.iter().flatten().any(|relation| relation.name == name);
+            (twins.contains(&name) || !exists).then(|| twins.twin(&name))
+        })
+    }
+
+    /// What a mention stands for, or will once the statement has run.
+    pub fn real_name(&self, one: &Resolved<'_>, mention: &Mention) -> Option<Name> {
+        let mut resolved = one.statement.relations.iter().zip(&one.relations);
+        match resolved.find(|(other, _)| other.span == mention.span) {
+            Some((_, Some(relation))) => Some(relation.name.clone()),
+            Some((_, None)) => Some(Name { schema: mention.path.schema.clone()?, name: mention.path.name.clone() }),
+            None => {
+                let schema = mention.path.schema.as_ref().or(self.creation_schema.as_ref())?;
+                Some(Name { schema: schema.clone(), name: mention.path.name.clone() })
+            }
+        }
+    }
+
+    pub async fn observe(&self, session: &mut Session) -> Result<Vec<Observed>> {
+        session.json(include_str!("observe.sql"), json!(self.replica.twins.schemas().collect::<Vec<_>>())).await
+    }
+
+    /// For each name in the replica that a real object has too, a statement that occupies it.
+    async fn clashes(&self, session: &mut Session) -> Result<BTreeSet<String>> {
+        let pairs = json!(self.replica.twins.schemas().collect::<Vec<_>>());
+        Ok(session.json::<String>(include_str!("clashes.sql"), pairs).await?.into_iter().collect())
+    }
+
+    /// What must not exist while the statements run: whatever would make the server refuse to
+    /// retype a column, and whatever rests on that.
+    fn late_objects(&self, defer_keys: bool) -> Vec<Object> {
+        let is_late = |dependent: &&crate::schema::Dependent| {
+            let blocks = self.request.rebuild_views && dependent.blocks_retyping();
+            dependent.uses_any(&self.request.retyped) && (blocks || (defer_keys && dependent.references.is_some()))
+        };
+        let mut oids: BTreeSet<u32> =
+            self.scope.dependents.iter().filter(is_late).map(|dependent| dependent.oid).collect();
+        if oids.is_empty() {
+            return Vec::new();
+        }
+        oids.extend(&self.scope.remade_views);
+        let views =
+            self.scope.dependents.iter().filter(|dependent| dependent.defines_view && oids.contains(&dependent.oid));
+        oids.extend(views.filter_map(|dependent| Some(dependent.host?.0)).collect::<Vec<_>>());
+        loop {
+            let late = self.source.objects.iter().filter(|object| oids.contains(&object.oid));
+            let is_named =
+                |object: &&Object| matches!(object.detail, Some(Detail::View { .. } | Detail::Function { .. }));
+            let names: Vec<&(Space, Name)> =
+                late.clone().filter(is_named).filter_map(|object| object.name.as_ref()).collect();
+            let rests_on_late = |object: &&Object| {
+                let host = object.host.iter().map(|host| (Space::Relation, host.clone()));
+                let mut named = host.chain(object.create.iter().flat_map(|sql| mentions(sql)));
+                !oids.contains(&object.oid) && named.any(|name| names.contains(&&name))
+            };
+            let more: Vec<u32> = self.source.objects.iter().filter(rests_on_late).map(|object| object.oid).collect();
+            if more.is_empty() {
+                return late.cloned().collect();
+            }
+            oids.extend(more);
+        }
+    }
+
+    /// The server's error, about the real objects.
+    fn explain(&self, error: Error) -> Error {
+        let error = error.reworded(|text| self.replica.twins.to_real_prose(text));
+        let users = self.scope.dependents.iter().filter(|d| d.blocks_retyping() && d.uses_any(&self.request.retyped));
+        let users: BTreeSet<&str> = users.map(|dependent| dependent.label.as_str()).collect();
+        if error.is("0A000") && !users.is_empty() && !self.request.rebuild_views {
+            return error
+                .with_hint(format!("Pass --rebuild-views to make these again in the cutover: {}.", list(users)));
+        }
+        error
+    }
+
+    /// All that keeps the tables from being swapped.
+    pub async fn obstacles(&self, session: &mut Session) -> Result<Vec<Obstacle>> {
+        let mut obstacles = self.scope.obstacles(session, &self.source).await?;
+        let is_told = |flaw: &&Obstacle| obstacles.iter().any(|obstacle| flaw.object == obstacle.object);
+        obstacles.extend(self.replica.flaws.iter().filter(|flaw| !is_told(flaw)).cloned().collect::<Vec<_>>());
+        if obstacles.is_empty() {
+            let inexact = self.source.first_missing_from(&self.before, |object| !object.is_stub());
+            let remedy = "Drop it and create it again afterwards, or run the statement at a quiet time.";
+            obstacles.extend(inexact.map(|label| Obstacle::new(label, "cannot be reproduced exactly", remedy)));
+        }
+        Ok(obstacles)
+    }
+
+    /// A note for each serial column that outgrows its sequence.
+    pub fn narrow_sequences(&self, all: &[Resolved<'_>]) -> Vec<String> {
+        let note = |(_, name, sequence): (&Object, &Name, &crate::schema::Sequence)| {
+            let column =
+                |definition: &Definition| Some(definition.table(&sequence.table)?.column(&sequence.column)?.clone());
+            let (old, new) = (column(&self.before)?, column(&self.after)?);
+            let is_altered = all.iter().any(|one| one.target().is_some_and(|target| target.name == *name));
+            let outgrown = old.integer_bytes()? < new.integer_bytes()? && sequence.type_name != new.type_name;
+            (outgrown && !sequence.identity && !is_altered && sequence.type_name != "bigint").then(|| {
+                let (name, kind, column) = (name.plain(), &sequence.type_name, sequence.column.as_str());
+                format!(
+                    "Sequence {name} stays {kind}, as after plain DDL, so {column} still runs out of values. \
+                     Run ALTER SEQUENCE {name} AS {}, or use `pgrecast widen`.",
+                    new.type_name
+                )
+            })
+        };
+        self.after.sequences().filter_map(note).collect()
+    }
+}
+
+fn request(all: &[Resolved<'_>], rebuild_views: bool) -> Request {
+    let mut request = Request { rebuild_views, ..Request::default() };
+    for one in all {
+        for (mention, relation) in one.statement.relations.iter().zip(&one.relations) {
+            let table = relation.as_ref().filter(|relation| relation.kind != 'S').map(|relation| relation.oid);
+            if mention.referenced { &mut request.neighbours } else { &mut request.tables }.extend(table);
+        }
+        request.retyped.extend(one.statement.actions().iter().filter_map(|action| match &action.effect {
+            Effect::SetType { column, .. } => Some(column.clone()),
+            _ => None,
+        }));
+    }
+    request
+}
+
+/// A row is converted once, so a second statement could not see the first one's values.
+async fn check_disjoint(session: &mut Session, all: &[Resolved<'_>]) -> Result<()> {
+    let mut seen = BTreeSet::new();
+    for one in all.iter().filter(|_| all.len() > 1) {
+        let Some(target) = one.target() else { continue };
+        if seen.contains(&target.oid) {
+            return Err(Error::refused(format!("cannot change {} twice in one transform", target.name.plain()))
+                .with_hint("Put all of a table's changes in one ALTER TABLE, separated by commas.")
+                .at(&one.statement.location));
+        }
+        seen.extend(family(session, &[target.oid]).await?);
+    }
+    Ok(())
+}

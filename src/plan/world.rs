@@ -1,0 +1,358 @@
+//! Plans a script, each statement against what the earlier ones will have made.
+//!
+//! The earlier statements run in a *world*: a replica of every table that the script names, in a
+//! transaction that is rolled back. Only DDL that can be aimed at that replica runs there.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Class, Plan, Planned, Planner, Way, size_of};
+use crate::db::{Relation, Session, Settings};
+use crate::schema::{Definition, Replica, Request, Scope};
+use crate::sql::{Ident, Kind, Literal, Mention, Name, Path, Statement, list, parse};
+use crate::{Error, ErrorKind, Options, Result};
+
+/// A transaction can lock only so many tables, so a script that makes more is not run in a world.
+const MOST_NEW_TABLES: usize = 100;
+/// Tables of less than this are scanned or rewritten in no time.
+pub(crate) const SMALL: u64 = 1 << 20;
+
+#[derive(Debug, Clone)]
+pub(crate) struct Foreseen {
+    pub plan: Plan,
+    /// Whether it can run as written with no long stall, because it is direct or its tables are small.
+    pub is_quick: bool,
+    /// Whether it need not be planned again, because it is about a table that the script makes.
+    pub is_settled: bool,
+}
+
+/// Changes nothing, and leaves the session with the settings that it had.
+pub(crate) async fn foresee(
+    session: &mut Session,
+    settings: &Settings,
+    statements: &[Statement],
+    options: &Options,
+) -> Result<Vec<Foreseen>> {
+    let creations = statements.iter().filter_map(|statement| Some(statement.creates.as_ref()?.path.name.clone()));
+    let is_bulk = creations.count() > MOST_NEW_TABLES;
+    let mut seer = Seer { is_bulk, ..Seer::new(settings, options) };
+    Planner::new(session, settings, &options.tuning).begin().await?;
+    let foreseen = seer.run(session, statements).await;
+    let undone = session.rollback().await;
+    foreseen.and_then(|foreseen| undone.map(|()| foreseen))
+}
+
+struct Seer<'a> {
+    base: &'a Settings,
+    settings: Settings,
+    options: &'a Options,
+    is_bulk: bool,
+    world: Option<World>,
+    /// The names of the relations that the script has made so far.
+    created: BTreeSet<Ident>,
+    /// Whether an earlier statement could not be run, so that an error may be only ours.
+    is_uncertain: bool,
+}
+
+impl<'a> Seer<'a> {
+    fn new(base: &'a Settings, options: &'a Options) -> Self {
+        Self {
+            base,
+            settings: base.clone(),
+            options,
+            is_bulk: false,
+            world: None,
+            created: BTreeSet::new(),
+            is_uncertain: false,
+        }
+    }
+
+    async fn run(&mut self, session: &mut Session, statements: &[Statement]) -> Result<Vec<Foreseen>> {
+        let last_to_judge = statements.iter().rposition(|s| s.may_read_rows() || matches!(s.kind, Kind::AlterTable(_)));
+        let mut foreseen = Vec::new();
+        for (index, statement) in statements.iter().enumerate() {
+            let rest = statements.get(index..).unwrap_or_default();
+            let matters = last_to_judge.is_some_and(|last| index < last);
+            foreseen.push(
+                self.step(session, statement, rest, matters).await.map_err(|error| error.at(&statement.location))?,
+            );
+        }
+        Ok(foreseen)
+    }
+
+    /// `matters` is whether a later statement's plan may depend on this one.
+    async fn step(
+        &mut self,
+        session: &mut Session,
+        statement: &Statement,
+        rest: &[Statement],
+        matters: bool,
+    ) -> Result<Foreseen> {
+        let is_on_new = statement.target().is_some_and(|target| self.created.contains(&target.path.name));
+        let is_settled = self.is_bulk && (is_on_new || (statement.creates.is_some() && statement.relations.is_empty()));
+        if !statement.moves_or_renames() {
+            self.created.extend(
+                statement
+                    .creates
+                    .as_ref()
+                    .filter(|_| !statement.says(&["if", "not", "exists"]))
+                    .map(|new| new.path.name.clone()),
+            );
+        }
+        if is_settled {
+            self.is_uncertain = true;
+            let planned = Planned::new(Way::Direct, "is about a table that this script makes");
+            return Ok(Foreseen { plan: planned.describe(statement, 0, self.options), is_quick: true, is_settled });
+        }
+        let foreseen = self.judge(session, statement).await?;
+        match &statement.kind {
+            Kind::Setting { name, .. } => self.set(session, statement, name.as_deref()).await?,
+            _ if matters => self.perform(session, statement, rest).await?,
+            _ => self.is_uncertain = true,
+        }
+        Ok(foreseen)
+    }
+
+    async fn judge(&mut self, session: &mut Session, statement: &Statement) -> Result<Foreseen> {
+        let planned = if statement.relations.is_empty() && !statement.may_read_rows() {
+            Planned::without_server(statement)
+        } else {
+            session.execute("SAVEPOINT judgement").await?;
+            let planned = self.plan(session, statement).await;
+            session.undo("judgement").await?;
+            match planned {
+                Err(error) if self.is_uncertain && error.kind() == ErrorKind::Failed => Planned::new(
+                    Way::Unanalysed,
+                    "not analysed: it depends on earlier statements, and is planned when its turn comes",
+                ),
+                planned => planned.map_err(|error| error.reworded(|text| self.to_real(text)))?,
+            }
+        };
+        let real = |oid: &u32| self.world.as_ref().and_then(|world| world.sources.get(oid)).copied().unwrap_or(*oid);
+        let (rows, total) = match planned.class() {
+            Class::Direct => (0, 0),
+            _ => size_of(session, &planned.tables.iter().map(real).collect::<Vec<_>>()).await?,
+        };
+        let is_unknown = matches!(planned.way, Way::Unanalysed) && statement.may_read_rows();
+        let is_quick =
+            !is_unknown && (planned.class() == Class::Direct || (!planned.tables.is_empty() && rows < SMALL));
+        let plan = planned.describe(statement, total, self.options).reworded(|text| self.to_real(text));
+        Ok(Foreseen { plan, is_quick, is_settled: false })
+    }
+
+    async fn plan(&self, session: &mut Session, statement: &Statement) -> Result<Planned> {
+        let mut aimed = statement.clone();
+        if let Some(world) = &self.world
+            && let Some(reparsed) = parse(&world.aim(session, statement).await?.0, None)?.pop()
+        {
+            aimed = Statement { location: statement.location.clone(), ..reparsed };
+        }
+        let mut planned =
+            Planner::new(session, &self.settings, &self.options.tuning).plan_in_transaction(&[aimed]).await?;
+        if let (Some(world), Way::Transform(_)) = (&self.world, &planned.way) {
+            let obstacles = world.hidden_obstacles(session, &planned.tables, self.options).await?;
+            if !obstacles.is_empty() {
+                planned.way = Way::Blocking { obstacles, rewrites: true };
+            }
+        }
+        Ok(planned)
+    }
+
+    async fn set(&mut self, session: &mut Session, statement: &Statement, name: Option<&str>) -> Result<()> {
+        session.execute("SAVEPOINT setting").await?;
+        match session.execute(&format!("{}\n; RELEASE setting", statement.for_session())).await {
+            Ok(_) => self.settings = self.settings.after_set(session, name, self.base).await?,
+            Err(_) if self.is_uncertain => session.undo("setting").await?,
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    /// Runs the statement in the world, if that is safe.
+    async fn perform(&mut self, session: &mut Session, statement: &Statement, rest: &[Statement]) -> Result<()> {
+        let is_inert = matches!(
+            statement.kind,
+            Kind::Begin | Kind::Commit | Kind::Reindex { .. } | Kind::VacuumFull | Kind::Blocking { .. }
+        );
+        if is_inert
+            || statement.begins_with(&["select", "insert", "update", "delete", "comment", "grant", "revoke", "analyze"])
+        {
+            return Ok(());
+        }
+        let is_safe = match statement.kind {
+            Kind::Definition { rehearsable } => rehearsable,
+            Kind::NotAnalysed | Kind::Rollback | Kind::ConstrainDomain(_) => false,
+            _ => true,
+        };
+        if !is_safe || !statement.understood {
+            self.is_uncertain = true;
+            return Ok(());
+        }
+        let world = match &mut self.world {
+            Some(world) => world,
+            none => none.insert(World::make(session, rest).await?),
+        };
+        session.execute("SAVEPOINT performance").await?;
+        match world.perform(session, statement).await {
+            Ok(true) => session.execute("RELEASE performance").await.map(drop),
+            Err(error) if error.is_passing() && !error.gave_way() => Err(error),
+            Err(error)
+                if !self.is_uncertain
+                    && world.replica.flaws.is_empty()
+                    && !error.gave_way()
+                    && statement.may_read_rows() =>
+            {
+                Err(error.reworded(|text| world.replica.twins.to_real_prose(text)))
+            }
+            _ => {
+                self.is_uncertain = true;
+                session.undo("performance").await
+            }
+        }
+    }
+
+    fn to_real(&self, text: &str) -> String {
+        self.world.as_ref().map_or_else(|| text.to_owned(), |world| world.replica.twins.to_real_prose(text))
+    }
+}
+
+struct World {
+    replica: Replica,
+    /// The real table of each of the replica's.
+    sources: BTreeMap<u32, u32>,
+    /// The names that DROP statements have named.
+    dropped: Vec<Ident>,
+}
+
+impl World {
+    async fn make(session: &mut Session, statements: &[Statement]) -> Result<Self> {
+        let mentions = || statements.iter().flat_map(|statement| statement.relations.iter().chain(&statement.creates));
+        let paths: BTreeSet<&Path> = mentions().map(|mention| &mention.path).collect();
+        let mut request = Request { rebuild_views: true, ..Request::default() };
+        for relation in session.resolve(&paths.iter().copied().collect::<Vec<_>>()).await?.into_iter().flatten() {
+            match relation.kind {
+                _ if relation.temporary || relation.name.schema.as_str() == "pg_catalog" => {}
+                'v' => request.views.push(relation.oid),
+                _ if relation.is_table() || relation.is_index_of_table() => request.tables.push(relation.table_oid),
+                _ => {}
+            }
+        }
+        let scope = Scope::find(session, &request).await?;
+        let source = Definition::read(session, &scope, None).await?;
+
+        let on_path = search_path(session).await?;
+        let named = paths.iter().filter_map(|path| path.schema.clone());
+        let schemas: Vec<Ident> = on_path.into_iter().chain(named).collect();
+        let mut replica = Replica::begin(session, &source, &schemas).await?;
+        replica.furnish(session, &source.objects.iter().collect::<Vec<_>>()).await?;
+
+        let tables: Vec<_> = source.tables.iter().chain(&source.neighbours).collect();
+        let twins: Vec<Path> = tables.iter().map(|table| Path::from(&replica.twins.twin(&table.name))).collect();
+        let twins = session.resolve(&twins.iter().collect::<Vec<_>>()).await?;
+        let sources = twins.into_iter().zip(tables).filter_map(|(twin, table)| Some((twin?.oid, table.oid))).collect();
+        Ok(Self { replica, sources, dropped: Vec::new() })
+    }
+
+    /// The statement aimed at the world, and whether it then names no real relation.
+    async fn aim(&self, session: &mut Session, statement: &Statement) -> Result<(String, bool)> {
+        let twins = &self.replica.twins;
+        let on_path = search_path(session).await?;
+        let candidates = |mention: &Mention| -> Vec<Name> {
+            let schemas = if mention.path.schema.is_some() { mention.path.schema.as_slice() } else { &on_path };
+            schemas.iter().map(|schema| Name { schema: schema.clone(), name: mention.path.name.clone() }).collect()
+        };
+        let mut names = BTreeMap::new();
+        let mut is_contained = true;
+        for mention in &statement.relations {
+            let candidates = candidates(mention);
+            let paths: Vec<Path> =
+                candidates.iter().flat_map(|name| [Path::from(&twins.twin(name)), Path::from(name)]).collect();
+            let found = session.resolve(&paths.iter().collect::<Vec<_>>()).await?;
+            // A real relation that has had a twin is hidden, even once the script has dropped the twin.
+            let visible = found.iter().flatten().find(|relation| !twins.contains(&relation.name));
+            let is_twin = |relation: &Relation| twins.real_schema(relation.name.schema.as_str()).is_some();
+            is_contained &= visible.is_none_or(is_twin);
+            let gone = || candidates.iter().find(|name| twins.contains(name)).map(|name| twins.twin(name));
+            names.extend(
+                visible.map(|relation| relation.name.clone()).or_else(gone).map(|name| (mention.span.start, name)),
+            );
+        }
+        if let Some(new) =
+            statement.creates.as_ref().filter(|_| !statement.moves_or_renames() && !statement.makes_temporary())
+        {
+            let name = candidates(new).first().map(|name| twins.twin(name));
+            is_contained &= name.as_ref().is_some_and(|name| twins.real_schema(name.schema.as_str()).is_some());
+            names.extend(name.map(|name| (new.span.start, name)));
+        }
+        Ok((statement.retarget(|mention| names.get(&mention.span.start).cloned()), is_contained))
+    }
+
+    /// Says whether the statement could be run.
+    async fn perform(&mut self, session: &mut Session, statement: &Statement) -> Result<bool> {
+        let (sql, is_contained) = self.aim(session, statement).await?;
+        if !is_contained || statement.says(&["concurrently"]) && !matches!(statement.kind, Kind::CreateIndex { .. }) {
+            return Ok(false);
+        }
+        if statement.begins_with(&["drop"]) {
+            self.dropped.extend(statement.relations.iter().map(|mention| mention.path.name.clone()));
+        }
+        // Functions and constants find the world's relations by the search path.
+        let path: String = session.scalar("SHOW search_path").await?;
+        let on_path = search_path(session).await?;
+        let twins = on_path.iter().map(|schema| self.replica.twins.twin(&Name::new(schema, "")).schema);
+        let widened = list(
+            Some(path.clone())
+                .filter(|path| !matches!(path.as_str(), "" | "\"\""))
+                .into_iter()
+                .chain(twins.map(|twin| twin.to_string())),
+        );
+        let set = |path: &str| format!("SELECT set_config('search_path', {}, true)", Literal(path));
+        // What still reaches a real object, such as a type, must not wait for it.
+        let guard = "SET LOCAL check_function_bodies = off; SET LOCAL statement_timeout = '2s'";
+        session
+            .execute(&format!("{guard}; {}; {sql}\n; {}; SET LOCAL statement_timeout = 0", set(&widened), set(&path)))
+            .await?;
+        Ok(true)
+    }
+
+    /// The real tables' obstacles, which a replica lacks, less those that the script drops.
+    async fn hidden_obstacles(
+        &self,
+        session: &mut Session,
+        tables: &[u32],
+        options: &Options,
+    ) -> Result<Vec<crate::Obstacle>> {
+        let tables: Vec<u32> = tables.iter().filter_map(|oid| self.sources.get(oid).copied()).collect();
+        let request = Request { tables, rebuild_views: options.tuning.rebuild_views, ..Request::default() };
+        let scope = Scope::find(session, &request).await?;
+        let source = Definition::read(session, &scope, None).await?;
+        let mut obstacles = scope.obstacles(session, &source).await?;
+        obstacles.retain(|obstacle| !self.dropped.iter().any(|name| obstacle.object.contains(name.as_str())));
+        Ok(obstacles)
+    }
+}
+
+async fn search_path(session: &mut Session) -> Result<Vec<Ident>> {
+    let schemas: Vec<(String,)> = session.rows("SELECT unnest(current_schemas(false))::text").await?;
+    Ok(schemas.into_iter().map(|(schema,)| Ident::new(schema)).collect())
+}
+
+impl Plan {
+    /// The plan for a statement that runs as written after all, because its tables are new or small.
+    pub(crate) fn run_as_written(self) -> Self {
+        if self.class == Class::Direct {
+            return self;
+        }
+        let notes = vec!["Its tables are new or under 1 MB, so it runs as written.".to_owned()];
+        Self { notes, steps: Vec::new(), obstacles: Vec::new(), extra_disk_bytes: None, refusal: None, ..self }
+    }
+
+    fn reworded(mut self, reword: impl Fn(&str) -> String) -> Self {
+        let obstacles = self.obstacles.iter_mut().flat_map(|obstacle| [&mut obstacle.object, &mut obstacle.cause]);
+        let lists = self.steps.iter_mut().chain(&mut self.locks).chain(&mut self.notes).chain(&mut self.table);
+        for text in lists.chain(obstacles).chain([&mut self.reason]) {
+            *text = reword(text);
+        }
+        self.refusal = self.refusal.map(|error: Error| error.reworded(&reword));
+        self
+    }
+}

@@ -1,0 +1,159 @@
+//! A change's row, as its worker reads and updates it.
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use sqlx::PgPool;
+use uuid::Uuid;
+
+use super::{RECIPE, State, TRANSFORM, no_such_change};
+use crate::db::Settings;
+use crate::lease::Lease;
+use crate::options::Tuning;
+use crate::{Error, Result};
+
+/// The layout of `registry.spec` that this release writes and reads.
+pub(crate) const FORMAT: i32 = 1;
+
+#[derive(Debug, Clone, Deserialize)]
+pub(crate) struct Change {
+    pub id: Uuid,
+    pub kind: String,
+    pub state: State,
+    pub table_name: String,
+    pub statement: String,
+    pub login: String,
+    /// Whether this connection has the login that registered it.
+    pub ours: bool,
+    pub settings: Settings,
+    pub tuning: Tuning,
+    pub format: i32,
+    pub step: usize,
+    pub horizon: Option<String>,
+    pub hold: bool,
+    /// Whether the time of day allows a cutover.
+    pub in_window: bool,
+    pub ending: Option<State>,
+    pub failures: u32,
+    pub error: Option<Error>,
+    #[serde(flatten)]
+    pub limits: Limits,
+}
+
+#[derive(Debug, Clone, Copy, Deserialize)]
+pub(crate) struct Limits {
+    pub max_rate: Option<f64>,
+    pub max_lag_seconds: Option<f64>,
+    pub max_active: Option<i64>,
+}
+
+/// What a worker reports as it goes.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Progress {
+    pub percent: Option<f64>,
+    pub rows_copied: Option<i64>,
+    pub rows_per_second: Option<f64>,
+    pub seconds_left: Option<f64>,
+    pub waiting_for: Option<String>,
+}
+
+impl Change {
+    pub async fn read(pool: &PgPool, id: Uuid) -> Result<Self> {
+        let row = sqlx::query_scalar(include_str!("change.sql")).bind(id).fetch_optional(pool).await?;
+        Ok(serde_json::from_value(row.ok_or_else(|| no_such_change(&id.to_string()))?)?)
+    }
+
+    pub async fn spec<T: DeserializeOwned>(&self, pool: &PgPool) -> Result<T> {
+        let spec = sqlx::query_scalar("SELECT spec FROM recast.registry WHERE id = $1").bind(self.id);
+        Ok(serde_json::from_value(spec.fetch_one(pool).await?)?)
+    }
+
+    pub fn may_cut_over(&self) -> bool {
+        !self.hold && self.in_window
+    }
+
+    /// Fails unless this process may work on it.
+    pub fn ensure_workable(&self) -> Result<()> {
+        if !is_known(&self.kind, &self.state, self.format) {
+            return Err(Error::refused(format!("cannot work on {} {}, which is {}", self.kind, self.id, self.state))
+                .with_detail("A later release of pgrecast wrote it.")
+                .with_hint("Upgrade pgrecast."));
+        }
+        // Removing a shadow runs none of the SQL that its login has stored.
+        let only_removes = self.kind == TRANSFORM && self.ending.is_some() && self.state != State::Validating;
+        if !self.ours && !only_removes {
+            return Err(Error::refused(format!("cannot work on {} {} with this login", self.kind, self.id))
+                .with_hint(format!("Connect as \"{}\", which registered it.", self.login)));
+        }
+        Ok(())
+    }
+
+    /// A statement that updates the row if it is still in the state that was read, and else raises.
+    /// A pause or a cancellation therefore stops the transaction that holds it.
+    pub fn swap_sql(&self, assignments: &str) -> String {
+        let (id, state) = (self.id, &self.state);
+        let ending = if self.ending.is_some() { "IS NOT NULL" } else { "IS NULL" };
+        format!(
+            "WITH updated AS (UPDATE recast.registry SET {assignments}
+                              WHERE id = '{id}' AND state = '{state}' AND ending {ending} RETURNING true)
+             SELECT recast.expect(EXISTS (SELECT FROM updated), '{}')",
+            Error::STEERED
+        )
+    }
+
+    pub async fn report(&self, pool: &PgPool, lease: &Lease, progress: &Progress) -> Result<()> {
+        let query = sqlx::query(include_str!("report.sql")).bind(self.id).bind(lease.holder());
+        let query = query.bind(progress.percent).bind(progress.rows_copied).bind(progress.rows_per_second);
+        query.bind(progress.seconds_left).bind(&progress.waiting_for).execute(pool).await?;
+        Ok(())
+    }
+
+    /// Records an error. If it is `fatal`, the change fails once it has been cleaned up.
+    pub async fn record(&self, pool: &PgPool, lease: &Lease, error: &Error, fatal: bool) -> Result<()> {
+        let mut transaction = pool.begin().await?;
+        lease.fence(&mut transaction).await?;
+        let query =
+            sqlx::query(include_str!("record.sql")).bind(self.id).bind(serde_json::to_value(error)?).bind(fatal);
+        query.execute(&mut *transaction).await?;
+        Ok(transaction.commit().await?)
+    }
+
+    /// Adds a line to the change's timeline.
+    pub fn event_sql(&self, event: &str, detail: &str, waited_and_held: &str) -> String {
+        use crate::sql::Literal;
+        let (id, table, event, detail) = (self.id, Literal(&self.table_name), Literal(event), Literal(detail));
+        format!(
+            "INSERT INTO recast.event_log (transform_id, table_name, event, detail, waited, held)
+             VALUES ('{id}', {table}, {event}, {detail}, {waited_and_held})"
+        )
+    }
+}
+
+fn is_known(kind: &str, state: &State, format: i32) -> bool {
+    [TRANSFORM, RECIPE].contains(&kind) && !matches!(state, State::Unknown(_)) && format <= FORMAT
+}
+
+/// An unfinished change of this login that nobody works on.
+#[derive(Debug)]
+pub(crate) struct Workable {
+    pub id: Uuid,
+    /// Whether this release understands it.
+    pub known: bool,
+    /// Whether all that it needs is to be kept caught up.
+    pub resting: bool,
+}
+
+/// Oldest first, without those that are paused.
+pub(crate) async fn workable(pool: &PgPool) -> Result<Vec<Workable>> {
+    let sql = "SELECT id, kind, to_jsonb(state), format, state = 'ready' AND ending IS NULL
+               FROM recast.registry r
+               WHERE finished_at IS NULL AND login = session_user AND (state <> 'paused' OR ending IS NOT NULL)
+                 AND NOT EXISTS (SELECT FROM recast.locks WHERE kind = 'work' AND key = r.id::text)
+               ORDER BY created_at";
+    let rows: Vec<(Uuid, String, sqlx::types::Json<State>, i32, bool)> = sqlx::query_as(sql).fetch_all(pool).await?;
+    let workable = |(id, kind, state, format, resting): (_, String, sqlx::types::Json<State>, _, _)| Workable {
+        id,
+        known: is_known(&kind, &state, format),
+        resting,
+    };
+    Ok(rows.into_iter().map(workable).collect())
+}

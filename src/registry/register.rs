@@ -1,0 +1,100 @@
+//! Adds a change to the registry, and finds the changes that already hold a table.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use sqlx::{PgConnection, PgPool};
+use uuid::Uuid;
+
+use super::{FORMAT, State};
+use crate::db::{Settings, catalog};
+use crate::{Error, Options, Result};
+
+/// The cap on the backlog, unless the caller gives one. That many entries take about 3.5 GB.
+const MAX_BACKLOG: i64 = 100_000_000;
+
+pub(crate) struct Registration<'a> {
+    pub id: Uuid,
+    pub kind: &'static str,
+    pub table_name: &'a str,
+    pub statement: &'a str,
+    pub tables: &'a [u32],
+    pub spec: serde_json::Value,
+    pub settings: &'a Settings,
+    pub options: &'a Options,
+}
+
+impl Registration<'_> {
+    /// Must run in a transaction. Returns false if this very change is there already, and fails
+    /// with 23505 if another of its kind holds one of the tables.
+    pub async fn insert(&self, connection: &mut PgConnection) -> Result<bool> {
+        let Options { tuning, throttle, window, hold, .. } = self.options;
+        let claims = sqlx::query(include_str!("register.sql"))
+            .bind(self.id)
+            .bind(self.kind)
+            .bind(self.table_name)
+            .bind(self.statement)
+            .bind(serde_json::to_value(self.settings)?)
+            .bind(serde_json::to_value(tuning)?)
+            .bind(&self.spec)
+            .bind(FORMAT)
+            .bind(*hold && self.kind == super::TRANSFORM)
+            .bind(window.as_ref().map(|window| vec![window.opens.as_str(), &window.closes, &window.zone]))
+            .bind(throttle.max_rate)
+            .bind(throttle.max_lag.map(|lag| lag.as_secs_f64()))
+            .bind(throttle.max_active)
+            .bind(throttle.max_backlog.unwrap_or(MAX_BACKLOG))
+            .bind(oids(self.tables))
+            .execute(connection)
+            .await?;
+        Ok(claims.rows_affected() > 0)
+    }
+}
+
+/// An unfinished change that holds a table.
+#[derive(Debug, Clone, Deserialize)]
+pub(crate) struct Claimant {
+    pub id: Uuid,
+    pub kind: String,
+    pub state: State,
+    pub table_name: String,
+    pub statement: String,
+    pub ours: bool,
+    pub ending: bool,
+    progress: f64,
+    age_seconds: u64,
+}
+
+impl Claimant {
+    /// The error for work that must wait for this change. `work` completes "could not".
+    pub fn in_the_way_of(&self, work: &str) -> Error {
+        let Self { id, kind, state, table_name, progress, .. } = self;
+        let age = humantime::format_duration(Duration::from_secs(self.age_seconds));
+        Error::busy(format!("could not {work}"))
+            .with_detail(format!(
+                "The {kind} {id} has held {table_name} for {age}. It is {state}, and {progress:.0}% done."
+            ))
+            .with_hint(format!("Try again when it ends, wait for it with --wait, or run `pgrecast cancel {id}`."))
+    }
+}
+
+/// The changes that hold any of the tables. A role that cannot read the catalog finds none.
+pub(crate) async fn claimants(pool: &PgPool, tables: &[u32]) -> Result<Vec<Claimant>> {
+    const SQL: &str = "
+        SELECT to_jsonb(claimant) FROM (
+            SELECT id, kind, state, table_name, statement, progress, login = session_user AS ours,
+                   ending IS NOT NULL AS ending, greatest(0, date_part('epoch', now() - created_at))::bigint AS age_seconds
+            FROM recast.registry WHERE id IN (SELECT id FROM recast.claims WHERE relation = ANY ($1::oid[]))
+            ORDER BY created_at) claimant";
+    if tables.is_empty() || !catalog::exists(pool).await? {
+        return Ok(Vec::new());
+    }
+    match sqlx::query_scalar(SQL).bind(oids(tables)).fetch_all(pool).await.map_err(Error::from) {
+        Err(error) if error.is("42501") => Ok(Vec::new()),
+        rows => Ok(rows?.into_iter().map(serde_json::from_value).collect::<Result<_, _>>()?),
+    }
+}
+
+fn oids(tables: &[u32]) -> Vec<i64> {
+    tables.iter().copied().map(i64::from).collect()
+}

@@ -1,0 +1,130 @@
+//! What anyone may know about a change: one row of `recast.transforms`.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use sqlx::PgPool;
+use uuid::Uuid;
+
+use crate::Result;
+
+/// Where a change stands.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum State {
+    /// Registered, and not begun.
+    Pending,
+    /// Copying rows into the shadow table.
+    Copying,
+    /// Building indexes.
+    Indexing,
+    /// Comparing the shadow with the table, or checking rows against a new constraint.
+    Verifying,
+    /// Complete but for the swap.
+    Ready,
+    /// Trying for the locks of the swap.
+    CuttingOver,
+    /// The change has taken effect. What remains is to validate foreign keys and clean up.
+    Validating,
+    /// Done.
+    Completed,
+    /// Stopped until it is resumed. Writes are still captured.
+    Paused,
+    /// Ended by an error.
+    Failed,
+    /// Ended on request.
+    Cancelled,
+    /// A state of a later release.
+    #[serde(untagged)]
+    Unknown(String),
+}
+
+impl State {
+    /// Whether the change has ended, in any way.
+    pub fn is_finished(&self) -> bool {
+        matches!(self, Self::Completed | Self::Failed | Self::Cancelled)
+    }
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// A transform or a recipe, as `recast.transforms` shows it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Status {
+    /// Its id.
+    pub id: Uuid,
+    /// `transform` or `recipe`.
+    pub kind: String,
+    /// The table that its first statement names.
+    pub table_name: String,
+    /// Its SQL.
+    pub statement: String,
+    /// Where it stands.
+    pub state: State,
+    /// From 0 to 100.
+    pub progress: f64,
+    /// The rows that the copy has written.
+    pub rows_copied: i64,
+    /// The copy's rate.
+    pub rows_per_second: Option<f64>,
+    /// An estimate of the time until it is ready.
+    pub seconds_left: Option<f64>,
+    /// About how many captured writes await replay.
+    pub backlog: i64,
+    /// The host and process that work on it.
+    pub worker: Option<String>,
+    /// When a worker last renewed its lease, in RFC 3339 form.
+    pub heartbeat_at: Option<String>,
+    /// What keeps it from going on.
+    pub waiting_for: Option<String>,
+    /// Whether it stops at [`State::Ready`].
+    pub held: bool,
+    /// Why it failed, or the last error that it is retrying after.
+    pub error: Option<String>,
+    /// When it was registered, in RFC 3339 form.
+    pub created_at: String,
+    /// When it ended, in RFC 3339 form.
+    pub finished_at: Option<String>,
+}
+
+/// Which changes to report on.
+pub(crate) enum Selection<'a> {
+    /// All that are unfinished, and the newest of the others.
+    Recent,
+    One(Uuid),
+    /// The changes of a table, or the one with this id.
+    Named(&'a str),
+}
+
+/// Oldest first.
+pub(crate) async fn statuses(pool: &PgPool, selection: Selection<'_>) -> Result<Vec<Status>> {
+    let query = match selection {
+        Selection::Recent => sqlx::query_scalar(concat!(
+            include_str!("status.sql"),
+            "WHERE finished_at IS NULL OR id IN (SELECT id FROM recast.transforms ORDER BY created_at DESC LIMIT 20)
+             ORDER BY created_at"
+        )),
+        Selection::One(id) => sqlx::query_scalar(concat!(include_str!("status.sql"), "WHERE id = $1")).bind(id),
+        Selection::Named(target) => match Uuid::try_parse(target) {
+            Ok(id) => return Box::pin(statuses(pool, Selection::One(id))).await,
+            Err(_) => sqlx::query_scalar(concat!(
+                include_str!("status.sql"),
+                "WHERE table_name IN ($1, (pg_identify_object('pg_class'::regclass, to_regclass($1), 0)).identity)
+                 ORDER BY created_at"
+            ))
+            .bind(target),
+        },
+    };
+    let rows: Vec<serde_json::Value> = query.fetch_all(pool).await?;
+    Ok(rows.into_iter().map(serde_json::from_value).collect::<Result<_, _>>()?)
+}
+
+pub(crate) async fn status(pool: &PgPool, id: Uuid) -> Result<Status> {
+    statuses(pool, Selection::One(id)).await?.pop().ok_or_else(|| super::no_such_change(&id.to_string()))
+}

@@ -1,0 +1,1 @@
+SELECT to_jsonb(t) || jsonb_build_object('seconds_left', date_part('epoch', time_left)) FROM recast.transforms t

@@ -1,0 +1,36 @@
+//! A quick check that nothing about some objects has changed.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Result;
+use crate::db::Session;
+use crate::sql::{Literal, list};
+
+/// A digest of the catalog rows' versions. Any DDL moves it, even DDL that is later undone, and it
+/// is cheap enough to take under a strong lock, which reading the whole definition is not.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Fingerprint {
+    oids: Vec<i64>,
+    digest: String,
+}
+
+impl Fingerprint {
+    pub async fn take(session: &mut Session, oids: impl IntoIterator<Item = u32>) -> Result<Self> {
+        let oids: Vec<i64> = oids.into_iter().map(i64::from).collect();
+        Ok(Self { digest: digest(session, &oids).await?, oids })
+    }
+
+    /// A condition that is true for as long as the fingerprint holds.
+    pub fn condition(&self) -> String {
+        let query = include_str!("fingerprint.sql").replace("$1", &format!("'{{{}}}'", list(&self.oids)));
+        format!("({query}) = {}", Literal(&self.digest))
+    }
+
+    pub async fn holds(&self, session: &mut Session) -> Result<bool> {
+        Ok(digest(session, &self.oids).await? == self.digest)
+    }
+}
+
+async fn digest(session: &mut Session, oids: &[i64]) -> Result<String> {
+    Ok(sqlx::query_scalar(include_str!("fingerprint.sql")).bind(oids).fetch_one(session.connection()).await?)
+}

@@ -1,0 +1,20 @@
+-- NOT NULL, which from PostgreSQL 18 on is a constraint with a name. A parent's statement reaches
+-- its children, so a child needs one only for what is its own, and that must come first.
+SELECT CASE WHEN c.oid IS NULL THEN 'pg_class' ELSE 'pg_constraint' END AS catalog,
+       coalesce(c.oid, a.attrelid) AS oid, a.attrelid AS host, -a.depth AS rank, a.stub AS in_place,
+       CASE WHEN a.attname IN (SELECT attname FROM sequence WHERE identity IS NOT NULL) THEN 'table'
+            WHEN NOT c.convalidated AND NOT a.stub THEN 'swap' ELSE 'early' END AS stage,
+       CASE WHEN inherited.name IS NOT NULL
+                 AND (c.oid IS NULL OR (c.conname = inherited.name AND NOT c.conislocal)) THEN NULL
+            WHEN c.oid IS NULL THEN format('ALTER TABLE %s ALTER %I SET NOT NULL', a.relation, a.attname)
+            ELSE format('ALTER TABLE %s ADD CONSTRAINT %I %s', a.relation, c.conname, pg_get_constraintdef(c.oid)) END AS create,
+       CASE WHEN inherited.name IS NULL THEN format('ALTER TABLE %s ALTER %I DROP NOT NULL', a.relation, a.attname) END AS drop,
+       jsonb_build_object('not_null', jsonb_build_object('column', a.attname, 'constraint', c.conname)) AS detail
+FROM attribute a
+LEFT JOIN pg_constraint c ON c.conrelid = a.attrelid AND c.contype = 'n' AND c.conkey = ARRAY[a.attnum]
+LEFT JOIN LATERAL (
+    SELECT coalesce(pc.conname, '') FROM pg_inherits i
+    JOIN pg_attribute p ON p.attrelid = i.inhparent AND p.attname = a.attname AND p.attnotnull
+    LEFT JOIN pg_constraint pc ON pc.conrelid = p.attrelid AND pc.contype = 'n' AND pc.conkey = ARRAY[p.attnum]
+    WHERE i.inhrelid = a.attrelid AND pc.connoinherit IS NOT TRUE ORDER BY i.inhseqno LIMIT 1) inherited (name) ON true
+WHERE a.attnotnull

@@ -1,0 +1,68 @@
+//! What keeps a change from being made online.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{Definition, READING, Scope};
+use crate::Result;
+use crate::db::Session;
+
+/// One thing that stands in the way of an online change.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Obstacle {
+    /// What it is, as in `view public.report`.
+    pub object: String,
+    /// Why it is in the way. It completes a sentence that begins with the object.
+    pub cause: String,
+    /// What to do about it.
+    pub remedy: String,
+}
+
+impl Obstacle {
+    pub(crate) fn new(object: impl Into<String>, cause: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self { object: object.into(), cause: cause.into(), remedy: remedy.into() }
+    }
+}
+
+impl fmt::Display for Obstacle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}. {}", self.object, self.cause, self.remedy)
+    }
+}
+
+impl Scope {
+    /// All that the catalog shows to be in the way of a swap.
+    pub(crate) async fn obstacles(&self, session: &mut Session, definition: &Definition) -> Result<Vec<Obstacle>> {
+        let hosts = self.dependents.iter().filter_map(|dependent| dependent.host).map(|(oid, _)| oid);
+        let mut input = self.input()?;
+        input.insert(
+            "hosts".to_owned(),
+            json!(hosts.filter(|oid| self.neighbours.contains(oid)).collect::<BTreeSet<_>>()),
+        );
+        session.execute(READING).await?;
+        let mut obstacles: Vec<Obstacle> = session.json(include_str!("obstacles.sql"), input.into()).await?;
+        session.undo("reading").await?;
+
+        let known: BTreeSet<u32> = definition.objects.iter().map(|object| object.oid).collect();
+        for dependent in self.dependents.iter().filter(|dependent| !known.contains(&dependent.oid)) {
+            let (cause, remedy) = match dependent.host {
+                Some((_, 'm')) => {
+                    ("would go on reading the old table", "Pass --rebuild-views, which also refreshes it.")
+                }
+                _ => (
+                    "depends on the table in a way that cannot be carried over",
+                    "Drop it, and create it again afterwards.",
+                ),
+            };
+            let obstacle = Obstacle::new(&dependent.label, cause, remedy);
+            if !obstacles.contains(&obstacle) {
+                obstacles.push(obstacle);
+            }
+        }
+        Ok(obstacles)
+    }
+}

@@ -1,0 +1,145 @@
+//! An exact, empty copy of some tables and all that hangs on them, inside a transaction that is
+//! rolled back. It has stubs for neighbours, so nothing done to it locks a real table.
+
+use serde_json::json;
+use uuid::Uuid;
+
+use super::{Definition, Object, Obstacle, Request, Scope, Table, create_tables};
+use crate::db::{Session, catalog};
+use crate::sql::{Ident, Path, Renamer, list};
+use crate::{Error, ErrorKind, Result};
+
+/// Statements that let definitions run as they were printed, whatever the user's settings.
+const PLAIN_DEFAULTS: &str = "SET LOCAL check_function_bodies = off; SET LOCAL default_tablespace = ''";
+
+pub(crate) struct Replica {
+    pub twins: Renamer,
+    /// What could not be made, and why.
+    pub flaws: Vec<Obstacle>,
+    /// Whether a flaw can change what a statement does to the tables' rows.
+    pub misleading: bool,
+}
+
+impl Replica {
+    /// Makes the schemas and the tables. `schemas` get twins too.
+    pub async fn begin(session: &mut Session, source: &Definition, schemas: &[Ident]) -> Result<Self> {
+        let mut twins = Renamer::new(format!("recast_rehearsal_{}", Uuid::new_v4().as_fields().0));
+        schemas.iter().for_each(|schema| drop(twins.add_schema(schema)));
+        source
+            .objects
+            .iter()
+            .filter_map(|object| object.name.as_ref())
+            .for_each(|(space, name)| twins.add(*space, name));
+        let replica = Self { twins, flaws: Vec::new(), misleading: false };
+
+        let schemas: Vec<&Ident> = replica.twins.schemas().map(|(_, twin)| twin).collect();
+        if !schemas.is_empty() {
+            let create: String = schemas.iter().map(|schema| format!("CREATE SCHEMA {schema};")).collect();
+            session.execute(&format!("{create} {}", open_schemas(&schemas))).await.map_err(|error| {
+                match error.is("42501") {
+                    true => error.with_kind(ErrorKind::Refused).with_hint(catalog::CREATE_REMEDY),
+                    false => error,
+                }
+            })?;
+        }
+        let stubs: Vec<Table> = source.neighbours.iter().map(stub).collect();
+        let options = source.tables.iter().filter_map(Table::set_options);
+        let statements = create_tables(&source.tables).into_iter().chain(options).chain(create_tables(&stubs));
+        replica.run(session, statements).await.map_err(|error| replica.unrehearsable(error))?;
+        Ok(replica)
+    }
+
+    /// Makes the objects. Those that fail become flaws, so that all of them are reported at once.
+    pub async fn furnish(&mut self, session: &mut Session, objects: &[&Object]) -> Result<()> {
+        let mut left: Vec<(&Object, &String)> = objects.iter().filter_map(|o| Some((*o, o.create.as_ref()?))).collect();
+        if self.attempt(session, left.iter().map(|(_, create)| (*create).clone()).collect()).await?.is_none() {
+            return Ok(());
+        }
+        // An object may fail only because it comes too early, which a direct statement can live with.
+        for pass in 0..2 {
+            let mut failed = Vec::new();
+            for (object, create) in left {
+                if let Some(error) = self.attempt(session, vec![create.clone()]).await? {
+                    if pass == 0 {
+                        let cause = format!("cannot be made again: {}", self.twins.to_real_prose(error.message()));
+                        let remedy =
+                            "Run the change as a role that can create it, or drop it and create it again afterwards.";
+                        self.flaws.push(Obstacle::new(&object.label, cause, remedy));
+                    }
+                    failed.push((object, create));
+                }
+            }
+            left = failed;
+        }
+        use super::Detail::{Check, ForeignKey, Index, NotNull};
+        self.misleading |= left
+            .iter()
+            .any(|(o, _)| matches!(o.detail, Some(Index(_) | Check { .. } | NotNull { .. } | ForeignKey(_))));
+        Ok(())
+    }
+
+    /// Runs statements that hold real names, and returns their error after undoing them.
+    pub async fn attempt(&self, session: &mut Session, statements: Vec<String>) -> Result<Option<Error>> {
+        if statements.is_empty() {
+            return Ok(None);
+        }
+        session.execute("SAVEPOINT attempt").await?;
+        match self.run(session, statements.into_iter()).await {
+            Ok(()) => session.execute("RELEASE attempt").await.map(|_| None),
+            Err(error) if error.is_passing() => Err(error),
+            Err(error) => session.undo("attempt").await.map(|()| Some(error)),
+        }
+    }
+
+    async fn run(&self, session: &mut Session, statements: impl Iterator<Item = String>) -> Result<()> {
+        let statements: Vec<String> = statements.map(|sql| self.twins.to_scratch(&sql)).collect();
+        let users = "SELECT set_config('recast.tablespace', current_setting('default_tablespace'), true)";
+        let back = "SELECT set_config('default_tablespace', current_setting('recast.tablespace'), true)";
+        session.execute(&format!("{users}; {PLAIN_DEFAULTS}; {}\n; {back}", statements.join("\n;"))).await.map(drop)
+    }
+
+    /// Gives the twins the default privileges of the real schemas, for a sequence that the
+    /// user's statement may make.
+    pub async fn inherit_default_privileges(&self, session: &mut Session) -> Result<()> {
+        let pairs: Vec<_> = self.twins.schemas().collect();
+        let statements: Vec<String> = session.json(include_str!("default_privileges.sql"), json!(pairs)).await?;
+        session.execute(&statements.join(";")).await.map(drop)
+    }
+
+    /// The replica's definition as it is now.
+    pub async fn read(&self, session: &mut Session, source: &Definition, like: &Request) -> Result<Definition> {
+        let Definition { tables, neighbours, .. } = source;
+        let paths: Vec<Path> =
+            tables.iter().chain(neighbours).map(|table| Path::from(&self.twins.twin(&table.name))).collect();
+        let mut found = session.resolve(&paths.iter().collect::<Vec<_>>()).await?.into_iter().map(|r| r.map(|r| r.oid));
+        let tables = found.by_ref().take(tables.len()).flatten().collect();
+        let request = Request { tables, neighbours: found.flatten().collect(), views: Vec::new(), ..like.clone() };
+        let scope = Scope::find(session, &request).await?;
+        Definition::read(session, &scope, Some(&self.twins)).await
+    }
+
+    fn unrehearsable(&self, error: Error) -> Error {
+        if error.is_passing() {
+            return error;
+        }
+        Error::refused("cannot make an empty copy of the table to rehearse on")
+            .with_detail(self.twins.to_real_prose(error.message()))
+            .with_hint("Run the statement with psql, at a quiet time.")
+    }
+}
+
+/// A neighbour with no more than a foreign key or a rule needs.
+fn stub(neighbour: &Table) -> Table {
+    let mut stub = Table { tablespace: None, access_method: None, ..neighbour.clone() };
+    stub.columns.iter_mut().for_each(|column| column.generated = None);
+    stub
+}
+
+/// Lets owners and grantors act in scratch schemas. It must be undone before the transaction commits.
+pub(crate) fn open_schemas(schemas: &[&Ident]) -> String {
+    format!("GRANT USAGE, CREATE ON SCHEMA {} TO PUBLIC", list(schemas))
+}
+
+pub(crate) fn close_schemas(schemas: &[&Ident]) -> String {
+    format!("REVOKE ALL ON SCHEMA {} FROM PUBLIC", list(schemas))
+}

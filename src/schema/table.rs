@@ -1,0 +1,178 @@
+//! Tables as data, and the statements that create them.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::sql::{Ident, Name, list};
+
+/// An expression over `c.oid` that changes when rows move or columns change. A stored `ctid` or a
+/// copy statement is good for as long as it stays the same.
+pub(crate) const SHAPE: &str = "
+    SELECT concat(pg_catalog.pg_relation_filepath(c.oid), ' ', md5(concat(string_agg(
+        concat_ws(' ', a.attnum, a.attname, a.atttypid, a.atttypmod, a.attcollation), ',' ORDER BY a.attnum))))
+    FROM pg_catalog.pg_attribute a WHERE a.attrelid = c.oid AND a.attnum > 0";
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Table {
+    pub oid: u32,
+    pub name: Name,
+    pub partitioned_by: Option<String>,
+    /// Its `FOR VALUES` clause, if it is a partition.
+    pub bound: Option<String>,
+    pub parents: Vec<Name>,
+    pub unlogged: bool,
+    pub access_method: Option<Ident>,
+    pub tablespace: Option<Ident>,
+    /// Storage parameters, each as `name = value`.
+    pub options: Vec<String>,
+    pub lockable: bool,
+    pub columns: Vec<Column>,
+    pub key: Vec<KeyColumn>,
+    pub shape: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Column {
+    pub number: usize,
+    pub name: Ident,
+    #[serde(rename = "type")]
+    pub type_name: String,
+    pub collation: Option<String>,
+    /// Its `GENERATED ALWAYS AS` clause.
+    pub generated: Option<String>,
+    /// Whether its table declares it, rather than only inherits it.
+    pub local: bool,
+    /// The default of its domain.
+    pub type_default: Option<String>,
+    /// The value of rows older than the column, as an array of one element.
+    pub missing: Option<String>,
+}
+
+/// A column of the primary key, and the operator by which its index compares it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct KeyColumn {
+    pub column: Ident,
+    pub equals: String,
+}
+
+impl Column {
+    /// Its type with its collation.
+    pub fn declared_type(&self) -> String {
+        match &self.collation {
+            Some(collation) => format!("{} COLLATE {collation}", self.type_name),
+            None => self.type_name.clone(),
+        }
+    }
+
+    /// Its width, if it is of an integer type.
+    pub fn integer_bytes(&self) -> Option<u8> {
+        [("smallint", 2), ("integer", 4), ("bigint", 8)]
+            .into_iter()
+            .find(|(name, _)| *name == self.type_name)
+            .map(|(_, bytes)| bytes)
+    }
+
+    pub fn definition(&self) -> String {
+        format!("{} {} {}", self.name, self.declared_type(), self.generated.as_deref().unwrap_or_default())
+    }
+}
+
+impl Table {
+    pub fn holds_rows(&self) -> bool {
+        self.partitioned_by.is_none()
+    }
+
+    pub fn column(&self, name: &Ident) -> Option<&Column> {
+        self.columns.iter().find(|column| column.name == *name)
+    }
+
+    /// The file that holds its rows.
+    pub fn file(&self) -> &str {
+        self.shape.split(' ').next().unwrap_or_default()
+    }
+
+    /// The table as a `FROM` item: its partitions' rows count as its own, its children's do not.
+    pub fn own_rows(&self, name: &Name) -> String {
+        format!("{}{name}", if self.holds_rows() { "ONLY " } else { "" })
+    }
+
+    fn create(&self, columns: &str, inherits: &str) -> String {
+        let clause =
+            |keyword: &str, value: Option<String>| value.map(|v| format!(" {keyword} {v}")).unwrap_or_default();
+        [
+            format!("CREATE {}TABLE {} ({columns}){inherits}", if self.unlogged { "UNLOGGED " } else { "" }, self.name),
+            clause("PARTITION BY", self.partitioned_by.clone()),
+            clause("USING", self.access_method.as_ref().map(Ident::to_string)),
+            clause("TABLESPACE", self.tablespace.as_ref().map(Ident::to_string)),
+        ]
+        .concat()
+    }
+
+    /// Creates the table with its columns at their old numbers, which some tools use as their ids.
+    fn create_whole(&self) -> Vec<String> {
+        let gap = |number: usize| Ident::new(format!("recast_dropped_{number}"));
+        let by_number: BTreeMap<_, _> = self.columns.iter().map(|column| (column.number, column)).collect();
+        let numbers = 1..=self.columns.last().map_or(0, |column| column.number);
+        let columns =
+            numbers.clone().map(|n| by_number.get(&n).map_or_else(|| format!("{} int", gap(n)), |c| c.definition()));
+        let gaps = list(numbers.filter(|n| !by_number.contains_key(n)).map(|n| format!("DROP {}", gap(n))));
+
+        let mut statements = vec![self.create(&list(columns), "")];
+        if !gaps.is_empty() {
+            statements.push(format!("ALTER TABLE {} {gaps}", self.name));
+        }
+        if let (Some(bound), [parent]) = (&self.bound, self.parents.as_slice()) {
+            statements.push(format!("ALTER TABLE {parent} ATTACH PARTITION {} {bound}", self.name));
+        }
+        statements
+    }
+
+    pub fn set_options(&self) -> Option<String> {
+        (!self.options.is_empty()).then(|| format!("ALTER TABLE ONLY {} SET ({})", self.name, list(&self.options)))
+    }
+
+    pub fn reset_options(&self) -> Option<String> {
+        let names = self.options.iter().filter_map(|option| Some(option.split_once(" = ")?.0));
+        (!self.options.is_empty()).then(|| format!("ALTER TABLE ONLY {} RESET ({})", self.name, list(names)))
+    }
+}
+
+/// The statements that create the tables, which must be listed parents first, with no options.
+pub(crate) fn create_tables(tables: &[Table]) -> Vec<String> {
+    let inherits = |table: &Table| table.bound.is_none() && !table.parents.is_empty();
+    let in_inheritance =
+        |table: &&Table| inherits(table) || tables.iter().any(|t| inherits(t) && t.parents.contains(&table.name));
+    let (kin, others): (Vec<&Table>, Vec<&Table>) = tables.iter().partition(in_inheritance);
+    let mut statements: Vec<String> = others.into_iter().flat_map(Table::create_whole).collect();
+    statements.extend(kin.iter().map(|table| match inherits(table) {
+        true => table.create("", &format!(" INHERITS ({})", list(&table.parents))),
+        false => table.create("", ""),
+    }));
+    statements.extend(add_inherited_columns(&kin));
+    statements
+}
+
+/// Adds columns one at a time, in an order that could have been the tree's history. `INHERITS`
+/// alone would put a column that a parent gained late before the child's own.
+fn add_inherited_columns(tables: &[&Table]) -> Vec<String> {
+    let mut added = vec![0; tables.len()];
+    let mut statements = Vec::new();
+    loop {
+        let ready = tables.iter().enumerate().find_map(|(index, table)| {
+            let column = table.columns.get(added[index]).filter(|column| column.local)?;
+            let lacks = |other: usize| tables[other].columns.iter().take(added[other]).all(|c| c.name != column.name);
+            let mut reached = vec![index];
+            for (other, heir) in tables.iter().enumerate() {
+                if lacks(other) && reached.iter().any(|&parent| heir.parents.contains(&tables[parent].name)) {
+                    heir.columns.get(added[other]).filter(|next| next.name == column.name && !next.local)?;
+                    reached.push(other);
+                }
+            }
+            Some((format!("ALTER TABLE {} ADD {}", table.name, column.definition()), reached))
+        });
+        let Some((statement, reached)) = ready else { return statements };
+        statements.push(statement);
+        reached.into_iter().for_each(|index| added[index] += 1);
+    }
+}

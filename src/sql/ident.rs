@@ -1,0 +1,124 @@
+//! The only ways in which a name or a value becomes part of a statement.
+
+use std::fmt::{self, Display};
+
+use serde::{Deserialize, Serialize};
+use squawk_syntax::quote::quote_ident;
+
+/// The server cuts identifiers to this many bytes.
+const MAX_BYTES: usize = 63;
+
+/// One identifier. It always displays quoted.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct Ident(String);
+
+impl Ident {
+    pub fn new(name: impl Into<String>) -> Self {
+        let mut name = name.into();
+        name.truncate(name.floor_char_boundary(MAX_BYTES));
+        Self(name)
+    }
+
+    /// The name itself, to bind as a value or to show to a person.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl Display for Ident {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "\"{}\"", self.0.replace('"', "\"\""))
+    }
+}
+
+/// A name with its schema.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct Name {
+    pub schema: Ident,
+    pub name: Ident,
+}
+
+impl Name {
+    pub fn new(schema: &Ident, name: impl Into<String>) -> Self {
+        Self { schema: schema.clone(), name: Ident::new(name) }
+    }
+
+    /// As a person would type it: quoted only where it must be.
+    pub fn plain(&self) -> String {
+        format!("{}.{}", quote_ident(self.schema.as_str()), quote_ident(self.name.as_str()))
+    }
+
+    /// As a `regclass` constant.
+    pub fn regclass(&self) -> String {
+        format!("{}::pg_catalog.regclass", Literal(&self.to_string()))
+    }
+}
+
+impl Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.schema, self.name)
+    }
+}
+
+/// A name as a statement spells it, which the search path may still have to complete.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Path {
+    pub schema: Option<Ident>,
+    pub name: Ident,
+}
+
+impl Display for Path {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.schema {
+            Some(schema) => write!(f, "{schema}.{}", self.name),
+            None => self.name.fmt(f),
+        }
+    }
+}
+
+impl From<&Name> for Path {
+    fn from(name: &Name) -> Self {
+        Self { schema: Some(name.schema.clone()), name: name.name.clone() }
+    }
+}
+
+/// A string constant, for the statements that take no parameters.
+pub(crate) struct Literal<'a>(pub &'a str);
+
+impl Display for Literal<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // Every session has standard_conforming_strings on, so a backslash is a plain character.
+        write!(f, "'{}'", self.0.replace('\'', "''"))
+    }
+}
+
+/// The items, separated by commas.
+pub(crate) fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sql::significant;
+
+    #[test]
+    fn any_text_quotes_to_one_token_that_reads_back() {
+        let pieces = ["\"", "'", "\\", ";", "--", "/*", "$$", ".", " ", "\n", "é", "雪", "A", "b"];
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..5000 {
+            let text: String = (0..random.usize(1..12)).map(|_| pieces[random.usize(..pieces.len())]).collect();
+            let sql = format!("{} {}", Ident::new(&text), Literal(&text));
+            let tokens = significant(&sql);
+            assert_eq!(tokens.len(), 2, "{sql}");
+            assert_eq!(tokens[0].ident(), Some(Ident::new(&text)));
+            assert_eq!(tokens[1].string(), Some(text));
+        }
+    }
+
+    #[test]
+    fn long_names_are_cut_between_characters() {
+        assert_eq!(Ident::new("é".repeat(40)).as_str(), "é".repeat(31));
+    }
+}

@@ -1,0 +1,85 @@
+//! Tokens with their place in the text.
+
+use std::ops::Range;
+
+use squawk_lexer::{LiteralKind, TokenKind};
+
+use super::Ident;
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Token<'a> {
+    pub kind: TokenKind,
+    pub text: &'a str,
+    pub start: usize,
+}
+
+impl Token<'_> {
+    pub fn end(&self) -> usize {
+        self.start + self.text.len()
+    }
+
+    /// Whether this is the given keyword or punctuation, in any letter case.
+    pub fn is(&self, word: &str) -> bool {
+        self.text.eq_ignore_ascii_case(word)
+    }
+
+    pub fn is_any(&self, words: &[&str]) -> bool {
+        words.iter().any(|word| self.is(word))
+    }
+
+    /// The name that the server would read here.
+    pub fn ident(&self) -> Option<Ident> {
+        match self.kind {
+            TokenKind::Ident => Some(Ident::new(self.text.to_ascii_lowercase())),
+            TokenKind::QuotedIdent { .. } => unquote(self.text, "\"").map(Ident::new),
+            _ => None,
+        }
+    }
+
+    /// The value of a plain string constant.
+    pub fn string(&self) -> Option<String> {
+        let plain = matches!(self.kind, TokenKind::Literal { kind: LiteralKind::Str { .. } });
+        unquote(self.text, "'").filter(|_| plain)
+    }
+
+    fn is_blank(&self) -> bool {
+        use TokenKind::{BlockComment, Eof, LineComment, Whitespace};
+        matches!(self.kind, Whitespace | LineComment | BlockComment { terminated: true } | Eof)
+    }
+}
+
+fn unquote(text: &str, quote: &str) -> Option<String> {
+    Some(text.strip_prefix(quote)?.strip_suffix(quote)?.replace(&quote.repeat(2), quote))
+}
+
+/// Every token but white space and comments, read as far as the caller asks.
+pub(super) fn stream(sql: &str) -> impl Iterator<Item = Token<'_>> {
+    let mut start = 0;
+    let tokens = squawk_lexer::tokenize(sql).filter_map(move |token| {
+        let text = sql.get(start..start + token.len as usize)?;
+        let token = Token { kind: token.kind, text, start };
+        start = token.end();
+        Some(token)
+    });
+    tokens.filter(|token| !token.is_blank())
+}
+
+/// Every token but white space and comments.
+pub(crate) fn significant(sql: &str) -> Vec<Token<'_>> {
+    stream(sql).collect()
+}
+
+/// `sql` with each range replaced. Of ranges that overlap, the first wins.
+pub(crate) fn splice(sql: &str, mut edits: Vec<(Range<usize>, String)>) -> String {
+    edits.sort_by_key(|(range, _)| range.start);
+    let mut result = String::with_capacity(sql.len());
+    let mut done = 0;
+    for (range, text) in edits {
+        if let Some(kept) = sql.get(done..range.start) {
+            result.push_str(kept);
+            result.push_str(&text);
+            done = range.end;
+        }
+    }
+    result + sql.get(done..).unwrap_or_default()
+}

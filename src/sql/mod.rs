@@ -1,0 +1,20 @@
+//! SQL as text: names, statements and their rewriting. Nothing here talks to a server.
+
+mod analyse;
+mod file;
+mod ident;
+mod lex;
+mod phrases;
+mod rename;
+mod reparse;
+mod split;
+mod statement;
+
+pub(crate) use analyse::parse;
+pub use file::read_script;
+pub(crate) use ident::{Ident, Literal, Name, Path, list};
+pub(crate) use lex::{significant, splice};
+pub(crate) use phrases::{clock_readings, constraint_name, same_words};
+pub(crate) use rename::{Renamer, Space, mentions};
+pub(crate) use reparse::preserve_shape;
+pub(crate) use statement::{Action, AlterTable, Effect, Kind, Location, LockMode, Mention, ReindexTarget, Statement};

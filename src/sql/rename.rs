@@ -1,0 +1,148 @@
+//! Moves deparsed SQL between the real schemas and their scratch twins.
+//!
+//! Definitions are read with only `pg_catalog` on the search path, so every other name in them
+//! carries its schema, and swapping that schema is all that it takes to aim one at a replica.
+
+use std::collections::{BTreeMap, HashSet};
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+use squawk_syntax::quote::quote_ident;
+
+use super::lex::{Token, significant, splice};
+use super::{Ident, Literal, Name};
+
+/// Objects in different spaces may share a name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Space {
+    /// Tables, views, indexes and sequences, and the row types that share their names.
+    Relation,
+    Function,
+    Statistics,
+}
+
+/// The objects that have a twin in a scratch schema, and the schemas that hold the twins.
+#[derive(Debug, Clone)]
+pub(crate) struct Renamer {
+    prefix: String,
+    schemas: BTreeMap<Ident, Ident>,
+    names: HashSet<(Space, Name)>,
+}
+
+impl Renamer {
+    /// Scratch schemas are named `prefix` and a number.
+    pub fn new(prefix: String) -> Self {
+        Self { prefix, schemas: BTreeMap::new(), names: HashSet::new() }
+    }
+
+    /// Gives a schema a twin, and returns that.
+    pub fn add_schema(&mut self, schema: &Ident) -> Ident {
+        let next = Ident::new(format!("{}_{}", self.prefix, self.schemas.len()));
+        self.schemas.entry(schema.clone()).or_insert(next).clone()
+    }
+
+    pub fn add(&mut self, space: Space, name: &Name) {
+        self.add_schema(&name.schema);
+        self.names.insert((space, name.clone()));
+    }
+
+    pub fn contains(&self, name: &Name) -> bool {
+        self.names.contains(&(Space::Relation, name.clone()))
+    }
+
+    /// Each real schema with its twin.
+    pub fn schemas(&self) -> impl Iterator<Item = (&Ident, &Ident)> {
+        self.schemas.iter()
+    }
+
+    /// The name in its schema's twin.
+    pub fn twin(&self, name: &Name) -> Name {
+        Name { schema: self.schemas.get(&name.schema).unwrap_or(&name.schema).clone(), name: name.name.clone() }
+    }
+
+    /// The schema that `schema` is the twin of.
+    pub fn real_schema(&self, schema: &str) -> Option<&Ident> {
+        self.schemas.iter().find(|(_, twin)| twin.as_str() == schema).map(|(real, _)| real)
+    }
+
+    /// `sql` aimed at the twins.
+    pub fn to_scratch(&self, sql: &str) -> String {
+        let tokens = significant(sql);
+        let names = qualified_names(&tokens).filter(|(space, name, _)| self.names.contains(&(*space, name.clone())));
+        let mut edits: Vec<_> = names.map(|(_, name, span)| (span, self.twin(&name).schema.to_string())).collect();
+        edits.extend(name_constants(&tokens).map(|(text, span)| (span, Literal(&self.to_scratch(&text)).to_string())));
+        splice(sql, edits)
+    }
+
+    /// `sql` aimed at the real objects again, spelled as the server would spell it.
+    pub fn to_real(&self, sql: &str) -> String {
+        if !sql.contains(&self.prefix) {
+            return sql.to_owned();
+        }
+        let edit = |token: &Token<'_>| match token.string() {
+            Some(text) => Some(Literal(&self.to_real(&text)).to_string()),
+            None => Some(quote_ident(self.real_schema(token.ident()?.as_str())?.as_str())),
+        };
+        let edits = significant(sql).into_iter().filter_map(|token| Some((token.start..token.end(), edit(&token)?)));
+        splice(sql, edits.collect())
+    }
+
+    /// Prose, such as a server's message, with the real schemas in place of their twins.
+    pub fn to_real_prose(&self, text: &str) -> String {
+        let mut pairs: Vec<_> = self.schemas().collect();
+        pairs.sort_by_key(|(_, twin)| std::cmp::Reverse(twin.as_str().len()));
+        pairs.iter().fold(text.to_owned(), |text, (real, twin)| text.replace(twin.as_str(), real.as_str()))
+    }
+}
+
+/// Every schema-qualified name in `sql`, constants included.
+pub(crate) fn mentions(sql: &str) -> Vec<(Space, Name)> {
+    let tokens = significant(sql);
+    let in_constants = name_constants(&tokens).flat_map(|(text, _)| mentions(&text));
+    qualified_names(&tokens).map(|(space, name, _)| (space, name)).chain(in_constants).collect()
+}
+
+/// Each `schema.name`, with the span of its schema.
+fn qualified_names<'a>(tokens: &'a [Token<'a>]) -> impl Iterator<Item = (Space, Name, Range<usize>)> + 'a {
+    tokens.array_windows().enumerate().filter_map(|(index, [schema, dot, name])| {
+        let before = index.checked_sub(1).and_then(|index| tokens.get(index));
+        let follows = |word: &str| before.is_some_and(|token| token.is(word));
+        if !dot.is(".") || follows(".") {
+            return None;
+        }
+        // The server prints a space between a table and its column list, except in a foreign key.
+        let is_call = tokens.get(index + 3).is_some_and(|next| next.is("(") && next.start == name.end());
+        let space = if follows("statistics") {
+            Space::Statistics
+        } else if is_call && !follows("references") {
+            Space::Function
+        } else {
+            Space::Relation
+        };
+        Some((space, Name { schema: schema.ident()?, name: name.ident()? }, schema.start..schema.end()))
+    })
+}
+
+/// The text and span of each constant that the server resolves to an object.
+fn name_constants<'a>(tokens: &'a [Token<'a>]) -> impl Iterator<Item = (String, Range<usize>)> + 'a {
+    tokens.array_windows().filter_map(|[constant, colon, _, kind]| {
+        let names_object = colon.is(":") && kind.is_any(&["regclass", "regtype", "regprocedure"]);
+        Some((constant.string().filter(|_| names_object)?, constant.start..constant.end()))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_listed_objects_move_and_they_move_back() {
+        let mut renamer = Renamer::new("tmp".into());
+        renamer.add(Space::Relation, &Name::new(&Ident::new("it's"), "t"));
+        let real = r#"SELECT "it's".t(1), '"it''s".t', '"it''s".t'::regclass FROM "it's".t, "it's".u"#;
+        let scratch = renamer.to_scratch(real);
+        assert_eq!(scratch, r#"SELECT "it's".t(1), '"it''s".t', '"tmp_0".t'::regclass FROM "tmp_0".t, "it's".u"#);
+        assert_eq!(renamer.to_real(&scratch), real);
+    }
+}

@@ -1,0 +1,154 @@
+//! Cuts a script into statements where psql would, and enforces the limits on input.
+
+use super::Location;
+use super::lex::{Token, stream};
+use crate::{Error, Result};
+
+/// The largest script, in bytes.
+pub(super) const MAX_BYTES: usize = 64 << 20;
+/// How deep brackets and CASE expressions may nest.
+const MAX_DEPTH: usize = 500;
+
+/// One statement, without the comments around it and without its semicolon.
+pub(super) struct Piece<'a> {
+    pub sql: &'a str,
+    pub location: Location,
+    pub tokens: usize,
+}
+
+pub(super) fn check_size(bytes: usize) -> Result<()> {
+    if bytes > MAX_BYTES {
+        return Err(Error::refused(format!("cannot read more than {} MB of SQL", MAX_BYTES >> 20))
+            .with_hint("Split the input into several files."));
+    }
+    Ok(())
+}
+
+pub(super) fn split<'a>(script: &'a str, file: Option<&str>) -> Result<Vec<Piece<'a>>> {
+    check_size(script.len())?;
+    let script = script.strip_prefix('\u{feff}').unwrap_or(script);
+    let newlines: Vec<usize> = script.match_indices('\n').map(|(offset, _)| offset).collect();
+    let locate = |offset: usize| Location {
+        file: file.map(str::to_owned),
+        line: 1 + newlines.partition_point(|&newline| newline < offset),
+    };
+    if let Some(offset) = script.find('\0') {
+        return Err(Error::refused("the input holds a NUL byte, so it is not SQL text in UTF-8")
+            .with_hint("If the file is UTF-16, save it as UTF-8.")
+            .at(locate(offset)));
+    }
+
+    let mut pieces = Vec::new();
+    let mut open: Option<Open> = None;
+    for token in stream(script) {
+        if token.is(";") && !open.as_ref().is_some_and(Open::is_nested) {
+            pieces.extend(open.take().map(|open| open.close(script, &locate)));
+        } else {
+            let open = open.get_or_insert_with(|| Open::new(token));
+            open.push(token).map_err(|error| error.at(locate(token.start)))?;
+        }
+    }
+    pieces.extend(open.map(|open| open.close(script, &locate)));
+    Ok(pieces)
+}
+
+/// The statement being read.
+struct Open<'a> {
+    first: Token<'a>,
+    last: Token<'a>,
+    tokens: usize,
+    brackets: usize,
+    /// Open `BEGIN ATOMIC` and `CASE` blocks, each of which an `END` closes.
+    blocks: usize,
+    atomic: bool,
+}
+
+impl<'a> Open<'a> {
+    fn new(first: Token<'a>) -> Self {
+        Self { first, last: first, tokens: 0, brackets: 0, blocks: 0, atomic: false }
+    }
+
+    fn is_nested(&self) -> bool {
+        self.brackets > 0 || (self.atomic && self.blocks > 0)
+    }
+
+    fn push(&mut self, token: Token<'a>) -> Result<()> {
+        let is_label = self.last.is_any(&[".", "as"]);
+        if token.is("\\") {
+            return Err(Error::refused("cannot run a psql backslash command")
+                .with_hint("Remove the line. The \\restrict and \\unrestrict lines of a dump matter only to psql."));
+        } else if self.first.is("copy") && self.last.is_any(&["from", "to"]) && token.is_any(&["stdin", "stdout"]) {
+            return Err(Error::refused("cannot run COPY with inline data")
+                .with_hint("Write the rows as INSERT statements, or load them with psql."));
+        } else if token.is_any(&["(", "["]) {
+            self.brackets += 1;
+        } else if token.is_any(&[")", "]"]) {
+            self.brackets = self.brackets.saturating_sub(1);
+        } else if token.is("atomic") && self.last.is("begin") {
+            self.atomic = true;
+            self.blocks += 1;
+        } else if token.is("case") && !is_label {
+            self.blocks += 1;
+        } else if token.is("end") && !is_label {
+            self.blocks = self.blocks.saturating_sub(1);
+        }
+        if self.brackets + self.blocks > MAX_DEPTH {
+            return Err(Error::refused(format!("cannot read a statement that nests more than {MAX_DEPTH} deep"))
+                .with_hint("Look for a bracket that is never closed, or simplify the expression."));
+        }
+        self.last = token;
+        self.tokens += 1;
+        Ok(())
+    }
+
+    fn close(self, script: &'a str, locate: &impl Fn(usize) -> Location) -> Piece<'a> {
+        Piece {
+            sql: script.get(self.first.start..self.last.end()).unwrap_or_default(),
+            location: locate(self.first.start),
+            tokens: self.tokens,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_mix_of_statements_and_gaps_splits_back() {
+        let statements = [
+            "SELECT ';', \"a;b\", E'it\\'s;'",
+            "DO $x$ BEGIN PERFORM $$;$$; END $x$",
+            "create function f() returns int begin atomic select case when true then 1 end as end; select 2; END",
+            "CREATE RULE r AS ON INSERT TO t DO (DELETE FROM a; DELETE FROM b)",
+            "ALTER TABLE 雪 /* ; /* ; */ ; */ ADD é$1 int",
+            "BEGIN",
+            "END",
+        ];
+        let gaps = ["", " ", "\r\n", "\n", ";", "-- a;'b\n", "/* ; /* ' */ */", "\t"];
+        let mut random = fastrand::Rng::with_seed(2);
+        for _ in 0..2000 {
+            let mut script = String::from(if random.bool() { "\u{feff}" } else { "" });
+            let mut expected = Vec::new();
+            for index in 0..random.usize(0..6) {
+                script += if index > 0 { ";" } else { "" };
+                (0..3).for_each(|_| script += gaps[random.usize(..gaps.len())]);
+                let statement = statements[random.usize(..statements.len())];
+                expected.push((statement, script.matches('\n').count() + 1));
+                script += statement;
+                script += gaps[random.usize(..gaps.len())];
+            }
+            let found: Vec<_> = split(&script, None).unwrap().iter().map(|p| (p.sql, p.location.line)).collect();
+            assert_eq!(found, expected, "{script}");
+        }
+    }
+
+    #[test]
+    fn what_only_psql_can_run_is_refused_with_its_line() {
+        for (script, cause) in [("SELECT 1;\n\\i other.sql", "backslash"), ("\nCOPY t FROM stdin;\n1\n\\.", "COPY")] {
+            let error = split(script, Some("a.sql")).err().unwrap();
+            assert!(error.message().contains(cause), "{error}");
+            assert_eq!(error.location(), Some("a.sql:2"));
+        }
+    }
+}

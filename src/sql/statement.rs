@@ -1,0 +1,248 @@
+//! What the planner needs to know about a statement.
+
+use std::fmt;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::lex::{Token, significant, splice, stream};
+use super::{Ident, Name, Path};
+
+#[derive(Debug, Clone)]
+pub(crate) struct Statement {
+    pub sql: String,
+    pub location: Location,
+    pub kind: Kind,
+    /// Every relation that the statement names, other than one that it creates.
+    pub relations: Vec<Mention>,
+    /// The name of what it creates, or the new name of what it renames.
+    pub creates: Option<Mention>,
+    /// Whether the parser understood all of it. The server alone judges whether it is valid.
+    pub understood: bool,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Location {
+    pub file: Option<String>,
+    pub line: usize,
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.file {
+            Some(file) => write!(f, "{file}:{}", self.line),
+            None => write!(f, "line {}", self.line),
+        }
+    }
+}
+
+/// A name and where it stands in the statement.
+#[derive(Debug, Clone)]
+pub(crate) struct Mention {
+    pub path: Path,
+    pub span: Range<usize>,
+    /// The lock that the statement takes on it, if that lock blocks the application.
+    pub lock: Option<LockMode>,
+    /// Whether the lock leaves the relation's partitions and children alone.
+    pub only: bool,
+    /// Whether it is named only as the far end of a foreign key.
+    pub referenced: bool,
+}
+
+/// The locks that block an application.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum LockMode {
+    /// Blocks writes.
+    ShareRowExclusive,
+    /// Blocks reads and writes.
+    AccessExclusive,
+}
+
+impl fmt::Display for LockMode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::ShareRowExclusive => "SHARE ROW EXCLUSIVE",
+            Self::AccessExclusive => "ACCESS EXCLUSIVE",
+        })
+    }
+}
+
+/// Where a variant speaks of "the relation", that is the first of [`Statement::relations`].
+#[derive(Debug, Clone)]
+pub(crate) enum Kind {
+    /// `SET`, `RESET`, or the `set_config` call that opens a dump.
+    Setting {
+        name: Option<String>,
+        local: Option<Range<usize>>,
+    },
+    Begin,
+    Commit,
+    Rollback,
+    AlterTable(AlterTable),
+    CreateIndex {
+        concurrently: Option<Range<usize>>,
+    },
+    /// `CREATE TABLE … PARTITION OF` the relation.
+    CreatePartition,
+    CreateView,
+    DropIndex,
+    Reindex {
+        target: ReindexTarget,
+        options: String,
+    },
+    MoveIndex {
+        tablespace: Ident,
+    },
+    AlterSequence,
+    VacuumFull,
+    /// Adds a constraint to a domain, which scans every column of that domain.
+    ConstrainDomain(Path),
+    /// Has no online form.
+    Blocking {
+        reason: &'static str,
+        rewrites: bool,
+    },
+    /// Other DDL. It changes only the catalog.
+    Definition {
+        rehearsable: bool,
+    },
+    /// DML, DO blocks and whatever else runs as written.
+    NotAnalysed,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum ReindexTarget {
+    Index,
+    Table,
+    Schema(Ident),
+    Database,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct AlterTable {
+    pub only: bool,
+    /// Where `DETACH PARTITION` says `CONCURRENTLY`.
+    pub concurrently: Option<Range<usize>>,
+    pub actions: Vec<Action>,
+}
+
+/// One subcommand of `ALTER TABLE`.
+#[derive(Debug, Clone)]
+pub(crate) struct Action {
+    pub sql: String,
+    pub effect: Effect,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Effect {
+    AddColumn {
+        column: Ident,
+        default: Option<String>,
+    },
+    SetType {
+        column: Ident,
+        using: Option<String>,
+    },
+    /// Adds a constraint, which a recipe can prove beforehand.
+    Constrain,
+    Validate,
+    /// Makes a constraint of an index that already exists.
+    AdoptIndex,
+    /// Sets an identity's next value.
+    Restart,
+    Attach,
+    Detach {
+        finalize: bool,
+    },
+    /// May rewrite or scan: only a rehearsal can tell.
+    Unknown,
+    /// Never reads a row.
+    Catalog,
+}
+
+impl Statement {
+    /// The relation that the statement is about.
+    pub fn target(&self) -> Option<&Mention> {
+        self.relations.first()
+    }
+
+    pub fn actions(&self) -> &[Action] {
+        match &self.kind {
+            Kind::AlterTable(alter) => &alter.actions,
+            _ => &[],
+        }
+    }
+
+    /// Whether it holds these keywords in a row.
+    pub fn says(&self, keywords: &[&str]) -> bool {
+        let is_phrase = |tokens: &[Token<'_>]| tokens.iter().zip(keywords).all(|(token, word)| token.is(word));
+        significant(&self.sql).windows(keywords.len()).any(is_phrase)
+    }
+
+    pub fn begins_with(&self, verbs: &[&str]) -> bool {
+        stream(&self.sql).next().is_some_and(|token| token.is_any(verbs))
+    }
+
+    /// Whether `IF EXISTS` comes before the relation's name.
+    pub fn tolerates_missing_target(&self) -> bool {
+        let before = self.target().and_then(|target| self.sql.get(..target.span.start)).unwrap_or_default();
+        significant(before).array_windows().any(|[first, second]| first.is("if") && second.is("exists"))
+    }
+
+    pub fn moves_or_renames(&self) -> bool {
+        self.begins_with(&["alter"]) && (self.says(&["rename"]) || self.says(&["set", "schema"]))
+    }
+
+    pub fn makes_temporary(&self) -> bool {
+        stream(&self.sql).take(4).any(|token| token.is_any(&["temp", "temporary"]))
+    }
+
+    /// Whether the server refuses to run it inside a transaction.
+    pub fn needs_no_transaction(&self) -> bool {
+        let on_indexes = matches!(
+            self.kind,
+            Kind::CreateIndex { .. } | Kind::DropIndex | Kind::Reindex { .. } | Kind::AlterTable(_)
+        );
+        let on_many =
+            matches!(self.kind, Kind::Reindex { target: ReindexTarget::Schema(_) | ReindexTarget::Database, .. });
+        on_many || self.begins_with(&["vacuum"]) || (on_indexes && self.says(&["concurrently"]))
+    }
+
+    /// Whether it can block for longer the more rows a table has, or take a recipe to avoid that.
+    pub fn may_read_rows(&self) -> bool {
+        match &self.kind {
+            Kind::AlterTable(alter) => !self.understood || alter.actions.iter().any(|a| a.effect != Effect::Catalog),
+            Kind::CreateIndex { .. }
+            | Kind::CreatePartition
+            | Kind::DropIndex
+            | Kind::Reindex { .. }
+            | Kind::MoveIndex { .. }
+            | Kind::VacuumFull
+            | Kind::ConstrainDomain(_)
+            | Kind::Blocking { .. } => true,
+            _ => false,
+        }
+    }
+
+    /// The statement in the form that can run inside a transaction, with the names that `rename`
+    /// gives in place of those that it mentions or creates.
+    pub fn retarget(&self, rename: impl Fn(&Mention) -> Option<Name>) -> String {
+        let mentions = self.relations.iter().chain(&self.creates);
+        let mut edits: Vec<_> = mentions.filter_map(|m| Some((m.span.clone(), rename(m)?.to_string()))).collect();
+        if let Kind::CreateIndex { concurrently: Some(span) }
+        | Kind::AlterTable(AlterTable { concurrently: Some(span), .. }) = &self.kind
+        {
+            edits.push((span.clone(), String::new()));
+        }
+        splice(&self.sql, edits)
+    }
+
+    /// The statement with `SET LOCAL` widened to the session, for a file that runs step by step.
+    pub fn for_session(&self) -> String {
+        match &self.kind {
+            Kind::Setting { local: Some(span), .. } => splice(&self.sql, vec![(span.clone(), String::new())]),
+            _ => self.sql.clone(),
+        }
+    }
+}

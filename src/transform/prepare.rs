@@ -1,0 +1,82 @@
+//! The first phase: makes the shadows, and starts to capture writes.
+
+use super::recorder::Recorder;
+use super::workspace::{POSITION, Workspace};
+use super::{Transform, cleanup};
+use crate::Result;
+use crate::db::{Lock, Session};
+use crate::schema::{Stage, close_schemas, create_tables, open_schemas};
+use crate::sql::{Literal, LockMode};
+
+impl Transform<'_> {
+    /// It starts from nothing each time, so an interrupted run leaves nothing to reason about.
+    pub(super) async fn prepare(&self, session: &mut Session) -> Result<()> {
+        cleanup::remove(&self.job, session).await?;
+        self.job.board.set_progress(crate::registry::Progress {
+            percent: Some(0.0),
+            rows_copied: Some(0),
+            ..Default::default()
+        });
+        self.job.transact(session, &self.space.create(self.job.change.tuning.allow_publish_all)).await?;
+        self.make(session, Stage::Early).await?;
+
+        let watched = self.space.suspects().into_iter().filter(|side| side.is_real).map(|side| side.recorder);
+        for recorder in self.space.captures().map(|(_, recorder)| recorder).chain(watched) {
+            let lock = [Lock::table(&recorder.table, LockMode::ShareRowExclusive, true)];
+            self.job.transact_briefly(session, &lock, "capture writes", &self.space.start(&recorder)).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Workspace {
+    fn create(&self, is_published: bool) -> String {
+        let (own, schemas) = (&self.schema, self.shadow_schemas());
+        let bookkeeping = format!(
+            "CREATE SCHEMA {own};
+             CREATE TABLE {own}.watched (log name PRIMARY KEY, trigger oid, version xid, blocks bigint);
+             CREATE TABLE {own}.chunks (log name, first bigint, beyond bigint, rows bigint, PRIMARY KEY (log, first));
+             CREATE TABLE {own}.made (position serial PRIMARY KEY, stage jsonb, statement text, undo text);
+             CREATE TABLE {own}.swapped ();
+             CREATE UNLOGGED TABLE {own}.sentinel AS SELECT;"
+        );
+        let early =
+            self.blueprint.objects().filter(|object| object.stage == Stage::Table).filter_map(|o| o.create.clone());
+        let positions =
+            self.positioned_roots().map(|root| format!("ALTER TABLE {} ADD {POSITION} pg_catalog.tid", root.name));
+        // Replay deletes, which a published table allows only with a replica identity.
+        let identities = self
+            .leaves()
+            .filter(|_| is_published)
+            .map(|t| format!("ALTER TABLE ONLY {} REPLICA IDENTITY FULL", t.name));
+        let tables =
+            create_tables(&self.blueprint.target.tables).into_iter().chain(early).chain(positions).chain(identities);
+        let recorders =
+            self.captures().map(|(_, recorder)| recorder).chain(self.suspects().into_iter().map(|side| side.recorder));
+        [
+            bookkeeping,
+            schemas.iter().map(|schema| format!("CREATE SCHEMA {schema};")).collect(),
+            open_schemas(&schemas),
+            self.on_shadows(tables),
+            self.working_options(),
+            recorders.map(|recorder| recorder.create()).collect(),
+            self.replay_function(),
+            close_schemas(&schemas),
+        ]
+        .join(";\n")
+    }
+
+    /// Under the lock no write is in flight, so every row beyond the blocks counted here gets logged.
+    fn start(&self, recorder: &Recorder) -> String {
+        let table = recorder.table.regclass();
+        format!(
+            "{} INSERT INTO {}
+             SELECT {}, oid, xmin, pg_catalog.pg_relation_size({table}) / current_setting('block_size')::bigint
+             FROM pg_catalog.pg_trigger WHERE tgrelid = {table} AND tgname = {}",
+            recorder.attach(),
+            self.own("watched"),
+            Literal(recorder.log.name.as_str()),
+            Literal(recorder.trigger().as_str())
+        )
+    }
+}

@@ -1,0 +1,104 @@
+//! Finds all that must change when an integer key is widened, and the keys that will need it.
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use squawk_syntax::quote::quote_ident;
+use uuid::Uuid;
+
+use crate::db::Database;
+use crate::registry::{self, State};
+use crate::sql::{Ident, Name, Path, list, significant};
+use crate::{Error, Result};
+
+/// How much of an integer column's range is used up.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Headroom {
+    /// Its table, with the schema.
+    pub table: String,
+    /// Its name.
+    pub column: String,
+    /// Its type.
+    #[serde(rename = "type")]
+    pub type_name: String,
+    /// The key that it refers to, if it is listed for being narrower than that.
+    pub references: Option<String>,
+    /// The sequence that feeds it, or that feeds its key.
+    pub sequence: Option<String>,
+    /// The sequence's last value. `None` if it is unused, or if this role may not read it.
+    pub last_value: Option<i64>,
+    /// The value at which the column or the sequence runs out, whichever does so first.
+    pub limit: i64,
+    /// From 0 to 100, or more for a reference that its key has already outgrown.
+    pub used_percent: Option<f64>,
+}
+
+pub(crate) async fn headroom(db: &Database) -> Result<Vec<Headroom>> {
+    let mut session = db.session().await?;
+    session.execute("SET search_path = pg_catalog").await?;
+    session.json(include_str!("headroom.sql"), json!(crate::schema::WORKING_SCHEMAS)).await
+}
+
+pub(crate) struct Widening {
+    /// The statements, of which there may be none.
+    pub sql: String,
+    /// A transform of the table that has swapped, and has yet to clean up.
+    pub unfinished: Option<Uuid>,
+}
+
+/// A table with its columns that are too narrow, or a sequence that is.
+#[derive(Deserialize)]
+struct Narrow {
+    relation: Name,
+    columns: Option<Vec<Ident>>,
+}
+
+pub(crate) async fn find(db: &Database, column: &str, to: &str) -> Result<Widening> {
+    let to = match to.trim().to_lowercase().as_str() {
+        "bigint" | "int8" => "bigint",
+        "integer" | "int" | "int4" => "integer",
+        _ => {
+            return Err(Error::usage("a key can be widened to integer or to bigint")
+                .with_hint("For another type, use apply --together."));
+        }
+    };
+    let (table, column) =
+        parse_column(column).ok_or_else(|| Error::usage("name the column as TABLE.COLUMN or SCHEMA.TABLE.COLUMN"))?;
+    let mut session = db.session().await?;
+    let Some(table) = session.resolve_one(&table).await?.filter(|relation| relation.is_table()) else {
+        return Err(Error::failed(format!("table {table} does not exist")).with_sqlstate("42P01"));
+    };
+    let input = json!({"table": table.oid, "column": column, "to": to});
+    let kind = "SELECT to_jsonb(atttypid::regtype) FROM pg_attribute WHERE attrelid = ($1 ->> 'table')::oid AND attname = $1 ->> 'column'";
+    match session.json::<String>(kind, input.clone()).await?.pop().as_deref() {
+        Some("smallint" | "integer" | "bigint") => {}
+        Some(other) => return Err(Error::refused(format!("cannot widen column {column}, which is of type {other}"))),
+        None => {
+            return Err(Error::failed(format!("column {column} of {} does not exist", table.name.plain()))
+                .with_sqlstate("42703"));
+        }
+    }
+    let statement = |Narrow { relation, columns }: Narrow| match columns {
+        Some(columns) => {
+            let actions =
+                columns.iter().map(|column| format!("ALTER COLUMN {} TYPE {to}", quote_ident(column.as_str())));
+            format!("ALTER TABLE {} {};\n", relation.plain(), list(actions))
+        }
+        None => format!("ALTER SEQUENCE {} AS {to};\n", relation.plain()),
+    };
+    let sql = session.json(include_str!("narrow.sql"), input).await?.into_iter().map(statement).collect();
+    let claimants = registry::claimants(db.pool(), &[table.oid]).await?;
+    let unfinished =
+        claimants.iter().find(|other| other.ours && other.state == State::Validating).map(|other| other.id);
+    Ok(Widening { sql, unfinished })
+}
+
+fn parse_column(text: &str) -> Option<(Path, Ident)> {
+    match significant(text).as_slice() {
+        [table, dot, column] if dot.is(".") => Some((Path { schema: None, name: table.ident()? }, column.ident()?)),
+        [schema, first, table, second, column] if first.is(".") && second.is(".") => {
+            Some((Path { schema: Some(schema.ident()?), name: table.ident()? }, column.ident()?))
+        }
+        _ => None,
+    }
+}

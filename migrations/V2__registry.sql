@@ -168,9 +168,8 @@ BEGIN
        OR (change.state NOT IN ('pending', 'copying', 'indexing', 'verifying', 'ready', 'cutting_over', 'paused')
            AND NOT (change.state = 'validating' AND verb IN ('resume', 'cut over'))) THEN
         RAISE object_not_in_prerequisite_state USING
-            MESSAGE = format('cannot %s transform %s, which is %s', verb, change.id,
-                             coalesce(change.ending, change.state)),
-            DETAIL = change.error ->> 'message';
+            MESSAGE = format('cannot %s %s %s, which is %s', verb, change.kind, change.id,
+                             coalesce(change.ending, change.state));
     END IF;
     RETURN change;
 END $$;

@@ -96,9 +96,14 @@ pub fn programs() -> io::Result<PathBuf> {
     let found = std::env::var_os("PG_BIN")
         .map(PathBuf::from)
         .or_else(|| usual.find(|directory| directory.join("initdb").exists()));
-    found.filter(|directory| directory.join("initdb").exists()).ok_or_else(|| {
-        io::Error::other("could not find PostgreSQL's server programs: install them, or set PG_BIN to their directory")
-    })
+    // A directory on the path may hold links to only some of the programs.
+    found.and_then(|directory| Some(directory.join("initdb").canonicalize().ok()?.parent()?.to_owned())).ok_or_else(
+        || {
+            io::Error::other(
+                "could not find PostgreSQL's server programs: install them, or set PG_BIN to their directory",
+            )
+        },
+    )
 }
 
 /// PostgreSQL refuses to run as root.

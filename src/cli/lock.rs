@@ -77,9 +77,9 @@ async fn supervise(command: &[OsString], lease: &Lease, ttl: Duration) -> Result
         command.spawn().map_err(|error| failure(format!("could not run {}: {error}", program.display())))?;
     let pid = child.id().and_then(|id| id.try_into().ok()).map(Pid::from_raw);
     let send = |signal: Signal| {
-// It may have ended already.
-let _ = pid.map(|pid| if has_group { killpg(pid, signal) } else { kill(pid, signal) });
-};
+        // It may have ended already.
+        let _ = pid.map(|pid| if has_group { killpg(pid, signal) } else { kill(pid, signal) });
+    };
     loop {
         tokio::select! {
             ended = until_signal(child.wait()) => match ended? {

@@ -11,11 +11,11 @@ use uuid::Uuid;
 use super::classify::{Resolved, locks_of};
 use super::rehearsal::{Rehearsal, Work};
 use super::{Recipe, Step};
-use crate::Result;
 use crate::db::{Lock, Session};
 use crate::schema::{Detail, Object, Stage};
 use crate::sql::LockMode::{AccessExclusive, ShareRowExclusive};
-use crate::sql::{Effect, Ident, Kind, LockMode, Name, constraint_name, list, parse, splice};
+use crate::sql::{Effect, Ident, Kind, LockMode, Name, Space, constraint_name, list, parse, splice};
+use crate::{Error, Result};
 
 pub(super) async fn recipe(session: &mut Session, rehearsal: &Rehearsal, one: &Resolved<'_>) -> Result<Option<Recipe>> {
     if let [action] = one.statement.actions()
@@ -60,12 +60,21 @@ async fn is_sound(
     remainder: Option<(String, String)>,
 ) -> Result<bool> {
     let aim = |sql: String| remainder.as_ref().filter(|(real, _)| *real == sql).map_or(sql, |(_, aimed)| aimed.clone());
+    // The names that the recipe makes are the replica's too.
+    let mut replica = rehearsal.replica.clone();
+    rehearsal
+        .after
+        .objects
+        .iter()
+        .filter_map(|o| o.name.as_ref())
+        .for_each(|(space, name)| replica.twins.add(*space, name));
     for step in &recipe.steps {
+        if let Step::BuildIndex { index, .. } = step {
+            replica.twins.add(Space::Relation, index);
+        }
         let is_brief = matches!(step, Step::Brief { .. });
         let first = if is_brief { rehearsal.observe(session).await? } else { Vec::new() };
-        if let Some(error) =
-            rehearsal.replica.attempt(session, step.statements(false).into_iter().map(aim).collect()).await?
-        {
+        if let Some(error) = replica.attempt(session, step.statements(false).into_iter().map(aim).collect()).await? {
             tracing::debug!(%error, %step, "the recipe does not apply");
             return Ok(false);
         }
@@ -168,11 +177,15 @@ impl<'a> Draft<'a> {
         }
         for (table, bounds) in new_bounds.iter().filter(|(table, _)| after.table(table).is_some_and(|t| t.holds_rows()))
         {
-            self.prove(table, bounds);
+            let rejection = format!("partition constraint of relation {} is violated by some row", table.name);
+            self.prove(table, bounds, Error::failed(rejection).with_sqlstate("23514"));
         }
         let target = &self.one.target()?.name;
         let validations = self.one.statement.actions().iter().filter(|action| action.effect == Effect::Validate);
-        self.scans.extend(validations.map(|action| Step::Scan { sql: format!("ALTER TABLE {target} {}", action.sql) }));
+        self.scans.extend(
+            validations
+                .map(|action| Step::Scan { sql: format!("ALTER TABLE {target} {}", action.sql), rejection: None }),
+        );
         Some(self.assemble(remainder))
     }
 
@@ -241,7 +254,7 @@ impl<'a> Draft<'a> {
         let (name, _) = constraint_name(create)?;
         self.opening.push(table, AccessExclusive, format!("ALTER TABLE {table} DROP CONSTRAINT {name}"));
         self.closing.push(table, AccessExclusive, format!("{create} NOT VALID"));
-        self.rescans.push(validate(table, &name));
+        self.rescans.push(validate(table, &name, None));
         Some(())
     }
 
@@ -277,25 +290,26 @@ impl<'a> Draft<'a> {
             );
         }
         self.stage(table, mode, &first_name, splice(add, vec![(span, first_name.to_string())]));
+        self.scans.push(validate(table, &first_name, None));
         Some(())
     }
 
     fn stage(&mut self, table: &Name, mode: LockMode, name: &Ident, add: String) {
         self.prepare.push(table, mode, add);
         self.prepare.undo.push(format!("ALTER TABLE IF EXISTS {table} DROP CONSTRAINT IF EXISTS {name}"));
-        self.scans.push(validate(table, name));
     }
 
     fn not_null(&mut self, table: &Name, column: &Ident, create: &str) {
         let is_old_column = self.rehearsal.before.table(table).is_some_and(|table| table.column(column).is_some());
         if is_old_column {
             self.closing.push(table, AccessExclusive, create.to_owned());
-            self.prove(table, &format!("{column} IS NOT NULL"));
+            let rejection = format!("column {column} of relation {} contains null values", table.name);
+            self.prove(table, &format!("{column} IS NOT NULL"), Error::failed(rejection).with_sqlstate("23502"));
         }
     }
 
     /// Lets the server skip a scan, by a valid CHECK that is dropped again at the end.
-    fn prove(&mut self, table: &Name, condition: &str) {
+    fn prove(&mut self, table: &Name, condition: &str, rejection: Error) {
         let name = self.temporary_name();
         self.stage(
             table,
@@ -303,10 +317,11 @@ impl<'a> Draft<'a> {
             &name,
             format!("ALTER TABLE {table} ADD CONSTRAINT {name} CHECK ({condition}) NOT VALID"),
         );
+        self.scans.push(validate(table, &name, Some(rejection)));
         self.closing.push(table, AccessExclusive, format!("ALTER TABLE {table} DROP CONSTRAINT {name}"));
     }
 }
 
-fn validate(table: &Name, constraint: &Ident) -> Step {
-    Step::Scan { sql: format!("ALTER TABLE {table} VALIDATE CONSTRAINT {constraint}") }
+fn validate(table: &Name, constraint: &Ident, rejection: Option<Error>) -> Step {
+    Step::Scan { sql: format!("ALTER TABLE {table} VALIDATE CONSTRAINT {constraint}"), rejection }
 }

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Error;
 use crate::db::Lock;
 use crate::sql::{Ident, Name};
 
@@ -23,9 +24,11 @@ pub(crate) enum Step {
         statements: Vec<String>,
         undo: Vec<String>,
     },
-    /// Reads the table under a lock that blocks no application.
+    /// Reads the table under a lock that blocks no application. If a row breaks a helper
+    /// constraint, `rejection` is the error that plain DDL gives for that row.
     Scan {
         sql: String,
+        rejection: Option<Error>,
     },
     /// Builds under a name that is ours alone, so that a leftover is never another's index.
     BuildIndex {
@@ -58,7 +61,7 @@ impl Step {
         let concurrently = if concurrently { " CONCURRENTLY" } else { "" };
         vec![match self {
             Self::Brief { statements, .. } => return statements.clone(),
-            Self::Scan { sql } => sql.clone(),
+            Self::Scan { sql, .. } => sql.clone(),
             Self::BuildIndex { index, unique, body, .. } => {
                 format!("CREATE {}INDEX{concurrently} {} {body}", if *unique { "UNIQUE " } else { "" }, index.name)
             }

@@ -236,8 +236,8 @@ impl Definition {
         let theirs: BTreeSet<_> = other.objects.iter().filter_map(|object| object.create.as_ref()).collect();
         let is_missing = |object: &&Object| object.create.as_ref().is_some_and(|create| !theirs.contains(create));
         let missing = self.objects.iter().filter(|object| considered(object)).find(is_missing)?;
-tracing::debug!(missing.create, "two definitions differ");
-Some(missing.label.clone())
+        tracing::debug!(missing.create, "two definitions differ");
+        Some(missing.label.clone())
     }
 }
 

@@ -12,6 +12,7 @@ use crate::{Error, ErrorKind, Result};
 /// Statements that let definitions run as they were printed, whatever the user's settings.
 const PLAIN_DEFAULTS: &str = "SET LOCAL check_function_bodies = off; SET LOCAL default_tablespace = ''";
 
+#[derive(Clone)]
 pub(crate) struct Replica {
     pub twins: Renamer,
     /// What could not be made, and why.

@@ -37,6 +37,7 @@ impl Transform<'_> {
             self.catch_up(session).await?;
             self.make(session, Stage::Derived).await?;
         }
+        self.job.board.set_percent(INDEXED);
         Ok(())
     }
 

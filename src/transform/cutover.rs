@@ -30,6 +30,7 @@ impl Transform<'_> {
             if !contender.is_clear(session, &locks).await? {
                 continue;
             }
+            failpoint!("clear");
             match self.swap(session, &lease, &contender, &locks).await {
                 Ok(()) => {
                     self.job.change.step = 0;
@@ -88,6 +89,7 @@ impl Transform<'_> {
 
         let replay = space.own("replay");
         session.execute(&format!("{decide}; {BY_INDEX}; SELECT {replay}(); SELECT {replay}()")).await?;
+        failpoint!("dressed");
         contender.take(session, locks).await?;
         failpoint!("locked");
         match session.execute(&format!("{last}; COMMIT")).await {

@@ -1,8 +1,8 @@
 //! Compares each shadow with its source, by the count and a sum of row hashes.
 
+use super::Transform;
 use super::replay::BY_INDEX;
 use super::workspace::Workspace;
-use super::{INDEXED, Transform};
 use crate::db::Session;
 use crate::plan::{Transfer, Value};
 use crate::sql::{Literal, list};
@@ -18,7 +18,6 @@ impl Transform<'_> {
     /// A replay makes the shadows equal to the sources at its snapshot, and only this worker writes
     /// them. So one connection reads the sources in that snapshot, while another reads the shadows.
     pub(super) async fn verify(&self, session: &mut Session) -> Result<()> {
-        self.job.board.set_percent(INDEXED);
         self.job.await_calm().await?;
         self.job.transact(session, &self.space.watch_shadows()).await?;
         let replay = format!("{BY_INDEX}; SELECT {}(); {}", self.space.own("replay"), self.space.check_keys());

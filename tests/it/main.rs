@@ -1,0 +1,24 @@
+//! Every test that needs a server, in one binary, which links fastest.
+
+#[path = "../../benches/pgrecast/history.rs"]
+mod history;
+#[path = "../../src/sandbox.rs"]
+mod sandbox;
+mod support;
+#[path = "../../src/workload.rs"]
+mod workload;
+
+mod ambiguity;
+mod command;
+mod concurrency;
+mod conformance;
+mod control;
+mod cutover;
+mod faults;
+mod leases;
+mod migrate;
+mod monitor;
+mod planning;
+mod recipes;
+mod servers;
+mod widen;

@@ -1,0 +1,189 @@
+//! Migration folders, and the real refinery and sqlx that share their history.
+
+use std::path::Path;
+
+use pgrecast::{Folder, Options};
+use tempfile::TempDir;
+
+use crate::support::{Db, assert_same};
+
+const BIG: &str =
+    "CREATE TABLE big (id int PRIMARY KEY, n int); INSERT INTO big SELECT g, g FROM generate_series(1, 40000) g;";
+
+fn folder(files: &[(&str, &str)]) -> TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    files.iter().for_each(|(name, sql)| std::fs::write(folder.path().join(name), sql).unwrap());
+    folder
+}
+
+fn path(folder: &TempDir) -> &str {
+    folder.path().to_str().unwrap()
+}
+
+/// Each file appends its number, so one that runs twice or not at all shows.
+fn counting(names: [&str; 4]) -> TempDir {
+    let first = format!("CREATE TABLE ran (at serial, n int); {BIG} INSERT INTO ran (n) VALUES (1);\r\n");
+    let second = "INSERT INTO ran (n) VALUES (2); ALTER TABLE big ALTER n TYPE bigint";
+    let (third, fourth) =
+        ("INSERT INTO ran (n) VALUES (3) -- é", "SET search_path = ''; INSERT INTO public.ran (n) VALUES (4)");
+    folder(&[(names[0], &first), (names[1], second), (names[2], third), (names[3], fourth)])
+}
+
+async fn ran(db: &Db) -> String {
+    db.text("SELECT string_agg(n::text, '' ORDER BY at) FROM ran").await
+}
+
+async fn run_refinery(db: &Db, folder: &Path, target: i32) {
+    let (mut client, connection) = tokio_postgres::connect(&db.url, tokio_postgres::NoTls).await.unwrap();
+    tokio::spawn(connection);
+    let migrations = refinery::load_sql_migrations(folder).unwrap();
+    refinery::Runner::new(&migrations)
+        .set_target(refinery::Target::Version(target))
+        .run_async(&mut client)
+        .await
+        .unwrap();
+}
+
+#[tokio::test]
+async fn refinery_and_pgrecast_take_turns() {
+    let (db, files) = (Db::new("").await, counting(["V1__a.sql", "V2__b.sql", "V3__c.sql", "V10__d.sql"]));
+    run_refinery(&db, files.path(), 1).await;
+    db.run(&["migrate", path(&files), "--target", "2"]).await.succeeded();
+    run_refinery(&db, files.path(), 3).await;
+    db.run(&["migrate", path(&files)]).await.succeeded();
+    run_refinery(&db, files.path(), 10).await;
+    assert_eq!((ran(&db).await, db.events("event = 'completed'").await), ("1234".to_owned(), 1));
+}
+
+#[tokio::test]
+async fn sqlx_and_pgrecast_take_turns() {
+    let (db, files) = (
+        Db::new("").await,
+        counting(["20240101_a.up.sql", "20240102_b.up.sql", "20240103_c.up.sql", "20240104_d.up.sql"]),
+    );
+    std::fs::write(files.path().join("20240103_c.down.sql"), "DROP TABLE ran").unwrap();
+    let sqlx = sqlx::migrate::Migrator::new(files.path()).await.unwrap();
+    db.run(&["migrate", path(&files), "--target", "20240102"]).await.succeeded();
+    sqlx.run_to(20240103, &db.pool).await.unwrap();
+    let applied = db.client().await.migrate(&Folder::new(files.path()), &Options::new()).await.unwrap();
+    assert_eq!(
+        applied.iter().map(|file| (file.name.as_str(), file.atomic)).collect::<Vec<_>>(),
+        [("20240104_d.up.sql", true)]
+    );
+    sqlx.run(&db.pool).await.unwrap();
+    assert_eq!(ran(&db).await, "1234");
+}
+
+#[tokio::test]
+async fn runners_started_together_apply_each_file_once() {
+    let (db, files) = (Db::new("").await, counting(["V1__a.sql", "V2__b.sql", "V3__c.sql", "V4__d.sql"]));
+    for runner in [(); 4].map(|()| db.spawn(&["migrate", path(&files)])) {
+        runner.wait().await.succeeded();
+    }
+    assert_eq!(ran(&db).await, "1234");
+}
+
+#[tokio::test]
+async fn an_edited_missing_or_misnamed_file_is_an_error() {
+    for [first, second, twin, odd] in
+        [["V1__a.sql", "V2__b.sql", "V2__c.sql", "V3_c.sql"], ["1_a.sql", "2_b.sql", "2_c.sql", "3-c.sql"]]
+    {
+        let db = Db::new("").await;
+        let good = [(first, "CREATE TABLE a ()"), (second, "CREATE TABLE b ()")];
+        db.run(&["migrate", path(&folder(&good))]).await.succeeded();
+        let broken: [(&[(&str, &str)], &str); 5] = [
+            (&[(first, "CREATE TABLE a (n int)"), good[1]], "edited"),
+            (&[good[1]], "missing"),
+            (&[good[0], good[1], (odd, "SELECT")], odd),
+            (&[good[0], good[1], (&second.replace("b.sql", "c.SQL").replace('2', "3"), "SELECT")], "c.SQL"),
+            (&[good[0], good[1], (twin, "SELECT")], "same version"),
+        ];
+        for (files, cause) in broken {
+            db.run(&["migrate", path(&folder(files))]).await.failed(3, &[cause]);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_file_on_small_tables_is_one_transaction_and_needs_no_catalog() {
+    let db = Db::new("CREATE TABLE small (n int); INSERT INTO small VALUES (1)").await;
+    let change = "ALTER TABLE small ALTER n TYPE bigint; CREATE TABLE new (n int); CREATE INDEX ON new (n);";
+    let before = db.dump().await;
+    db.run(&["migrate", path(&folder(&[("1_a.sql", &format!("{change}\nSELECT 1 / 0"))]))])
+        .await
+        .failed(1, &["22012", "1_a.sql:2"]);
+    assert_same(&before, &db.dump().await);
+    db.run(&["migrate", path(&folder(&[("1_a.sql", &format!("\u{feff}BEGIN; {change} COMMIT;"))]))]).await.succeeded();
+    assert!(db.is("to_regclass('new_n_idx') IS NOT NULL AND to_regnamespace('recast') IS NULL").await);
+}
+
+#[tokio::test]
+async fn a_file_resumes_at_its_unfinished_statement() {
+    let sql = "SET search_path = s; INSERT INTO ran VALUES (1); ALTER TABLE big ALTER n TYPE bigint USING n * 2; INSERT INTO ran VALUES (2);
+               CREATE INDEX ON big (n); INSERT INTO ran VALUES (3)";
+    let files = folder(&[("V1__a.sql", sql)]);
+    let try_point = async |point: &str| {
+        let db = Db::new(&format!(
+            "CREATE SCHEMA s; SET search_path = s; CREATE TABLE ran (n int); {BIG} RESET search_path"
+        ))
+        .await;
+        let migrate = ["migrate", path(&files), "--lease-ttl", "1s"];
+        db.spawn_failing(&migrate, &format!("{point}:SIGKILL")).wait().await.was_killed();
+        db.run(&["migrate", path(&folder(&[("V1__a.sql", &sql.replace("(1)", "(9)"))]))]).await.failed(3, &["edited"]);
+        db.run(&migrate).await.succeeded();
+        let found = "SELECT (SELECT array_agg(n) FROM s.ran), max(n), (SELECT count(*) FROM pg_indexes WHERE tablename = 'big') FROM s.big";
+        assert_eq!(db.text(&format!("SELECT found FROM ({found}) found")).await, "(\"{1,2,3}\",80000,2)", "{point}");
+        assert!(db.is("SELECT count(*) = 1 AND NOT EXISTS (TABLE recast.files) FROM refinery_schema_history").await);
+    };
+    for points in [["statement 2", "chunk"], ["validating", "statement 3"], ["step 0", "statement 6"]] {
+        futures_util::future::join_all(points.map(try_point)).await;
+    }
+}
+
+#[tokio::test]
+async fn an_online_change_inside_a_files_own_transaction_is_refused_by_line() {
+    let db = Db::new(BIG).await;
+    let files = folder(&[("1_a.sql", "BEGIN;\nALTER TABLE big ADD c int;\nCREATE INDEX ON big (c);\nCOMMIT;")]);
+    for flags in [&["--dry-run"][..], &[]] {
+        db.run(&[&["migrate", path(&files)], flags].concat()).await.failed(3, &["1_a.sql:3", "BEGIN"]);
+    }
+    let alone = folder(&[
+        ("1_a.sql", "BEGIN; CREATE INDEX ON big (n); COMMIT;"),
+        ("2_b.sql", "-- no-transaction\nCREATE INDEX CONCURRENTLY ON big (id, n)"),
+    ]);
+    db.run(&["migrate", path(&alone)]).await.succeeded();
+    assert_eq!(db.events("event = 'completed'").await, 2);
+}
+
+#[tokio::test]
+async fn a_dry_run_sees_each_file_after_the_ones_before() {
+    let db = Db::new(BIG).await;
+    let files = folder(&[
+        ("V1__a.sql", "ALTER TABLE big RENAME TO large; CREATE TABLE new (n int)"),
+        ("V2__b.sql", "ALTER TABLE new ALTER n TYPE bigint"),
+        ("V3__c.sql", "ALTER TABLE large ALTER n TYPE bigint"),
+    ]);
+    let summary = |files: serde_json::Value| {
+        files.as_array().unwrap().iter().map(|file| file["atomic"].as_bool().unwrap()).collect::<Vec<_>>()
+    };
+    let before = db.dump().await;
+    assert_eq!(summary(db.run(&["migrate", path(&files), "--dry-run", "--json"]).await.json()), [true, true, false]);
+    assert!(db.dump().await == before && db.is("to_regclass('refinery_schema_history') IS NULL").await);
+    assert_eq!(summary(db.run(&["migrate", path(&files), "--json"]).await.json()), [true, true, false]);
+}
+
+#[tokio::test]
+async fn a_long_history_gives_the_same_schema_as_psql() {
+    let (plain, db, files) = (Db::new("").await, Db::new("").await, tempfile::tempdir().unwrap());
+    let paths = crate::history::generate(files.path(), 300);
+    plain
+        .psql(
+            &paths.iter().fold("\\set ON_ERROR_STOP on\n".to_owned(), |script, path| {
+                format!("{script}\\i {}\n", path.display())
+            }),
+        )
+        .await
+        .succeeded();
+    db.run(&["migrate", path(&files)]).await.succeeded();
+    assert_same(&plain.dump().await, &db.dump().await);
+}

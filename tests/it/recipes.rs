@@ -1,0 +1,120 @@
+//! Native recipes, and direct statements that meet a lock.
+
+use pgrecast::{Options, State};
+
+use crate::support::{Db, SMALL_TABLE, assert_same};
+
+const OTHER: &str = "CREATE TABLE other (id int PRIMARY KEY); INSERT INTO other SELECT generate_series(1, 1000);";
+/// Its steps: build an index, add three constraints, validate each, and take effect.
+const SEVERAL: &str = "ALTER TABLE t ADD UNIQUE (n), ADD CHECK (n > 0), ALTER note SET NOT NULL, ADD FOREIGN KEY (n) REFERENCES other, ADD c int";
+
+#[tokio::test]
+async fn a_recipe_killed_after_any_step_is_finished_or_undone() {
+    let setup = format!("{SMALL_TABLE} {OTHER}");
+    let (before, after) =
+        (Db::new(&setup).await.dump().await, Db::new(&format!("{setup} {SEVERAL}")).await.dump().await);
+    let try_step = async |step: usize| {
+        let db = Db::new(&setup).await;
+        let apply = ["apply", SEVERAL, "--lease-ttl", "1s"];
+        db.spawn_failing(&apply, &format!("step {step}:SIGKILL")).wait().await.was_killed();
+        if step < 5 {
+            db.run(&["cancel", "t"]).await.succeeded();
+            assert_same(&before, &db.dump().await);
+            db.spawn_failing(&apply, &format!("step {step}:SIGKILL")).wait().await.was_killed();
+        }
+        db.run(&apply).await.succeeded();
+        assert_same(&after, &db.dump().await);
+        assert_eq!(db.events("detail LIKE 'transform lock%'").await, 0);
+    };
+    for steps in [[0, 1], [2, 3], [4, 5]] {
+        futures_util::future::join_all(steps.map(try_step)).await;
+    }
+}
+
+#[tokio::test]
+async fn a_statement_with_several_subcommands_fails_as_a_whole() {
+    let damages =
+        [("SET n = 2", "23505"), ("SET n = -1", "23514"), ("SET note = NULL", "23502"), ("SET n = 5000", "23503")];
+    for (damage, sqlstate) in damages {
+        let db = Db::new(&format!("{SMALL_TABLE} {OTHER} UPDATE t {damage} WHERE id = 1")).await;
+        let before = db.dump().await;
+        let ended = db.run(&["apply", SEVERAL]).await;
+        ended.failed(1, &[sqlstate]);
+        assert!(!ended.err.contains("recast_"), "{}", ended.err);
+        assert_same(&before, &db.dump().await);
+        db.assert_nothing_left().await;
+    }
+}
+
+#[tokio::test]
+async fn an_index_build_cut_short_leaves_no_invalid_index() {
+    for sql in ["CREATE INDEX ON t (n)", "REINDEX TABLE t"] {
+        for (verb, state) in [("cancel", State::Cancelled), ("resume", State::Completed)] {
+            let db = Db::new(SMALL_TABLE).await;
+            let mut writer = db.session("BEGIN; UPDATE t SET n = 0 WHERE id = 1").await;
+            let apply = db.spawn(&["apply", sql, "--lease-ttl", "1s"]);
+            db.until_change("kind = 'recipe' AND state = 'indexing' AND waiting_for LIKE 'session%'").await;
+            assert!(db.is("EXISTS (SELECT FROM pg_index WHERE NOT indisvalid)").await);
+            drop(apply);
+            db.until_change("worker IS NULL").await;
+            writer.sql("COMMIT").await;
+            db.run(&[verb, "t"]).await.succeeded();
+            assert_eq!(db.client().await.status("t").await.unwrap().state, state);
+            db.assert_nothing_left().await;
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_detach_that_meets_a_reader_finishes_once_it_has_gone() {
+    let setup = "CREATE TABLE t (id int) PARTITION BY LIST (id); CREATE TABLE one PARTITION OF t FOR VALUES IN (1);";
+    let detach = "ALTER TABLE t DETACH PARTITION one";
+    let (plain, db) = (Db::new(&format!("{setup} {detach}")).await, Db::new(setup).await);
+    let mut reader = db.session("BEGIN; SELECT FROM ONLY t").await;
+    let apply = db.spawn(&["apply", detach]);
+    db.until("SELECT inhdetachpending FROM pg_inherits").await;
+    db.until_change("waiting_for IS NOT NULL").await;
+    reader.sql("COMMIT").await;
+    apply.wait().await.succeeded();
+    assert_same(&plain.dump().await, &db.dump().await);
+}
+
+#[tokio::test]
+async fn a_direct_statement_names_its_blocker_and_gives_up_or_gets_through() {
+    let db = Db::new(SMALL_TABLE).await;
+    let mut reader = db.session("SET application_name = 'report'; BEGIN; SELECT FROM t").await;
+    db.run(&["apply", "ALTER TABLE t ADD c int", "--retry-for", "300ms"])
+        .await
+        .failed(4, &["55P03", "report, idle in transaction"]);
+    db.run(&["apply", "DO $$ BEGIN ALTER TABLE t ADD c int; END $$", "--retry-for", "300ms"])
+        .await
+        .failed(4, &["55P03"]);
+
+    let apply = db.spawn(&["apply", "SET lock_timeout = 0; ALTER TABLE t ADD c int"]);
+    apply.says("waiting for session").await;
+    db.session("BEGIN; LOCK t IN ROW EXCLUSIVE MODE NOWAIT; COMMIT").await;
+    reader.sql("COMMIT").await;
+    apply.wait().await.succeeded();
+}
+
+#[tokio::test]
+async fn a_transaction_block_stays_atomic() {
+    let db = Db::new(SMALL_TABLE).await;
+    let (client, before) = (db.client().await, db.dump().await);
+    let error = client
+        .apply("BEGIN; ALTER TABLE t ADD c int; CREATE INDEX ON t (c); SELECT 1 / 0; COMMIT", &Options::new())
+        .await
+        .unwrap_err();
+    assert_eq!(error.sqlstate(), Some("22012"));
+    client.apply("BEGIN; DROP TABLE t; ROLLBACK", &Options::new()).await.unwrap();
+    assert_same(&before, &db.dump().await);
+}
+
+#[tokio::test]
+async fn statements_that_allow_no_transaction_run_as_written() {
+    let db = Db::new(SMALL_TABLE).await;
+    db.run(&["apply", "VACUUM ANALYZE t; DO $$ BEGIN UPDATE t SET n = n + 1; COMMIT; UPDATE t SET n = n + 1; END $$"])
+        .await
+        .succeeded();
+    assert_eq!(db.text("SELECT min(n) FROM t").await, "3");
+}

@@ -27,7 +27,7 @@ pub fn generate(folder: &Path, count: usize) -> Vec<PathBuf> {
             8 => format!("CREATE TYPE e{n} AS ENUM ('on', 'off'); ALTER TABLE {t} ADD s{n} e{n}; UPDATE {t} SET s{n} = 'on';"),
             9 => format!("BEGIN; ALTER TABLE {t} ADD u{n} uuid DEFAULT gen_random_uuid(); ALTER TABLE {t} RENAME u{n} TO w{n}; COMMIT;"),
             10 => format!("DO $$ BEGIN ALTER TABLE {t} ADD d{n} text; END $$; /* a /* nested */ note */ ALTER TABLE {t} DROP d{n};"),
-            _ if n % 5 == 0 => format!("-- no-transaction\nCREATE INDEX CONCURRENTLY ON {t} (at);"),
+            _ if n.is_multiple_of(5) => format!("-- no-transaction\nCREATE INDEX CONCURRENTLY ON {t} (at);"),
             _ => format!("ALTER TABLE {t} ALTER id TYPE bigint;"),
         };
         let path = folder.join(format!("{n:04}_change.sql"));

@@ -254,6 +254,7 @@ impl<'a> Draft<'a> {
         let (name, _) = constraint_name(create)?;
         self.opening.push(table, AccessExclusive, format!("ALTER TABLE {table} DROP CONSTRAINT {name}"));
         self.closing.push(table, AccessExclusive, format!("{create} NOT VALID"));
+        self.closing.statements.extend(self.rehearsal.after.comments_on(object).cloned());
         self.rescans.push(validate(table, &name, None));
         Some(())
     }

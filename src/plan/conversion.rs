@@ -7,7 +7,7 @@ use super::classify::Resolved;
 use super::rehearsal::Rehearsal;
 use super::{Blueprint, Constants, KeyPart, Transfer, Value};
 use crate::db::Session;
-use crate::schema::{Column, ForeignKey, Table};
+use crate::schema::{Column, Detail, ForeignKey, Object, Table};
 use crate::sql::{Effect, Ident, Kind, Literal, Name, clock_readings, splice};
 use crate::{Obstacle, Result};
 
@@ -33,6 +33,7 @@ pub(super) async fn blueprint(
         converter.object("RESTART of an identity", "cannot be combined with a rewrite", APART);
     }
     let risky_keys = converter.risky_keys().await?;
+    converter.refuse_cascades().await?;
     let survives = |oid: u32| before.sequences().any(|(object, ..)| object.oid == oid);
     let finale = all.iter().filter(|one| matches!(one.statement.kind, Kind::AlterSequence));
     Ok(Blueprint {
@@ -218,6 +219,24 @@ impl Converter<'_> {
         }
         self.obstacles.extend(self.session.json::<Obstacle>(include_str!("referenced.sql"), rights.into()).await?);
         Ok(risky)
+    }
+
+    /// What the swap only repoints, it cannot drop: more may rest on that than the replica shows.
+    async fn refuse_cascades(&mut self) -> Result<()> {
+        let Rehearsal { source, after, .. } = self.rehearsal;
+        let is_gone = |object: &&Object| after.objects.iter().all(|other| other.label != object.label);
+        let is_free = |object: &&Object| matches!(object.detail, Some(Detail::View { .. } | Detail::Function { .. }));
+        let repointed = source.objects.iter().filter(|object| object.in_place).filter(is_free);
+        let mut labels: Vec<String> = repointed.filter(is_gone).map(|object| object.label.clone()).collect();
+
+        let sequences = source.sequences().map(|(object, ..)| object).filter(is_gone);
+        let sequences: Vec<u32> = sequences.map(|object| object.oid).collect();
+        if !sequences.is_empty() {
+            let input = json!({"sequences": sequences, "known": source.oids()});
+            labels.extend(self.session.json::<String>(include_str!("sequence_users.sql"), input).await?);
+        }
+        labels.iter().for_each(|label| self.object(label, "depends on something that the statement drops", APART));
+        Ok(())
     }
 
     fn object(&mut self, object: &str, cause: &str, remedy: &str) {

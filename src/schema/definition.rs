@@ -217,6 +217,13 @@ impl Definition {
         })
     }
 
+    /// The statements that comment on an object.
+    pub fn comments_on(&self, object: &Object) -> impl Iterator<Item = &String> {
+        let statements =
+            self.objects.iter().filter(|other| other.oid == object.oid).filter_map(|other| other.create.as_ref());
+        statements.filter(|sql| sql.starts_with("COMMENT ON"))
+    }
+
     /// The OIDs of all that it describes.
     pub fn oids(&self) -> Vec<u32> {
         self.objects.iter().map(|object| object.oid).collect::<BTreeSet<_>>().into_iter().collect()

@@ -83,8 +83,8 @@ impl Transform<'_> {
             "{check}; SET LOCAL statement_timeout = {limit}; {replay}; SET LOCAL statement_timeout = 0;
              SET LOCAL enable_seqscan = on; {}; {}; {}",
             space.swap(job.change.tuning.allow_publish_all),
-            job.lock_event(locks, "swap"),
-            space.make_room_for_waiters()
+            space.retire_identities(),
+            job.lock_event(locks, "swap")
         );
 
         let replay = space.own("replay");

@@ -11,6 +11,7 @@ mod recorder;
 mod references;
 mod replan;
 mod replay;
+mod sequences;
 mod swap;
 mod validate;
 mod verify;

@@ -14,6 +14,8 @@ pub(super) struct Recorder {
     pub table: Name,
     /// If there are none, it records the row's `ctid`.
     pub columns: Vec<Logged>,
+    /// A user's table can have its columns renamed at any time, and a shadow cannot.
+    pub identity: Option<Identity>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -22,6 +24,13 @@ pub(super) struct Logged {
     pub declared_type: String,
     /// If every column has one, an update that leaves them alone is logged once and not twice.
     pub equals: Option<String>,
+}
+
+/// The OID of a table and the numbers of some columns, which outlast their names.
+#[derive(Debug, Clone, PartialEq)]
+pub(super) struct Identity {
+    oid: u32,
+    numbers: Vec<usize>,
 }
 
 impl From<&KeyPart> for Logged {
@@ -34,101 +43,121 @@ impl Workspace {
     /// Each transfer, with the recorder that captures the writes to its source.
     pub(super) fn captures(&self) -> impl Iterator<Item = (&Transfer, Recorder)> {
         self.blueprint.transfers.iter().enumerate().map(|(number, transfer)| {
-            let log = self.own(&format!("log_{number}"));
-            (
-                transfer,
-                Recorder {
-                    log,
-                    table: transfer.table.clone(),
-                    columns: transfer.key.iter().map(Logged::from).collect(),
-                },
-            )
+            let columns = transfer.key.iter().map(Logged::from).collect();
+            (transfer, self.recorder(&format!("log_{number}"), transfer.table.clone(), columns))
         })
+    }
+
+    pub(super) fn recorder(&self, log: &str, table: Name, columns: Vec<Logged>) -> Recorder {
+        let identity = self.blueprint.source.table(&table).filter(|_| !columns.is_empty()).map(|real| Identity {
+            oid: real.oid,
+            numbers: columns.iter().filter_map(|part| Some(real.column(&part.column)?.number)).collect(),
+        });
+        Recorder { log: self.own(log), table, columns, identity }
     }
 }
 
 impl Recorder {
     pub fn function(&self) -> Name {
-        Name::new(&self.log.schema, format!("{}_append", self.log.name.as_str()))
+        self.helper("append")
     }
 
     pub fn trigger(&self) -> Ident {
         Ident::new(format!("{}_{}", self.log.schema.as_str(), self.log.name.as_str()))
     }
 
-    /// A parsed function reads each column. It is inlined, it survives a rename, and the server
-    /// refuses to drop or retype the column from under it.
-    fn reader(&self, index: usize) -> Name {
-        Name::new(&self.log.schema, format!("{}_k{index}", self.log.name.as_str()))
-    }
-
-    fn values(&self, row: &str) -> Vec<String> {
-        match self.columns.len() {
-            0 => vec![format!("{row}.ctid")],
-            count => (0..count).map(|index| format!("{}({row})", self.reader(index))).collect(),
-        }
+    fn helper(&self, suffix: &str) -> Name {
+        Name::new(&self.log.schema, format!("{}_{suffix}", self.log.name.as_str()))
     }
 
     /// Makes the log and the functions.
     pub fn create(&self) -> String {
-        let (log, table) = (&self.log, &self.table);
-        let parts = || self.columns.iter().enumerate();
+        let log = &self.log;
         let columns = match self.columns.len() {
             0 => "k0 pg_catalog.tid".to_owned(),
-            _ => list(parts().map(|(index, part)| format!("k{index} {}", part.declared_type))),
+            _ => list(self.columns.iter().enumerate().map(|(index, part)| format!("k{index} {}", part.declared_type))),
         };
-        let reader = |(index, part): (usize, &Logged)| {
-            let kind = part.declared_type.split(" COLLATE ").next().unwrap_or_default();
-            format!(
-                "CREATE FUNCTION {}(r {table}) RETURNS {kind} IMMUTABLE RETURN (r).{};",
-                self.reader(index),
-                part.column
-            )
+        let (helpers, body) = match &self.identity {
+            Some(identity) => (self.helpers(identity), self.append_despite_renames(identity)),
+            None => (String::new(), self.append()),
         };
-        let (old, new) = (self.values("OLD"), self.values("NEW"));
-        let same = self
-            .columns
-            .iter()
-            .zip(old.iter().zip(&new))
-            .map(|(part, (old, new))| Some(format!("{old} {} {new}", part.equals.as_ref()?)));
-        let same = same
-            .collect::<Option<Vec<_>>>()
-            .filter(|all| !all.is_empty())
-            .map_or("false".to_owned(), |all| all.join(" AND "));
-        let (old, new) = (list(old), list(new));
-        let body = format!(
-            "BEGIN
-                 IF TG_OP OPERATOR(pg_catalog.=) 'UPDATE' THEN
-                     IF {same} THEN INSERT INTO {log} VALUES ({new}); ELSE INSERT INTO {log} VALUES ({old}), ({new}); END IF;
-                 ELSIF TG_OP OPERATOR(pg_catalog.=) 'INSERT' THEN INSERT INTO {log} VALUES ({new});
-                 ELSE INSERT INTO {log} VALUES ({old});
-                 END IF;
-                 RETURN NULL;
-             END"
-        );
         // Truncating the log would lock its writers out. The worker vacuums it instead of autovacuum.
         format!(
             "CREATE TABLE {log} ({columns}) WITH (autovacuum_enabled = off, vacuum_truncate = off);
-             ALTER TABLE {log} REPLICA IDENTITY FULL; {} {}",
-            parts().map(reader).collect::<String>(),
-            trigger_function(&self.function(), "VOLATILE", &body)
+             ALTER TABLE {log} REPLICA IDENTITY FULL; {helpers} {}",
+            trigger_function(&self.function(), "VOLATILE", &format!("BEGIN {body} RETURN NULL; END"))
+        )
+    }
+
+    /// The anchor is never called. It makes the server refuse to drop or retype the columns, and
+    /// unlike a function of the row type, it lets the table gain a column with a default.
+    fn helpers(&self, Identity { numbers, .. }: &Identity) -> String {
+        let name = |number: &usize| {
+            format!(
+                "(pg_catalog.pg_identify_object_as_address('pg_catalog.pg_class'::regclass, $1, {number})).object_names[3]"
+            )
+        };
+        format!(
+            "CREATE FUNCTION {}() RETURNS boolean RETURN EXISTS (SELECT {} FROM ONLY {});
+             CREATE FUNCTION {}(regclass) RETURNS text[] IMMUTABLE RETURN ARRAY[{}];",
+            self.helper("anchor"),
+            list(self.columns.iter().map(|part| &part.column)),
+            self.table,
+            self.helper("names"),
+            list(numbers.iter().map(name))
+        )
+    }
+
+    fn append(&self) -> String {
+        let values = |row: &str| match self.columns.len() {
+            0 => format!("{row}.ctid"),
+            _ => list(self.columns.iter().map(|part| format!("{row}.{}", part.column))),
+        };
+        let (log, old, new) = (&self.log, values("OLD"), values("NEW"));
+        let is_same =
+            |Logged { column, equals, .. }: &Logged| Some(format!("OLD.{column} {} NEW.{column}", equals.as_ref()?));
+        let same: Option<Vec<String>> = self.columns.iter().map(is_same).collect();
+        let same = same.filter(|all| !all.is_empty()).map_or("false".to_owned(), |all| all.join(" AND "));
+        format!(
+            "IF {same} THEN INSERT INTO {log} VALUES ({new});
+             ELSIF TG_OP OPERATOR(pg_catalog.=) 'INSERT' THEN INSERT INTO {log} VALUES ({new});
+             ELSIF TG_OP OPERATOR(pg_catalog.=) 'DELETE' THEN INSERT INTO {log} VALUES ({old});
+             ELSE INSERT INTO {log} VALUES ({old}), ({new});
+             END IF;"
+        )
+    }
+
+    /// The test of the names costs a write nothing: the planner folds it, and its `regclass`
+    /// constant has it planned again after any DDL on the table. A column that has been dropped
+    /// needs no log, since the copy then starts again.
+    fn append_despite_renames(&self, Identity { oid, .. }: &Identity) -> String {
+        let fields = |row: &str| list((1..=self.columns.len()).map(|position| format!("({row}).%{position}$I")));
+        let insert = format!("INSERT INTO {} VALUES ({}), ({})", self.log, fields("$1"), fields("$2"));
+        format!(
+            "IF {names}('{oid}'::pg_catalog.regclass) OPERATOR(pg_catalog.=) ARRAY[{}] THEN {}
+             ELSE BEGIN
+                 EXECUTE pg_catalog.format({}, VARIADIC {names}(TG_RELID)) USING coalesce(OLD, NEW), coalesce(NEW, OLD);
+             EXCEPTION WHEN undefined_column THEN END;
+             END IF;",
+            list(self.columns.iter().map(|part| Literal(part.column.as_str()))),
+            self.append(),
+            Literal(&insert),
+            names = self.helper("names")
         )
     }
 
     /// Starts recording.
     pub fn attach(&self) -> String {
-        let (trigger, table) = (self.trigger(), &self.table);
-        // The planner folds this away. It makes a `DROP COLUMN … CASCADE` take the trigger along
-        // with the readers, instead of leaving it to fail every write.
-        let needs: String =
-            (0..self.columns.len()).map(|index| format!(" OR {}(NULL) IS NULL", self.reader(index))).collect();
-        let when = if needs.is_empty() { needs } else { format!("WHEN (true{needs})") };
+        let (trigger, table, function) = (self.trigger(), &self.table, self.function());
         format!(
             "CREATE OR REPLACE TRIGGER {trigger} AFTER INSERT OR UPDATE OR DELETE ON {table}
-                 FOR EACH ROW {when} EXECUTE FUNCTION {}();
-             ALTER TABLE ONLY {table} ENABLE ALWAYS TRIGGER {trigger};",
-            self.function()
+                 FOR EACH ROW EXECUTE FUNCTION {function}();
+             ALTER TABLE ONLY {table} ENABLE ALWAYS TRIGGER {trigger};"
         )
+    }
+
+    pub fn detach(&self) -> String {
+        format!("DROP TRIGGER {} ON {}", self.trigger(), self.table)
     }
 }
 

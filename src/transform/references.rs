@@ -38,12 +38,8 @@ impl Workspace {
                             equals: None,
                         })
                     };
-                    let log = self.own(&format!("suspects_{}", sides.len()));
-                    let recorder = Recorder {
-                        log,
-                        table: self.place(&table.name),
-                        columns: key.pairs.iter().filter_map(part).collect(),
-                    };
+                    let (log, columns) = (format!("suspects_{}", sides.len()), key.pairs.iter().filter_map(part));
+                    let recorder = self.recorder(&log, self.place(&table.name), columns.collect());
                     sides.push(Side { is_real: recorder.table == table.name, recorder, is_parent, key: number });
                 }
             }

@@ -20,6 +20,7 @@ impl Workspace {
             self.final_options(),
             self.on_shadows(objects.filter_map(|object| object.create.as_ref())),
             self.reject_stale_writers(),
+            self.note_sequences(),
         ]
         .join(";\n")
     }
@@ -47,11 +48,9 @@ impl Workspace {
         let is_attached = |object: &&Object| object.stage >= Stage::Swap && !object.in_place;
         let mut sql: Vec<String> =
             source.objects.iter().rev().filter(is_attached).filter_map(|object| object.drop.clone()).collect();
+        sql.extend(self.suspects().iter().filter(|side| !side.is_real).map(|side| side.recorder.detach()));
         sql.extend(self.close_old_tables());
-        sql.extend(self.blueprint.kept_sequences().map(|(name, _)| format!("ALTER SEQUENCE {name} OWNED BY NONE")));
-        sql.extend(self.blueprint.inherited_sequences().map(|(name, _)| {
-            format!("SELECT pg_catalog.setval({}, last_value, is_called) FROM {name}", self.shadow(name).regclass())
-        }));
+        sql.extend(self.take_sequences());
         sql.extend(
             self.positioned_roots().map(|root| format!("ALTER TABLE {} DROP {POSITION}", self.shadow(&root.name))),
         );
@@ -83,41 +82,6 @@ impl Workspace {
         captures
             .map(|(_, recorder)| trigger_function(&recorder.function(), "VOLATILE", &format!("BEGIN {RETRY}; END")))
             .collect()
-    }
-
-    /// Ties the serial columns' sequences to the new tables, with the owner and persistence that
-    /// plain DDL would have given them.
-    fn return_sequences(&self) -> Vec<String> {
-        let mut sql = Vec::new();
-        for (name, sequence) in self.blueprint.kept_sequences() {
-            let old = self.blueprint.source.sequences().find(|(_, old, _)| *old == name).map(|(.., old)| old);
-            if old.is_some_and(|old| old.owner != sequence.owner) {
-                sql.push(format!("ALTER SEQUENCE {name} OWNER TO {}", sequence.owner));
-            }
-            if old.is_some_and(|old| old.unlogged != sequence.unlogged) {
-                sql.push(format!(
-                    "ALTER SEQUENCE {name} SET {}",
-                    if sequence.unlogged { "UNLOGGED" } else { "LOGGED" }
-                ));
-            }
-            sql.push(format!("ALTER SEQUENCE {name} OWNED BY {}.{}", sequence.table, sequence.column));
-        }
-        sql
-    }
-
-    /// A session that waits in `nextval` for an old identity sequence goes on to draw from it. If
-    /// there is one, the new sequence skips as many values as all sessions together could draw.
-    pub(super) fn make_room_for_waiters(&self) -> String {
-        let skip = |(name, _): (&Name, _)| {
-            let (old, new) = (self.retired.twin(name).regclass(), name.regclass());
-            format!(
-                "SELECT pg_catalog.setval({new}, greatest(seqmin, least(seqmax,
-                     last_value + seqincrement::numeric * seqcache * current_setting('max_connections')::int))::bigint)
-                 FROM {name}, pg_catalog.pg_sequence
-                 WHERE seqrelid = {new} AND EXISTS (SELECT FROM pg_catalog.pg_locks WHERE relation = {old} AND NOT granted);"
-            )
-        };
-        self.blueprint.inherited_sequences().map(skip).collect()
     }
 }
 

@@ -70,10 +70,10 @@ impl Workspace {
     /// The queries for the sources and for the shadows, one for each transfer.
     fn digests(&self) -> (String, String) {
         let digest = |from: String, values: Vec<String>| {
-            format!(
-                "SELECT count(*), sum(pg_catalog.hash_record_extended(ROW({}), 0))::text FROM ONLY {from};",
-                list(values)
-            )
+            // A record's hash is linear in its fields, so a plain sum would miss values that trade rows.
+            let hash =
+                format!("pg_catalog.hashint8extended(pg_catalog.hash_record_extended(ROW({}), 0), 0)", list(values));
+            format!("SELECT count(*), sum({hash})::text FROM ONLY {from};")
         };
         let pair = |transfer: &Transfer| {
             let columns = transfer.columns.iter().filter_map(|conversion| {

@@ -3,7 +3,7 @@
 -- group: rows
 -- [setup]
 CREATE TABLE t (id serial PRIMARY KEY, gone serial, n int, m int CHECK (m > 0), g int GENERATED ALWAYS AS (m + 1) STORED);
-CREATE VIEW v AS SELECT gone FROM t; CREATE TABLE child (id int REFERENCES t);
+CREATE VIEW v AS SELECT id FROM t; CREATE TABLE child (id int REFERENCES t);
 INSERT INTO t (n, m) VALUES (1, 1), (2, 2);
 -- [change]
 ALTER TABLE t ALTER n TYPE bigint USING n + gone, DROP gone CASCADE, OWNER TO app_owner, ALTER g DROP EXPRESSION,

@@ -183,6 +183,23 @@ async fn what_happens_behind_our_back_is_never_lost() {
 }
 
 #[tokio::test]
+async fn a_connection_that_has_written_goes_on_after_the_key_is_renamed() {
+    let db = Db::new(SMALL_TABLE).await;
+    let client = db.hold(WIDEN).await;
+    let mut writer =
+        db.session("UPDATE t SET n = 0 WHERE id = 1; INSERT INTO t (n) VALUES (0); DELETE FROM t WHERE id = 2").await;
+    db.sql("ALTER TABLE t RENAME id TO key; ALTER TABLE t RENAME note TO id").await;
+    writer
+        .sql("UPDATE t SET n = 0, key = -3 WHERE key = 3; INSERT INTO t (n) VALUES (0); DELETE FROM t WHERE key = 4")
+        .await;
+    db.sql("ALTER TABLE t RENAME id TO note; ALTER TABLE t RENAME key TO id").await;
+    writer.sql("UPDATE t SET n = 0 WHERE id = 5").await;
+    client.cutover("t", &Options::new()).await.unwrap();
+    assert_eq!(db.text("SELECT array_agg(id ORDER BY id) FROM t WHERE n < 6").await, "{-3,1,5,1001,1002}");
+    assert_eq!(db.events(RESTARTS).await, 0);
+}
+
+#[tokio::test]
 async fn a_change_that_no_longer_applies_fails_with_the_source_intact() {
     for (script, sqlstate) in [
         ("CREATE VIEW v AS SELECT n FROM t", "0A000"),

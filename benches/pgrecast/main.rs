@@ -1,0 +1,70 @@
+//! `cargo bench` measures the headline change, idle and live. `cargo bench -- NAME…` measures
+//! others, and `all` every one. Each prints rows of the table in `docs/benchmarks.md`.
+
+mod chart;
+mod history;
+mod overheads;
+mod rig;
+#[path = "../../src/sandbox.rs"]
+mod sandbox;
+mod speed;
+mod stalls;
+#[path = "../../src/workload.rs"]
+mod workload;
+
+use rig::{Result, Rig};
+
+const ALL: [&str; 14] = [
+    "idle",
+    "scale",
+    "shapes",
+    "live",
+    "peak",
+    "partitions",
+    "widen",
+    "recipes",
+    "readers",
+    "capture",
+    "plan",
+    "locks",
+    "history",
+    "dump",
+];
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result {
+    let arguments: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let names: Vec<&str> = arguments.iter().map(String::as_str).collect();
+    let names = match names.as_slice() {
+        [] => &["idle", "live"][..],
+        ["all"] => &ALL,
+        ["chart"] => return chart::draw(),
+        names => names,
+    };
+    if let Some(name) = names.iter().find(|name| !ALL.contains(name)) {
+        return Err(format!("there is no benchmark {name}; there are {}, all and chart", ALL.join(", ")).into());
+    }
+    let server = rig::server()?;
+    println!("| measure | pgrecast | baseline | ratio |\n| --- | --- | --- | --- |");
+    for name in names {
+        let rig = Rig::new(&server, name).await?;
+        match *name {
+            "idle" => speed::idle(&rig).await?,
+            "scale" => speed::scale(&rig).await?,
+            "shapes" => speed::shapes(&rig).await?,
+            "live" => stalls::live(&rig, 1000).await?,
+            "peak" => stalls::live(&rig, 3000).await?,
+            "partitions" => stalls::partitions(&rig).await?,
+            "widen" => stalls::widen(&rig).await?,
+            "recipes" => stalls::recipes(&rig).await?,
+            "readers" => stalls::slow_readers(&rig).await?,
+            "capture" => overheads::capture(&rig).await?,
+            "plan" => overheads::plan(&rig).await?,
+            "locks" => overheads::locks(&rig).await?,
+            "history" => overheads::history(&rig).await?,
+            _ => overheads::dump(&rig).await?,
+        }
+        rig.sql("DROP SCHEMA public CASCADE").await?;
+    }
+    Ok(())
+}

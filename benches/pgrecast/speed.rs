@@ -1,0 +1,75 @@
+//! How long a transform of an idle table takes, beside plain ALTER.
+
+use crate::rig::{self, Result, Rig, compare, median, state};
+use crate::workload::{self, CHANGE};
+
+const UNDO: &str = "ALTER TABLE orders ALTER id TYPE int";
+
+/// Runs both ways in turn, three times, and returns our median.
+async fn race(rig: &Rig<'_>, measure: &str, change: &str, undo: &str) -> Result<f64> {
+    let (mut plain, mut ours) = (Vec::new(), Vec::new());
+    for _ in 0..3 {
+        rig.settle().await?;
+        plain.push(rig.sql(change).await?);
+        rig.sql(undo).await?;
+        rig.settle().await?;
+        ours.push(rig.pgrecast(&["apply", change]).await?);
+        rig.sql(undo).await?;
+    }
+    let seconds = median(ours.iter().map(|run| run.seconds));
+    compare(&format!("time, {measure}"), "s", seconds, "plain ALTER", median(plain));
+    if let Some(peak) =
+        ours.iter().filter_map(|run| run.megabytes).reduce(f64::max).filter(|_| measure.ends_with("rows"))
+    {
+        state(&format!("peak memory, {measure}"), "MB", peak);
+    }
+    Ok(seconds)
+}
+
+pub async fn idle(rig: &Rig<'_>) -> Result {
+    workload::create(&rig.pool, 2_000_000, false).await?;
+    let ours = race(rig, "2M rows", CHANGE, UNDO).await?;
+    if sqlx::raw_sql("CREATE EXTENSION pg_repack").execute(&rig.admin).await.is_err() {
+        eprintln!("pg_repack is not installed, so it is left out.");
+        return Ok(());
+    }
+    let mut times = Vec::new();
+    for _ in 0..3 {
+        rig.settle().await?;
+        let arguments = ["--table=orders", "--no-order", "--jobs=2", "--elevel=error", "--username=postgres", "idle"];
+        let mut repack = rig.tool("pg_repack")?;
+        repack.env("PGHOST", &rig.server.directory).env("PGPORT", rig.server.port.to_string());
+        times.push(rig::run(repack.args(arguments)).await?.seconds);
+    }
+    compare("time, 2M rows", "s", ours, "pg_repack", median(times));
+    Ok(())
+}
+
+pub async fn scale(rig: &Rig<'_>) -> Result {
+    let mut per_row = Vec::new();
+    for millions in [2, 5, 20] {
+        workload::create(&rig.pool, millions * 1_000_000, false).await?;
+        per_row.push(race(rig, &format!("{millions}M rows"), CHANGE, UNDO).await? / f64::from(millions));
+    }
+    compare("a row, of 20M", "µs", per_row[2], "of 2M", per_row[0]);
+    Ok(())
+}
+
+pub async fn shapes(rig: &Rig<'_>) -> Result {
+    let toast = "ALTER TABLE orders ALTER note SET STORAGE EXTERNAL; UPDATE orders SET note = repeat(note, 100)";
+    let uuid = "ALTER TABLE orders DROP CONSTRAINT orders_pkey, ADD key uuid PRIMARY KEY DEFAULT gen_random_uuid()";
+    let indexes = "CREATE INDEX ON orders (status); CREATE INDEX ON orders (total); CREATE INDEX ON orders (note);
+                   CREATE INDEX ON orders (customer_id, created_at); CREATE INDEX ON orders (lower(status), id)";
+    let shapes = [
+        ("100,000 rows of 6 kB in TOAST", 100_000, toast),
+        ("2M rows with a uuid key", 2_000_000, uuid),
+        ("2M rows with eight indexes", 2_000_000, indexes),
+        ("2M rows with no key", 2_000_000, "ALTER TABLE orders DROP CONSTRAINT orders_pkey"),
+    ];
+    for (shape, rows, sql) in shapes {
+        workload::create(&rig.pool, rows, false).await?;
+        rig.sql(sql).await?;
+        race(rig, shape, CHANGE, UNDO).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,73 @@
+//! Hands the old tables' sequences to the new ones at the swap.
+//!
+//! A serial column's sequence stays, and gets a new owner. An identity's cannot, so a new one goes
+//! on from where it stands.
+
+use super::workspace::{Workspace, plpgsql};
+use crate::sql::{Literal, Name};
+
+impl Workspace {
+    /// Before the strong locks: remembers where each identity stands, to see whether it is in use.
+    pub(super) fn note_sequences(&self) -> String {
+        let note = |(index, (name, _)): (usize, (&Name, _))| {
+            format!("SELECT pg_catalog.set_config('recast.drawn_{index}', last_value::text, true) FROM {name};")
+        };
+        self.blueprint.inherited_sequences().enumerate().map(note).collect()
+    }
+
+    /// Before the tables move, which would take the sequences that they own along.
+    pub(super) fn take_sequences(&self) -> impl Iterator<Item = String> {
+        let free = self.blueprint.kept_sequences().map(|(name, _)| format!("ALTER SEQUENCE {name} OWNED BY NONE"));
+        free.chain(self.blueprint.inherited_sequences().map(|(name, _)| {
+            format!("SELECT pg_catalog.setval({}, last_value, is_called) FROM {name}", self.shadow(name).regclass())
+        }))
+    }
+
+    /// Ties the serial columns' sequences to the new tables, with the owner and persistence that
+    /// plain DDL would have given them.
+    pub(super) fn return_sequences(&self) -> Vec<String> {
+        let mut sql = Vec::new();
+        for (name, sequence) in self.blueprint.kept_sequences() {
+            let old = self.blueprint.source.sequences().find(|(_, old, _)| *old == name).map(|(.., old)| old);
+            if old.is_some_and(|old| old.owner != sequence.owner) {
+                sql.push(format!("ALTER SEQUENCE {name} OWNER TO {}", sequence.owner));
+            }
+            if old.is_some_and(|old| old.unlogged != sequence.unlogged) {
+                sql.push(format!(
+                    "ALTER SEQUENCE {name} SET {}",
+                    if sequence.unlogged { "UNLOGGED" } else { "LOGGED" }
+                ));
+            }
+            sql.push(format!("ALTER SEQUENCE {name} OWNED BY {}.{}", sequence.table, sequence.column));
+        }
+        sql
+    }
+
+    /// A `nextval` that has already looked up an old identity sequence goes on to draw from it.
+    /// If the sequence is in use, it keeps as many values as all sessions could want at once, and
+    /// the new one skips those. Beyond them it fails, so that no value is ever issued twice.
+    pub(super) fn retire_identities(&self) -> String {
+        let retire = |(index, (name, _)): (usize, (&Name, _))| {
+            let old = self.retired.twin(name);
+            let (alter, id, new) = (format!("ALTER SEQUENCE {old} NO CYCLE "), old.regclass(), name.regclass());
+            format!(
+                "SELECT last_value, seqincrement > 0 AS rises, CASE WHEN seqincrement > 0 THEN seqmax ELSE seqmin END AS last,
+                        greatest(seqmin, least(seqmax, last_value
+                            + seqincrement::numeric * seqcache * current_setting('max_connections')::int))::bigint AS spared
+                 INTO old FROM {old}, pg_catalog.pg_sequence WHERE seqrelid = {id};
+                 IF old.last_value <> current_setting('recast.drawn_{index}')::bigint
+                    OR EXISTS (SELECT FROM pg_catalog.pg_locks WHERE relation = {id} AND NOT granted) THEN
+                     PERFORM pg_catalog.setval({new}, greatest(seqmin, least(seqmax, old.spared)))
+                     FROM pg_catalog.pg_sequence WHERE seqrelid = {new};
+                     EXECUTE concat({alter}, 'START ', old.last_value, CASE WHEN old.rises THEN ' MAXVALUE ' ELSE ' MINVALUE ' END, old.spared);
+                 ELSE
+                     EXECUTE concat({alter}, 'RESTART ', old.last);
+                     PERFORM pg_catalog.setval({id}, old.last);
+                 END IF;",
+                alter = Literal(&alter)
+            )
+        };
+        let body: String = self.blueprint.inherited_sequences().enumerate().map(retire).collect();
+        if body.is_empty() { body } else { format!("DO {}", plpgsql("old record;", &body)) }
+    }
+}

@@ -235,7 +235,7 @@ impl Contender {
         }
     }
 
-    pub fn blocked_by(&self, holder: String) {
+    fn blocked_by(&self, holder: String) {
         if self.reason.get().as_ref() != Some(&holder) {
             tracing::info!("waiting for {holder}");
             self.reason.set(holder);

@@ -15,7 +15,7 @@ use steps::Journal;
 use crate::coordinator::{Coordinator, Receipt, Script};
 use crate::db::Session;
 use crate::plan::SMALL;
-use crate::sql::{Kind, Statement, parse};
+use crate::sql::{Ident, Kind, Statement, parse};
 use crate::{Error, Outcome, Plan, Result};
 
 /// A file that was pending.
@@ -148,9 +148,9 @@ async fn touches_only_small_tables(session: &mut Session, statements: &[Statemen
     if readers.iter().any(|one| one.relations.is_empty()) {
         return Ok(false);
     }
-    // A table may be renamed and then altered, so every name in the file counts.
-    let names: Vec<String> =
-        statements.iter().flat_map(|one| &one.relations).map(|mention| mention.path.to_string()).collect();
+    // The file may rename or move a table, or set the search path, so every name counts, in any schema.
+    let names: Vec<&Ident> =
+        statements.iter().flat_map(|one| &one.relations).map(|mention| &mention.path.name).collect();
     Ok(readers.is_empty()
         || session.json::<u64>(include_str!("weight.sql"), json!(names)).await?.iter().all(|&bytes| bytes < SMALL))
 }

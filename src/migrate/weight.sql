@@ -1,7 +1,7 @@
--- The size of the named tables, with their trees and the tables whose foreign keys refer to them.
+-- The size of the tables of these names in any schema, with their trees and the tables whose foreign keys refer to them.
 WITH RECURSIVE named AS (
     SELECT coalesce((SELECT indrelid FROM pg_index WHERE indexrelid = oid), oid) AS oid
-    FROM jsonb_array_elements_text($1) name, to_regclass(name) oid WHERE oid IS NOT NULL
+    FROM jsonb_array_elements_text($1) name, LATERAL (SELECT oid FROM pg_class WHERE relname = name::name OFFSET 0) c
 ), reached (oid) AS (
     SELECT oid FROM named
     UNION

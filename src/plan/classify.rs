@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::rehearsal::Rehearsal;
+use super::stamp::Stamp;
 use super::{Constants, Planned, Way, constraints, conversion, indexes, sensitivity};
 use crate::db::{Lock, Relation, Session, Settings, catalog, millis};
 use crate::options::Tuning;
@@ -42,10 +43,15 @@ impl<'a> Planner<'a> {
 
     /// Plans one statement, or several that are to take effect together. It changes nothing.
     pub async fn plan(&mut self, statements: &[Statement]) -> Result<Planned> {
-        self.begin().await?;
-        let planned = self.plan_in_transaction(statements).await;
-        let undone = self.session.rollback().await;
-        planned.and_then(|planned| undone.map(|()| planned))
+        let mut stamp = Stamp::take(self.session, statements).await?;
+        loop {
+            self.begin().await?;
+            let planned = self.plan_in_transaction(statements).await;
+            let undone = self.session.rollback().await;
+            if undone.is_err() || stamp.holds(self.session).await? {
+                return planned.and_then(|planned| undone.map(|()| planned));
+            }
+        }
     }
 
     pub(super) async fn begin(&mut self) -> Result<()> {

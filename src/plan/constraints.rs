@@ -9,7 +9,8 @@ use std::collections::BTreeSet;
 use uuid::Uuid;
 
 use super::classify::{Resolved, locks_of};
-use super::rehearsal::{Rehearsal, Work};
+use super::rehearsal::Rehearsal;
+use super::work::Work;
 use super::{Recipe, Step};
 use crate::db::{Lock, Session};
 use crate::schema::{Detail, Object, Stage};

@@ -10,6 +10,8 @@ mod indexes;
 mod recipe;
 mod rehearsal;
 mod sensitivity;
+mod stamp;
+mod work;
 mod world;
 
 use std::fmt;

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::Deserialize;
 use serde_json::json;
 
 use super::classify::Resolved;
+use super::work::{Observed, Work, new_bounds};
 use crate::db::Session;
 use crate::schema::{Definition, Detail, Fingerprint, Object, Replica, Request, Scope, family};
 use crate::sql::{Effect, Ident, Kind, Mention, Name, Space, list, mentions};
@@ -31,53 +31,6 @@ pub(super) struct Rehearsal {
     creation_schema: Option<Ident>,
 }
 
-/// What some statements did that takes longer the more rows there are.
-#[derive(Debug, Default)]
-pub(super) struct Work {
-    pub rewritten: Vec<Name>,
-    pub built: Vec<Name>,
-    pub scanned: bool,
-}
-
-/// A table or an index of the replica, at one moment.
-#[derive(Debug, Deserialize)]
-pub(super) struct Observed {
-    oid: u32,
-    name: Name,
-    /// Itself, or the table of an index.
-    table: u32,
-    file: Option<String>,
-    scans: i64,
-    bounds: Option<String>,
-}
-
-impl Work {
-    pub fn between(before: &[Observed], after: &[Observed]) -> Self {
-        let files: BTreeSet<_> = before.iter().map(|relation| &relation.file).collect();
-        let scans: BTreeMap<_, _> = before.iter().map(|relation| (relation.oid, relation.scans)).collect();
-        let mut work = Self::default();
-        for relation in after.iter().filter(|relation| scans.contains_key(&relation.table)) {
-            work.scanned |= relation.scans > scans.get(&relation.oid).copied().unwrap_or(0);
-            if relation.file.is_some() && !files.contains(&relation.file) {
-                let list = if relation.table == relation.oid { &mut work.rewritten } else { &mut work.built };
-                list.push(relation.name.clone());
-            }
-        }
-        work
-    }
-
-    /// Completes a sentence that begins with the statement. `None` if there is no such work.
-    pub fn describe(&self) -> Option<String> {
-        match (self.rewritten.as_slice(), self.built.as_slice()) {
-            ([_], _) => Some("rewrites the table".to_owned()),
-            ([_, ..], _) => Some(format!("rewrites {} tables", self.rewritten.len())),
-            ([], [index]) => Some(format!("builds index {} under lock", index.plain())),
-            ([], [_, ..]) => Some(format!("builds {} indexes under lock", self.built.len())),
-            ([], []) => self.scanned.then(|| "scans the table under lock".to_owned()),
-        }
-    }
-}
-
 impl Rehearsal {
     pub async fn run(session: &mut Session, all: &[Resolved<'_>], rebuild_views: bool) -> Result<Self> {
         let request = request(all, rebuild_views);
@@ -97,18 +50,17 @@ impl Rehearsal {
         replica.inherit_default_privileges(session).await?;
         let before = replica.read(session, &source, &request).await?;
 
-        let (after, work, new_bounds) = (before.clone(), Work::default(), BTreeMap::new());
         let mut this = Self {
             request,
             scope,
             fingerprint,
             replica,
             source,
+            after: before.clone(),
             before,
-            after,
-            work,
+            work: Work::default(),
             remakes_dependents: false,
-            new_bounds,
+            new_bounds: BTreeMap::new(),
             creation_schema,
         };
         match this.perform(session, all, false).await {
@@ -138,10 +90,7 @@ impl Rehearsal {
             if let Some((last, _)) = outcome.as_ref().ok().filter(|(_, clashes)| clashes.is_empty()) {
                 self.after = self.replica.read(session, &self.source, &self.request).await?;
                 self.work = Work::between(&first, last);
-                let is_new =
-                    |relation: &&Observed| first.iter().any(|r| r.oid == relation.oid && r.bounds != relation.bounds);
-                self.new_bounds =
-                    last.iter().filter(is_new).filter_map(|r| Some((r.name.clone(), r.bounds.clone()?))).collect();
+                self.new_bounds = new_bounds(&first, last, &self.after);
                 return session.undo("performance").await;
             }
             session.undo("performance").await?;

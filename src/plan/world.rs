@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::stamp::Stamp;
 use super::{Class, Plan, Planned, Planner, Way, size_of};
 use crate::db::{Relation, Session, Settings};
 use crate::schema::{Definition, Replica, Request, Scope};
@@ -34,11 +35,15 @@ pub(crate) async fn foresee(
 ) -> Result<Vec<Foreseen>> {
     let creations = statements.iter().filter_map(|statement| Some(statement.creates.as_ref()?.path.name.clone()));
     let is_bulk = creations.count() > MOST_NEW_TABLES;
-    let mut seer = Seer { is_bulk, ..Seer::new(settings, options) };
-    Planner::new(session, settings, &options.tuning).begin().await?;
-    let foreseen = seer.run(session, statements).await;
-    let undone = session.rollback().await;
-    foreseen.and_then(|foreseen| undone.map(|()| foreseen))
+    let mut stamp = Stamp::take(session, statements).await?;
+    loop {
+        Planner::new(session, settings, &options.tuning).begin().await?;
+        let foreseen = Seer { is_bulk, ..Seer::new(settings, options) }.run(session, statements).await;
+        let undone = session.rollback().await;
+        if undone.is_err() || stamp.holds(session).await? {
+            return foreseen.and_then(|foreseen| undone.map(|()| foreseen));
+        }
+    }
 }
 
 struct Seer<'a> {

@@ -1,7 +1,7 @@
 -- What is too narrow among a column, its namesakes up and down its tree, the columns that refer to
 -- any of them, and the sequences that feed those. The column's own table comes first.
 WITH RECURSIVE reached (relation, name) AS (
-    SELECT ($1 ->> 'table')::oid, ($1 ->> 'column')::name
+    SELECT ($1 ->> 'table')::oid, ($1 ->> 'column')::name COLLATE "C"
     UNION
     SELECT next.* FROM reached r
     JOIN pg_attribute a ON a.attrelid = r.relation AND a.attname = r.name

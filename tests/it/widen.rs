@@ -61,7 +61,7 @@ async fn without_the_flag_the_error_names_the_views_and_the_flag() {
     widen(&shop().await, &[], "")
         .wait()
         .await
-        .failed(1, &["0A000", "--rebuild-views", "shop.open_orders", "shop.order_sizes"]);
+        .failed(1, &["0A000", "--rebuild-views", "shop.open_orders", "shop.open_lines"]);
 }
 
 #[tokio::test]

@@ -128,14 +128,14 @@ impl Recorder {
     }
 
     /// The test of the names costs a write nothing: the planner folds it, and its `regclass`
-    /// constant has it planned again after any DDL on the table. A column that has been dropped
-    /// needs no log, since the copy then starts again.
+    /// constant has it planned again after any DDL on the table. A dropped column, or a table
+    /// restored from a dump, needs no log, since the copy then starts again.
     fn append_despite_renames(&self, Identity { oid, .. }: &Identity) -> String {
         let fields = |row: &str| list((1..=self.columns.len()).map(|position| format!("({row}).%{position}$I")));
         let insert = format!("INSERT INTO {} VALUES ({}), ({})", self.log, fields("$1"), fields("$2"));
         format!(
             "IF {names}('{oid}'::pg_catalog.regclass) OPERATOR(pg_catalog.=) ARRAY[{}] THEN {}
-             ELSE BEGIN
+             ELSIF TG_RELID OPERATOR(pg_catalog.=) '{oid}' THEN BEGIN
                  EXECUTE pg_catalog.format({}, VARIADIC {names}(TG_RELID)) USING coalesce(OLD, NEW), coalesce(NEW, OLD);
              EXCEPTION WHEN undefined_column THEN END;
              END IF;",

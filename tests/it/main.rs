@@ -14,6 +14,7 @@ mod concurrency;
 mod conformance;
 mod control;
 mod cutover;
+mod docs;
 mod faults;
 mod leases;
 mod migrate;

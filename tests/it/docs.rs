@@ -1,0 +1,89 @@
+//! Runs the manual's examples, each page in a database of its own.
+//!
+//! An `sh` block runs in a shell and an `sql` block in psql. The commands of a `console` block must
+//! print what it shows, but for the figures. A `rust` block must be part of an example, which runs here.
+
+use std::path::Path;
+
+use crate::support::{Db, Process};
+use crate::workload;
+
+#[allow(dead_code, reason = "its main function reads the environment")]
+#[path = "../../examples/apply.rs"]
+mod apply;
+#[allow(dead_code, reason = "its main function reads the environment")]
+#[path = "../../examples/lock.rs"]
+mod lock;
+
+const EXAMPLES: &str = concat!(include_str!("../../examples/apply.rs"), include_str!("../../examples/lock.rs"));
+const SCHEMA: &str = "
+    CREATE TABLE coupons (code text PRIMARY KEY, percent int); CREATE TABLE redemptions (code text REFERENCES coupons);
+    INSERT INTO coupons VALUES ('7d0f3c9a-0000-4000-8000-000000000001', 10); INSERT INTO redemptions SELECT code FROM coupons";
+
+async fn shop() -> Db {
+    let db = Db::new(SCHEMA).await;
+    workload::create(&db.pool, 10_000, false).await.unwrap();
+    db
+}
+
+/// Runs a script in `directory`, with the command on the path, and returns what it prints.
+async fn shell(script: &str, directory: &Path, [db, other]: [&Db; 2]) -> String {
+    let programs = Path::new(env!("CARGO_BIN_EXE_pgrecast")).parent().unwrap();
+    let mut command = tokio::process::Command::new("sh");
+    command
+        .args(["-ec", script])
+        .current_dir(directory)
+        .env("DATABASE_URL", &db.url)
+        .env("NEW_DATABASE_URL", &other.url);
+    command.env("PATH", format!("{}:{}", programs.display(), std::env::var("PATH").unwrap()));
+    Process::start(command).wait().await.succeeded()
+}
+
+fn words(text: &str) -> String {
+    text.split_whitespace()
+        .filter(|word| !word.contains(char::is_numeric) && !word.ends_with("iB"))
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+#[tokio::test]
+async fn every_example_in_the_manual_works() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let pages = std::fs::read_dir(root.join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let (other, mut blocks) = (Db::new("").await, 0);
+    for path in pages.filter(|path| path.extension().is_some_and(|end| end == "md")).chain([root.join("README.md")]) {
+        let (page, directory, db) =
+            (std::fs::read_to_string(&path).unwrap(), tempfile::tempdir().unwrap(), shop().await);
+        for (language, block) in page.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap()) {
+            println!("{}:\n{block}", path.display());
+            match language {
+                // The scripts build the project and run these very tests.
+                "sh" if block.starts_with("scripts/") => continue,
+                "sh" => drop(shell(block, directory.path(), [&db, &other]).await),
+                "sql" => drop(db.psql(&format!("\\set ON_ERROR_STOP on\n{block}")).await.succeeded()),
+                "console" => {
+                    let commands: Vec<&str> = block.lines().filter_map(|line| line.strip_prefix("$ ")).collect();
+                    for line in shell(&commands.join("\n"), directory.path(), [&db, &other]).await.lines() {
+                        assert!(words(block).contains(&words(line)), "it now prints: {line}");
+                    }
+                }
+                "rust" => assert!(EXAMPLES.replace("\n    ", "\n").contains(block)),
+                "text" => continue,
+                other => panic!("no way to run a block of {other:?}"),
+            }
+            blocks += 1;
+        }
+    }
+    assert!(blocks > 15);
+}
+
+#[tokio::test]
+async fn the_library_examples_work() {
+    let db = shop().await;
+    apply::widen_customer_id(&db.pool).await.unwrap();
+    lock::archive_orders(&db.pool).await.unwrap();
+    assert_eq!(
+        db.text("SELECT pg_typeof(customer_id) || ' ' || status FROM orders WHERE id = 2").await,
+        "bigint archived"
+    );
+}

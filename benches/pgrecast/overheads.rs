@@ -26,7 +26,7 @@ pub async fn capture(rig: &Rig<'_>) -> Result {
         for (table, rates) in [("orders", &mut captured), ("twin", &mut bare)] {
             std::fs::write(
                 &script,
-                format!("\\set id random(1, 2000000)\nUPDATE {table} SET total = total + 1 WHERE id = :id"),
+                format!("\\set id random(1, 2000000)\nUPDATE {table} SET total = total + 1 WHERE id = :id;\n"),
             )?;
             let mut pgbench = rig.tool("pgbench")?;
             pgbench.env("PGOPTIONS", "-c synchronous_commit=off").args([

@@ -39,7 +39,7 @@ pub async fn idle(rig: &Rig<'_>) -> Result {
         let arguments = ["--table=orders", "--no-order", "--jobs=2", "--elevel=error", "--username=postgres", "idle"];
         let mut repack = rig.tool("pg_repack")?;
         repack.env("PGHOST", &rig.server.directory).env("PGPORT", rig.server.port.to_string());
-        times.push(rig::run(repack.args(arguments)).await?.seconds);
+        times.push(rig::run(repack.args(arguments).stderr(std::process::Stdio::null())).await?.seconds);
     }
     compare("time, 2M rows", "s", ours, "pg_repack", median(times));
     Ok(())

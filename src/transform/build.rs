@@ -76,7 +76,13 @@ impl Transform<'_> {
         while let Some((index, piece)) = next() {
             self.job.await_calm().await?;
             self.job.board.set_percent(COPIED + (INDEXED - COPIED) * index as f64 / total as f64);
-            self.job.transact(session, &self.space.journalled(&piece)).await?;
+            // A parallel build spends more in all than a serial one, so it gets only the jobs that would idle.
+            let spare = self.job.change.tuning.jobs.div_ceil(total - index) - 1;
+            let limit = format!(
+                "SELECT set_config(name, least(setting::int, {spare})::text, true)
+                 FROM pg_catalog.pg_settings WHERE name = 'max_parallel_maintenance_workers'"
+            );
+            self.job.transact(session, &format!("{limit}; {}", self.space.journalled(&piece))).await?;
         }
         Ok(())
     }

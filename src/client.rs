@@ -252,11 +252,7 @@ impl Client {
             Err(error) if error.is("55000") => self.status(target).await?,
             status => status?,
         };
-        let status = match options.detach {
-            true => status,
-            false => Box::pin(worker::attend(&self.db, status.id, Role::Caller, options.observer.as_ref())).await?,
-        };
-        worker::outcome(&self.db, status).await
+        worker::follow(&self.db, status.id, options).await
     }
 }
 

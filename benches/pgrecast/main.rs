@@ -37,7 +37,8 @@ async fn main() -> Result {
     let names: Vec<&str> = arguments.iter().map(String::as_str).collect();
     let names = match names.as_slice() {
         [] => &["idle", "live"][..],
-        ["all"] => &ALL,
+        // `scale` begins with `idle`.
+        ["all"] => &ALL[1..],
         ["chart"] => return chart::draw(),
         names => names,
     };
@@ -49,7 +50,7 @@ async fn main() -> Result {
     for name in names {
         let rig = Rig::new(&server, name).await?;
         match *name {
-            "idle" => speed::idle(&rig).await?,
+            "idle" => speed::idle(&rig).await.map(drop)?,
             "scale" => speed::scale(&rig).await?,
             "shapes" => speed::shapes(&rig).await?,
             "live" => stalls::live(&rig, 1000).await?,

@@ -17,6 +17,7 @@ pub fn server() -> Result<Sandbox> {
 /// A database of its own, whose owner is no superuser.
 pub struct Rig<'a> {
     pub server: &'a Sandbox,
+    pub name: String,
     pub url: String,
     pub pool: PgPool,
     pub admin_url: String,
@@ -39,7 +40,7 @@ impl<'a> Rig<'a> {
         let (url, admin_url) = (server.url(name, name), server.url("postgres", name));
         let (pool, admin) = (PgPool::connect_lazy(&url)?, PgPool::connect_lazy(&admin_url)?);
         sqlx::raw_sql(AssertSqlSafe(format!("ALTER SCHEMA public OWNER TO {name}"))).execute(&admin).await?;
-        Ok(Self { server, url, pool, admin_url, admin })
+        Ok(Self { server, name: name.to_owned(), url, pool, admin_url, admin })
     }
 
     /// Returns the seconds that it took.

@@ -5,53 +5,54 @@ use crate::workload::{self, CHANGE};
 
 const UNDO: &str = "ALTER TABLE orders ALTER id TYPE int";
 
-/// Runs both ways in turn, three times, and returns our median.
-async fn race(rig: &Rig<'_>, measure: &str, change: &str, undo: &str) -> Result<f64> {
+/// Runs both ways in turn, three times, and returns our median and our peak memory.
+async fn race(rig: &Rig<'_>, measure: &str) -> Result<(f64, Option<f64>)> {
     let (mut plain, mut ours) = (Vec::new(), Vec::new());
     for _ in 0..3 {
         rig.settle().await?;
-        plain.push(rig.sql(change).await?);
-        rig.sql(undo).await?;
+        plain.push(rig.sql(CHANGE).await?);
+        rig.sql(UNDO).await?;
         rig.settle().await?;
-        ours.push(rig.pgrecast(&["apply", change]).await?);
-        rig.sql(undo).await?;
+        ours.push(rig.pgrecast(&["apply", CHANGE]).await?);
+        rig.sql(UNDO).await?;
     }
     let seconds = median(ours.iter().map(|run| run.seconds));
     compare(&format!("time, {measure}"), "s", seconds, "plain ALTER", median(plain));
-    if let Some(peak) =
-        ours.iter().filter_map(|run| run.megabytes).reduce(f64::max).filter(|_| measure.ends_with("rows"))
-    {
-        state(&format!("peak memory, {measure}"), "MB", peak);
-    }
+    Ok((seconds, ours.iter().filter_map(|run| run.megabytes).reduce(f64::max)))
+}
+
+async fn race_rows(rig: &Rig<'_>, millions: i32) -> Result<f64> {
+    workload::create(&rig.pool, millions * 1_000_000, false).await?;
+    let measure = format!("{millions}M rows");
+    let (seconds, megabytes) = race(rig, &measure).await?;
+    megabytes.inspect(|&peak| state(&format!("peak memory, {measure}"), "MB", peak));
     Ok(seconds)
 }
 
-pub async fn idle(rig: &Rig<'_>) -> Result {
-    workload::create(&rig.pool, 2_000_000, false).await?;
-    let ours = race(rig, "2M rows", CHANGE, UNDO).await?;
+/// Returns our median.
+pub async fn idle(rig: &Rig<'_>) -> Result<f64> {
+    let ours = race_rows(rig, 2).await?;
     if sqlx::raw_sql("CREATE EXTENSION pg_repack").execute(&rig.admin).await.is_err() {
         eprintln!("pg_repack is not installed, so it is left out.");
-        return Ok(());
+        return Ok(ours);
     }
     let mut times = Vec::new();
     for _ in 0..3 {
         rig.settle().await?;
-        let arguments = ["--table=orders", "--no-order", "--jobs=2", "--elevel=error", "--username=postgres", "idle"];
+        let arguments =
+            ["--table=orders", "--no-order", "--jobs=2", "--elevel=error", "--username=postgres", &rig.name];
         let mut repack = rig.tool("pg_repack")?;
         repack.env("PGHOST", &rig.server.directory).env("PGPORT", rig.server.port.to_string());
         times.push(rig::run(repack.args(arguments).stderr(std::process::Stdio::null())).await?.seconds);
     }
     compare("time, 2M rows", "s", ours, "pg_repack", median(times));
-    Ok(())
+    Ok(ours)
 }
 
 pub async fn scale(rig: &Rig<'_>) -> Result {
-    let mut per_row = Vec::new();
-    for millions in [2, 5, 20] {
-        workload::create(&rig.pool, millions * 1_000_000, false).await?;
-        per_row.push(race(rig, &format!("{millions}M rows"), CHANGE, UNDO).await? / f64::from(millions));
-    }
-    compare("a row, of 20M", "µs", per_row[2], "of 2M", per_row[0]);
+    let small = idle(rig).await?;
+    race_rows(rig, 5).await?;
+    compare("time for a row, of 20M", "µs", race_rows(rig, 20).await? / 20.0, "of 2M", small / 2.0);
     Ok(())
 }
 
@@ -69,7 +70,7 @@ pub async fn shapes(rig: &Rig<'_>) -> Result {
     for (shape, rows, sql) in shapes {
         workload::create(&rig.pool, rows, false).await?;
         rig.sql(sql).await?;
-        race(rig, shape, CHANGE, UNDO).await?;
+        race(rig, shape).await?;
     }
     Ok(())
 }

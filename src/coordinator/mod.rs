@@ -16,11 +16,11 @@ pub(crate) use lockout::root_names;
 pub(crate) use script::{Script, Unit};
 
 use crate::db::{Database, Session, Settings};
+use crate::failpoint::failpoint;
 use crate::lease::Kind;
 use crate::plan::{Planned, Planner, Way};
 use crate::sql::Statement;
-use crate::worker::{self, Role};
-use crate::{Class, Options, Result, State};
+use crate::{Class, Options, Result, State, worker};
 
 /// What became of one statement.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -159,20 +159,14 @@ impl<'a> Coordinator<'a> {
         if !registered {
             return Ok(None);
         }
+        failpoint!("registered");
         let state = self.follow(id).await?;
         Ok(Some(outcomes(statements, planned.class(), Some(id), &state, &planned.notes)))
     }
 
     /// Sees a registered change to its end, unless it is to be left to a monitor.
     pub async fn follow(&self, id: Uuid) -> Result<State> {
-        let status = crate::registry::status(self.db.pool(), id).await?;
-        if self.options.detach {
-            return Ok(status.state);
-        }
-        let observer = self.options.observer.as_ref();
-        observer.inspect(|observer| observer(&status));
-        let status = worker::attend(self.db, id, Role::Caller, observer).await?;
-        Ok(worker::outcome(self.db, status).await?.state)
+        Ok(worker::follow(self.db, id, self.options).await?.state)
     }
 }
 

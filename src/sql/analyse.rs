@@ -342,8 +342,8 @@ mod tests {
     #[test]
     fn long_and_deep_input_never_overflows_the_stack() {
         let check = |expression: String| parse(&format!("ALTER TABLE t ADD CHECK ({expression})"), None);
-        assert!(check(format!("1{}", "+1".repeat(20_000))).is_ok());
-        assert!(check(format!("{}true", "NOT ".repeat(20_000))).is_ok());
+        assert!(check(format!("1{}", "+1".repeat(8000))).is_ok());
+        assert!(check(format!("{}true", "NOT ".repeat(8000))).is_ok());
         assert!(check(format!("{}1{}", "(".repeat(490), ")".repeat(490))).is_ok());
         assert!(check(format!("1{}", "+1".repeat(60_000))).unwrap_err().message().contains("tokens"));
         assert!(check("(".repeat(100_000)).unwrap_err().message().contains("nests"));

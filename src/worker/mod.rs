@@ -14,7 +14,7 @@ use crate::db::{Backoff, Database};
 use crate::lease::{Kind, Lease, PostgresStore, Terms};
 use crate::options::Observer;
 use crate::registry::{self, Change, State, Status};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Options, Result};
 
 /// How often a passing error may recur, with no progress in between, before the change fails.
 const MOST_FAILURES: u32 = 10;
@@ -26,6 +26,8 @@ const POLL: Duration = Duration::from_millis(250);
 pub(crate) enum Role {
     /// Stays until the change has ended or is held, whoever does the work.
     Caller,
+    /// A caller who leaves the work to a monitor, and only reads the status.
+    Onlooker,
     /// Works until the change is ready but may not cut over. Leaves when there is nothing to do.
     Monitor,
     /// Keeps a ready change caught up until it may cut over.
@@ -37,6 +39,24 @@ impl Role {
     pub fn keeps(self, change: &Change) -> bool {
         self == Self::Keeper || (self == Self::Caller && !change.hold)
     }
+
+    /// A monitor comes back by itself after an outage.
+    fn outlasts_outages(self) -> bool {
+        matches!(self, Self::Caller | Self::Onlooker)
+    }
+}
+
+/// Attends a change for a caller, and fails with the error that ended it.
+pub(crate) async fn follow(db: &Database, id: Uuid, options: &Options) -> Result<Status> {
+    let (role, observer) =
+        if options.detach { (Role::Onlooker, None) } else { (Role::Caller, options.observer.as_ref()) };
+    let status = Box::pin(attend(db, id, role, observer)).await?;
+    if !matches!(status.state, State::Failed | State::Cancelled) {
+        return Ok(status);
+    }
+    let error = Change::read(db.pool(), id).await?.error.filter(|_| status.error.is_some());
+    let cancelled = || Error::failed(format!("the change {id} was cancelled")).with_detail("The table is as it was.");
+    Err(error.map_or_else(cancelled, |error| error.with_kind(ErrorKind::Failed)))
 }
 
 /// Returns the status in which it left the change.
@@ -47,7 +67,7 @@ pub(crate) async fn attend(db: &Database, id: Uuid, role: Role, observer: Option
         match turn(db, id, role, observer, &mut backoff).await {
             Ok(Some(status)) => return Ok(status),
             Ok(None) => reached = Instant::now(),
-            Err(error) if error.is_passing() && role == Role::Caller && reached.elapsed() < OUTAGE => {
+            Err(error) if error.is_passing() && role.outlasts_outages() && reached.elapsed() < OUTAGE => {
                 tracing::debug!(%error, "could not reach the registry");
                 tokio::time::sleep(POLL).await;
             }
@@ -70,20 +90,20 @@ async fn turn(
     backoff: &mut Backoff,
 ) -> Result<Option<Status>> {
     let change = Change::read(db.pool(), id).await?;
+    let status = registry::status(db.pool(), id).await?;
+    observer.inspect(|observer| observer(&status));
     let is_resting = change.ending.is_none() && change.state == State::Ready && !change.may_cut_over();
-    if change.state.is_finished() || (is_resting && !role.keeps(&change)) {
-        return registry::status(db.pool(), id).await.map(Some);
+    if role == Role::Onlooker || change.state.is_finished() || (is_resting && !role.keeps(&change)) {
+        return Ok(Some(status));
     }
     let is_paused = change.ending.is_none() && change.state == State::Paused;
     let lease = if is_paused { None } else { take(db, &change).await? };
     let Some(lease) = lease else {
         let mut signal = db.signal();
         registry::cancel_overflowing(db.pool()).await?;
-        let status = registry::status(db.pool(), id).await?;
         if role != Role::Caller {
             return Ok(Some(status));
         }
-        observer.inspect(|observer| observer(&status));
         signal.wait(POLL).await;
         return Ok(None);
     };
@@ -138,15 +158,4 @@ async fn record(db: &Database, lease: &Lease, id: Uuid, error: Error) -> Result<
             .with_hint(format!("The change {id} is unfinished. Remove the cause, and run the command again.")));
     }
     Ok(!is_hopeless)
-}
-
-/// The status, or for a change that did not succeed, the error that ended it.
-pub(crate) async fn outcome(db: &Database, status: Status) -> Result<Status> {
-    if !matches!(status.state, State::Failed | State::Cancelled) {
-        return Ok(status);
-    }
-    let error = Change::read(db.pool(), status.id).await?.error.filter(|_| status.error.is_some());
-    let cancelled =
-        || Error::failed(format!("the change {} was cancelled", status.id)).with_detail("The table is as it was.");
-    Err(error.map_or_else(cancelled, |error| error.with_kind(ErrorKind::Failed)))
 }

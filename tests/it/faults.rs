@@ -10,8 +10,8 @@ use crate::support::{Db, Fault, Process, Proxy};
 use crate::workload::{self, Writers};
 
 const ROWS: i32 = 20_000;
-const PHASES: [&str; 8] =
-    ["copying", "chunk", "indexing", "verifying", "ready", "cutting_over", "locked", "validating"];
+const PHASES: [&str; 9] =
+    ["registered", "copying", "chunk", "indexing", "verifying", "ready", "cutting_over", "locked", "validating"];
 
 pub struct Live {
     pub db: Db,

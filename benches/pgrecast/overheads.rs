@@ -15,7 +15,7 @@ use crate::workload::{self, CHANGE};
 /// pgbench updates two like tables in turn, of which one is being captured. Then its log is replayed.
 pub async fn capture(rig: &Rig<'_>) -> Result {
     const UPDATES: f64 = 20_000.0;
-    const ROUNDS: usize = 11;
+    const ROUNDS: usize = 31;
     workload::create(&rig.pool, 2_000_000, false).await?;
     rig.sql("CREATE TABLE twin (LIKE orders INCLUDING ALL); INSERT INTO twin TABLE orders").await?;
     rig.pgrecast(&["apply", "--hold", CHANGE]).await?;

@@ -16,7 +16,7 @@ use crate::{Error, Result};
 pub(super) struct History {
     /// With its schema, so that a migration that sets the search path cannot hide it.
     pub table: String,
-    exists: bool,
+    pub exists: bool,
 }
 
 impl History {

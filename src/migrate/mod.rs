@@ -63,11 +63,12 @@ pub(crate) async fn run(mut coordinator: Coordinator<'_>, folder: &Folder) -> Re
     }
     let files = folder.read().await?;
     history::lock(&mut coordinator.session, coordinator.options.wait).await?;
-    let history = History::locate(&mut coordinator.session, folder.history_table.as_deref(), &files).await?;
+    let mut history = History::locate(&mut coordinator.session, folder.history_table.as_deref(), &files).await?;
     let begun = Journal::begun(&coordinator, &history).await?;
     let mut migrations = Vec::new();
     for (file, statements) in pending(&mut coordinator.session, folder, &history, &files).await? {
         migrations.push(apply(&mut coordinator, &history, file, statements, begun.contains(&file.version)).await?);
+        history.exists = true;
         tracing::info!("applied {}", file.name);
     }
     Ok(migrations)
@@ -133,6 +134,10 @@ pub(crate) async fn plan(mut coordinator: Coordinator<'_>, folder: &Folder) -> R
 
 /// Whether the file could be one transaction. A `BEGIN` and `COMMIT` of its own must enclose all of it.
 fn fits_one_transaction(file: &File, statements: &[Statement]) -> bool {
+    // An index of a small table comes out the same without `CONCURRENTLY`.
+    if statements.iter().all(|one| matches!(one.kind, Kind::CreateIndex { .. })) {
+        return true;
+    }
     let inside = match statements {
         [first, inside @ .., last] if matches!((&first.kind, &last.kind), (Kind::Begin, Kind::Commit)) => inside,
         all => all,
@@ -146,6 +151,12 @@ fn fits_one_transaction(file: &File, statements: &[Statement]) -> bool {
 async fn touches_only_small_tables(session: &mut Session, statements: &[Statement]) -> Result<bool> {
     let readers: Vec<&Statement> = statements.iter().filter(|one| one.may_read_rows()).collect();
     if readers.iter().any(|one| one.relations.is_empty()) {
+        return Ok(false);
+    }
+    // A partitioned table rejects `CONCURRENTLY`, and planning says so.
+    let concurrent =
+        readers.iter().filter(|one| one.needs_no_transaction()).filter_map(|one| Some(&one.target()?.path));
+    if session.resolve(&concurrent.collect::<Vec<_>>()).await?.iter().flatten().any(|table| table.kind == 'p') {
         return Ok(false);
     }
     // The file may rename or move a table, or set the search path, so every name counts, in any schema.

@@ -35,6 +35,7 @@ impl Rehearsal {
     pub async fn run(session: &mut Session, all: &[Resolved<'_>], rebuild_views: bool) -> Result<Self> {
         let request = request(all, rebuild_views);
         check_disjoint(session, all).await?;
+        let mut replica = Replica::open(session).await?;
         let scope = Scope::find(session, &request).await?;
         let source = Definition::read(session, &scope, None).await?;
         let fingerprint = Fingerprint::take(session, source.oids()).await?;
@@ -45,8 +46,7 @@ impl Rehearsal {
             creation_schema =
                 created.statement.creates.as_ref().and_then(|c| c.path.schema.clone()).or(current.map(Ident::new));
         }
-        let mut replica = Replica::begin(session, &source, creation_schema.as_slice()).await?;
-        replica.furnish(session, &source.objects.iter().collect::<Vec<_>>()).await?;
+        replica.build(session, &source, creation_schema.as_slice()).await?;
         replica.inherit_default_privileges(session).await?;
         let before = replica.read(session, &source, &request).await?;
 

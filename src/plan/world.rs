@@ -241,14 +241,14 @@ impl World {
                 _ => {}
             }
         }
+        let mut replica = Replica::open(session).await?;
         let scope = Scope::find(session, &request).await?;
         let source = Definition::read(session, &scope, None).await?;
 
         let on_path = search_path(session).await?;
         let named = paths.iter().filter_map(|path| path.schema.clone());
         let schemas: Vec<Ident> = on_path.into_iter().chain(named).collect();
-        let mut replica = Replica::begin(session, &source, &schemas).await?;
-        replica.furnish(session, &source.objects.iter().collect::<Vec<_>>()).await?;
+        replica.build(session, &source, &schemas).await?;
 
         let tables: Vec<_> = source.tables.iter().chain(&source.neighbours).collect();
         let twins: Vec<Path> = tables.iter().map(|table| Path::from(&replica.twins.twin(&table.name))).collect();

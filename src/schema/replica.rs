@@ -22,37 +22,35 @@ pub(crate) struct Replica {
 }
 
 impl Replica {
-    /// Makes the schemas and the tables. `schemas` get twins too.
-    pub async fn begin(session: &mut Session, source: &Definition, schemas: &[Ident]) -> Result<Self> {
-        let mut twins = Renamer::new(format!("recast_rehearsal_{}", Uuid::new_v4().as_fields().0));
-        schemas.iter().for_each(|schema| drop(twins.add_schema(schema)));
-        source
-            .objects
-            .iter()
-            .filter_map(|object| object.name.as_ref())
-            .for_each(|(space, name)| twins.add(*space, name));
-        let replica = Self { twins, flaws: Vec::new(), misleading: false };
+    /// Makes the first schema, which is all that most replicas need. A new schema discards every
+    /// cached plan, so it comes before the catalog is first read.
+    pub async fn open(session: &mut Session) -> Result<Self> {
+        let twins = Renamer::new(format!("recast_rehearsal_{}", Uuid::new_v4().as_fields().0));
+        create_schemas(session, &[&twins.numbered(0)]).await?;
+        Ok(Self { twins, flaws: Vec::new(), misleading: false })
+    }
 
-        let schemas: Vec<&Ident> = replica.twins.schemas().map(|(_, twin)| twin).collect();
-        if !schemas.is_empty() {
-            let create: String = schemas.iter().map(|schema| format!("CREATE SCHEMA {schema};")).collect();
-            session.execute(&format!("{create} {}", open_schemas(&schemas))).await.map_err(|error| {
-                match error.is("42501") {
-                    true => error.with_kind(ErrorKind::Refused).with_hint(catalog::CREATE_REMEDY),
-                    false => error,
-                }
-            })?;
+    /// Makes the other schemas, the tables, and all that hangs on them. `schemas` get twins too.
+    pub async fn build(&mut self, session: &mut Session, source: &Definition, schemas: &[Ident]) -> Result<()> {
+        schemas.iter().for_each(|schema| self.twins.add_schema(schema));
+        for (space, name) in source.objects.iter().filter_map(|object| object.name.as_ref()) {
+            self.twins.add(*space, name);
+        }
+        let first = self.twins.numbered(0);
+        let others: Vec<&Ident> = self.twins.schemas().map(|(_, twin)| twin).filter(|twin| **twin != first).collect();
+        if !others.is_empty() {
+            create_schemas(session, &others).await?;
         }
         let stubs: Vec<Table> = source.neighbours.iter().map(stub).collect();
         let options = source.tables.iter().filter_map(Table::set_options);
         let statements = create_tables(&source.tables).into_iter().chain(options).chain(create_tables(&stubs));
-        replica.run(session, statements).await.map_err(|error| replica.unrehearsable(error))?;
-        Ok(replica)
+        self.run(session, statements).await.map_err(|error| self.unrehearsable(error))?;
+        self.furnish(session, &source.objects).await
     }
 
     /// Makes the objects. Those that fail become flaws, so that all of them are reported at once.
-    pub async fn furnish(&mut self, session: &mut Session, objects: &[&Object]) -> Result<()> {
-        let mut left: Vec<(&Object, &String)> = objects.iter().filter_map(|o| Some((*o, o.create.as_ref()?))).collect();
+    async fn furnish(&mut self, session: &mut Session, objects: &[Object]) -> Result<()> {
+        let mut left: Vec<(&Object, &String)> = objects.iter().filter_map(|o| Some((o, o.create.as_ref()?))).collect();
         if self.attempt(session, left.iter().map(|(_, create)| (*create).clone()).collect()).await?.is_none() {
             return Ok(());
         }
@@ -126,6 +124,14 @@ impl Replica {
         Error::refused("cannot make an empty copy of the table to rehearse on")
             .with_detail(self.twins.to_real_prose(error.message()))
             .with_hint("Run the statement with psql, at a quiet time.")
+    }
+}
+
+async fn create_schemas(session: &mut Session, schemas: &[&Ident]) -> Result<()> {
+    let create: String = schemas.iter().map(|schema| format!("CREATE SCHEMA {schema};")).collect();
+    match session.execute(&format!("{create} {}", open_schemas(schemas))).await {
+        Err(error) if error.is("42501") => Err(error.with_kind(ErrorKind::Refused).with_hint(catalog::CREATE_REMEDY)),
+        result => result.map(drop),
     }
 }
 

@@ -36,10 +36,15 @@ impl Renamer {
         Self { prefix, schemas: BTreeMap::new(), names: HashSet::new() }
     }
 
-    /// Gives a schema a twin, and returns that.
-    pub fn add_schema(&mut self, schema: &Ident) -> Ident {
-        let next = Ident::new(format!("{}_{}", self.prefix, self.schemas.len()));
-        self.schemas.entry(schema.clone()).or_insert(next).clone()
+    /// The twin of the schema that is added in this place.
+    pub fn numbered(&self, place: usize) -> Ident {
+        Ident::new(format!("{}_{place}", self.prefix))
+    }
+
+    /// Gives a schema a twin.
+    pub fn add_schema(&mut self, schema: &Ident) {
+        let next = self.numbered(self.schemas.len());
+        self.schemas.entry(schema.clone()).or_insert(next);
     }
 
     pub fn add(&mut self, space: Space, name: &Name) {

@@ -156,6 +156,18 @@ async fn an_online_change_inside_a_files_own_transaction_is_refused_by_line() {
 }
 
 #[tokio::test]
+async fn a_concurrent_index_of_a_small_table_needs_no_catalog_unless_the_server_would_reject_it() {
+    let db = Db::new("CREATE TABLE t (n int); CREATE TABLE p (n int) PARTITION BY LIST (n)").await;
+    let files = folder(&[
+        ("1_a.sql", "-- no-transaction\nCREATE INDEX CONCURRENTLY ON t (n)"),
+        ("2_b.sql", "-- no-transaction\nCREATE INDEX CONCURRENTLY ON p (n)"),
+    ]);
+    db.run(&["migrate", path(&files)]).await.failed(1, &["2_b.sql:2", "0A000"]);
+    let found = "SELECT concat_ws(' ', to_regclass('t_n_idx'), to_regclass('p_n_idx'), to_regnamespace('recast'))";
+    assert_eq!(db.text(found).await, "t_n_idx");
+}
+
+#[tokio::test]
 async fn a_dry_run_sees_each_file_after_the_ones_before() {
     let db = Db::new(BIG).await;
     let files = folder(&[

@@ -87,8 +87,9 @@ impl Session {
     }
 
     /// Runs a query that takes one JSON value and returns one for each row.
-    pub async fn json<T: DeserializeOwned>(&mut self, sql: &'static str, input: serde_json::Value) -> Result<Vec<T>> {
-        let rows: Vec<serde_json::Value> = sqlx::query_scalar(sql).bind(input).fetch_all(self.connection()).await?;
+    pub async fn json<T: DeserializeOwned>(&mut self, sql: &str, input: serde_json::Value) -> Result<Vec<T>> {
+        let rows: Vec<serde_json::Value> =
+            sqlx::query_scalar(AssertSqlSafe(sql)).bind(input).fetch_all(self.connection()).await?;
         Ok(rows.into_iter().map(serde_json::from_value).collect::<Result<_, _>>()?)
     }
 

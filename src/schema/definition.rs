@@ -1,7 +1,6 @@
 //! The definition of a set of tables, as statements that make it again.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -11,35 +10,37 @@ use crate::Result;
 use crate::db::Session;
 use crate::sql::{Ident, Name, Renamer, Space, preserve_shape};
 
-/// Each kind of dependent is one query. To carry a new kind, add its file here.
-const KINDS: [&str; 19] = [
-    include_str!("kinds/table.sql"),
-    include_str!("kinds/storage.sql"),
-    include_str!("kinds/not_null.sql"),
-    include_str!("kinds/sequence.sql"),
-    include_str!("kinds/owner.sql"),
-    include_str!("kinds/check.sql"),
-    include_str!("kinds/column_statistics.sql"),
-    include_str!("kinds/function.sql"),
-    include_str!("kinds/view.sql"),
-    include_str!("kinds/index.sql"),
-    include_str!("kinds/statistics.sql"),
-    include_str!("kinds/default.sql"),
-    include_str!("kinds/foreign_key.sql"),
-    include_str!("kinds/trigger.sql"),
-    include_str!("kinds/rule.sql"),
-    include_str!("kinds/policy.sql"),
-    include_str!("kinds/mark.sql"),
-    include_str!("kinds/publication.sql"),
-    include_str!("kinds/grant.sql"),
+/// Each kind of dependent is one query. To carry a new kind, add its file here. Planning the queries
+/// costs more than running them, so a rare kind names the parts of a scope that call for it.
+const KINDS: [(&str, &[&str]); 19] = [
+    (include_str!("kinds/table.sql"), &[]),
+    (include_str!("kinds/storage.sql"), &[]),
+    (include_str!("kinds/not_null.sql"), &[]),
+    (include_str!("kinds/sequence.sql"), &[]),
+    (include_str!("kinds/owner.sql"), &[]),
+    (include_str!("kinds/check.sql"), &[]),
+    (include_str!("kinds/column_statistics.sql"), &[]),
+    (include_str!("kinds/function.sql"), &["pg_proc"]),
+    (include_str!("kinds/view.sql"), &["remade_views", "repointed_views"]),
+    (include_str!("kinds/index.sql"), &[]),
+    (include_str!("kinds/statistics.sql"), &["pg_statistic_ext"]),
+    (include_str!("kinds/default.sql"), &[]),
+    (include_str!("kinds/foreign_key.sql"), &[]),
+    (include_str!("kinds/trigger.sql"), &["pg_trigger"]),
+    (include_str!("kinds/rule.sql"), &["pg_rewrite"]),
+    (include_str!("kinds/policy.sql"), &["pg_policy"]),
+    (include_str!("kinds/mark.sql"), &[]),
+    (include_str!("kinds/publication.sql"), &["pg_publication_rel"]),
+    (include_str!("kinds/grant.sql"), &[]),
 ];
 
-static OBJECTS: LazyLock<String> = LazyLock::new(|| {
-    let kinds =
-        KINDS.iter().enumerate().map(|(index, sql)| format!("SELECT {index}, to_jsonb(one) FROM (\n{sql}) one"));
-    include_str!("objects.sql").replace("@KINDS@", &kinds.collect::<Vec<_>>().join("\nUNION ALL\n"))
-});
-static TABLES: LazyLock<String> = LazyLock::new(|| include_str!("tables.sql").replace("@SHAPE@", SHAPE));
+fn objects_query(input: &Map<String, Value>) -> String {
+    let is_present = |part: &&str| input.get(*part).is_some_and(|oids| *oids != json!([]));
+    let wanted = KINDS.iter().enumerate().filter(|(_, (_, parts))| parts.is_empty() || parts.iter().any(is_present));
+    let kinds: Vec<_> =
+        wanted.map(|(kind, (sql, _))| format!("SELECT {kind}, to_jsonb(one) FROM (\n{sql}) one")).collect();
+    include_str!("objects.sql").replace("@KINDS@", &kinds.join("\nUNION ALL\n"))
+}
 
 /// When a transform makes an object.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -172,8 +173,10 @@ impl Definition {
     pub async fn read(session: &mut Session, scope: &Scope, twins: Option<&Renamer>) -> Result<Self> {
         session.execute(READING).await?;
         let oids: Vec<u32> = scope.tables.union(&scope.neighbours).copied().collect();
-        let tables: Vec<Value> = session.json(TABLES.as_str(), json!(oids)).await?;
-        let objects: Vec<Value> = session.json(OBJECTS.as_str(), scope.input()?.into()).await?;
+        let tables: Vec<Value> =
+            session.json(&include_str!("tables.sql").replace("@SHAPE@", SHAPE), json!(oids)).await?;
+        let input = scope.input()?;
+        let objects: Vec<Value> = session.json(&objects_query(&input), input.into()).await?;
         session.undo("reading").await?;
 
         let mut found = json!([tables, objects]);

@@ -79,9 +79,10 @@ impl Transform<'_> {
         );
         let (limit, replay) =
             (millis(job.change.tuning.lock_timeout.max(Duration::from_millis(200))), space.replay_and_check());
+        // Each catalog change searches every live plan, and the replay leaves several for each partition.
         let last = format!(
             "{check}; SET LOCAL statement_timeout = {limit}; {replay}; SET LOCAL statement_timeout = 0;
-             SET LOCAL enable_seqscan = on; {}; {}; {}",
+             DISCARD PLANS; SET LOCAL enable_seqscan = on; {}; {}; {}",
             space.swap(job.change.tuning.allow_publish_all),
             space.retire_identities(),
             job.lock_event(locks, "swap")

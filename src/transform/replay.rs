@@ -17,7 +17,8 @@ use crate::sql::list;
 
 /// A log's statistics are always stale, and one bad guess would scan a big table under the swap's lock.
 /// Sorting the entries, rather than hashing them, visits the pages in order and halves a long replay.
-pub(super) const BY_INDEX: &str = "SET LOCAL enable_seqscan = off; SET LOCAL enable_hashjoin = off; SET LOCAL enable_hashagg = off;
+pub(super) const BY_INDEX: &str = "
+    SET LOCAL enable_seqscan = off; SET LOCAL enable_hashjoin = off; SET LOCAL enable_hashagg = off;
     SET LOCAL enable_mergejoin = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_memoize = off";
 
 /// A replay this quick leaves next to nothing for the next.

@@ -111,7 +111,7 @@ fn server_user() -> io::Result<Option<User>> {
     if Uid::effective().is_root() { Ok(User::from_name("nobody")?) } else { Ok(None) }
 }
 
-fn unprivileged(program: impl AsRef<Path>) -> io::Result<Command> {
+pub fn unprivileged(program: impl AsRef<Path>) -> io::Result<Command> {
     let mut command = Command::new(program.as_ref());
     command.current_dir("/").env_clear().env("PATH", "/usr/bin:/bin").env("LC_ALL", "C");
     if let Some(user) = server_user()? {

@@ -25,9 +25,7 @@ pub(crate) use settings::Settings;
 pub(crate) use signals::Signal;
 pub(crate) use snapshots::OldSnapshots;
 
-use crate::{Error, Result};
-
-const OLDEST_SERVER: u32 = 14_00_00;
+use crate::Result;
 
 /// One database, and this process's ways into it.
 ///
@@ -40,7 +38,7 @@ struct Shared {
     options: PgConnectOptions,
     pool: PgPool,
     settings: Settings,
-    /// The session that checked the server, kept so that a short command connects only once.
+    /// The session that checked the server, kept so that a short command need not connect again.
     spare: Mutex<Option<Session>>,
     signals: signals::Signals,
     /// A reading of the server's clock, and when it arrived here.
@@ -52,11 +50,7 @@ impl Database {
     /// `inherited` are settings that the caller's own connections have made.
     pub async fn connect(options: PgConnectOptions, inherited: Settings) -> Result<Self> {
         let options = options.disable_statement_logging();
-        let mut session = Session::connect(&options).await?;
-        if session.version() < OLDEST_SERVER {
-            return Err(Error::refused(format!("cannot work with PostgreSQL {}", session.version() / 10_000))
-                .with_hint("pgrecast needs PostgreSQL 14 or later."));
-        }
+        let mut session = Session::connect_and_vet(&options).await?;
         let settings = Settings::learn(&mut session, options.get_options(), inherited).await?;
         settings.apply(&mut session).await?;
         let pool = PgPoolOptions::new()

@@ -9,6 +9,7 @@ use sqlx::{AssertSqlSafe, Connection, Executor, FromRow, PgConnection, Row, SqlS
 use crate::sql::{Name, Path};
 use crate::{Error, ErrorKind, Result};
 
+const OLDEST_SERVER: u32 = 14_00_00;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Limits that a role or database sets for its application, and that would cut our work short.
@@ -22,24 +23,48 @@ const BASELINE: &str = "
 #[derive(Debug)]
 pub(crate) struct Session {
     connection: PgConnection,
+    /// As `server_version_num`.
     version: u32,
     pid: i32,
 }
 
 impl Session {
     pub(super) async fn connect(options: &PgConnectOptions) -> Result<Self> {
+        let mut session = Self::open(options).await?;
+        session.pid = session.backend().await?;
+        session.set_baseline().await?;
+        Ok(session)
+    }
+
+    /// Refuses an old server, and a pooler that would hand our settings and locks to other clients.
+    pub(super) async fn connect_and_vet(options: &PgConnectOptions) -> Result<Self> {
+        let (mut session, mut witness) = tokio::try_join!(Self::open(options), Self::open(options))?;
+        if session.version < OLDEST_SERVER {
+            return Err(Error::refused(format!("cannot work with PostgreSQL {}", session.version / 10_000))
+                .with_hint("pgrecast needs PostgreSQL 14 or later."));
+        }
+        // Such a pooler either reuses the backend that was last freed, or takes its backends in turn.
+        session.pid = session.backend().await?;
+        if session.backend().await? != session.pid || witness.backend().await? == session.pid {
+            return Err(Error::refused("cannot work through a pooler in transaction or statement mode")
+                .with_hint("Connect to the server itself, or through a pooler in session mode."));
+        }
+        session.set_baseline().await?;
+        Ok(session)
+    }
+
+    async fn open(options: &PgConnectOptions) -> Result<Self> {
         let options = options.clone().application_name("pgrecast");
         let connection = match tokio::time::timeout(CONNECT_TIMEOUT, PgConnection::connect_with(&options)).await {
             Ok(Ok(connection)) => connection,
             Ok(Err(error)) => return Err(unreachable(&options, &Error::from(error))),
             Err(_) => return Err(unreachable(&options, &Error::failed("no answer in 5 s"))),
         };
-        let mut session = Self { version: connection.server_version_num().unwrap_or(0), connection, pid: 0 };
-        if session.version >= super::OLDEST_SERVER {
-            session.pid = session.scalar("SELECT pg_catalog.pg_backend_pid()").await?;
-            session.set_baseline().await?;
-        }
-        Ok(session)
+        Ok(Self { version: connection.server_version_num().unwrap_or(0), connection, pid: 0 })
+    }
+
+    async fn backend(&mut self) -> Result<i32> {
+        self.scalar("SELECT pg_catalog.pg_backend_pid()").await
     }
 
     pub(super) async fn set_baseline(&mut self) -> Result<()> {
@@ -50,11 +75,6 @@ impl Session {
             Err(error) if error.is("22023") => Ok(()),
             result => result.map(drop),
         }
-    }
-
-    /// As `server_version_num`.
-    pub fn version(&self) -> u32 {
-        self.version
     }
 
     pub fn pid(&self) -> i32 {

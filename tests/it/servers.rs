@@ -156,6 +156,37 @@ async fn tls_and_scram_work_and_their_failures_are_clear() {
 }
 
 #[tokio::test]
+#[ignore = "needs PgBouncer, which .ci/run installs"]
+async fn a_pooler_works_in_session_mode_and_is_refused_in_the_others() {
+    let server = Sandbox::start("fsync = off").unwrap();
+    let db = Db::on(&server, SMALL_TABLE).await;
+    let (directory, port) = (server.directory.display(), server.port);
+    let pools = ["session", "transaction", "statement"]
+        .map(|mode| format!("{mode} = host={directory} port={port} dbname=postgres user=postgres pool_mode={mode}\n"));
+    let settings = format!(
+        "[databases]\n{}[pgbouncer]\nunix_socket_dir = {directory}\nlisten_port = 1\nauth_type = any\n\
+         ignore_startup_parameters = extra_float_digits\n",
+        pools.concat()
+    );
+    let file = server.directory.join("pgbouncer.ini");
+    std::fs::write(&file, settings).unwrap();
+    let mut pgbouncer = crate::sandbox::unprivileged("/usr/sbin/pgbouncer").unwrap();
+    pgbouncer.arg(&file);
+    let _pgbouncer = Process::start(pgbouncer.into());
+    until("the pooler listens", async || server.directory.join(".s.PGSQL.1").exists()).await;
+
+    let url = |mode: &str| format!("postgres://postgres@localhost:1/{mode}?host={directory}");
+    for mode in ["transaction", "statement"] {
+        Process::spawn(&url(mode), &["apply", WIDEN], &[]).wait().await.failed(3, &["pooler", "session mode"]);
+        let mut application = sqlx::PgPool::connect(&url(mode)).await.unwrap().acquire().await.unwrap();
+        let jit = sqlx::raw_sql("SHOW jit").fetch_one(&mut *application).await.unwrap();
+        assert_eq!(sqlx::Row::get::<String, _>(&jit, 0), "on", "a setting has leaked into the pool");
+    }
+    Process::spawn(&url("session"), &["apply", WIDEN], &[]).wait().await.succeeded();
+    assert!(db.is(IS_WIDE).await);
+}
+
+#[tokio::test]
 async fn a_backup_taken_in_mid_transform_restores_to_a_working_table() {
     let server = Sandbox::start("fsync = off").unwrap();
     let (db, restored) = (Db::on(&server, SMALL_TABLE).await, Db::new("").await);

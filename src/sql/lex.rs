@@ -42,6 +42,12 @@ impl Token<'_> {
         unquote(self.text, "'").filter(|_| plain)
     }
 
+    /// A character of a bare word that passes for a space or a quote, as pasted text often has.
+    pub fn impostor(&self) -> Option<char> {
+        let is_impostor = |c: &char| c.is_whitespace() || "\u{200b}\u{feff}‘’“”".contains(*c);
+        (self.kind == TokenKind::Ident).then(|| self.text.chars().find(is_impostor))?
+    }
+
     fn is_blank(&self) -> bool {
         use TokenKind::{BlockComment, Eof, LineComment, Whitespace};
         matches!(self.kind, Whitespace | LineComment | BlockComment { terminated: true } | Eof)

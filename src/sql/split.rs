@@ -80,6 +80,12 @@ impl<'a> Open<'a> {
         } else if self.first.is("copy") && self.last.is_any(&["from", "to"]) && token.is_any(&["stdin", "stdout"]) {
             return Err(Error::refused("cannot run COPY with inline data")
                 .with_hint("Write the rows as INSERT statements, or load them with psql."));
+        } else if let Some(character) = token.impostor() {
+            return Err(Error::refused(format!(
+                "found U+{:04X}, an unusual space or quote, which PostgreSQL would read as part of a name",
+                u32::from(character)
+            ))
+            .with_hint("Type a plain space or quote in its place. If it does belong to the name, quote the name."));
         } else if token.is_any(&["(", "["]) {
             self.brackets += 1;
         } else if token.is_any(&[")", "]"]) {
@@ -150,5 +156,16 @@ mod tests {
             assert!(error.message().contains(cause), "{error}");
             assert_eq!(error.location(), Some("a.sql:2"));
         }
+    }
+
+    #[test]
+    fn a_pasted_space_or_quote_is_named_unless_it_is_quoted() {
+        for (script, code) in [("CREATE TABLE t (\n\u{a0}id int)", "U+00A0"), ("\nCOMMENT ON TABLE t IS ‘a’", "U+2018")]
+        {
+            let error = split(script, Some("a.sql")).err().unwrap();
+            assert!(error.message().contains(code), "{error}");
+            assert_eq!(error.location(), Some("a.sql:2"));
+        }
+        assert_eq!(split("SELECT '‘\u{a0}', $$’$$ AS \"a\u{a0}b\" -- “c”", None).unwrap().len(), 1);
     }
 }

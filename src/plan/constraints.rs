@@ -85,8 +85,14 @@ async fn is_sound(
         }
     }
     let result = rehearsal.replica.read(session, &rehearsal.source, &rehearsal.request).await?;
+    // From PostgreSQL 18 on, a partition's new primary key marks its inherited NOT NULL as local too.
+    let matters = |object: &Object| {
+        let table = object.host.as_ref().and_then(|host| result.table(host));
+        !matches!(&object.detail, Some(Detail::NotNull { column, .. })
+            if table.is_some_and(|table| table.bound.is_some() && table.key.iter().any(|key| key.column == *column)))
+    };
     let difference =
-        result.first_missing_from(&rehearsal.after, |_| true).or(rehearsal.after.first_missing_from(&result, |_| true));
+        result.first_missing_from(&rehearsal.after, matters).or(rehearsal.after.first_missing_from(&result, |_| true));
     tracing::debug!(?difference, "compared the recipe with the statement");
     Ok(difference.is_none())
 }
@@ -283,7 +289,9 @@ impl<'a> Draft<'a> {
 
     fn add_then_validate(&mut self, object: &Object, table: &Name, mode: LockMode, add: &str) -> Option<()> {
         let (name, span) = constraint_name(add)?;
-        let first_name = if self.is_taken(object) { self.temporary_name() } else { name.clone() };
+        // `DROP CONSTRAINT IF EXISTS` must not find the new one under the name.
+        let is_name_in_use = self.is_taken(object) || self.one.statement.says(&["drop", "constraint", "if", "exists"]);
+        let first_name = if is_name_in_use { self.temporary_name() } else { name.clone() };
         if first_name != name {
             self.closing.push(
                 table,

@@ -112,11 +112,11 @@ pub(crate) enum Detail {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Index {
-    /// Its `CREATE INDEX` statement, unless only `ADD CONSTRAINT` can make it.
+    /// Its `CREATE INDEX` statement, unless only `ADD CONSTRAINT` can make it exactly.
     pub build: Option<String>,
-    /// What follows its name in that statement.
+    /// What follows its name in a `CREATE INDEX`, if its constraint can take over an index at all.
     pub body: Option<String>,
-    /// The quick statements that come after `build`.
+    /// The quick statements that come after a `CREATE INDEX`.
     pub finish: String,
     pub partitioned: bool,
     pub unique: bool,
@@ -243,8 +243,8 @@ impl Definition {
         if let Some(table) = self.tables.iter().find(|table| other.table(&table.name).map(form) != Some(form(table))) {
             return Some(format!("table {}", table.name.plain()));
         }
-        let theirs: BTreeSet<_> = other.objects.iter().filter_map(|object| object.create.as_ref()).collect();
-        let is_missing = |object: &&Object| object.create.as_ref().is_some_and(|create| !theirs.contains(create));
+        let theirs: BTreeSet<_> = other.objects.iter().filter_map(Object::form).collect();
+        let is_missing = |object: &&Object| object.form().is_some_and(|form| !theirs.contains(&form));
         let missing = self.objects.iter().filter(|object| considered(object)).find(is_missing)?;
         tracing::debug!(missing.create, "two definitions differ");
         Some(missing.label.clone())
@@ -255,6 +255,16 @@ impl Object {
     /// Whether it is made only in a rehearsal, to stand in for part of a neighbour.
     pub fn is_stub(&self) -> bool {
         self.in_place && self.stage < Stage::Swap
+    }
+
+    /// What two equal objects have in common. An index is the same whichever way it is best made.
+    fn form(&self) -> Option<String> {
+        match &self.detail {
+            Some(Detail::Index(Index { body: Some(body), unique, finish, .. })) => {
+                Some(format!("{} {unique} {body}; {finish}", self.label))
+            }
+            _ => self.create.clone(),
+        }
     }
 
     fn preserve_shape(&mut self) {

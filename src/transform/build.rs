@@ -115,12 +115,16 @@ impl Workspace {
         }
         for object in self.blueprint.objects().filter(|object| (Stage::Early..=Stage::Derived).contains(&object.stage))
         {
-            match (&object.detail, &object.name, &object.create) {
-                (Some(Detail::Index(index)), Some((_, name)), _)
-                    if object.stage == Stage::Index && !index.partitioned && index.build.is_some() =>
+            match (&object.detail, object.name.as_ref().zip(object.host.as_ref()), &object.create) {
+                (Some(Detail::Index(index)), Some(((_, name), table)), Some(create))
+                    if object.stage == Stage::Index && !index.partitioned =>
                 {
-                    let drop = format!("DROP INDEX IF EXISTS {name}");
-                    pieces.extend(index.build.iter().map(|build| piece(object.stage, build, Some(&drop), true)));
+                    let Some(build) = &index.build else {
+                        let drop = format!("ALTER TABLE {table} DROP CONSTRAINT IF EXISTS {}", name.name);
+                        pieces.push(piece(object.stage, create, Some(&drop), true));
+                        continue;
+                    };
+                    pieces.push(piece(object.stage, build, Some(&format!("DROP INDEX IF EXISTS {name}")), true));
                     pieces.extend(
                         (!index.finish.is_empty())
                             .then(|| piece(object.stage, &index.finish, object.drop.as_deref(), false)),

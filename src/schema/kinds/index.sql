@@ -1,12 +1,15 @@
 -- Indexes, with the constraints that they back. Of a neighbour, only those that a foreign key can use.
 SELECT part.catalog, part.oid, r.oid AS host, -r.depth AS rank, r.stub AS in_place,
        CASE WHEN r.oid IN (SELECT oid FROM given WHERE part = 'remade_views') THEN 'derived' ELSE 'index' END AS stage,
-       CASE WHEN part.is_index THEN concat_ws('; ', build, adopt, attach, targets) END AS create,
+       CASE WHEN NOT part.is_index THEN NULL
+            WHEN is_built_apart THEN concat_ws('; ', build, adopt, attach, targets)
+            ELSE concat_ws('; ', add_whole, attach, targets) END AS create,
        CASE WHEN NOT part.is_index OR x.relispartition THEN NULL
             WHEN c.oid IS NULL THEN format('DROP INDEX %s', x.oid::regclass)
             ELSE format('ALTER TABLE %s DROP CONSTRAINT %I', r.name, c.conname) END AS drop,
        CASE WHEN part.is_index THEN jsonb_build_object('index', jsonb_build_object(
-           'build', build, 'finish', concat_ws('; ', adopt, attach, targets), 'partitioned', r.relkind = 'p',
+           'build', CASE WHEN is_built_apart THEN build END,
+           'finish', concat_ws('; ', adopt, attach, targets), 'partitioned', r.relkind = 'p',
            'unique', i.indisunique, 'primary', i.indisprimary, 'body', substr(build, length(head) + 1),
            'constraint', CASE WHEN build IS NOT NULL THEN kind END, 'deferral', deferral)) END AS detail
 FROM relation r
@@ -21,12 +24,16 @@ CROSS JOIN LATERAL (SELECT
     concat(CASE WHEN c.condeferrable THEN ' DEFERRABLE' END, CASE WHEN c.condeferred THEN ' INITIALLY DEFERRED' END) AS deferral,
     (SELECT quote_ident(spcname) FROM pg_tablespace WHERE oid = x.reltablespace) AS tablespace,
     -- These constraints cannot take over an index that already exists.
-    c.oid IS NOT NULL AND (i.indisexclusion OR r.relkind = 'p') AS whole
+    c.oid IS NOT NULL AND (i.indisexclusion OR r.relkind = 'p') AS whole,
+    -- From PostgreSQL 18 on, a primary key that does so makes an inherited NOT NULL local.
+    c.contype = 'p' AND EXISTS (SELECT FROM pg_constraint n WHERE n.conrelid = r.oid AND n.contype = 'n'
+                                   AND NOT n.conislocal AND n.conkey <@ c.conkey) AS would_localize
     OFFSET 0) facts
 CROSS JOIN LATERAL (SELECT
     CASE WHEN NOT whole THEN
         concat(left(definition, length(definition) - length(predicate)), ' TABLESPACE ' || tablespace, predicate) END AS build,
-    CASE WHEN whole THEN concat(
+    NOT whole AND would_localize IS NOT TRUE AS is_built_apart,
+    CASE WHEN c.oid IS NOT NULL THEN concat(
             format('ALTER TABLE ONLY %s ADD CONSTRAINT %I ', r.name, c.conname),
             regexp_replace(pg_get_constraintdef(c.oid), '( DEFERRABLE)?( INITIALLY DEFERRED)?$', ''),
             CASE WHEN c.contype <> 'x' THEN concat(
@@ -34,7 +41,8 @@ CROSS JOIN LATERAL (SELECT
                  FROM pg_options_to_table(x.reloptions))) END,
             CASE WHEN predicate = '' THEN ' USING INDEX TABLESPACE ' || tablespace END, deferral,
             CASE WHEN predicate <> '' THEN format('; ALTER INDEX %s SET TABLESPACE ', x.oid::regclass) || tablespace END)
-         WHEN c.oid IS NOT NULL THEN
+        END AS add_whole,
+    CASE WHEN c.oid IS NOT NULL AND NOT whole THEN
             format('ALTER TABLE %s ADD CONSTRAINT %I %s USING INDEX %I%s', r.name, c.conname, kind, x.relname, deferral) END AS adopt,
     (SELECT string_agg(statement, '; ' ORDER BY statement COLLATE "C") FROM (
         SELECT format('ALTER INDEX %s ATTACH PARTITION %s', x.oid::regclass, inhrelid::regclass)

@@ -18,3 +18,12 @@ LEFT JOIN LATERAL (
     LEFT JOIN pg_constraint pc ON pc.conrelid = p.attrelid AND pc.contype = 'n' AND pc.conkey = ARRAY[p.attnum]
     WHERE i.inhrelid = a.attrelid AND pc.connoinherit IS NOT TRUE ORDER BY i.inhseqno LIMIT 1) inherited (name) ON true
 WHERE a.attnotnull
+UNION ALL
+-- Only ATTACH gives a partition a constraint that has its own name and is not local.
+SELECT 'pg_class', r.oid, r.oid, 1, false, 'early',
+       format('ALTER TABLE %1$s DETACH PARTITION %2$s; ALTER TABLE %1$s ATTACH PARTITION %2$s %3$s',
+              i.inhparent::regclass, r.name, pg_get_expr(r.relpartbound, r.oid)), NULL, NULL
+FROM relation r JOIN pg_inherits i ON i.inhrelid = r.oid
+WHERE r.remade AND r.relispartition AND EXISTS (
+    SELECT FROM pg_constraint c WHERE c.conrelid = r.oid AND c.contype = 'n' AND NOT c.conislocal
+      AND NOT EXISTS (SELECT FROM pg_constraint p WHERE p.conrelid = i.inhparent AND p.conname = c.conname))

@@ -7,6 +7,9 @@ CREATE TABLE recast.registry (
     state           text        NOT NULL DEFAULT 'pending',
     table_name      text        NOT NULL,
     statement       text        NOT NULL,
+    -- If the statement is part of a script: that script's digest, and how many statements come before it.
+    script          bytea,
+    position        integer,
     login           name        NOT NULL DEFAULT session_user,
     -- The session settings under which the statement was given.
     settings        jsonb       NOT NULL,

@@ -89,12 +89,13 @@ impl Client {
         if let Some(id) = widening.unfinished {
             Coordinator::new(&self.db, &options).await?.follow(id).await?;
         }
-        self.apply(&widening.sql, &options).await
+        self.apply(&widening.sql, &options).await.map_err(Error::unplaced)
     }
 
     /// The statements that [`widen`](Self::widen) would run, with their plan.
     pub async fn plan_widen(&self, column: &str, to: &str, options: &Options) -> Result<Vec<Plan>> {
-        self.plan(&widen::find(&self.db, column, to).await?.sql, &options.clone().together(true)).await
+        let widening = widen::find(&self.db, column, to).await?;
+        self.plan(&widening.sql, &options.clone().together(true)).await.map_err(Error::unplaced)
     }
 
     /// The integer columns that a sequence feeds, and the references that are narrower than their
@@ -209,7 +210,8 @@ impl Client {
         Ok(self.db.open_catalog().await? && PostgresStore::new(&self.db, Kind::Transform).break_lock(&key).await?)
     }
 
-    /// Removes the catalog and every other trace. It refuses while a change is unfinished or a lock is held.
+    /// Removes the catalog and every other trace. It refuses while a change or a migration file is
+    /// unfinished, or a lock is held.
     pub async fn uninstall(&self) -> Result<()> {
         uninstall::run(&self.db).await
     }

@@ -160,6 +160,21 @@ impl Error {
         self
     }
 
+    /// The same error, for statements that the caller did not write.
+    pub(crate) fn unplaced(mut self) -> Self {
+        self.0.location = None;
+        self
+    }
+
+    /// The same error, for a statement that follows others which have already been applied.
+    pub(crate) fn in_mid_script(self) -> Self {
+        const APPLIED: &str = "The statements before this one have been applied.";
+        let kind = if self.kind() == ErrorKind::Refused { ErrorKind::Failed } else { self.kind() };
+        let lines: Vec<&str> = self.detail().unwrap_or_default().lines().filter(|line| *line != APPLIED).collect();
+        let detail = [lines.as_slice(), &[APPLIED]].concat().join("\n");
+        self.with_kind(kind).with_detail(detail)
+    }
+
     pub(crate) fn is(&self, sqlstate: &str) -> bool {
         self.sqlstate() == Some(sqlstate)
     }

@@ -8,6 +8,8 @@ use crate::{Error, Result, transform};
 const IN_USE: &str = "
     SELECT format('%s %s on %s is %s', kind, id, table_name, state) FROM recast.registry WHERE finished_at IS NULL
     UNION ALL
+    SELECT format('migration %s of %s is half applied', version, history) FROM recast.files WHERE done <> '{}'
+    UNION ALL
     SELECT format('%s holds %s lock \"%s\"', owner, kind, key) FROM recast.locks WHERE kind NOT IN ('work', 'cutover')
     UNION ALL
     SELECT DISTINCT format('%s %s depends on it', outside.type, outside.identity)
@@ -33,7 +35,7 @@ pub(crate) async fn run(db: &Database) -> Result<()> {
         if !uses.is_empty() {
             return Err(Error::refused("cannot uninstall while the catalog is in use")
                 .with_detail(uses.into_iter().map(|(phrase,)| format!("{phrase}.")).collect::<Vec<_>>().join("\n"))
-                .with_hint("Finish or cancel each change, and release each lock."));
+                .with_hint("Finish or cancel each change, finish each migration, and release each lock."));
         }
         if is_last {
             session.execute("SET LOCAL lock_timeout = '200ms'; DROP SCHEMA recast CASCADE; COMMIT").await?;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use pgrecast::{Client, Folder, Options, Plan, Result, Status};
+use pgrecast::{Client, Error, ErrorKind, Folder, Options, Plan, Result, Status};
 use serde::Serialize;
 
 use super::args::{Arguments, Command, Target};
@@ -27,11 +27,7 @@ impl Context<'_> {
                 self.migrate(&history_table.iter().fold(folder, Folder::history_table), *dry_run, tuning.options())
                     .await
             }
-            Command::Widen { column: None, threshold, .. } => {
-                let columns = client.headroom().await?;
-                self.show(&*columns, render::headroom)?;
-                Ok(if columns.iter().any(|column| column.used_percent >= Some(*threshold)) { FAILED } else { DONE })
-            }
+            Command::Widen { column: None, threshold, .. } => self.check_headroom(*threshold).await,
             Command::Widen { column: Some(column), to, dry_run, timing, tuning, .. } => {
                 self.widen(column, to, *dry_run, timing.apply(tuning.options())).await
             }
@@ -79,7 +75,7 @@ impl Context<'_> {
 
     fn show_plans(&self, plans: &[Plan]) -> Result<u8> {
         self.show(plans, render::plans)?;
-        Ok(report_refusals(plans))
+        Ok(self.report_refusals(plans))
     }
 
     async fn migrate(&self, folder: &Folder, dry_run: bool, options: Options) -> Result<u8> {
@@ -90,7 +86,21 @@ impl Context<'_> {
             self.client.migrate(folder, &options).await?
         };
         self.show(&*migrations, |migrations| render::migrations(migrations, dry_run))?;
-        Ok(report_refusals(migrations.iter().flat_map(|migration| &migration.plans)))
+        Ok(self.report_refusals(migrations.iter().flat_map(|migration| &migration.plans)))
+    }
+
+    async fn check_headroom(&self, threshold: f64) -> Result<u8> {
+        let columns = self.client.headroom().await?;
+        self.show(&*columns, render::headroom)?;
+        let hidden = columns.iter().filter(|column| column.hidden).count();
+        if hidden > 0 && hidden == columns.iter().filter(|column| column.sequence.is_some()).count() {
+            return Err(Error::new(ErrorKind::Refused, "cannot read any of the sequences")
+                .with_hint("GRANT SELECT ON ALL SEQUENCES IN SCHEMA … to this role."));
+        }
+        if hidden > 0 {
+            tracing::warn!("{hidden} of the columns are not checked, since this role may not read their sequences");
+        }
+        Ok(if columns.iter().any(|column| column.used_percent >= Some(threshold)) { FAILED } else { DONE })
     }
 
     async fn widen(&self, column: &str, to: &str, dry_run: bool, options: Options) -> Result<u8> {
@@ -98,7 +108,7 @@ impl Context<'_> {
         if dry_run {
             let plans = self.client.plan_widen(column, to, &self.complete(options)).await?;
             self.show(&*plans, |plans| if plans.is_empty() { nothing() } else { render::plans(plans) })?;
-            return Ok(report_refusals(&plans));
+            return Ok(self.report_refusals(&plans));
         }
         let outcomes = self.client.widen(column, to, &self.complete(options)).await?;
         self.show(&*outcomes, |outcomes| if outcomes.is_empty() { nothing() } else { render::outcomes(outcomes) })
@@ -132,8 +142,9 @@ impl Context<'_> {
             tokio::time::sleep(Duration::from_secs(1)).await;
         }
     }
-}
 
-fn report_refusals<'a>(plans: impl IntoIterator<Item = &'a Plan>) -> u8 {
-    plans.into_iter().filter_map(|plan| plan.refusal.as_ref()).map(report).max().unwrap_or(DONE)
+    fn report_refusals<'a>(&self, plans: impl IntoIterator<Item = &'a Plan>) -> u8 {
+        let refusals = plans.into_iter().filter_map(|plan| plan.refusal.as_ref());
+        refusals.map(|refusal| report(refusal, self.arguments.log_format)).max().unwrap_or(DONE)
+    }
 }

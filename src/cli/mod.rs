@@ -34,7 +34,7 @@ pub fn main(arguments: Arguments) -> ExitCode {
         runtime.shutdown_background();
         status
     });
-    ExitCode::from(status.unwrap_or_else(|error| report(&error)))
+    ExitCode::from(status.unwrap_or_else(|error| report(&error, arguments.log_format)))
 }
 
 async fn run(arguments: &Arguments) -> Result<u8> {
@@ -88,8 +88,11 @@ fn killed_by(signal: Signal) -> u8 {
     128 + signal as u8
 }
 
-fn report(error: &Error) -> u8 {
-    say(&format!("error: {error}"));
+fn report(error: &Error, format: LogFormat) -> u8 {
+    match format {
+        LogFormat::Text => say(&format!("error: {error}")),
+        LogFormat::Json => say(&serde_json::json!({"level": "ERROR", "fields": error}).to_string()),
+    }
     match error.kind() {
         ErrorKind::Usage => USAGE,
         ErrorKind::Refused => REFUSED,
@@ -117,7 +120,7 @@ fn say(line: &str) {
 
 fn start_logging(arguments: &Arguments) {
     // sqlx's connection logs can quote a URL or a password file.
-    let wanted = std::env::var("RUST_LOG").unwrap_or("pgrecast=info".to_owned());
+    let wanted = std::env::var("RUST_LOG").unwrap_or("pgrecast=info,[server]=info".to_owned());
     let filter = EnvFilter::new(format!("{wanted},sqlx_postgres::options=off"));
     let logs =
         tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).log_internal_errors(false);

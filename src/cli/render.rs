@@ -165,7 +165,7 @@ pub(super) fn headroom(columns: &[Headroom]) -> String {
             column.used_percent.map_or("-".to_owned(), |used| format!("{used:.1}%")),
             format!("{}.{}", column.table, column.column),
             column.type_name.clone(),
-            column.last_value.map_or("-".to_owned(), |value| value.to_string()),
+            column.last_value.map_or(if column.hidden { "hidden" } else { "-" }.to_owned(), |value| value.to_string()),
             column.limit.to_string(),
             column.references.as_ref().map(|key| format!("narrower than {key}")).unwrap_or_default(),
         ]

@@ -1,12 +1,14 @@
 //! Runs statements as they are written, under a short lock timeout, with retries.
 
+use tracing::Instrument;
+
 use super::{Coordinator, Outcome, Receipt, outcomes};
 use crate::db::{Contender, Lock, Reason, millis};
 use crate::plan::{Planned, locks_of};
 use crate::registry::TRANSFORM;
 use crate::schema::Fingerprint;
 use crate::sql::{Kind, Path, Statement};
-use crate::{Class, Error, Result, State};
+use crate::{Class, Result, State};
 
 /// The server's two ways of saying that a statement cannot be part of a transaction.
 const NEEDS_NO_TRANSACTION: [&str; 2] = ["25001", "2D000"];
@@ -26,7 +28,7 @@ impl Coordinator<'_> {
                 let pending = self.claimants(&planned.tables, TRANSFORM).await?;
                 Err(pending
                     .first()
-                    .map_or(error, |pending| pending.in_the_way_of("change a key that a transform relies on")))
+                    .map_or(error, |pending| pending.in_the_way_of("change or drop what a transform relies on")))
             }
             Err(error) => Err(error),
         }
@@ -137,7 +139,7 @@ impl Coordinator<'_> {
                 Kind::Setting { .. } => contender.seize(&[]),
                 _ => String::new(),
             };
-            self.session.execute(&format!("{sql}\n;{after}")).await.map_err(|error| error.at(&statement.location))?;
+            self.run_written(statement, &format!("{sql}\n;{after}")).await?;
         }
         if body.is_empty() {
             self.session.execute("COMMIT").await?;
@@ -145,12 +147,18 @@ impl Coordinator<'_> {
         Ok(true)
     }
 
+    /// sqlx logs the server's notices. The span tells those about the user's statement from those about ours.
+    async fn run_written(&mut self, statement: &Statement, sql: &str) -> Result<()> {
+        let result = self.session.execute(sql).instrument(tracing::info_span!("server")).await;
+        result.map(drop).map_err(|error| error.at(&statement.location))
+    }
+
     /// Once only, since part of it may have committed when it fails.
     async fn run_alone(&mut self, statement: &Statement, receipt: Receipt<'_>) -> Result<()> {
         self.session
             .execute(&format!("ROLLBACK; SET lock_timeout = {}", millis(self.options.tuning.lock_timeout)))
             .await?;
-        let result = self.session.execute(&statement.sql).await.map_err(|error: Error| error.at(&statement.location));
+        let result = self.run_written(statement, &statement.sql).await;
         self.session.execute("SET lock_timeout = 0").await?;
         result?;
         if let Some(checkpoint) = receipt.checkpoint {

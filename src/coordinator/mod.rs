@@ -4,6 +4,7 @@ mod direct;
 mod lockout;
 mod register;
 mod script;
+mod units;
 
 use std::time::Duration;
 
@@ -13,12 +14,13 @@ use tokio::time::Instant;
 use uuid::Uuid;
 
 pub(crate) use lockout::root_names;
-pub(crate) use script::{Script, Unit};
+pub(crate) use units::{Script, Unit};
 
 use crate::db::{Database, Session, Settings};
 use crate::failpoint::failpoint;
 use crate::lease::Kind;
 use crate::plan::{Planned, Planner, Way};
+use crate::registry::Origin;
 use crate::sql::Statement;
 use crate::{Class, Options, Result, State, worker};
 
@@ -51,11 +53,13 @@ pub(crate) struct Receipt<'a> {
     pub id: Uuid,
     /// For when it runs directly.
     pub checkpoint: Option<&'a dyn Checkpoint>,
+    /// For when it is registered in the course of a script.
+    pub origin: Option<Origin>,
 }
 
 impl Receipt<'_> {
     pub fn new() -> Self {
-        Self { id: Uuid::now_v7(), checkpoint: None }
+        Self { id: Uuid::now_v7(), checkpoint: None, origin: None }
     }
 }
 
@@ -119,7 +123,7 @@ impl<'a> Coordinator<'a> {
         if !matches!(planned.way, Way::Transform(_)) {
             return self.run_directly(statements, &planned, receipt).await;
         }
-        let registered = self.register(statements, &planned, receipt.id, &leases).await?;
+        let registered = self.register(statements, &planned, receipt, &leases).await?;
         lockout::release(leases).await;
         self.follow_if(registered, statements, &planned, receipt.id).await
     }
@@ -137,7 +141,7 @@ impl<'a> Coordinator<'a> {
         }
         self.db.install(self.options.tuning.allow_publish_all).await?;
         self.ensure_unclaimed(&planned).await?;
-        let registered = self.register(statements, &planned, receipt.id, &[]).await?;
+        let registered = self.register(statements, &planned, receipt, &[]).await?;
         self.follow_if(registered, statements, &planned, receipt.id).await
     }
 

@@ -5,14 +5,14 @@ use std::time::Duration;
 use sqlx::{AssertSqlSafe, Row};
 use uuid::Uuid;
 
-use super::{Coordinator, Outcome, outcomes};
+use super::{Coordinator, Outcome, Receipt, outcomes};
 use crate::db::Backoff;
 use crate::lease::Lease;
 use crate::plan::{Planned, Way};
-use crate::registry::{self, Claimant, RECIPE, Registration, TRANSFORM};
+use crate::registry::{self, Claimant, Command, RECIPE, Registration, TRANSFORM};
 use crate::schema::Fingerprint;
 use crate::sql::{Statement, same_words};
-use crate::{Class, Error, ErrorKind, Result};
+use crate::{Class, Error, ErrorKind, Options, Result};
 
 /// How often a registration is sent again when it gets no answer.
 const RESENDS: u32 = 8;
@@ -34,16 +34,28 @@ impl Coordinator<'_> {
 
     pub(super) async fn join_twin(&mut self, statements: &[Statement]) -> Result<Option<Vec<Outcome>>> {
         let Some(Claimant { id, kind, .. }) = self.find_twin(statements).await? else { return Ok(None) };
+        self.join(id, &kind, statements).await.map(Some)
+    }
+
+    /// Follows a change that an earlier call has registered, with this call's hold, window and limits.
+    pub(super) async fn join(&self, id: Uuid, kind: &str, statements: &[Statement]) -> Result<Vec<Outcome>> {
         self.db.install(true).await?;
         tracing::info!(%id, "joining the unfinished {kind} of the same statement");
-        if !self.options.hold && !self.options.detach {
-            sqlx::query("UPDATE recast.registry SET hold = false WHERE id = $1 AND hold")
-                .bind(id)
-                .execute(self.db.pool())
-                .await?;
+        let Options { throttle, window, hold, detach, .. } = self.options;
+        let commands = [
+            Some(Command::Throttle(throttle)),
+            window.as_ref().map(|window| Command::Window(Some(window))),
+            (kind == TRANSFORM && (*hold || !detach)).then_some(Command::Hold(*hold)),
+        ];
+        for command in commands.into_iter().flatten() {
+            match registry::steer(self.db.pool(), &id.to_string(), command).await {
+                // It has already taken effect.
+                Err(error) if error.is("55000") => break,
+                steered => steered?,
+            };
         }
         let class = if kind == RECIPE { Class::Online } else { Class::Transform };
-        Ok(Some(outcomes(statements, class, Some(id), &self.follow(id).await?, &[])))
+        Ok(outcomes(statements, class, Some(id), &self.follow(id).await?, &[]))
     }
 
     /// Says whether it registered. It does not if the tables are no longer as they were planned.
@@ -51,7 +63,7 @@ impl Coordinator<'_> {
         &mut self,
         statements: &[Statement],
         planned: &Planned,
-        id: Uuid,
+        Receipt { id, origin, .. }: Receipt<'_>,
         leases: &[Lease],
     ) -> Result<bool> {
         let (kind, spec, tables) = match &planned.way {
@@ -61,6 +73,7 @@ impl Coordinator<'_> {
         };
         let registration = Registration {
             id,
+            origin,
             kind,
             table_name: &planned.table.as_ref().map(|table| table.plain()).unwrap_or_default(),
             statement: &text_of(statements),

@@ -2,111 +2,17 @@
 
 use std::ops::Range;
 
+use sha2::{Digest, Sha256};
+
+use super::units::{Script, Unit, followed, is_change};
 use super::{Coordinator, Outcome, Receipt};
-use crate::plan::{Foreseen, Planner, foresee, size_of};
-use crate::sql::{Kind, Statement};
+use crate::plan::{Planner, foresee, size_of};
+use crate::registry::{self, Origin};
+use crate::sql::{Kind, Statement, lasting_settings};
 use crate::{Class, Error, Plan, Result};
 
 /// Past this many statements, the server checks the syntax only of those that our parser doubts.
 const MOST_SYNTAX_CHECKS: usize = 1000;
-
-/// The statements that run as one.
-#[derive(Debug, Clone)]
-pub(crate) enum Unit {
-    Setting(usize),
-    /// Classified when its turn comes.
-    Change(Range<usize>),
-    /// Run as written, in one transaction.
-    Quick(Range<usize>),
-}
-
-pub(crate) struct Script {
-    pub statements: Vec<Statement>,
-    pub units: Vec<Unit>,
-    /// One for each statement, or none if the script is a single change.
-    pub foreseen: Vec<Foreseen>,
-}
-
-fn is_change(statement: &Statement) -> bool {
-    !matches!(statement.kind, Kind::Setting { .. } | Kind::Begin | Kind::Commit | Kind::Rollback)
-}
-
-impl Script {
-    /// Groups the statements, and marks the plans of those that cannot run where they stand.
-    pub fn new(statements: Vec<Statement>, mut foreseen: Vec<Foreseen>) -> Result<Self> {
-        let mut units = Vec::new();
-        let mut next = 0;
-        while let Some(statement) = statements.get(next) {
-            let mut end = next + 1;
-            match statement.kind {
-                Kind::Setting { .. } => units.push(Unit::Setting(next)),
-                Kind::Commit | Kind::Rollback => {}
-                Kind::Begin => {
-                    let length =
-                        statements.iter().skip(next).position(|one| matches!(one.kind, Kind::Commit | Kind::Rollback));
-                    end += length.ok_or_else(|| {
-                        Error::refused("cannot run a BEGIN that has no COMMIT").at(&statement.location)
-                    })?;
-                    units.extend(block(&statements, &mut foreseen, next..end));
-                }
-                _ if foreseen.get(next).is_some_and(|one| one.is_settled) => units.push(Unit::Quick(next..end)),
-                _ => units.push(Unit::Change(next..end)),
-            }
-            next = end;
-        }
-        Ok(Self { statements, units, foreseen })
-    }
-
-    /// The first refusal.
-    pub fn check(&self) -> Result<()> {
-        self.foreseen.iter().find_map(|one| one.plan.refusal.clone()).map_or(Ok(()), Err)
-    }
-
-    /// Nothing can follow a change that is left unfinished.
-    fn refuse_unfinished_predecessors(&mut self, hold: bool, detach: bool) {
-        let last = self.statements.iter().rposition(is_change).unwrap_or(0);
-        for unit in &self.units {
-            let Unit::Change(Range { start, .. }) = unit else { continue };
-            let Some((statement, Foreseen { plan, .. })) =
-                self.statements.get(*start).zip(self.foreseen.get_mut(*start))
-            else {
-                continue;
-            };
-            if *start < last
-                && ((plan.class == Class::Transform && (hold || detach)) || (plan.class == Class::Online && detach))
-            {
-                let error = Error::refused("cannot hold or detach a change that other statements follow")
-                    .with_hint("Apply the statements up to this one first, and the rest once it has completed.");
-                plan.refusal = Some(error.at(&statement.location));
-            }
-        }
-    }
-}
-
-/// The units of a `BEGIN` … `COMMIT` block.
-fn block(statements: &[Statement], foreseen: &mut [Foreseen], range: Range<usize>) -> Vec<Unit> {
-    let (inside, plans) =
-        (statements.get(range.clone()).unwrap_or_default(), foreseen.get_mut(range.clone()).unwrap_or_default());
-    if plans.iter().all(|one| one.is_quick) {
-        plans.iter_mut().for_each(|one| one.plan = one.plan.clone().run_as_written());
-        return vec![Unit::Quick(range)];
-    }
-    let commits = inside.last().is_some_and(|last| matches!(last.kind, Kind::Commit));
-    if commits && inside.iter().filter(|one| is_change(one)).count() == 1 {
-        let unit = |(index, statement): (usize, &Statement)| match statement.kind {
-            Kind::Setting { .. } => Some(Unit::Setting(index)),
-            _ => is_change(statement).then_some(Unit::Change(index..index + 1)),
-        };
-        return range.zip(inside).filter_map(unit).collect();
-    }
-    for (statement, one) in inside.iter().zip(plans).filter(|(_, one)| !one.is_quick) {
-        let error = Error::refused("cannot make this change online inside a transaction with other statements")
-            .with_detail(format!("It {}.", one.plan.reason))
-            .with_hint("Move it out of the BEGIN and COMMIT, or remove those.");
-        one.plan.refusal = Some(error.at(&statement.location));
-    }
-    vec![Unit::Quick(range)]
-}
 
 impl Coordinator<'_> {
     /// Plans every statement, and changes nothing.
@@ -117,7 +23,7 @@ impl Coordinator<'_> {
         }
         let foreseen = foresee(&mut self.session, &self.settings, &statements, self.options).await?;
         let mut script = Script::new(statements, foreseen)?;
-        script.refuse_unfinished_predecessors(self.options.hold, self.options.detach);
+        script.refuse_unfinished(self.options);
         if self.options.allow_blocking {
             script
                 .foreseen
@@ -151,14 +57,46 @@ impl Coordinator<'_> {
             return self.change(&changes, Receipt::new()).await;
         }
         // A single change refuses by itself, and planning it first would keep it from joining its twin.
-        let script = match statements.iter().filter(|one| !matches!(one.kind, Kind::Setting { .. })).count() {
-            0 | 1 => Script::new(statements, Vec::new())?,
-            _ => self.foresee(statements).await?,
+        if statements.iter().filter(|one| !matches!(one.kind, Kind::Setting { .. })).count() <= 1 {
+            return self.run_script(&Script::new(statements, Vec::new())?, None).await;
+        }
+        let digest =
+            statements.iter().fold(Sha256::new(), |digest, one| digest.chain_update(&one.sql).chain_update([0]));
+        let script = digest.finalize().into();
+        let Some((id, kind, position)) = registry::left_by(self.db.pool(), script).await? else {
+            let whole = self.foresee(statements).await?;
+            return self.run_script(&whole, Some((script, whole.statements.len()))).await;
         };
+
+        // The statements before the unfinished change have run, and must not run again.
+        let (done, left) = statements.split_at(statements.len().min(position + 1));
+        if (self.options.hold || self.options.detach) && left.iter().any(is_change) {
+            return Err(followed());
+        }
+        let joined = self.join(id, &kind, done.get(position..).unwrap_or_default()).await;
+        let mut outcomes = joined.map_err(Error::in_mid_script)?;
+        let rest = async {
+            let rest = self.foresee([&lasting_settings(done), left].concat()).await?;
+            self.run_script(&rest, Some((script, statements.len()))).await
+        };
+        outcomes.extend(rest.await.map_err(Error::in_mid_script)?);
+        Ok(outcomes)
+    }
+
+    /// `whole` is the digest and the length of the script whose last statements these are.
+    async fn run_script(&mut self, script: &Script, whole: Option<([u8; 32], usize)>) -> Result<Vec<Outcome>> {
         script.check()?;
-        let mut outcomes = Vec::new();
+        let (mut outcomes, mut has_changed) = (Vec::new(), false);
         for unit in &script.units {
-            outcomes.extend(self.run_unit(&script, unit, Receipt::new()).await?);
+            let origin = match (unit, whole) {
+                (Unit::Change(range), Some((digest, length))) => {
+                    Some(Origin { script: digest, position: length + range.start - script.statements.len() })
+                }
+                _ => None,
+            };
+            let ran = self.run_unit(script, unit, Receipt { origin, ..Receipt::new() }).await;
+            outcomes.extend(ran.map_err(|error| if has_changed { error.in_mid_script() } else { error })?);
+            has_changed |= matches!(unit, Unit::Change(_) | Unit::Quick(_));
         }
         Ok(outcomes)
     }
@@ -170,6 +108,13 @@ impl Coordinator<'_> {
                 Some(statement) => self.set(statement).await,
                 None => Ok(Vec::new()),
             },
+            Unit::Commit(end) => {
+                self.reset().await?;
+                for statement in lasting_settings(part(&(0..*end))) {
+                    self.set(&statement).await?;
+                }
+                Ok(Vec::new())
+            }
             Unit::Change(range) => self.change(part(range), receipt).await,
             Unit::Quick(range) => self.run_quickly(part(range), receipt).await,
         }

@@ -9,7 +9,7 @@ use crate::coordinator::{Checkpoint, Coordinator, Outcome, Receipt, Script, Unit
 use crate::db::{Session, Settings};
 use crate::failpoint::failpoint;
 use crate::registry::{self, Selection};
-use crate::sql::{Kind, Literal, Statement, list};
+use crate::sql::{Kind, Literal, Statement, lasting_settings, list};
 use crate::{Error, Result, State};
 
 /// A file's row in `recast.files`.
@@ -58,7 +58,7 @@ impl<'a> Journal<'a> {
     /// The statements that are left, after the settings of those that are done.
     pub fn remaining(&self, statements: &[Statement]) -> Vec<Statement> {
         let (done, left) = statements.split_at(self.done.min(statements.len()));
-        done.iter().filter(|one| matches!(one.kind, Kind::Setting { local: None, .. })).chain(left).cloned().collect()
+        [&lasting_settings(done), left].concat()
     }
 
     /// Finishes the change that the last run had registered, if it got that far.
@@ -126,7 +126,9 @@ impl<'a> Journal<'a> {
                 self.write(coordinator, statements, self.done, Some(id)).await?;
             }
             let mark = self.mark(statements, skipped + range.end, None);
-            let ran = coordinator.run_unit(script, unit, Receipt { id, checkpoint: Some(&mark) }).await?;
+            let receipt = Receipt { id, checkpoint: Some(&mark), origin: None };
+            let ran = coordinator.run_unit(script, unit, receipt).await;
+            let ran = ran.map_err(|error| if self.done > 0 { error.in_mid_script() } else { error })?;
             ran.iter().try_for_each(|outcome| finished(outcome.state.clone()))?;
             failpoint!(format!("statement {}", skipped + range.end));
             // A registered change, or a block that rolls back, has not written the mark itself.

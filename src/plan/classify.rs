@@ -7,7 +7,7 @@ use super::stamp::Stamp;
 use super::{Constants, Planned, Way, constraints, conversion, indexes, sensitivity};
 use crate::db::{Lock, Relation, Session, Settings, catalog, millis};
 use crate::options::Tuning;
-use crate::sql::{Effect, Kind, Path, Statement};
+use crate::sql::{Kind, Path, Statement};
 use crate::{Error, Obstacle, Result};
 
 pub(crate) struct Planner<'a> {
@@ -135,6 +135,7 @@ impl<'a> Planner<'a> {
         sensitivity::check(self.session, self.settings, &rehearsal, all).await?;
         let mut planned = self.choose_way(&rehearsal, all).await?;
         planned.tables = rehearsal.source.tables.iter().map(|table| table.oid).collect();
+        planned.referrers = rehearsal.referrers(all);
         planned.notes = rehearsal.narrow_sequences(all);
         planned.fingerprint = Some(rehearsal.fingerprint);
         Ok(planned)
@@ -161,9 +162,8 @@ impl<'a> Planner<'a> {
         if reason.is_empty() {
             return Ok(Planned::direct());
         }
-        let changes_tree = |effect: &Effect| matches!(effect, Effect::Attach | Effect::Detach { .. });
         let is_copyable = |one: &Resolved<'_>| match &one.statement.kind {
-            Kind::AlterTable(alter) => !alter.actions.iter().any(|action| changes_tree(&action.effect)),
+            Kind::AlterTable(alter) => !alter.actions.iter().any(|action| action.effect.changes_tree()),
             kind => matches!(kind, Kind::VacuumFull | Kind::AlterSequence),
         };
         if !all.iter().all(is_copyable) {

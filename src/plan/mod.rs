@@ -90,6 +90,8 @@ pub(crate) struct Planned {
     pub table: Option<Name>,
     /// The tables that it reads or rewrites.
     pub tables: Vec<u32>,
+    /// The other tables that it would scan, as written, to check their foreign keys again.
+    pub referrers: Vec<u32>,
     /// What the statement would lock if it ran as written.
     pub locks: Vec<Lock>,
     /// If this moves, the statement must be planned again.
@@ -108,8 +110,8 @@ pub(crate) enum Way {
 
 impl Planned {
     fn new(way: Way, reason: impl Into<String>) -> Self {
-        let (tables, locks, notes) = (Vec::new(), Vec::new(), Vec::new());
-        Self { way, reason: reason.into(), table: None, tables, locks, fingerprint: None, notes }
+        let (tables, referrers, locks, notes) = Default::default();
+        Self { way, reason: reason.into(), table: None, tables, referrers, locks, fingerprint: None, notes }
     }
 
     fn direct() -> Self {
@@ -119,7 +121,9 @@ impl Planned {
     /// The plan for a statement whose text shows that it needs no recipe and no copy.
     fn without_server(statement: &Statement) -> Self {
         match statement.kind {
-            Kind::NotAnalysed => Self::new(Way::Unanalysed, "not analysed: it runs as written, under the lock timeout"),
+            Kind::NotAnalysed => {
+                Self::new(Way::Unanalysed, "is not analysed: it runs as written, under the lock timeout")
+            }
             Kind::Setting { .. } => Self::new(Way::Direct, "applies to the statements that follow"),
             Kind::Begin | Kind::Commit | Kind::Rollback => Self::new(Way::Direct, "bounds a transaction"),
             _ => Self::direct(),
@@ -154,9 +158,7 @@ impl Planned {
         Some(
             Error::refused(format!("cannot make {subject} online"))
                 .with_detail(causes.collect::<Vec<_>>().join("\n"))
-                .with_hint(
-                    "Nothing was changed. To run it as plain DDL, which stalls the application, pass --allow-blocking.",
-                ),
+                .with_hint("To run it as plain DDL, which stalls the application, pass --allow-blocking."),
         )
     }
 }

@@ -225,6 +225,15 @@ impl Rehearsal {
         Ok(obstacles)
     }
 
+    /// The other tables whose foreign keys the statements would have the server check again.
+    pub fn referrers(&self, all: &[Resolved<'_>]) -> Vec<u32> {
+        let changes_tree =
+            all.iter().flat_map(|one| one.statement.actions()).any(|action| action.effect.changes_tree());
+        let keys = self.scope.dependents.iter().filter(|dependent| dependent.references.is_some());
+        let checked = keys.filter(|key| changes_tree || key.uses_any(&self.request.retyped));
+        checked.filter_map(|key| Some(key.host?.0)).filter(|table| !self.scope.tables.contains(table)).collect()
+    }
+
     /// A note for each serial column that outgrows its sequence.
     pub fn narrow_sequences(&self, all: &[Resolved<'_>]) -> Vec<String> {
         let note = |(_, name, sequence): (&Object, &Name, &crate::schema::Sequence)| {

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::stamp::Stamp;
 use super::{Class, Plan, Planned, Planner, Way, size_of};
 use crate::db::{Relation, Session, Settings};
-use crate::schema::{Definition, Replica, Request, Scope};
+use crate::schema::{Definition, Replica, Request, Scope, family};
 use crate::sql::{Ident, Kind, Literal, Mention, Name, Path, Statement, list, parse};
 use crate::{Error, ErrorKind, Options, Result};
 
@@ -127,16 +127,20 @@ impl<'a> Seer<'a> {
             match planned {
                 Err(error) if self.is_uncertain && error.kind() == ErrorKind::Failed => Planned::new(
                     Way::Unanalysed,
-                    "not analysed: it depends on earlier statements, and is planned when its turn comes",
+                    "is not analysed: it depends on earlier statements, and is planned when its turn comes",
                 ),
                 planned => planned.map_err(|error| error.reworded(|text| self.to_real(text)))?,
             }
         };
         let real = |oid: &u32| self.world.as_ref().and_then(|world| world.sources.get(oid)).copied().unwrap_or(*oid);
-        let (rows, total) = match planned.class() {
+        let (mut rows, total) = match planned.class() {
             Class::Direct => (0, 0),
             _ => size_of(session, &planned.tables.iter().map(real).collect::<Vec<_>>()).await?,
         };
+        if !planned.referrers.is_empty() {
+            let referrers = family(session, &planned.referrers.iter().map(real).collect::<Vec<_>>()).await?;
+            rows += size_of(session, &Vec::from_iter(referrers)).await?.0;
+        }
         let is_unknown = matches!(planned.way, Way::Unanalysed) && statement.may_read_rows();
         let is_quick =
             !is_unknown && (planned.class() == Class::Direct || (!planned.tables.is_empty() && rows < SMALL));
@@ -345,7 +349,7 @@ impl Plan {
     /// The plan for a statement that runs as written after all, because its tables are new or small.
     pub(crate) fn run_as_written(self) -> Self {
         if self.class == Class::Direct {
-            return self;
+            return Self { refusal: None, ..self };
         }
         let notes = vec!["Its tables are new or under 1 MB, so it runs as written.".to_owned()];
         Self { notes, steps: Vec::new(), obstacles: Vec::new(), extra_disk_bytes: None, refusal: None, ..self }

@@ -10,6 +10,7 @@ pub(crate) enum Command<'a> {
     Resume,
     Cancel,
     Cutover,
+    Hold(bool),
     Throttle(&'a Throttle),
     Window(Option<&'a Window>),
 }
@@ -22,6 +23,10 @@ pub(crate) async fn steer(pool: &PgPool, target: &str, command: Command<'_>) -> 
         Command::Resume => call("SELECT recast.resume($1)"),
         Command::Cancel => call("SELECT recast.cancel($1)"),
         Command::Cutover => call("SELECT recast.cutover($1)"),
+        Command::Hold(hold) => call(
+            "UPDATE recast.registry SET hold = $2 WHERE id = (SELECT id FROM recast.steer($1, 'hold')) RETURNING id",
+        )
+        .bind(hold),
         Command::Throttle(limits) => call("SELECT recast.throttle($1, $2, $3 * interval '1 s', $4, $5)")
             .bind(limits.max_rate)
             .bind(limits.max_lag.map(|lag| lag.as_secs_f64()))

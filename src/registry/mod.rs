@@ -7,7 +7,7 @@ mod status;
 
 pub(crate) use change::{Change, FORMAT, Limits, Progress, Workable, workable};
 pub(crate) use control::{Command, cancel_overflowing, steer};
-pub(crate) use register::{Claimant, Registration, claimants};
+pub(crate) use register::{Claimant, Origin, Registration, claimants, left_by};
 pub(crate) use status::{Selection, status, statuses};
 pub use status::{State, Status};
 

@@ -13,8 +13,18 @@ use crate::{Error, Options, Result};
 /// The cap on the backlog, unless the caller gives one. That many entries take about 3.5 GB.
 const MAX_BACKLOG: i64 = 100_000_000;
 
+/// A statement's place in a script, by which the same script, run again, knows where to go on.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Origin {
+    /// A digest of all the script's statements.
+    pub script: [u8; 32],
+    /// How many of them come before this one.
+    pub position: usize,
+}
+
 pub(crate) struct Registration<'a> {
     pub id: Uuid,
+    pub origin: Option<Origin>,
     pub kind: &'static str,
     pub table_name: &'a str,
     pub statement: &'a str,
@@ -45,6 +55,8 @@ impl Registration<'_> {
             .bind(throttle.max_active)
             .bind(throttle.max_backlog.unwrap_or(MAX_BACKLOG))
             .bind(oids(self.tables))
+            .bind(self.origin.map(|origin| origin.script))
+            .bind(self.origin.and_then(|origin| i32::try_from(origin.position).ok()))
             .execute(connection)
             .await?;
         Ok(claims.rows_affected() > 0)
@@ -92,6 +104,19 @@ pub(crate) async fn claimants(pool: &PgPool, tables: &[u32]) -> Result<Vec<Claim
     match sqlx::query_scalar(SQL).bind(oids(tables)).fetch_all(pool).await.map_err(Error::from) {
         Err(error) if error.is("42501") => Ok(Vec::new()),
         rows => Ok(rows?.into_iter().map(serde_json::from_value).collect::<Result<_, _>>()?),
+    }
+}
+
+/// The unfinished change at which this login's last run of a script stopped: its id, kind and position.
+pub(crate) async fn left_by(pool: &PgPool, script: [u8; 32]) -> Result<Option<(Uuid, String, usize)>> {
+    const SQL: &str = "SELECT id, kind, position FROM recast.registry
+                       WHERE script = $1 AND finished_at IS NULL AND ending IS NULL AND login = session_user";
+    if !catalog::exists(pool).await? {
+        return Ok(None);
+    }
+    match sqlx::query_as::<_, (_, _, i32)>(SQL).bind(script).fetch_optional(pool).await.map_err(Error::from) {
+        Err(error) if error.is("42501") => Ok(None),
+        row => Ok(row?.and_then(|(id, kind, position)| Some((id, kind, position.try_into().ok()?)))),
     }
 }
 

@@ -70,12 +70,11 @@ fn kind_by_keyword(tokens: &[Token<'_>]) -> Kind {
     let [first, rest @ ..] = tokens else { return Kind::NotAnalysed };
     let has = |word: &str| rest.iter().any(|token| token.is(word));
     if first.is_any(&["set", "reset"]) && !has("constraints") && !has("transaction") {
-        let local = rest.first().filter(|token| token.is("local"));
         let words = rest.iter().skip_while(|token| token.is_any(&["local", "session"]));
         let name = words.take_while(|token| !token.is_any(&["=", "to"])).map(|token| token.text).collect::<String>();
-        Kind::Setting { name: Some(name.replace('"', "")), local: local.map(|token| token.start..token.end()) }
+        Kind::Setting { name: Some(name.replace('"', "")) }
     } else if first.is("select") && rest.iter().take(3).any(|token| token.is("set_config")) {
-        Kind::Setting { name: rest.iter().find_map(Token::string), local: None }
+        Kind::Setting { name: rest.iter().find_map(Token::string) }
     } else if first.is_any(&["begin", "start"]) {
         Kind::Begin
     } else if first.is_any(&["commit", "end"]) && !has("prepared") {

@@ -80,6 +80,9 @@ impl<'a> Open<'a> {
         } else if self.first.is("copy") && self.last.is_any(&["from", "to"]) && token.is_any(&["stdin", "stdout"]) {
             return Err(Error::refused("cannot run COPY with inline data")
                 .with_hint("Write the rows as INSERT statements, or load them with psql."));
+        } else if self.last.is_any(&["discard", "deallocate"]) && self.tokens == 1 && token.is("all") {
+            return Err(Error::refused("cannot run a statement that would discard pgrecast's own prepared statements")
+                .with_hint("Remove the line, or write RESET ALL."));
         } else if let Some(character) = token.impostor() {
             return Err(Error::refused(format!(
                 "found U+{:04X}, an unusual space or quote, which PostgreSQL would read as part of a name",

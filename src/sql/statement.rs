@@ -74,7 +74,6 @@ pub(crate) enum Kind {
     /// `SET`, `RESET`, or the `set_config` call that opens a dump.
     Setting {
         name: Option<String>,
-        local: Option<Range<usize>>,
     },
     Begin,
     Commit,
@@ -161,6 +160,12 @@ pub(crate) enum Effect {
     Catalog,
 }
 
+impl Effect {
+    pub fn changes_tree(&self) -> bool {
+        matches!(self, Self::Attach | Self::Detach { .. })
+    }
+}
+
 impl Statement {
     /// The relation that the statement is about.
     pub fn target(&self) -> Option<&Mention> {
@@ -236,13 +241,5 @@ impl Statement {
             edits.push((span.clone(), String::new()));
         }
         splice(&self.sql, edits)
-    }
-
-    /// The statement with `SET LOCAL` widened to the session, for a file that runs step by step.
-    pub fn for_session(&self) -> String {
-        match &self.kind {
-            Kind::Setting { local: Some(span), .. } => splice(&self.sql, vec![(span.clone(), String::new())]),
-            _ => self.sql.clone(),
-        }
     }
 }

@@ -85,7 +85,7 @@ impl Transform<'_> {
         match (planned.refusal(), planned.way) {
             (_, Way::Transform(new)) if new.request.tables == old.request.tables => Ok(*new),
             (Some(refusal), _) => Err(refusal.with_hint("The table was changed during the transform, and is intact.")),
-            _ => Err(Error::failed("the table was dropped or replaced during the transform")),
+            _ => Err(Error::failed("the table was dropped, renamed or replaced during the transform")),
         }
     }
 

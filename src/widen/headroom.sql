@@ -1,7 +1,8 @@
 WITH RECURSIVE integer_column AS (
     SELECT a.attrelid, a.attnum, a.attname, a.atttypid, a.attlen
     FROM pg_attribute a JOIN pg_class c ON c.oid = a.attrelid JOIN pg_namespace n ON n.oid = c.relnamespace
-    WHERE a.atttypid IN ('int2'::regtype, 'int4'::regtype, 'int8'::regtype) AND a.attnum > 0
+    -- A domain has the output function of its base type.
+    WHERE a.atttypid IN (SELECT oid FROM pg_type WHERE typoutput IN ('int2out'::regproc, 'int4out', 'int8out')) AND a.attnum > 0
       AND c.relkind IN ('r', 'p') AND c.relpersistence <> 't' AND NOT c.relispartition
       AND n.nspname !~ '^(pg_|information_schema$|recast$)' AND n.nspname !~ ($1 #>> '{}')
 ), fed (relation, number, sequence) AS (
@@ -28,12 +29,13 @@ WITH RECURSIVE integer_column AS (
 )
 SELECT to_jsonb(headroom) FROM (
     SELECT attrelid::regclass::text AS table, attname AS column, atttypid::regtype AS type, key AS references,
-           sequence::regclass, last_value, bound::bigint AS limit,
+           sequence::regclass, last_value, NOT coalesce(is_readable, true) AS hidden, bound::bigint AS limit,
            round(100 * last_value::numeric / nullif(bound, 0), 2) AS used_percent
     FROM listed l
     LEFT JOIN pg_sequence s ON s.seqrelid = l.sequence
+    CROSS JOIN has_sequence_privilege(s.seqrelid, 'SELECT, USAGE') is_readable
     CROSS JOIN LATERAL (SELECT
-        CASE WHEN has_sequence_privilege(s.seqrelid, 'SELECT, USAGE') THEN pg_sequence_last_value(s.seqrelid) END AS last_value,
+        CASE WHEN is_readable THEN pg_sequence_last_value(s.seqrelid) END AS last_value,
         CASE WHEN s.seqincrement < 0 THEN greatest(s.seqmin, -(2::numeric ^ (8 * attlen - 1)))
              ELSE least(s.seqmax, 2::numeric ^ (8 * attlen - 1) - 1) END AS bound) facts
     ORDER BY used_percent DESC NULLS LAST, 1, 2

@@ -25,8 +25,10 @@ pub struct Headroom {
     pub references: Option<String>,
     /// The sequence that feeds it, or that feeds its key.
     pub sequence: Option<String>,
-    /// The sequence's last value. `None` if it is unused, or if this role may not read it.
+    /// The sequence's last value. `None` if it is unused or hidden.
     pub last_value: Option<i64>,
+    /// Whether this role may not read the sequence.
+    pub hidden: bool,
     /// The value at which the column or the sequence runs out, whichever does so first.
     pub limit: i64,
     /// From 0 to 100, or more for a reference that its key has already outgrown.
@@ -51,6 +53,10 @@ pub(crate) struct Widening {
 struct Narrow {
     relation: Name,
     columns: Option<Vec<Ident>>,
+    /// Whether the sequence stops at a narrower type's limit.
+    is_capped: bool,
+    /// Why a new type would not be enough for the column, as the rest of a sentence.
+    obstacle: Option<String>,
 }
 
 pub(crate) async fn find(db: &Database, column: &str, to: &str) -> Result<Widening> {
@@ -78,19 +84,36 @@ pub(crate) async fn find(db: &Database, column: &str, to: &str) -> Result<Wideni
                 .with_sqlstate("42703"));
         }
     }
-    let statement = |Narrow { relation, columns }: Narrow| match columns {
+    let narrow: Vec<Narrow> = session.json(include_str!("narrow.sql"), input).await?;
+    refuse_obstacles(&narrow)?;
+    let statement = |Narrow { relation, columns, is_capped, .. }: Narrow| match columns {
         Some(columns) => {
             let actions =
                 columns.iter().map(|column| format!("ALTER COLUMN {} TYPE {to}", quote_ident(column.as_str())));
             format!("ALTER TABLE {} {};\n", relation.plain(), list(actions))
         }
-        None => format!("ALTER SEQUENCE {} AS {to};\n", relation.plain()),
+        None => {
+            format!("ALTER SEQUENCE {} AS {to}{};\n", relation.plain(), if is_capped { " NO MAXVALUE" } else { "" })
+        }
     };
-    let sql = session.json(include_str!("narrow.sql"), input).await?.into_iter().map(statement).collect();
+    let sql = narrow.into_iter().map(statement).collect();
     let claimants = registry::claimants(db.pool(), &[table.oid]).await?;
     let unfinished =
         claimants.iter().find(|other| other.ours && other.state == State::Validating).map(|other| other.id);
     Ok(Widening { sql, unfinished })
+}
+
+fn refuse_obstacles(narrow: &[Narrow]) -> Result<()> {
+    let sentence = |Narrow { relation, columns, obstacle, .. }: &Narrow| {
+        Some(format!("Column {} of {} {}.", list(columns.as_ref()?), relation.plain(), obstacle.as_ref()?))
+    };
+    let sentences: Vec<String> = narrow.iter().filter_map(sentence).collect();
+    if sentences.is_empty() {
+        return Ok(());
+    }
+    Err(Error::refused("cannot widen all that would overflow")
+        .with_detail(sentences.join("\n"))
+        .with_hint("Take the cast out of the default, or give the column a wider domain or type with `apply`, first."))
 }
 
 fn parse_column(text: &str) -> Option<(Path, Ident)> {

@@ -91,14 +91,16 @@ async fn turn(
 ) -> Result<Option<Status>> {
     let change = Change::read(db.pool(), id).await?;
     let status = registry::status(db.pool(), id).await?;
-    observer.inspect(|observer| observer(&status));
+    let show = |status: &Status| observer.iter().for_each(|observer| observer(status));
     let is_resting = change.ending.is_none() && change.state == State::Ready && !change.may_cut_over();
     if role == Role::Onlooker || change.state.is_finished() || (is_resting && !role.keeps(&change)) {
+        show(&status);
         return Ok(Some(status));
     }
     let is_paused = change.ending.is_none() && change.state == State::Paused;
     let lease = if is_paused { None } else { take(db, &change).await? };
     let Some(lease) = lease else {
+        show(&status);
         let mut signal = db.signal();
         registry::cancel_overflowing(db.pool()).await?;
         if role != Role::Caller {
@@ -108,6 +110,8 @@ async fn turn(
         return Ok(None);
     };
 
+    // It was read while the change had no worker.
+    show(&Status { waiting_for: None, ..status });
     let retry = match supervise::work(db, &lease, id, role, observer).await {
         Ok(()) => false,
         Err(error) => record(db, &lease, id, error).await?,

@@ -21,5 +21,6 @@ mod migrate;
 mod monitor;
 mod planning;
 mod recipes;
+mod scripts;
 mod servers;
 mod widen;

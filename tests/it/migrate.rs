@@ -199,3 +199,67 @@ async fn a_long_history_gives_the_same_schema_as_psql() {
     db.run(&["migrate", path(&files)]).await.succeeded();
     assert_same(&plain.dump().await, &db.dump().await);
 }
+
+#[tokio::test]
+async fn a_file_that_relies_on_its_transaction_is_not_taken_apart() {
+    let db = Db::new(BIG).await;
+    for (first, what) in [
+        ("LOCK big", "a lock"),
+        ("SELECT pg_advisory_xact_lock(1)", "a lock"),
+        ("SELECT FROM big FOR UPDATE", "a lock"),
+        ("SAVEPOINT s", "a savepoint"),
+        ("CREATE TEMP TABLE ids (id int) ON COMMIT DROP", "a temporary table"),
+        ("SET CONSTRAINTS ALL DEFERRED", "a transaction mode"),
+    ] {
+        let files = folder(&[("V1__a.sql", &format!("UPDATE big SET n = 0;\n{first}; CREATE INDEX ON big (n)"))]);
+        db.run(&["migrate", path(&files), "--dry-run"]).await.failed(3, &[what, "V1__a.sql:2"]);
+        db.run(&["migrate", path(&files)]).await.failed(3, &[what, "V1__a.sql:2"]);
+    }
+    assert!(db.is("SELECT min(n) = 1 FROM big").await);
+
+    let files = folder(&[
+        ("V1__a.sql", "LOCK big; ALTER TABLE big ADD note text"),
+        ("V2__b.sql", "BEGIN; LOCK big; DELETE FROM big WHERE id = 1; COMMIT; CREATE INDEX ON big (n)"),
+    ]);
+    db.run(&["migrate", path(&files), "--dry-run"]).await.succeeded();
+    db.run(&["migrate", path(&files)]).await.succeeded();
+}
+
+#[tokio::test]
+async fn a_local_setting_lasts_as_long_as_in_one_transaction() {
+    let db = Db::new(&format!("{BIG} ALTER TABLE big ADD a timestamp DEFAULT '2020-01-01', ADD b timestamp DEFAULT '2020-01-01', ADD c timestamp DEFAULT '2020-01-01'")).await;
+    let files = folder(&[
+        ("V1__a.sql", "SELECT set_config('timezone', 'Asia/Tokyo', true); TABLE gate; ALTER TABLE big ALTER a TYPE timestamptz"),
+        ("V2__b.sql", "SET timezone = 'Etc/GMT-1'; BEGIN; SET LOCAL timezone = 'Etc/GMT-2'; ALTER TABLE big ALTER b TYPE timestamptz; COMMIT;
+                       ALTER TABLE big ALTER c TYPE timestamptz"),
+    ]);
+    db.run(&["migrate", path(&files)]).await.failed(1, &["gate"]);
+    db.sql("CREATE TABLE gate ()").await;
+    db.run(&["migrate", path(&files)]).await.succeeded();
+    assert_eq!(
+        db.text("SELECT DISTINCT concat_ws(' ', a::time, b::time, c::time) FROM big").await,
+        "15:00:00 22:00:00 23:00:00"
+    );
+}
+
+#[tokio::test]
+async fn a_small_table_is_not_small_if_a_big_one_must_be_checked_against_it() {
+    let db = Db::new(&format!("{BIG} CREATE TABLE kinds (id int PRIMARY KEY, name int); INSERT INTO kinds VALUES (1); ALTER TABLE big ADD kind int DEFAULT 1 REFERENCES kinds")).await;
+    let files = folder(&[
+        ("V1__a.sql", "ALTER TABLE kinds ALTER name TYPE text"),
+        ("V2__b.sql", "ALTER TABLE kinds ALTER id TYPE bigint"),
+    ]);
+    let applied = db.client().await.migrate(&Folder::new(files.path()), &Options::new()).await.unwrap();
+    assert_eq!(applied.iter().map(|file| file.atomic).collect::<Vec<_>>(), [true, false]);
+}
+
+#[tokio::test]
+async fn a_half_applied_file_keeps_the_catalog_from_being_removed() {
+    let db = Db::new(BIG).await;
+    let files = folder(&[("V1__a.sql", "CREATE INDEX ON big (n); INSERT INTO later VALUES (1)")]);
+    db.run(&["migrate", path(&files)]).await.failed(1, &["later", "before this one have been applied"]);
+    db.run(&["uninstall"]).await.failed(3, &["half applied"]);
+    db.sql("CREATE TABLE later (n int)").await;
+    db.run(&["migrate", path(&files)]).await.succeeded();
+    db.run(&["uninstall"]).await.succeeded();
+}

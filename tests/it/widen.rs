@@ -108,3 +108,27 @@ async fn the_check_ranks_columns_and_fails_at_its_threshold() {
         ["public.b a_id 90.0 public.a.id", "public.b id 50.0 null", "public.c id 25.0 null", "public.a id 0.0 null"];
     assert_eq!(columns.as_array().unwrap().iter().map(row).collect::<Vec<_>>(), expected);
 }
+
+#[tokio::test]
+async fn nothing_that_would_still_overflow_is_passed_over() {
+    let db = Db::new(
+        "CREATE SEQUENCE capped MAXVALUE 2147483647; CREATE TABLE a (id int PRIMARY KEY DEFAULT nextval('capped'));
+         CREATE TABLE b (id bigint GENERATED ALWAYS AS IDENTITY (MAXVALUE 2147483647));
+         CREATE DOMAIN key AS int; CREATE TABLE c (id serial PRIMARY KEY); CREATE TABLE c_child (c_id key REFERENCES c);
+         CREATE SEQUENCE wide; CREATE TABLE d (id int DEFAULT nextval('wide')::int);
+         SELECT setval('capped', 2147483647), setval('b_id_seq', 2147483647)",
+    )
+    .await;
+    for table in ["a", "b"] {
+        db.run(&["widen", &format!("{table}.id")]).await.succeeded();
+        db.sql(&format!("INSERT INTO {table} DEFAULT VALUES")).await;
+        assert_eq!(db.text(&format!("SELECT id FROM {table}")).await, "2147483648");
+    }
+    db.run(&["widen", "c.id"]).await.failed(3, &["c_id", "domain key"]);
+    db.run(&["widen", "d.id"]).await.failed(3, &["casts to integer"]);
+
+    db.sql("ALTER TABLE c ALTER id TYPE bigint").await;
+    assert!(db.run(&["widen", "--check"]).await.succeeded().contains("c_child.c_id"));
+    let blind = Process::spawn(&db.url_as("app_owner"), &["widen", "--check"], &[]);
+    blind.wait().await.failed(3, &["cannot read any of the sequences"]);
+}

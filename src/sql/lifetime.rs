@@ -1,0 +1,87 @@
+//! What a statement sets up only until its transaction ends. That matters where a script that was
+//! written for one transaction runs statement by statement.
+
+use std::ops::Range;
+
+use super::lex::{significant, splice};
+use super::{Kind, Statement};
+
+impl Statement {
+    /// Whether it is `SET LOCAL`, or the `set_config` call that does the same.
+    pub fn is_local_setting(&self) -> bool {
+        !self.widening().is_empty()
+    }
+
+    /// The statement with a local setting widened to the session.
+    pub fn for_session(&self) -> String {
+        splice(&self.sql, self.widening())
+    }
+
+    fn widening(&self) -> Vec<(Range<usize>, String)> {
+        let tokens = if matches!(self.kind, Kind::Setting { .. }) { significant(&self.sql) } else { Vec::new() };
+        if let [set, local, ..] = tokens.as_slice()
+            && set.is("set")
+        {
+            return Vec::from_iter(local.is("local").then(|| (local.start..local.end(), String::new())));
+        }
+        let (mut depth, mut edits) = (0, Vec::new());
+        for [before, token, after] in tokens.array_windows() {
+            depth += i32::from(token.is("(")) - i32::from(token.is(")"));
+            if depth == 1 && before.is(",") && token.is_any(&["true", "'t'", "'true'", "'on'"]) && after.is(")") {
+                edits.push((token.start..token.end(), "false".to_owned()));
+            }
+        }
+        edits
+    }
+
+    /// What it leaves for later statements of its transaction, other than a setting.
+    pub fn leaves_for_its_transaction(&self) -> Option<&'static str> {
+        let calls = |name: &str| significant(&self.sql).iter().any(|token| token.text.to_lowercase().contains(name));
+        let locks_rows = || ["update", "share", "key", "no"].iter().any(|mode| self.says(&["for", mode]));
+        if self.begins_with(&["lock"]) || (self.begins_with(&["select"]) && (calls("_xact_lock") || locks_rows())) {
+            Some("a lock")
+        } else if self.begins_with(&["savepoint"]) {
+            Some("a savepoint")
+        } else if self.begins_with(&["declare"]) && !self.says(&["with", "hold"]) {
+            Some("a cursor")
+        } else if self.makes_temporary() && self.says(&["on", "commit"]) && !self.says(&["commit", "preserve"]) {
+            Some("a temporary table's rows")
+        } else if self.begins_with(&["set"]) && (self.says(&["set", "transaction"]) || self.says(&["deferred"])) {
+            Some("a transaction mode")
+        } else {
+            None
+        }
+    }
+}
+
+/// Those of the statements whose settings are still in force once all have run.
+pub(crate) fn lasting_settings(statements: &[Statement]) -> Vec<Statement> {
+    let (mut lasting, mut committed) = (Vec::<Statement>::new(), 0);
+    for statement in statements {
+        match statement.kind {
+            Kind::Setting { .. } => lasting.push(statement.clone()),
+            Kind::Begin => committed = lasting.len(),
+            Kind::Commit => lasting.retain(|one| !one.is_local_setting()),
+            Kind::Rollback => lasting.truncate(committed),
+            _ => {}
+        }
+    }
+    lasting
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sql::parse;
+
+    #[test]
+    fn a_local_setting_lasts_until_the_commit() {
+        let script = "SET LOCAL a = 1; COMMIT; BEGIN; SET b = 2; ROLLBACK; SET c = 3; set local d = 4;
+                      SELECT set_config('e', current_setting('x', true), TRUE)";
+        let lasting = lasting_settings(&parse(script, None).unwrap());
+        assert_eq!(
+            lasting.iter().map(Statement::for_session).collect::<Vec<_>>(),
+            ["SET c = 3", "set  d = 4", "SELECT set_config('e', current_setting('x', true), false)"]
+        );
+    }
+}

@@ -1,0 +1,52 @@
+//! Scripts that stop half way, or are run again.
+
+use crate::support::{Db, IS_WIDE, SMALL_TABLE, WIDEN};
+
+#[tokio::test]
+async fn a_script_that_is_run_again_goes_on_at_its_unfinished_change() {
+    for point in ["registered", "ready", "validating"] {
+        let db = Db::new(SMALL_TABLE).await;
+        let script = format!(
+            "SET app.step = 5; UPDATE t SET n = n + 1; ALTER TABLE t ADD extra int; {WIDEN};
+             UPDATE t SET extra = current_setting('app.step')::int"
+        );
+        let apply = ["apply", &script, "--lease-ttl", "1s"];
+        db.spawn_failing(&apply, &format!("{point}:SIGKILL")).wait().await.was_killed();
+        db.run(&apply).await.succeeded();
+        assert!(db.is(&format!("SELECT bool_and(n = id + 1 AND extra = 5) AND {IS_WIDE} FROM t")).await, "{point}");
+    }
+}
+
+#[tokio::test]
+async fn joining_a_change_applies_the_hold_and_the_limits() {
+    let db = Db::new(SMALL_TABLE).await;
+    db.run(&["apply", "--detach", WIDEN]).await.succeeded();
+    db.run(&["apply", "--hold", "--max-rate", "90000", WIDEN]).await.succeeded();
+    assert!(db.is("SELECT state = 'ready' AND held AND max_rate = 90000 FROM recast.transforms").await);
+    assert!(!db.is(IS_WIDE).await);
+    db.run(&["apply", WIDEN]).await.succeeded();
+    assert!(db.is(IS_WIDE).await);
+}
+
+#[tokio::test]
+async fn an_error_says_whether_earlier_statements_have_been_applied() {
+    let db = Db::new(SMALL_TABLE).await;
+    let unforeseen = format!("DO $$ BEGIN CREATE MATERIALIZED VIEW m AS SELECT id FROM t; END $$; {WIDEN}");
+    db.run(&["apply", &unforeseen]).await.failed(1, &["materialized view", "before this one have been applied"]);
+
+    db.sql("DROP MATERIALIZED VIEW m").await;
+    let before = db.dump().await;
+    db.run(&["apply", "ALTER TABLE t ADD x int; DISCARD ALL"]).await.failed(3, &["prepared statements"]);
+    db.run(&["apply", "--hold", &format!("BEGIN; {WIDEN}; COMMIT")]).await.failed(3, &["cannot hold"]);
+    assert_eq!(db.dump().await, before);
+}
+
+#[tokio::test]
+async fn the_servers_notices_are_shown_for_the_users_statements_only() {
+    let db = Db::new(SMALL_TABLE).await;
+    let script = format!("DO $$ BEGIN RAISE WARNING 'mind the gap'; END $$; {WIDEN}");
+    let ended = db.run(&["apply", &script]).await;
+    let notices: Vec<&str> = ended.err.lines().filter(|line| !line.starts_with("public.t: ")).collect();
+    assert_eq!(notices, ["server: mind the gap"]);
+    assert!(!ended.err.contains("waiting for a monitor"), "{}", ended.err);
+}

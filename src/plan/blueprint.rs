@@ -37,6 +37,8 @@ pub(crate) struct Transfer {
     pub alias: Ident,
     /// The target's columns, other than generated ones.
     pub columns: Vec<Conversion>,
+    /// The stored generated columns whose values plain DDL keeps. A shadow can only compute them again.
+    pub recomputed: Vec<Ident>,
     /// What identifies a row in both tables. If it is empty, that is the row's place in the source.
     pub key: Vec<KeyPart>,
 }
@@ -80,6 +82,14 @@ impl Blueprint {
     fn survivors(&self) -> impl Iterator<Item = (&Name, &Sequence)> {
         let survivors = self.target.sequences().filter(|(_, name, _)| self.surviving_sequences.contains(name));
         survivors.map(|(_, name, sequence)| (name, sequence))
+    }
+
+    /// The valid foreign keys that the change leaves alone, each with its table.
+    pub fn kept_keys(&self) -> impl Iterator<Item = (&Name, &ForeignKey)> {
+        let keys = self.target.foreign_keys().map(|(_, table, key)| (table, key));
+        keys.filter(|&(table, key)| {
+            key.valid && !self.risky_keys.iter().any(|risky| (&risky.0, &risky.1) == (table, key))
+        })
     }
 
     /// The tables that no other transform may touch: its own, and those that it watches.

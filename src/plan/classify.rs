@@ -94,7 +94,7 @@ impl<'a> Planner<'a> {
         let on_tables = one.target().is_some() && one.relations.iter().flatten().all(is_rehearsable);
         match &statement.kind {
             Kind::Blocking { reason, rewrites } => Ok(Planned::blocking(*reason, *rewrites)),
-            Kind::ConstrainDomain(domain) => self.constrain_domain(domain).await,
+            Kind::ChangeType { name, reason } => self.change_type(name, reason).await,
             Kind::DropIndex => indexes::drop(self.session, one).await,
             Kind::Reindex { .. } | Kind::MoveIndex { .. } => indexes::rebuild(self.session, one).await,
             Kind::AlterTable(_)
@@ -167,7 +167,11 @@ impl<'a> Planner<'a> {
             kind => matches!(kind, Kind::VacuumFull | Kind::AlterSequence),
         };
         if !all.iter().all(is_copyable) {
-            let way = Way::Blocking { obstacles: rehearsal.replica.flaws.clone(), rewrites };
+            let foreign = rehearsal.source.tables.iter().filter(|table| table.is_foreign()).map(|table| {
+                let remedy = "Detach it, and attach it again afterwards.";
+                Obstacle::new(format!("foreign table {}", table.name.plain()), "keeps its rows elsewhere", remedy)
+            });
+            let way = Way::Blocking { obstacles: foreign.chain(rehearsal.replica.flaws.clone()).collect(), rewrites };
             return Ok(Planned::new(way, format!("{reason}, and no recipe avoids that")));
         }
 
@@ -197,13 +201,11 @@ impl<'a> Planner<'a> {
         Ok(found.contains(&true))
     }
 
-    async fn constrain_domain(&mut self, domain: &Path) -> Result<Planned> {
-        let tables: Vec<u32> = self.session.json(include_str!("domain_users.sql"), json!(domain.to_string())).await?;
+    async fn change_type(&mut self, name: &Path, reason: &str) -> Result<Planned> {
+        let tables: Vec<u32> = self.session.json(include_str!("type_users.sql"), json!(name.to_string())).await?;
         if tables.is_empty() {
             return Ok(Planned::direct());
         }
-        let reason =
-            "scans every column of the domain under a lock that blocks writes; add the constraint NOT VALID instead";
         Ok(Planned { tables, ..Planned::blocking(reason, false) })
     }
 }

@@ -236,6 +236,10 @@ impl<'a> Draft<'a> {
         if !index.partitioned && !self.rehearsal.work.built.contains(name) {
             return Some(());
         }
+        // The replica has an ordinary table for a foreign one, which can have no index.
+        if self.rehearsal.source.table(table)?.is_foreign() {
+            return None;
+        }
         let temporary = Name { schema: name.schema.clone(), name: self.temporary_name() };
         // ATTACH looks for the indexes that it needs. Any other statement may first have to free their names.
         let transaction = if is_attach { &mut self.opening } else { &mut self.closing };
@@ -255,7 +259,7 @@ impl<'a> Draft<'a> {
     fn check(&mut self, object: &Object, table: &Name, create: &str) -> Option<()> {
         let adds_any = self.one.statement.actions().iter().any(|action| action.effect == Effect::Constrain);
         if adds_any || !self.is_taken(object) {
-            return self.add_then_validate(object, table, AccessExclusive, &format!("{create} NOT VALID"));
+            return self.add_then_validate(object, table, AccessExclusive, &format!("{create} NOT VALID"), None);
         }
         // A type change that keeps every value would check this constraint again, under lock.
         let (name, _) = constraint_name(create)?;
@@ -270,7 +274,15 @@ impl<'a> Draft<'a> {
         let after = &self.rehearsal.after;
         let add = after.objects.iter().find(|object| object.oid == validation.oid && object.stage == Stage::Swap)?;
         self.prepare.locks.extend(self.referenced_by(add).map(|parent| (parent, ShareRowExclusive)));
-        self.add_then_validate(add, table, ShareRowExclusive, add.create.as_ref()?)
+        let before = &self.rehearsal.before;
+        let joined =
+            self.referenced_by(add).find(|parent| after.descends(table, parent) && !before.descends(table, parent));
+        let rejection = joined.map(|parent| {
+            Error::failed(format!("a row of {} refers to a row that {} does not hold yet", table.plain(), parent.plain()))
+                .with_sqlstate("23503")
+                .with_hint("If the new partition's rows refer to each other, only plain DDL can attach it. Use psql at a quiet time.")
+        });
+        self.add_then_validate(add, table, ShareRowExclusive, add.create.as_ref()?, rejection)
     }
 
     /// A partitioned table takes over its leaves' valid keys, and drops their triggers on the other table.
@@ -287,7 +299,14 @@ impl<'a> Draft<'a> {
         self.rehearsal.before.objects.iter().any(|old| old.label == object.label)
     }
 
-    fn add_then_validate(&mut self, object: &Object, table: &Name, mode: LockMode, add: &str) -> Option<()> {
+    fn add_then_validate(
+        &mut self,
+        object: &Object,
+        table: &Name,
+        mode: LockMode,
+        add: &str,
+        rejection: Option<Error>,
+    ) -> Option<()> {
         let (name, span) = constraint_name(add)?;
         // `DROP CONSTRAINT IF EXISTS` must not find the new one under the name.
         let is_name_in_use = self.is_taken(object) || self.one.statement.says(&["drop", "constraint", "if", "exists"]);
@@ -300,7 +319,7 @@ impl<'a> Draft<'a> {
             );
         }
         self.stage(table, mode, &first_name, splice(add, vec![(span, first_name.to_string())]));
-        self.scans.push(validate(table, &first_name, None));
+        self.scans.push(validate(table, &first_name, rejection));
         Some(())
     }
 
@@ -311,7 +330,15 @@ impl<'a> Draft<'a> {
 
     fn not_null(&mut self, table: &Name, column: &Ident, create: &str) {
         let is_old_column = self.rehearsal.before.table(table).is_some_and(|table| table.column(column).is_some());
-        if is_old_column {
+        let unproved = self.rehearsal.before.objects.iter().find_map(|old| match &old.detail {
+            Some(Detail::NotNull { column: same, constraint }) if same == column && old.stage == Stage::Swap => {
+                constraint.as_ref().filter(|_| old.host.as_ref() == Some(table))
+            }
+            _ => None,
+        });
+        if let Some(constraint) = unproved {
+            self.scans.push(validate(table, constraint, None));
+        } else if is_old_column {
             self.closing.push(table, AccessExclusive, create.to_owned());
             let rejection = format!("column {column} of relation {} contains null values", table.name);
             self.prove(table, &format!("{column} IS NOT NULL"), Error::failed(rejection).with_sqlstate("23502"));

@@ -68,16 +68,21 @@ impl Converter<'_> {
         let old_table = self.rehearsal.before.table(&table.name);
         let alias = &change.and_then(Resolved::target).map_or(&table.name, |target| &target.name).name;
         let actions = change.map(|one| one.statement.actions()).unwrap_or_default();
-        let mut columns = Vec::new();
+        let (mut columns, mut recomputed) = (Vec::new(), Vec::new());
         for column in &table.columns {
             let old = old_table.and_then(|old| old.columns.iter().find(|old| old.number == column.number));
             let effect = actions.iter().map(|action| &action.effect).rfind(|effect| match effect {
-                Effect::SetType { column: name, .. } => old.is_some() && *name == column.name,
+                Effect::SetType { column: name, .. } | Effect::SetExpression { column: name } => {
+                    old.is_some() && *name == column.name
+                }
                 Effect::AddColumn { column: name, .. } => old.is_none() && *name == column.name,
                 _ => false,
             });
             let using = if let Some(Effect::SetType { using, .. }) = effect { using.as_deref() } else { None };
-            if !old.is_some_and(|old| keeps_values(old, column, using)) {
+            let is_regenerated = matches!(effect, Some(Effect::SetExpression { .. }));
+            if old.is_some_and(|old| keeps_values(old, column, using)) && !is_regenerated {
+                recomputed.extend(column.is_stored_generated().then(|| column.name.clone()));
+            } else {
                 self.altered.push((table.name.clone(), column.name.clone()));
                 if column.generated.is_some() && old.is_some_and(|old| old.type_name != column.type_name) {
                     let object = format!("generated column {} of {}", column.name.as_str(), table.name.plain());
@@ -106,7 +111,7 @@ impl Converter<'_> {
         if change.is_some_and(|one| !one.statement.understood) {
             self.object("the statement", "has syntax that the parser does not know", "Write it in a simpler form.");
         }
-        Ok(Transfer { table: table.name.clone(), alias: alias.clone(), columns, key: self.key(table) })
+        Ok(Transfer { table: table.name.clone(), alias: alias.clone(), columns, recomputed, key: self.key(table) })
     }
 
     /// The primary key, if it stays the primary key and keeps its values.
@@ -204,10 +209,11 @@ impl Converter<'_> {
             let is_altered =
                 key.pairs.iter().any(|p| self.is_altered(table, &p.child) || self.is_altered(&key.parent, &p.parent));
             let is_risky = key.valid && (is_altered || !is_old);
-            if is_risky && key.full && key.pairs.len() > 1 {
+            if is_risky && (key.temporal || (key.full && key.pairs.len() > 1)) {
+                let form = if key.temporal { "has a PERIOD" } else { "is MATCH FULL" };
                 self.object(
                     &object.label,
-                    "is MATCH FULL, and the change could break it",
+                    &format!("{form}, and the change could break it"),
                     "Drop it, and add it again afterwards.",
                 );
             }

@@ -65,8 +65,12 @@ impl Blueprint {
         let views =
             self.objects().filter(|o| o.stage == Stage::Derived && matches!(o.detail, Some(Detail::View { .. })));
         let views = list(views.filter_map(|view| Some(view.host.as_ref()?.plain())));
-        let keys = self.objects().filter(|object| object.stage == Stage::Validate).count();
+        let (kept, scans) = (self.kept_keys().count(), self.objects().filter(|o| o.stage == Stage::Validate).count());
         let steps = [
+            (
+                options.tuning.verify && kept > 0,
+                format!("look for orphans of {}", count(kept, "foreign key", "foreign keys")),
+            ),
             (true, format!("make a shadow of {tables}, and capture writes by {identity}")),
             (true, format!("copy the rows with {}, and replay the writes", count(options.tuning.jobs, "job", "jobs"))),
             (indexes > 0, format!("build {}", count(indexes, "index", "indexes"))),
@@ -77,7 +81,7 @@ impl Blueprint {
                 format!("check {}", count(self.risky_keys.len(), "foreign key", "foreign keys")),
             ),
             (true, "swap the shadow in".to_owned()),
-            (keys > 0, format!("validate {}", count(keys, "foreign key", "foreign keys"))),
+            (scans > 0, format!("validate {}", count(scans, "constraint", "constraints"))),
             (true, "drop the old table".to_owned()),
         ];
         steps.into_iter().filter_map(|(applies, step)| applies.then_some(step)).collect()

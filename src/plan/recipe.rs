@@ -24,8 +24,8 @@ pub(crate) enum Step {
         statements: Vec<String>,
         undo: Vec<String>,
     },
-    /// Reads the table under a lock that blocks no application. If a row breaks a helper
-    /// constraint, `rejection` is the error that plain DDL gives for that row.
+    /// Reads the table under a lock that blocks no application. If a row breaks the constraint,
+    /// `rejection` stands in for an error that would speak of the recipe rather than the statement.
     Scan {
         sql: String,
         rejection: Option<Error>,

@@ -277,7 +277,7 @@ async fn check_disjoint(session: &mut Session, all: &[Resolved<'_>]) -> Result<(
         let Some(target) = one.target() else { continue };
         if seen.contains(&target.oid) {
             return Err(Error::refused(format!("cannot change {} twice in one transform", target.name.plain()))
-                .with_hint("Put all of a table's changes in one ALTER TABLE, separated by commas.")
+                .with_hint("Put all of a table's changes in one ALTER TABLE, separated by commas. A whole inheritance or partition tree counts as one table.")
                 .at(&one.statement.location));
         }
         seen.extend(family(session, &[target.oid]).await?);

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Deserialize;
 
 use crate::schema::Definition;
-use crate::sql::Name;
+use crate::sql::{Literal, Name};
 
 /// What some statements did that takes longer the more rows there are.
 #[derive(Debug, Default)]
@@ -67,5 +67,13 @@ pub(super) fn new_bounds(before: &[Observed], after: &[Observed], result: &Defin
         }
         _ => (relation.name.clone(), bounds.clone()),
     };
-    changed.map(condition).collect()
+    changed.map(condition).map(|(table, bounds)| (table, with_names(bounds, after))).collect()
+}
+
+/// The bounds of a hash partition hold its parent's OID, which is good only for the replica.
+fn with_names(bounds: String, relations: &[Observed]) -> String {
+    relations.iter().fold(bounds, |bounds, Observed { oid, name, .. }| {
+        let call = |parent: &str| format!("satisfies_hash_partition({parent}");
+        bounds.replace(&call(&format!("'{oid}'")), &call(&format!("{}::regclass", Literal(&name.to_string()))))
+    })
 }

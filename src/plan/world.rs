@@ -189,7 +189,7 @@ impl<'a> Seer<'a> {
         }
         let is_safe = match statement.kind {
             Kind::Definition { rehearsable } => rehearsable,
-            Kind::NotAnalysed | Kind::Rollback | Kind::ConstrainDomain(_) => false,
+            Kind::NotAnalysed | Kind::Rollback | Kind::ChangeType { .. } => false,
             _ => true,
         };
         if !is_safe || !statement.understood {

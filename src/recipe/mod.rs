@@ -67,7 +67,8 @@ async fn perform(job: &mut Job<'_>, session: &mut Session, step: &Step, index: u
     job.await_calm().await?;
     if let Step::Scan { sql, rejection } = step {
         let scanned = job.transact(session, &format!("{sql}; {}", job.step_sql(index + 1))).await;
-        return scanned.map_err(|error| rejection.clone().filter(|_| error.is("23514")).unwrap_or(error));
+        return scanned
+            .map_err(|error| rejection.clone().filter(|_| error.is("23514") || error.is("23503")).unwrap_or(error));
     }
     concurrent::perform(job, session, step).await?;
     job.transact(session, &job.step_sql(index + 1)).await

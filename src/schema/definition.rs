@@ -8,17 +8,18 @@ use serde_json::{Map, Value, json};
 use super::{READING, SHAPE, Scope, Table, order};
 use crate::Result;
 use crate::db::Session;
-use crate::sql::{Ident, Name, Renamer, Space, preserve_shape};
+use crate::sql::{Ident, Name, Renamer, Space, Spellings, preserve_shape};
 
 /// Each kind of dependent is one query. To carry a new kind, add its file here. Planning the queries
 /// costs more than running them, so a rare kind names the parts of a scope that call for it.
-const KINDS: [(&str, &[&str]); 19] = [
+const KINDS: [(&str, &[&str]); 20] = [
     (include_str!("kinds/table.sql"), &[]),
     (include_str!("kinds/storage.sql"), &[]),
     (include_str!("kinds/not_null.sql"), &[]),
     (include_str!("kinds/sequence.sql"), &[]),
     (include_str!("kinds/owner.sql"), &[]),
     (include_str!("kinds/check.sql"), &[]),
+    (include_str!("kinds/validity.sql"), &[]),
     (include_str!("kinds/column_statistics.sql"), &[]),
     (include_str!("kinds/function.sql"), &["pg_proc"]),
     (include_str!("kinds/view.sql"), &["remade_views", "repointed_views"]),
@@ -134,6 +135,8 @@ pub(crate) struct ForeignKey {
     pub valid: bool,
     /// Whether it is `MATCH FULL`.
     pub full: bool,
+    /// Whether its last column is a `PERIOD`.
+    pub temporal: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -181,7 +184,11 @@ impl Definition {
 
         let mut found = json!([tables, objects]);
         if let Some(twins) = twins {
-            to_real(&mut found, twins);
+            const SQL: &str =
+                "SELECT jsonb_build_array(name, quote_ident(name)) FROM jsonb_array_elements_text($1) name";
+            let schemas: Vec<&Ident> = twins.schemas().map(|(real, _)| real).collect();
+            let spellings = session.json(SQL, json!(schemas)).await?.into_iter().collect();
+            to_real(&mut found, twins, &spellings);
         }
         let (tables, mut objects): (Vec<Table>, Vec<Object>) = serde_json::from_value(found)?;
         objects.iter_mut().for_each(Object::preserve_shape);
@@ -279,13 +286,14 @@ impl Object {
     }
 }
 
-fn to_real(value: &mut Value, twins: &Renamer) {
+fn to_real(value: &mut Value, twins: &Renamer, spellings: &Spellings) {
     match value {
         Value::String(text) => {
-            *text = twins.real_schema(text).map_or_else(|| twins.to_real(text), |real| real.as_str().to_owned())
+            *text =
+                twins.real_schema(text).map_or_else(|| twins.to_real(text, spellings), |real| real.as_str().to_owned())
         }
-        Value::Array(items) => items.iter_mut().for_each(|item| to_real(item, twins)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| to_real(field, twins)),
+        Value::Array(items) => items.iter_mut().for_each(|item| to_real(item, twins, spellings)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| to_real(field, twins, spellings)),
         _ => {}
     }
 }

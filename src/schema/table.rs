@@ -73,6 +73,10 @@ impl Column {
             .map(|(_, bytes)| bytes)
     }
 
+    pub fn is_stored_generated(&self) -> bool {
+        self.generated.as_ref().is_some_and(|clause| clause.ends_with("STORED"))
+    }
+
     pub fn definition(&self) -> String {
         format!("{} {} {}", self.name, self.declared_type(), self.generated.as_deref().unwrap_or_default())
     }
@@ -81,6 +85,10 @@ impl Column {
 impl Table {
     pub fn holds_rows(&self) -> bool {
         self.partitioned_by.is_none()
+    }
+
+    pub fn is_foreign(&self) -> bool {
+        self.holds_rows() && self.file().is_empty()
     }
 
     pub fn column(&self, name: &Ident) -> Option<&Column> {

@@ -91,6 +91,11 @@ fn kind_by_keyword(tokens: &[Token<'_>]) -> Kind {
 fn kind_of(node: &SyntaxNode) -> Kind {
     let has = |kind: S| node.descendants().any(|child| child.kind() == kind);
     let blocking = |reason, rewrites| Kind::Blocking { reason, rewrites };
+    let change_type = |name: S, reason| {
+        child(node, name)
+            .and_then(|name| path(&name))
+            .map_or(Kind::NotAnalysed, |name| Kind::ChangeType { name, reason })
+    };
     match node.kind() {
         _ if has(S::ALL_IN_TABLESPACE) => blocking("moves every relation of a tablespace under one lock", false),
         S::ALTER_TABLE => Kind::AlterTable(AlterTable {
@@ -124,7 +129,12 @@ fn kind_of(node: &SyntaxNode) -> Kind {
                 || has(S::VALIDATE_CONSTRAINT)
                 || (has(S::ADD_CONSTRAINT) && !has(S::NOT_VALID)) =>
         {
-            child(node, S::DOMAIN_REF).and_then(|name| path(&name)).map_or(Kind::NotAnalysed, Kind::ConstrainDomain)
+            let reason = "scans every column of the domain under a lock that blocks writes; add the constraint NOT VALID instead";
+            change_type(S::DOMAIN_REF, reason)
+        }
+        S::ALTER_TYPE if has(S::CASCADE) && (has(S::ALTER_ATTRIBUTE) || has(S::ADD_ATTRIBUTE)) => {
+            let reason = "may rewrite every table of the type under lock; make each NOT OF it, and alter it by itself";
+            change_type(S::TYPE_NAME_REF, reason)
         }
         S::REFRESH | S::TRUNCATE | S::ERROR => Kind::NotAnalysed,
         kind => Kind::Definition { rehearsable: REHEARSABLE.contains(&kind) },
@@ -204,6 +214,7 @@ fn effect(action: &SyntaxNode) -> Effect {
                 let using = child(&set, S::USING_EXPR).and_then(|using| using.first_child());
                 Effect::SetType { column, using: using.map(|expression| expression.to_string()) }
             }
+            (None, Some(column)) if has(S::SET_EXPRESSION) => Effect::SetExpression { column },
             _ if has(S::SET_NOT_NULL) => Effect::Constrain,
             _ if has(S::RESTART) || has(S::OPTION_RESTART) => Effect::Restart,
             _ if has(S::SET_EXPRESSION) || has(S::SET_TYPE) => Effect::Unknown,

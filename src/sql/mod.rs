@@ -17,6 +17,6 @@ pub(crate) use ident::{Ident, Literal, Name, Path, list};
 pub(crate) use lex::{significant, splice};
 pub(crate) use lifetime::lasting_settings;
 pub(crate) use phrases::{clock_readings, constraint_name, same_words};
-pub(crate) use rename::{Renamer, Space, mentions};
+pub(crate) use rename::{Renamer, Space, Spellings, mentions};
 pub(crate) use reparse::preserve_shape;
 pub(crate) use statement::{Action, AlterTable, Effect, Kind, Location, LockMode, Mention, ReindexTarget, Statement};

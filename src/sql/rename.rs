@@ -7,7 +7,6 @@ use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
-use squawk_syntax::quote::quote_ident;
 
 use super::lex::{Token, significant, splice};
 use super::{Ident, Literal, Name};
@@ -21,6 +20,9 @@ pub(crate) enum Space {
     Function,
     Statistics,
 }
+
+/// Which names need quotes depends on the server's version and settings.
+pub(crate) type Spellings = BTreeMap<Ident, String>;
 
 /// The objects that have a twin in a scratch schema, and the schemas that hold the twins.
 #[derive(Debug, Clone)]
@@ -80,14 +82,14 @@ impl Renamer {
         splice(sql, edits)
     }
 
-    /// `sql` aimed at the real objects again, spelled as the server would spell it.
-    pub fn to_real(&self, sql: &str) -> String {
+    /// `sql` aimed at the real objects again. `spellings` has each real schema as the server prints it.
+    pub fn to_real(&self, sql: &str, spellings: &Spellings) -> String {
         if !sql.contains(&self.prefix) {
             return sql.to_owned();
         }
         let edit = |token: &Token<'_>| match token.string() {
-            Some(text) => Some(Literal(&self.to_real(&text)).to_string()),
-            None => Some(quote_ident(self.real_schema(token.ident()?.as_str())?.as_str())),
+            Some(text) => Some(Literal(&self.to_real(&text, spellings)).to_string()),
+            None => spellings.get(self.real_schema(token.ident()?.as_str())?).cloned(),
         };
         let edits = significant(sql).into_iter().filter_map(|token| Some((token.start..token.end(), edit(&token)?)));
         splice(sql, edits.collect())
@@ -148,6 +150,7 @@ mod tests {
         let real = r#"SELECT "it's".t(1), '"it''s".t', '"it''s".t'::regclass FROM "it's".t, "it's".u"#;
         let scratch = renamer.to_scratch(real);
         assert_eq!(scratch, r#"SELECT "it's".t(1), '"it''s".t', '"tmp_0".t'::regclass FROM "tmp_0".t, "it's".u"#);
-        assert_eq!(renamer.to_real(&scratch), real);
+        let spellings = Spellings::from([(Ident::new("it's"), r#""it's""#.to_owned())]);
+        assert_eq!(renamer.to_real(&scratch, &spellings), real);
     }
 }

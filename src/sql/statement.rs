@@ -95,8 +95,11 @@ pub(crate) enum Kind {
     },
     AlterSequence,
     VacuumFull,
-    /// Adds a constraint to a domain, which scans every column of that domain.
-    ConstrainDomain(Path),
+    /// Changes a type in a way that has no online form if any table uses it.
+    ChangeType {
+        name: Path,
+        reason: &'static str,
+    },
     /// Has no online form.
     Blocking {
         reason: &'static str,
@@ -142,6 +145,9 @@ pub(crate) enum Effect {
     SetType {
         column: Ident,
         using: Option<String>,
+    },
+    SetExpression {
+        column: Ident,
     },
     /// Adds a constraint, which a recipe can prove beforehand.
     Constrain,
@@ -224,7 +230,7 @@ impl Statement {
             | Kind::Reindex { .. }
             | Kind::MoveIndex { .. }
             | Kind::VacuumFull
-            | Kind::ConstrainDomain(_)
+            | Kind::ChangeType { .. }
             | Kind::Blocking { .. } => true,
             _ => false,
         }

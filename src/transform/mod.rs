@@ -26,12 +26,16 @@ pub(crate) use cleanup::{remove_triggers, sweep};
 use crate::db::Session;
 use crate::job::Job;
 use crate::registry::State;
+use crate::schema::{Detail, Object};
 use crate::{Error, Result};
 use workspace::Workspace;
 
 /// The share of the progress figure that the copy has, and that it and the index builds have.
 const COPIED: f64 = 55.0;
 const INDEXED: f64 = 88.0;
+
+const OLD_CHECK: &str = "A copy tests every row against each valid CHECK, also where plain DDL would not. \
+    If old rows need not meet this one, drop it and add it again NOT VALID.";
 
 struct Transform<'a> {
     job: Job<'a>,
@@ -107,6 +111,12 @@ impl Transform<'_> {
         if self.replan(session).await? || error.is(Error::MOVED) {
             return Ok(());
         }
-        Err(error.reworded(|text| self.space.shadows.to_real_prose(text)))
+        let error = error.reworded(|text| self.space.shadows.to_real_prose(text));
+        Err(if self.breaks_old_check(&error) { error.with_hint(OLD_CHECK) } else { error })
+    }
+
+    fn breaks_old_check(&self, error: &Error) -> bool {
+        let is_named = |object: &Object| matches!(&object.detail, Some(Detail::Check { name, .. }) if error.message().contains(name.as_str()));
+        error.is("23514") && self.space.blueprint.source.objects.iter().any(is_named)
     }
 }

@@ -17,6 +17,9 @@ impl Transform<'_> {
             rows_copied: Some(0),
             ..Default::default()
         });
+        if self.job.change.tuning.verify {
+            self.check_kept_keys(session).await?;
+        }
         self.job.transact(session, &self.space.create(self.job.change.tuning.allow_publish_all)).await?;
         self.make(session, Stage::Early).await?;
 

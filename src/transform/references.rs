@@ -2,12 +2,19 @@
 //!
 //! A key that is new, or whose values change, is not enforced on the shadow by the source's own
 //! constraints. It is checked once in full. From then on triggers log the values that are written
-//! on either side of it, and each replay checks those *suspects*.
+//! on either side of it, and each replay checks those *suspects*. Any other key stays enforced, but
+//! may have orphans from writes that bypassed its triggers.
 
+use super::Transform;
 use super::recorder::{Logged, Recorder};
 use super::workspace::{Workspace, plpgsql};
+use crate::Result;
+use crate::db::Session;
 use crate::schema::{ForeignKey, KeyPair};
 use crate::sql::{Ident, Literal, Name, list};
+
+const OLD_ORPHAN: &str = "The row was written while the key's triggers were off, and a copy must validate the key again. \
+    Mend the row, or drop the key and add it again NOT VALID.";
 
 /// One table at one end of a risky key.
 #[derive(Debug, Clone, PartialEq)]
@@ -17,6 +24,21 @@ pub(super) struct Side {
     pub is_real: bool,
     is_parent: bool,
     key: usize,
+}
+
+impl Transform<'_> {
+    /// Looks for orphans in the real tables, while it is not too late to leave them as they are.
+    pub(super) async fn check_kept_keys(&self, session: &mut Session) -> Result<()> {
+        for (table, key) in self.space.blueprint.kept_keys() {
+            self.job.await_calm().await?;
+            // A foreign key needs no right to read the other table.
+            let check = self.space.reject_orphans(table, key, Name::clone, "", "");
+            let body = format!("{check} EXCEPTION WHEN insufficient_privilege THEN NULL;");
+            let checked = self.job.transact(session, &format!("DO {}", plpgsql("recast_orphan text;", &body))).await;
+            checked.map_err(|error| if error.is("23503") { error.with_hint(OLD_ORPHAN) } else { error })?;
+        }
+        Ok(())
+    }
 }
 
 impl Workspace {
@@ -52,8 +74,8 @@ impl Workspace {
         if self.shadows.contains(table) { self.shadow(table) } else { table.clone() }
     }
 
-    fn rows_of(&self, table: &Name) -> String {
-        self.blueprint.target.table(table).map(|found| found.own_rows(&self.place(table))).unwrap_or_default()
+    fn rows_of(&self, table: &Name, place: impl Fn(&Name) -> Name) -> String {
+        self.blueprint.target.table(table).map(|found| found.own_rows(&place(table))).unwrap_or_default()
     }
 
     /// Starts to log the shadows' sides. The copy would only have filled their logs.
@@ -67,16 +89,19 @@ impl Workspace {
             return String::new();
         }
         let forget: String = self.suspects().iter().map(|side| format!("DELETE FROM {};", side.recorder.log)).collect();
-        let checks = self.blueprint.risky_keys.iter().map(|(table, key)| self.reject_orphans(table, key, "", ""));
+        let place = |table: &Name| self.place(table);
+        let checks =
+            self.blueprint.risky_keys.iter().map(|(table, key)| self.reject_orphans(table, key, place, "", ""));
         let free = "SET LOCAL enable_seqscan = on; SET LOCAL enable_hashjoin = on; SET LOCAL enable_mergejoin = on";
         format!("{free}; {forget} DO {}", plpgsql("recast_orphan text;", &checks.collect::<String>()))
     }
 
     /// The function that checks and empties the suspects' logs. Its argument only orders it after the replay.
     pub(super) fn check_function(&self) -> String {
+        let place = |table: &Name| self.place(table);
         let check = |side: &Side| {
             let (table, key) = self.blueprint.risky_keys.get(side.key)?;
-            let (log, parent) = (&side.recorder.log, self.rows_of(&key.parent));
+            let (log, parent) = (&side.recorder.log, self.rows_of(&key.parent, place));
             let (has_parent, is_child) = match side.is_parent {
                 true => (
                     matches(key, |i, p| format!("p.{} = s.k{i}", p.parent)),
@@ -96,7 +121,7 @@ impl Workspace {
                 format!("AND EXISTS (SELECT FROM recast_lost) AND EXISTS (SELECT FROM recast_lost s WHERE {is_child})");
             Some(format!(
                 "IF EXISTS (SELECT FROM {log}) THEN {} END IF;",
-                self.reject_orphans(table, key, &with, &only)
+                self.reject_orphans(table, key, place, &with, &only)
             ))
         };
         let body = plpgsql("recast_orphan text;", &self.suspects().iter().filter_map(check).collect::<String>());
@@ -107,8 +132,15 @@ impl Workspace {
     }
 
     /// Raises the error that `ALTER TABLE` gives for a row without its parent.
-    fn reject_orphans(&self, table: &Name, key: &ForeignKey, with: &str, only: &str) -> String {
-        let (child, parent) = (self.rows_of(table), self.rows_of(&key.parent));
+    fn reject_orphans(
+        &self,
+        table: &Name,
+        key: &ForeignKey,
+        place: impl Fn(&Name) -> Name,
+        with: &str,
+        only: &str,
+    ) -> String {
+        let (child, parent) = (self.rows_of(table, &place), self.rows_of(&key.parent, &place));
         let values = list(key.pairs.iter().map(|pair| format!("c.{}", pair.child)));
         let present = matches(key, |_, pair| format!("c.{} IS NOT NULL", pair.child));
         let has_parent = matches(key, |_, pair| {

@@ -5,14 +5,15 @@ use super::replay::BY_INDEX;
 use super::workspace::Workspace;
 use crate::db::Session;
 use crate::plan::{Transfer, Value};
-use crate::sql::{Literal, list};
+use crate::sql::{Ident, Literal, list};
 use crate::{Error, Result};
 
 /// Types that are hashed as they are, which is twice as fast as by their text.
 const HASHABLE: [&str; 9] =
     ["smallint", "integer", "bigint", "boolean", "date", "timestamp", "uuid", "bytea", "numeric"];
 
-type Digest = (i64, Option<String>);
+/// The number of rows, the hash of the copied values, and the hash of the recomputed ones.
+type Digest = (i64, Option<String>, Option<String>);
 
 impl Transform<'_> {
     /// A replay makes the shadows equal to the sources at its snapshot, and only this worker writes
@@ -47,7 +48,7 @@ impl Transform<'_> {
             let (expected, found) = tokio::try_join!(reader.rows::<Digest>(&sources), read_shadows)?;
             let mut pairs = self.space.blueprint.transfers.iter().zip(expected.iter().zip(&found));
             if let Some((transfer, (expected, found))) = pairs.find(|(_, (expected, found))| expected != found) {
-                return Err(mismatch(transfer, expected.0, found.0));
+                return Err(mismatch(transfer, expected, found));
             }
         }
         self.job.board.set_percent(99.0);
@@ -55,7 +56,17 @@ impl Transform<'_> {
     }
 }
 
-fn mismatch(transfer: &Transfer, expected: i64, found: i64) -> Error {
+fn mismatch(transfer: &Transfer, (expected, wanted, _): &Digest, (found, copied, _): &Digest) -> Error {
+    if (expected, wanted) == (found, copied) {
+        let (table, columns) = (transfer.table.plain(), list(transfer.recomputed.iter().map(Ident::as_str)));
+        return Error::failed(format!("generated values in {table} differ from what their expression gives now"))
+            .with_detail(format!(
+                "Plain DDL would keep the values of {columns}, and a copy cannot. The table is unchanged."
+            ))
+            .with_hint(
+                "Update the columns that they are computed from, or pass --no-verify to accept the new values.",
+            );
+    }
     let detail = match expected == found {
         true => "They have the same number of rows, but some values differ.".to_owned(),
         false => format!("The table has {expected} rows, and the copy {found}."),
@@ -69,13 +80,12 @@ fn mismatch(transfer: &Transfer, expected: i64, found: i64) -> Error {
 impl Workspace {
     /// The queries for the sources and for the shadows, one for each transfer.
     fn digests(&self) -> (String, String) {
-        let digest = |from: String, values: Vec<String>| {
-            // A record's hash is linear in its fields, so a plain sum would miss values that trade rows.
-            let hash =
-                format!("pg_catalog.hashint8extended(pg_catalog.hash_record_extended(ROW({}), 0), 0)", list(values));
-            format!("SELECT count(*), sum({hash})::text FROM ONLY {from};")
-        };
         let pair = |transfer: &Transfer| {
+            let recomputed =
+                sum_of_hashes(transfer.recomputed.iter().map(|column| as_text(&column.to_string())).collect());
+            let digest = |from: String, values: Vec<String>| {
+                format!("SELECT count(*), {}, {recomputed} FROM ONLY {from};", sum_of_hashes(values))
+            };
             let columns = transfer.columns.iter().filter_map(|conversion| {
                 let (Value::Repeatable(expression), kind) = (&conversion.value, conversion.type_name.as_str()) else {
                     return None;
@@ -93,7 +103,19 @@ impl Workspace {
     }
 }
 
+/// A record's hash is linear in its fields, so a plain sum would miss values that trade rows.
+fn sum_of_hashes(values: Vec<String>) -> String {
+    if values.is_empty() {
+        return "NULL::text".to_owned();
+    }
+    format!("sum(pg_catalog.hashint8extended(pg_catalog.hash_record_extended(ROW({}), 0), 0))::text", list(values))
+}
+
 fn hashable(value: &str, type_name: &str) -> String {
     let base = type_name.split([' ', '(']).next().unwrap_or_default();
-    if HASHABLE.contains(&base) { value.to_owned() } else { format!("({value})::text COLLATE \"C\"") }
+    if HASHABLE.contains(&base) { value.to_owned() } else { as_text(value) }
+}
+
+fn as_text(value: &str) -> String {
+    format!("({value})::text COLLATE \"C\"")
 }

@@ -18,6 +18,7 @@ mod docs;
 mod faults;
 mod leases;
 mod migrate;
+mod misfits;
 mod monitor;
 mod planning;
 mod recipes;

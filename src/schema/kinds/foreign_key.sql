@@ -5,6 +5,7 @@ SELECT 'pg_constraint' AS catalog, c.oid, r.oid AS host, -r.depth AS rank, step.
        CASE WHEN c.conparentid = 0 AND step.adds THEN format('ALTER TABLE %s DROP CONSTRAINT %I', r.name, c.conname) END AS drop,
        CASE WHEN c.conparentid = 0 AND step.adds THEN jsonb_build_object('foreign_key', jsonb_build_object(
            'valid', c.convalidated, 'full', c.confmatchtype = 'f', 'name', c.conname,
+           'temporal', to_jsonb(c) @> '{"conperiod": true}',
            'parent', (SELECT jsonb_build_object('schema', n.nspname, 'name', p.relname)
                       FROM pg_class p JOIN pg_namespace n ON n.oid = p.relnamespace WHERE p.oid = c.confrelid),
            'pairs', ARRAY(

@@ -90,7 +90,7 @@ impl Claimant {
     }
 }
 
-/// The changes that hold any of the tables. A role that cannot read the catalog finds none.
+/// The changes that hold any of the tables.
 pub(crate) async fn claimants(pool: &PgPool, tables: &[u32]) -> Result<Vec<Claimant>> {
     const SQL: &str = "
         SELECT to_jsonb(claimant) FROM (
@@ -98,25 +98,29 @@ pub(crate) async fn claimants(pool: &PgPool, tables: &[u32]) -> Result<Vec<Claim
                    ending IS NOT NULL AS ending, greatest(0, date_part('epoch', now() - created_at))::bigint AS age_seconds
             FROM recast.registry WHERE id IN (SELECT id FROM recast.claims WHERE relation = ANY ($1::oid[]))
             ORDER BY created_at) claimant";
-    if tables.is_empty() || !catalog::exists(pool).await? {
+    if tables.is_empty() {
         return Ok(Vec::new());
     }
-    match sqlx::query_scalar(SQL).bind(oids(tables)).fetch_all(pool).await.map_err(Error::from) {
-        Err(error) if error.is("42501") => Ok(Vec::new()),
-        rows => Ok(rows?.into_iter().map(serde_json::from_value).collect::<Result<_, _>>()?),
-    }
+    let rows = if_readable(pool, sqlx::query_scalar(SQL).bind(oids(tables)).fetch_all(pool)).await?;
+    Ok(rows.into_iter().map(serde_json::from_value).collect::<Result<_, _>>()?)
 }
 
 /// The unfinished change at which this login's last run of a script stopped: its id, kind and position.
 pub(crate) async fn left_by(pool: &PgPool, script: [u8; 32]) -> Result<Option<(Uuid, String, usize)>> {
     const SQL: &str = "SELECT id, kind, position FROM recast.registry
                        WHERE script = $1 AND finished_at IS NULL AND ending IS NULL AND login = session_user";
+    let row = if_readable(pool, sqlx::query_as::<_, (_, _, i32)>(SQL).bind(script).fetch_optional(pool)).await?;
+    Ok(row.and_then(|(id, kind, position)| Some((id, kind, position.try_into().ok()?))))
+}
+
+/// What the query finds, or nothing if there is no catalog or this role cannot read it.
+async fn if_readable<T: Default>(pool: &PgPool, query: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
     if !catalog::exists(pool).await? {
-        return Ok(None);
+        return Ok(T::default());
     }
-    match sqlx::query_as::<_, (_, _, i32)>(SQL).bind(script).fetch_optional(pool).await.map_err(Error::from) {
-        Err(error) if error.is("42501") => Ok(None),
-        row => Ok(row?.and_then(|(id, kind, position)| Some((id, kind, position.try_into().ok()?)))),
+    match query.await.map_err(Error::from) {
+        Err(error) if error.is("42501") => Ok(T::default()),
+        found => found,
     }
 }
 

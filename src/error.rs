@@ -170,8 +170,7 @@ impl Error {
     pub(crate) fn in_mid_script(self) -> Self {
         const APPLIED: &str = "The statements before this one have been applied.";
         let kind = if self.kind() == ErrorKind::Refused { ErrorKind::Failed } else { self.kind() };
-        let lines: Vec<&str> = self.detail().unwrap_or_default().lines().filter(|line| *line != APPLIED).collect();
-        let detail = [lines.as_slice(), &[APPLIED]].concat().join("\n");
+        let detail = self.detail().map_or(APPLIED.to_owned(), |detail| format!("{detail}\n{APPLIED}"));
         self.with_kind(kind).with_detail(detail)
     }
 

@@ -58,14 +58,15 @@ impl Coordinator<'_> {
         }
         // A single change refuses by itself, and planning it first would keep it from joining its twin.
         if statements.iter().filter(|one| !matches!(one.kind, Kind::Setting { .. })).count() <= 1 {
-            return self.run_script(&Script::new(statements, Vec::new())?, None).await;
+            return self.run_script(&Script::new(statements, Vec::new())?, None, false).await;
         }
         let digest =
             statements.iter().fold(Sha256::new(), |digest, one| digest.chain_update(&one.sql).chain_update([0]));
         let script = digest.finalize().into();
         let Some((id, kind, position)) = registry::left_by(self.db.pool(), script).await? else {
             let whole = self.foresee(statements).await?;
-            return self.run_script(&whole, Some((script, whole.statements.len()))).await;
+            whole.check()?;
+            return self.run_script(&whole, Some((script, whole.statements.len())), false).await;
         };
 
         // The statements before the unfinished change have run, and must not run again.
@@ -75,18 +76,21 @@ impl Coordinator<'_> {
         }
         let joined = self.join(id, &kind, done.get(position..).unwrap_or_default()).await;
         let mut outcomes = joined.map_err(Error::in_mid_script)?;
-        let rest = async {
-            let rest = self.foresee([&lasting_settings(done), left].concat()).await?;
-            self.run_script(&rest, Some((script, statements.len()))).await
-        };
-        outcomes.extend(rest.await.map_err(Error::in_mid_script)?);
+        let rest = self.foresee([&lasting_settings(done), left].concat()).await.map_err(Error::in_mid_script)?;
+        rest.check().map_err(Error::in_mid_script)?;
+        outcomes.extend(self.run_script(&rest, Some((script, statements.len())), true).await?);
         Ok(outcomes)
     }
 
     /// `whole` is the digest and the length of the script whose last statements these are.
-    async fn run_script(&mut self, script: &Script, whole: Option<([u8; 32], usize)>) -> Result<Vec<Outcome>> {
-        script.check()?;
-        let (mut outcomes, mut has_changed) = (Vec::new(), false);
+    /// `has_changed` says whether its earlier statements have been applied.
+    async fn run_script(
+        &mut self,
+        script: &Script,
+        whole: Option<([u8; 32], usize)>,
+        mut has_changed: bool,
+    ) -> Result<Vec<Outcome>> {
+        let mut outcomes = Vec::new();
         for unit in &script.units {
             let origin = match (unit, whole) {
                 (Unit::Change(range), Some((digest, length))) => {

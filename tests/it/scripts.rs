@@ -42,6 +42,19 @@ async fn an_error_says_whether_earlier_statements_have_been_applied() {
 }
 
 #[tokio::test]
+async fn an_error_after_a_resumed_change_says_once_what_has_been_applied() {
+    for rest in ["SELECT 1 / 0", "UPDATE t SET n = 0; SELECT 1 / 0"] {
+        let db = Db::new(SMALL_TABLE).await;
+        let script = format!("{WIDEN}; {rest}");
+        let apply = ["apply", &script, "--lease-ttl", "1s"];
+        db.spawn_failing(&apply, "registered:SIGKILL").wait().await.was_killed();
+        let ended = db.run(&apply).await;
+        assert_eq!(ended.err.matches("before this one have been applied").count(), 1, "{}", ended.err);
+        ended.failed(1, &["division by zero"]);
+    }
+}
+
+#[tokio::test]
 async fn the_servers_notices_are_shown_for_the_users_statements_only() {
     let db = Db::new(SMALL_TABLE).await;
     let script = format!("DO $$ BEGIN RAISE WARNING 'mind the gap'; END $$; {WIDEN}");

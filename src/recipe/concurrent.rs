@@ -49,10 +49,14 @@ pub(super) async fn drop_leftovers(job: &Job<'_>, session: &mut Session, step: &
 }
 
 /// Its second half locks the partition against everybody, so it runs under the lock timeout.
+///
+/// The parent's users get their turn first, as they would before a plain detach. The server hides
+/// the partition from them in the first half, and `FINALIZE` waits only for those with a snapshot.
 async fn detach(job: &Job<'_>, session: &mut Session, parent: &Name, child: &Name) -> Result<()> {
     const PENDING: &str = "
         SELECT to_jsonb(inhdetachpending) FROM pg_inherits WHERE inhparent = ($1 ->> 0)::regclass AND inhrelid = ($1 ->> 1)::regclass";
-    let locks = [Lock::table(child, LockMode::AccessExclusive, false)];
+    let locks =
+        [Lock::table(parent, LockMode::AccessExclusive, true), Lock::table(child, LockMode::AccessExclusive, false)];
     let mut contender = job.contender();
     while let Some(pending) = session.json::<bool>(PENDING, json!([parent.to_string(), child.to_string()])).await?.pop()
     {

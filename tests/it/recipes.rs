@@ -65,17 +65,35 @@ async fn an_index_build_cut_short_leaves_no_invalid_index() {
     }
 }
 
+const PARTITIONED: &str = "CREATE TABLE t (id int) PARTITION BY LIST (id);
+    CREATE TABLE one PARTITION OF t FOR VALUES IN (1); CREATE TABLE two PARTITION OF t FOR VALUES IN (2);";
+const DETACH: &str = "ALTER TABLE t DETACH PARTITION one";
+
 #[tokio::test]
-async fn a_detach_that_meets_a_reader_finishes_once_it_has_gone() {
-    let setup = "CREATE TABLE t (id int) PARTITION BY LIST (id); CREATE TABLE one PARTITION OF t FOR VALUES IN (1);";
-    let detach = "ALTER TABLE t DETACH PARTITION one";
-    let (plain, db) = (Db::new(&format!("{setup} {detach}")).await, Db::new(setup).await);
-    let mut reader = db.session("BEGIN; SELECT FROM ONLY t").await;
-    let apply = db.spawn(&["apply", detach]);
-    db.until("SELECT inhdetachpending FROM pg_inherits").await;
-    db.until_change("waiting_for IS NOT NULL").await;
-    reader.sql("COMMIT").await;
+async fn a_detach_leaves_the_partition_to_a_transaction_that_is_using_its_parent() {
+    let (plain, db) = (Db::new(&format!("{PARTITIONED} {DETACH}")).await, Db::new(PARTITIONED).await);
+    let mut writer = db.session("BEGIN; INSERT INTO t VALUES (2)").await;
+    let apply = db.spawn(&["apply", DETACH]);
+    db.until_change("waiting_for LIKE '%holds a lock on%'").await;
+    writer.sql("INSERT INTO t VALUES (1); COMMIT").await;
     apply.wait().await.succeeded();
+    assert_eq!(db.text("SELECT id FROM one").await, "1");
+    assert_same(&plain.dump().await, &db.dump().await);
+}
+
+#[tokio::test]
+async fn an_interrupted_detach_finishes_once_the_readers_of_the_parent_have_gone() {
+    let (plain, db) = (Db::new(&format!("{PARTITIONED} {DETACH}")).await, Db::new(PARTITIONED).await);
+    db.run(&["apply", DETACH, "--detach"]).await.succeeded();
+    let mut reader = db.session("BEGIN; SELECT FROM ONLY t").await;
+    let mut worker = db.session("SET lock_timeout = 50").await;
+    assert_eq!(worker.sqlstate(&format!("{DETACH} CONCURRENTLY")).await, "55P03");
+
+    let resume = db.spawn(&["resume", "t"]);
+    db.until_change("waiting_for LIKE '%holds a lock on%'").await;
+    assert!(db.is("SELECT inhdetachpending FROM pg_inherits WHERE inhrelid = 'one'::regclass").await);
+    reader.sql("COMMIT").await;
+    resume.wait().await.succeeded();
     assert_same(&plain.dump().await, &db.dump().await);
 }
 

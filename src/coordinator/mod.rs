@@ -85,7 +85,7 @@ impl<'a> Coordinator<'a> {
             let mut signal = (!patience.is_zero()).then(|| self.db.signal());
             match (self.attempt(statements, receipt, patience).await, &mut signal) {
                 (Ok(Some(outcomes)), _) => return Ok(outcomes),
-                (Ok(None), _) => tracing::debug!("the table changed after it was read"),
+                (Ok(None), _) => tracing::debug!("the plan is out of date"),
                 (Err(error), Some(signal)) if error.is_taken() => {
                     signal.wait(patience.min(Duration::from_secs(10))).await
                 }
@@ -94,7 +94,7 @@ impl<'a> Coordinator<'a> {
         }
     }
 
-    /// Returns `None` if the table changed under it, and nothing was done.
+    /// Returns `None` if the table changed under it or its lock ended, and nothing was done.
     async fn attempt(
         &mut self,
         statements: &[Statement],

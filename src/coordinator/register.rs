@@ -58,7 +58,8 @@ impl Coordinator<'_> {
         Ok(outcomes(statements, class, Some(id), &self.follow(id).await?, &[]))
     }
 
-    /// Says whether it registered. It does not if the tables are no longer as they were planned.
+    /// Says whether it registered. It does not if the tables are no longer as they were planned,
+    /// or no longer locked.
     pub(super) async fn register(
         &mut self,
         statements: &[Statement],
@@ -87,6 +88,10 @@ impl Coordinator<'_> {
             match self.swap_in(&registration, planned.fingerprint.as_ref(), leases).await {
                 // It may have committed. Sending it again waits for that, and then finds its row.
                 Err(error) if error.kind() == ErrorKind::Connection || error.gave_way() => backoff.pause().await,
+                Err(error) if error.kind() == ErrorKind::LeaseLost => {
+                    tracing::warn!("{}; trying again", error.message());
+                    return Ok(false);
+                }
                 result => return result,
             }
         }

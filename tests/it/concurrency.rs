@@ -101,6 +101,20 @@ async fn a_change_between_classification_and_the_lock_is_caught() {
 }
 
 #[tokio::test]
+async fn a_table_lock_that_ends_before_the_registration_is_taken_again() {
+    let db = Db::new(SMALL_TABLE).await;
+    db.client().await.locks().await.unwrap();
+    let mut gate = db.session("BEGIN; LOCK recast.registry IN SHARE MODE").await;
+    let apply = db.spawn(&["apply", WIDEN]);
+    db.until("EXISTS (SELECT FROM pg_locks WHERE relation = 'recast.registry'::regclass AND NOT granted)").await;
+    assert!(db.is("recast.break_lock('public.t', 'transform')").await);
+    gate.sql("COMMIT").await;
+    apply.wait().await.succeeded();
+    assert_eq!(db.events("event = 'lock granted' AND detail LIKE 'transform%'").await, 2);
+    assert!(db.is(&format!("SELECT {IS_WIDE} AND count(*) = 1 FROM recast.transforms")).await);
+}
+
+#[tokio::test]
 async fn a_direct_statement_that_has_become_a_rewrite_is_planned_again() {
     let db = Db::new("CREATE TABLE t (code varchar(5))").await;
     let mut holder = db.session("BEGIN; INSERT INTO t VALUES ('a')").await;

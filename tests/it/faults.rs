@@ -127,7 +127,8 @@ async fn a_connection_cut_around_the_swaps_commit_swaps_once() {
     for fault in [Fault::DropRequest, Fault::DropReply, Fault::DeliverLate(Duration::from_millis(300))] {
         let proxy = Proxy::to(&live.db.url).await;
         proxy.once("SET SCHEMA", fault);
-        Process::spawn(&proxy.url, &live.next_change(), &[]).wait().await.succeeded();
+        // No worker dies here, so the leases keep their default TTL.
+        Process::spawn(&proxy.url, &live.next_change()[..2], &[]).wait().await.succeeded();
         assert_eq!(proxy.settled().await, 1);
         assert_eq!(live.db.events("event = 'validating'").await, live.rounds);
         live.finish().await;

@@ -1,0 +1,12 @@
+CREATE TABLE orders (id serial PRIMARY KEY, total int NOT NULL CHECK (total > 0), note text);
+CREATE INDEX ON orders (total);
+CREATE TABLE items (order_id int REFERENCES orders);
+CREATE VIEW notes AS SELECT id, note FROM orders;
+CREATE TABLE readings (level int);
+CREATE TABLE people (id int, email text);
+CREATE TABLE prices (id int PRIMARY KEY, cents int);
+INSERT INTO orders (total) SELECT generate_series(1, 5);
+INSERT INTO items VALUES (1), (2);
+INSERT INTO readings VALUES (1), (1), (2);
+INSERT INTO people VALUES (1, 'a'), (2, 'b');
+INSERT INTO prices VALUES (1, 1), (2, 2);

@@ -2,7 +2,8 @@
 
 use sqlx::PgExecutor;
 
-use super::{Database, RefineryHistory, Session, Settings};
+use super::{Database, RefineryHistory, Session, Settings, strip_attachments, strip_grants};
+use crate::sql::Ident;
 use crate::{Error, Result};
 
 mod embedded {
@@ -78,7 +79,8 @@ impl Database {
 
 async fn install(session: &mut Session, allow_publish_all: bool) -> Result<()> {
     session.execute(&format!("BEGIN; SET LOCAL search_path = pg_catalog; {INSTALL_LOCK}")).await?;
-    if !exists(session.connection()).await? {
+    let is_new = !exists(session.connection()).await?;
+    if is_new {
         if !allow_publish_all {
             check_installable(session).await?;
         }
@@ -91,7 +93,9 @@ async fn install(session: &mut Session, allow_publish_all: bool) -> Result<()> {
     let mut runner = embedded::migrations::runner();
     runner.set_migration_table_name(HISTORY);
     runner.run_async(&mut RefineryHistory::new(session)).await?;
-    session.execute("COMMIT").await.map(drop)
+    let schema = [&Ident::new("recast")];
+    let grants = if is_new { strip_grants(&schema) } else { String::new() };
+    session.execute(&format!("{}; {grants}; COMMIT", strip_attachments(&schema))).await.map(drop)
 }
 
 /// The advice for a role that may not create schemas.

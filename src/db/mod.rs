@@ -8,6 +8,7 @@ mod session;
 mod settings;
 mod signals;
 mod snapshots;
+mod strip;
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -24,6 +25,7 @@ pub(crate) use session::{Relation, Session};
 pub(crate) use settings::Settings;
 pub(crate) use signals::Signal;
 pub(crate) use snapshots::OldSnapshots;
+pub(crate) use strip::{strip_attachments, strip_grants};
 
 use crate::Result;
 

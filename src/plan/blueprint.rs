@@ -1,12 +1,12 @@
 //! All that a worker needs in order to carry out a transform. It is stored in the registry.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 use crate::db::Lock;
-use crate::schema::{Definition, Detail, ForeignKey, Object, Request, Sequence, Table};
-use crate::sql::{Ident, LockMode, Name};
+use crate::schema::{Definition, Detail, ForeignKey, Object, Request, Sequence, Table, Use};
+use crate::sql::{Ident, LockMode, Name, significant};
 
 /// Expressions that are evaluated once for the whole table, each with its value as a constant.
 pub(crate) type Constants = BTreeMap<String, String>;
@@ -27,6 +27,9 @@ pub(crate) struct Blueprint {
     /// Statements that run as written, last in the swap.
     pub finale: Vec<String>,
     pub constants: Constants,
+    /// What [`Blueprint::expressions`] relied on when it was planned.
+    #[serde(default)]
+    pub uses: Vec<Use>,
 }
 
 /// How one table's rows become its shadow's.
@@ -119,8 +122,45 @@ impl Blueprint {
 
     /// The target's objects that the transform makes.
     pub fn objects(&self) -> impl Iterator<Item = &Object> {
-        let kept: Vec<&Name> = self.kept_sequences().map(|(name, _)| name).collect();
-        let is_kept = move |object: &Object| object.host.as_ref().is_some_and(|host| kept.contains(&host));
-        self.target.objects.iter().filter(move |object| !object.is_stub() && !is_kept(object))
+        self.target.objects.iter().filter(|object| self.makes(object))
+    }
+
+    /// Whether one of the target's objects is neither a stub nor part of a sequence that stays.
+    pub fn makes(&self, object: &Object) -> bool {
+        let is_kept = |host: &Name| {
+            self.surviving_sequences.contains(host) && self.kept_sequences().any(|(name, _)| name == host)
+        };
+        !object.is_stub() && !object.host.as_ref().is_some_and(is_kept)
+    }
+
+    /// The expressions that compute new values, and the types that those go from and to.
+    pub fn expressions(&self) -> Vec<String> {
+        let mut texts: BTreeSet<String> = self.constants.keys().cloned().collect();
+        for transfer in &self.transfers {
+            let tables = self.source.table(&transfer.table).zip(self.target.table(&transfer.table));
+            let Some((old, new)) = tables else { continue };
+            texts.extend(new.columns.iter().filter_map(|column| column.generated.clone()));
+            for Conversion { column, type_name, value } in &transfer.columns {
+                let (Value::Repeatable(sql) | Value::Volatile(sql)) = value else { continue };
+                let keeps_type = old.column(column).is_some_and(|old| old.type_name == *type_name);
+                if keeps_type && *sql == format!("{}.{column}", transfer.alias) {
+                    continue;
+                }
+                let names: Vec<Ident> = significant(sql).iter().filter_map(|token| token.ident()).collect();
+                let reads_whole_row = sql.starts_with('(') && names.contains(&transfer.alias);
+                let read = old.columns.iter().filter(|old| reads_whole_row || names.contains(&old.name));
+                texts.extend(read.map(|old| old.type_name.clone()));
+                texts.insert(type_name.clone());
+                texts.extend(sql.starts_with('(').then(|| sql.clone()));
+            }
+        }
+        texts.into_iter().collect()
+    }
+
+    /// Whether a comparison with the source would notice any wrong value in the shadows.
+    pub fn is_verifiable(&self) -> bool {
+        let mut conversions = self.transfers.iter().flat_map(|transfer| &transfer.columns);
+        let mut columns = self.target.tables.iter().flat_map(|table| &table.columns);
+        conversions.all(|one| !matches!(one.value, Value::Volatile(_))) && columns.all(|one| one.generated.is_none())
     }
 }

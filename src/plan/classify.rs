@@ -4,9 +4,10 @@ use serde_json::json;
 
 use super::rehearsal::Rehearsal;
 use super::stamp::Stamp;
-use super::{Constants, Planned, Way, constraints, conversion, indexes, sensitivity};
+use super::{Constants, Planned, Way, constraints, conversion, indexes, outsiders, sensitivity};
 use crate::db::{Lock, Relation, Session, Settings, catalog, millis};
 use crate::options::Tuning;
+use crate::schema::preconditions;
 use crate::sql::{Kind, Path, Statement};
 use crate::{Error, Obstacle, Result};
 
@@ -69,8 +70,10 @@ impl<'a> Planner<'a> {
             resolved.push(one);
         }
         let [first, others @ ..] = resolved.as_slice() else { return Ok(Planned::direct()) };
+        self.session.execute("SAVEPOINT classification").await?;
         let planned =
             if others.is_empty() { self.classify(first).await } else { self.classify_together(&resolved).await };
+        let planned = outsiders::weigh(self.session, &resolved, planned).await;
         let mut planned = planned.map_err(|error| error.at(&first.statement.location))?;
         planned.table = first.target().map(|target| target.table.as_ref().unwrap_or(&target.name).clone());
         planned.locks = resolved.iter().flat_map(|one| locks_of(one.statement, &one.relations)).collect();
@@ -137,6 +140,9 @@ impl<'a> Planner<'a> {
         planned.tables = rehearsal.source.tables.iter().map(|table| table.oid).collect();
         planned.referrers = rehearsal.referrers(all);
         planned.notes = rehearsal.narrow_sequences(all);
+        if matches!(planned.way, Way::Transform(_)) {
+            planned.notes.extend(preconditions::warnings(self.session, &planned.tables).await?);
+        }
         planned.fingerprint = Some(rehearsal.fingerprint);
         Ok(planned)
     }
@@ -175,15 +181,7 @@ impl<'a> Planner<'a> {
             return Ok(Planned::new(way, format!("{reason}, and no recipe avoids that")));
         }
 
-        let mut obstacles = rehearsal.obstacles(self.session).await?;
-        if let Some(name) = catalog::publication_of_all(self.session).await?.filter(|_| !self.tuning.allow_publish_all)
-        {
-            obstacles.push(Obstacle::new(
-                format!("publication {name}"),
-                "is FOR ALL TABLES",
-                catalog::PUBLISH_ALL_REMEDY,
-            ));
-        }
+        let mut obstacles = rehearsal.obstacles(self.session, self.tuning.allow_publish_all).await?;
         let blueprint =
             conversion::blueprint(self.session, rehearsal, all, &mut self.constants, &mut obstacles).await?;
         let way = if obstacles.is_empty() {

@@ -7,7 +7,7 @@ use super::classify::Resolved;
 use super::rehearsal::Rehearsal;
 use super::{Blueprint, Constants, KeyPart, Transfer, Value};
 use crate::db::Session;
-use crate::schema::{Column, Detail, ForeignKey, Object, Table};
+use crate::schema::{Column, Detail, ForeignKey, Object, Table, Use};
 use crate::sql::{Effect, Ident, Kind, Literal, Name, clock_readings, splice};
 use crate::{Obstacle, Result};
 
@@ -36,7 +36,7 @@ pub(super) async fn blueprint(
     converter.refuse_cascades().await?;
     let survives = |oid: u32| before.sequences().any(|(object, ..)| object.oid == oid);
     let finale = all.iter().filter(|one| matches!(one.statement.kind, Kind::AlterSequence));
-    Ok(Blueprint {
+    let mut blueprint = Blueprint {
         request: rehearsal.request.clone(),
         source: source.clone(),
         target: after.clone(),
@@ -49,7 +49,10 @@ pub(super) async fn blueprint(
         risky_keys,
         finale: finale.map(|one| one.statement.retarget(|mention| rehearsal.real_name(one, mention))).collect(),
         constants: converter.constants.clone(),
-    })
+        uses: Vec::new(),
+    };
+    blueprint.uses = Use::find(session, &blueprint.expressions()).await?;
+    Ok(blueprint)
 }
 
 struct Converter<'a> {

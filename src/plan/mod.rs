@@ -7,6 +7,7 @@ mod constraints;
 mod conversion;
 mod describe;
 mod indexes;
+mod outsiders;
 mod recipe;
 mod rehearsal;
 mod sensitivity;
@@ -97,6 +98,8 @@ pub(crate) struct Planned {
     /// If this moves, the statement must be planned again.
     pub fingerprint: Option<Fingerprint>,
     pub notes: Vec<String>,
+    /// Whether the size of `tables` says how many rows they have.
+    pub is_size_known: bool,
 }
 
 #[derive(Debug)]
@@ -111,7 +114,17 @@ pub(crate) enum Way {
 impl Planned {
     fn new(way: Way, reason: impl Into<String>) -> Self {
         let (tables, referrers, locks, notes) = Default::default();
-        Self { way, reason: reason.into(), table: None, tables, referrers, locks, fingerprint: None, notes }
+        Self {
+            way,
+            reason: reason.into(),
+            table: None,
+            tables,
+            referrers,
+            locks,
+            fingerprint: None,
+            notes,
+            is_size_known: true,
+        }
     }
 
     fn direct() -> Self {

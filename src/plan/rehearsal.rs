@@ -7,7 +7,7 @@ use serde_json::json;
 use super::classify::Resolved;
 use super::work::{Observed, Work, new_bounds};
 use crate::db::Session;
-use crate::schema::{Definition, Detail, Fingerprint, Object, Replica, Request, Scope, family};
+use crate::schema::{Definition, Detail, Fingerprint, Object, Replica, Request, Scope, family, preconditions};
 use crate::sql::{Effect, Ident, Kind, Mention, Name, Space, list, mentions};
 use crate::{Error, Obstacle, Result};
 
@@ -213,8 +213,8 @@ impl Rehearsal {
     }
 
     /// All that keeps the tables from being swapped.
-    pub async fn obstacles(&self, session: &mut Session) -> Result<Vec<Obstacle>> {
-        let mut obstacles = self.scope.obstacles(session, &self.source).await?;
+    pub async fn obstacles(&self, session: &mut Session, allow_publish_all: bool) -> Result<Vec<Obstacle>> {
+        let mut obstacles = preconditions::obstacles(session, &self.scope, &self.source, allow_publish_all).await?;
         let is_told = |flaw: &&Obstacle| obstacles.iter().any(|obstacle| flaw.object == obstacle.object);
         obstacles.extend(self.replica.flaws.iter().filter(|flaw| !is_told(flaw)).cloned().collect::<Vec<_>>());
         if obstacles.is_empty() {
@@ -222,7 +222,22 @@ impl Rehearsal {
             let remedy = "Drop it and create it again afterwards, or run the statement at a quiet time.";
             obstacles.extend(inexact.map(|label| Obstacle::new(label, "cannot be reproduced exactly", remedy)));
         }
+        if obstacles.is_empty() {
+            obstacles.extend(self.meddling(session).await?);
+        }
         Ok(obstacles)
+    }
+
+    /// What an event trigger has added to the replica for good, and so would add to a shadow.
+    async fn meddling(&self, session: &mut Session) -> Result<Option<Obstacle>> {
+        let Some(label) = self.before.first_missing_from(&self.source, |object| !object.is_stub()) else {
+            return Ok(None);
+        };
+        let triggers = preconditions::event_triggers(session, None).await?;
+        Ok((!triggers.is_empty()).then(|| {
+            let cause = format!("changes the {label} when it is made again, in a way that cannot be undone");
+            Obstacle::new(format!("event trigger {}", list(triggers)), cause, "Have it pass over the schemas recast_*.")
+        }))
     }
 
     /// The other tables whose foreign keys the statements would have the server check again.

@@ -142,8 +142,9 @@ impl<'a> Seer<'a> {
             rows += size_of(session, &Vec::from_iter(referrers)).await?.0;
         }
         let is_unknown = matches!(planned.way, Way::Unanalysed) && statement.may_read_rows();
-        let is_quick =
-            !is_unknown && (planned.class() == Class::Direct || (!planned.tables.is_empty() && rows < SMALL));
+        let is_quick = !is_unknown
+            && (planned.class() == Class::Direct
+                || (planned.is_size_known && !planned.tables.is_empty() && rows < SMALL));
         let plan = planned.describe(statement, total, self.options).reworded(|text| self.to_real(text));
         Ok(Foreseen { plan, is_quick, is_settled: false })
     }

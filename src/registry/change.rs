@@ -58,7 +58,8 @@ pub(crate) struct Progress {
 
 impl Change {
     pub async fn read(pool: &PgPool, id: Uuid) -> Result<Self> {
-        let row = sqlx::query_scalar(include_str!("change.sql")).bind(id).fetch_optional(pool).await?;
+        let sql = include_str!("change.sql").replace("@IN_WINDOW@", include_str!("in_window.sql"));
+        let row = sqlx::query_scalar(sqlx::AssertSqlSafe(sql)).bind(id).fetch_optional(pool).await?;
         Ok(serde_json::from_value(row.ok_or_else(|| no_such_change(&id.to_string()))?)?)
     }
 
@@ -90,11 +91,20 @@ impl Change {
     /// A statement that updates the row if it is still in the state that was read, and else raises.
     /// A pause or a cancellation therefore stops the transaction that holds it.
     pub fn swap_sql(&self, assignments: &str) -> String {
+        self.swap_sql_if("true", assignments)
+    }
+
+    /// The same, for the update that decides on the cutover. A hold or a closed window stops it too.
+    pub fn cutover_sql(&self, assignments: &str) -> String {
+        self.swap_sql_if(concat!("NOT hold AND ", include_str!("in_window.sql")), assignments)
+    }
+
+    fn swap_sql_if(&self, condition: &str, assignments: &str) -> String {
         let (id, state) = (self.id, &self.state);
         let ending = if self.ending.is_some() { "IS NOT NULL" } else { "IS NULL" };
         format!(
             "WITH updated AS (UPDATE recast.registry SET {assignments}
-                              WHERE id = '{id}' AND state = '{state}' AND ending {ending} RETURNING true)
+                              WHERE id = '{id}' AND state = '{state}' AND ending {ending} AND {condition} RETURNING true)
              SELECT recast.expect(EXISTS (SELECT FROM updated), '{}')",
             Error::STEERED
         )

@@ -4,9 +4,11 @@ mod definition;
 mod fingerprint;
 mod obstacle;
 mod order;
+pub(crate) mod preconditions;
 mod replica;
 mod scope;
 mod table;
+mod uses;
 
 pub(crate) use definition::{Definition, Detail, ForeignKey, KeyPair, Object, Sequence, Stage};
 pub(crate) use fingerprint::Fingerprint;
@@ -14,6 +16,7 @@ pub use obstacle::Obstacle;
 pub(crate) use replica::{Replica, close_schemas, open_schemas};
 pub(crate) use scope::{Dependent, Request, Scope, family};
 pub(crate) use table::{Column, KeyColumn, SHAPE, Table, create_tables};
+pub(crate) use uses::Use;
 
 /// Matches the names of the schemas that belong to a transform.
 pub(crate) const WORKING_SCHEMAS: &str = "^recast_[0-9a-f]{12}(_|$)";

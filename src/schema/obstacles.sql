@@ -40,6 +40,8 @@ WITH given AS (
         (EXISTS (SELECT FROM pg_subscription_rel WHERE srrelid = r.oid),
          'is fed by a logical subscription, which would drop its changes after the swap',
          'Take the table out of the subscription first.'),
+        (EXISTS (SELECT FROM pg_publication_rel m WHERE prrelid = r.oid AND to_jsonb(m) @> '{"prexcept": true}'),
+         'is an exception to a publication of all tables, which would publish its copy', 'Run the statement at a quiet time.'),
         (EXISTS (SELECT FROM pg_inherits WHERE inhrelid = r.oid AND inhdetachpending),
          'is half detached', 'Run ALTER TABLE … DETACH PARTITION … FINALIZE.'),
         (row_security_active(r.oid), format('hides rows from role %I by forced row security', current_user),

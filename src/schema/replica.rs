@@ -4,8 +4,8 @@
 use serde_json::json;
 use uuid::Uuid;
 
-use super::{Definition, Object, Obstacle, Request, Scope, Table, create_tables};
-use crate::db::{Session, catalog};
+use super::{Definition, Object, Obstacle, Request, Scope, Stage, Table, create_tables, preconditions};
+use crate::db::{Session, catalog, strip_attachments, strip_grants};
 use crate::sql::{Ident, Path, Renamer, list};
 use crate::{Error, ErrorKind, Result};
 
@@ -45,7 +45,15 @@ impl Replica {
         let options = source.tables.iter().filter_map(Table::set_options);
         let statements = create_tables(&source.tables).into_iter().chain(options).chain(create_tables(&stubs));
         self.run(session, statements).await.map_err(|error| self.unrehearsable(error))?;
-        self.furnish(session, &source.objects).await
+        let (early, late) =
+            source.objects.split_at(source.objects.partition_point(|object| object.stage < Stage::Dress));
+        self.furnish(session, early).await?;
+        let schemas: Vec<&Ident> = self.twins.schemas().map(|(_, twin)| twin).collect();
+        if !schemas.is_empty() && !preconditions::event_triggers(session, None).await?.is_empty() {
+            // What cannot be taken off shows when the replica is compared with its source.
+            self.attempt(session, vec![strip_attachments(&schemas), strip_grants(&schemas)]).await?;
+        }
+        self.furnish(session, late).await
     }
 
     /// Makes the objects. Those that fail become flaws, so that all of them are reported at once.

@@ -73,6 +73,16 @@ impl Dependent {
 impl Scope {
     /// Must run in a transaction.
     pub async fn find(session: &mut Session, request: &Request) -> Result<Self> {
+        Self::walk(session, request, WORKING_SCHEMAS).await
+    }
+
+    /// The same for a transform's shadows, where only its logs and functions are not part of the table.
+    pub async fn of_shadows(session: &mut Session, request: &Request) -> Result<Self> {
+        Self::walk(session, request, "^recast_[0-9a-f]{12}$").await
+    }
+
+    /// Passes over what is in the schemas that `ours` matches.
+    async fn walk(session: &mut Session, request: &Request, ours: &str) -> Result<Self> {
         session.execute(READING).await?;
         let mut scope = Self { tables: family(session, &request.tables).await?, ..Self::default() };
         let mut outside: Vec<u32> = request.neighbours.clone();
@@ -81,7 +91,7 @@ impl Scope {
         let (mut relations, mut functions): (Vec<u32>, Vec<u32>) = (scope.tables.iter().copied().collect(), Vec::new());
         let mut on_views = false;
         while !relations.is_empty() || !functions.is_empty() {
-            let input = json!({"relations": relations, "functions": functions, "ours": WORKING_SCHEMAS});
+            let input = json!({"relations": relations, "functions": functions, "ours": ours});
             let found: Vec<Dependent> = session.json(include_str!("dependents.sql"), input).await?;
             (relations, functions) = (Vec::new(), Vec::new());
             for dependent in &found {

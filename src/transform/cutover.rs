@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use super::Transform;
-use super::replan::moved;
 use super::replay::BY_INDEX;
 use super::workspace::{moved_unless, plpgsql};
 use crate::db::{Backoff, Contender, Lock, OldSnapshots, Session, millis};
@@ -60,10 +59,9 @@ impl Transform<'_> {
         let (job, space) = (&self.job, &self.space);
         let opening = [job.begin(), job.on_catalog(&lease.fence_sql()), Contender::prelude(locks), space.dress()];
         session.execute(&opening.join(";\n")).await?;
-        let fingerprint = Fingerprint::take(session, space.blueprint.source.oids()).await?;
-        if !self.is_defined_as_planned(session).await? {
-            return Err(moved());
-        }
+        let used = space.blueprint.uses.iter().map(|one| one.oid);
+        let fingerprint = Fingerprint::take(session, space.blueprint.source.oids().into_iter().chain(used)).await?;
+        self.inspect(session).await?;
         let (id, shadows) = (
             job.change.id,
             list(space.blueprint.target.tables.iter().map(|table| space.shadow(&table.name).regclass())),
@@ -71,7 +69,7 @@ impl Transform<'_> {
         let shadows: String = session.scalar(&format!("SELECT ARRAY[{shadows}]::oid[]::text")).await?;
         let decide = job.on_catalog(&format!(
             "{}; INSERT INTO recast.claims SELECT unnest('{shadows}'::oid[]), 'transform', '{id}'",
-            job.change.swap_sql("state = 'validating', step = 0, horizon = pg_current_xact_id()")
+            job.change.cutover_sql("state = 'validating', step = 0, horizon = pg_current_xact_id()")
         ));
         let check = format!(
             "DO {}",

@@ -6,6 +6,7 @@ mod build;
 mod cleanup;
 mod copy;
 mod cutover;
+mod inspect;
 mod prepare;
 mod recorder;
 mod references;

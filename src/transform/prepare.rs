@@ -1,12 +1,12 @@
 //! The first phase: makes the shadows, and starts to capture writes.
 
 use super::recorder::Recorder;
-use super::workspace::{POSITION, Workspace};
+use super::workspace::{POSITION, Workspace, plpgsql};
 use super::{Transform, cleanup};
 use crate::Result;
-use crate::db::{Lock, Session};
+use crate::db::{Lock, Session, strip_attachments, strip_grants};
 use crate::schema::{Stage, close_schemas, create_tables, open_schemas};
-use crate::sql::{Literal, LockMode};
+use crate::sql::{Literal, LockMode, list};
 
 impl Transform<'_> {
     /// It starts from nothing each time, so an interrupted run leaves nothing to reason about.
@@ -47,26 +47,39 @@ impl Workspace {
             self.blueprint.objects().filter(|object| object.stage == Stage::Table).filter_map(|o| o.create.clone());
         let positions =
             self.positioned_roots().map(|root| format!("ALTER TABLE {} ADD {POSITION} pg_catalog.tid", root.name));
+        let tables = create_tables(&self.blueprint.target.tables).into_iter().chain(early).chain(positions);
+        let all_schemas = [schemas.as_slice(), &[own]].concat();
         // Replay deletes, which a published table allows only with a replica identity.
-        let identities = self
-            .leaves()
-            .filter(|_| is_published)
-            .map(|t| format!("ALTER TABLE ONLY {} REPLICA IDENTITY FULL", t.name));
-        let tables =
-            create_tables(&self.blueprint.target.tables).into_iter().chain(early).chain(positions).chain(identities);
-        let recorders =
-            self.captures().map(|(_, recorder)| recorder).chain(self.suspects().into_iter().map(|side| side.recorder));
+        let published = self.leaves().filter(|_| is_published).map(|table| self.shadow(&table.name));
+        let deleted_from = published.chain(self.recorders().map(|recorder| recorder.log));
         [
             bookkeeping,
             schemas.iter().map(|schema| format!("CREATE SCHEMA {schema};")).collect(),
             open_schemas(&schemas),
             self.on_shadows(tables),
             self.working_options(),
-            recorders.map(|recorder| recorder.create()).collect(),
+            self.recorders().map(|recorder| recorder.create()).collect(),
             self.replay_function(),
+            strip_attachments(&all_schemas),
+            strip_grants(&all_schemas),
+            deleted_from.map(|table| format!("ALTER TABLE ONLY {table} REPLICA IDENTITY FULL;")).collect(),
+            self.hide_rows(),
             close_schemas(&schemas),
         ]
         .join(";\n")
+    }
+
+    /// A member of `pg_read_all_data` can read any schema. Where row security guards a source, it
+    /// therefore guards our copies of its rows and keys too, with no policy to let anybody in.
+    pub(super) fn hide_rows(&self) -> String {
+        let sources =
+            list(self.blueprint.source.tables.iter().chain(&self.blueprint.source.neighbours).map(|table| table.oid));
+        let shadows = self.blueprint.target.tables.iter().map(|table| self.shadow(&table.name));
+        let copies = shadows.chain(self.recorders().map(|recorder| recorder.log));
+        let hide: String = copies.map(|table| format!("ALTER TABLE ONLY {table} ENABLE ROW LEVEL SECURITY;")).collect();
+        let body =
+            format!("IF EXISTS (SELECT FROM pg_class WHERE oid IN ({sources}) AND relrowsecurity) THEN {hide} END IF;");
+        format!("DO {}", plpgsql("", &body))
     }
 
     /// Under the lock no write is in flight, so every row beyond the blocks counted here gets logged.

@@ -48,6 +48,12 @@ impl Workspace {
         })
     }
 
+    /// Those of the captures, and those that watch foreign keys.
+    pub(super) fn recorders(&self) -> impl Iterator<Item = Recorder> {
+        let suspects = self.suspects().into_iter().map(|side| side.recorder);
+        self.captures().map(|(_, recorder)| recorder).chain(suspects)
+    }
+
     pub(super) fn recorder(&self, log: &str, table: Name, columns: Vec<Logged>) -> Recorder {
         let identity = self.blueprint.source.table(&table).filter(|_| !columns.is_empty()).map(|real| Identity {
             oid: real.oid,
@@ -83,8 +89,7 @@ impl Recorder {
         };
         // Truncating the log would lock its writers out. The worker vacuums it instead of autovacuum.
         format!(
-            "CREATE TABLE {log} ({columns}) WITH (autovacuum_enabled = off, vacuum_truncate = off);
-             ALTER TABLE {log} REPLICA IDENTITY FULL; {helpers} {}",
+            "CREATE TABLE {log} ({columns}) WITH (autovacuum_enabled = off, vacuum_truncate = off); {helpers} {}",
             trigger_function(&self.function(), "VOLATILE", &format!("BEGIN {body} RETURN NULL; END"))
         )
     }

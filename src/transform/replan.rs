@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use super::Transform;
 use super::workspace::Workspace;
 use crate::db::Session;
-use crate::plan::{Blueprint, Planner, Way};
+use crate::plan::{Blueprint, Constants, Planner, Way};
 use crate::registry::State;
-use crate::schema::{Column, Definition, Scope, Stage, Table};
+use crate::schema::{Column, Stage, Table, Use};
 use crate::sql::{Literal, list, parse};
 use crate::{Error, Result};
 
@@ -15,15 +15,9 @@ impl Transform<'_> {
     /// Fails with [`Error::MOVED`] unless the blueprint still describes the tables.
     pub(super) async fn ensure_current(&self, session: &mut Session) -> Result<()> {
         session.execute("BEGIN").await?;
-        let is_current = self.is_defined_as_planned(session).await?;
+        let is_current = self.scope_as_planned(session).await?.is_some();
         session.rollback().await?;
         if is_current && self.is_intact(session).await? { Ok(()) } else { Err(moved()) }
-    }
-
-    /// Must run in a transaction.
-    pub(super) async fn is_defined_as_planned(&self, session: &mut Session) -> Result<bool> {
-        let scope = Scope::find(session, &self.space.blueprint.request).await?;
-        Ok(Definition::read(session, &scope, None).await? == self.space.blueprint.source)
     }
 
     async fn is_intact(&self, session: &mut Session) -> Result<bool> {
@@ -42,10 +36,19 @@ impl Transform<'_> {
             Err(error) if error.is(Error::MOVED) => {}
             result => return result.map(|()| false),
         }
-        let new = Workspace::new(self.job.change.id, self.plan_again().await?);
+        let old = &self.space.blueprint;
+        let mut blueprint = self.plan_again(old.constants.clone()).await?;
+        let redefined = Use::first_redefined(&old.uses, &blueprint.uses).map(|one| one.label.clone());
+        if redefined.is_some() {
+            blueprint = self.plan_again(Constants::new()).await?;
+        }
+        // What was replaced may have been something else in between. Only a comparison can rule that out.
+        let is_checked = self.job.change.tuning.verify && blueprint.is_verifiable();
+        let values_hold = redefined.is_none() && (blueprint.uses == old.uses || is_checked);
+        let new = Workspace::new(self.job.change.id, blueprint);
         let state = self.job.change.state.clone();
         let adaptation = match self.space.added_columns(&new) {
-            Some(columns) if state != State::Pending && self.is_intact(session).await? => {
+            Some(columns) if values_hold && state != State::Pending && self.is_intact(session).await? => {
                 Some(columns + &self.adapt(session, &new).await?)
             }
             _ => None,
@@ -60,7 +63,8 @@ impl Transform<'_> {
                 self.job.change.event_sql("planned again", detail, "NULL, NULL")
             ))
         };
-        let (keep, restart) = (record("the copied rows still hold"), record("the copy starts again"));
+        let cause = redefined.map(|label| format!("{label} has changed, so ")).unwrap_or_default();
+        let (keep, restart) = (record("the copied rows still hold"), record(&format!("{cause}the copy starts again")));
         let next = if state == State::Copying { State::Copying } else { State::Indexing };
         let kept = match adaptation {
             Some(sql) => self.job.enter(session, next, &format!("{sql}; {keep}")).await,
@@ -76,11 +80,11 @@ impl Transform<'_> {
         Ok(true)
     }
 
-    async fn plan_again(&self) -> Result<Blueprint> {
+    async fn plan_again(&self, constants: Constants) -> Result<Blueprint> {
         let (change, old) = (&self.job.change, &self.space.blueprint);
         let mut session = self.job.db.session_with(&change.settings).await?;
         let mut planner = Planner::new(&mut session, &change.settings, &change.tuning);
-        planner.must_copy(old.constants.clone());
+        planner.must_copy(constants);
         let planned = planner.plan(&parse(&change.statement, None)?).await?;
         match (planned.refusal(), planned.way) {
             (_, Way::Transform(new)) if new.request.tables == old.request.tables => Ok(*new),
@@ -99,7 +103,7 @@ impl Transform<'_> {
         let undone = made.iter().rev().filter(|piece| piece.stage >= first);
         let forget = |sql: &str| format!("DELETE FROM {} WHERE statement = {}", new.own("made"), Literal(sql));
         let undo: String = undone.map(|piece| format!("{}; {};", piece.undo, forget(&piece.sql))).collect();
-        Ok([undo, self.space.no_options(), new.working_options(), new.replay_function()].join(";"))
+        Ok([undo, self.space.no_options(), new.working_options(), new.replay_function(), new.hide_rows()].join(";"))
     }
 }
 

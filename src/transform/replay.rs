@@ -70,8 +70,7 @@ impl Transform<'_> {
 
 impl Workspace {
     fn logs(&self) -> String {
-        let suspects = self.suspects().into_iter().map(|side| side.recorder.log);
-        list(self.captures().map(|(_, recorder)| recorder.log).chain(suspects).chain([self.own("swapped")]))
+        list(self.recorders().map(|recorder| recorder.log).chain([self.own("swapped")]))
     }
 
     /// Replays, checks the foreign keys that this may have broken, and returns the number of entries.

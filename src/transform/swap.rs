@@ -2,6 +2,7 @@
 
 use super::recorder::trigger_function;
 use super::workspace::{POSITION, Workspace};
+use crate::db::{strip_attachments, strip_grants};
 use crate::plan::Blueprint;
 use crate::schema::{Definition, Detail, Object, Stage, close_schemas, open_schemas};
 use crate::sql::{Ident, Name, Space};
@@ -17,6 +18,8 @@ impl Workspace {
         [
             self.retired.schemas().map(|(_, schema)| format!("CREATE SCHEMA {schema};")).collect(),
             open_schemas(&self.shadow_schemas()),
+            strip_attachments(&self.shadow_schemas()),
+            strip_grants(&self.shadow_schemas()),
             self.final_options(),
             self.on_shadows(objects.filter_map(|object| object.create.as_ref())),
             self.reject_stale_writers(),

@@ -175,3 +175,8 @@ async fn partitions_end_up_as_after_plain_ddl() {
 async fn recipes_end_up_as_after_plain_ddl() {
     run_group("recipes").await;
 }
+
+#[tokio::test]
+async fn what_lies_outside_the_table_ends_up_as_after_plain_ddl() {
+    run_group("borders").await;
+}

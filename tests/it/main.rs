@@ -21,6 +21,7 @@ mod migrate;
 mod misfits;
 mod monitor;
 mod planning;
+mod preconditions;
 mod recipes;
 mod released;
 mod scripts;

@@ -1,0 +1,49 @@
+//! What extensions and event triggers mean for a plan. A replica shows neither in full.
+
+use super::classify::Resolved;
+use super::{Planned, Step, Way};
+use crate::db::Session;
+use crate::schema::preconditions::{self, Needs};
+use crate::{Obstacle, Result};
+
+/// The plan as it stands, or a blocking one that names them. They may also be the reason why no
+/// plan could be made. The savepoint `classification` must be from before that attempt.
+pub(super) async fn weigh(session: &mut Session, all: &[Resolved<'_>], planned: Result<Planned>) -> Result<Planned> {
+    match &planned {
+        Ok(Planned { way: Way::Direct | Way::Unanalysed, .. }) => return planned,
+        Err(error) if error.is_passing() => return planned,
+        Ok(_) => {}
+        Err(_) => session.undo("classification").await?,
+    }
+    let relations = || all.iter().flat_map(|one| one.relations.iter().flatten());
+    let tables: Vec<u32> = relations().map(|relation| relation.table_oid).collect();
+    let rewrites = planned.as_ref().map_or(true, Planned::rewrites);
+    let blocking = |obstacles: Vec<Obstacle>, reason: &str| Planned::new(Way::Blocking { obstacles, rewrites }, reason);
+
+    let obstacles = preconditions::rows_elsewhere(session, &tables).await?;
+    if !obstacles.is_empty() {
+        return Ok(Planned { is_size_known: false, ..blocking(obstacles, "may read every row under lock") });
+    }
+    let Some(table) = relations().next().map(|relation| relation.table.as_ref().unwrap_or(&relation.name)) else {
+        return planned;
+    };
+    for needs in needs_of(&planned) {
+        if let Some(obstacle) = preconditions::rejections(session, needs, &table.name).await? {
+            let reason = planned.as_ref().map_or("cannot be rehearsed", |planned| &planned.reason);
+            return Ok(blocking(vec![obstacle], reason));
+        }
+    }
+    planned
+}
+
+/// A transform's needs are among its preconditions.
+fn needs_of(planned: &Result<Planned>) -> Vec<Needs> {
+    let steps = match planned {
+        Ok(Planned { way: Way::Recipe(recipe), .. }) => &recipe.steps,
+        Ok(_) => return Vec::new(),
+        Err(_) => return vec![Needs::Rehearsal],
+    };
+    let builds = steps.iter().any(|step| matches!(step, Step::BuildIndex { .. }));
+    let stages = steps.iter().any(|step| matches!(step, Step::Brief { undo, .. } if !undo.is_empty()));
+    [builds.then_some(Needs::Index), stages.then_some(Needs::Constraint)].into_iter().flatten().collect()
+}

@@ -1,0 +1,32 @@
+//! The one check of whether some tables can be swapped. It runs when a transform is planned, and
+//! again in the swap's transaction, since an obstacle can be made at any time in between.
+
+mod event_triggers;
+mod registrations;
+mod warnings;
+
+pub(crate) use event_triggers::{Needs, names as event_triggers, rejections};
+pub(crate) use registrations::rows_elsewhere;
+pub(crate) use warnings::warnings;
+
+use super::{Definition, Obstacle, Scope};
+use crate::Result;
+use crate::db::{Session, catalog};
+
+/// All that keeps the tables from being swapped. It must run in a transaction, and changes nothing.
+pub(crate) async fn obstacles(
+    session: &mut Session,
+    scope: &Scope,
+    source: &Definition,
+    allow_publish_all: bool,
+) -> Result<Vec<Obstacle>> {
+    let mut obstacles = scope.obstacles(session, source).await?;
+    obstacles.extend(registrations::obstacles(session, scope).await?);
+    if let Some(root) = source.roots().next() {
+        obstacles.extend(rejections(session, Needs::Transform, &root.name.name).await?);
+    }
+    if !allow_publish_all && let Some(name) = catalog::publication_of_all(session).await? {
+        obstacles.push(Obstacle::new(format!("publication {name}"), "is FOR ALL TABLES", catalog::PUBLISH_ALL_REMEDY));
+    }
+    Ok(obstacles)
+}

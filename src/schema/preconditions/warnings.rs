@@ -1,0 +1,38 @@
+//! What a swap may upset without our being able to tell.
+
+use serde_json::json;
+
+use super::registrations::Register;
+use crate::Result;
+use crate::db::Session;
+use crate::sql::list;
+
+/// These plugins send only the tables that a publication or a replication set lists.
+const UNFILTERED_SLOTS: &str = "
+    SELECT jsonb_build_array(slot_name, plugin) FROM pg_replication_slots
+    WHERE database = current_database() AND NOT $1 ? plugin::text ORDER BY slot_name";
+
+/// A note for each reader of the database that may notice a transform of the tables.
+pub(crate) async fn warnings(session: &mut Session, tables: &[u32]) -> Result<Vec<String>> {
+    let mut notes = Vec::new();
+    let slots: Vec<(String, String)> = session.json(UNFILTERED_SLOTS, json!(["pgoutput", "pglogical_output"])).await?;
+    for (slot, plugin) in slots {
+        notes.push(format!(
+            "Logical slot {slot} reads with {plugin} and no publication, so it will get every copied row. \
+             Have its reader ignore the schemas recast and recast_*."
+        ));
+    }
+    for register in Register::all(session).await?.iter().filter(|register| register.extension.is_none()) {
+        let values = match register.listed(session, tables).await? {
+            Some(names) if names.is_empty() => continue,
+            Some(names) => format!("holds regclass values for {}", list(names)),
+            None => "may hold regclass values for the table".to_owned(),
+        };
+        notes.push(format!(
+            "Table {} {values}. The swap gives a table a new OID, so set them again afterwards.",
+            register.table
+        ));
+    }
+    notes.dedup();
+    Ok(notes)
+}

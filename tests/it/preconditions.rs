@@ -101,7 +101,7 @@ async fn a_function_replaced_just_before_the_locks_converts_every_row() {
 
 #[tokio::test]
 async fn what_leaves_the_conversion_alone_keeps_the_copied_rows() {
-    let function = "CREATE OR REPLACE FUNCTION twice(n int) RETURNS int LANGUAGE sql RETURN 2 * n;";
+    let function = "CREATE OR REPLACE FUNCTION twice(n int) RETURNS int IMMUTABLE RETURN 2 * n;";
     let db =
         Db::new(&format!("{SMALL_TABLE} {function} CREATE TYPE mood AS ENUM ('ok'); ALTER TABLE t ADD m mood")).await;
     db.hold(&format!("{WIDEN} USING twice(n)")).await;

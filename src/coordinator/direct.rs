@@ -1,14 +1,17 @@
-//! Runs statements as they are written, under a short lock timeout, with retries.
+//! Runs statements as they are written, under a short lock timeout and the guard, with retries.
 
+use async_trait::async_trait;
 use tracing::Instrument;
 
+use super::guard::{Stopped, Watch, Work};
+use super::waste::Waste;
 use super::{Coordinator, Outcome, Receipt, outcomes};
-use crate::db::{Contender, Lock, Reason, millis};
+use crate::db::{Contender, Lock, Reason, Session, Settings, millis};
 use crate::plan::{Planned, locks_of};
 use crate::registry::TRANSFORM;
 use crate::schema::Fingerprint;
 use crate::sql::{Kind, Path, Statement};
-use crate::{Class, Result, State};
+use crate::{Class, Error, ErrorKind, Result, State};
 
 /// The server's two ways of saying that a statement cannot be part of a transaction.
 const NEEDS_NO_TRANSACTION: [&str; 2] = ["25001", "2D000"];
@@ -82,83 +85,62 @@ impl Coordinator<'_> {
     ) -> Result<bool> {
         let tuning = &self.options.tuning;
         let mut contender = Contender::new(tuning.lock_timeout, &Reason::default()).for_at_most(tuning.retry_for);
+        let mut waste = Waste::new(statements);
+        let transaction = Transaction::new(statements, locks, fingerprint, receipt);
         loop {
             contender.await_turn(&mut self.session, locks).await?;
-            match (self.try_transaction(statements, &contender, locks, fingerprint, receipt).await, statements) {
-                (Ok(ran), _) => return self.adopt_settings(statements).await.map(|()| ran),
-                (Err(error), [statement]) if NEEDS_NO_TRANSACTION.iter().any(|code| error.is(code)) => {
-                    return self.run_alone(statement, receipt).await.map(|()| true);
-                }
-                (Err(error), _) => contender.retry(&mut self.session, error).await?,
+            let error = match self.try_transaction(&transaction, &contender, &mut waste).await {
+                Ok(ran) => return self.adopt_settings(statements).await.map(|()| ran),
+                Err(error) => error,
+            };
+            if let [statement] = statements
+                && NEEDS_NO_TRANSACTION.iter().any(|code| error.is(code))
+            {
+                return self.run_alone(statement, receipt).await.map(|()| true);
             }
+            if error.gave_way() {
+                waste.check(&error).map_err(|stop| error.location().into_iter().fold(stop, Error::at))?;
+            }
+            contender.retry(&mut self.session, error).await?;
         }
     }
 
     async fn try_transaction(
         &mut self,
-        statements: &[Statement],
+        transaction: &Transaction<'_>,
         contender: &Contender,
-        locks: &[Lock],
-        fingerprint: Option<&Fingerprint>,
-        receipt: Receipt<'_>,
+        waste: &mut Waste,
     ) -> Result<bool> {
-        let is_opening = |one: &&Statement| {
-            matches!(one.kind, Kind::Begin) || (one.begins_with(&["set"]) && one.says(&["transaction"]))
+        let watch = self.watch().await?;
+        let mut running = None;
+        let attempt = Attempt { transaction, contender, settings: &self.settings, waste, running: &mut running };
+        let ran = match self.guard.run(watch, &mut self.session, attempt).await {
+            Ok(ran) => ran?,
+            Err(Stopped(error)) => return Err(running.map(|one| &one.location).into_iter().fold(error, Error::at)),
         };
-        let (opening, body) = statements.split_at(statements.iter().take_while(is_opening).count());
-        let opening: String = opening.iter().map(|statement| format!("{}\n;", statement.sql)).collect();
-        let prelude = if locks.is_empty() { String::new() } else { Contender::prelude(locks) };
-        self.session.execute(&format!("BEGIN; {opening} {prelude}; {}", contender.seize(&[]))).await?;
-        if let Some(checkpoint) = receipt.checkpoint {
-            checkpoint.write(&mut self.session, &self.settings).await?;
+        match transaction.ending {
+            _ if !ran => self.session.rollback().await?,
+            Some(ending) => run_written(&mut self.session, ending, &ending.sql).await?,
+            None => drop(self.session.execute("COMMIT").await?),
         }
-        // All the locks are taken under one deadline, and no sooner than the first is needed.
-        let first_to_lock =
-            body.iter().position(|one| one.relations.iter().any(|mention| mention.lock.is_some())).unwrap_or(0);
-        for (index, statement) in body.iter().enumerate() {
-            if index == first_to_lock {
-                if !locks.is_empty() {
-                    contender.take(&mut self.session, locks).await?;
-                }
-                // Under the lock, nothing can turn the statement into a rewrite any more.
-                if let Some(fingerprint) = fingerprint
-                    && !fingerprint.holds(&mut self.session).await?
-                {
-                    return self.session.rollback().await.map(|()| false);
-                }
-            }
-            let sql = if matches!(statement.kind, Kind::CreateIndex { .. }) {
-                statement.retarget(|_| None)
-            } else {
-                statement.sql.clone()
-            };
-            let after = match statement.kind {
-                Kind::Commit | Kind::Rollback => String::new(),
-                _ if index + 1 == body.len() => "COMMIT".to_owned(),
-                // A dump begins by turning the timeouts off.
-                Kind::Setting { .. } => contender.seize(&[]),
-                _ => String::new(),
-            };
-            self.run_written(statement, &format!("{sql}\n;{after}")).await?;
-        }
-        if body.is_empty() {
-            self.session.execute("COMMIT").await?;
-        }
-        Ok(true)
+        Ok(ran)
     }
 
-    /// sqlx logs the server's notices. The span tells those about the user's statement from those about ours.
-    async fn run_written(&mut self, statement: &Statement, sql: &str) -> Result<()> {
-        let result = self.session.execute(sql).instrument(tracing::info_span!("server")).await;
-        result.map(drop).map_err(|error| error.at(&statement.location))
+    async fn watch(&mut self) -> Result<Option<Watch>> {
+        if self.options.allow_blocking {
+            return Ok(None);
+        }
+        self.guard.prepare(self.db, &mut self.session).await
     }
 
     /// Once only, since part of it may have committed when it fails.
     async fn run_alone(&mut self, statement: &Statement, receipt: Receipt<'_>) -> Result<()> {
-        self.session
-            .execute(&format!("ROLLBACK; SET lock_timeout = {}", millis(self.options.tuning.lock_timeout)))
-            .await?;
-        let result = self.run_written(statement, &statement.sql).await;
+        // A plain VACUUM locks a table only to shorten it, and gives way to whoever waits.
+        let gives_way = statement.begins_with(&["vacuum"]) && matches!(statement.kind, Kind::NotAnalysed);
+        let watch = if gives_way { None } else { self.watch().await? };
+        self.session.execute(&format!("SET lock_timeout = {}", millis(self.options.tuning.lock_timeout))).await?;
+        let result = self.guard.run(watch, &mut self.session, Alone(statement)).await;
+        let result = result.map_err(|Stopped(error)| partly_committed(error).at(&statement.location))?;
         self.session.execute("SET lock_timeout = 0").await?;
         result?;
         if let Some(checkpoint) = receipt.checkpoint {
@@ -168,4 +150,132 @@ impl Coordinator<'_> {
         }
         Ok(())
     }
+}
+
+/// A refusal would promise that nothing was changed.
+fn partly_committed(error: Error) -> Error {
+    let detail =
+        format!("{} It commits by itself, and what it had committed stays.", error.detail().unwrap_or_default());
+    error.with_kind(ErrorKind::Failed).with_detail(detail)
+}
+
+/// Statements that run as one transaction.
+struct Transaction<'a> {
+    /// `BEGIN` and `SET TRANSACTION`, which must come before any query.
+    opening: &'a [Statement],
+    body: &'a [Statement],
+    /// The user's own `COMMIT` or `ROLLBACK`.
+    ending: Option<&'a Statement>,
+    locks: &'a [Lock],
+    fingerprint: Option<&'a Fingerprint>,
+    receipt: Receipt<'a>,
+}
+
+impl<'a> Transaction<'a> {
+    fn new(
+        statements: &'a [Statement],
+        locks: &'a [Lock],
+        fingerprint: Option<&'a Fingerprint>,
+        receipt: Receipt<'a>,
+    ) -> Self {
+        let is_opening = |one: &&Statement| {
+            matches!(one.kind, Kind::Begin) || (one.begins_with(&["set"]) && one.says(&["transaction"]))
+        };
+        let (opening, rest) = statements.split_at(statements.iter().take_while(is_opening).count());
+        let (body, ending) = match rest {
+            [body @ .., last] if matches!(last.kind, Kind::Commit | Kind::Rollback) => (body, Some(last)),
+            body => (body, None),
+        };
+        Self { opening, body, ending, locks, fingerprint, receipt }
+    }
+
+    fn commits(&self) -> bool {
+        self.ending.is_none_or(|ending| matches!(ending.kind, Kind::Commit))
+    }
+}
+
+/// One try at a transaction, up to its commit.
+struct Attempt<'a, 'b> {
+    transaction: &'a Transaction<'b>,
+    contender: &'a Contender,
+    settings: &'a Settings,
+    waste: &'a mut Waste,
+    /// The statement that was sent last.
+    running: &'a mut Option<&'b Statement>,
+}
+
+#[async_trait]
+impl Work for Attempt<'_, '_> {
+    /// False if the fingerprint has moved.
+    type Output = Result<bool>;
+
+    async fn perform(mut self, session: &mut Session) -> Result<bool> {
+        let result = self.run_body(session).await;
+        if result.is_err() {
+            // If the connection has broken, the statement's own error says so.
+            let _ = self.waste.roll_back(session).await;
+        }
+        result
+    }
+}
+
+impl Attempt<'_, '_> {
+    async fn run_body(&mut self, session: &mut Session) -> Result<bool> {
+        let Transaction { opening, body, locks, fingerprint, receipt, .. } = *self.transaction;
+        let opening: String = opening.iter().map(|statement| format!("{}\n;", statement.sql)).collect();
+        let limits = self.contender.seize(&[]);
+        self.waste.begin(session, &format!("BEGIN; {opening} {limits}")).await?;
+        if !locks.is_empty() {
+            session.execute(&format!("{}; {limits}", Contender::prelude(locks))).await?;
+        }
+        if let Some(checkpoint) = receipt.checkpoint {
+            checkpoint.write(session, self.settings).await?;
+        }
+        // All the locks are taken under one deadline, and no sooner than the first is needed.
+        let first_to_lock =
+            body.iter().position(|one| one.relations.iter().any(|mention| mention.lock.is_some())).unwrap_or(0);
+        for (index, statement) in body.iter().enumerate() {
+            if index == first_to_lock {
+                if !locks.is_empty() {
+                    self.contender.take(session, locks).await?;
+                }
+                // Under the lock, nothing can turn the statement into a rewrite any more.
+                if let Some(fingerprint) = fingerprint
+                    && !fingerprint.holds(session).await?
+                {
+                    return Ok(false);
+                }
+            }
+            let sql = match statement.kind {
+                Kind::CreateIndex { .. } => statement.retarget(|_| None),
+                // A dump begins by turning the timeouts off.
+                Kind::Setting { .. } => format!("{}\n;{limits}", statement.sql),
+                _ => statement.sql.clone(),
+            };
+            // Deferred triggers would otherwise run in the commit, which nothing watches.
+            let is_last = index + 1 == body.len() && self.transaction.commits();
+            let after = if is_last { "SET CONSTRAINTS ALL IMMEDIATE" } else { "" };
+            *self.running = Some(statement);
+            run_written(session, statement, &format!("{sql}\n;{after}")).await?;
+        }
+        Ok(true)
+    }
+}
+
+/// A statement outside any transaction.
+struct Alone<'a>(&'a Statement);
+
+#[async_trait]
+impl Work for Alone<'_> {
+    type Output = Result<()>;
+
+    async fn perform(self, session: &mut Session) -> Result<()> {
+        run_written(session, self.0, &self.0.sql).await
+    }
+}
+
+/// sqlx logs the server's notices. The span tells those about the user's statement from those about ours.
+async fn run_written(session: &mut Session, statement: &Statement, sql: &str) -> Result<()> {
+    let result = session.execute(sql).instrument(tracing::info_span!("server")).await;
+    result.map(drop).map_err(|error| error.at(&statement.location))
 }

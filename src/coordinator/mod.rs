@@ -1,10 +1,12 @@
 //! Takes one change from its text to its end: classify, lock, check again, register, follow.
 
 mod direct;
+mod guard;
 mod lockout;
 mod register;
 mod script;
 mod units;
+mod waste;
 
 use std::time::Duration;
 
@@ -69,12 +71,14 @@ pub(crate) struct Coordinator<'a> {
     pub session: Session,
     /// The session's settings, which a script's `SET` statements change.
     pub settings: Settings,
+    guard: guard::Guard,
 }
 
 impl<'a> Coordinator<'a> {
     pub async fn new(db: &'a Database, options: &'a Options) -> Result<Self> {
         options.validate()?;
-        Ok(Self { db, options, session: db.session().await?, settings: db.settings().clone() })
+        let guard = guard::Guard::default();
+        Ok(Self { db, options, session: db.session().await?, settings: db.settings().clone(), guard })
     }
 
     /// Runs one statement, or several that take effect together.

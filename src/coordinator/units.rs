@@ -117,7 +117,11 @@ fn block(statements: &[Statement], foreseen: &mut [Foreseen], range: Range<usize
         };
         return range.zip(inside).filter_map(unit).collect();
     }
-    for (statement, one) in inside.iter().zip(plans).filter(|(_, one)| !one.is_quick) {
+    // What could not be planned is left to the guard.
+    if plans.iter().all(|one| one.is_quick || !one.plan.analysed) {
+        plans.iter_mut().for_each(|one| one.plan = one.plan.clone().run_as_written());
+    }
+    for (statement, one) in inside.iter().zip(plans).filter(|(_, one)| !one.is_quick && one.plan.analysed) {
         let error = Error::refused("cannot make this change online inside a transaction with other statements")
             .with_detail(format!("It {}.", one.plan.reason))
             .with_hint("Move it out of the BEGIN and COMMIT, or remove those.");

@@ -87,7 +87,8 @@ async fn apply(
         journal.settle(coordinator, &statements).await?;
     }
     let may_be_atomic = !is_begun && fits_one_transaction(file, &statements);
-    if !(may_be_atomic && touches_only_small_tables(&mut coordinator.session, &statements).await?) {
+    let may_skip_planning = may_be_atomic && !coordinator.options.tuning.rebuild_views;
+    if !(may_skip_planning && touches_only_small_tables(&mut coordinator.session, &statements).await?) {
         let script = coordinator.foresee(journal.remaining(&statements)).await?;
         if !(may_be_atomic && script.foreseen.iter().all(|one| one.is_quick)) {
             script.check()?;

@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use super::rehearsal::Rehearsal;
+use super::lock_table::Load;
+use super::rehearsal::{Rehearsal, Rehearsed};
 use super::stamp::Stamp;
 use super::{Constants, Planned, Way, constraints, conversion, indexes, sensitivity};
 use crate::db::{Lock, Relation, Session, Settings, catalog, millis};
@@ -131,12 +132,19 @@ impl<'a> Planner<'a> {
             return Err(Error::refused("cannot tell whether a statement scans a table while track_counts is off")
                 .with_hint("Turn the setting track_counts on."));
         }
-        let rehearsal = Rehearsal::run(self.session, all, self.tuning.rebuild_views).await?;
+        let rehearsal = match Rehearsal::run(self.session, all, self.tuning.rebuild_views).await? {
+            Rehearsed::Done(rehearsal) => *rehearsal,
+            Rehearsed::TooMany { tables, obstacle } => {
+                let way = Way::Blocking { obstacles: vec![obstacle], rewrites: true };
+                return Ok(Planned { tables, ..Planned::new(way, "reaches too many tables to be rehearsed") });
+            }
+        };
         sensitivity::check(self.session, self.settings, &rehearsal, all).await?;
         let mut planned = self.choose_way(&rehearsal, all).await?;
         planned.tables = rehearsal.source.tables.iter().map(|table| table.oid).collect();
         planned.referrers = rehearsal.referrers(all);
         planned.notes = rehearsal.narrow_sequences(all);
+        planned.remakes_dependents = rehearsal.remakes_dependents;
         planned.fingerprint = Some(rehearsal.fingerprint);
         Ok(planned)
     }
@@ -176,6 +184,7 @@ impl<'a> Planner<'a> {
         }
 
         let mut obstacles = rehearsal.obstacles(self.session).await?;
+        obstacles.extend(rehearsal.lock_table.obstacle(Load::Transform));
         if let Some(name) = catalog::publication_of_all(self.session).await?.filter(|_| !self.tuning.allow_publish_all)
         {
             obstacles.push(Obstacle::new(

@@ -11,7 +11,7 @@ use uuid::Uuid;
 use super::classify::{Resolved, locks_of};
 use super::rehearsal::Rehearsal;
 use super::work::Work;
-use super::{Recipe, Step};
+use super::{Probe, Recipe, Step, probes};
 use crate::db::{Lock, Session};
 use crate::schema::{Detail, Object, Stage};
 use crate::sql::LockMode::{AccessExclusive, ShareRowExclusive};
@@ -111,10 +111,7 @@ fn detach(rehearsal: &Rehearsal, one: &Resolved<'_>, finalize: bool) -> Option<R
         _ => None,
     });
     let constraints = (!one.statement.says(&["concurrently"])).then(|| checks.collect());
-    Some(Recipe {
-        steps: vec![Step::Detach { parent: parent.name.clone(), child: child.name.clone(), constraints }],
-        decisive: 0,
-    })
+    Some(Recipe::new(vec![Step::Detach { parent: parent.name.clone(), child: child.name.clone(), constraints }], 0))
 }
 
 /// The parts of a recipe, in the order in which they run.
@@ -123,6 +120,10 @@ struct Draft<'a> {
     one: &'a Resolved<'a>,
     prefix: String,
     names: usize,
+    /// For the checks and NOT NULL, which plain DDL tests before the foreign keys.
+    probes: Vec<Probe>,
+    key_probes: Vec<Probe>,
+    index_probes: Vec<Probe>,
     builds: Vec<Step>,
     /// Adds constraints that are not yet valid.
     prepare: Transaction,
@@ -153,7 +154,22 @@ impl<'a> Draft<'a> {
         let prefix = format!("recast_{:08x}", Uuid::new_v4().as_fields().0);
         let (prepare, opening, closing) = Default::default();
         let (builds, scans, rescans) = Default::default();
-        Self { rehearsal, one, prefix, names: 0, builds, prepare, scans, opening, closing, rescans }
+        let (probes, key_probes, index_probes) = Default::default();
+        Self {
+            rehearsal,
+            one,
+            prefix,
+            names: 0,
+            probes,
+            key_probes,
+            index_probes,
+            builds,
+            prepare,
+            scans,
+            opening,
+            closing,
+            rescans,
+        }
     }
 
     fn finish(mut self, remainder: Option<String>) -> Option<Recipe> {
@@ -184,8 +200,10 @@ impl<'a> Draft<'a> {
         }
         for (table, bounds) in new_bounds.iter().filter(|(table, _)| after.table(table).is_some_and(|t| t.holds_rows()))
         {
-            let rejection = format!("partition constraint of relation {} is violated by some row", table.name);
-            self.prove(table, bounds, Error::failed(rejection).with_sqlstate("23514"));
+            self.prove(table, bounds, |leaf| {
+                Error::failed(format!("partition constraint of relation {} is violated by some row", leaf.name))
+                    .with_sqlstate("23514")
+            });
         }
         let target = &self.one.target()?.name;
         let validations = self.one.statement.actions().iter().filter(|action| action.effect == Effect::Validate);
@@ -208,7 +226,8 @@ impl<'a> Draft<'a> {
         let mut steps: Vec<Step> = self.builds.into_iter().chain(prepare).chain(self.scans).collect();
         let position = steps.len();
         steps.extend(decisive.into_iter().chain(self.rescans));
-        Recipe { steps, decisive: position }
+        self.probes.append(&mut self.key_probes);
+        Recipe { steps, decisive: position, probes: self.probes, index_probes: self.index_probes }
     }
 
     fn brief(&self, transaction: Transaction, mut locks: Vec<Lock>) -> Option<Step> {
@@ -251,6 +270,7 @@ impl<'a> Draft<'a> {
         if !index.finish.is_empty() {
             transaction.push(table, AccessExclusive, index.finish.clone());
         }
+        self.index_probes.extend(probes::of_unique(table, &name.name, index));
         let (final_name, body) = (name.name.clone(), index.body.clone()?);
         self.builds.push(Step::BuildIndex { index: temporary, final_name, unique: index.unique, body });
         Some(())
@@ -259,6 +279,9 @@ impl<'a> Draft<'a> {
     fn check(&mut self, object: &Object, table: &Name, create: &str) -> Option<()> {
         let adds_any = self.one.statement.actions().iter().any(|action| action.effect == Effect::Constrain);
         if adds_any || !self.is_taken(object) {
+            if let Some(Detail::Check { name, definition }) = &object.detail {
+                self.probes.extend(probes::of_check(self.rehearsal, table, name, definition));
+            }
             return self.add_then_validate(object, table, AccessExclusive, &format!("{create} NOT VALID"), None);
         }
         // A type change that keeps every value would check this constraint again, under lock.
@@ -282,7 +305,10 @@ impl<'a> Draft<'a> {
                 .with_sqlstate("23503")
                 .with_hint("If the new partition's rows refer to each other, only plain DDL can attach it. Use psql at a quiet time.")
         });
-        self.add_then_validate(add, table, ShareRowExclusive, add.create.as_ref()?, rejection)
+        let create = add.create.as_ref()?;
+        let (name, _) = constraint_name(create)?;
+        self.key_probes.extend(probes::of_foreign_key(self.rehearsal, table, &name, add, rejection.clone()));
+        self.add_then_validate(add, table, ShareRowExclusive, create, rejection)
     }
 
     /// A partitioned table takes over its leaves' valid keys, and drops their triggers on the other table.
@@ -340,13 +366,17 @@ impl<'a> Draft<'a> {
             self.scans.push(validate(table, constraint, None));
         } else if is_old_column {
             self.closing.push(table, AccessExclusive, create.to_owned());
-            let rejection = format!("column {column} of relation {} contains null values", table.name);
-            self.prove(table, &format!("{column} IS NOT NULL"), Error::failed(rejection).with_sqlstate("23502"));
+            // Of a composite value, IS NOT NULL would ask whether every field is set.
+            self.prove(table, &format!("{column} IS DISTINCT FROM NULL"), |leaf| {
+                Error::failed(format!("column {column} of relation {} contains null values", leaf.name))
+                    .with_sqlstate("23502")
+            });
         }
     }
 
     /// Lets the server skip a scan, by a valid CHECK that is dropped again at the end.
-    fn prove(&mut self, table: &Name, condition: &str, rejection: Error) {
+    fn prove(&mut self, table: &Name, condition: &str, rejection: impl Fn(&Name) -> Error) {
+        self.probes.extend(probes::of_condition(self.rehearsal, table, condition, true, &rejection));
         let name = self.temporary_name();
         self.stage(
             table,
@@ -354,7 +384,7 @@ impl<'a> Draft<'a> {
             &name,
             format!("ALTER TABLE {table} ADD CONSTRAINT {name} CHECK ({condition}) NOT VALID"),
         );
-        self.scans.push(validate(table, &name, Some(rejection)));
+        self.scans.push(validate(table, &name, Some(rejection(table))));
         self.closing.push(table, AccessExclusive, format!("ALTER TABLE {table} DROP CONSTRAINT {name}"));
     }
 }

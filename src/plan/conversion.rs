@@ -12,6 +12,8 @@ use crate::sql::{Effect, Ident, Kind, Literal, Name, clock_readings, splice};
 use crate::{Obstacle, Result};
 
 const APART: &str = "Make that part of the change in a statement of its own.";
+/// The most columns that a table can have. Dropped ones count.
+const MOST_COLUMNS: usize = 1600;
 
 /// Adds to `obstacles` whatever it cannot convert as plain DDL would.
 pub(super) async fn blueprint(
@@ -32,6 +34,7 @@ pub(super) async fn blueprint(
     if all.iter().flat_map(|one| one.statement.actions()).any(|action| action.effect == Effect::Restart) {
         converter.object("RESTART of an identity", "cannot be combined with a rewrite", APART);
     }
+    converter.refuse_full_tables(&transfers);
     let risky_keys = converter.risky_keys().await?;
     converter.refuse_cascades().await?;
     let survives = |oid: u32| before.sequences().any(|(object, ..)| object.oid == oid);
@@ -225,6 +228,23 @@ impl Converter<'_> {
         }
         self.obstacles.extend(self.session.json::<Obstacle>(include_str!("referenced.sql"), rights.into()).await?);
         Ok(risky)
+    }
+
+    /// Where a table has no key, each shadow of its tree gets one more column, for the rows' positions.
+    fn refuse_full_tables(&mut self, transfers: &[Transfer]) {
+        let after = &self.rehearsal.after;
+        let is_keyless =
+            |root: &&Table| transfers.iter().any(|t| t.key.is_empty() && after.descends(&t.table, &root.name));
+        let is_full = |table: &&Table| table.columns.last().is_some_and(|column| column.number >= MOST_COLUMNS);
+        for root in after.roots().filter(is_keyless) {
+            for table in after.tables.iter().filter(is_full).filter(|table| after.descends(&table.name, &root.name)) {
+                self.object(
+                    &format!("table {}", table.name.plain()),
+                    &format!("has {MOST_COLUMNS} columns, dropped ones included, and its copy needs one more in place of a key"),
+                    "Give it a primary key whose values the change keeps.",
+                );
+            }
+        }
     }
 
     /// What the swap only repoints, it cannot drop: more may rest on that than the replica shows.

@@ -30,7 +30,8 @@ impl Planned {
                     Step::Detach { child, .. } => vec![format!("ACCESS EXCLUSIVE on {}, for a moment", child.plain())],
                     _ => Vec::new(),
                 });
-                (recipe.steps.iter().map(Step::to_string).collect(), locks.collect())
+                let look = recipe.probes.first().map(|_| "look for rows that break the new constraints".to_owned());
+                (look.into_iter().chain(recipe.steps.iter().map(Step::to_string)).collect(), locks.collect())
             }
             Way::Transform(blueprint) => (blueprint.steps(options), blueprint.lock_summary()),
         };

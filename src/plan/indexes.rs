@@ -38,7 +38,7 @@ pub(super) async fn drop(session: &mut Session, one: &Resolved<'_>) -> Result<Pl
         return Ok(Planned::direct());
     }
     let steps = indexes.iter().map(|index| Step::DropIndex { index: index.name.clone() }).collect();
-    Ok(planned(Recipe { steps, decisive: 0 }, &indexes, "waits for the table's readers and writers under lock"))
+    Ok(planned(Recipe::new(steps, 0), &indexes, "waits for the table's readers and writers under lock"))
 }
 
 pub(super) async fn rebuild(session: &mut Session, one: &Resolved<'_>) -> Result<Planned> {
@@ -75,7 +75,8 @@ pub(super) async fn rebuild(session: &mut Session, one: &Resolved<'_>) -> Result
     if steps.is_empty() {
         return Ok(Planned::direct());
     }
-    Ok(planned(Recipe { decisive: steps.len(), steps }, &indexes, "builds indexes under lock"))
+    let decisive = steps.len();
+    Ok(planned(Recipe::new(steps, decisive), &indexes, "builds indexes under lock"))
 }
 
 fn planned(recipe: Recipe, indexes: &[Index], reason: &str) -> Planned {

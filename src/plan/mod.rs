@@ -7,6 +7,8 @@ mod constraints;
 mod conversion;
 mod describe;
 mod indexes;
+mod lock_table;
+mod probes;
 mod recipe;
 mod rehearsal;
 mod sensitivity;
@@ -21,7 +23,7 @@ use serde::Serialize;
 pub(crate) use blueprint::{Blueprint, Constants, KeyPart, Transfer, Value};
 pub(crate) use classify::{Planner, locks_of};
 pub(crate) use describe::size_of;
-pub(crate) use recipe::{Recipe, Step};
+pub(crate) use recipe::{Probe, Recipe, Step};
 pub(crate) use world::{Foreseen, SMALL, foresee};
 
 use crate::db::Lock;
@@ -97,6 +99,8 @@ pub(crate) struct Planned {
     /// If this moves, the statement must be planned again.
     pub fingerprint: Option<Fingerprint>,
     pub notes: Vec<String>,
+    /// Whether it would fail as written, because views or the like must be made again around it.
+    pub remakes_dependents: bool,
 }
 
 #[derive(Debug)]
@@ -111,7 +115,17 @@ pub(crate) enum Way {
 impl Planned {
     fn new(way: Way, reason: impl Into<String>) -> Self {
         let (tables, referrers, locks, notes) = Default::default();
-        Self { way, reason: reason.into(), table: None, tables, referrers, locks, fingerprint: None, notes }
+        Self {
+            way,
+            reason: reason.into(),
+            table: None,
+            tables,
+            referrers,
+            locks,
+            fingerprint: None,
+            notes,
+            remakes_dependents: false,
+        }
     }
 
     fn direct() -> Self {

@@ -13,6 +13,26 @@ pub(crate) struct Recipe {
     pub steps: Vec<Step>,
     /// The step at which the change takes effect. Those before it can be undone.
     pub decisive: usize,
+    /// Run before the first step.
+    #[serde(default)]
+    pub probes: Vec<Probe>,
+    /// Run only once another probe has found a row, since they cost as much as building the indexes.
+    #[serde(default)]
+    pub index_probes: Vec<Probe>,
+}
+
+impl Recipe {
+    pub fn new(steps: Vec<Step>, decisive: usize) -> Self {
+        Self { steps, decisive, probes: Vec::new(), index_probes: Vec::new() }
+    }
+}
+
+/// A query for the rows that would fail the change.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Probe {
+    /// Gives the error's detail for each such row, or an empty text.
+    pub sql: String,
+    pub rejection: Error,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::json;
 
 use super::classify::Resolved;
+use super::lock_table::{Load, LockTable};
 use super::work::{Observed, Work, new_bounds};
 use crate::db::Session;
-use crate::schema::{Definition, Detail, Fingerprint, Object, Replica, Request, Scope, family};
+use crate::schema::{Definition, Dependent, Detail, Fingerprint, Object, Replica, Request, Scope, family};
 use crate::sql::{Effect, Ident, Kind, Mention, Name, Space, list, mentions};
 use crate::{Error, Obstacle, Result};
 
@@ -15,6 +16,7 @@ use crate::{Error, Obstacle, Result};
 pub(super) struct Rehearsal {
     pub request: Request,
     pub scope: Scope,
+    pub lock_table: LockTable,
     pub fingerprint: Fingerprint,
     pub replica: Replica,
     /// The real tables.
@@ -31,12 +33,25 @@ pub(super) struct Rehearsal {
     creation_schema: Option<Ident>,
 }
 
+pub(super) enum Rehearsed {
+    Done(Box<Rehearsal>),
+    /// Nothing was tried, since these tables would fill the server's lock table.
+    TooMany {
+        tables: Vec<u32>,
+        obstacle: Obstacle,
+    },
+}
+
 impl Rehearsal {
-    pub async fn run(session: &mut Session, all: &[Resolved<'_>], rebuild_views: bool) -> Result<Self> {
+    pub async fn run(session: &mut Session, all: &[Resolved<'_>], rebuild_views: bool) -> Result<Rehearsed> {
         let request = request(all, rebuild_views);
         check_disjoint(session, all).await?;
         let mut replica = Replica::open(session).await?;
         let scope = Scope::find(session, &request).await?;
+        let lock_table = LockTable::read(session, &scope).await?;
+        if let Some(obstacle) = lock_table.obstacle(Load::of_rehearsal(all)) {
+            return Ok(Rehearsed::TooMany { tables: scope.tables.into_iter().collect(), obstacle });
+        }
         let source = Definition::read(session, &scope, None).await?;
         let fingerprint = Fingerprint::take(session, source.oids()).await?;
 
@@ -53,6 +68,7 @@ impl Rehearsal {
         let mut this = Self {
             request,
             scope,
+            lock_table,
             fingerprint,
             replica,
             source,
@@ -66,9 +82,12 @@ impl Rehearsal {
         match this.perform(session, all, false).await {
             // Neither end of a foreign key can go first to a type that the other cannot be compared with.
             Err(error) if error.is("42804") && all.len() > 1 => this.perform(session, all, true).await?,
+            Err(error) if error.is("0A000") && !rebuild_views => {
+                return Err(this.suggest_rebuild(session, error).await?);
+            }
             result => result?,
         }
-        Ok(this)
+        Ok(Rehearsed::Done(Box::new(this)))
     }
 
     /// Runs the statements until the names that the server chooses are those that it would choose
@@ -115,7 +134,7 @@ impl Rehearsal {
         }
         for one in all.iter().filter(|one| !matches!(one.statement.kind, Kind::VacuumFull | Kind::AlterSequence)) {
             let result = session.execute(&self.aim(one)).await;
-            result.map_err(|error| self.explain(error).at(&one.statement.location))?;
+            result.map_err(|error| error.reworded(|text| twins.to_real_prose(text)).at(&one.statement.location))?;
         }
         let observed = self.observe(session).await?;
         for object in late {
@@ -168,7 +187,7 @@ impl Rehearsal {
     /// What must not exist while the statements run: whatever would make the server refuse to
     /// retype a column, and whatever rests on that.
     fn late_objects(&self, defer_keys: bool) -> Vec<Object> {
-        let is_late = |dependent: &&crate::schema::Dependent| {
+        let is_late = |dependent: &&Dependent| {
             let blocks = self.request.rebuild_views && dependent.blocks_retyping();
             dependent.uses_any(&self.request.retyped) && (blocks || (defer_keys && dependent.references.is_some()))
         };
@@ -200,16 +219,20 @@ impl Rehearsal {
         }
     }
 
-    /// The server's error, about the real objects.
-    fn explain(&self, error: Error) -> Error {
-        let error = error.reworded(|text| self.replica.twins.to_real_prose(text));
-        let users = self.scope.dependents.iter().filter(|d| d.blocks_retyping() && d.uses_any(&self.request.retyped));
-        let users: BTreeSet<&str> = users.map(|dependent| dependent.label.as_str()).collect();
-        if error.is("0A000") && !users.is_empty() && !self.request.rebuild_views {
-            return error
-                .with_hint(format!("Pass --rebuild-views to make these again in the cutover: {}.", list(users)));
+    /// The error with a hint at all that `--rebuild-views` would make again, if that would help.
+    async fn suggest_rebuild(&self, session: &mut Session, error: Error) -> Result<Error> {
+        let is_user = |dependent: &Dependent| dependent.blocks_retyping() && dependent.uses_any(&self.request.retyped);
+        if !self.scope.dependents.iter().any(is_user) {
+            return Ok(error);
         }
-        error
+        let wider = Scope::find(session, &Request { rebuild_views: true, ..self.request.clone() }).await?;
+        let is_remade = |dependent: &Dependent| {
+            dependent.defines_view && dependent.host.is_some_and(|(view, _)| wider.remade_views.contains(&view))
+        };
+        let users = self.scope.dependents.iter().filter(|dependent| is_user(dependent));
+        let views = wider.dependents.iter().filter(|dependent| is_remade(dependent));
+        let labels: BTreeSet<&str> = users.chain(views).map(|dependent| dependent.label.as_str()).collect();
+        Ok(error.with_hint(format!("Pass --rebuild-views to make these again in the cutover: {}.", list(labels))))
     }
 
     /// All that keeps the tables from being swapped.

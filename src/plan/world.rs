@@ -5,11 +5,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::lock_table::{self, Load, LockTable};
 use super::stamp::Stamp;
 use super::{Class, Plan, Planned, Planner, Way, size_of};
 use crate::db::{Relation, Session, Settings};
 use crate::schema::{Definition, Replica, Request, Scope, family};
-use crate::sql::{Ident, Kind, Literal, Mention, Name, Path, Statement, list, parse};
+use crate::sql::{Ident, Kind, Literal, Mention, Name, Path, Space, Statement, list, parse, significant};
 use crate::{Error, ErrorKind, Options, Result};
 
 /// A transaction can lock only so many tables, so a script that makes more is not run in a world.
@@ -52,6 +53,8 @@ struct Seer<'a> {
     options: &'a Options,
     is_bulk: bool,
     world: Option<World>,
+    /// Whether a world would take too much of the server's lock table, or more of it.
+    is_crowded: bool,
     /// The names of the relations that the script has made so far.
     created: BTreeSet<Ident>,
     /// Whether an earlier statement could not be run, so that an error may be only ours.
@@ -66,6 +69,7 @@ impl<'a> Seer<'a> {
             options,
             is_bulk: false,
             world: None,
+            is_crowded: false,
             created: BTreeSet::new(),
             is_uncertain: false,
         }
@@ -142,8 +146,8 @@ impl<'a> Seer<'a> {
             rows += size_of(session, &Vec::from_iter(referrers)).await?.0;
         }
         let is_unknown = matches!(planned.way, Way::Unanalysed) && statement.may_read_rows();
-        let is_quick =
-            !is_unknown && (planned.class() == Class::Direct || (!planned.tables.is_empty() && rows < SMALL));
+        let is_small = !planned.tables.is_empty() && rows < SMALL;
+        let is_quick = !is_unknown && !planned.remakes_dependents && (planned.class() == Class::Direct || is_small);
         let plan = planned.describe(statement, total, self.options).reworded(|text| self.to_real(text));
         Ok(Foreseen { plan, is_quick, is_settled: false })
     }
@@ -182,9 +186,11 @@ impl<'a> Seer<'a> {
             statement.kind,
             Kind::Begin | Kind::Commit | Kind::Reindex { .. } | Kind::VacuumFull | Kind::Blocking { .. }
         );
-        if is_inert
-            || statement.begins_with(&["select", "insert", "update", "delete", "comment", "grant", "revoke", "analyze"])
-        {
+        if is_inert || statement.begins_with(&["comment", "grant", "revoke", "analyze"]) {
+            return Ok(());
+        }
+        if statement.begins_with(&["select", "insert", "update", "delete"]) {
+            self.is_uncertain = self.is_uncertain || may_change_schema(session, statement).await?;
             return Ok(());
         }
         let is_safe = match statement.kind {
@@ -196,16 +202,25 @@ impl<'a> Seer<'a> {
             self.is_uncertain = true;
             return Ok(());
         }
-        let world = match &mut self.world {
-            Some(world) => world,
-            none => none.insert(World::make(session, rest).await?),
+        if self.world.is_none() && !self.is_crowded {
+            self.world = World::make(session, rest).await?;
+        }
+        self.is_crowded = match &self.world {
+            Some(world) => self.is_crowded || lock_table::held(session).await? > world.most_locks,
+            None => true,
+        };
+        let Some(world) = self.world.as_ref().filter(|_| !self.is_crowded) else {
+            self.is_uncertain = true;
+            return Ok(());
         };
         session.execute("SAVEPOINT performance").await?;
         match world.perform(session, statement).await {
             Ok(true) => session.execute("RELEASE performance").await.map(drop),
             Err(error) if error.is_passing() && !error.gave_way() => Err(error),
+            // Views can be in the way here, though the change itself will make them again.
             Err(error)
                 if !self.is_uncertain
+                    && !(error.is("0A000") && self.options.tuning.rebuild_views)
                     && world.replica.flaws.is_empty()
                     && !error.gave_way()
                     && statement.may_read_rows() =>
@@ -226,14 +241,15 @@ impl<'a> Seer<'a> {
 
 struct World {
     replica: Replica,
-    /// The real table of each of the replica's.
+    /// The real relation of each of the replica's.
     sources: BTreeMap<u32, u32>,
-    /// The names that DROP statements have named.
-    dropped: Vec<Ident>,
+    /// Its locks last until it ends, and each rehearsal needs its own beside them.
+    most_locks: u64,
 }
 
 impl World {
-    async fn make(session: &mut Session, statements: &[Statement]) -> Result<Self> {
+    /// Returns `None` if it would take too many locks.
+    async fn make(session: &mut Session, statements: &[Statement]) -> Result<Option<Self>> {
         let mentions = || statements.iter().flat_map(|statement| statement.relations.iter().chain(&statement.creates));
         let paths: BTreeSet<&Path> = mentions().map(|mention| &mention.path).collect();
         let mut request = Request { rebuild_views: true, ..Request::default() };
@@ -247,6 +263,11 @@ impl World {
         }
         let mut replica = Replica::open(session).await?;
         let scope = Scope::find(session, &request).await?;
+        let lock_table = LockTable::read(session, &scope).await?;
+        let most_locks = lock_table.room_for_a_script();
+        if lock_table.needed(Load::Replica) > most_locks {
+            return Ok(None);
+        }
         let source = Definition::read(session, &scope, None).await?;
 
         let on_path = search_path(session).await?;
@@ -254,11 +275,17 @@ impl World {
         let schemas: Vec<Ident> = on_path.into_iter().chain(named).collect();
         replica.build(session, &source, &schemas).await?;
 
-        let tables: Vec<_> = source.tables.iter().chain(&source.neighbours).collect();
-        let twins: Vec<Path> = tables.iter().map(|table| Path::from(&replica.twins.twin(&table.name))).collect();
+        let tables = source.tables.iter().chain(&source.neighbours).map(|table| (table.oid, &table.name));
+        let others = source.objects.iter().filter_map(|object| match &object.name {
+            Some((Space::Relation, name)) => Some((object.oid, name)),
+            _ => None,
+        });
+        let relations: BTreeMap<u32, &Name> = tables.chain(others).collect();
+        let twins: Vec<Path> = relations.values().map(|name| Path::from(&replica.twins.twin(name))).collect();
         let twins = session.resolve(&twins.iter().collect::<Vec<_>>()).await?;
-        let sources = twins.into_iter().zip(tables).filter_map(|(twin, table)| Some((twin?.oid, table.oid))).collect();
-        Ok(Self { replica, sources, dropped: Vec::new() })
+        let sources =
+            twins.into_iter().zip(relations).filter_map(|(twin, (real, _))| Some((twin?.oid, real))).collect();
+        Ok(Some(Self { replica, sources, most_locks }))
     }
 
     /// The statement aimed at the world, and whether it then names no real relation.
@@ -296,13 +323,10 @@ impl World {
     }
 
     /// Says whether the statement could be run.
-    async fn perform(&mut self, session: &mut Session, statement: &Statement) -> Result<bool> {
+    async fn perform(&self, session: &mut Session, statement: &Statement) -> Result<bool> {
         let (sql, is_contained) = self.aim(session, statement).await?;
         if !is_contained || statement.says(&["concurrently"]) && !matches!(statement.kind, Kind::CreateIndex { .. }) {
             return Ok(false);
-        }
-        if statement.begins_with(&["drop"]) {
-            self.dropped.extend(statement.relations.iter().map(|mention| mention.path.name.clone()));
         }
         // Functions and constants find the world's relations by the search path.
         let path: String = session.scalar("SHOW search_path").await?;
@@ -332,12 +356,33 @@ impl World {
     ) -> Result<Vec<crate::Obstacle>> {
         let tables: Vec<u32> = tables.iter().filter_map(|oid| self.sources.get(oid).copied()).collect();
         let request = Request { tables, rebuild_views: options.tuning.rebuild_views, ..Request::default() };
-        let scope = Scope::find(session, &request).await?;
+        let mut scope = Scope::find(session, &request).await?;
         let source = Definition::read(session, &scope, None).await?;
-        let mut obstacles = scope.obstacles(session, &source).await?;
-        obstacles.retain(|obstacle| !self.dropped.iter().any(|name| obstacle.object.contains(name.as_str())));
-        Ok(obstacles)
+        let dropped = self.dropped(session).await?;
+        scope.dependents.retain(|dependent| dependent.host.is_none_or(|(host, _)| !dropped.contains(&host)));
+        for relations in [&mut scope.tables, &mut scope.remade_views, &mut scope.repointed_views] {
+            relations.retain(|relation| !dropped.contains(relation));
+        }
+        scope.obstacles(session, &source).await
     }
+
+    /// The real relations whose twins the script has dropped, by name or by CASCADE.
+    async fn dropped(&self, session: &mut Session) -> Result<BTreeSet<u32>> {
+        const GONE: &str = "
+            SELECT to_jsonb(twin::bigint) FROM jsonb_array_elements_text($1) twin
+            WHERE NOT EXISTS (SELECT FROM pg_class WHERE oid = twin::oid)";
+        let gone: Vec<u32> = session.json(GONE, self.sources.keys().copied().collect()).await?;
+        Ok(gone.iter().filter_map(|twin| self.sources.get(twin).copied()).collect())
+    }
+}
+
+/// Whether a query may make or alter a table, by `SELECT INTO` or through the user's own code.
+async fn may_change_schema(session: &mut Session, query: &Statement) -> Result<bool> {
+    if query.begins_with(&["select"]) && query.says(&["into"]) {
+        return Ok(true);
+    }
+    let words: BTreeSet<Ident> = significant(&query.sql).iter().filter_map(|token| token.ident()).collect();
+    Ok(session.json::<bool>(include_str!("runs_code.sql"), serde_json::json!(words)).await?.contains(&true))
 }
 
 async fn search_path(session: &mut Session) -> Result<Vec<Ident>> {

@@ -1,6 +1,7 @@
 //! Carries out a recipe, or undoes it. `registry.step` is its journal.
 
 mod concurrent;
+mod look;
 
 use crate::Result;
 use crate::db::{Backoff, Lock, Session, millis};
@@ -19,6 +20,9 @@ pub(crate) async fn run(mut job: Job<'_>) -> Result<()> {
             undo(&job, &mut session, &recipe).await?;
         }
         return job.enter(&mut session, ending, "").await;
+    }
+    if job.change.step == 0 {
+        look::first(&job, &mut session, &recipe).await?;
     }
     for (index, step) in recipe.steps.iter().enumerate().skip(job.change.step) {
         job.board.set_percent(100.0 * index as f64 / recipe.steps.len() as f64);

@@ -190,8 +190,8 @@ impl Definition {
             let spellings = session.json(SQL, json!(schemas)).await?.into_iter().collect();
             to_real(&mut found, twins, &spellings);
         }
-        let (tables, mut objects): (Vec<Table>, Vec<Object>) = serde_json::from_value(found)?;
-        objects.iter_mut().for_each(Object::preserve_shape);
+        let (mut tables, mut objects): (Vec<Table>, Vec<Object>) = serde_json::from_value(found)?;
+        preserve_shapes(&mut tables, &mut objects);
         let (tables, neighbours) =
             order::tables(tables).into_iter().partition(|table| scope.tables.contains(&table.oid));
         Ok(Self { tables, neighbours, objects: order::objects(objects) })
@@ -273,15 +273,28 @@ impl Object {
             _ => self.create.clone(),
         }
     }
+}
 
-    fn preserve_shape(&mut self) {
-        let (first, second) = match &mut self.detail {
+fn preserve_shapes(tables: &mut [Table], objects: &mut [Object]) {
+    let mut types: BTreeMap<(Name, Ident), String> = BTreeMap::new();
+    for table in tables.iter() {
+        types.extend(table.columns.iter().map(|c| ((table.name.clone(), c.name.clone()), c.type_name.clone())));
+    }
+    let preserve = |host: Option<&Name>, sql: &mut String| {
+        *sql = preserve_shape(sql, &|column| types.get(&(host?.clone(), column.clone())).cloned());
+    };
+    for table in tables {
+        let generated = table.columns.iter_mut().filter_map(|column| column.generated.as_mut());
+        generated.chain(&mut table.partitioned_by).for_each(|sql| preserve(Some(&table.name), sql));
+    }
+    for object in objects {
+        let (first, second) = match &mut object.detail {
             Some(Detail::Index(index)) => (index.build.as_mut(), index.body.as_mut()),
             Some(Detail::Check { definition, .. }) => (Some(definition), None),
             _ => (None, None),
         };
-        for sql in [self.create.as_mut(), first, second].into_iter().flatten() {
-            *sql = preserve_shape(sql);
+        for sql in [object.create.as_mut(), first, second].into_iter().flatten() {
+            preserve(object.host.as_ref(), sql);
         }
     }
 }

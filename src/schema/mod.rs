@@ -8,7 +8,7 @@ mod replica;
 mod scope;
 mod table;
 
-pub(crate) use definition::{Definition, Detail, ForeignKey, KeyPair, Object, Sequence, Stage};
+pub(crate) use definition::{Definition, Detail, ForeignKey, Index, KeyPair, Object, Sequence, Stage};
 pub(crate) use fingerprint::Fingerprint;
 pub use obstacle::Obstacle;
 pub(crate) use replica::{Replica, close_schemas, open_schemas};

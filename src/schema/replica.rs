@@ -54,27 +54,35 @@ impl Replica {
         if self.attempt(session, left.iter().map(|(_, create)| (*create).clone()).collect()).await?.is_none() {
             return Ok(());
         }
-        // An object may fail only because it comes too early, which a direct statement can live with.
-        for pass in 0..2 {
-            let mut failed = Vec::new();
-            for (object, create) in left {
-                if let Some(error) = self.attempt(session, vec![create.clone()]).await? {
-                    if pass == 0 {
-                        let cause = format!("cannot be made again: {}", self.twins.to_real_prose(error.message()));
-                        let remedy =
-                            "Run the change as a role that can create it, or drop it and create it again afterwards.";
-                        self.flaws.push(Obstacle::new(&object.label, cause, remedy));
-                    }
-                    failed.push((object, create));
-                }
+        let mut failed = Vec::new();
+        for (object, create) in std::mem::take(&mut left) {
+            if self.attempt(session, vec![create.clone()]).await?.is_some() {
+                failed.push((object, create));
             }
-            left = failed;
+        }
+        // An object may fail only because it comes too early, which a direct statement can live with.
+        for (object, create) in failed {
+            let error = self.attempt(session, vec![create.clone()]).await?;
+            self.flaws.push(self.flaw(object, error.as_ref()));
+            left.extend(error.map(|_| (object, create)));
         }
         use super::Detail::{Check, ForeignKey, Index, NotNull};
         self.misleading |= left
             .iter()
             .any(|(o, _)| matches!(o.detail, Some(Index(_) | Check { .. } | NotNull { .. } | ForeignKey(_))));
         Ok(())
+    }
+
+    /// `error` is `None` if the object could be made, but only after the others.
+    fn flaw(&self, object: &Object, error: Option<&Error>) -> Obstacle {
+        let drop = "Drop it, and create it again afterwards.";
+        let Some(error) = error else {
+            let cause = "uses something that can be made only after it, such as a function of the table's row type";
+            return Obstacle::new(&object.label, cause, drop);
+        };
+        let as_owner = "Run the change as a role that can create it, or drop it and create it again afterwards.";
+        let cause = format!("cannot be made again: {}", self.twins.to_real_prose(error.message()));
+        Obstacle::new(&object.label, cause, if error.is("42501") { as_owner } else { drop })
     }
 
     /// Runs statements that hold real names, and returns their error after undoing them.

@@ -136,3 +136,55 @@ async fn statements_that_allow_no_transaction_run_as_written() {
         .succeeded();
     assert_eq!(db.text("SELECT min(n) FROM t").await, "3");
 }
+
+#[tokio::test]
+async fn a_constraint_that_old_rows_break_fails_before_it_is_added() {
+    let db = Db::new(&format!(
+        "{SMALL_TABLE} {OTHER} {}
+         UPDATE t SET n = NULL, note = 'row 2' WHERE id = 1; UPDATE t SET n = 5000 WHERE id = 3;
+         CREATE TABLE heir () INHERITS (other); INSERT INTO heir VALUES (-1);
+         CREATE TABLE stray (id int); INSERT INTO stray VALUES (7); INSERT INTO one VALUES (1);
+         CREATE TABLE pairs (a int, b int, UNIQUE (a, b)); INSERT INTO pairs VALUES (1, 1), (1, NULL), (2, 2), (2, 3);",
+        PARTITIONED.replace(" t ", " tree ")
+    ))
+    .await;
+    let before = db.dump().await;
+    // Nothing can be added or built while this transaction lasts.
+    let mut writer = db.session("BEGIN; LOCK t, other, tree, stray, pairs IN ROW EXCLUSIVE MODE").await;
+    for (sql, mentions) in [
+        ("ALTER TABLE t ALTER n SET NOT NULL", ["23502", "column \"n\" of relation \"t\""]),
+        ("ALTER TABLE t ADD CHECK (n < 2000)", ["23514", "t_n_check"]),
+        ("ALTER TABLE other ADD CHECK (id > 0)", ["23514", "relation \"heir\""]),
+        ("ALTER TABLE t ADD FOREIGN KEY (n) REFERENCES other", ["23503", "Key (n)=(5000)"]),
+        ("ALTER TABLE tree ADD FOREIGN KEY (id, id) REFERENCES pairs (a, b), ADD CHECK (id > 1)", ["23514", "\"one\""]),
+        ("ALTER TABLE pairs ADD FOREIGN KEY (a, b) REFERENCES pairs (a, b) MATCH FULL", ["23503", "pairs_a_b_fkey"]),
+        ("ALTER TABLE pairs ADD PRIMARY KEY (b)", ["23502", "column \"b\""]),
+        ("ALTER TABLE t ADD UNIQUE (note), ALTER n SET NOT NULL", ["23505", "t_note_key"]),
+        ("ALTER TABLE tree ATTACH PARTITION stray FOR VALUES IN (3)", ["23514", "partition constraint"]),
+    ] {
+        db.run(&["apply", sql]).await.failed(1, &mentions);
+    }
+    writer.sql("COMMIT").await;
+    assert_same(&before, &db.dump().await);
+}
+
+#[tokio::test]
+async fn a_row_that_arrives_after_the_first_look_still_fails_the_recipe() {
+    let db = Db::new(SMALL_TABLE).await;
+    let before = db.dump().await;
+    let mut writer = db.session("BEGIN; UPDATE t SET n = NULL WHERE id = 1").await;
+    let apply = db.spawn(&["apply", "ALTER TABLE t ALTER n SET NOT NULL"]);
+    db.until_change("waiting_for LIKE '%holds a lock on%'").await;
+    writer.sql("COMMIT").await;
+    apply.wait().await.failed(1, &["23502"]);
+    assert_same(&before, &db.dump().await);
+}
+
+#[tokio::test]
+async fn a_recipe_that_was_stored_without_probes_still_runs() {
+    let db = Db::new(SMALL_TABLE).await;
+    db.run(&["apply", "--detach", "ALTER TABLE t ALTER n SET NOT NULL"]).await.succeeded();
+    db.sql("UPDATE recast.registry SET spec = spec::jsonb - 'probes' - 'index_probes'").await;
+    db.run(&["resume", "t"]).await.succeeded();
+    assert!(db.is("SELECT attnotnull FROM pg_attribute WHERE attrelid = 't'::regclass AND attname = 'n'").await);
+}

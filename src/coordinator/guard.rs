@@ -1,0 +1,167 @@
+//! Keeps what runs as written from blocking the writers of a big table.
+//!
+//! The watchdog is a loop on the server, in a session of its own, so it goes on if this process
+//! freezes. It runs for as long as the watched session holds an advisory lock. A transaction is
+//! committed only after the watchdog has returned, so one that it has stopped has not committed.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use tokio::time::Instant;
+
+use crate::db::{Database, Session, Settings};
+use crate::plan::SMALL;
+use crate::sql::{Literal, list};
+use crate::{Error, ErrorKind, Result};
+
+/// The first half of the advisory lock's key, which spells "rcst". The second is the session's pid.
+const KEY: i32 = 0x7263_7374;
+/// SQLSTATE with which the watchdog says that it has stopped the session.
+const TRIPPED: &str = "42Z40";
+/// Sizes are kept for this many times as long as they took to read.
+const SIZES_LAST: u32 = 10;
+
+#[derive(Default)]
+pub(super) struct Guard {
+    sizes: Option<Sizes>,
+    watchdog: Option<Session>,
+}
+
+/// Read before a statement runs, since nobody else can measure a table that it has locked.
+struct Sizes {
+    big_tables: Vec<i64>,
+    read_at: Instant,
+    cost: Duration,
+}
+
+/// A watchdog that is ready for one piece of work.
+pub(super) struct Watch {
+    watchdog: Session,
+    sql: String,
+}
+
+/// What runs under a watch. It must not leave its transaction aborted.
+#[async_trait]
+pub(super) trait Work {
+    type Output;
+
+    async fn perform(self, session: &mut Session) -> Self::Output;
+}
+
+/// Why a watch ended its session, which can then no longer be used.
+pub(super) struct Stopped(pub Error);
+
+impl Guard {
+    /// Must run outside a transaction. Returns `None` if there is no big table to block.
+    pub async fn prepare(&mut self, db: &Database, session: &mut Session) -> Result<Option<Watch>> {
+        let sizes = match self.sizes.take() {
+            Some(sizes) if sizes.read_at.elapsed() < sizes.cost * SIZES_LAST => sizes,
+            _ => Sizes::read(session).await?,
+        };
+        let big_tables = &self.sizes.insert(sizes).big_tables;
+        if big_tables.is_empty() {
+            return Ok(None);
+        }
+        let body = include_str!("watchdog.sql")
+            .replace("@PID@", &session.pid().to_string())
+            .replace("@KEY@", &KEY.to_string())
+            .replace("@TRIPPED@", TRIPPED)
+            .replace("@BIG@", &list(big_tables));
+        let watchdog = self.connect(db).await?;
+        session.execute(&format!("SELECT pg_catalog.pg_advisory_lock({KEY}, {})", session.pid())).await?;
+        Ok(Some(Watch { watchdog, sql: format!("DO {}", Literal(&body)) }))
+    }
+
+    async fn connect(&mut self, db: &Database) -> Result<Session> {
+        if let Some(mut watchdog) = self.watchdog.take()
+            && watchdog.execute("").await.is_ok()
+        {
+            return Ok(watchdog);
+        }
+        let mut watchdog = db.session_with(&Settings::default()).await?;
+        // Only the role that logged in is sure to be allowed to end its own sessions.
+        let settings = "SET ROLE NONE; SET search_path = pg_catalog, pg_temp; SET application_name = 'pgrecast guard'";
+        watchdog.execute(settings).await?;
+        Ok(watchdog)
+    }
+
+    /// Does `work` under the watch, if there is one.
+    pub async fn run<W: Work>(
+        &mut self,
+        watch: Option<Watch>,
+        session: &mut Session,
+        work: W,
+    ) -> Result<W::Output, Stopped> {
+        let began = Instant::now();
+        let result = match watch {
+            Some(watch) => self.run_watched(watch, session, work).await,
+            None => Ok(work.perform(session).await),
+        };
+        // Work that took this long may have made a table big.
+        self.sizes.take_if(|sizes| began.elapsed() > sizes.cost);
+        result
+    }
+
+    async fn run_watched<W: Work>(
+        &mut self,
+        Watch { mut watchdog, sql }: Watch,
+        session: &mut Session,
+        work: W,
+    ) -> Result<W::Output, Stopped> {
+        let verdict = {
+            let mut watching = Box::pin(watchdog.execute(&sql));
+            tokio::select! {
+                // The watchdog is sent first, so that no work is ever under way without it.
+                biased;
+                early = &mut watching => Err(early.err().unwrap_or_else(dismissed)),
+                done = work.perform(session) => {
+                    let unlock = format!("SELECT pg_catalog.pg_advisory_unlock({KEY}, {})", session.pid());
+                    match session.execute(&unlock).await {
+                        // A session that has ended has released the lock too.
+                        Err(error) if error.kind() != ErrorKind::Connection => Err(error),
+                        _ => watching.await.map(|_| done),
+                    }
+                }
+            }
+        };
+        match verdict {
+            Ok(done) => {
+                self.watchdog = Some(watchdog);
+                Ok(done)
+            }
+            Err(error) => {
+                // Closing the connection ends its work, also where the watchdog could not.
+                *session = watchdog;
+                Err(Stopped(explain(&error)))
+            }
+        }
+    }
+}
+
+impl Sizes {
+    async fn read(session: &mut Session) -> Result<Self> {
+        const SETTINGS: &str = "SET LOCAL search_path = pg_catalog, pg_temp; SET LOCAL lock_timeout = '1s'; SET LOCAL statement_timeout = 0";
+        let began = Instant::now();
+        let query = include_str!("big_tables.sql").replace("@SMALL@", &SMALL.to_string());
+        let rows: Vec<(i64,)> = session.rows(&format!("{SETTINGS};\n{query}")).await?;
+        let big_tables = rows.into_iter().map(|(oid,)| oid).collect();
+        Ok(Self { big_tables, read_at: Instant::now(), cost: began.elapsed() })
+    }
+}
+
+fn dismissed() -> Error {
+    Error::failed("the statement has released the advisory lock by which it is watched")
+}
+
+fn explain(error: &Error) -> Error {
+    if error.is(TRIPPED) {
+        return Error::refused(error.message()).with_detail(error.detail().unwrap_or_default()).with_hint(
+            "Write each change as a statement of its own, outside DO and BEGIN, and change rows in batches. \
+             To stall the application instead, pass --allow-blocking.",
+        );
+    }
+    let kind = if error.kind() == ErrorKind::Connection { ErrorKind::Connection } else { ErrorKind::Failed };
+    Error::new(kind, "could not watch whether the statement blocks the application")
+        .with_detail(format!("It was rolled back. The watch ended with: {}.", error.message()))
+        .with_hint("Try again, or pass --allow-blocking to run it unwatched.")
+}

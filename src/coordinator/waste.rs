@@ -1,0 +1,65 @@
+//! Counts the rows that failed attempts have written. Each stays in its table as a dead row.
+
+use crate::db::Session;
+use crate::sql::{Kind, Statement};
+use crate::{Error, Result};
+
+/// About as many rows as make a small table big.
+const MOST_ROWS: i64 = 10_000;
+
+/// What this session has written to users' tables and not yet reported, or NULL if nobody counts.
+/// The server reports only between messages, and never from inside a transaction.
+const UNREPORTED: &str = "
+    SELECT CASE WHEN pg_catalog.current_setting('track_counts')::pg_catalog.bool THEN coalesce(pg_catalog.sum(
+        pg_catalog.pg_stat_get_xact_tuples_inserted(oid) + pg_catalog.pg_stat_get_xact_tuples_updated(oid)
+        + pg_catalog.pg_stat_get_xact_tuples_deleted(oid)), 0)::bigint END
+    FROM pg_catalog.pg_class WHERE relkind IN ('r', 't') AND oid >= 16384";
+
+pub(super) struct Waste {
+    /// Whether any of the statements can write rows.
+    may_write: bool,
+    /// The count when the attempt began.
+    before: Option<i64>,
+    /// `None` if the count is not known.
+    rows: Option<i64>,
+}
+
+impl Waste {
+    pub fn new(statements: &[Statement]) -> Self {
+        let may_write = statements.iter().any(|one| matches!(one.kind, Kind::NotAnalysed) || one.may_read_rows());
+        Self { may_write, before: None, rows: Some(0) }
+    }
+
+    /// Begins an attempt with `opening`, which must open a transaction and return no rows.
+    pub async fn begin(&mut self, session: &mut Session, opening: &str) -> Result<()> {
+        if !self.may_write {
+            return session.execute(opening).await.map(drop);
+        }
+        // In a transaction of its own, since a query would fix the attempt's isolation level.
+        self.before = session.scalar(&format!("BEGIN; {UNREPORTED}; COMMIT; {opening}")).await?;
+        Ok(())
+    }
+
+    /// Rolls the attempt back, and adds what it wrote.
+    pub async fn roll_back(&mut self, session: &mut Session) -> Result<()> {
+        if !self.may_write {
+            return session.rollback().await;
+        }
+        let after: Option<i64> = session.scalar(&format!("ROLLBACK; {UNREPORTED}")).await?;
+        let written = after.zip(self.before.take()).map(|(after, before)| (after - before).max(0));
+        self.rows = self.rows.zip(written).map(|(earlier, written)| earlier + written);
+        Ok(())
+    }
+
+    /// Fails if another attempt, after the one that gave way with `error`, would waste too much.
+    pub fn check(&self, error: &Error) -> Result<()> {
+        let written = match self.rows {
+            Some(rows) if rows < MOST_ROWS => return Ok(()),
+            Some(rows) => format!("It had written {rows} rows"),
+            None => "With track_counts off, what it had written is not known".to_owned(),
+        };
+        Err(Error::lock_timeout("could not get a lock, and will not write the same rows again")
+            .with_detail(format!("{written}. It was rolled back after: {}.", error.message()))
+            .with_hint("Change the rows in batches, or wait longer for each lock with --lock-timeout."))
+    }
+}

@@ -12,8 +12,9 @@ WITH RECURSIVE tree (root, member) AS (
       AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
 ), weighed AS (
     SELECT member,
-           sum(CASE WHEN member IN (SELECT relation FROM locked) THEN @SMALL@ ELSE pg_table_size(member) END)
+           sum(CASE WHEN member IN (SELECT relation FROM locked) THEN @SMALL@
+                    ELSE pg_relation_size(member) + coalesce(pg_relation_size(nullif(reltoastrelid, 0)), 0) END)
                OVER (PARTITION BY root) AS bytes
-    FROM tree
+    FROM tree JOIN pg_class ON oid = member
 )
 SELECT DISTINCT member::bigint FROM weighed WHERE bytes >= @SMALL@

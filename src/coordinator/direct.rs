@@ -4,6 +4,7 @@ use async_trait::async_trait;
 use tracing::Instrument;
 
 use super::guard::{Stopped, Watch, Work};
+use super::routines::ends_transactions;
 use super::waste::Waste;
 use super::{Coordinator, Outcome, Receipt, outcomes};
 use crate::db::{Contender, Lock, Reason, Session, Settings, millis};
@@ -83,6 +84,11 @@ impl Coordinator<'_> {
         fingerprint: Option<&Fingerprint>,
         receipt: Receipt<'_>,
     ) -> Result<bool> {
+        if let [statement] = statements
+            && ends_transactions(&mut self.session, statement).await?
+        {
+            return self.run_alone(statement, receipt).await.map(|()| true);
+        }
         let tuning = &self.options.tuning;
         let mut contender = Contender::new(tuning.lock_timeout, &Reason::default()).for_at_most(tuning.retry_for);
         let mut waste = Waste::new(statements);

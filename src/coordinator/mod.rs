@@ -4,6 +4,7 @@ mod direct;
 mod guard;
 mod lockout;
 mod register;
+mod routines;
 mod script;
 mod units;
 mod waste;

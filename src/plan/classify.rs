@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::lock_table::Load;
+use super::lock_table::{Load, only_adds_columns};
 use super::rehearsal::{Rehearsal, Rehearsed};
 use super::stamp::Stamp;
 use super::{Constants, Planned, Way, constraints, conversion, indexes, sensitivity};
@@ -134,6 +134,10 @@ impl<'a> Planner<'a> {
         }
         let rehearsal = match Rehearsal::run(self.session, all, self.tuning.rebuild_views).await? {
             Rehearsed::Done(rehearsal) => *rehearsal,
+            Rehearsed::TooMany { tables, .. } if only_adds_columns(all) => {
+                let reason = "reaches too many tables to be rehearsed, and runs as written, under the guard";
+                return Ok(Planned { tables, ..Planned::new(Way::Unanalysed, reason) });
+            }
             Rehearsed::TooMany { tables, obstacle } => {
                 let way = Way::Blocking { obstacles: vec![obstacle], rewrites: true };
                 return Ok(Planned { tables, ..Planned::new(way, "reaches too many tables to be rehearsed") });

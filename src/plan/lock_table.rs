@@ -15,6 +15,7 @@ use crate::{Error, Obstacle, Result};
 const CATALOG_LOCKS: u64 = 50;
 /// The words by which a new column gets a value of its own in each row.
 const COMPUTED: [&str; 7] = ["generated", "smallserial", "serial", "bigserial", "serial2", "serial4", "serial8"];
+const CONSTRAINTS: [&str; 4] = ["check", "unique", "primary", "references"];
 
 /// The size of the lock table, and what some tables have that takes room in it.
 #[derive(Debug, Deserialize)]
@@ -43,20 +44,38 @@ pub(super) enum Load {
 
 impl Load {
     pub fn of_rehearsal(all: &[Resolved<'_>]) -> Self {
-        let may_rewrite = |action: &Action| match &action.effect {
-            Effect::SetType { .. } | Effect::SetExpression { .. } | Effect::Unknown => true,
-            Effect::AddColumn { default: Some(default), .. } => default.contains('('),
-            Effect::AddColumn { .. } => significant(&action.sql).iter().any(|word| word.is_any(&COMPUTED)),
-            _ => false,
-        };
-        if all.iter().flat_map(|one| one.statement.actions()).any(may_rewrite) {
+        let actions = || all.iter().flat_map(|one| one.statement.actions());
+        if actions().any(may_rewrite) {
             Self::Rewrite
-        } else if all.iter().all(|one| matches!(one.statement.kind, Kind::CreatePartition)) {
+        } else if only_adds_columns(all) || all.iter().all(|one| matches!(one.statement.kind, Kind::CreatePartition)) {
             Self::Replica
         } else {
             Self::Recipe
         }
     }
+}
+
+fn may_rewrite(action: &Action) -> bool {
+    match &action.effect {
+        Effect::SetType { .. } | Effect::SetExpression { .. } | Effect::Unknown => true,
+        Effect::AddColumn { default: Some(default), .. } => default.contains('('),
+        Effect::AddColumn { .. } => has_any(action, &COMPUTED),
+        _ => false,
+    }
+}
+
+/// Whether the text shows nothing that reads rows. Only a column's type, if it is a domain, still could.
+pub(super) fn only_adds_columns(all: &[Resolved<'_>]) -> bool {
+    let is_plain = |action: &Action| match action.effect {
+        Effect::AddColumn { .. } => !may_rewrite(action) && !has_any(action, &CONSTRAINTS),
+        _ => action.effect == Effect::Catalog,
+    };
+    let [Resolved { statement, .. }] = all else { return false };
+    statement.understood && !statement.actions().is_empty() && statement.actions().iter().all(is_plain)
+}
+
+fn has_any(action: &Action, words: &[&str]) -> bool {
+    significant(&action.sql).iter().any(|word| word.is_any(words))
 }
 
 impl LockTable {

@@ -58,11 +58,13 @@ fn nested_junctions(tokens: &[Token<'_>]) -> Vec<(usize, String)> {
 /// `n IN (1, 2)` can print as `(ARRAY[1, 2])::numeric[]`, whose cast the parser moves inside.
 fn cast_arrays(tokens: &[Token<'_>], type_of: &dyn Fn(&Ident) -> Option<String>) -> Vec<(usize, String)> {
     let phrase = |start: usize| {
-        let [open, array, bracket, rest @ ..] = tokens.get(start..)? else { return None };
-        (open.is("(") && array.is("array") && bracket.is("[")).then_some(())?;
+        let [array, bracket, rest @ ..] = tokens.get(start..)? else { return None };
+        (array.is("array") && bracket.is("[")).then_some(())?;
         let (elements, after) = items(rest, &["]"]);
-        let [end, close, colon, ..] = after else { return None };
-        (close.is(")") && colon.is(":")).then_some(())?;
+        let [end, next, third, ..] = after else { return None };
+        // Statistics objects are printed with fewer brackets.
+        let is_bracketed = next.is(")") && tokens.get(start.checked_sub(1)?)?.is("(");
+        (if is_bracketed { third } else { next }).is(":").then_some(())?;
         let types: Vec<Option<String>> = elements.iter().map(|element| element_type(element, type_of)).collect();
         Some((end.end(), format!("::{}", own_type(&types)?)))
     };

@@ -137,6 +137,17 @@ async fn only_work_that_has_written_little_is_tried_again() {
 }
 
 #[tokio::test]
+async fn code_that_commits_by_itself_does_its_first_part_once() {
+    let body = "BEGIN UPDATE t SET n = nextval('calls'); COMMIT; END";
+    let db = Db::new(&format!(
+        "{BIG_TABLE} CREATE SEQUENCE calls; CREATE PROCEDURE fill() LANGUAGE plpgsql AS $x$ {body} $x$"
+    ))
+    .await;
+    db.run(&["apply", &format!("DO $x$ {body} $x$; CALL public.fill()")]).await.succeeded();
+    assert_eq!(db.text("SELECT last_value FROM calls").await, "80000");
+}
+
+#[tokio::test]
 async fn a_script_sees_what_its_queries_make() {
     let db = Db::new(&format!(
         "{SMALL_TABLE} CREATE FUNCTION run(sql text) RETURNS void LANGUAGE plpgsql AS 'BEGIN EXECUTE sql; END'"
@@ -177,12 +188,12 @@ async fn views_are_rebuilt_in_scripts_and_migrations_and_the_hint_lists_them_all
 async fn a_script_is_rid_only_of_the_obstacles_that_it_drops() {
     let db = Db::new(&format!(
         "{SMALL_TABLE} CREATE MATERIALIZED VIEW ids AS SELECT id FROM t; CREATE SCHEMA other; CREATE TABLE other.ids ();
-         CREATE TABLE report (); CREATE TABLE w (n int); CREATE TABLE report_of_w (whole w)"
+         CREATE TABLE report (); CREATE TABLE w (n int); CREATE MATERIALIZED VIEW report_of_w AS TABLE w"
     ))
     .await;
     db.run(&["plan", &format!("DROP TABLE other.ids; {WIDEN}")]).await.failed(3, &["public.ids"]);
     db.run(&["plan", "DROP TABLE report; VACUUM FULL w"]).await.failed(3, &["report_of_w"]);
-    db.run(&["apply", "DROP TABLE report_of_w; VACUUM FULL w"]).await.succeeded();
+    db.run(&["apply", "DROP MATERIALIZED VIEW report_of_w; VACUUM FULL w"]).await.succeeded();
     db.run(&["apply", &format!("DROP MATERIALIZED VIEW ids; {WIDEN}")]).await.succeeded();
     assert!(db.is(IS_WIDE).await);
 }
@@ -207,17 +218,17 @@ async fn what_a_copy_cannot_carry_is_refused_by_name() {
 async fn many_tables_stay_within_the_lock_table() {
     let settings = "fsync = off\nmax_locks_per_transaction = 10\nmax_connections = 20\nmax_wal_senders = 0";
     let server = Sandbox::start(settings).unwrap();
-    let db = Db::on(&server, "CREATE TABLE t (id int, n int) PARTITION BY LIST (id)").await;
+    let db = Db::on(&server, "CREATE TABLE t (id int, n int, note text) PARTITION BY LIST (id)").await;
     let mut script = String::new();
     for number in 0..150 {
         db.sql(&format!("CREATE TABLE t{number} PARTITION OF t FOR VALUES IN ({number})")).await;
         db.sql(&format!("CREATE TABLE u{number} (id int PRIMARY KEY, note text)")).await;
-        script += &format!("ALTER TABLE u{number} ADD c int;");
+        script += &format!("ALTER TABLE u{number} RENAME note TO c;");
     }
     for verb in ["plan", "apply"] {
-        db.run(&[verb, WIDEN]).await.failed(3, &["151 tables", "max_locks_per_transaction to 64"]);
+        db.run(&[verb, WIDEN]).await.failed(3, &["151 tables", "max_locks_per_transaction to"]);
     }
-    db.run(&["apply", "ALTER TABLE t ALTER n SET DEFAULT 1; ALTER TABLE t RENAME n TO m"]).await.succeeded();
+    db.run(&["apply", "ALTER TABLE t ALTER n SET DEFAULT 1; ALTER TABLE t ADD m int"]).await.succeeded();
     db.run(&["apply", &script]).await.succeeded();
     assert_eq!(db.text("SELECT count(*) FROM pg_attribute WHERE attname IN ('c', 'm')").await, "301");
     assert!(!std::fs::read_to_string(server.directory.join("log")).unwrap().contains("out of shared memory"));

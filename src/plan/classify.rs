@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use super::rehearsal::Rehearsal;
+use super::lock_table::{Load, only_adds_columns};
+use super::rehearsal::{Rehearsal, Rehearsed};
 use super::stamp::Stamp;
 use super::{Constants, Planned, Way, constraints, conversion, indexes, outsiders, sensitivity};
 use crate::db::{Lock, Relation, Session, Settings, catalog, millis};
@@ -134,7 +135,17 @@ impl<'a> Planner<'a> {
             return Err(Error::refused("cannot tell whether a statement scans a table while track_counts is off")
                 .with_hint("Turn the setting track_counts on."));
         }
-        let rehearsal = Rehearsal::run(self.session, all, self.tuning.rebuild_views).await?;
+        let rehearsal = match Rehearsal::run(self.session, all, self.tuning.rebuild_views).await? {
+            Rehearsed::Done(rehearsal) => *rehearsal,
+            Rehearsed::TooMany { tables, .. } if only_adds_columns(all) => {
+                let reason = "reaches too many tables to be rehearsed, and runs as written, under the guard";
+                return Ok(Planned { tables, ..Planned::new(Way::Unanalysed, reason) });
+            }
+            Rehearsed::TooMany { tables, obstacle } => {
+                let way = Way::Blocking { obstacles: vec![obstacle], rewrites: true };
+                return Ok(Planned { tables, ..Planned::new(way, "reaches too many tables to be rehearsed") });
+            }
+        };
         sensitivity::check(self.session, self.settings, &rehearsal, all).await?;
         let mut planned = self.choose_way(&rehearsal, all).await?;
         planned.tables = rehearsal.source.tables.iter().map(|table| table.oid).collect();
@@ -143,6 +154,7 @@ impl<'a> Planner<'a> {
         if matches!(planned.way, Way::Transform(_)) {
             planned.notes.extend(preconditions::warnings(self.session, &planned.tables).await?);
         }
+        planned.remakes_dependents = rehearsal.remakes_dependents;
         planned.fingerprint = Some(rehearsal.fingerprint);
         Ok(planned)
     }
@@ -182,6 +194,7 @@ impl<'a> Planner<'a> {
         }
 
         let mut obstacles = rehearsal.obstacles(self.session, self.tuning.allow_publish_all).await?;
+        obstacles.extend(rehearsal.lock_table.obstacle(Load::Transform));
         let blueprint =
             conversion::blueprint(self.session, rehearsal, all, &mut self.constants, &mut obstacles).await?;
         let way = if obstacles.is_empty() {

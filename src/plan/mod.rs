@@ -7,7 +7,9 @@ mod constraints;
 mod conversion;
 mod describe;
 mod indexes;
+mod lock_table;
 mod outsiders;
+mod probes;
 mod recipe;
 mod rehearsal;
 mod sensitivity;
@@ -22,7 +24,7 @@ use serde::Serialize;
 pub(crate) use blueprint::{Blueprint, Constants, KeyPart, Transfer, Value};
 pub(crate) use classify::{Planner, locks_of};
 pub(crate) use describe::size_of;
-pub(crate) use recipe::{Recipe, Step};
+pub(crate) use recipe::{Probe, Recipe, Step};
 pub(crate) use world::{Foreseen, SMALL, foresee};
 
 use crate::db::Lock;
@@ -100,6 +102,8 @@ pub(crate) struct Planned {
     pub notes: Vec<String>,
     /// Whether the size of `tables` says how many rows they have.
     pub is_size_known: bool,
+    /// Whether it would fail as written, because views or the like must be made again around it.
+    pub remakes_dependents: bool,
 }
 
 #[derive(Debug)]
@@ -124,6 +128,7 @@ impl Planned {
             fingerprint: None,
             notes,
             is_size_known: true,
+            remakes_dependents: false,
         }
     }
 

@@ -10,7 +10,7 @@ mod scope;
 mod table;
 mod uses;
 
-pub(crate) use definition::{Definition, Detail, ForeignKey, KeyPair, Object, Sequence, Stage};
+pub(crate) use definition::{Definition, Detail, ForeignKey, Index, KeyPair, Object, Sequence, Stage};
 pub(crate) use fingerprint::Fingerprint;
 pub use obstacle::Obstacle;
 pub(crate) use replica::{Replica, close_schemas, open_schemas};

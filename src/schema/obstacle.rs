@@ -6,7 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Definition, READING, Scope};
+use super::{Definition, Dependent, READING, Scope};
 use crate::Result;
 use crate::db::Session;
 
@@ -48,7 +48,9 @@ impl Scope {
         session.undo("reading").await?;
 
         let known: BTreeSet<u32> = definition.objects.iter().map(|object| object.oid).collect();
-        for dependent in self.dependents.iter().filter(|dependent| !known.contains(&dependent.oid)) {
+        // A table's column has that table's OID, which is known although the column cannot be repointed.
+        let is_column = |dependent: &Dependent| dependent.embeds_row_type && matches!(dependent.host, Some((_, 'r' | 'p')));
+        for dependent in self.dependents.iter().filter(|one| !known.contains(&one.oid) || is_column(one)) {
             let (cause, remedy) = match dependent.host {
                 Some((_, 'm')) => {
                     ("would go on reading the old table", "Pass --rebuild-views, which also refreshes it.")

@@ -38,6 +38,7 @@ fn obstacles() -> Vec<(String, &'static str)> {
         ("ALTER EXTENSION plpgsql ADD TABLE t", "extension plpgsql"),
         ("INSERT INTO pg_seclabel VALUES ('t'::regclass, 'pg_class'::regclass, 0, 'selinux', 'secret')", "security label"),
         ("SET ROLE app_owner; CREATE AGGREGATE last(t) (sfunc = array_append, stype = t[])", "last("),
+        ("SET ROLE app_owner; CREATE TABLE holder (whole t)", "public.holder"),
         ("REVOKE CREATE ON SCHEMA public FROM app_owner, PUBLIC", "does not let role app_owner create"),
         (
             "CREATE TABLE tracked (relation regclass); INSERT INTO tracked VALUES ('t'); GRANT SELECT ON tracked TO PUBLIC;

@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use sqlx::PgPool;
-use sqlx::postgres::PgConnectOptions;
 
 use crate::coordinator::{Coordinator, root_names};
-use crate::db::{Database, Settings};
+use crate::db::{Database, Settings, Target};
 use crate::lease::{Grant, Kind, Lease, Locks, PostgresStore, Terms};
 use crate::registry::{self, Command, Selection};
 use crate::sql::{Name, parse};
@@ -28,16 +27,17 @@ pub struct Client {
 }
 
 impl Client {
-    /// Connects to a `postgres://` URL. The `PG*` variables supply what it leaves out.
+    /// Connects as psql would, to a `postgres://` URL or a `host=... dbname=...` string. Its service
+    /// and the `PG*` variables supply what it leaves out. A parameter that cannot be honoured is an error.
     pub async fn connect(url: &str) -> Result<Self> {
-        Self::new(parse_url(url.trim())?, Settings::default()).await
+        Self::new(Target::resolve(Some(url.trim()))?, Settings::default()).await
     }
 
     /// Connects as `DATABASE_URL` says, or else as the `PG*` variables say.
     pub async fn from_env() -> Result<Self> {
         match std::env::var("DATABASE_URL") {
             Ok(url) if !url.trim().is_empty() => Self::connect(&url).await,
-            _ => Self::new(PgConnectOptions::new(), Settings::default()).await,
+            _ => Self::new(Target::resolve(None)?, Settings::default()).await,
         }
     }
 
@@ -45,11 +45,11 @@ impl Client {
     ///
     /// The client opens connections of its own, so long work never takes any from the pool.
     pub async fn from_pool(pool: &PgPool) -> Result<Self> {
-        Self::new((*pool.connect_options()).clone(), Settings::of_pool(pool).await?).await
+        Self::new(Target::of_pool(&pool.connect_options())?, Settings::of_pool(pool).await?).await
     }
 
-    async fn new(options: PgConnectOptions, settings: Settings) -> Result<Self> {
-        Ok(Self { db: Database::connect(options, settings).await?, allow_publish_all: false })
+    async fn new(target: Target, settings: Settings) -> Result<Self> {
+        Ok(Self { db: Database::connect(target, settings).await?, allow_publish_all: false })
     }
 
     /// Lets the locks and the monitor install the catalog under a `FOR ALL TABLES` publication.
@@ -262,18 +262,4 @@ impl std::fmt::Debug for Client {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Client").finish_non_exhaustive()
     }
-}
-
-/// No part of a URL that is in doubt goes into the error, since any part may be the password.
-fn parse_url(url: &str) -> Result<PgConnectOptions> {
-    let rest = url.strip_prefix("postgres://").or(url.strip_prefix("postgresql://"));
-    // An unescaped `/`, `?` or `#` in a password would pass its first part off as the port.
-    let is_torn = |rest: &str| {
-        rest.split_once('@').is_some_and(|(login, _)| login.contains(['/', '?', '#']) && !login.contains('='))
-    };
-    rest.filter(|rest| !is_torn(rest)).and_then(|_| url.parse().ok()).ok_or_else(|| {
-        Error::usage("the database URL is not valid").with_hint(
-            "Write it as postgres://USER:PASSWORD@HOST:PORT/DATABASE, with special characters percent-encoded.",
-        )
-    })
 }

@@ -65,7 +65,7 @@ impl Coordinator<'_> {
     async fn adopt_settings(&mut self, statements: &[Statement]) -> Result<()> {
         for statement in statements {
             if let Kind::Setting { name, .. } = &statement.kind {
-                let settings = self.settings.after_set(&mut self.session, name.as_deref(), self.db.settings()).await;
+                let settings = self.settings.after_set(&mut self.session, name.as_deref()).await;
                 self.settings = settings.map_err(|error| error.at(&statement.location))?;
             }
         }

@@ -2,6 +2,8 @@
 
 mod backoff;
 pub(crate) mod catalog;
+mod connect;
+mod encoding;
 mod history;
 mod locks;
 mod session;
@@ -12,12 +14,13 @@ mod snapshots;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
-use sqlx::{ConnectOptions, Connection, Executor, PgPool};
+use sqlx::postgres::PgPoolOptions;
+use sqlx::{AssertSqlSafe, Connection, Executor, PgPool};
 use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
 pub(crate) use backoff::Backoff;
+pub(crate) use connect::Target;
 pub(crate) use history::RefineryHistory;
 pub(crate) use locks::{Contender, Lock, Reason, blockers_of};
 pub(crate) use session::{Relation, Session};
@@ -25,7 +28,9 @@ pub(crate) use settings::Settings;
 pub(crate) use signals::Signal;
 pub(crate) use snapshots::OldSnapshots;
 
+use self::connect::Relay;
 use crate::Result;
+use crate::sql::Literal;
 
 /// One database, and this process's ways into it.
 ///
@@ -35,7 +40,7 @@ use crate::Result;
 pub(crate) struct Database(Arc<Shared>);
 
 struct Shared {
-    options: PgConnectOptions,
+    relay: Arc<Relay>,
     pool: PgPool,
     settings: Settings,
     /// The session that checked the server, kept so that a short command need not connect again.
@@ -48,11 +53,13 @@ struct Shared {
 
 impl Database {
     /// `inherited` are settings that the caller's own connections have made.
-    pub async fn connect(options: PgConnectOptions, inherited: Settings) -> Result<Self> {
-        let options = options.disable_statement_logging();
-        let mut session = Session::connect_and_vet(&options).await?;
-        let settings = Settings::learn(&mut session, options.get_options(), inherited).await?;
+    pub async fn connect(target: Target, inherited: Settings) -> Result<Self> {
+        let given = inherited.with_search_path(target.search_path.clone());
+        let relay = Arc::new(Relay::start(target)?);
+        let mut session = Session::connect_and_vet(&relay).await?;
+        let settings = Settings::learn(&mut session, given).await?;
         settings.apply(&mut session).await?;
+        let setup = pool_setup(&settings);
         let pool = PgPoolOptions::new()
             .max_connections(8)
             .acquire_timeout(Duration::from_secs(5))
@@ -61,12 +68,15 @@ impl Database {
             .before_acquire(|connection, seen| {
                 Box::pin(async move { Ok(seen.idle_for < Duration::from_secs(1) || connection.ping().await.is_ok()) })
             })
-            .after_connect(|connection, _| Box::pin(async { connection.execute(POOL_SETTINGS).await.map(drop) }))
-            .connect_lazy_with(options.clone());
-        let signals = signals::Signals::new(options.clone());
+            .after_connect(move |connection, _| {
+                let setup = AssertSqlSafe(setup.clone());
+                Box::pin(async { connection.execute(setup).await.map(drop) })
+            })
+            .connect_lazy_with(relay.pool_options());
+        let signals = signals::Signals::new(relay.pool_options());
         let spare = Mutex::new(Some(session));
         let (clock, background) = (Mutex::new(None), TaskTracker::new());
-        Ok(Self(Arc::new(Shared { options, pool, settings, spare, signals, clock, background })))
+        Ok(Self(Arc::new(Shared { relay, pool, settings, spare, signals, clock, background })))
     }
 
     /// For single short statements.
@@ -91,7 +101,7 @@ impl Database {
     }
 
     pub async fn session_with(&self, settings: &Settings) -> Result<Session> {
-        let mut session = Session::connect(&self.0.options).await?;
+        let mut session = Session::connect(&self.0.relay).await?;
         settings.apply(&mut session).await?;
         Ok(session)
     }
@@ -120,8 +130,21 @@ impl Database {
     }
 }
 
-const POOL_SETTINGS: &str =
-    "SET default_transaction_isolation = 'read committed'; SET lock_timeout = '1s'; SET jit = off";
+/// The pool runs none of the user's statements, and reads values alike whatever the login's settings.
+const POOL_SETTINGS: &str = "
+    SET default_transaction_isolation = 'read committed'; SET lock_timeout = '1s'; SET jit = off;
+    SET TimeZone = 'UTC'; SET DateStyle = 'ISO, MDY'; SET extra_float_digits = 3";
+
+/// The server frees the locks of a client that has silently gone after 30 seconds, not after hours.
+const KEEPALIVES: &str = "
+    SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 4;
+    SET tcp_user_timeout = '30s'";
+
+/// The pool finds a table by its name, so it has the sessions' search path.
+fn pool_setup(settings: &Settings) -> String {
+    let set = |path| format!("SELECT pg_catalog.set_config('search_path', {}, false)", Literal(path));
+    format!("{POOL_SETTINGS}; {KEEPALIVES}; {}", settings.search_path().map(set).unwrap_or_default())
+}
 
 /// A duration as the server's timeout settings take it, where zero would mean no limit.
 pub(crate) fn millis(duration: Duration) -> u128 {

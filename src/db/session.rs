@@ -1,44 +1,45 @@
 //! A connection that belongs to one piece of work.
 
-use std::time::Duration;
+use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
-use sqlx::postgres::{PgConnectOptions, PgDatabaseError, PgRow};
+use sqlx::postgres::{PgDatabaseError, PgRow};
 use sqlx::{AssertSqlSafe, Connection, Executor, FromRow, PgConnection, Row, SqlSafeStr};
 
+use super::connect::Relay;
+use super::{KEEPALIVES, encoding};
 use crate::sql::{Name, Path};
 use crate::{Error, ErrorKind, Result};
 
 const OLDEST_SERVER: u32 = 14_00_00;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Limits that a role or database sets for its application, and that would cut our work short.
 const BASELINE: &str = "
     SET statement_timeout = 0; SET lock_timeout = 0; SET idle_session_timeout = 0;
     SET idle_in_transaction_session_timeout = '30s'; SET jit = off; SET standard_conforming_strings = on;
-    SET default_transaction_isolation = 'read committed'";
+    SET default_transaction_isolation = 'read committed'; SET client_encoding = 'UTF8'";
 
 /// Dropping a session closes its socket. The server then ends its query and rolls back, within
 /// `client_connection_check_interval`.
-#[derive(Debug)]
 pub(crate) struct Session {
     connection: PgConnection,
+    relay: Arc<Relay>,
     /// As `server_version_num`.
     version: u32,
     pid: i32,
 }
 
 impl Session {
-    pub(super) async fn connect(options: &PgConnectOptions) -> Result<Self> {
-        let mut session = Self::open(options).await?;
+    pub(super) async fn connect(relay: &Arc<Relay>) -> Result<Self> {
+        let mut session = Self::open(relay).await?;
         session.pid = session.backend().await?;
         session.set_baseline().await?;
         Ok(session)
     }
 
     /// Refuses an old server, and a pooler that would hand our settings and locks to other clients.
-    pub(super) async fn connect_and_vet(options: &PgConnectOptions) -> Result<Self> {
-        let (mut session, mut witness) = tokio::try_join!(Self::open(options), Self::open(options))?;
+    pub(super) async fn connect_and_vet(relay: &Arc<Relay>) -> Result<Self> {
+        let (mut session, mut witness) = tokio::try_join!(Self::open(relay), Self::open(relay))?;
         if session.version < OLDEST_SERVER {
             return Err(Error::refused(format!("cannot work with PostgreSQL {}", session.version / 10_000))
                 .with_hint("pgrecast needs PostgreSQL 14 or later."));
@@ -53,14 +54,11 @@ impl Session {
         Ok(session)
     }
 
-    async fn open(options: &PgConnectOptions) -> Result<Self> {
-        let options = options.clone().application_name("pgrecast");
-        let connection = match tokio::time::timeout(CONNECT_TIMEOUT, PgConnection::connect_with(&options)).await {
-            Ok(Ok(connection)) => connection,
-            Ok(Err(error)) => return Err(unreachable(&options, &Error::from(error))),
-            Err(_) => return Err(unreachable(&options, &Error::failed("no answer in 5 s"))),
-        };
-        Ok(Self { version: connection.server_version_num().unwrap_or(0), connection, pid: 0 })
+    async fn open(relay: &Arc<Relay>) -> Result<Self> {
+        let connection = PgConnection::connect_with(relay.options()).await;
+        let connection = connection.map_err(|error| Error::from(error).with_kind(ErrorKind::Connection))?;
+        let version = connection.server_version_num().unwrap_or(0);
+        Ok(Self { connection, relay: Arc::clone(relay), version, pid: 0 })
     }
 
     async fn backend(&mut self) -> Result<i32> {
@@ -69,7 +67,7 @@ impl Session {
 
     pub(super) async fn set_baseline(&mut self) -> Result<()> {
         let no_deadline = if self.version >= 17_00_00 { "; SET transaction_timeout = 0" } else { "" };
-        self.execute(&format!("{BASELINE}{no_deadline}")).await?;
+        self.execute(&format!("{BASELINE}; {KEEPALIVES}{no_deadline}")).await?;
         match self.execute("SET client_connection_check_interval = '250ms'").await {
             // Servers on Windows cannot watch a socket while they run a query.
             Err(error) if error.is("22023") => Ok(()),
@@ -108,8 +106,13 @@ impl Session {
 
     /// Runs a query that takes one JSON value and returns one for each row.
     pub async fn json<T: DeserializeOwned>(&mut self, sql: &str, input: serde_json::Value) -> Result<Vec<T>> {
-        let rows: Vec<serde_json::Value> =
-            sqlx::query_scalar(AssertSqlSafe(sql)).bind(input).fetch_all(self.connection()).await?;
+        let rows = sqlx::query_scalar(AssertSqlSafe(sql)).bind(&input).fetch_all(self.connection()).await;
+        let rows: Vec<serde_json::Value> = match rows.map_err(Error::from) {
+            Err(error) if error.is(encoding::UNDECODABLE) => {
+                return Err(Box::pin(encoding::name_objects(&self.relay, error, &input.to_string())).await);
+            }
+            rows => rows?,
+        };
         Ok(rows.into_iter().map(serde_json::from_value).collect::<Result<_, _>>()?)
     }
 
@@ -152,6 +155,12 @@ impl Session {
     }
 }
 
+impl std::fmt::Debug for Session {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Session").field("pid", &self.pid).finish_non_exhaustive()
+    }
+}
+
 /// A table, view, index or sequence.
 #[derive(Debug, Clone, serde::Deserialize)]
 pub(crate) struct Relation {
@@ -177,19 +186,5 @@ impl Relation {
 
     pub fn is_table(&self) -> bool {
         matches!(self.kind, 'r' | 'p') && !self.temporary
-    }
-}
-
-fn unreachable(options: &PgConnectOptions, cause: &Error) -> Error {
-    let place = match options.get_socket() {
-        Some(socket) => socket.display().to_string(),
-        None => options.get_host().to_owned(),
-    };
-    let error = Error::new(ErrorKind::Connection, format!("could not connect to {place}, port {}", options.get_port()))
-        .with_detail(cause.detail().unwrap_or(cause.message()))
-        .with_hint("Check that the server runs, and check --database-url, DATABASE_URL or the PG* variables.");
-    match cause.sqlstate() {
-        Some(sqlstate) => error.with_sqlstate(sqlstate),
-        None => error,
     }
 }

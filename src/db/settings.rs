@@ -1,26 +1,43 @@
 //! The session settings that give a statement its meaning.
 //!
-//! sqlx sends `TimeZone=UTC` and `DateStyle=ISO, MDY` when it connects, which hides what the
-//! server would have chosen. Left so, `timestamp` to `timestamptz` would differ from psql.
+//! A session starts with the settings that psql would have, and `RESET` returns to them. Here is
+//! what has been set on top of those, and what a worker with another login needs of them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 use sqlx::{PgConnection, PgPool};
 
 use super::Session;
 use crate::{Error, Result};
 
-const TIME_ZONE: &str = "timezone";
-const DATE_STYLE: &str = "datestyle";
+const SEARCH_PATH: &str = "search_path";
+/// They decide how a name or a value is read, converted or printed.
+const MEANINGFUL: [&str; 15] = [
+    SEARCH_PATH,
+    "timezone",
+    "timezone_abbreviations",
+    "datestyle",
+    "intervalstyle",
+    "extra_float_digits",
+    "bytea_output",
+    "lc_monetary",
+    "lc_numeric",
+    "lc_time",
+    "default_text_search_config",
+    "xmlbinary",
+    "xmloption",
+    "array_nulls",
+    "transform_null_equals",
+];
 /// They narrow what the session may set, so they come last, and in this order.
 const ROLES: [&str; 2] = ["session_authorization", "role"];
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Settings {
     values: BTreeMap<String, String>,
-    /// Those of the two hidden settings that could not be learned.
+    /// Unused, but release 0.1 cannot read stored settings without it.
+    #[serde(default)]
     unknown: BTreeSet<String>,
 }
 
@@ -30,31 +47,23 @@ impl Settings {
         Self::default().with_session(&mut *pool.acquire().await?, &[]).await
     }
 
-    /// Adds the two hidden settings to `self`, from the sources that the server ranks highest.
-    pub(super) async fn learn(session: &mut Session, startup_options: Option<&str>, mut given: Self) -> Result<Self> {
-        let from_environment = json!({
-            TIME_ZONE: std::env::var("PGTZ").ok(),
-            DATE_STYLE: std::env::var("PGDATESTYLE").ok(),
-        });
-        let input = json!({"environment": from_environment, "options": startup_options});
-        let found: Vec<(String, Option<String>, bool)> =
-            session.json(include_str!("hidden_settings.sql"), input).await?;
-        for (name, value, may_read_files) in found {
-            if given.values.contains_key(&name) {
-                continue;
-            }
-            let value = match value {
-                None if may_read_files => session.json(include_str!("server_setting.sql"), json!(name)).await?.pop(),
-                value => value,
-            };
-            match value {
-                Some(value) => drop(given.values.insert(name, value)),
-                None => drop(given.unknown.insert(name)),
-            }
-        }
-        if given.unknown.contains(TIME_ZONE) {
-            // initdb sets both zones alike. Analysed statements that depend on it are still refused.
-            given.values.insert(TIME_ZONE.to_owned(), session.scalar("SHOW log_timezone").await?);
+    pub(super) fn with_search_path(mut self, path: Option<String>) -> Self {
+        self.values.extend(path.map(|path| (SEARCH_PATH.to_owned(), path)));
+        self
+    }
+
+    pub(super) fn search_path(&self) -> Option<&str> {
+        self.values.get(SEARCH_PATH).map(String::as_str)
+    }
+
+    /// Adds what a pooler has set for the login. It passes `PGTZ` and the like on with `SET`, which
+    /// the `RESET ALL` of [`restore`](Self::restore) would undo.
+    pub(super) async fn learn(session: &mut Session, mut given: Self) -> Result<Self> {
+        const SET_BY_POOLER: &str = "
+            SELECT pg_catalog.lower(name), pg_catalog.current_setting(name) FROM pg_catalog.pg_settings
+            WHERE source = 'session' AND name IN ('TimeZone', 'DateStyle', 'IntervalStyle', 'search_path')";
+        for (name, value) in session.rows::<(String, String)>(SET_BY_POOLER).await? {
+            given.values.entry(name).or_insert(value);
         }
         Ok(given)
     }
@@ -78,34 +87,22 @@ impl Settings {
         self.apply(session).await
     }
 
-    /// These settings after `session` has run a `SET` or `RESET` of `name`. `base` is what psql
-    /// would have started with, and so what a `RESET` means.
-    pub async fn after_set(&self, session: &mut Session, name: Option<&str>, base: &Self) -> Result<Self> {
+    /// These settings after `session` has run a `SET` or `RESET` of `name`.
+    pub async fn after_set(&self, session: &mut Session, name: Option<&str>) -> Result<Self> {
         session.execute("SET client_encoding = 'UTF8'").await?;
         if !session.scalar::<bool>("SELECT current_setting('standard_conforming_strings')::bool").await? {
             return Err(Error::refused("cannot run with standard_conforming_strings off")
-                .with_hint("Remove the SET, and write strings that use backslash escapes as E'…'."));
+                .with_hint("Remove the SET, and write strings that use backslash escapes as E'...'."));
         }
         let name = name.unwrap_or_default().to_lowercase();
         let custom = self.values.keys().map(String::as_str).chain([name.as_str()]).filter(|name| name.contains('.'));
-        let mut next = Self { values: BTreeMap::new(), unknown: self.unknown.clone() };
-        next = next.with_session(session.connection(), &custom.collect::<Vec<_>>()).await?;
-        for hidden in [TIME_ZONE, DATE_STYLE] {
-            if !next.values.contains_key(hidden) {
-                next.values.extend(base.values.get(hidden).map(|value| (hidden.to_owned(), value.clone())));
-                next.unknown.extend(base.unknown.get(hidden).cloned());
-            } else if name.starts_with(hidden) {
-                next.unknown.remove(hidden);
-            }
-        }
-        next.apply(session).await?;
-        Ok(next)
+        Self::default().with_session(session.connection(), &custom.collect::<Vec<_>>()).await
     }
 
     /// These settings with all that a worker elsewhere needs in order to read a statement alike.
     pub async fn for_worker(&self, session: &mut Session) -> Result<Self> {
         let custom: Vec<_> = self.values.keys().map(String::as_str).collect();
-        let names = [custom.as_slice(), &["search_path", "intervalstyle"]].concat();
+        let names = [custom.as_slice(), &MEANINGFUL].concat();
         self.clone().with_session(session.connection(), &names).await
     }
 
@@ -114,14 +111,6 @@ impl Settings {
             sqlx::query_as(include_str!("session_settings.sql")).bind(also).fetch_all(connection).await?;
         self.values.extend(rows);
         Ok(self)
-    }
-
-    pub fn knows_time_zone(&self) -> bool {
-        !self.unknown.contains(TIME_ZONE)
-    }
-
-    pub fn knows_date_style(&self) -> bool {
-        !self.unknown.contains(DATE_STYLE)
     }
 
     /// `sql`, run in mid-transaction with the role that the connection began with. A script's

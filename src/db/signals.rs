@@ -3,8 +3,8 @@
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use sqlx::PgPool;
 use sqlx::postgres::{PgConnectOptions, PgListener, PgPoolOptions};
+use sqlx::{Executor, PgPool};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -22,7 +22,12 @@ impl Signals {
     pub fn subscribe(&self) -> Signal {
         let receiver = self.sender.subscribe();
         self.listener.get_or_init(|| {
-            let pool = PgPoolOptions::new().max_connections(1).connect_lazy_with(self.options.clone());
+            let pool = PgPoolOptions::new()
+                .max_connections(1)
+                .after_connect(|connection, _| {
+                    Box::pin(async { connection.execute(super::KEEPALIVES).await.map(drop) })
+                })
+                .connect_lazy_with(self.options.clone());
             AbortOnDropHandle::new(tokio::spawn(listen(pool, self.sender.clone())))
         });
         Signal(receiver)

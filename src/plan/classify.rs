@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::rehearsal::Rehearsal;
 use super::stamp::Stamp;
-use super::{Constants, Planned, Way, constraints, conversion, indexes, sensitivity};
+use super::{Constants, Planned, Way, constraints, conversion, indexes};
 use crate::db::{Lock, Relation, Session, Settings, catalog, millis};
 use crate::options::Tuning;
 use crate::sql::{Kind, Path, Statement};
@@ -132,7 +132,6 @@ impl<'a> Planner<'a> {
                 .with_hint("Turn the setting track_counts on."));
         }
         let rehearsal = Rehearsal::run(self.session, all, self.tuning.rebuild_views).await?;
-        sensitivity::check(self.session, self.settings, &rehearsal, all).await?;
         let mut planned = self.choose_way(&rehearsal, all).await?;
         planned.tables = rehearsal.source.tables.iter().map(|table| table.oid).collect();
         planned.referrers = rehearsal.referrers(all);

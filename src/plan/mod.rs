@@ -9,7 +9,6 @@ mod describe;
 mod indexes;
 mod recipe;
 mod rehearsal;
-mod sensitivity;
 mod stamp;
 mod work;
 mod world;

@@ -47,7 +47,6 @@ pub(crate) async fn foresee(
 }
 
 struct Seer<'a> {
-    base: &'a Settings,
     settings: Settings,
     options: &'a Options,
     is_bulk: bool,
@@ -61,7 +60,6 @@ struct Seer<'a> {
 impl<'a> Seer<'a> {
     fn new(base: &'a Settings, options: &'a Options) -> Self {
         Self {
-            base,
             settings: base.clone(),
             options,
             is_bulk: false,
@@ -169,7 +167,7 @@ impl<'a> Seer<'a> {
     async fn set(&mut self, session: &mut Session, statement: &Statement, name: Option<&str>) -> Result<()> {
         session.execute("SAVEPOINT setting").await?;
         match session.execute(&format!("{}\n; RELEASE setting", statement.for_session())).await {
-            Ok(_) => self.settings = self.settings.after_set(session, name, self.base).await?,
+            Ok(_) => self.settings = self.settings.after_set(session, name).await?,
             Err(_) if self.is_uncertain => session.undo("setting").await?,
             Err(error) => return Err(error),
         }

@@ -23,7 +23,7 @@ WITH given AS (
     FROM object WHERE NOT has_schema_privilege(namespace, 'CREATE')
     UNION ALL
     SELECT pg_describe_object(o.catalog, o.oid, 0), 'is tied to ' || pg_describe_object(d.refclassid, d.refobjid, 0),
-           'Untie it with ALTER EXTENSION … DROP or NO DEPENDS ON EXTENSION, and tie it again afterwards.'
+           'Untie it with ALTER EXTENSION ... DROP or NO DEPENDS ON EXTENSION, and tie it again afterwards.'
     FROM (SELECT catalog, oid FROM object WHERE remade
           UNION ALL
           SELECT catalog::regclass, oid FROM given g, LATERAL (VALUES (g.part)) named (catalog) WHERE g.part IN ('pg_class', 'pg_trigger')) o
@@ -41,7 +41,7 @@ WITH given AS (
          'is fed by a logical subscription, which would drop its changes after the swap',
          'Take the table out of the subscription first.'),
         (EXISTS (SELECT FROM pg_inherits WHERE inhrelid = r.oid AND inhdetachpending),
-         'is half detached', 'Run ALTER TABLE … DETACH PARTITION … FINALIZE.'),
+         'is half detached', 'Run ALTER TABLE ... DETACH PARTITION ... FINALIZE.'),
         (row_security_active(r.oid), format('hides rows from role %I by forced row security', current_user),
          'Run the change as a role with BYPASSRLS.'),
         (NOT has_table_privilege(r.oid, 'SELECT') OR NOT has_table_privilege(r.oid, 'TRIGGER')
@@ -51,7 +51,7 @@ WITH given AS (
     WHERE r.part = 'tables' AND rule.applies
     UNION ALL
     SELECT pg_describe_object('pg_constraint'::regclass, c.oid, 0), 'has a trigger that is not in its normal state',
-           'Run ALTER TABLE … ENABLE TRIGGER ALL on both of its tables.'
+           'Run ALTER TABLE ... ENABLE TRIGGER ALL on both of its tables.'
     FROM given g JOIN pg_constraint c ON c.oid = g.oid
     WHERE g.part = 'pg_constraint' AND EXISTS (SELECT FROM pg_trigger WHERE tgconstraint = c.oid AND tgenabled <> 'O')
     UNION ALL

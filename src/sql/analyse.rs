@@ -119,7 +119,7 @@ fn kind_of(node: &SyntaxNode) -> Kind {
         S::VACUUM => blocking("rewrites every table of the database; name the tables instead", false),
         S::CLUSTER => blocking("sorts the table under a lock that blocks reads and writes", true),
         S::REFRESH if keyword(node, S::CONCURRENTLY_KW).is_none() && !has(S::WITH_NO_DATA) => {
-            blocking("blocks readers until the view is filled; use REFRESH … CONCURRENTLY", false)
+            blocking("blocks readers until the view is filled; use REFRESH ... CONCURRENTLY", false)
         }
         S::ALTER_MATERIALIZED_VIEW if has(S::SET_TABLESPACE) || has(S::SET_ACCESS_METHOD) => {
             blocking("copies a materialized view under a lock that blocks its readers", false)

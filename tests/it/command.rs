@@ -26,11 +26,16 @@ async fn no_output_holds_the_password() {
     let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let urls = [
         (format!("postgres://me:s3cret@{closed}/db"), 1),
-        (format!("postgres://me@{closed}/db?password=s3cret&pasword=s3cret"), 1),
+        (format!("postgres://me@{closed}/db?password=s3cret&pasword=s3cret"), 2),
         (format!("mysql://me:s3cret@{closed}/db"), 2),
         (format!("postgres://me:s3cret/x@{closed}/db"), 2),
-        (format!("postgres://me:1#s3cret@{closed}/db"), 2),
-        ("host=127.0.0.1 password=s3cret".to_owned(), 2),
+        (format!("postgres://me:1#s3cret@{closed}/db"), 1),
+        (format!("postgres://me:x@s3cret@{closed}/db"), 1),
+        (format!("postgres://me:1/?s3cret=x@{closed}/db"), 2),
+        (format!("postgres://me@{closed}/db?password=x&s3cret=y"), 2),
+        (format!("postgres://me@{closed}/db?password=x&sslmode=s3cret"), 2),
+        (format!("host=127.0.0.1 port={} password=s3cret", closed.port()), 1),
+        (format!("host=127.0.0.1 port={} password=x s3cret=y", closed.port()), 2),
     ];
     for (url, status) in urls {
         let ended = Process::spawn(&url, &["status"], &[("RUST_LOG", "trace")]).wait().await;

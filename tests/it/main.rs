@@ -12,6 +12,7 @@ mod ambiguity;
 mod command;
 mod concurrency;
 mod conformance;
+mod connections;
 mod control;
 mod cutover;
 mod docs;

@@ -1,6 +1,6 @@
 //! What `plan` says, and what it refuses.
 
-use pgrecast::{Class, Client, ErrorKind, Options};
+use pgrecast::{Class, Client, Options};
 
 use crate::support::{Db, Process, SMALL_TABLE, WIDEN};
 
@@ -106,28 +106,6 @@ async fn a_publication_of_all_tables_is_refused_before_the_catalog_is_installed(
 async fn hidden_scan_counts_are_refused() {
     let db = Db::new(SMALL_TABLE).await;
     db.run(&["plan", "SET track_counts = off; ALTER TABLE t ADD CHECK (n > 0)"]).await.failed(3, &["track_counts"]);
-}
-
-#[tokio::test]
-async fn a_result_that_depends_on_an_unknown_zone_is_refused() {
-    let db = Db::new("CREATE SCHEMA s AUTHORIZATION app_owner; SET ROLE app_owner; CREATE TABLE s.t (at timestamp); INSERT INTO s.t VALUES ('2024-01-01'); RESET ROLE").await;
-    let owner = Client::connect(&db.url_as("app_owner")).await.unwrap();
-    for change in
-        ["ALTER at TYPE timestamptz", "ADD day date DEFAULT now()", "ADD at2 timestamptz DEFAULT '2024-01-01'"]
-    {
-        let error = owner.plan(&format!("ALTER TABLE s.t {change}"), &Options::new()).await.unwrap_err();
-        assert!(error.kind() == ErrorKind::Refused && error.message().contains("TimeZone"), "{change}: {error}");
-    }
-    for change in [
-        "ALTER at TYPE timestamptz USING at AT TIME ZONE 'UTC'",
-        "ADD seen timestamptz DEFAULT now()",
-        "ALTER at TYPE date",
-    ] {
-        owner.plan(&format!("ALTER TABLE s.t {change}"), &Options::new()).await.unwrap();
-    }
-    let change = ["apply", "ALTER TABLE s.t ALTER at TYPE timestamptz"];
-    Process::spawn(&db.url_as("app_owner"), &change, &[("PGTZ", "Asia/Tokyo")]).wait().await.succeeded();
-    assert!(db.is("SELECT at = '2024-01-01 00:00+09' FROM s.t").await);
 }
 
 #[tokio::test]

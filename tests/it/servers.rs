@@ -11,7 +11,7 @@ use crate::workload::{self, Writers};
 
 const ROWS: &str = "SELECT md5(string_agg(t::text, '' ORDER BY id)) FROM t";
 
-fn standby_of(primary: &Sandbox) -> Sandbox {
+pub fn standby_of(primary: &Sandbox) -> Sandbox {
     let source = primary.url("postgres", "postgres");
     Sandbox::start_from(
         "pg_basebackup",
@@ -164,8 +164,7 @@ async fn a_pooler_works_in_session_mode_and_is_refused_in_the_others() {
     let pools = ["session", "transaction", "statement"]
         .map(|mode| format!("{mode} = host={directory} port={port} dbname=postgres user=postgres pool_mode={mode}\n"));
     let settings = format!(
-        "[databases]\n{}[pgbouncer]\nunix_socket_dir = {directory}\nlisten_port = 1\nauth_type = any\n\
-         ignore_startup_parameters = extra_float_digits\n",
+        "[databases]\n{}[pgbouncer]\nunix_socket_dir = {directory}\nlisten_port = 1\nauth_type = any\n",
         pools.concat()
     );
     let file = server.directory.join("pgbouncer.ini");
@@ -184,6 +183,12 @@ async fn a_pooler_works_in_session_mode_and_is_refused_in_the_others() {
     }
     Process::spawn(&url("session"), &["apply", WIDEN], &[]).wait().await.succeeded();
     assert!(db.is(IS_WIDE).await);
+
+    db.sql("CREATE SCHEMA s; CREATE TABLE s.e (at timestamp); INSERT INTO s.e VALUES ('2027-01-01')").await;
+    let (prisma, change) =
+        (format!("{}&schema=s", url("session")), "SELECT 1; ALTER TABLE e ALTER at TYPE timestamptz");
+    Process::spawn(&prisma, &["apply", change], &[("PGTZ", "Asia/Tokyo")]).wait().await.succeeded();
+    assert!(db.is("SELECT at = '2027-01-01 00:00+09' FROM s.e").await);
 }
 
 #[tokio::test]

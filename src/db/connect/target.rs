@@ -1,0 +1,224 @@
+//! Where to connect and how: the parameters, checked and with their defaults.
+
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use nix::unistd::{Uid, User};
+use sqlx::ConnectOptions;
+use sqlx::postgres::{PgConnectOptions, PgSslMode};
+
+use super::login::Demands;
+use super::parameters::Parameters;
+use super::socket::Keepalives;
+use super::tls::Tls;
+use super::{home_file, password_file, syntax, variable};
+use crate::sql::Ident;
+use crate::{Error, Result};
+
+const DEFAULT_PORT: u16 = 5432;
+const CONNECT_TIMEOUT_SECONDS: u32 = 5;
+const STATEMENT_CACHE: u32 = 100;
+/// Each build of libpq has one of these as its default.
+const SOCKET_DIRECTORIES: [&str; 4] = ["/var/run/postgresql", "/run/postgresql", "/private/tmp", "/tmp"];
+/// The variables that libpq sends as settings.
+const SETTINGS: [(&str, &str); 3] = [("PGTZ", "timezone"), ("PGDATESTYLE", "datestyle"), ("PGGEQO", "geqo")];
+
+/// It holds a password, so it has no `Debug`.
+pub(crate) struct Target {
+    pub(super) hosts: Vec<Host>,
+    pub(super) user: String,
+    database: String,
+    password: Option<String>,
+    password_file: Option<PathBuf>,
+    application_name: String,
+    options: Option<String>,
+    /// Sent with the login, so they are also what `RESET` returns to.
+    settings: Vec<(&'static str, String)>,
+    /// Set after the login, as Prisma does: a pooler would refuse or drop it as a part of the login.
+    pub(in crate::db) search_path: Option<String>,
+    pub(super) wanted: Wanted,
+    pub(super) timeout: Option<Duration>,
+    pub(super) keepalives: Keepalives,
+    pub(super) peer: Option<String>,
+    pub(super) tls: Tls,
+    pub(super) demands: Demands,
+    pub(super) statement_cache: usize,
+}
+
+pub(super) struct Host {
+    /// A host's name or address, a socket's directory, or `@` and an abstract socket's name.
+    pub name: String,
+    pub address: Option<IpAddr>,
+    pub port: u16,
+}
+
+/// `target_session_attrs`.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Wanted {
+    Any,
+    ReadWrite,
+    ReadOnly,
+    Primary,
+    Standby,
+    PreferStandby,
+}
+
+impl Target {
+    /// What psql would make of the string, or of none.
+    pub fn resolve(string: Option<&str>) -> Result<Self> {
+        let parameters = Parameters::gather(string)?;
+        Self::new(&parameters, Tls::new(&parameters)?)
+    }
+
+    /// Where a caller's pool connects. sqlx has already read the environment for it.
+    pub fn of_pool(options: &PgConnectOptions) -> Result<Self> {
+        let socket = options.get_socket().map(|directory| directory.to_string_lossy().into_owned());
+        let host = socket.unwrap_or_else(|| options.get_host().trim_matches(['[', ']']).to_owned());
+        // Only its URL shows the password and the certificates, and sqlx cannot write every name into one.
+        let url = options.clone().host("localhost").username("user").database("database").to_url_lossy();
+        let login = syntax::parse(&format!("postgres://:{}@", url.password().unwrap_or_default()))?;
+        let shown = url.query_pairs().filter(|(name, _)| super::parameters::is_known(name));
+        let shown = shown.map(|(name, value)| (name.to_string(), value.trim_start_matches("file: ").to_owned()));
+        let stated = [
+            ("host", host.as_str()),
+            ("port", &options.get_port().to_string()),
+            ("user", options.get_username()),
+            ("dbname", options.get_database().unwrap_or_default()),
+            ("options", options.get_options().unwrap_or_default()),
+        ]
+        .map(|(name, value)| (name.to_owned(), value.to_owned()));
+        let pairs = stated.into_iter().chain(shown).chain(login).collect();
+        let parameters = Parameters::of(pairs, "the pool's options")?;
+        let verifies = matches!(options.get_ssl_mode(), PgSslMode::VerifyCa | PgSslMode::VerifyFull);
+        Self::new(&parameters, Tls::as_sqlx(&parameters, verifies)?)
+    }
+
+    fn new(parameters: &Parameters, tls: Tls) -> Result<Self> {
+        let user = parameters.text("user").map_or_else(system_user, Ok)?;
+        let application_name = parameters.get("application_name").or(parameters.get("fallback_application_name"));
+        let schema = parameters.get("schema").map(|schema| Ident::new(schema).to_string());
+        let timeout = parameters.number("connect_timeout")?.unwrap_or(CONNECT_TIMEOUT_SECONDS);
+        let wanted = [
+            ("any", Wanted::Any),
+            ("read-write", Wanted::ReadWrite),
+            ("read-only", Wanted::ReadOnly),
+            ("primary", Wanted::Primary),
+            ("standby", Wanted::Standby),
+            ("prefer-standby", Wanted::PreferStandby),
+        ];
+        let settings = SETTINGS.into_iter().filter_map(|(name, setting)| Some((setting, variable(name)?)));
+        Ok(Self {
+            hosts: hosts(parameters)?,
+            database: parameters.text("dbname").unwrap_or_else(|| user.clone()),
+            user,
+            password: parameters.text("password"),
+            password_file: parameters.get("passfile").map(PathBuf::from).or_else(|| home_file(".pgpass")),
+            application_name: application_name.unwrap_or("pgrecast").to_owned(),
+            options: options(parameters),
+            settings: settings.filter(|(_, value)| !value.eq_ignore_ascii_case("default")).collect(),
+            search_path: schema.or(parameters.text("currentSchema")),
+            wanted: parameters.choice("target_session_attrs", &wanted)?.unwrap_or(Wanted::Any),
+            timeout: (timeout > 0).then(|| Duration::from_secs(timeout.into())),
+            keepalives: Keepalives::new(parameters)?,
+            peer: parameters.text("requirepeer"),
+            tls,
+            demands: Demands::new(parameters)?,
+            statement_cache: parameters.number("statement-cache-capacity")?.unwrap_or(STATEMENT_CACHE) as usize,
+        })
+    }
+
+    /// The fields of the startup message.
+    pub(super) fn startup(&self) -> Vec<(&str, &str)> {
+        let mut fields = vec![
+            ("user", self.user.as_str()),
+            ("database", &self.database),
+            ("application_name", &self.application_name),
+            ("client_encoding", "UTF8"),
+        ];
+        fields.extend(self.options.as_deref().map(|options| ("options", options)));
+        fields.extend(self.settings.iter().map(|(name, value)| (*name, value.as_str())));
+        fields
+    }
+
+    /// The file is read for each login, so a long change outlives a password that is rotated there.
+    pub(super) fn password(&self, host: &Host) -> Option<String> {
+        let look_up = |name: &str| {
+            let wanted = [name, &host.port.to_string(), &self.database, &self.user];
+            password_file::find(self.password_file.as_ref()?, wanted)
+        };
+        let is_local = SOCKET_DIRECTORIES.contains(&host.name.as_str());
+        let local = || is_local.then(|| look_up("localhost")).flatten();
+        self.password.clone().or_else(local).or_else(|| look_up(&host.name))
+    }
+}
+
+impl Host {
+    /// The path of its Unix socket, if it has one.
+    pub fn socket(&self) -> Option<String> {
+        let directory = match self.name.strip_prefix('@') {
+            _ if self.address.is_some() => return None,
+            Some(name) => format!("\0{name}"),
+            None if self.name.starts_with('/') => self.name.clone(),
+            None => return None,
+        };
+        Some(format!("{directory}/.s.PGSQL.{}", self.port))
+    }
+}
+
+impl std::fmt::Display for Host {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}, port {}", self.name, self.port)
+    }
+}
+
+fn hosts(parameters: &Parameters) -> Result<Vec<Host>> {
+    let (names, addresses, ports) = (parameters.list("host"), parameters.list("hostaddr"), parameters.list("port"));
+    let count = names.len().max(addresses.len()).max(1);
+    if !names.is_empty() && !addresses.is_empty() && names.len() != addresses.len() {
+        return Err(parameters.invalid("hostaddr", "Give one address for each host."));
+    }
+    if ports.len() > 1 && ports.len() != count {
+        return Err(parameters.invalid("port", "Give one port, or one for each host."));
+    }
+    let mut hosts = Vec::new();
+    for index in 0..count {
+        let port = match ports.get(index).or(ports.first()).filter(|port| !port.is_empty()) {
+            Some(port) => port.trim().parse().ok().filter(|port| *port > 0),
+            None => Some(DEFAULT_PORT),
+        };
+        let port = port.ok_or_else(|| parameters.invalid("port", "Give a number from 1 to 65535."))?;
+        let address = addresses.get(index).filter(|address| !address.is_empty());
+        let name = names.get(index).filter(|name| !name.is_empty()).or(address);
+        let name = name.copied().unwrap_or_else(|| default_host(port)).to_owned();
+        let address = address.map(|address| address.parse()).transpose();
+        let address = address.map_err(|_| parameters.invalid("hostaddr", "Give a numeric IP address."))?;
+        hosts.push(Host { name, address, port });
+    }
+    // Once for the process, whose connections must all reach one server.
+    if parameters.choice("load_balance_hosts", &[("disable", false), ("random", true)])? == Some(true) {
+        fastrand::shuffle(&mut hosts);
+    }
+    Ok(hosts)
+}
+
+fn default_host(port: u16) -> &'static str {
+    let has_socket = |directory: &&str| Path::new(directory).join(format!(".s.PGSQL.{port}")).exists();
+    SOCKET_DIRECTORIES.into_iter().find(has_socket).unwrap_or("localhost")
+}
+
+fn options(parameters: &Parameters) -> Option<String> {
+    let mut switches = Vec::from_iter(parameters.text("options"));
+    for (name, value) in &parameters.settings {
+        let setting = format!("{name}={value}").replace('\\', r"\\").replace(' ', r"\ ");
+        switches.push(format!("-c {setting}"));
+    }
+    (!switches.is_empty()).then(|| switches.join(" "))
+}
+
+fn system_user() -> Result<String> {
+    let user = User::from_uid(Uid::effective()).ok().flatten();
+    user.map(|user| user.name).ok_or_else(|| {
+        Error::usage("could not look up the name of the local user").with_hint("Give a user in the URL, or set PGUSER.")
+    })
+}

@@ -358,8 +358,8 @@ async fn databases_in_other_encodings_work_or_the_error_names_the_object() {
     user.pgrecast(&url, &[], WIDEN).await.succeeded();
     assert!(user.psql(&url, &[], r"SELECT count(*) FROM t WHERE note = E'caf\xe9'").await.succeeded().contains("1000"));
     for (spoil, object) in [
-        (r"COMMENT ON COLUMN t.note IS E'caf\xe9'", "comment of column note of table t"),
-        (r"ALTER TABLE t ADD CONSTRAINT odd CHECK (note <> E'\xe9')", "constraint odd on table t"),
+        (r"COMMENT ON COLUMN t.note IS E'caf\xe9'", "comment of column note of table public.t"),
+        (r"ALTER TABLE t ADD CONSTRAINT odd CHECK (note <> E'\xe9')", "constraint odd on table public.t"),
     ] {
         user.psql(&url, &[], spoil).await.succeeded();
         user.pgrecast(&url, &[], "ALTER TABLE t ALTER id TYPE bigint").await.failed(3, &["SQL_ASCII", object]);

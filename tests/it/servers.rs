@@ -164,7 +164,8 @@ async fn a_pooler_works_in_session_mode_and_is_refused_in_the_others() {
     let pools = ["session", "transaction", "statement"]
         .map(|mode| format!("{mode} = host={directory} port={port} dbname=postgres user=postgres pool_mode={mode}\n"));
     let settings = format!(
-        "[databases]\n{}[pgbouncer]\nunix_socket_dir = {directory}\nlisten_port = 1\nauth_type = any\n",
+        "[databases]\n{}[pgbouncer]\nunix_socket_dir = {directory}\nlisten_port = 1\nauth_type = any\n\
+         ignore_startup_parameters = extra_float_digits\n",
         pools.concat()
     );
     let file = server.directory.join("pgbouncer.ini");

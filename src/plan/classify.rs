@@ -5,7 +5,7 @@ use serde_json::json;
 use super::lock_table::{Load, only_adds_columns};
 use super::rehearsal::{Rehearsal, Rehearsed};
 use super::stamp::Stamp;
-use super::{Constants, Planned, Way, constraints, conversion, indexes, outsiders, sensitivity};
+use super::{Constants, Planned, Way, constraints, conversion, indexes, outsiders};
 use crate::db::{Lock, Relation, Session, Settings, catalog, millis};
 use crate::options::Tuning;
 use crate::schema::preconditions;
@@ -146,7 +146,6 @@ impl<'a> Planner<'a> {
                 return Ok(Planned { tables, ..Planned::new(way, "reaches too many tables to be rehearsed") });
             }
         };
-        sensitivity::check(self.session, self.settings, &rehearsal, all).await?;
         let mut planned = self.choose_way(&rehearsal, all).await?;
         planned.tables = rehearsal.source.tables.iter().map(|table| table.oid).collect();
         planned.referrers = rehearsal.referrers(all);

@@ -12,7 +12,6 @@ mod outsiders;
 mod probes;
 mod recipe;
 mod rehearsal;
-mod sensitivity;
 mod stamp;
 mod work;
 mod world;

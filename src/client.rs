@@ -1,18 +1,20 @@
 //! The library's entry point.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use sqlx::PgPool;
 use sqlx::postgres::PgConnectOptions;
+use uuid::Uuid;
 
 use crate::coordinator::{Coordinator, root_names};
-use crate::db::{Database, Settings};
+use crate::db::{Database, Settings, ask};
 use crate::lease::{Grant, Kind, Lease, Locks, PostgresStore, Terms};
-use crate::registry::{self, Command, Selection};
+use crate::registry::{self, Change, Command, Selection, State};
 use crate::sql::{Name, parse};
 use crate::worker::{self, Role};
 use crate::{Error, Folder, Headroom, Migration, Monitor, Options, Outcome, Plan, Result, Status, Throttle, Window};
-use crate::{migrate, uninstall, widen};
+use crate::{migrate, transform, uninstall, widen};
 
 /// One database. Clones share its connections.
 ///
@@ -68,11 +70,13 @@ impl Client {
     /// Runs the statements in order. If one would be refused, none runs.
     pub async fn apply(&self, sql: &str, options: &Options) -> Result<Vec<Outcome>> {
         let statements = parse(sql, options.file.as_deref())?;
+        self.sweep().await;
         Box::pin(Coordinator::new(&self.db, options).await?.apply_script(statements)).await
     }
 
     /// Applies a folder's pending migrations, and returns them.
     pub async fn migrate(&self, folder: &Folder, options: &Options) -> Result<Vec<Migration>> {
+        self.sweep().await;
         Box::pin(migrate::run(Coordinator::new(&self.db, options).await?, folder)).await
     }
 
@@ -115,8 +119,8 @@ impl Client {
 
     /// The change with this id, or a table's unfinished change, or else its newest.
     pub async fn status(&self, target: &str) -> Result<Status> {
-        self.require_catalog(target).await?;
-        let statuses = registry::statuses(self.db.pool(), Selection::Named(target)).await?;
+        let qualified = self.qualify(target).await?;
+        let statuses = registry::statuses(self.db.pool(), Selection::Named(&qualified)).await?;
         statuses
             .into_iter()
             .max_by_key(|status| !status.state.is_finished())
@@ -124,13 +128,15 @@ impl Client {
     }
 
     /// Lets a change swap as soon as it is ready, and returns when it has completed. It does the
-    /// work unless a monitor does. Of `options`, only the progress callback applies.
+    /// work unless a monitor does. Of `options`, only the lock timeout and the progress
+    /// callback apply.
     pub async fn cutover(&self, target: &str, options: &Options) -> Result<Status> {
         self.see_through(target, Command::Cutover, options).await
     }
 
     /// Carries on a change that is paused or has lost its worker, until it has completed or is
-    /// held. With [`Options::detach`] it leaves the work to a monitor.
+    /// held. With [`Options::detach`] it leaves the work to a monitor. A change that is being
+    /// cancelled is refused.
     pub async fn resume(&self, target: &str, options: &Options) -> Result<Status> {
         self.see_through(target, Command::Resume, options).await
     }
@@ -149,6 +155,14 @@ impl Client {
     /// Changes the limits of a change while it runs.
     pub async fn throttle(&self, target: &str, throttle: &Throttle) -> Result<Status> {
         self.steer(target, Command::Throttle(throttle)).await
+    }
+
+    /// Replaces the lock timeout of an unfinished change, also for its cancellation. A worker that
+    /// is already waiting takes it up.
+    pub async fn set_lock_timeout(&self, target: &str, timeout: Duration) -> Result<Status> {
+        Options::new().lock_timeout(timeout).validate()?;
+        let id = registry::set_lock_timeout(&self.db, &self.qualify(target).await?, timeout).await?;
+        registry::status(self.db.pool(), id).await
     }
 
     /// Sets or lifts the time of day at which a transform may cut over.
@@ -185,9 +199,18 @@ impl Client {
             key.iter().map(|&part| part.to_owned()).collect::<Vec<_>>(),
         ));
         let store = self.store(Kind::Row(Arc::clone(&row))).await?;
-        let name = sqlx::query_scalar("SELECT recast.find_row($1::regclass, VARIADIC $2)").bind(&row.0).bind(&row.1);
-        let name: String = name.fetch_one(self.db.pool()).await?;
-        store.locks().acquire(&name, terms).await
+        let began = Instant::now();
+        let name: String = loop {
+            let find =
+                sqlx::query_scalar("SELECT recast.find_row($1::regclass, VARIADIC $2)").bind(&row.0).bind(&row.1);
+            match ask!(self.db.pool(), |connection| find.fetch_one(connection)) {
+                // A transaction is writing the row.
+                Err(error) if error.gave_way() && terms.after(began.elapsed()).is_some() => {}
+                found => break found?,
+            }
+        };
+        let terms = terms.after(began.elapsed()).unwrap_or_else(|| terms.clone().wait(Duration::ZERO));
+        store.locks().acquire(&name, &terms).await
     }
 
     /// The live leases of every kind.
@@ -239,22 +262,49 @@ impl Client {
         Ok(root_names(&mut self.db.session().await?, &[oid]).await?.into_iter().next().unwrap_or_else(|| name.plain()))
     }
 
-    async fn require_catalog(&self, target: &str) -> Result<()> {
-        if self.db.open_catalog().await? { Ok(()) } else { Err(registry::no_such_change(target)) }
+    /// Removes what a restored dump has brought of another database's changes. Whatever keeps this
+    /// from working either does not concern the call, or stops it with an error of its own.
+    async fn sweep(&self) {
+        let swept = async { if self.db.open_catalog().await? { transform::sweep(&self.db).await } else { Ok(0) } };
+        if let Err(error) = Box::pin(swept).await {
+            tracing::debug!(%error, "could not look for orphaned workspaces");
+        }
+    }
+
+    /// The target as it reads under any search path. Fails if there is no catalog.
+    async fn qualify(&self, target: &str) -> Result<String> {
+        if !self.db.open_catalog().await? {
+            return Err(registry::no_such_change(target));
+        }
+        if Uuid::try_parse(target).is_ok() {
+            return Ok(target.to_owned());
+        }
+        let relation = self.db.session().await?.resolve_text(target).await?;
+        Ok(relation.map_or_else(|| target.to_owned(), |relation| relation.name.plain()))
     }
 
     async fn steer(&self, target: &str, command: Command<'_>) -> Result<Status> {
-        self.require_catalog(target).await?;
-        registry::status(self.db.pool(), registry::steer(self.db.pool(), target, command).await?).await
+        let id = registry::steer(self.db.pool(), &self.qualify(target).await?, command).await?;
+        registry::status(self.db.pool(), id).await
     }
 
     async fn see_through(&self, target: &str, command: Command<'_>, options: &Options) -> Result<Status> {
-        let status = match self.steer(target, command).await {
+        options.validate()?;
+        let id = match self.steer(target, command).await {
             // A monitor may have been quicker. What matters to the caller is how the change ended.
-            Err(error) if error.is("55000") => self.status(target).await?,
-            status => status?,
+            Err(error) if error.is("55000") => self.status(target).await?.id,
+            status => status?.id,
         };
-        worker::follow(&self.db, status.id, options).await
+        let Change { kind, state, ending, .. } = Change::read(self.db.pool(), id).await?;
+        if ending == Some(State::Cancelled) && !state.is_finished() {
+            return Err(Error::refused(format!("cannot carry on {kind} {id}, which is being cancelled"))
+                .with_sqlstate("55000")
+                .with_hint(format!(
+                    "A monitor or `pgrecast cancel {id}` finishes that. Then apply the statement again."
+                )));
+        }
+        registry::follow_lock_timeout(&self.db, id, options).await?;
+        worker::follow(&self.db, id, options).await
     }
 }
 

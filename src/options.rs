@@ -17,6 +17,8 @@ pub(crate) type Observer = Arc<dyn Fn(&Status) + Send + Sync>;
 #[must_use]
 pub struct Options {
     pub(crate) tuning: Tuning,
+    /// The lock timeout, if the caller has chosen one.
+    pub(crate) given_lock_timeout: Option<Duration>,
     pub(crate) throttle: Throttle,
     pub(crate) window: Option<Window>,
     pub(crate) wait: Option<Duration>,
@@ -64,8 +66,11 @@ impl Options {
     }
 
     /// How long one attempt may wait for locks that block the application. Default: 200 ms.
+    ///
+    /// If it is set, it also replaces that of a change which the call joins, resumes or cuts over.
     pub fn lock_timeout(mut self, timeout: Duration) -> Self {
         self.tuning.lock_timeout = timeout;
+        self.given_lock_timeout = Some(timeout);
         self
     }
 

@@ -99,23 +99,23 @@ pub enum Command {
         watch: bool,
     },
     /// Let a held transform swap, and see it through
-    Cutover(Target),
+    Cutover(Steering),
     /// Stop the work on a change. Writes are still captured
     Pause(Target),
     /// Carry on a change that is paused or has lost its worker
     Resume {
         #[command(flatten)]
-        target: Target,
+        steering: Steering,
         /// Leave the work to a monitor
         #[arg(long)]
         detach: bool,
     },
     /// End a change that has not taken effect, and remove all that it made
-    Cancel(Target),
-    /// Change the limits or the cutover window of a running change
+    Cancel(Steering),
+    /// Change the limits, the lock timeout or the cutover window of a running change
     Throttle {
         #[command(flatten)]
-        target: Target,
+        steering: Steering,
         #[command(flatten)]
         limits: Limits,
         /// Lift the cutover window
@@ -190,6 +190,15 @@ pub struct Target {
 }
 
 #[derive(Args)]
+pub struct Steering {
+    #[arg(value_name = "ID|TABLE")]
+    pub target: String,
+    /// From now on, the longest that one attempt waits for a lock that blocks the application
+    #[arg(long, value_parser = parse_duration, value_name = "TIME")]
+    pub lock_timeout: Option<Duration>,
+}
+
+#[derive(Args)]
 pub struct Change {
     /// The statements
     #[arg(required_unless_present = "file", conflicts_with = "file")]
@@ -227,9 +236,9 @@ pub struct Tuning {
     /// Wait this long for a table that another change holds
     #[arg(long, value_parser = parse_duration, value_name = "TIME")]
     wait: Option<Duration>,
-    /// The longest that one attempt waits for a lock that blocks the application
-    #[arg(long, default_value = "200ms", value_parser = parse_duration, value_name = "TIME")]
-    lock_timeout: Duration,
+    /// The longest that one attempt waits for a lock that blocks the application [default: 200ms]
+    #[arg(long, value_parser = parse_duration, value_name = "TIME")]
+    lock_timeout: Option<Duration>,
     /// How long a direct statement keeps trying for its locks
     #[arg(long, default_value = "30s", value_parser = parse_duration, value_name = "TIME")]
     retry_for: Duration,
@@ -288,6 +297,12 @@ impl Change {
     }
 }
 
+impl Steering {
+    pub fn options(&self) -> Options {
+        self.lock_timeout.into_iter().fold(Options::new(), Options::lock_timeout)
+    }
+}
+
 impl Timing {
     pub fn apply(&self, options: Options) -> Options {
         options.hold(self.hold).detach(self.detach)
@@ -299,19 +314,23 @@ impl Tuning {
         let options = Options::new()
             .rebuild_views(self.rebuild_views)
             .allow_blocking(self.allow_blocking)
-            .lock_timeout(self.lock_timeout)
             .retry_for(self.retry_for)
             .lease_ttl(self.lease_ttl)
             .chunk_time(self.chunk_time)
             .jobs(self.jobs)
             .verify(!self.no_verify)
             .throttle(self.limits.throttle());
+        let options = self.lock_timeout.into_iter().fold(options, Options::lock_timeout);
         let options = self.wait.into_iter().fold(options, Options::wait);
         self.limits.cutover_window.clone().into_iter().fold(options, Options::cutover_window)
     }
 }
 
 impl Limits {
+    pub fn is_empty(&self) -> bool {
+        (self.max_rate, self.max_lag, self.max_active, self.max_backlog) == (None, None, None, None)
+    }
+
     pub fn throttle(&self) -> Throttle {
         let throttle = self.max_rate.into_iter().fold(Throttle::new(), Throttle::max_rate);
         let throttle = self.max_lag.into_iter().fold(throttle, Throttle::max_lag);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use pgrecast::{Client, Error, ErrorKind, Folder, Options, Plan, Result, Status};
 use serde::Serialize;
 
-use super::args::{Arguments, Command, Target};
+use super::args::{Arguments, Command, Steering, Target};
 use super::progress::Progress;
 use super::{DONE, FAILED, failure, lock, print, render, report, say};
 
@@ -36,16 +36,25 @@ impl Context<'_> {
                 listen.iter().copied().fold(monitor, pgrecast::Monitor::listen).run().await.map(|()| DONE)
             }
             Command::Status { target, watch } => self.status(target.as_deref(), *watch).await,
-            Command::Cutover(Target { target }) => {
-                self.show(&client.cutover(target, &self.complete(options)).await?, render::status)
+            Command::Cutover(steering) => {
+                self.show(&client.cutover(&steering.target, &self.complete(steering.options())).await?, render::status)
             }
             Command::Pause(Target { target }) => self.show(&client.pause(target).await?, render::status),
-            Command::Resume { target: Target { target }, detach } => {
-                self.show(&client.resume(target, &self.complete(options.detach(*detach))).await?, render::status)
+            Command::Resume { steering, detach } => {
+                let options = self.complete(steering.options().detach(*detach));
+                self.show(&client.resume(&steering.target, &options).await?, render::status)
             }
-            Command::Cancel(Target { target }) => self.show(&client.cancel(target).await?, render::status),
-            Command::Throttle { target: Target { target }, limits, no_cutover_window } => {
-                let mut status = client.throttle(target, &limits.throttle()).await?;
+            Command::Cancel(steering) => {
+                self.set_lock_timeout(steering).await?;
+                self.show(&client.cancel(&steering.target).await?, render::status)
+            }
+            Command::Throttle { steering, limits, no_cutover_window } => {
+                let target = &steering.target;
+                // A change that is ending or has taken effect has a lock timeout still, but no limits.
+                let mut status = match self.set_lock_timeout(steering).await? {
+                    Some(status) if limits.is_empty() => status,
+                    _ => client.throttle(target, &limits.throttle()).await?,
+                };
                 if *no_cutover_window || limits.cutover_window.is_some() {
                     status = client.set_window(target, limits.cutover_window.as_ref()).await?;
                 }
@@ -55,6 +64,11 @@ impl Context<'_> {
             Command::Uninstall => client.uninstall().await.map(|()| DONE),
             Command::Demo { .. } | Command::Completions { .. } => Ok(DONE),
         }
+    }
+
+    async fn set_lock_timeout(&self, steering: &Steering) -> Result<Option<Status>> {
+        let Some(timeout) = steering.lock_timeout else { return Ok(None) };
+        self.client.set_lock_timeout(&steering.target, timeout).await.map(Some)
     }
 
     fn complete(&self, options: Options) -> Options {

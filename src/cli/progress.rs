@@ -62,11 +62,16 @@ impl Progress {
     /// Tells a person who has pressed Ctrl-C what is left behind.
     pub fn interrupted(&self) {
         self.clear();
-        let Some((Status { id, kind, table_name, state, .. }, _)) =
+        let Some((Status { id, kind, table_name, state, ending, .. }, _)) =
             self.display().last.take().filter(|(last, _)| !last.state.is_finished())
         else {
             return say("Interrupted. `pgrecast status` shows whether a change is unfinished.");
         };
+        if ending.is_some() {
+            return say(&format!(
+                "Interrupted while {kind} {id} was being cleaned up. `pgrecast cancel {id}` finishes that."
+            ));
+        }
         let capture = if kind == "transform" {
             format!(" A trigger is still capturing the writes to {table_name}.")
         } else {

@@ -111,6 +111,7 @@ pub(super) fn progress_line(status: &Status) -> String {
 fn figures(status: &Status) -> String {
     let parts = [
         Some(format!("{}: {} {:.0}%", status.table_name, status.state, status.progress)),
+        status.ending.as_ref().map(|ending| format!("to be {ending} once it is cleaned up")),
         (status.rows_copied > 0).then(|| format!("{} rows", count(status.rows_copied as f64))),
         status.rows_per_second.map(|rate| format!("{} rows/s", count(rate))),
         status.seconds_left.map(|seconds| format!("{} left", time(seconds))),

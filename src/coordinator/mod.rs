@@ -3,6 +3,7 @@
 mod direct;
 mod lockout;
 mod register;
+mod rerun;
 mod script;
 mod units;
 
@@ -69,17 +70,22 @@ pub(crate) struct Coordinator<'a> {
     pub session: Session,
     /// The session's settings, which a script's `SET` statements change.
     pub settings: Settings,
+    ledger: rerun::Ledger,
+    /// How often in a row a table's lock has ended before the registration.
+    lapses: u32,
 }
 
 impl<'a> Coordinator<'a> {
     pub async fn new(db: &'a Database, options: &'a Options) -> Result<Self> {
         options.validate()?;
-        Ok(Self { db, options, session: db.session().await?, settings: db.settings().clone() })
+        let (session, settings) = (db.session().await?, db.settings().clone());
+        Ok(Self { db, options, session, settings, ledger: rerun::Ledger::default(), lapses: 0 })
     }
 
     /// Runs one statement, or several that take effect together.
     pub async fn change(&mut self, statements: &[Statement], receipt: Receipt<'_>) -> Result<Vec<Outcome>> {
         let began = Instant::now();
+        self.lapses = 0;
         loop {
             let patience = self.options.wait.unwrap_or_default().saturating_sub(began.elapsed());
             let mut signal = (!patience.is_zero()).then(|| self.db.signal());
@@ -101,7 +107,7 @@ impl<'a> Coordinator<'a> {
         receipt: Receipt<'_>,
         patience: Duration,
     ) -> Result<Option<Vec<Outcome>>> {
-        if let Some(outcomes) = self.join_twin(statements).await? {
+        if let Some(outcomes) = self.join_twin(statements, receipt.origin).await? {
             return Ok(Some(outcomes));
         }
         let planned = self.plan(statements).await?;

@@ -2,20 +2,23 @@
 
 use std::time::Duration;
 
-use sqlx::{AssertSqlSafe, Row};
+use sqlx::{AssertSqlSafe, Connection, PgConnection, Row};
 use uuid::Uuid;
 
 use super::{Coordinator, Outcome, Receipt, outcomes};
-use crate::db::Backoff;
+use crate::db::{Backoff, ask, catalog};
 use crate::lease::Lease;
 use crate::plan::{Planned, Way};
-use crate::registry::{self, Claimant, Command, RECIPE, Registration, TRANSFORM};
+use crate::registry::{self, Claimant, Command, Origin, RECIPE, Registration, TRANSFORM, Unreported};
 use crate::schema::Fingerprint;
 use crate::sql::{Statement, same_words};
 use crate::{Class, Error, ErrorKind, Options, Result};
 
 /// How often a registration is sent again when it gets no answer.
 const RESENDS: u32 = 8;
+/// How often a table's lock may end before the registration.
+const MOST_LAPSES: u32 = 5;
+const ALREADY_DONE: &str = "An earlier run was interrupted, and its change has completed since. It was not made again.";
 
 fn text_of(statements: &[Statement]) -> String {
     statements.iter().map(|statement| statement.sql.as_str()).collect::<Vec<_>>().join(";\n")
@@ -32,15 +35,46 @@ impl Coordinator<'_> {
         Ok(claimants.into_iter().find(|other| other.ours && !other.ending && same_words(&other.statement, &text)))
     }
 
-    pub(super) async fn join_twin(&mut self, statements: &[Statement]) -> Result<Option<Vec<Outcome>>> {
-        let Some(Claimant { id, kind, .. }) = self.find_twin(statements).await? else { return Ok(None) };
-        self.join(id, &kind, statements).await.map(Some)
+    pub(super) async fn join_twin(
+        &mut self,
+        statements: &[Statement],
+        origin: Option<Origin>,
+    ) -> Result<Option<Vec<Outcome>>> {
+        if let Some(Claimant { id, kind, .. }) = self.find_twin(statements).await? {
+            return self.join(id, &kind, statements, origin).await.map(Some);
+        }
+        match self.find_unreported(statements, &text_of(statements)).await? {
+            Some(change) => self.rejoin(&change, statements, origin).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// Follows the change of an interrupted call, and says so if nothing was left to do.
+    pub(super) async fn rejoin(
+        &mut self,
+        change: &Unreported,
+        statements: &[Statement],
+        origin: Option<Origin>,
+    ) -> Result<Vec<Outcome>> {
+        let mut outcomes = self.join(change.id, &change.kind, statements, origin).await?;
+        if let Some(first) = outcomes.first_mut().filter(|_| change.is_completed) {
+            first.notes.push(ALREADY_DONE.to_owned());
+        }
+        Ok(outcomes)
     }
 
     /// Follows a change that an earlier call has registered, with this call's hold, window and limits.
-    pub(super) async fn join(&self, id: Uuid, kind: &str, statements: &[Statement]) -> Result<Vec<Outcome>> {
+    async fn join(
+        &mut self,
+        id: Uuid,
+        kind: &str,
+        statements: &[Statement],
+        origin: Option<Origin>,
+    ) -> Result<Vec<Outcome>> {
         self.db.install(true).await?;
-        tracing::info!(%id, "joining the unfinished {kind} of the same statement");
+        tracing::info!(%id, "joining the {kind} of the same statement");
+        self.adopt(id, origin).await?;
+        registry::follow_lock_timeout(self.db, id, self.options).await?;
         let Options { throttle, window, hold, detach, .. } = self.options;
         let commands = [
             Some(Command::Throttle(throttle)),
@@ -72,6 +106,13 @@ impl Coordinator<'_> {
             Way::Recipe(recipe) => (RECIPE, serde_json::to_value(recipe)?, planned.tables.clone()),
             _ => return Ok(false),
         };
+        if !self.db.is_catalog_current().await? {
+            tracing::warn!(
+                "the catalog is of an older release, so a rerun may repeat this change. {}",
+                catalog::UPGRADE_REMEDY
+            );
+        }
+        let marks = self.marks_changes().await?;
         let registration = Registration {
             id,
             origin,
@@ -85,12 +126,25 @@ impl Coordinator<'_> {
         };
         let mut backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(2));
         for _ in 0..RESENDS {
-            match self.swap_in(&registration, planned.fingerprint.as_ref(), leases).await {
+            let fingerprint = planned.fingerprint.as_ref();
+            match ask!(self.db.pool(), |connection| swap_in(connection, &registration, fingerprint, leases, marks)) {
                 // It may have committed. Sending it again waits for that, and then finds its row.
                 Err(error) if error.kind() == ErrorKind::Connection || error.gave_way() => backoff.pause().await,
                 Err(error) if error.kind() == ErrorKind::LeaseLost => {
+                    self.lapses += 1;
+                    if self.lapses >= MOST_LAPSES {
+                        return Err(error
+                            .with_detail(format!(
+                                "The table's lock ended {MOST_LAPSES} times before the change was registered."
+                            ))
+                            .with_hint("Nothing was changed. Give a longer --lease-ttl."));
+                    }
                     tracing::warn!("{}; trying again", error.message());
                     return Ok(false);
+                }
+                Ok(true) => {
+                    self.ledger.owe(id);
+                    return Ok(true);
                 }
                 result => return result,
             }
@@ -98,29 +152,33 @@ impl Coordinator<'_> {
         Err(Error::new(ErrorKind::Connection, "could not learn whether the change was registered")
             .with_hint("Run the same command again: it joins the change if that is there."))
     }
+}
 
-    async fn swap_in(
-        &self,
-        registration: &Registration<'_>,
-        fingerprint: Option<&Fingerprint>,
-        leases: &[Lease],
-    ) -> Result<bool> {
-        let mut transaction = self.db.pool().begin().await?;
-        let claimed = match registration.insert(&mut transaction).await {
-            Err(error) if error.is("23505") => return Ok(false),
-            claimed => claimed?,
-        };
-        if !claimed {
-            return Ok(true);
-        }
-        for lease in leases {
-            lease.fence(&mut transaction).await?;
-        }
-        let unchanged = format!("SELECT {}", fingerprint.map_or("true".to_owned(), Fingerprint::condition));
-        if !sqlx::raw_sql(AssertSqlSafe(unchanged)).fetch_one(&mut *transaction).await?.try_get::<bool, _>(0)? {
-            return Ok(false);
-        }
-        transaction.commit().await?;
-        Ok(true)
+async fn swap_in(
+    connection: &mut PgConnection,
+    registration: &Registration<'_>,
+    fingerprint: Option<&Fingerprint>,
+    leases: &[Lease],
+    marks: bool,
+) -> Result<bool> {
+    let mut transaction = connection.begin().await?;
+    let claimed = match registration.insert(&mut transaction).await {
+        Err(error) if error.is("23505") => return Ok(false),
+        claimed => claimed?,
+    };
+    if !claimed {
+        return Ok(true);
     }
+    if marks {
+        Unreported::mark(&mut transaction, registration.id, registration.origin).await?;
+    }
+    for lease in leases {
+        lease.fence(&mut transaction).await?;
+    }
+    let unchanged = format!("SELECT {}", fingerprint.map_or("true".to_owned(), Fingerprint::condition));
+    if !sqlx::raw_sql(AssertSqlSafe(unchanged)).fetch_one(&mut *transaction).await?.try_get::<bool, _>(0)? {
+        return Ok(false);
+    }
+    transaction.commit().await?;
+    Ok(true)
 }

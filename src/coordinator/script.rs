@@ -5,9 +5,9 @@ use std::ops::Range;
 use sha2::{Digest, Sha256};
 
 use super::units::{Script, Unit, followed, is_change};
-use super::{Coordinator, Outcome, Receipt};
+use super::{Checkpoint, Coordinator, Outcome, Receipt};
 use crate::plan::{Planner, foresee, size_of};
-use crate::registry::{self, Origin};
+use crate::registry::Origin;
 use crate::sql::{Kind, Statement, lasting_settings};
 use crate::{Class, Error, Plan, Result};
 
@@ -52,6 +52,16 @@ impl Coordinator<'_> {
     }
 
     pub async fn apply_script(&mut self, statements: Vec<Statement>) -> Result<Vec<Outcome>> {
+        let digest =
+            statements.iter().fold(Sha256::new(), |digest, one| digest.chain_update(&one.sql).chain_update([0]));
+        let script = digest.finalize().into();
+        self.open_ledger(script).await?;
+        let result = self.apply_remaining(statements, script).await;
+        self.close_ledger(result).await
+    }
+
+    /// Runs what no interrupted call has run of the script with this digest.
+    async fn apply_remaining(&mut self, statements: Vec<Statement>, script: [u8; 32]) -> Result<Vec<Outcome>> {
         if self.options.together {
             let changes = self.set_all(statements).await?;
             return self.change(&changes, Receipt::new()).await;
@@ -60,21 +70,19 @@ impl Coordinator<'_> {
         if statements.iter().filter(|one| !matches!(one.kind, Kind::Setting { .. })).count() <= 1 {
             return self.run_script(&Script::new(statements, Vec::new())?, None, false).await;
         }
-        let digest =
-            statements.iter().fold(Sha256::new(), |digest, one| digest.chain_update(&one.sql).chain_update([0]));
-        let script = digest.finalize().into();
-        let Some((id, kind, position)) = registry::left_by(self.db.pool(), script).await? else {
+        let Some((change, position)) = self.find_stop(&statements).await? else {
             let whole = self.foresee(statements).await?;
             whole.check()?;
             return self.run_script(&whole, Some((script, whole.statements.len())), false).await;
         };
 
-        // The statements before the unfinished change have run, and must not run again.
-        let (done, left) = statements.split_at(statements.len().min(position + 1));
-        if (self.options.hold || self.options.detach) && left.iter().any(is_change) {
+        // The statements before that change have run, and perhaps some after it. None must run again.
+        let done = change.script_done.unwrap_or(position + 1);
+        let (done, left) = statements.split_at(statements.len().min(done));
+        if !change.is_completed && (self.options.hold || self.options.detach) && left.iter().any(is_change) {
             return Err(followed());
         }
-        let joined = self.join(id, &kind, done.get(position..).unwrap_or_default()).await;
+        let joined = self.rejoin(&change, done.get(position..=position).unwrap_or_default(), None).await;
         let mut outcomes = joined.map_err(Error::in_mid_script)?;
         let rest = self.foresee([&lasting_settings(done), left].concat()).await.map_err(Error::in_mid_script)?;
         rest.check().map_err(Error::in_mid_script)?;
@@ -98,7 +106,14 @@ impl Coordinator<'_> {
                 }
                 _ => None,
             };
-            let ran = self.run_unit(script, unit, Receipt { origin, ..Receipt::new() }).await;
+            let advance = match (unit, whole) {
+                (Unit::Change(range) | Unit::Quick(range), Some((_, length))) => {
+                    self.ledger.advance(length + range.end - script.statements.len())
+                }
+                _ => None,
+            };
+            let checkpoint = advance.as_ref().map(|advance| advance as &dyn Checkpoint);
+            let ran = self.run_unit(script, unit, Receipt { origin, checkpoint, ..Receipt::new() }).await;
             outcomes.extend(ran.map_err(|error| if has_changed { error.in_mid_script() } else { error })?);
             has_changed |= matches!(unit, Unit::Change(_) | Unit::Quick(_));
         }

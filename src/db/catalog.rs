@@ -1,8 +1,11 @@
 //! Installs and upgrades the schema `recast`.
 
+use std::time::Duration;
+
+use refinery::Target;
 use sqlx::PgExecutor;
 
-use super::{Database, RefineryHistory, Session, Settings};
+use super::{Backoff, Database, RefineryHistory, Session, Settings, ask};
 use crate::{Error, Result};
 
 mod embedded {
@@ -10,6 +13,16 @@ mod embedded {
 }
 
 const HISTORY: &str = "recast.schema_history";
+/// This release can work with a catalog of this version, for as long as it cannot upgrade it.
+const OLDEST_USABLE: i32 = 4;
+/// How often an upgrade tries for its locks.
+const UPGRADE_TRIES: u32 = 10;
+/// The version that the catalog's objects show, which a schema-only dump keeps. No right is needed to read it.
+const VERSION_BY_OBJECTS: &str = "
+    SELECT coalesce(
+        (SELECT max(substring(typname FROM '^version_([0-9]+)$')::int) FROM pg_type WHERE typnamespace = n.oid),
+        (SELECT max(4) FROM pg_proc WHERE pronamespace = n.oid AND proname = 'grant_access'), 0)
+    FROM pg_namespace n WHERE nspname = 'recast'";
 /// refinery takes no lock of its own. The key spells "recast".
 pub(crate) const INSTALL_LOCK: &str = "SELECT pg_catalog.pg_advisory_xact_lock(x'726563617374'::bigint)";
 
@@ -40,45 +53,98 @@ pub(crate) async fn check_installable(session: &mut Session) -> Result<()> {
     }
 }
 
+/// Where a catalog stands.
+#[derive(Clone, Copy)]
+struct Version {
+    number: i32,
+    /// Whether its history has rows. That of a restored schema-only dump has none.
+    is_recorded: bool,
+}
+
+fn latest() -> i32 {
+    embedded::migrations::runner().get_migrations().iter().map(|migration| migration.version()).max().unwrap_or(0)
+}
+
 impl Database {
-    /// Makes sure that the catalog is there and current. Any number of processes may do so at once.
+    /// Makes sure that the catalog is there, and current if this role can make it so. Any number
+    /// of processes may do so at once.
     pub async fn install(&self, allow_publish_all: bool) -> Result<()> {
-        if !self.has_current_catalog().await? {
-            install(&mut self.session_with(&Settings::default()).await?, allow_publish_all).await?;
+        let version = self.catalog_version().await?;
+        let number = version.map_or(0, |version| version.number);
+        if number > latest() {
+            return Err(Error::refused("cannot use a catalog that is newer than this pgrecast")
+                .with_detail(format!(
+                    "Schema recast is at version {number}, and this release knows versions up to {}.",
+                    latest()
+                ))
+                .with_hint("Upgrade pgrecast."));
         }
-        Ok(())
+        if version.is_some_and(|version| version.is_recorded && number == latest()) {
+            return Ok(());
+        }
+        match install_patiently(&mut self.session_with(&Settings::default()).await?, allow_publish_all).await {
+            // The role does not own it, the server is a standby, or a dump holds its tables.
+            Err(error) if number >= OLDEST_USABLE && (error.is("42501") || error.is("25006") || error.gave_way()) => {
+                tracing::debug!(%error, "left the catalog as it is");
+                Ok(())
+            }
+            result => result,
+        }
     }
 
     /// Whether there is a catalog. An older one is upgraded, and a newer one is refused.
     pub async fn open_catalog(&self) -> Result<bool> {
-        let found = exists(self.pool()).await?;
+        let found = ask!(self.pool(), |connection| exists(connection))?;
         if found {
             self.install(true).await?;
         }
         Ok(found)
     }
 
-    async fn has_current_catalog(&self) -> Result<bool> {
-        if !exists(self.pool()).await? {
-            return Ok(false);
+    /// Whether the catalog has all that this release knows.
+    pub async fn is_catalog_current(&self) -> Result<bool> {
+        Ok(self.catalog_version().await?.is_some_and(|version| version.number >= latest()))
+    }
+
+    async fn catalog_version(&self) -> Result<Option<Version>> {
+        if !ask!(self.pool(), |connection| exists(connection))? {
+            return Ok(None);
         }
-        let sql = "SELECT coalesce(max(version), 0) FROM recast.schema_history";
-        let found: i32 = sqlx::query_scalar(sql).fetch_one(self.pool()).await?;
-        let known = embedded::migrations::runner().get_migrations().iter().map(|m| m.version()).max().unwrap_or(0);
-        if found > known {
-            return Err(Error::refused("cannot use a catalog that is newer than this pgrecast")
-                .with_detail(format!(
-                    "Schema recast is at version {found}, and this release knows versions up to {known}."
-                ))
-                .with_hint("Upgrade pgrecast."));
+        let recorded = sqlx::query_scalar::<_, Option<i32>>("SELECT max(version)::int FROM recast.schema_history");
+        if let Some(number) = ask!(self.pool(), |connection| recorded.fetch_one(connection))? {
+            return Ok(Some(Version { number, is_recorded: true }));
         }
-        Ok(found == known)
+        let number = ask!(self.pool(), |connection| sqlx::query_scalar(VERSION_BY_OBJECTS).fetch_one(connection))?;
+        Ok(Some(Version { number, is_recorded: false }))
     }
 }
 
+/// The advice for whoever meets a catalog that could not be upgraded.
+pub(crate) const UPGRADE_REMEDY: &str = "Run `pgrecast status` once as the owner of schema recast, which upgrades it.";
+
+/// Workers queue behind an upgrade's locks, some while they block the application, so it waits briefly.
+async fn install_patiently(session: &mut Session, allow_publish_all: bool) -> Result<()> {
+    let mut backoff = Backoff::new(Duration::from_millis(20), Duration::from_millis(500));
+    for _ in 1..UPGRADE_TRIES {
+        match install(session, allow_publish_all).await {
+            Err(error) if error.gave_way() => session.rollback().await?,
+            result => return result,
+        }
+        backoff.pause().await;
+    }
+    install(session, allow_publish_all).await
+}
+
 async fn install(session: &mut Session, allow_publish_all: bool) -> Result<()> {
-    session.execute(&format!("BEGIN; SET LOCAL search_path = pg_catalog; {INSTALL_LOCK}")).await?;
-    if !exists(session.connection()).await? {
+    session.execute(&format!("BEGIN; SET LOCAL search_path = pg_catalog, pg_temp; {INSTALL_LOCK}")).await?;
+    if exists(session.connection()).await? {
+        // What an upgrade adds must belong to the owner of the rest.
+        const AS_OWNER: &str = "
+            SET LOCAL lock_timeout = '100ms';
+            SELECT set_config('role', pg_get_userbyid(nspowner), true) FROM pg_namespace WHERE nspname = 'recast'";
+        session.execute(AS_OWNER).await?;
+        restore_history(session).await?;
+    } else {
         if !allow_publish_all {
             check_installable(session).await?;
         }
@@ -88,10 +154,28 @@ async fn install(session: &mut Session, allow_publish_all: bool) -> Result<()> {
             _ => error,
         })?;
     }
-    let mut runner = embedded::migrations::runner();
+    migrate(session, Target::Latest).await?;
+    session.execute("COMMIT").await.map(drop)
+}
+
+/// Gives a restored schema-only dump the history that its objects show.
+async fn restore_history(session: &mut Session) -> Result<()> {
+    if session.scalar::<bool>("SELECT EXISTS (SELECT FROM recast.schema_history)").await? {
+        return Ok(());
+    }
+    match session.scalar::<i32>(VERSION_BY_OBJECTS).await? {
+        0 => Err(Error::refused("cannot tell the version of the catalog")
+            .with_detail("Table recast.schema_history is empty, and schema recast is incomplete.")
+            .with_hint("Restore the whole schema, or drop it.")),
+        version => migrate(session, Target::FakeVersion(version)).await,
+    }
+}
+
+async fn migrate(session: &mut Session, target: Target) -> Result<()> {
+    let mut runner = embedded::migrations::runner().set_target(target);
     runner.set_migration_table_name(HISTORY);
     runner.run_async(&mut RefineryHistory::new(session)).await?;
-    session.execute("COMMIT").await.map(drop)
+    Ok(())
 }
 
 /// The advice for a role that may not create schemas.

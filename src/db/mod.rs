@@ -1,5 +1,6 @@
 //! Connections, their settings, short lock waits, and the catalog's installation.
 
+mod ask;
 mod backoff;
 pub(crate) mod catalog;
 mod history;
@@ -17,6 +18,7 @@ use sqlx::{ConnectOptions, Connection, Executor, PgPool};
 use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
+pub(crate) use ask::{ANSWER_LIMIT, ask, no_answer};
 pub(crate) use backoff::Backoff;
 pub(crate) use history::RefineryHistory;
 pub(crate) use locks::{Contender, Lock, Reason, blockers_of};

@@ -3,6 +3,7 @@
 
 mod throttle;
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use tokio::sync::watch;
@@ -21,12 +22,13 @@ pub(crate) struct Board {
     pub reason: Reason,
     progress: Mutex<Progress>,
     pids: Mutex<Vec<i32>>,
+    throttled: AtomicBool,
 }
 
 impl Board {
     pub fn new(change: &Change) -> Self {
-        let (reason, progress, pids) = Default::default();
-        Self { latest: watch::Sender::new(change.clone()), reason, progress, pids }
+        let (reason, progress, pids, throttled) = Default::default();
+        Self { latest: watch::Sender::new(change.clone()), reason, progress, pids, throttled }
     }
 
     pub fn set_progress(&self, progress: Progress) {
@@ -43,6 +45,21 @@ impl Board {
             waiting_for: self.reason.get(),
             ..self.progress.lock().unwrap_or_else(PoisonError::into_inner).clone()
         }
+    }
+
+    /// Says that the job's sessions are idle on purpose.
+    fn set_throttled(&self) {
+        self.throttled.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether the job has been throttled since the last call.
+    pub fn take_throttled(&self) -> bool {
+        self.throttled.swap(false, Ordering::Relaxed)
+    }
+
+    /// Counts a session among the job's. Work in any other would be taken for silence.
+    pub fn enlist(&self, session: &Session) {
+        self.pids.lock().unwrap_or_else(PoisonError::into_inner).push(session.pid());
     }
 
     /// The server processes of the job's sessions.
@@ -72,7 +89,7 @@ impl Job<'_> {
         let mut session = self.db.session_with(&self.change.settings).await?;
         let frozen = millis(self.change.tuning.lease_ttl);
         session.execute(&format!("{WORKER_SETTINGS}; SET idle_in_transaction_session_timeout = {frozen}")).await?;
-        self.board.pids.lock().unwrap_or_else(PoisonError::into_inner).push(session.pid());
+        self.board.enlist(&session);
         Ok(session)
     }
 
@@ -97,7 +114,7 @@ impl Job<'_> {
     }
 
     pub fn contender(&self) -> Contender {
-        Contender::new(self.change.tuning.lock_timeout, &self.board.reason)
+        Contender::new(self.board.latest.borrow().tuning.lock_timeout, &self.board.reason)
     }
 
     /// Runs `sql` under locks that block the application, and records how long that took.

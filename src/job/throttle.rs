@@ -6,6 +6,7 @@ use tokio::time::{Instant, sleep};
 
 use super::Job;
 use crate::Result;
+use crate::db::ask;
 use crate::registry::Limits;
 
 const POLL: Duration = Duration::from_millis(100);
@@ -21,6 +22,7 @@ impl Job<'_> {
         while let Some(rate) = self.max_rate()
             && let Ok(left) = Duration::try_from_secs_f64(rows * sharers / rate - since.elapsed().as_secs_f64())
         {
+            self.board.set_throttled();
             sleep(left.min(POLL)).await;
         }
     }
@@ -29,6 +31,7 @@ impl Job<'_> {
     pub async fn await_calm(&self) -> Result<()> {
         while let Some(strain) = self.strain().await? {
             self.board.reason.set(strain);
+            self.board.set_throttled();
             sleep(POLL).await;
         }
         self.board.reason.clear();
@@ -41,6 +44,6 @@ impl Job<'_> {
             return Ok(None);
         }
         let query = sqlx::query_scalar(include_str!("strain.sql")).bind(max_lag_seconds).bind(max_active);
-        Ok(query.fetch_optional(self.db.pool()).await?)
+        ask!(self.db.pool(), |connection| query.fetch_optional(connection))
     }
 }

@@ -90,6 +90,10 @@ impl Lease {
         self.heartbeat.await.map_err(|error| Error::failed(error.to_string()))?
     }
 
+    pub(crate) fn ttl(&self) -> Duration {
+        self.grant.expires_in
+    }
+
     /// The fence as a statement, for transactions that are sent in one round trip.
     pub(crate) fn fence_sql(&self) -> String {
         let Grant { kind, key, holder, token, .. } = &self.grant;

@@ -82,6 +82,11 @@ impl Terms {
         self.owner = owner.into();
         self
     }
+
+    /// These terms with what is left of their wait, unless it has run out.
+    pub(crate) fn after(&self, waited: Duration) -> Option<Self> {
+        self.wait.checked_sub(waited).map(|left| self.clone().wait(left))
+    }
 }
 
 /// Hands out the leases of one store. Clones share it.

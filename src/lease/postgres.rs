@@ -11,8 +11,8 @@ use tokio::time::{Instant, sleep_until, timeout};
 use uuid::Uuid;
 
 use super::{Attempt, Grant, LeaseStore, Locks};
-use crate::db::Database;
-use crate::{Error, ErrorKind, Result};
+use crate::db::{ANSWER_LIMIT, Database, ask, no_answer};
+use crate::{ErrorKind, Result};
 
 /// How often one acquisition sends its request before it gives up on the connection.
 const TRIES: usize = 4;
@@ -75,19 +75,11 @@ impl PostgresStore {
         self.ask_one(sqlx::query_as("SELECT recast.break_lock($1, $2)").bind(key).bind(self.kind()), PATIENCE).await
     }
 
-    /// A connection that gave no answer in time is closed, since its query may still be running.
     async fn ask<T>(&self, query: QueryAs<'_, Postgres, T, PgArguments>, patience: Duration) -> Result<Vec<T>>
     where
         T: Send + Unpin + for<'r> FromRow<'r, PgRow>,
     {
-        let mut connection = self.db.pool().acquire().await?;
-        match timeout(patience, query.fetch_all(&mut *connection)).await {
-            Ok(rows) => Ok(rows?),
-            Err(_) => {
-                drop(connection.detach());
-                Err(Error::new(ErrorKind::Connection, "the server did not answer in time"))
-            }
-        }
+        ask!(self.db.pool(), patience, |connection| query.fetch_all(connection))
     }
 
     async fn ask_one<T>(&self, query: QueryAs<'_, Postgres, (T,), PgArguments>, patience: Duration) -> Result<T>
@@ -120,7 +112,8 @@ impl LeaseStore for PostgresStore {
         let patience = PATIENCE.min(wanted.expires_in / 4);
         let mut unanswered = None;
         for attempt in 0..TRIES {
-            let not_after = self.db.clock(attempt > 0).await? + patience.as_secs_f64();
+            let clock = timeout(ANSWER_LIMIT, self.db.clock(attempt > 0)).await.map_err(|_| no_answer())??;
+            let not_after = clock + patience.as_secs_f64();
             let too_late = Instant::now() + patience;
             let mut fenced = false;
             match self.try_lock(wanted, not_after, patience).await {

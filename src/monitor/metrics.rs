@@ -14,7 +14,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
-use crate::db::Database;
+use crate::db::{Database, ask};
 use crate::registry::{self, Selection};
 use crate::{Error, Result, Status};
 
@@ -55,8 +55,8 @@ async fn metrics(State(db): State<Database>) -> Response {
 
 async fn render(db: &Database) -> Result<String> {
     let mut metrics = Registry::with_prefix("pgrecast");
-    let counts: Vec<(String, i64)> =
-        sqlx::query_as("SELECT state, count(*) FROM recast.registry GROUP BY 1").fetch_all(db.pool()).await?;
+    let counts = sqlx::query_as::<_, (String, i64)>("SELECT state, count(*) FROM recast.registry GROUP BY 1");
+    let counts = ask!(db.pool(), |connection| counts.fetch_all(connection))?;
     let by_state = Gauges::default();
     for (state, count) in counts {
         by_state.get_or_create(&vec![("state", state)]).set(count as f64);

@@ -10,15 +10,21 @@ use futures_util::stream::{FuturesUnordered, StreamExt};
 use tokio::time::Instant;
 use uuid::Uuid;
 
-use crate::db::Database;
+use crate::db::{Database, ask};
 use crate::registry::{self, Workable};
 use crate::worker::{self, Role};
-use crate::{Error, Result, transform};
+use crate::{Error, Result, State, transform};
 
 /// How often expired leases and orphaned schemas are cleared away.
 const HOUSEKEEPING: Duration = Duration::from_secs(60);
 /// How long a change that this monitor could not work on is left alone.
 const COOL_DOWN: Duration = Duration::from_secs(10);
+/// How many ready changes have a connection to themselves.
+const KEEPERS: usize = 2;
+/// How many connections the other ready changes take in turn.
+const VISITORS: usize = 2;
+/// The least time between two visits to a change.
+const BETWEEN_VISITS: Duration = Duration::from_secs(1);
 
 /// Works on the changes that its own login has registered. Any number may run, on any hosts.
 #[must_use]
@@ -35,8 +41,28 @@ pub struct Monitor {
 struct Desk {
     working: HashMap<Uuid, Role>,
     cooling: HashMap<Uuid, Instant>,
+    /// When each ready change was last left.
+    visited: HashMap<Uuid, Instant>,
     reported: HashSet<Uuid>,
     tidied: Option<Instant>,
+}
+
+impl Desk {
+    /// The role in which a change can be taken up now.
+    fn vacancy(&self, change: &Workable, max_changes: usize) -> Option<Role> {
+        let has_room = |role: Role, most: usize| self.working.values().filter(|taken| **taken == role).count() < most;
+        if self.working.contains_key(&change.id) || self.cooling.contains_key(&change.id) {
+            return None;
+        }
+        if !change.resting {
+            return has_room(Role::Monitor, max_changes).then_some(Role::Monitor);
+        }
+        if has_room(Role::Keeper, KEEPERS) {
+            return Some(Role::Keeper);
+        }
+        let is_due = self.visited.get(&change.id).is_none_or(|left| left.elapsed() >= BETWEEN_VISITS);
+        (is_due && has_room(Role::Visitor, VISITORS)).then_some(Role::Visitor)
+    }
 }
 
 impl Monitor {
@@ -84,10 +110,14 @@ impl Monitor {
                 Ok(picked) => jobs.extend(picked.into_iter().map(|(id, role)| self.spawn(id, role))),
                 Err(error) => tracing::warn!("could not look for work: {}", error.message()),
             }
+            let pause =
+                if desk.visited.is_empty() { self.poll_interval } else { self.poll_interval.min(BETWEEN_VISITS) };
             tokio::select! {
-                () = signal.wait(self.poll_interval) => {}
+                () = signal.wait(pause) => {}
                 Some((id, went_well)) = jobs.next() => {
-                    desk.working.remove(&id);
+                    if desk.working.remove(&id) == Some(Role::Visitor) {
+                        desk.visited.insert(id, Instant::now());
+                    }
                     desk.cooling.extend((!went_well).then(|| (id, Instant::now() + COOL_DOWN)));
                 }
             }
@@ -98,9 +128,12 @@ impl Monitor {
     fn spawn(&self, id: Uuid, role: Role) -> impl Future<Output = (Uuid, bool)> + use<> {
         let db = self.db.clone();
         let task = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(async move {
-            tracing::info!(%id, "picked up a change");
+            if role != Role::Visitor {
+                tracing::info!(%id, "picked up a change");
+            }
             let result = worker::attend(&db, id, role, None).await;
             match &result {
+                Ok(status) if role == Role::Visitor && status.state == State::Ready => {}
                 Ok(status) => {
                     tracing::info!(%id, table = status.table_name, state = %status.state, error = status.error, "left a change")
                 }
@@ -120,19 +153,18 @@ impl Monitor {
         }
         registry::cancel_overflowing(self.db.pool()).await?;
         desk.cooling.retain(|_, until| *until > Instant::now());
+        let mut changes = registry::workable(self.db.pool()).await?;
+        desk.visited.retain(|id, _| changes.iter().any(|change| change.id == *id && change.resting));
+        changes.sort_by_key(|change| desk.visited.get(&change.id).copied());
         let mut picked = Vec::new();
-        for Workable { id, known, resting } in registry::workable(self.db.pool()).await? {
-            let has_room = desk.working.values().filter(|role| **role == Role::Monitor).count() < self.max_changes;
-            if !known && desk.reported.insert(id) {
-                tracing::warn!(%id, "leaving alone a change whose kind or state this release does not know");
-            } else if known
-                && (resting || has_room)
-                && !desk.working.contains_key(&id)
-                && !desk.cooling.contains_key(&id)
-            {
-                let role = if resting { Role::Keeper } else { Role::Monitor };
-                desk.working.insert(id, role);
-                picked.push((id, role));
+        for change in changes {
+            if !change.known {
+                if desk.reported.insert(change.id) {
+                    tracing::warn!(id = %change.id, "leaving alone a change whose kind or state this release does not know");
+                }
+            } else if let Some(role) = desk.vacancy(&change, self.max_changes) {
+                desk.working.insert(change.id, role);
+                picked.push((change.id, role));
             }
         }
         Ok(picked)
@@ -140,8 +172,8 @@ impl Monitor {
 
     async fn tidy(&self) -> Result<()> {
         transform::sweep(&self.db).await?;
-        sqlx::query("SELECT recast.reap_locks('1 minute')").execute(self.db.pool()).await?;
-        Ok(())
+        let reap = sqlx::query("SELECT recast.reap_locks('1 minute')");
+        ask!(self.db.pool(), |connection| reap.execute(connection)).map(drop)
     }
 }
 

@@ -29,6 +29,15 @@ pub(crate) async fn run(mut job: Job<'_>) -> Result<()> {
     job.enter(&mut session, State::Completed, "").await
 }
 
+/// Drops the index that the step under way has left half built.
+pub(crate) async fn discard(job: &Job<'_>) -> Result<()> {
+    let recipe: Recipe = job.change.spec(job.db.pool()).await?;
+    let Some(step) = recipe.steps.get(job.change.step) else { return Ok(()) };
+    let mut session = job.session().await?;
+    exclude_predecessor(job, &mut session).await?;
+    concurrent::drop_leftovers(job, &mut session, step).await
+}
+
 /// A `CONCURRENTLY` statement is no transaction and cannot be fenced, so a dead worker's may still
 /// be running. Its session holds this lock until it ends, and a frozen worker's session is ended.
 async fn exclude_predecessor(job: &Job<'_>, session: &mut Session) -> Result<()> {

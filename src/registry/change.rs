@@ -2,11 +2,11 @@
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use sqlx::PgPool;
+use sqlx::{Connection, PgPool};
 use uuid::Uuid;
 
 use super::{RECIPE, State, TRANSFORM, no_such_change};
-use crate::db::Settings;
+use crate::db::{Settings, ask};
 use crate::lease::Lease;
 use crate::options::Tuning;
 use crate::{Error, Result};
@@ -56,19 +56,36 @@ pub(crate) struct Progress {
     pub waiting_for: Option<String>,
 }
 
+/// What an error means for its change.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Consequence {
+    /// It is only shown.
+    None,
+    /// It counts towards the limit of retries.
+    Counts,
+    /// The change fails, once it has been cleaned up.
+    Fails,
+}
+
 impl Change {
     pub async fn read(pool: &PgPool, id: Uuid) -> Result<Self> {
-        let row = sqlx::query_scalar(include_str!("change.sql")).bind(id).fetch_optional(pool).await?;
+        let query = sqlx::query_scalar(include_str!("change.sql")).bind(id);
+        let row = ask!(pool, |connection| query.fetch_optional(connection))?;
         Ok(serde_json::from_value(row.ok_or_else(|| no_such_change(&id.to_string()))?)?)
     }
 
     pub async fn spec<T: DeserializeOwned>(&self, pool: &PgPool) -> Result<T> {
         let spec = sqlx::query_scalar("SELECT spec FROM recast.registry WHERE id = $1").bind(self.id);
-        Ok(serde_json::from_value(spec.fetch_one(pool).await?)?)
+        Ok(serde_json::from_value(ask!(pool, |connection| spec.fetch_one(connection))?)?)
     }
 
     pub fn may_cut_over(&self) -> bool {
         !self.hold && self.in_window
+    }
+
+    /// Whether it is ready, and may not cut over yet.
+    pub fn is_resting(&self) -> bool {
+        self.ending.is_none() && self.state == State::Ready && !self.may_cut_over()
     }
 
     /// Fails unless this process may work on it.
@@ -103,18 +120,19 @@ impl Change {
     pub async fn report(&self, pool: &PgPool, lease: &Lease, progress: &Progress) -> Result<()> {
         let query = sqlx::query(include_str!("report.sql")).bind(self.id).bind(lease.holder());
         let query = query.bind(progress.percent).bind(progress.rows_copied).bind(progress.rows_per_second);
-        query.bind(progress.seconds_left).bind(&progress.waiting_for).execute(pool).await?;
-        Ok(())
+        let query = query.bind(progress.seconds_left).bind(&progress.waiting_for);
+        ask!(pool, |connection| query.execute(connection)).map(drop)
     }
 
-    /// Records an error. If it is `fatal`, the change fails once it has been cleaned up.
-    pub async fn record(&self, pool: &PgPool, lease: &Lease, error: &Error, fatal: bool) -> Result<()> {
-        let mut transaction = pool.begin().await?;
-        lease.fence(&mut transaction).await?;
-        let query =
-            sqlx::query(include_str!("record.sql")).bind(self.id).bind(serde_json::to_value(error)?).bind(fatal);
-        query.execute(&mut *transaction).await?;
-        Ok(transaction.commit().await?)
+    pub async fn record(&self, pool: &PgPool, lease: &Lease, error: &Error, consequence: Consequence) -> Result<()> {
+        let query = sqlx::query(include_str!("record.sql")).bind(self.id).bind(serde_json::to_value(error)?);
+        let query = query.bind(consequence == Consequence::Fails).bind(i32::from(consequence != Consequence::None));
+        ask!(pool, |connection| async {
+            let mut transaction = connection.begin().await?;
+            lease.fence(&mut transaction).await?;
+            query.execute(&mut *transaction).await?;
+            transaction.commit().await.map_err(Error::from)
+        })
     }
 
     /// Adds a line to the change's timeline.
@@ -149,7 +167,8 @@ pub(crate) async fn workable(pool: &PgPool) -> Result<Vec<Workable>> {
                WHERE finished_at IS NULL AND login = session_user AND (state <> 'paused' OR ending IS NOT NULL)
                  AND NOT EXISTS (SELECT FROM recast.locks WHERE kind = 'work' AND key = r.id::text)
                ORDER BY created_at";
-    let rows: Vec<(Uuid, String, sqlx::types::Json<State>, i32, bool)> = sqlx::query_as(sql).fetch_all(pool).await?;
+    let rows: Vec<(Uuid, String, sqlx::types::Json<State>, i32, bool)> =
+        ask!(pool, |connection| sqlx::query_as(sql).fetch_all(connection))?;
     let workable = |(id, kind, state, format, resting): (_, String, sqlx::types::Json<State>, _, _)| Workable {
         id,
         known: is_known(&kind, &state, format),

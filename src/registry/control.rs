@@ -1,9 +1,13 @@
 //! Steering, through the same SQL functions that any client can call.
 
-use sqlx::PgPool;
+use std::time::Duration;
+
+use sqlx::{Connection, PgPool};
 use uuid::Uuid;
 
-use crate::{Error, Result, Throttle, Window};
+use super::Change;
+use crate::db::{ANSWER_LIMIT, Database, ask, catalog};
+use crate::{Error, Options, Result, Throttle, Window};
 
 pub(crate) enum Command<'a> {
     Pause,
@@ -11,13 +15,14 @@ pub(crate) enum Command<'a> {
     Cancel,
     Cutover,
     Hold(bool),
+    LockTimeout(Duration),
     Throttle(&'a Throttle),
     Window(Option<&'a Window>),
 }
 
 /// Returns the id of the change that `target` stands for.
 pub(crate) async fn steer(pool: &PgPool, target: &str, command: Command<'_>) -> Result<Uuid> {
-    let call = |sql: &'static str| sqlx::query_scalar(sql).bind(target);
+    let call = |sql: &'static str| sqlx::query_scalar::<_, Uuid>(sql).bind(target);
     let query = match command {
         Command::Pause => call("SELECT recast.pause($1)"),
         Command::Resume => call("SELECT recast.resume($1)"),
@@ -27,6 +32,9 @@ pub(crate) async fn steer(pool: &PgPool, target: &str, command: Command<'_>) -> 
             "UPDATE recast.registry SET hold = $2 WHERE id = (SELECT id FROM recast.steer($1, 'hold')) RETURNING id",
         )
         .bind(hold),
+        Command::LockTimeout(timeout) => {
+            call("SELECT recast.set_lock_timeout($1, $2 * interval '1 s')").bind(timeout.as_secs_f64())
+        }
         Command::Throttle(limits) => call("SELECT recast.throttle($1, $2, $3 * interval '1 s', $4, $5)")
             .bind(limits.max_rate)
             .bind(limits.max_lag.map(|lag| lag.as_secs_f64()))
@@ -37,12 +45,34 @@ pub(crate) async fn steer(pool: &PgPool, target: &str, command: Command<'_>) -> 
             .bind(window.map(|window| &window.closes))
             .bind(window.map_or("UTC", |window| &window.zone)),
     };
-    let mut transaction = pool.begin().await?;
-    // A swap that is under way holds the row, and decides what steering is still possible.
-    sqlx::query("SET LOCAL lock_timeout = '30s'").execute(&mut *transaction).await?;
-    let id = query.fetch_one(&mut *transaction).await?;
-    transaction.commit().await?;
-    Ok(id)
+    ask!(pool, Duration::from_secs(30) + ANSWER_LIMIT, |connection| async {
+        let mut transaction = connection.begin().await?;
+        // A swap that is under way holds the row, and decides what steering is still possible.
+        sqlx::query("SET LOCAL lock_timeout = '30s'").execute(&mut *transaction).await?;
+        let id = query.fetch_one(&mut *transaction).await?;
+        transaction.commit().await.map(|()| id)
+    })
+}
+
+/// Returns the id of the change that `target` stands for.
+pub(crate) async fn set_lock_timeout(db: &Database, target: &str, timeout: Duration) -> Result<Uuid> {
+    if !db.is_catalog_current().await? {
+        return Err(Error::refused("cannot set the lock timeout in a catalog of an older release")
+            .with_hint(catalog::UPGRADE_REMEDY));
+    }
+    steer(db.pool(), target, Command::LockTimeout(timeout)).await
+}
+
+/// Gives a change the lock timeout of a call that follows it, unless it has ended.
+pub(crate) async fn follow_lock_timeout(db: &Database, id: Uuid, options: &Options) -> Result<()> {
+    let Some(timeout) = options.given_lock_timeout else { return Ok(()) };
+    if Change::read(db.pool(), id).await?.tuning.lock_timeout == timeout {
+        return Ok(());
+    }
+    match set_lock_timeout(db, &id.to_string(), timeout).await {
+        Err(error) if error.is("55000") => Ok(()),
+        result => result.map(drop),
+    }
 }
 
 /// Cancels this login's transforms whose backlog has outgrown its cap.
@@ -52,6 +82,6 @@ pub(crate) async fn cancel_overflowing(pool: &PgPool) -> Result<()> {
     let sql = "UPDATE recast.registry r SET ending = 'cancelled', error = $1
                WHERE finished_at IS NULL AND ending IS NULL AND state <> 'validating' AND login = session_user
                  AND max_backlog < (SELECT backlog FROM recast.transforms t WHERE t.id = r.id)";
-    sqlx::query(sql).bind(serde_json::to_value(error)?).execute(pool).await?;
-    Ok(())
+    let query = sqlx::query(sql).bind(serde_json::to_value(error)?);
+    ask!(pool, |connection| query.execute(connection)).map(drop)
 }

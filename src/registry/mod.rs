@@ -4,12 +4,14 @@ mod change;
 mod control;
 mod register;
 mod status;
+mod unreported;
 
-pub(crate) use change::{Change, FORMAT, Limits, Progress, Workable, workable};
-pub(crate) use control::{Command, cancel_overflowing, steer};
-pub(crate) use register::{Claimant, Origin, Registration, claimants, left_by};
+pub(crate) use change::{Change, Consequence, FORMAT, Limits, Progress, Workable, workable};
+pub(crate) use control::{Command, cancel_overflowing, follow_lock_timeout, set_lock_timeout, steer};
+pub(crate) use register::{Claimant, Origin, Registration, claimants};
 pub(crate) use status::{Selection, status, statuses};
 pub use status::{State, Status};
+pub(crate) use unreported::Unreported;
 
 use crate::Error;
 

@@ -7,7 +7,7 @@ use sqlx::{PgConnection, PgPool};
 use uuid::Uuid;
 
 use super::{FORMAT, State};
-use crate::db::{Settings, catalog};
+use crate::db::{Settings, ask, catalog};
 use crate::{Error, Options, Result};
 
 /// The cap on the backlog, unless the caller gives one. That many entries take about 3.5 GB.
@@ -82,9 +82,10 @@ impl Claimant {
     pub fn in_the_way_of(&self, work: &str) -> Error {
         let Self { id, kind, state, table_name, progress, .. } = self;
         let age = humantime::format_duration(Duration::from_secs(self.age_seconds));
+        let ending = if self.ending { " It has been cancelled or has failed, and awaits its cleanup." } else { "" };
         Error::busy(format!("could not {work}"))
             .with_detail(format!(
-                "The {kind} {id} has held {table_name} for {age}. It is {state}, and {progress:.0}% done."
+                "The {kind} {id} has held {table_name} for {age}. It is {state}, and {progress:.0}% done.{ending}"
             ))
             .with_hint(format!("Try again when it ends, wait for it with --wait, or run `pgrecast cancel {id}`."))
     }
@@ -101,24 +102,17 @@ pub(crate) async fn claimants(pool: &PgPool, tables: &[u32]) -> Result<Vec<Claim
     if tables.is_empty() {
         return Ok(Vec::new());
     }
-    let rows = if_readable(pool, sqlx::query_scalar(SQL).bind(oids(tables)).fetch_all(pool)).await?;
+    let query = sqlx::query_scalar(SQL).bind(oids(tables));
+    let rows = if_readable(pool, async { ask!(pool, |connection| query.fetch_all(connection)) }).await?;
     Ok(rows.into_iter().map(serde_json::from_value).collect::<Result<_, _>>()?)
 }
 
-/// The unfinished change at which this login's last run of a script stopped: its id, kind and position.
-pub(crate) async fn left_by(pool: &PgPool, script: [u8; 32]) -> Result<Option<(Uuid, String, usize)>> {
-    const SQL: &str = "SELECT id, kind, position FROM recast.registry
-                       WHERE script = $1 AND finished_at IS NULL AND ending IS NULL AND login = session_user";
-    let row = if_readable(pool, sqlx::query_as::<_, (_, _, i32)>(SQL).bind(script).fetch_optional(pool)).await?;
-    Ok(row.and_then(|(id, kind, position)| Some((id, kind, position.try_into().ok()?))))
-}
-
 /// What the query finds, or nothing if there is no catalog or this role cannot read it.
-async fn if_readable<T: Default>(pool: &PgPool, query: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
-    if !catalog::exists(pool).await? {
+pub(super) async fn if_readable<T: Default>(pool: &PgPool, query: impl Future<Output = Result<T>>) -> Result<T> {
+    if !ask!(pool, |connection| catalog::exists(connection))? {
         return Ok(T::default());
     }
-    match query.await.map_err(Error::from) {
+    match query.await {
         Err(error) if error.is("42501") => Ok(T::default()),
         found => found,
     }

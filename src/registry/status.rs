@@ -7,6 +7,7 @@ use sqlx::PgPool;
 use uuid::Uuid;
 
 use crate::Result;
+use crate::db::ask;
 
 /// Where a change stands.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -67,6 +68,8 @@ pub struct Status {
     pub statement: String,
     /// Where it stands.
     pub state: State,
+    /// [`State::Cancelled`] or [`State::Failed`], while the cleanup that comes before that state is unfinished.
+    pub ending: Option<State>,
     /// From 0 to 100.
     pub progress: f64,
     /// The rows that the copy has written.
@@ -121,7 +124,7 @@ pub(crate) async fn statuses(pool: &PgPool, selection: Selection<'_>) -> Result<
             .bind(target),
         },
     };
-    let rows: Vec<serde_json::Value> = query.fetch_all(pool).await?;
+    let rows: Vec<serde_json::Value> = ask!(pool, |connection| query.fetch_all(connection))?;
     Ok(rows.into_iter().map(serde_json::from_value).collect::<Result<_, _>>()?)
 }
 

@@ -15,13 +15,15 @@ mod sequences;
 mod swap;
 mod validate;
 mod verify;
+mod visit;
 mod workspace;
 
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-pub(crate) use cleanup::{remove_triggers, sweep};
+pub(crate) use cleanup::{discard, remove_triggers, sweep};
+pub(crate) use visit::visit;
 
 use crate::db::Session;
 use crate::job::Job;

@@ -79,6 +79,7 @@ impl Transform<'_> {
     async fn plan_again(&self) -> Result<Blueprint> {
         let (change, old) = (&self.job.change, &self.space.blueprint);
         let mut session = self.job.db.session_with(&change.settings).await?;
+        self.job.board.enlist(&session);
         let mut planner = Planner::new(&mut session, &change.settings, &change.tuning);
         planner.must_copy(old.constants.clone());
         let planned = planner.plan(&parse(&change.statement, None)?).await?;

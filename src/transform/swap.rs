@@ -26,9 +26,10 @@ impl Workspace {
     }
 
     /// A snapshot from before the swap misses the rows of the last replay, so an UPDATE would skip
-    /// them and commit. Such a snapshot also misses the marker row, and gets 40001 instead.
+    /// them and commit. Such a snapshot also misses the trigger's own row in the catalog, and gets
+    /// 40001 instead. A row in a table of ours would be missing from a restored schema-only dump too.
     fn reject_stale_writers(&self) -> String {
-        let (function, marker) = (self.own("reject_stale_writer"), self.own("swapped"));
+        let function = self.own("reject_stale_writer");
         let trigger = Ident::new(format!("{}_guard", self.schema.as_str()));
         let attach = |table: Name| {
             format!(
@@ -36,10 +37,17 @@ impl Workspace {
                  ALTER TABLE ONLY {table} ENABLE ALWAYS TRIGGER {trigger};"
             )
         };
-        let body = format!("BEGIN IF NOT EXISTS (SELECT FROM {marker}) THEN {RETRY}; END IF; RETURN NULL; END");
+        let body = format!(
+            "BEGIN
+                 IF NOT EXISTS (SELECT FROM pg_catalog.pg_trigger
+                                WHERE tgrelid OPERATOR(pg_catalog.=) TG_RELID AND tgname OPERATOR(pg_catalog.=) TG_NAME)
+                 THEN {RETRY}; END IF;
+                 RETURN NULL;
+             END"
+        );
         let triggers: String =
             self.blueprint.target.tables.iter().map(|table| attach(self.shadow(&table.name))).collect();
-        format!("INSERT INTO {marker} DEFAULT VALUES; {} {triggers}", trigger_function(&function, "STABLE", &body))
+        format!("{} {triggers}", trigger_function(&function, "STABLE", &body))
     }
 
     /// What follows the last replay.

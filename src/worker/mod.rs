@@ -3,6 +3,8 @@
 //! Every retry starts from the registry, under a new lease. That also settles a commit that got no
 //! answer: the new lease is granted only when the old one's last transaction has ended.
 
+mod retry;
+mod silence;
 mod supervise;
 
 use std::time::Duration;
@@ -10,14 +12,13 @@ use std::time::Duration;
 use tokio::time::Instant;
 use uuid::Uuid;
 
-use crate::db::{Backoff, Database};
+use crate::db::Database;
 use crate::lease::{Kind, Lease, PostgresStore, Terms};
 use crate::options::Observer;
 use crate::registry::{self, Change, State, Status};
 use crate::{Error, ErrorKind, Options, Result};
+use retry::{Next, Retries};
 
-/// How often a passing error may recur, with no progress in between, before the change fails.
-const MOST_FAILURES: u32 = 10;
 /// How long a caller waits for a server that has gone away.
 const OUTAGE: Duration = Duration::from_secs(60);
 const POLL: Duration = Duration::from_millis(250);
@@ -32,12 +33,14 @@ pub(crate) enum Role {
     Monitor,
     /// Keeps a ready change caught up until it may cut over.
     Keeper,
+    /// Catches a ready change up once, or cuts it over if it may, and leaves.
+    Visitor,
 }
 
 impl Role {
     /// Whether it stays with a ready change that may not cut over yet.
     pub fn keeps(self, change: &Change) -> bool {
-        self == Self::Keeper || (self == Self::Caller && !change.hold)
+        matches!(self, Self::Keeper | Self::Visitor) || (self == Self::Caller && !change.hold)
     }
 
     /// A monitor comes back by itself after an outage.
@@ -61,105 +64,92 @@ pub(crate) async fn follow(db: &Database, id: Uuid, options: &Options) -> Result
 
 /// Returns the status in which it left the change.
 pub(crate) async fn attend(db: &Database, id: Uuid, role: Role, observer: Option<&Observer>) -> Result<Status> {
-    let mut backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(10));
-    let mut reached = Instant::now();
+    let (mut retries, mut reached) = (Retries::new(), Instant::now());
     loop {
-        match turn(db, id, role, observer, &mut backoff).await {
-            Ok(Some(status)) => return Ok(status),
-            Ok(None) => reached = Instant::now(),
+        match turn(db, id, role, observer, &mut retries).await {
+            Ok(Turn::Left(status)) => return Ok(*status),
+            Ok(Turn::GaveUp(error)) => return Err(error),
+            Ok(Turn::Again) => reached = Instant::now(),
             Err(error) if error.is_passing() && role.outlasts_outages() && reached.elapsed() < OUTAGE => {
                 tracing::debug!(%error, "could not reach the registry");
                 tokio::time::sleep(POLL).await;
             }
-            Err(error) if error.kind() == ErrorKind::Connection => {
-                return Err(
-                    error.with_hint(format!("The change {id} is unfinished. `pgrecast resume {id}` carries it on."))
-                );
+            Err(error) if error.kind() == ErrorKind::Connection || retry::is_login_refused(&error) => {
+                let hint = format!("The change {id} is unfinished. `pgrecast resume {id}` carries it on.");
+                return Err(error.with_kind(ErrorKind::Connection).with_hint(hint));
             }
             Err(error) => return Err(error),
         }
     }
 }
 
-/// One spell of work or of waiting. Returns a status when the role has nothing more to do.
-async fn turn(
-    db: &Database,
-    id: Uuid,
-    role: Role,
-    observer: Option<&Observer>,
-    backoff: &mut Backoff,
-) -> Result<Option<Status>> {
+enum Turn {
+    Again,
+    /// The role has nothing more to do.
+    Left(Box<Status>),
+    /// The change is unfinished, and this worker cannot carry it on.
+    GaveUp(Error),
+}
+
+/// One spell of work or of waiting.
+async fn turn(db: &Database, id: Uuid, role: Role, observer: Option<&Observer>, retries: &mut Retries) -> Result<Turn> {
     let change = Change::read(db.pool(), id).await?;
     let status = registry::status(db.pool(), id).await?;
     let show = |status: &Status| observer.iter().for_each(|observer| observer(status));
-    let is_resting = change.ending.is_none() && change.state == State::Ready && !change.may_cut_over();
-    if role == Role::Onlooker || change.state.is_finished() || (is_resting && !role.keeps(&change)) {
+    if role == Role::Onlooker || change.state.is_finished() || (change.is_resting() && !role.keeps(&change)) {
         show(&status);
-        return Ok(Some(status));
+        return Ok(Turn::Left(Box::new(status)));
     }
     let is_paused = change.ending.is_none() && change.state == State::Paused;
-    let lease = if is_paused { None } else { take(db, &change).await? };
+    let lease = if is_paused { None } else { take(db, &change, retries.ttl(change.tuning.lease_ttl)).await? };
     let Some(lease) = lease else {
+        if !is_paused && status.worker.is_none() {
+            retries.note_lapse();
+        }
         show(&status);
         let mut signal = db.signal();
         registry::cancel_overflowing(db.pool()).await?;
         if role != Role::Caller {
-            return Ok(Some(status));
+            return Ok(Turn::Left(Box::new(status)));
         }
         signal.wait(POLL).await;
-        return Ok(None);
+        return Ok(Turn::Again);
     };
 
+    retries.note_progress(&change, &status);
     // It was read while the change had no worker.
     show(&Status { waiting_for: None, ..status });
-    let retry = match supervise::work(db, &lease, id, role, observer).await {
-        Ok(()) => false,
-        Err(error) => record(db, &lease, id, error).await?,
+    let worked = match retries.unrecorded.take() {
+        Some(error) => Err(error),
+        None => supervise::work(db, &lease, id, role, observer).await,
+    };
+    let went_well = worked.is_ok();
+    let next = match worked {
+        Ok(()) => Next::GoOn,
+        Err(error) => retries.settle(db, &lease, id, error).await?,
     };
     if let Err(error) = lease.release().await {
         tracing::debug!(%error, "left a work lease to run out");
     }
-    if retry {
-        backoff.pause().await;
+    match next {
+        Next::GoOn => {}
+        Next::Pause => retries.pause().await,
+        Next::GiveUp(error) => return Ok(Turn::GaveUp(error)),
     }
-    Ok(None)
+    if role == Role::Visitor && went_well {
+        return Ok(Turn::Left(Box::new(registry::status(db.pool(), id).await?)));
+    }
+    Ok(Turn::Again)
 }
 
 /// The work lease, unless another has it.
-async fn take(db: &Database, change: &Change) -> Result<Option<Lease>> {
+async fn take(db: &Database, change: &Change, ttl: Duration) -> Result<Option<Lease>> {
     let (store, key) = (PostgresStore::new(db, Kind::Work), change.id.to_string());
     if let Err(refusal) = change.ensure_workable() {
         return if store.grants(Some("work"), Some(&key)).await?.is_empty() { Err(refusal) } else { Ok(None) };
     }
-    match store.locks().acquire(&key, &Terms::new().ttl(change.tuning.lease_ttl)).await {
+    match store.locks().acquire(&key, &Terms::new().ttl(ttl)).await {
         Err(error) if error.is_taken() => Ok(None),
         lease => lease.map(Some),
     }
-}
-
-/// Decides between retrying and failing, and says whether to pause first.
-async fn record(db: &Database, lease: &Lease, id: Uuid, error: Error) -> Result<bool> {
-    if error.is(Error::STEERED) || error.kind() == ErrorKind::LeaseLost {
-        return Ok(false);
-    }
-    let change = match Change::read(db.pool(), id).await {
-        Ok(change) => change,
-        Err(_) => {
-            tracing::warn!(%id, "{}; trying again", error.message());
-            return Ok(true);
-        }
-    };
-    let is_hopeless = !error.is_passing() || change.failures >= MOST_FAILURES;
-    // A change that has taken effect must be finished, and a clean-up has nothing to fall back on.
-    let must_go_on = change.ending.is_some() || (change.state == State::Validating && error.is_passing());
-    if !is_hopeless {
-        tracing::warn!(%id, "{}; trying again", error.message());
-    }
-    change.record(db.pool(), lease, &error, is_hopeless && !must_go_on).await?;
-    if is_hopeless && must_go_on {
-        return Err(error
-            .with_kind(ErrorKind::Failed)
-            .with_hint(format!("The change {id} is unfinished. Remove the cause, and run the command again.")));
-    }
-    Ok(!is_hopeless)
 }

@@ -5,7 +5,9 @@ use std::time::Duration;
 use uuid::Uuid;
 
 use super::Role;
-use crate::db::{Database, blockers_of};
+use super::retry::DISK_FULL;
+use super::silence::Silence;
+use crate::db::{ANSWER_LIMIT, Database, blockers_of, no_answer};
 use crate::job::{Board, Job};
 use crate::lease::Lease;
 use crate::options::Observer;
@@ -22,42 +24,86 @@ pub(super) async fn work(
     role: Role,
     observer: Option<&Observer>,
 ) -> Result<()> {
-    let change = Change::read(db.pool(), id).await?;
+    let mut change = Change::read(db.pool(), id).await?;
     if change.state.is_finished() || (change.state == State::Paused && change.ending.is_none()) {
         return Ok(());
     }
-    let (board, was_ending) = (Board::new(&change), change.ending.is_some());
-    let keeps = role.keeps(&change);
-    let job = Job { db, lease, board: &board, observer, change };
+    change.tuning.lease_ttl = lease.ttl();
+    let (board, keeps) = (Board::new(&change), role.keeps(&change));
+    let job = Job { db, lease, board: &board, observer, change: change.clone() };
     let run = async {
         match job.change.kind.as_str() {
             registry::RECIPE => recipe::run(job).await,
-            _ => transform::run(job, keeps).await,
-        }
-    };
-    let watch = async {
-        loop {
-            tokio::time::sleep(TICK).await;
-            match look(db, lease, id, &board, observer).await {
-                Ok(change) if !was_ending && (change.ending.is_some() || change.state == State::Paused) => return,
-                Ok(change) => drop(board.latest.send_replace(change)),
-                Err(error) => tracing::debug!(%error, "could not report progress"),
-            }
+            _ if role == Role::Visitor && job.change.is_resting() => transform::visit(job).await,
+            _ => transform::run(job, keeps && role != Role::Visitor).await,
         }
     };
     tokio::select! {
         result = Box::pin(run) => result,
-        () = watch => Ok(()),
-        () = lease.lost() => Err(Error::lease_lost("the work lease has ended")),
+        result = watch(db, lease, &change, &board, observer) => result,
+        () = lease.lost() => Err(work_lease_lost()),
     }
 }
 
-async fn look(db: &Database, lease: &Lease, id: Uuid, board: &Board, observer: Option<&Observer>) -> Result<Change> {
+/// Frees the space that a change's unfinished work takes, without writing to the registry.
+pub(super) async fn discard(db: &Database, lease: &Lease, change: Change) -> Result<()> {
+    let board = Board::new(&change);
+    let job = Job { db, lease, board: &board, observer: None, change };
+    let run = async {
+        match job.change.kind.as_str() {
+            registry::RECIPE => recipe::discard(&job).await,
+            _ => transform::discard(&job, &mut job.session().await?).await,
+        }
+    };
+    tokio::select! {
+        result = Box::pin(run) => result,
+        () = lease.lost() => Err(work_lease_lost()),
+    }
+}
+
+fn work_lease_lost() -> Error {
+    Error::lease_lost("the work lease has ended")
+}
+
+/// Returns when the job, which was given the change as `given`, must start again from the registry.
+async fn watch(db: &Database, lease: &Lease, given: &Change, board: &Board, observer: Option<&Observer>) -> Result<()> {
+    let mut silence = Silence::default();
+    loop {
+        tokio::time::sleep(TICK).await;
+        match look(db, lease, given.id, board, observer, &mut silence).await {
+            Ok(latest) if must_stop(given, &latest, board) => return Ok(()),
+            Ok(latest) => drop(board.latest.send_replace(latest)),
+            Err(error) if error.is(DISK_FULL) && given.ending.is_none() && given.state != State::Validating => {
+                return Err(error);
+            }
+            Err(error) => tracing::debug!(%error, "could not report progress"),
+        }
+        silence.check()?;
+    }
+}
+
+fn must_stop(given: &Change, latest: &Change, board: &Board) -> bool {
+    let is_steered = given.ending.is_none() && (latest.ending.is_some() || latest.state == State::Paused);
+    // A job that only waits loses nothing by starting again, as one that builds an index would.
+    let waits_by_old_timeout = latest.tuning.lock_timeout != given.tuning.lock_timeout && board.reason.get().is_some();
+    is_steered || waits_by_old_timeout
+}
+
+async fn look(
+    db: &Database,
+    lease: &Lease,
+    id: Uuid,
+    board: &Board,
+    observer: Option<&Observer>,
+    silence: &mut Silence,
+) -> Result<Change> {
+    silence.observe(db, board, TICK).await?;
     registry::cancel_overflowing(db.pool()).await?;
     let change = Change::read(db.pool(), id).await?;
     let mut progress = board.progress();
     if progress.waiting_for.is_none() {
-        progress.waiting_for = blockers_of(db.pool(), &board.pids()).await?;
+        let blockers = tokio::time::timeout(ANSWER_LIMIT, blockers_of(db.pool(), &board.pids())).await;
+        progress.waiting_for = blockers.map_err(|_| no_answer())??;
     }
     change.report(db.pool(), lease, &progress).await?;
     if let Some(observer) = observer {

@@ -115,3 +115,41 @@ async fn one_grant_shows_status_and_nothing_else() {
     }
     assert!(!db.is("SELECT bool_or(has_function_privilege('app_reader', tgfoid, 'EXECUTE')) FROM pg_trigger WHERE tgrelid = 't'::regclass").await);
 }
+
+#[tokio::test]
+async fn a_waiting_worker_takes_up_a_new_lock_timeout() {
+    const HOLDERS: &str = "waiting_for LIKE '%holds a lock%'";
+    for raise in [&["apply", WIDEN][..], &["cutover", "t"], &["resume", "t"], &["throttle", "t"], &["cancel", "t"]] {
+        let db = Db::new(SMALL_TABLE).await;
+        db.run(&["apply", "--hold", "--lock-timeout", "1ms", WIDEN]).await.succeeded();
+        let stop = crate::cutover::traffic(&db, &["SELECT pg_sleep(0.05) FROM t LIMIT 1"; 4]).await;
+        let mut reader = db.session("BEGIN; SELECT FROM t").await;
+        let first = if raise[0] == "cancel" { raise } else { &["apply", WIDEN] };
+        let worker = db.spawn(first);
+        db.until_change(&format!("{HOLDERS} AND lock_timeout = '1 ms'")).await;
+        let raiser = db.spawn(&[raise, &["--lock-timeout", "900ms"]].concat());
+        db.until_change("lock_timeout = '900 ms'").await;
+        reader.sql("COMMIT").await;
+        raiser.wait().await.succeeded();
+        worker.wait().await.succeeded();
+        stop().await;
+        assert_eq!(db.is(IS_WIDE).await, raise[0] != "cancel");
+    }
+}
+
+#[tokio::test]
+async fn a_pending_cancel_is_shown_and_nothing_else_carries_it_out() {
+    let db = Db::new(SMALL_TABLE).await;
+    db.hold(WIDEN).await;
+    let mut session = db.session("SELECT recast.cancel('t')").await;
+    assert_eq!(db.run(&["status", "t", "--json"]).await.json()[0]["ending"], "cancelled");
+    assert!(db.run(&["status"]).await.succeeded().contains("to be cancelled"));
+    for verb in ["resume", "cutover"] {
+        db.run(&[verb, "t"]).await.failed(3, &["being cancelled", "pgrecast cancel"]);
+        assert_eq!(session.sqlstate(&format!("SELECT recast.{verb}('t')")).await, "55000");
+    }
+    assert_eq!(session.sqlstate("SELECT recast.set_lock_timeout('t', '0')").await, "22023");
+    assert!(db.is("SELECT state = 'ready' AND ending = 'cancelled' FROM recast.transforms").await);
+    assert!(db.run(&["cancel", "t", "--json"]).await.json()["ending"].is_null());
+    db.assert_nothing_left().await;
+}

@@ -115,6 +115,12 @@ async fn the_server_frees_the_table_from_a_worker_frozen_under_the_lock() {
     apply.frozen().await;
     // This waits for the lock, which the frozen worker cannot release.
     assert_eq!(live.db.text("SELECT pg_typeof(id) FROM orders LIMIT 1").await, "integer");
+    let ours = "SELECT count(*) FROM pg_locks JOIN pg_stat_activity USING (pid)
+                WHERE application_name = 'pgrecast worker' AND datname = current_database()";
+    live.db.until(&format!("({ours}) = 0")).await;
+    assert!(live.db.is("SELECT state = 'cutting_over' AND worker IS NOT NULL FROM recast.transforms").await);
+    live.db.session("BEGIN; LOCK orders; COMMIT").await;
+    assert_eq!(workload::differing_rows(&live.db.pool).await.unwrap(), 0);
     apply.signal(Signal::SIGCONT);
     apply.wait().await.succeeded();
     live.finish().await;

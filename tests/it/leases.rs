@@ -215,3 +215,20 @@ async fn a_move_copies_live_leases_and_reports_conflicts() {
     assert_eq!(new.text(leases).await, old.text(leases).await);
     assert!(locks(&new).await.acquire("c", &Terms::new()).await.unwrap().token() > 102);
 }
+
+#[tokio::test]
+async fn a_row_lock_outwaits_a_writer_only_if_it_may_wait() {
+    const WAITING: &str =
+        "SELECT max(query_start) FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND datname = current_database()";
+    let db = Db::new(SMALL_TABLE).await;
+    let client = db.client().await;
+    let mut writer = db.session("BEGIN; UPDATE t SET n = 0 WHERE id = 7").await;
+    assert_eq!(client.lock_row("t", &["7"], &Terms::new()).await.unwrap_err().kind(), pgrecast::ErrorKind::Busy);
+
+    let terms = Terms::new().wait(Duration::from_secs(60));
+    let waiter = tokio::spawn(async move { client.lock_row("t", &["7"], &terms).await });
+    db.until(&format!("({WAITING}) IS NOT NULL")).await;
+    db.until(&format!("({WAITING}) > '{}'", db.text("clock_timestamp()").await)).await;
+    writer.sql("COMMIT").await;
+    assert_eq!(waiter.await.unwrap().unwrap().key(), "public.t [7]");
+}

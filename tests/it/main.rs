@@ -22,6 +22,7 @@ mod misfits;
 mod monitor;
 mod planning;
 mod recipes;
+mod recovery;
 mod scripts;
 mod servers;
 mod widen;

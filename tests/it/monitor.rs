@@ -143,3 +143,25 @@ async fn metrics_and_health_are_served_on_request() {
     db.sql("ALTER SCHEMA recast RENAME TO elsewhere").await;
     assert!(get("/health").await.contains("503"));
 }
+
+#[tokio::test]
+async fn a_monitor_keeps_many_held_transforms_caught_up_on_few_connections() {
+    const HELD: usize = 10;
+    let db = Db::new(&tables(HELD)).await;
+    for n in 0..HELD {
+        db.hold(&format!("ALTER TABLE t{n} ALTER n TYPE bigint")).await;
+    }
+    let _monitor = db.spawn(&["monitor", "--poll-interval", "1h"]);
+    for value in [0, -1] {
+        db.sql(&(0..HELD).map(|n| format!("UPDATE t{n} SET n = {value};")).collect::<String>()).await;
+        for n in 0..HELD {
+            let shadow =
+                format!("SELECT oid::regclass FROM pg_class WHERE relname = 't{n}' AND oid <> 't{n}'::regclass");
+            db.until(&format!("SELECT max(n) = {value} FROM {}", db.text(&shadow).await)).await;
+            assert!(db.is("SELECT count(*) <= 4 FROM recast.locks WHERE kind = 'work'").await);
+        }
+    }
+    db.until("SELECT count(*) <= 4 FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'pgrecast worker'").await;
+    db.sql("SELECT recast.cutover(id::text) FROM recast.transforms").await;
+    db.until("SELECT bool_and(state = 'completed') FROM recast.transforms").await;
+}

@@ -160,7 +160,7 @@ impl Db {
             .collect()
     }
 
-    async fn tool(&self, name: &str, arguments: &[&str], input: &str) -> Ended {
+    pub async fn tool(&self, name: &str, arguments: &[&str], input: &str) -> Ended {
         let mut command =
             tokio::process::Command::new(sandbox::programs().map_or(name.into(), |directory| directory.join(name)));
         command.args(arguments).arg(&self.url).env("PGCLIENTENCODING", "UTF8").stdin(Stdio::piped());

@@ -18,6 +18,8 @@ pub enum Fault {
     DeliverLate(Duration),
     /// Swallows the request, and leaves the connection open.
     Ignore,
+    /// Swallows the request, and cuts only the server off.
+    Vanish,
 }
 
 type Rule = Box<dyn FnMut(&str) -> Option<Fault> + Send>;
@@ -110,7 +112,10 @@ async fn relay(mut client: TcpStream, options: PgConnectOptions, shared: Arc<Mut
             {}
         }
         shared.lock().unwrap().ended += 1;
-        if fault == Fault::Ignore {
+        if fault == Fault::Vanish {
+            server.shutdown().await?;
+        }
+        if matches!(fault, Fault::Ignore | Fault::Vanish) {
             tokio::io::copy(&mut client, &mut tokio::io::sink()).await?;
         }
         return Ok(());

@@ -1,0 +1,141 @@
+//! Lets a command that was interrupted run again without repeating what it has done.
+//!
+//! Each change of an `apply` is unreported until that call returns. A later call that finds its
+//! own statement among the unreported changes follows that change, even if it has completed.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use uuid::Uuid;
+
+use super::{Checkpoint, Coordinator};
+use crate::Result;
+use crate::db::{Backoff, Session, Settings, ask};
+use crate::registry::{Origin, Unreported};
+use crate::sql::{Statement, lasting_settings, same_words};
+
+/// How often a report is sent before the change is left unreported.
+const TRIES: u32 = 5;
+
+/// What one `apply` knows of earlier calls, and owes to later ones.
+#[derive(Default)]
+pub(super) struct Ledger {
+    /// Whether changes are marked at all. A migration has a journal of its own.
+    pub marks: bool,
+    earlier: Vec<Unreported>,
+    /// The changes whose result this call owes, the latest last.
+    owed: Vec<Uuid>,
+}
+
+impl Ledger {
+    pub fn owe(&mut self, id: Uuid) {
+        self.earlier.retain(|change| change.id != id);
+        self.owed.push(id);
+    }
+
+    /// Records that the script's first `done` statements have run, if it has a change to record that with.
+    pub fn advance(&self, done: usize) -> Option<Advance> {
+        self.owed.last().filter(|_| self.marks).map(|&id| Advance(Unreported::advance_sql(id, done)))
+    }
+}
+
+pub(super) struct Advance(String);
+
+#[async_trait]
+impl Checkpoint for Advance {
+    async fn write(&self, session: &mut Session, settings: &Settings) -> Result<()> {
+        // A transaction that cannot write is harmless to repeat.
+        if !session.scalar::<bool>("SELECT pg_catalog.current_setting('transaction_read_only')::boolean").await? {
+            session.execute(&settings.as_login(&self.0)).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Coordinator<'_> {
+    pub(super) async fn open_ledger(&mut self, script: [u8; 32]) -> Result<()> {
+        self.ledger = Ledger { marks: true, earlier: Unreported::all(self.db, script).await?, owed: Vec::new() };
+        Ok(())
+    }
+
+    /// Whether this call marks its changes. The catalog must be installed.
+    pub(super) async fn marks_changes(&mut self) -> Result<bool> {
+        self.ledger.marks = self.ledger.marks && self.db.is_catalog_current().await?;
+        Ok(self.ledger.marks)
+    }
+
+    /// Makes this call owe the result of a change that it joins.
+    pub(super) async fn adopt(&mut self, id: Uuid, origin: Option<Origin>) -> Result<()> {
+        self.ledger.owe(id);
+        if !self.marks_changes().await? {
+            return Ok(());
+        }
+        loop {
+            match ask!(self.db.pool(), |connection| Unreported::mark(connection, id, origin)) {
+                // A swap that is under way holds the row.
+                Err(error) if error.gave_way() => {}
+                result => return result,
+            }
+        }
+    }
+
+    /// Reports the changes, unless `result` invites the caller to try again.
+    pub(super) async fn close_ledger<T>(&mut self, result: Result<T>) -> Result<T> {
+        let Ledger { marks, owed, .. } = std::mem::take(&mut self.ledger);
+        if !marks || owed.is_empty() || result.as_ref().is_err_and(|error| error.is_passing()) {
+            return result;
+        }
+        let mut backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(1));
+        for _ in 0..TRIES {
+            if Unreported::clear(self.db, &owed, result.is_err()).await.is_ok() {
+                return result;
+            }
+            backoff.pause().await;
+        }
+        tracing::warn!("could not record that the result was reported: the same command will report it once more");
+        result
+    }
+
+    /// The unreported change that these very statements were registered as.
+    pub(super) async fn find_unreported(&mut self, statements: &[Statement], text: &str) -> Result<Option<Unreported>> {
+        let alike = self.ledger.earlier.iter().filter(|change| same_words(&change.statement, text));
+        for change in alike.cloned().collect::<Vec<_>>() {
+            if self.means_the_same(&change, statements).await? {
+                return Ok(Some(change));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The last change that an interrupted run of this script registered, with its position.
+    pub(super) async fn find_stop(&mut self, statements: &[Statement]) -> Result<Option<(Unreported, usize)>> {
+        let mut own = Vec::new();
+        for change in self.ledger.earlier.iter().filter(|change| change.in_script).cloned().collect::<Vec<_>>() {
+            let Some(position) = change.position else { continue };
+            let (before, rest) = statements.split_at(position.min(statements.len()));
+            for setting in lasting_settings(before) {
+                self.set(&setting).await?;
+            }
+            if self.means_the_same(&change, rest.get(..1).unwrap_or_default()).await? {
+                own.push((change, position));
+            }
+            self.reset().await?;
+        }
+        own.sort_by_key(|(_, position)| *position);
+        for (change, _) in &own {
+            self.ledger.owe(change.id);
+        }
+        Ok(own.pop())
+    }
+
+    /// Under another search path, the same words may name another schema's table.
+    async fn means_the_same(&mut self, change: &Unreported, statements: &[Statement]) -> Result<bool> {
+        let path: String = self.session.scalar("SELECT pg_catalog.current_setting('search_path')").await?;
+        if change.search_path.as_ref() == Some(&path) {
+            return Ok(true);
+        }
+        let Some(mention) = statements.iter().find_map(Statement::target) else { return Ok(false) };
+        let target = self.session.resolve_one(&mention.path).await?;
+        Ok(target.is_some_and(|target| target.table.unwrap_or(target.name).plain() == change.table_name))
+    }
+}

@@ -1,0 +1,63 @@
+//! Changes whose result no command has reported, so that the same command may run again.
+
+use serde::Deserialize;
+use sqlx::PgConnection;
+use uuid::Uuid;
+
+use super::Origin;
+use super::register::if_readable;
+use crate::Result;
+use crate::db::{Database, ask};
+
+/// A change at which an earlier command may have been interrupted.
+#[derive(Debug, Clone, Deserialize)]
+pub(crate) struct Unreported {
+    pub id: Uuid,
+    pub kind: String,
+    pub table_name: String,
+    pub statement: String,
+    pub search_path: Option<String>,
+    pub is_completed: bool,
+    /// Whether it is part of the script that was asked about.
+    pub in_script: bool,
+    pub position: Option<usize>,
+    /// How many statements of its script are done, once any that follows it is.
+    pub script_done: Option<usize>,
+}
+
+impl Unreported {
+    /// This login's, newest first. One that has completed counts only while its table shows some of its effect.
+    pub async fn all(db: &Database, script: [u8; 32]) -> Result<Vec<Self>> {
+        let read = async {
+            let sql = match db.is_catalog_current().await? {
+                true => include_str!("unreported.sql"),
+                false => include_str!("unreported_v4.sql"),
+            };
+            ask!(db.pool(), |connection| sqlx::query_scalar(sql).bind(script).fetch_all(connection))
+        };
+        let rows = if_readable(db.pool(), read).await?;
+        Ok(rows.into_iter().map(serde_json::from_value).collect::<Result<_, _>>()?)
+    }
+
+    /// Notes that a command now owes the change's result.
+    pub async fn mark(connection: &mut PgConnection, id: Uuid, origin: Option<Origin>) -> Result<()> {
+        const SQL: &str = "
+            UPDATE recast.registry SET unreported = true, script = coalesce(script, $2), position = coalesce(position, $3)
+            WHERE id = $1";
+        let position = origin.and_then(|origin| i32::try_from(origin.position).ok());
+        sqlx::query(SQL).bind(id).bind(origin.map(|origin| origin.script)).bind(position).execute(connection).await?;
+        Ok(())
+    }
+
+    /// Notes that the command has its result. One that `failed` has none for a change that is unfinished.
+    pub async fn clear(db: &Database, ids: &[Uuid], failed: bool) -> Result<()> {
+        const SQL: &str =
+            "UPDATE recast.registry SET unreported = false WHERE id = ANY ($1) AND (NOT $2 OR finished_at IS NOT NULL)";
+        ask!(db.pool(), |connection| sqlx::query(SQL).bind(ids).bind(failed).execute(connection)).map(drop)
+    }
+
+    /// The statement that records how far the change's script has come.
+    pub fn advance_sql(id: Uuid, done: usize) -> String {
+        format!("UPDATE recast.registry SET script_done = {done} WHERE id OPERATOR(pg_catalog.=) '{id}'")
+    }
+}

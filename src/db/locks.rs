@@ -166,9 +166,11 @@ impl Contender {
     /// Statements that take the locks in order, all within one deadline, and leave what remains
     /// of it as the lock timeout of the statements that follow.
     pub fn seize(&self, locks: &[Lock]) -> String {
+        // A long timeout was chosen for slow holders, so it is reached in as few attempts as the default.
+        let first = FIRST_BUDGET.max(self.timeout / 8);
         let budget = match locks.len() {
             0 => self.timeout,
-            _ => self.timeout.min(FIRST_BUDGET * 2_u32.pow((self.attempts / 3).min(20))),
+            _ => self.timeout.min(first * 2_u32.pow((self.attempts / 3).min(20))),
         };
         let (budget, frozen) = (millis(budget), millis(FROZEN_LIMIT));
         if locks.is_empty() {

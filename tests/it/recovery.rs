@@ -199,8 +199,8 @@ async fn a_connection_that_goes_silent_is_given_up() {
         assert_eq!((proxy.settled().await, db.text(FIRST).await.as_str()), (1, "100"));
     };
     tokio::join!(
-        silenced("GET DIAGNOSTICS", Fault::Ignore),
-        silenced("GET DIAGNOSTICS", Fault::Vanish),
+        silenced("recast_rows = ROW_COUNT", Fault::Ignore),
+        silenced("recast_rows = ROW_COUNT", Fault::Vanish),
         silenced("AS max_lag_seconds", Fault::Ignore)
     );
 }

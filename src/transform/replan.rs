@@ -83,6 +83,7 @@ impl Transform<'_> {
     async fn plan_again(&self, constants: Constants) -> Result<Blueprint> {
         let (change, old) = (&self.job.change, &self.space.blueprint);
         let mut session = self.job.db.session_with(&change.settings).await?;
+        self.job.board.enlist(&session);
         let mut planner = Planner::new(&mut session, &change.settings, &change.tuning);
         planner.must_copy(constants);
         let planned = planner.plan(&parse(&change.statement, None)?).await?;

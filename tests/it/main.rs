@@ -26,6 +26,7 @@ mod planning;
 mod preconditions;
 mod recipes;
 mod released;
+mod recovery;
 mod scripts;
 mod servers;
 mod widen;

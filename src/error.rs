@@ -13,6 +13,9 @@ const BUSY: &str = "42Z25";
 /// SQLSTATE that `recast.fence` raises for a lease that is no longer the caller's.
 const LEASE_LOST: &str = "42Z26";
 const LOCK_NOT_AVAILABLE: &str = "55P03";
+/// In bytes. The server quotes a faulty value or token whole, however long it is.
+const LONGEST_MESSAGE: usize = 1000;
+const LONGEST_DETAIL: usize = 16_000;
 
 /// What a caller can do about an [`Error`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,7 +63,7 @@ impl Error {
         Self(Box::new(Report {
             kind,
             sqlstate: None,
-            message: message.into(),
+            message: abridged(message.into(), LONGEST_MESSAGE),
             detail: None,
             hint: None,
             location: None,
@@ -100,7 +103,7 @@ impl Error {
     /// Sets the facts behind the message.
     #[must_use]
     pub fn with_detail(mut self, detail: impl Into<String>) -> Self {
-        self.0.detail = Some(detail.into());
+        self.0.detail = Some(abridged(detail.into(), LONGEST_DETAIL));
         self
     }
 
@@ -214,10 +217,20 @@ impl Error {
             _ => (ErrorKind::Failed, None),
         };
         let mut this = Self::new(kind, error.message()).with_sqlstate(error.code());
-        this.0.detail = error.detail().map(str::to_owned);
-        this.0.hint = error.hint().or(hint).map(str::to_owned);
+        this.0.detail = error.detail().map(|detail| abridged(detail.to_owned(), LONGEST_DETAIL));
+        this.0.hint = error.hint().or(hint).map(|hint| abridged(hint.to_owned(), LONGEST_DETAIL));
         this
     }
+}
+
+/// The text, without its middle if it is longer than `limit`.
+fn abridged(mut text: String, limit: usize) -> String {
+    if text.len() > limit {
+        let middle = text.floor_char_boundary(limit / 2)..text.ceil_char_boundary(text.len() - limit / 2);
+        text.replace_range(middle, "…");
+        text.shrink_to_fit();
+    }
+    text
 }
 
 impl fmt::Display for Report {

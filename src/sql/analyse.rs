@@ -5,13 +5,16 @@ use std::ops::Range;
 use squawk_syntax::ast::{self, AstNode};
 use squawk_syntax::{SourceFile, SyntaxKind as S, SyntaxNode};
 
+use super::chain::longest_chain;
 use super::lex::{Token, stream};
 use super::split::{Piece, split};
-use super::{Action, AlterTable, Effect, Ident, Kind, LockMode, Mention, Path, ReindexTarget, Statement};
+use super::{Action, AlterTable, Effect, Ident, Kind, Location, LockMode, Mention, Path, ReindexTarget, Statement};
 use crate::{Error, Result};
 
 /// The most tokens in a DDL statement. DML is never parsed, so it has no such limit.
 const MAX_TOKENS: usize = 100_000;
+/// The longest chain of operators in a DDL statement.
+const MAX_CHAIN: usize = 10_000;
 /// The parser recurses once for each operator of a chain, so its stack grows with the statement.
 const STACK_PER_TOKEN: usize = 8 << 10;
 const BASE_STACK: usize = 8 << 20;
@@ -19,21 +22,33 @@ const BASE_STACK: usize = 8 << 20;
 /// Splits and analyses a script. `file` names it in messages.
 pub(crate) fn parse(script: &str, file: Option<&str>) -> Result<Vec<Statement>> {
     let pieces = split(script, file)?;
-    let longest = pieces.iter().filter(|piece| is_ddl(piece.sql)).max_by_key(|piece| piece.tokens);
-    if let Some(piece) = longest.filter(|piece| piece.tokens > MAX_TOKENS) {
-        return Err(Error::refused(format!("cannot read a DDL statement of more than {MAX_TOKENS} tokens"))
-            .with_hint("Split it into several statements.")
-            .at(&piece.location));
+    let locate = |piece: &Piece<'_>| Location { file: file.map(str::to_owned), line: piece.line };
+    let mut most_tokens = 0;
+    for piece in pieces.iter().filter(|piece| is_ddl(piece.sql)) {
+        check_length(piece).map_err(|error| error.at(locate(piece)))?;
+        most_tokens = most_tokens.max(piece.tokens);
     }
-    let stack = BASE_STACK + STACK_PER_TOKEN * longest.map_or(0, |piece| piece.tokens);
+    let stack = BASE_STACK + STACK_PER_TOKEN * most_tokens;
     std::thread::scope(|scope| {
         std::thread::Builder::new()
             .stack_size(stack)
-            .spawn_scoped(scope, || pieces.into_iter().map(analyse).collect())
+            .spawn_scoped(scope, || pieces.iter().map(|piece| analyse(piece, locate(piece))).collect())
             .map_err(|error| Error::failed("could not start the parser").with_detail(error.to_string()))?
             .join()
             .map_err(|_| Error::refused("cannot parse the input"))
     })
+}
+
+fn check_length(ddl: &Piece<'_>) -> Result<()> {
+    if ddl.tokens > MAX_TOKENS {
+        return Err(Error::refused(format!("cannot read a DDL statement of more than {MAX_TOKENS} tokens"))
+            .with_hint("Split it into several statements."));
+    }
+    if ddl.tokens > MAX_CHAIN && longest_chain(ddl.sql) > MAX_CHAIN {
+        return Err(Error::refused(format!("cannot read an expression that chains more than {MAX_CHAIN} operators"))
+            .with_hint("Write it as an IN list, or group its terms in brackets."));
+    }
+    Ok(())
 }
 
 fn is_ddl(sql: &str) -> bool {
@@ -41,10 +56,10 @@ fn is_ddl(sql: &str) -> bool {
     stream(sql).next().is_some_and(|token| token.is_any(&verbs))
 }
 
-fn analyse(piece: Piece<'_>) -> Statement {
+fn analyse(piece: &Piece<'_>, location: Location) -> Statement {
     let mut statement = Statement {
         sql: piece.sql.to_owned(),
-        location: piece.location,
+        location,
         kind: Kind::NotAnalysed,
         relations: Vec::new(),
         creates: None,

@@ -48,7 +48,27 @@ impl Token<'_> {
         (self.kind == TokenKind::Ident).then(|| self.text.chars().find(is_impostor))?
     }
 
-    fn is_blank(&self) -> bool {
+    /// What it is, if it is a string, quoted name or comment that the text ends in the middle of.
+    pub(super) fn left_open(&self) -> Option<&'static str> {
+        use LiteralKind::{BitStr, ByteStr, DollarQuotedString, EscStr, NationalStr, Str, UnicodeEscStr};
+        match self.kind {
+            TokenKind::BlockComment { terminated: false } => Some("comment"),
+            TokenKind::QuotedIdent { terminated: false, .. } => Some("quoted name"),
+            TokenKind::Literal { kind: DollarQuotedString { terminated: false } } => Some("dollar-quoted string"),
+            TokenKind::Literal {
+                kind:
+                    Str { terminated: false }
+                    | NationalStr { terminated: false }
+                    | EscStr { terminated: false }
+                    | UnicodeEscStr { terminated: false }
+                    | BitStr { terminated: false }
+                    | ByteStr { terminated: false },
+            } => Some("string"),
+            _ => None,
+        }
+    }
+
+    pub(super) fn is_blank(&self) -> bool {
         use TokenKind::{BlockComment, Eof, LineComment, Whitespace};
         matches!(self.kind, Whitespace | LineComment | BlockComment { terminated: true } | Eof)
     }
@@ -58,16 +78,20 @@ fn unquote(text: &str, quote: &str) -> Option<String> {
     Some(text.strip_prefix(quote)?.strip_suffix(quote)?.replace(&quote.repeat(2), quote))
 }
 
-/// Every token but white space and comments, read as far as the caller asks.
-pub(super) fn stream(sql: &str) -> impl Iterator<Item = Token<'_>> {
+/// Every token, read as far as the caller asks.
+pub(super) fn all_tokens(sql: &str) -> impl Iterator<Item = Token<'_>> {
     let mut start = 0;
-    let tokens = squawk_lexer::tokenize(sql).filter_map(move |token| {
+    squawk_lexer::tokenize(sql).filter_map(move |token| {
         let text = sql.get(start..start + token.len as usize)?;
         let token = Token { kind: token.kind, text, start };
         start = token.end();
         Some(token)
-    });
-    tokens.filter(|token| !token.is_blank())
+    })
+}
+
+/// Every token but white space and comments, read as far as the caller asks.
+pub(super) fn stream(sql: &str) -> impl Iterator<Item = Token<'_>> {
+    all_tokens(sql).filter(|token| !token.is_blank())
 }
 
 /// Every token but white space and comments.

@@ -1,22 +1,27 @@
 //! SQL as text: names, statements and their rewriting. Nothing here talks to a server.
 
 mod analyse;
+mod chain;
 mod file;
 mod ident;
 mod lex;
 mod lifetime;
+mod markers;
 mod phrases;
 mod rename;
 mod reparse;
 mod split;
 mod statement;
+mod tools;
 
 pub(crate) use analyse::parse;
 pub use file::read_script;
 pub(crate) use ident::{Ident, Literal, Name, Path, list};
 pub(crate) use lex::{significant, splice};
 pub(crate) use lifetime::lasting_settings;
+pub(crate) use markers::{Patterns, compiled};
 pub(crate) use phrases::{clock_readings, constraint_name, same_words};
 pub(crate) use rename::{Renamer, Space, Spellings, mentions};
 pub(crate) use reparse::preserve_shape;
 pub(crate) use statement::{Action, AlterTable, Effect, Kind, Location, LockMode, Mention, ReindexTarget, Statement};
+pub(crate) use tools::{REFINERY, SQLX, TOOLS, Tool};

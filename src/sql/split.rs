@@ -1,18 +1,29 @@
 //! Cuts a script into statements where psql would, and enforces the limits on input.
 
+use std::collections::HashSet;
+use std::ops::Range;
+
 use super::Location;
-use super::lex::{Token, stream};
+use super::lex::{Token, all_tokens};
+use super::markers::Markers;
 use crate::{Error, Result};
 
 /// The largest script, in bytes.
 pub(super) const MAX_BYTES: usize = 64 << 20;
 /// How deep brackets and CASE expressions may nest.
 const MAX_DEPTH: usize = 500;
+const MAX_STATEMENTS: usize = 1_000_000;
+/// A few statements that begin with no known command are typing errors or new syntax, which the server judges.
+const MAX_UNKNOWN: usize = 100;
+const COMMANDS: &str = "( abort alter analyse analyze begin call checkpoint close cluster comment commit copy create \
+    deallocate declare delete discard do drop end execute explain fetch grant import insert listen load lock merge move \
+    notify prepare reassign refresh reindex release repack reset revoke rollback savepoint security select set show \
+    start table truncate unlisten update vacuum values with";
 
 /// One statement, without the comments around it and without its semicolon.
 pub(super) struct Piece<'a> {
     pub sql: &'a str,
-    pub location: Location,
+    pub line: usize,
     pub tokens: usize,
 }
 
@@ -27,29 +38,82 @@ pub(super) fn check_size(bytes: usize) -> Result<()> {
 pub(super) fn split<'a>(script: &'a str, file: Option<&str>) -> Result<Vec<Piece<'a>>> {
     check_size(script.len())?;
     let script = script.strip_prefix('\u{feff}').unwrap_or(script);
-    let newlines: Vec<usize> = script.match_indices('\n').map(|(offset, _)| offset).collect();
-    let locate = |offset: usize| Location {
-        file: file.map(str::to_owned),
-        line: 1 + newlines.partition_point(|&newline| newline < offset),
-    };
+    let locate = |offset: usize| Location { file: file.map(str::to_owned), line: 1 + newlines(script, 0..offset) };
     if let Some(offset) = script.find('\0') {
         return Err(Error::refused("the input holds a NUL byte, so it is not SQL text in UTF-8")
             .with_hint("If the file is UTF-16, save it as UTF-8.")
             .at(locate(offset)));
     }
 
-    let mut pieces = Vec::new();
-    let mut open: Option<Open> = None;
-    for token in stream(script) {
-        if token.is(";") && !open.as_ref().is_some_and(Open::is_nested) {
-            pieces.extend(open.take().map(|open| open.close(script, &locate)));
-        } else {
-            let open = open.get_or_insert_with(|| Open::new(token));
-            open.push(token).map_err(|error| error.at(locate(token.start)))?;
-        }
+    let mut pieces = Pieces::new(script);
+    let mut markers = Markers::default();
+    for token in all_tokens(script) {
+        markers.check(token).and_then(|()| pieces.push(token)).map_err(|error| error.at(locate(token.start)))?;
     }
-    pieces.extend(open.map(|open| open.close(script, &locate)));
-    Ok(pieces)
+    pieces.close();
+    Ok(pieces.closed)
+}
+
+fn newlines(script: &str, range: Range<usize>) -> usize {
+    script.get(range).unwrap_or_default().matches('\n').count()
+}
+
+/// The statements so far.
+struct Pieces<'a> {
+    script: &'a str,
+    closed: Vec<Piece<'a>>,
+    open: Option<Open<'a>>,
+    /// Where the last closed statement began.
+    offset: usize,
+    commands: HashSet<&'static str>,
+    unknown: usize,
+}
+
+impl<'a> Pieces<'a> {
+    fn new(script: &'a str) -> Self {
+        Self { script, closed: Vec::new(), open: None, offset: 0, commands: COMMANDS.split(' ').collect(), unknown: 0 }
+    }
+
+    fn push(&mut self, token: Token<'a>) -> Result<()> {
+        if let Some(what) = token.left_open() {
+            return Err(Error::refused(format!("cannot read a {what} that is never closed"))
+                .with_sqlstate("42601")
+                .with_hint("Close it, or look for a stray quote before it."));
+        }
+        if token.is_blank() {
+            return Ok(());
+        }
+        if token.is(";") && !self.open.as_ref().is_some_and(Open::is_nested) {
+            self.close();
+            return Ok(());
+        }
+        if self.open.is_none() {
+            self.admit(token)?;
+        }
+        self.open.get_or_insert_with(|| Open::new(token)).push(token)
+    }
+
+    /// Checks that there is room for a statement that begins with this token.
+    fn admit(&mut self, first: Token<'a>) -> Result<()> {
+        self.unknown += usize::from(!self.commands.contains(first.text.to_ascii_lowercase().as_str()));
+        if self.unknown > MAX_UNKNOWN {
+            return Err(Error::refused("cannot read input that is not SQL")
+                .with_detail(format!("More than {MAX_UNKNOWN} of its statements begin with no SQL command."))
+                .with_hint("Check that this is the right file."));
+        }
+        if self.closed.len() >= MAX_STATEMENTS {
+            return Err(Error::refused(format!("cannot read more than {MAX_STATEMENTS} statements"))
+                .with_hint("Split the input into several files."));
+        }
+        Ok(())
+    }
+
+    fn close(&mut self) {
+        let Some(Open { first, last, tokens, .. }) = self.open.take() else { return };
+        let line = self.closed.last().map_or(1, |piece| piece.line) + newlines(self.script, self.offset..first.start);
+        self.offset = first.start;
+        self.closed.push(Piece { sql: self.script.get(first.start..last.end()).unwrap_or_default(), line, tokens });
+    }
 }
 
 /// The statement being read.
@@ -109,14 +173,6 @@ impl<'a> Open<'a> {
         self.tokens += 1;
         Ok(())
     }
-
-    fn close(self, script: &'a str, locate: &impl Fn(usize) -> Location) -> Piece<'a> {
-        Piece {
-            sql: script.get(self.first.start..self.last.end()).unwrap_or_default(),
-            location: locate(self.first.start),
-            tokens: self.tokens,
-        }
-    }
 }
 
 #[cfg(test)]
@@ -147,7 +203,7 @@ mod tests {
                 script += statement;
                 script += gaps[random.usize(..gaps.len())];
             }
-            let found: Vec<_> = split(&script, None).unwrap().iter().map(|p| (p.sql, p.location.line)).collect();
+            let found: Vec<_> = split(&script, None).unwrap().iter().map(|p| (p.sql, p.line)).collect();
             assert_eq!(found, expected, "{script}");
         }
     }

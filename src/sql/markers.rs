@@ -1,0 +1,109 @@
+//! Refuses SQL that another migration tool must read first, since only that tool knows which part to run.
+
+use std::sync::LazyLock;
+
+use regex::{Regex, RegexSet};
+use squawk_lexer::TokenKind;
+
+use super::lex::Token;
+use super::{TOOLS, Tool};
+use crate::{Error, Result};
+
+const REMEDY: &str = "Run the file with that tool, or keep only the statements to apply and remove the markers.";
+
+/// One kind of pattern, of every tool that has it.
+pub(crate) struct Patterns {
+    tools: Vec<&'static Tool>,
+    set: Result<RegexSet, regex::Error>,
+}
+
+impl Patterns {
+    pub fn new(pattern: impl Fn(&Tool) -> Option<String>) -> Self {
+        let (tools, patterns): (Vec<_>, Vec<_>) = TOOLS.iter().filter_map(|tool| Some((tool, pattern(tool)?))).unzip();
+        Self { tools, set: RegexSet::new(patterns) }
+    }
+
+    /// The first tool whose pattern the text matches.
+    pub fn tool_of(&self, text: &str) -> Result<Option<&'static Tool>> {
+        let matches = compiled(&self.set)?.matches(text);
+        Ok(matches.iter().next().and_then(|index| self.tools.get(index).copied()))
+    }
+}
+
+/// A pattern of ours, whose failure to compile is an error and no panic.
+pub(crate) fn compiled<T>(pattern: &Result<T, regex::Error>) -> Result<&T> {
+    pattern.as_ref().map_err(|error| Error::failed(error.to_string()))
+}
+
+/// Follows the tokens of a script, comments included.
+#[derive(Default)]
+pub(super) struct Markers {
+    has_up_heading: bool,
+    is_in_down_section: bool,
+    has_down_statement: bool,
+    follows_dollar: bool,
+}
+
+impl Markers {
+    pub fn check(&mut self, token: Token<'_>) -> Result<()> {
+        if token.kind == TokenKind::LineComment {
+            let text = token.text.trim_start_matches(|c: char| c == '-' || c.is_whitespace()).trim_end();
+            check_comment(token.text, text)?;
+            self.follow_heading(text);
+        } else if !token.is_blank() {
+            self.check_placeholder(token)?;
+            self.has_down_statement |= self.is_in_down_section;
+        }
+        if self.has_up_heading && self.has_down_statement {
+            return Err(Error::refused("cannot run a file with an \"Up\" and a \"Down\" section")
+                .with_detail(
+                    "It is laid out for a tool such as node-pg-migrate. As plain SQL, both sections would run.",
+                )
+                .with_hint(REMEDY));
+        }
+        Ok(())
+    }
+
+    /// People write these headings as mere comments too, so they count only as a pair, with SQL under "Down".
+    fn follow_heading(&mut self, comment: &str) {
+        let mut words = comment.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+        let direction = words.next().unwrap_or_default();
+        if !words.next().is_none_or(|word| word.eq_ignore_ascii_case("migration")) {
+            return;
+        }
+        if direction.eq_ignore_ascii_case("up") {
+            self.has_up_heading = true;
+            self.is_in_down_section = false;
+        } else if direction.eq_ignore_ascii_case("down") {
+            self.is_in_down_section = true;
+        }
+    }
+
+    fn check_placeholder(&mut self, token: Token<'_>) -> Result<()> {
+        static PLACEHOLDER: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| Regex::new(r"\$\{[\w:.-]+\}"));
+        let is_found = match token.kind {
+            TokenKind::QuotedIdent { .. } if token.text.contains("${") => compiled(&PLACEHOLDER)?.is_match(token.text),
+            TokenKind::OpenCurly => self.follows_dollar,
+            _ => false,
+        };
+        self.follows_dollar = token.text.ends_with('$');
+        if is_found {
+            return Err(Error::refused("cannot fill in a ${…} placeholder, as Flyway or Liquibase would")
+                .with_hint("Run the file with that tool, or write the value in its place."));
+        }
+        Ok(())
+    }
+}
+
+/// `text` is the comment without its dashes.
+fn check_comment(comment: &str, text: &str) -> Result<()> {
+    static MARKERS: LazyLock<Patterns> =
+        LazyLock::new(|| Patterns::new(|tool| tool.markers.map(|pattern| format!("(?i)^(?:{pattern})"))));
+    let Some(Tool { name, .. }) = MARKERS.tool_of(text)? else { return Ok(()) };
+    let marker: String = comment.trim_end().chars().take(80).collect();
+    Err(Error::refused(format!("cannot run a file that is written for {name}"))
+        .with_detail(format!(
+            "\"{marker}\" is a command to {name}. As plain SQL, all of the file would run, even a down section."
+        ))
+        .with_hint(REMEDY))
+}

@@ -1,0 +1,137 @@
+//! What is known of each migration tool: the markers in its files, their names, and its history table.
+
+/// A migration tool. Its patterns are regular expressions.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Tool {
+    pub name: &'static str,
+    /// Comments that are commands to it, matched in any letter case after their dashes and spaces.
+    pub markers: Option<&'static str>,
+    /// Paths of SQL files, within a folder, that are named in its way and not in refinery's or sqlx's.
+    pub scripts: Option<&'static str>,
+    /// Paths of other files that change what a folder's SQL means.
+    pub companions: Option<&'static str>,
+    pub history: HistoryTable,
+}
+
+/// Where a tool records what it has applied.
+#[derive(Debug, PartialEq)]
+pub(crate) struct HistoryTable {
+    /// The default name.
+    pub name: &'static str,
+    /// All its columns, where they are enough to know it by under another name.
+    pub columns: &'static [&'static str],
+    /// The column whose first number is the version.
+    pub version: &'static str,
+    /// The column that holds the file's name or description.
+    pub file: Option<&'static str>,
+    /// Whether a row stands for all earlier versions too.
+    pub is_cumulative: bool,
+}
+
+impl Tool {
+    const fn new(name: &'static str, table: &'static str, version: &'static str) -> Self {
+        let history = HistoryTable { name: table, columns: &[], version, file: None, is_cumulative: false };
+        Self { name, markers: None, scripts: None, companions: None, history }
+    }
+
+    const fn markers(mut self, pattern: &'static str) -> Self {
+        self.markers = Some(pattern);
+        self
+    }
+
+    const fn scripts(mut self, pattern: &'static str) -> Self {
+        self.scripts = Some(pattern);
+        self
+    }
+
+    const fn companions(mut self, pattern: &'static str) -> Self {
+        self.companions = Some(pattern);
+        self
+    }
+
+    const fn columns(mut self, columns: &'static [&'static str]) -> Self {
+        self.history.columns = columns;
+        self
+    }
+
+    const fn file(mut self, column: &'static str) -> Self {
+        self.history.file = Some(column);
+        self
+    }
+
+    const fn cumulative(mut self) -> Self {
+        self.history.is_cumulative = true;
+        self
+    }
+}
+
+pub(crate) const REFINERY: Tool = Tool::new("refinery", "refinery_schema_history", "version")
+    .columns(&["version", "name", "applied_on", "checksum"])
+    .file("name");
+
+pub(crate) const SQLX: Tool = Tool::new("sqlx", "_sqlx_migrations", "version")
+    .columns(&["version", "description", "installed_on", "success", "checksum", "execution_time"])
+    .file("description");
+
+/// Where two share a table's name, the one that cannot be told by its columns comes first.
+pub(crate) static TOOLS: &[Tool] = &[
+    REFINERY,
+    SQLX,
+    Tool::new("Flyway", "flyway_schema_history", "version")
+        .markers(r"flyway:[a-z]")
+        .scripts(r"(^|/)(R__|B\d[\d._]*__|[VU]\d+[._]\d[\d._]*__|(before|after)[A-Z])[^/]*$")
+        .companions(r"\.sql\.conf$|^flyway\.(conf|toml)$")
+        .columns(&[
+            "installed_rank",
+            "version",
+            "description",
+            "type",
+            "script",
+            "checksum",
+            "installed_by",
+            "installed_on",
+            "execution_time",
+            "success",
+        ])
+        .file("script"),
+    Tool::new("dbmate", "schema_migrations", "version")
+        .markers(r"migrate:(up|down)\b|migrate\s*:\s*(up|down)(\s+\S+:\S+)*\s*$"),
+    Tool::new("golang-migrate", "schema_migrations", "version").columns(&["version", "dirty"]).cumulative(),
+    Tool::new("goose", "goose_db_version", "version_id")
+        .markers(r"\+\s*goose\b")
+        .companions(r"^\d+_[^/]*\.go$")
+        .columns(&["id", "version_id", "is_applied", "tstamp"]),
+    Tool::new("sql-migrate", "gorp_migrations", "id")
+        .markers(r"\+migrate\b|\+\s*migrate\s+(up|down|statement)")
+        .columns(&["id", "applied_at"])
+        .file("id"),
+    Tool::new("Diesel", "__diesel_schema_migrations", "version").scripts(r"/up\.sql$").columns(&["version", "run_on"]),
+    Tool::new("Prisma", "_prisma_migrations", "migration_name").scripts(r"/migration\.sql$").file("migration_name"),
+    Tool::new("Liquibase", "databasechangelog", "filename")
+        .markers(r#"liquibase\s+formatted\b|changeset\s+("[^"]+"|[^\s:]+):[^\s/]"#)
+        .file("filename"),
+    Tool::new("tern", "schema_version", "version")
+        .markers(r"create\s+above\s*/\s*drop\s+below|tern:\s*disable-tx")
+        .companions(r"^tern\.conf$")
+        .cumulative(),
+    Tool::new("Atlas", "atlas_schema_revisions", "version").markers(r"atlas:[a-z]").file("description"),
+    Tool::new("MyBatis Migrations", "changelog", "id")
+        .markers(r"//\s*@\s*undo\b|@undo\s*$|(//\s*)?@delimiter\s")
+        .columns(&["id", "applied_at", "description"])
+        .file("description"),
+    Tool::new("Play", "play_evolutions", "id").markers(r"(.*[\s-])?!(ups|downs)[\s-]*$").scripts(r"(^|/)\d+\.sql$"),
+    Tool::new("Drizzle", "__drizzle_migrations", "id").columns(&["id", "hash", "created_at"]).cumulative(),
+    Tool::new("node-pg-migrate", "pgmigrations", "name").columns(&["id", "name", "run_on"]).file("name"),
+    Tool::new("Graphile Migrate", "graphile_migrate.migrations", "filename")
+        .markers(r"!\s*(previous:|hash:|no-transaction|include\s)")
+        .columns(&["hash", "previous_hash", "date", "filename"])
+        .file("filename"),
+    Tool::new("yoyo", "_yoyo_migration", "migration_id")
+        .markers(r"transactional:\s*(true|false)\s*$")
+        .file("migration_id"),
+    Tool::new("Supabase", "supabase_migrations.schema_migrations", "version").file("name"),
+    Tool::new("Bun", "bun_migrations", "name"),
+    Tool::new("Knex", "knex_migrations", "name").file("name"),
+    Tool::new("SeaORM", "seaql_migrations", "version").file("version"),
+    Tool::new("Postgrator", "schemaversion", "version").scripts(r"(^|/)\d+\.(un)?do\.").file("name"),
+];

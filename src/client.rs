@@ -153,6 +153,9 @@ impl Client {
 
     /// Sets or lifts the time of day at which a transform may cut over.
     pub async fn set_window(&self, target: &str, window: Option<&Window>) -> Result<Status> {
+        if let Some(window) = window {
+            self.db.check_zone(&window.zone).await?;
+        }
         self.steer(target, Command::Window(window)).await
     }
 
@@ -208,6 +211,11 @@ impl Client {
     pub async fn break_table_lock(&self, table: &str) -> Result<bool> {
         let key = self.table_key(table).await?;
         Ok(self.db.open_catalog().await? && PostgresStore::new(&self.db, Kind::Transform).break_lock(&key).await?)
+    }
+
+    /// Whether the database holds the catalog.
+    pub async fn is_installed(&self) -> Result<bool> {
+        crate::db::catalog::exists(self.db.pool()).await
     }
 
     /// Removes the catalog and every other trace. It refuses while a change or a migration file is

@@ -53,6 +53,9 @@ pub enum Command {
         /// The history table, if it is not the tool's default
         #[arg(long, value_name = "TABLE")]
         history_table: Option<String>,
+        /// Another history table, which records none of these files
+        #[arg(long, value_name = "TABLE")]
+        ignore_history: Vec<String>,
         #[command(flatten)]
         tuning: Tuning,
     },

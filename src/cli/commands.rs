@@ -22,8 +22,9 @@ impl Context<'_> {
         match &self.arguments.command {
             Command::Plan(_) => self.show_plans(&client.plan(&sql, &self.complete(options)).await?),
             Command::Apply(_) => self.show(&*client.apply(&sql, &self.complete(options)).await?, render::outcomes),
-            Command::Migrate { dir, dry_run, target, history_table, tuning } => {
+            Command::Migrate { dir, dry_run, target, history_table, ignore_history, tuning } => {
                 let folder = target.iter().copied().fold(Folder::new(dir), Folder::target);
+                let folder = ignore_history.iter().fold(folder, Folder::ignore_history);
                 self.migrate(&history_table.iter().fold(folder, Folder::history_table), *dry_run, tuning.options())
                     .await
             }
@@ -45,14 +46,14 @@ impl Context<'_> {
             }
             Command::Cancel(Target { target }) => self.show(&client.cancel(target).await?, render::status),
             Command::Throttle { target: Target { target }, limits, no_cutover_window } => {
-                let mut status = client.throttle(target, &limits.throttle()).await?;
+                // The window comes first, so that one with an unknown zone leaves the limits alone.
                 if *no_cutover_window || limits.cutover_window.is_some() {
-                    status = client.set_window(target, limits.cutover_window.as_ref()).await?;
+                    client.set_window(target, limits.cutover_window.as_ref()).await?;
                 }
-                self.show(&status, render::status)
+                self.show(&client.throttle(target, &limits.throttle()).await?, render::status)
             }
             Command::Lock(command) => lock::run(&self, command).await,
-            Command::Uninstall => client.uninstall().await.map(|()| DONE),
+            Command::Uninstall => self.uninstall().await,
             Command::Demo { .. } | Command::Completions { .. } => Ok(DONE),
         }
     }
@@ -87,6 +88,12 @@ impl Context<'_> {
         };
         self.show(&*migrations, |migrations| render::migrations(migrations, dry_run))?;
         Ok(self.report_refusals(migrations.iter().flat_map(|migration| &migration.plans)))
+    }
+
+    async fn uninstall(&self) -> Result<u8> {
+        let removed = self.client.is_installed().await?;
+        self.client.uninstall().await?;
+        self.show(&serde_json::json!({ "removed": removed }), |_| render::uninstalled(removed))
     }
 
     async fn check_headroom(&self, threshold: f64) -> Result<u8> {

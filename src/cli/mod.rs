@@ -3,16 +3,17 @@
 mod args;
 mod commands;
 mod demo;
+mod escape;
 mod lock;
 mod progress;
 mod render;
 
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 use std::process::ExitCode;
 
 use clap::CommandFactory;
 use nix::sys::signal::Signal;
-use pgrecast::{Client, Error, ErrorKind, Result};
+use pgrecast::{Client, Error, ErrorKind, Folder, Result};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
@@ -51,8 +52,8 @@ async fn run(arguments: &Arguments) -> Result<u8> {
         Command::Plan(change) | Command::Apply(change) => Some(change.read()?),
         _ => None,
     };
-    let client = match &arguments.database_url {
-        Some(url) => Client::connect(url).await?,
+    let client = match database_url(arguments)? {
+        Some(url) => Client::connect(&url).await?,
         None => Client::from_env().await?,
     };
     let (client, progress) =
@@ -70,6 +71,22 @@ async fn run(arguments: &Arguments) -> Result<u8> {
     progress.clear();
     client.close().await;
     status
+}
+
+/// The URL on the command line, or else the one in the variable that `sqlx.toml` names.
+fn database_url(arguments: &Arguments) -> Result<Option<String>> {
+    let (None, Command::Migrate { dir, .. }) = (&arguments.database_url, &arguments.command) else {
+        return Ok(arguments.database_url.clone());
+    };
+    let variable = Folder::new(dir).database_url_var()?.filter(|variable| variable != "DATABASE_URL");
+    let Some(variable) = variable else { return Ok(None) };
+    match std::env::var(&variable) {
+        Ok(url) if !url.trim().is_empty() => Ok(Some(url)),
+        _ => {
+            Err(Error::new(ErrorKind::Usage, format!("sqlx.toml takes the database from {variable}, which is not set"))
+                .with_hint("Set it, or pass --database-url."))
+        }
+    }
 }
 
 /// The future's output, or else the signal that came first and dropped it.
@@ -90,8 +107,8 @@ fn killed_by(signal: Signal) -> u8 {
 
 fn report(error: &Error, format: LogFormat) -> u8 {
     match format {
-        LogFormat::Text => say(&format!("error: {error}")),
-        LogFormat::Json => say(&serde_json::json!({"level": "ERROR", "fields": error}).to_string()),
+        LogFormat::Text => write_line(&format!("error: {}", render::error(error))),
+        LogFormat::Json => write_line(&serde_json::json!({"level": "ERROR", "fields": error}).to_string()),
     }
     match error.kind() {
         ErrorKind::Usage => USAGE,
@@ -107,24 +124,29 @@ fn failure(error: impl std::fmt::Display) -> Error {
 
 /// Writes a result. A reader that has gone, such as `head`, is no failure.
 fn print(text: &str) -> Result<()> {
-    match std::io::stdout().write_all(text.as_bytes()) {
+    match std::io::stdout().write_all(escape::lines(text).as_bytes()) {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(failure(error)),
         _ => Ok(()),
     }
 }
 
-/// Writes a line for a person. Work must go on even if nobody is there to read it.
-fn say(line: &str) {
-    let _ = writeln!(std::io::stderr(), "{line}");
+/// Writes some sentences for a person.
+fn say(text: &str) {
+    write_line(&escape::prose(text));
+}
+
+/// Work must go on even if nobody is there to read it.
+fn write_line(text: &str) {
+    let _ = writeln!(std::io::stderr(), "{}", escape::lines(text));
 }
 
 fn start_logging(arguments: &Arguments) {
     // sqlx's connection logs can quote a URL or a password file.
     let wanted = std::env::var("RUST_LOG").unwrap_or("pgrecast=info,[server]=info".to_owned());
     let filter = EnvFilter::new(format!("{wanted},sqlx_postgres::options=off"));
-    let logs =
-        tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).log_internal_errors(false);
-    let logs = logs.with_ansi(std::io::stderr().is_terminal()).with_target(false);
+    let is_json = arguments.log_format == LogFormat::Json;
+    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(move || escape::Log { is_json });
+    let logs = logs.log_internal_errors(false).with_ansi(false).with_target(false);
     match (arguments.log_format, &arguments.command) {
         (LogFormat::Json, _) => logs.json().init(),
         (LogFormat::Text, Command::Monitor { .. }) => logs.init(),

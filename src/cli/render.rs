@@ -1,29 +1,33 @@
-//! Results in words.
+//! Results in words. Whatever may hold a name goes through [`escape`].
 
 use std::time::Duration;
 
 use indicatif::{HumanBytes, HumanCount};
 use pgrecast::lease::{Grant, MoveReport};
-use pgrecast::{Headroom, Migration, Outcome, Plan, State, Status};
+use pgrecast::{Error, Headroom, Migration, Outcome, Plan, State, Status};
+
+use super::escape;
 
 /// The start of a statement, on one line.
 fn excerpt(sql: &str) -> String {
     let line = sql.split_whitespace().take(60).collect::<Vec<_>>().join(" ");
     match line.char_indices().nth(160) {
-        Some((end, _)) => format!("{}…", line.get(..end).unwrap_or_default()),
-        None => line,
+        Some((end, _)) => escape::line(line.get(..end).unwrap_or_default()) + "…",
+        None => escape::line(&line),
     }
 }
 
 /// Values under a label, one to a line.
 fn field(label: &str, values: impl IntoIterator<Item = String>) -> String {
     let line = |(index, value): (usize, String)| {
-        format!("  {:<9}{value}\n", if index == 0 { format!("{label}:") } else { String::new() })
+        let label = if index == 0 { format!("{label}:") } else { String::new() };
+        format!("  {label:<9}{}\n", escape::line(&value))
     };
     values.into_iter().enumerate().map(line).collect()
 }
 
 pub(super) fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let rows = rows.into_iter().map(|row| row.map(|cell| escape::line(&cell)));
     let rows: Vec<[String; N]> = std::iter::once(header.map(str::to_owned)).chain(rows).collect();
     let widths: [usize; N] =
         std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
@@ -34,7 +38,8 @@ pub(super) fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<I
 
 pub(super) fn plans(plans: &[Plan]) -> String {
     let plan = |plan: &Plan| {
-        let place = plan.file.as_ref().map(|file| format!("{file}:{}: ", plan.line)).unwrap_or_default();
+        let place =
+            plan.file.as_ref().map(|file| format!("{}:{}: ", escape::line(file), plan.line)).unwrap_or_default();
         [
             format!("{place}{}\n", excerpt(&plan.sql)),
             field("class", [format!("{} ({})", plan.class, plan.reason)]),
@@ -80,7 +85,8 @@ pub(super) fn outcomes(outcomes: &[Outcome]) -> String {
 
 pub(super) fn migrations(migrations: &[Migration], dry_run: bool) -> String {
     let migration = |migration: &Migration| {
-        let (name, how) = (&migration.name, if migration.atomic { "in one transaction" } else { "step by step" });
+        let (name, how) =
+            (escape::line(&migration.name), if migration.atomic { "in one transaction" } else { "step by step" });
         let notes = migration.outcomes.iter().flat_map(|outcome| outcome.notes.clone());
         if dry_run {
             format!("== {name}, {how}\n{}\n", plans(&migration.plans))
@@ -95,6 +101,28 @@ pub(super) fn migrations(migrations: &[Migration], dry_run: bool) -> String {
     }
 }
 
+pub(super) fn error(error: &Error) -> String {
+    let mut text = error.to_string();
+    // These are one line each, and may hold a file's name without quotes.
+    for part in [Some(error.message()), error.location()].into_iter().flatten() {
+        text = text.replacen(part, &escape::line(part), 1);
+    }
+    // Each field by itself, so that a stray quote in one does not join the next to it.
+    for part in [error.detail(), error.hint()].into_iter().flatten() {
+        text = text.replacen(part, &escape::prose(part), 1);
+    }
+    text
+}
+
+pub(super) fn uninstalled(removed: bool) -> String {
+    let text = if removed {
+        "Removed schema recast and every other trace of pgrecast."
+    } else {
+        "Nothing to remove: pgrecast is not installed in this database."
+    };
+    format!("{text}\n")
+}
+
 fn time(seconds: f64) -> String {
     humantime::format_duration(Duration::from_secs(seconds.ceil() as u64)).to_string()
 }
@@ -105,7 +133,8 @@ fn count(number: f64) -> HumanCount {
 
 pub(super) fn progress_line(status: &Status) -> String {
     let waiting = status.waiting_for.as_ref().filter(|_| status.state != State::Pending);
-    figures(status) + &waiting.map(|reason| format!(", waiting for {reason}")).unwrap_or_default()
+    let waiting = waiting.map(|reason| format!(", waiting for {reason}")).unwrap_or_default();
+    escape::line(&(figures(status) + &waiting))
 }
 
 fn figures(status: &Status) -> String {

@@ -74,6 +74,9 @@ pub(crate) struct Coordinator<'a> {
 impl<'a> Coordinator<'a> {
     pub async fn new(db: &'a Database, options: &'a Options) -> Result<Self> {
         options.validate()?;
+        if let Some(window) = &options.window {
+            db.check_zone(&window.zone).await?;
+        }
         Ok(Self { db, options, session: db.session().await?, settings: db.settings().clone() })
     }
 

@@ -2,7 +2,7 @@
 
 use sqlx::PgExecutor;
 
-use super::{Database, RefineryHistory, Session, Settings};
+use super::{Database, RefineryHistory, Session, Settings, Width};
 use crate::{Error, Result};
 
 mod embedded {
@@ -62,9 +62,10 @@ impl Database {
         if !exists(self.pool()).await? {
             return Ok(false);
         }
-        let sql = "SELECT coalesce(max(version), 0) FROM recast.schema_history";
-        let found: i32 = sqlx::query_scalar(sql).fetch_one(self.pool()).await?;
-        let known = embedded::migrations::runner().get_migrations().iter().map(|m| m.version()).max().unwrap_or(0);
+        let sql = "SELECT coalesce(max(version), 0)::int8 FROM recast.schema_history";
+        let found: i64 = sqlx::query_scalar(sql).fetch_one(self.pool()).await?;
+        let known =
+            embedded::migrations::runner().get_migrations().iter().map(|m| m.version().into()).max().unwrap_or(0);
         if found > known {
             return Err(Error::refused("cannot use a catalog that is newer than this pgrecast")
                 .with_detail(format!(
@@ -88,9 +89,8 @@ async fn install(session: &mut Session, allow_publish_all: bool) -> Result<()> {
             _ => error,
         })?;
     }
-    let mut runner = embedded::migrations::runner();
-    runner.set_migration_table_name(HISTORY);
-    runner.run_async(&mut RefineryHistory::new(session)).await?;
+    let history = RefineryHistory { table: HISTORY, width: Width::Int4 };
+    history.upgrade(session, embedded::migrations::runner().get_migrations()).await?;
     session.execute("COMMIT").await.map(drop)
 }
 

@@ -1,62 +1,98 @@
-//! Lets refinery keep its history table through one of our sessions.
+//! refinery's history table, in both of its forms.
+//!
+//! refinery's `int8-versions` feature changes the table and every checksum. Cargo would share that
+//! feature between this crate and its user's, so nothing here depends on how refinery was built.
 
-use refinery_core::traits::r#async::{AsyncQuery, AsyncTransaction};
-use refinery_core::{AsyncMigrate, Migration};
+use std::hash::{Hash, Hasher};
+
+use siphasher::sip::SipHasher13;
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
 
 use super::Session;
+use crate::sql::Literal;
 use crate::{Error, Result};
 
-/// Runs refinery's statements in whatever transaction the session has open.
-pub(crate) struct RefineryHistory<'a> {
-    session: &'a mut Session,
-    reads: bool,
+/// The type of the versions.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Width {
+    Int4,
+    Int8,
 }
 
-impl<'a> RefineryHistory<'a> {
-    pub fn new(session: &'a mut Session) -> Self {
-        Self { session, reads: true }
-    }
-
-    /// Shows refinery an empty history, so that recording one file does not check all the others again.
-    pub fn write_only(session: &'a mut Session) -> Self {
-        Self { session, reads: false }
-    }
+/// A migration as refinery records it.
+pub(crate) struct RefineryEntry<'a> {
+    pub version: i64,
+    pub name: &'a str,
+    pub sql: &'a str,
 }
 
-impl AsyncTransaction for RefineryHistory<'_> {
-    type Error = Error;
-
-    async fn execute<'a, T: Iterator<Item = &'a str> + Send + 'a>(&'a mut self, queries: T) -> Result<usize> {
-        let queries: Vec<&str> = queries.collect();
-        self.session.execute(&queries.join("\n;")).await?;
-        Ok(queries.len())
-    }
-}
-
-impl AsyncQuery<Vec<Migration>> for RefineryHistory<'_> {
-    async fn query<'a>(&'a mut self, query: &'a str) -> Result<Vec<Migration>> {
-        let applied = |(version, name, applied_on, checksum): (i32, String, String, String)| {
-            let parsed = OffsetDateTime::parse(&applied_on, &Rfc3339).ok().zip(checksum.parse().ok());
-            let (applied_on, checksum) =
-                parsed.ok_or_else(|| Error::refused(format!("cannot read the history's row for version {version}")))?;
-            Ok(Migration::applied(version, name, applied_on, checksum))
-        };
-        let rows = if self.reads { self.session.rows(query).await? } else { Vec::new() };
-        rows.into_iter().map(applied).collect()
-    }
-}
-
-impl AsyncMigrate for RefineryHistory<'_> {}
-
-impl From<refinery_core::Error> for Error {
-    fn from(error: refinery_core::Error) -> Self {
-        match error.kind() {
-            refinery_core::error::Kind::Connection(_, cause) => {
-                cause.downcast_ref::<Self>().cloned().unwrap_or_else(|| Self::failed(cause.to_string()))
-            }
-            other => Self::refused(other.to_string()),
+impl RefineryEntry<'_> {
+    /// There is none if the version does not fit.
+    fn checksum(&self, width: Width) -> Option<String> {
+        let mut hasher = SipHasher13::new();
+        self.name.hash(&mut hasher);
+        match width {
+            Width::Int4 => i32::try_from(self.version).ok()?.hash(&mut hasher),
+            Width::Int8 => self.version.hash(&mut hasher),
         }
+        self.sql.hash(&mut hasher);
+        Some(hasher.finish().to_string())
+    }
+
+    /// A table that has been widened holds checksums of both forms.
+    pub fn has_checksum(&self, checksum: &str) -> bool {
+        [Width::Int4, Width::Int8].into_iter().any(|width| self.checksum(width).as_deref() == Some(checksum))
+    }
+}
+
+/// Works in whatever transaction the session has open.
+pub(crate) struct RefineryHistory<'a> {
+    pub table: &'a str,
+    pub width: Width,
+}
+
+impl RefineryHistory<'_> {
+    pub async fn create(&self, session: &mut Session) -> Result<()> {
+        let version = if self.width == Width::Int8 { "int8" } else { "int4" };
+        let columns = "name varchar(255), applied_on varchar(255), checksum varchar(255)";
+        let sql = format!("CREATE TABLE IF NOT EXISTS {} (version {version} PRIMARY KEY, {columns})", self.table);
+        session.execute(&sql).await.map(drop)
+    }
+
+    /// The version and checksum of each row.
+    pub async fn applied(&self, session: &mut Session) -> Result<Vec<(i64, String)>> {
+        session.rows(&format!("SELECT version::int8, coalesce(checksum, '') FROM {} ORDER BY 1", self.table)).await
+    }
+
+    pub async fn record(&self, session: &mut Session, entry: &RefineryEntry<'_>) -> Result<()> {
+        let RefineryEntry { version, name, .. } = entry;
+        let checksum = entry.checksum(self.width);
+        let checksum = checksum.ok_or_else(|| Error::failed(format!("version {version} does not fit the history")))?;
+        let now = OffsetDateTime::now_utc().format(&Rfc3339).map_err(|error| Error::failed(error.to_string()))?;
+        let values = format!("{version}, {}, '{now}', '{checksum}'", Literal(name));
+        let sql = format!("INSERT INTO {} (version, name, applied_on, checksum) VALUES ({values})", self.table);
+        session.execute(&sql).await.map(drop)
+    }
+
+    /// Runs and records those of the migrations that the table lacks.
+    pub async fn upgrade(&self, session: &mut Session, migrations: &[refinery::Migration]) -> Result<()> {
+        self.create(session).await?;
+        let applied = self.applied(session).await?;
+        let mut migrations: Vec<_> = migrations.iter().collect();
+        migrations.sort();
+        for migration in migrations {
+            let sql = migration.sql().unwrap_or_default();
+            let entry = RefineryEntry { version: migration.version().into(), name: migration.name(), sql };
+            match applied.iter().find(|(version, _)| *version == entry.version) {
+                Some((_, checksum)) if entry.has_checksum(checksum) => {}
+                Some(_) => return Err(Error::refused(format!("{} records another {migration}", self.table))),
+                None => {
+                    session.execute(sql).await?;
+                    self.record(session, &entry).await?;
+                }
+            }
+        }
+        Ok(())
     }
 }

@@ -8,6 +8,7 @@ mod session;
 mod settings;
 mod signals;
 mod snapshots;
+mod zone;
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -18,7 +19,7 @@ use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
 pub(crate) use backoff::Backoff;
-pub(crate) use history::RefineryHistory;
+pub(crate) use history::{RefineryEntry, RefineryHistory, Width};
 pub(crate) use locks::{Contender, Lock, Reason, blockers_of};
 pub(crate) use session::{Relation, Session};
 pub(crate) use settings::Settings;

@@ -4,11 +4,16 @@ use super::{Reason, Session};
 use crate::Result;
 
 /// Background workers, VACUUM and our own workers hold snapshots too, but never read rows for an application.
+/// Nor does sqlx's migration runner while it waits for its lock, which the run that waits here may hold.
+/// The key of that lock is a multiple of a constant of sqlx's.
 const OLD_SNAPSHOTS: &str = "
     SELECT l.virtualxid, a.pid
     FROM pg_stat_activity a JOIN pg_locks l ON l.pid = a.pid AND l.locktype = 'virtualxid' AND l.granted
     WHERE a.datname = current_database() AND a.usesysid IS NOT NULL AND a.application_name <> 'pgrecast worker'
       AND a.pid NOT IN (SELECT pid FROM pg_stat_progress_vacuum)
+      AND a.pid NOT IN (
+          SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND NOT granted AND objsubid = 1 AND classid <> 0
+                                     AND ((classid::int8 << 32) | objid::int8) % x'3d32ad9e'::int8 = 0)
       AND age(a.backend_xmin) >= age($1::xid8::xid)
       AND ($2::text[] IS NULL OR l.virtualxid = ANY ($2))";
 

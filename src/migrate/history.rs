@@ -1,35 +1,51 @@
-//! The history table, which refinery's or sqlx's own code creates, reads and writes.
-
-use std::time::Duration;
+//! The folder's own history table, in refinery's or sqlx's form.
 
 use async_trait::async_trait;
-use refinery_core::AsyncMigrate;
 use sqlx::migrate::{Migrate, MigrateError};
-use tokio::time::Instant;
 
-use super::folder::{Entry, File};
+use super::folder::{Contents, Entry, File};
+use super::runners::IS_BARRIER;
 use crate::coordinator::Checkpoint;
-use crate::db::{Backoff, RefineryHistory, Session, Settings};
-use crate::sql::{Ident, Name};
+use crate::db::{RefineryEntry, RefineryHistory, Session, Settings, Width};
+use crate::sql::{Ident, Name, SQLX, Tool};
 use crate::{Error, Result};
 
+#[derive(Clone)]
 pub(super) struct History {
+    pub tool: &'static Tool,
     /// With its schema, so that a migration that sets the search path cannot hide it.
     pub table: String,
     pub exists: bool,
+    pub width: Width,
+}
+
+/// A row of the history.
+pub(super) struct Applied {
+    pub version: i64,
+    /// Whether the folder's file of that version has the row's checksum.
+    pub is_same: bool,
+    is_whole: bool,
 }
 
 impl History {
-    pub async fn locate(session: &mut Session, name: Option<&str>, files: &[File]) -> Result<Self> {
-        let is_sqlx = files.iter().any(|file| matches!(file.entry, Entry::Sqlx(_)));
-        let name = name.unwrap_or(if is_sqlx { "_sqlx_migrations" } else { "refinery_schema_history" });
+    /// `creation` makes the schemas that are missing, one of which may be the table's.
+    pub async fn locate(session: &mut Session, contents: &Contents, creation: &str) -> Result<Self> {
+        const IS_WIDE: &str = "SELECT EXISTS (SELECT FROM pg_catalog.pg_attribute
+            WHERE attrelid = $1::text::regclass AND attname = 'version' AND atttypid = 'pg_catalog.int8'::regtype)";
+        let (tool, name) = (contents.tool, contents.history_table.as_str());
         if let Some(relation) = session.resolve_text(name).await? {
-            return Ok(Self { table: relation.name.to_string(), exists: true });
+            let table = relation.name.to_string();
+            let is_wide = sqlx::query_scalar(IS_WIDE).bind(&table).fetch_one(session.connection()).await?;
+            return Ok(Self { tool, table, exists: true, width: if is_wide { Width::Int8 } else { Width::Int4 } });
         }
-        let parts = sqlx::query_scalar("SELECT current_schema()::text || parse_ident($1)").bind(name);
-        match parts.fetch_one(session.connection()).await.map(|parts: Vec<Option<String>>| parts)?.as_slice() {
+        session.execute(&format!("BEGIN; {creation}")).await?;
+        let parts = sqlx::query_scalar("SELECT current_schema()::text || pg_catalog.parse_ident($1)").bind(name);
+        let parts: Vec<Option<String>> = parts.fetch_one(session.connection()).await?;
+        session.rollback().await?;
+        match parts.as_slice() {
             [.., Some(schema), Some(name)] => {
-                Ok(Self { table: Name::new(&Ident::new(schema), name).to_string(), exists: false })
+                let table = Name::new(&Ident::new(schema), name).to_string();
+                Ok(Self { tool, table, exists: false, width: contents.width })
             }
             _ => {
                 Err(Error::failed("no schema has been selected to create the history table in").with_sqlstate("3F000"))
@@ -37,32 +53,36 @@ impl History {
         }
     }
 
-    /// The files that are yet to be applied. It fails if the history and the folder disagree.
-    pub async fn pending<'a>(&self, session: &mut Session, files: &'a [File]) -> Result<Vec<&'a File>> {
-        let mut applied: Vec<(i64, bool)> = Vec::new();
-        let entry = |version: i64| files.iter().find(|file| file.version == version).map(|file| &file.entry);
-        match files.first().map(|file| &file.entry).filter(|_| self.exists) {
-            Some(Entry::Refinery(_)) => {
-                let rows = RefineryHistory::new(session).get_applied_migrations(&self.table).await?;
-                applied.extend(rows.iter().map(|row| {
-                    (row.version().into(), matches!(entry(row.version().into()), Some(Entry::Refinery(e)) if e == row))
-                }));
-            }
-            Some(Entry::Sqlx(_)) => {
-                if let Some(version) = session.connection().dirty_version(&self.table).await? {
-                    return Err(Error::refused(format!(
-                        "the history says that migration {version} was only partly applied"
-                    ))
-                    .with_hint("Finish or undo it by hand, and correct its row."));
-                }
-                let rows = session.connection().list_applied_migrations(&self.table).await?;
-                applied.extend(rows.iter().map(|row| {
-                    (row.version, matches!(entry(row.version), Some(Entry::Sqlx(e)) if e.checksum == row.checksum))
-                }));
-            }
-            None => {}
+    fn of_refinery(&self) -> RefineryHistory<'_> {
+        RefineryHistory { table: &self.table, width: self.width }
+    }
+
+    pub async fn applied(&self, session: &mut Session, files: &[File]) -> Result<Vec<Applied>> {
+        if !self.exists {
+            return Ok(Vec::new());
         }
-        if let Some((version, _)) = applied.iter().find(|(_, is_same)| !is_same) {
+        let rows: Vec<(i64, Vec<u8>, bool)> = if self.tool == &SQLX {
+            let sql =
+                format!("SELECT version, checksum, success FROM {} WHERE NOT ({IS_BARRIER}) ORDER BY 1", self.table);
+            session.rows(&sql).await?
+        } else {
+            let rows = self.of_refinery().applied(session).await?;
+            rows.into_iter().map(|(version, checksum)| (version, checksum.into_bytes(), true)).collect()
+        };
+        let applied = |(version, checksum, is_whole): (i64, Vec<u8>, bool)| {
+            let is_same = files.iter().any(|file| file.version == version && has_checksum(file, &checksum));
+            Applied { version, is_same, is_whole }
+        };
+        Ok(rows.into_iter().map(applied).collect())
+    }
+
+    /// The files that are yet to be applied. It fails if the history and the folder disagree.
+    pub fn pending<'a>(&self, applied: &[Applied], files: &'a [File]) -> Result<Vec<&'a File>> {
+        if let Some(Applied { version, .. }) = applied.iter().find(|row| !row.is_whole) {
+            return Err(Error::refused(format!("the history says that migration {version} was only partly applied"))
+                .with_hint("Finish or undo it by hand, and correct its row."));
+        }
+        if let Some(Applied { version, .. }) = applied.iter().find(|row| !row.is_same) {
             return Err(match files.iter().find(|file| file.version == *version) {
                 Some(file) => Error::refused(format!("{} has been edited since it was applied", file.name))
                     .with_hint("Restore it, line endings included, and put the change in a new migration."),
@@ -71,20 +91,42 @@ impl History {
             });
         }
         let pending: Vec<&File> =
-            files.iter().filter(|file| applied.iter().all(|(version, _)| *version != file.version)).collect();
+            files.iter().filter(|file| applied.iter().all(|row| row.version != file.version)).collect();
+        if self.tool != &SQLX {
+            let newest = applied.iter().map(|row| row.version).max();
+            pending.iter().try_for_each(|file| self.check_refinery_version(file, newest))?;
+        }
+        Ok(pending)
+    }
+
+    fn check_refinery_version(&self, file: &File, newest: Option<i64>) -> Result<()> {
         // sqlx applies a file that arrives late, and refinery does so only for a U file.
-        let newest = applied.iter().map(|(version, _)| *version).max();
-        let is_late = |file: &&&File| {
-            matches!(file.entry, Entry::Refinery(_)) && file.name.starts_with('V') && Some(file.version) < newest
-        };
-        match pending.iter().find(is_late) {
-            Some(file) => {
-                Err(Error::refused(format!("{} is older than migrations that are already applied", file.name))
-                    .with_hint("Give it a new version."))
-            }
-            None => Ok(pending),
+        if file.name.starts_with('V') && Some(file.version) < newest {
+            return Err(Error::refused(format!("{} is older than migrations that are already applied", file.name))
+                .with_hint("Give it a new version."));
+        }
+        if self.width == Width::Int4 && file.version > i32::MAX.into() {
+            return Err(Error::refused(format!("the version of {} does not fit the history table", file.name))
+                .with_hint(format!(
+                    "Give it a smaller one, or run ALTER TABLE {} ALTER version TYPE int8.",
+                    self.table
+                )));
+        }
+        Ok(())
+    }
+}
+
+fn has_checksum(file: &File, checksum: &[u8]) -> bool {
+    match &file.entry {
+        Entry::Sqlx(entry) => *entry.checksum == *checksum,
+        Entry::Refinery { description } => {
+            refinery_entry(file, description).has_checksum(&String::from_utf8_lossy(checksum))
         }
     }
+}
+
+fn refinery_entry<'a>(file: &'a File, description: &'a str) -> RefineryEntry<'a> {
+    RefineryEntry { version: file.version, name: description, sql: &file.sql }
 }
 
 /// A file's row in the history.
@@ -93,49 +135,22 @@ pub(super) struct Row<'a>(pub &'a History, pub &'a File);
 #[async_trait]
 impl Checkpoint for Row<'_> {
     async fn write(&self, session: &mut Session, _: &Settings) -> Result<()> {
-        let Self(History { table, exists }, file) = self;
+        let Self(history, file) = self;
         match &file.entry {
             Entry::Sqlx(entry) => {
-                if !exists {
-                    session.connection().ensure_migrations_table(table).await?;
+                if !history.exists {
+                    session.connection().ensure_migrations_table(&history.table).await?;
                 }
-                Ok(session.connection().skip(table, entry).await?)
+                Ok(session.connection().skip(&history.table, entry).await?)
             }
-            Entry::Refinery(entry) => {
-                let mut history = RefineryHistory::write_only(session);
-                history.migrate(std::slice::from_ref(entry), false, false, true, refinery::Target::Fake, table).await?;
-                Ok(())
+            Entry::Refinery { description } => {
+                if !history.exists {
+                    history.of_refinery().create(session).await?;
+                }
+                history.of_refinery().record(session, &refinery_entry(file, description)).await
             }
         }
     }
-}
-
-/// Takes sqlx's own lock for as long as the session lasts, which keeps both its runners and ours out.
-///
-/// It never waits in the server for long: a waiting statement holds a snapshot, and the holder's
-/// concurrent index build or cutover would wait for that in turn.
-pub(super) async fn lock(session: &mut Session, patience: Option<Duration>) -> Result<()> {
-    let (began, mut backoff) = (Instant::now(), Backoff::new(Duration::from_millis(20), Duration::from_millis(500)));
-    session.execute("SET lock_timeout = 10").await?;
-    for attempt in 0.. {
-        match session.connection().lock().await.map_err(Error::from) {
-            Err(error) if error.gave_way() && patience.is_none_or(|patience| began.elapsed() < patience) => {
-                if attempt == 0 {
-                    tracing::info!("waiting for another run of the migrations");
-                }
-                backoff.pause().await;
-            }
-            Err(error) if error.gave_way() => {
-                return Err(Error::busy("could not start: another run of the migrations is under way")
-                    .with_hint("Try again when it has ended."));
-            }
-            result => {
-                result?;
-                break;
-            }
-        }
-    }
-    session.execute("SET lock_timeout = 0").await.map(drop)
 }
 
 impl From<MigrateError> for Error {

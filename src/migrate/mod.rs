@@ -1,15 +1,20 @@
 //! Runs a refinery or sqlx folder, and keeps that tool's own history.
 
+mod config;
 mod folder;
+mod foreign;
 mod history;
+mod runners;
 mod steps;
 
 use serde::Serialize;
 use serde_json::json;
 
-use folder::File;
 pub use folder::Folder;
+use folder::{Contents, File};
+use foreign::OtherHistories;
 use history::{History, Row};
+use runners::Exclusion;
 use steps::Journal;
 
 use crate::coordinator::{Coordinator, Receipt, Script};
@@ -42,32 +47,59 @@ impl Migration {
     }
 }
 
-/// The files to apply, each with its statements. A file that cannot be read stops all of them.
-async fn pending<'a>(
-    session: &mut Session,
-    folder: &Folder,
-    history: &History,
-    files: &'a [File],
-) -> Result<Vec<(&'a File, Vec<Statement>)>> {
-    let wanted = history
-        .pending(session, files)
-        .await?
-        .into_iter()
-        .filter(|file| folder.target.is_none_or(|target| file.version <= target));
-    wanted.map(|file| Ok((file, parse(&file.sql, Some(&file.name))?))).collect()
+/// What a run has to do.
+struct Agenda<'a> {
+    /// The statements that make the schemas which `sqlx.toml` asks for.
+    creation: String,
+    history: History,
+    /// The versions that an earlier run has begun.
+    begun: Vec<i64>,
+    pending: Vec<(&'a File, Vec<Statement>)>,
+}
+
+impl<'a> Agenda<'a> {
+    /// It changes nothing. A file that cannot be read stops all of them.
+    async fn of(coordinator: &mut Coordinator<'_>, folder: &Folder, contents: &'a Contents) -> Result<Self> {
+        let creation = creation_of(&mut coordinator.session, &contents.schemas).await?;
+        let history = History::locate(&mut coordinator.session, contents, &creation).await?;
+        let begun = Journal::begun(coordinator, &history).await?;
+        let session = &mut coordinator.session;
+        let others = OtherHistories::find(session, folder, &history).await?;
+        let applied = history.applied(session, &contents.files).await?;
+        let mut files = history.pending(&applied, &contents.files)?;
+        files.retain(|file| folder.target.is_none_or(|target| file.version <= target));
+        let pending = files.iter().map(|&file| Ok((file, parse(&file.sql, Some(&file.name))?)));
+        let pending = pending.collect::<Result<_>>()?;
+        others.check(session, contents, &files, applied.is_empty() && begun.is_empty()).await?;
+        Ok(Self { creation, history, begun, pending })
+    }
+}
+
+/// The statements that make those of the schemas that are missing.
+async fn creation_of(session: &mut Session, schemas: &[String]) -> Result<String> {
+    const MISSING: &str = "
+        SELECT pg_catalog.to_jsonb((pg_catalog.parse_ident(name))[1]) FROM pg_catalog.jsonb_array_elements_text($1) name
+        WHERE pg_catalog.to_regnamespace(name) IS NULL";
+    let missing: Vec<Ident> = session.json(MISSING, json!(schemas)).await?;
+    Ok(missing.iter().map(|schema| format!("CREATE SCHEMA IF NOT EXISTS {schema};")).collect())
 }
 
 pub(crate) async fn run(mut coordinator: Coordinator<'_>, folder: &Folder) -> Result<Vec<Migration>> {
     if coordinator.options.hold || coordinator.options.detach || coordinator.options.together {
         return Err(Error::usage("migrations cannot be held, detached or run together"));
     }
-    let files = folder.read().await?;
-    history::lock(&mut coordinator.session, coordinator.options.wait).await?;
-    let mut history = History::locate(&mut coordinator.session, folder.history_table.as_deref(), &files).await?;
-    let begun = Journal::begun(&coordinator, &history).await?;
+    let contents = folder.read()?;
+    let exclusion = Exclusion::acquire(&mut coordinator).await?;
+    let agenda = Agenda::of(&mut coordinator, folder, &contents).await?;
+    exclusion.during(&agenda.history.clone(), Box::pin(apply_all(&mut coordinator, agenda))).await
+}
+
+async fn apply_all(coordinator: &mut Coordinator<'_>, agenda: Agenda<'_>) -> Result<Vec<Migration>> {
+    let Agenda { creation, mut history, begun, pending } = agenda;
+    coordinator.session.execute(&creation).await?;
     let mut migrations = Vec::new();
-    for (file, statements) in pending(&mut coordinator.session, folder, &history, &files).await? {
-        migrations.push(apply(&mut coordinator, &history, file, statements, begun.contains(&file.version)).await?);
+    for (file, statements) in pending {
+        migrations.push(apply(coordinator, &history, file, statements, begun.contains(&file.version)).await?);
         history.exists = true;
         tracing::info!("applied {}", file.name);
     }
@@ -111,16 +143,16 @@ async fn apply(
 
 /// Plans all the files as one script, so that each is seen after those before it.
 pub(crate) async fn plan(mut coordinator: Coordinator<'_>, folder: &Folder) -> Result<Vec<Migration>> {
-    let files = folder.read().await?;
-    let history = History::locate(&mut coordinator.session, folder.history_table.as_deref(), &files).await?;
-    let begun = Journal::begun(&coordinator, &history).await?;
-    let mut pending = pending(&mut coordinator.session, folder, &history, &files).await?;
+    let contents = folder.read()?;
+    let Agenda { creation, history, begun, mut pending } = Agenda::of(&mut coordinator, folder, &contents).await?;
     for (file, statements) in pending.iter_mut().filter(|(file, _)| begun.contains(&file.version)) {
         *statements = Journal::read(&coordinator, &history, file, statements).await?.remaining(statements);
     }
-    let Script { foreseen, .. } =
-        coordinator.foresee(pending.iter().flat_map(|(_, statements)| statements.clone()).collect()).await?;
-    let mut foreseen = foreseen.into_iter();
+    let mut script = parse(&creation, None)?;
+    let schemas = script.len();
+    script.extend(pending.iter().flat_map(|(_, statements)| statements.clone()));
+    let Script { foreseen, .. } = coordinator.foresee(script).await?;
+    let mut foreseen = foreseen.into_iter().skip(schemas);
     let migration = |(file, statements): &(&File, Vec<Statement>)| {
         let own: Vec<_> = foreseen.by_ref().take(statements.len()).collect();
         let atomic = !begun.contains(&file.version)

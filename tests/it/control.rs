@@ -55,7 +55,7 @@ async fn the_swap_waits_for_its_window() {
         let time = |hours: i32| format!("to_char(now() AT TIME ZONE 'Asia/Tokyo' + '{hours} h', 'HH24:MI')");
         db.text(&format!("{} || '-' || {} || ' Asia/Tokyo'", time(from), time(to))).await
     };
-    db.run(&["apply", WIDEN, "--cutover-window", "01:00-02:00 Nowhere/Land"]).await.failed(1, &["Nowhere/Land"]);
+    db.run(&["apply", WIDEN, "--cutover-window", "01:00-02:00 Nowhere/Land"]).await.failed(2, &["Nowhere/Land"]);
     let apply = db.spawn(&["apply", WIDEN, "--cutover-window", &window(2, -2).await]);
     db.until_change("state = 'ready' AND waiting_for = 'the cutover window'").await;
     db.run(&["throttle", "t", "--cutover-window", &window(-1, 1).await]).await.succeeded();

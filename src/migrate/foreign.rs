@@ -1,0 +1,246 @@
+//! Refuses to run files that another history table may say are applied.
+//!
+//! Several applications or tenants may share a database, so the less reason there is to connect a
+//! table with the folder, the closer its rows must match the files.
+
+use serde::Deserialize;
+use serde_json::json;
+
+use super::folder::{Contents, File, Folder};
+use super::history::History;
+use crate::db::{Session, Width};
+use crate::sql::{Ident, Name, TOOLS, Tool};
+use crate::{Error, Result};
+
+/// Versions from here on are dates, which two applications do not share by chance.
+const FIRST_DATE: i64 = 10_000_000;
+const MOST_ROWS: usize = 100_000;
+
+/// A table that looks like a history.
+#[derive(Deserialize)]
+struct Table {
+    name: Name,
+    columns: Vec<String>,
+    is_own: bool,
+    /// On the search path, or beside the folder's own history.
+    is_near: bool,
+    /// In a schema with no tables of an application, so that it records what was done elsewhere.
+    is_alone: bool,
+    is_readable: bool,
+}
+
+/// How closely a table's rows match the pending files.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Evidence {
+    /// It records something.
+    Rows,
+    /// It records a pending file's version, or cannot be read.
+    Version,
+    /// It records a pending file by name, date or checksum.
+    File,
+}
+
+/// The other history tables of the database.
+pub(super) struct OtherHistories(Vec<(Table, &'static Tool)>);
+
+impl OtherHistories {
+    /// It fails if the folder's own history is itself another tool's.
+    pub async fn find(session: &mut Session, folder: &Folder, own: &History) -> Result<Self> {
+        let names: Vec<&str> = TOOLS.iter().filter_map(|tool| tool.history.name.rsplit('.').next()).collect();
+        let shapes: Vec<_> = TOOLS.iter().map(shape).filter(|shape| !shape.is_empty()).collect();
+        let wanted = json!({"own": own.table, "names": names, "shapes": shapes, "ignored": folder.ignored_histories});
+        let mut others = Vec::new();
+        for table in session.json::<Table>(include_str!("histories.sql"), wanted).await? {
+            match table.tool() {
+                tool if table.is_own => table.check_form(own.tool, tool)?,
+                // Whoever names one of a tool's several histories has chosen among them.
+                Some(tool) if tool == own.tool && folder.history_table.is_some() => {}
+                Some(tool) => others.push((table, tool)),
+                None => {}
+            }
+        }
+        Ok(Self(others))
+    }
+
+    /// `is_first_run` says that the folder's own history records nothing.
+    pub async fn check(
+        &self,
+        session: &mut Session,
+        contents: &Contents,
+        pending: &[&File],
+        is_first_run: bool,
+    ) -> Result<()> {
+        if pending.is_empty() {
+            return Ok(());
+        }
+        for (table, tool) in &self.0 {
+            let found = if *tool == contents.tool {
+                table.same_checksum(session, contents, pending).await?
+            } else {
+                table.evidence(session, tool, pending).await?
+            };
+            let Some((evidence, file)) = found else { continue };
+            let enough = match is_first_run {
+                true if table.is_near => Evidence::Rows,
+                true if table.is_alone => Evidence::Version,
+                _ => Evidence::File,
+            };
+            if evidence >= enough {
+                return Err(table.refusal(tool, contents, file));
+            }
+            if let Some(file) = file.filter(|_| table.is_near) {
+                tracing::warn!(
+                    "{}'s {} has the version of {}, and is taken for another application's",
+                    tool.name,
+                    table.name.plain(),
+                    file.name
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
+fn shape(tool: &Tool) -> Vec<&'static str> {
+    let mut columns = tool.history.columns.to_vec();
+    columns.sort_unstable();
+    columns
+}
+
+type Finding<'a> = Option<(Evidence, Option<&'a File>)>;
+
+impl Table {
+    fn has(&self, column: &str) -> bool {
+        self.columns.iter().any(|own| own == column)
+    }
+
+    /// A name with its schema says most, then the columns, and then a name alone.
+    fn tool(&self) -> Option<&'static Tool> {
+        let (qualified, name) = (self.name.plain(), self.name.name.as_str());
+        // A plain word such as `changelog` may also name an application's table.
+        let by_name = |tool: &&Tool| {
+            name.eq_ignore_ascii_case(tool.history.name) && (name.contains('_') || self.has_form_of(tool))
+        };
+        let by_schema = TOOLS.iter().find(|tool| tool.history.name == qualified);
+        let by_columns = || TOOLS.iter().find(|tool| !self.columns.is_empty() && shape(tool) == self.columns);
+        by_schema.or_else(by_columns).or_else(|| TOOLS.iter().find(by_name))
+    }
+
+    fn has_form_of(&self, tool: &Tool) -> bool {
+        tool.history.columns.iter().all(|column| self.has(column))
+    }
+
+    fn check_form(&self, expected: &Tool, found: Option<&Tool>) -> Result<()> {
+        if self.has_form_of(expected) {
+            return Ok(());
+        }
+        let error = Error::refused(format!("cannot keep {}'s history in {}", expected.name, self.name.plain()));
+        Err(match found.filter(|&found| found != expected) {
+            Some(found) => error.with_detail(format!("It is {}'s table.", found.name)),
+            None => error.with_detail(format!("It lacks some of the columns {}.", expected.history.columns.join(", "))),
+        }
+        .with_hint("Run the folder with the tool that keeps that table, or name another with --history-table."))
+    }
+
+    /// For another history of the folder's own tool. One among the tables of another schema is a tenant's.
+    async fn same_checksum<'a>(
+        &self,
+        session: &mut Session,
+        contents: &Contents,
+        pending: &[&'a File],
+    ) -> Result<Finding<'a>> {
+        if !(self.is_readable && self.has_form_of(contents.tool) && (self.is_near || self.is_alone)) {
+            return Ok(None);
+        }
+        let history = History { tool: contents.tool, table: self.name.to_string(), exists: true, width: Width::Int8 };
+        let applied = history.applied(session, &contents.files).await?;
+        let file = pending.iter().find(|file| applied.iter().any(|row| row.is_same && row.version == file.version));
+        Ok(file.map(|&file| (Evidence::File, Some(file))))
+    }
+
+    async fn evidence<'a>(&self, session: &mut Session, tool: &Tool, pending: &[&'a File]) -> Result<Finding<'a>> {
+        if !self.is_readable {
+            return Ok(Some((Evidence::Version, None)));
+        }
+        let column = |name: Option<&str>| {
+            name.filter(|name| self.has(name)).map_or("NULL".into(), |name| Ident::new(name).to_string())
+        };
+        let (version, file) = (column(Some(tool.history.version)), column(tool.history.file));
+        let sql = format!("SELECT {version}::text, {file}::text FROM {} LIMIT {MOST_ROWS}", self.name);
+        let rows: Vec<(Option<String>, Option<String>)> = session.rows(&sql).await?;
+        let records = rows.iter().map(|(version, file)| Record::new(version.as_deref(), file.as_deref()));
+        // goose and tern begin with a row that says that nothing is applied.
+        let records: Vec<Record> =
+            records.filter(|record| record.version != Some(0) || record.label.is_some()).collect();
+        let mut best = (!records.is_empty()).then_some((Evidence::Rows, None));
+        for &file in pending.iter().rev() {
+            let label = label(&file.name);
+            let found = records.iter().filter_map(|record| record.evidence(tool, file.version, label.as_deref())).max();
+            if found.is_some() && found >= best.map(|(evidence, _)| evidence) {
+                best = found.map(|evidence| (evidence, Some(file)));
+            }
+        }
+        Ok(best)
+    }
+
+    fn refusal(&self, tool: &Tool, contents: &Contents, file: Option<&File>) -> Error {
+        let (table, name) = (self.name.plain(), tool.name);
+        let detail = match file {
+            Some(file) => format!(
+                "It may record {}, which {} does not, so that would run again.",
+                file.name, contents.history_table
+            ),
+            None if self.is_readable => {
+                format!("It records migrations and {} records none, so every file would run.", contents.history_table)
+            }
+            None => "This role may not read it, so it may record any of the files.".to_owned(),
+        };
+        let remedy = if tool == contents.tool {
+            format!("If it is this folder's history, pass --history-table {table}.")
+        } else {
+            format!("If it is this folder's history, run the folder with {name}.")
+        };
+        Error::refused(format!("cannot tell which files are applied: {table} is a history of {name}'s"))
+            .with_detail(detail)
+            .with_hint(format!("{remedy} If it records none of the pending files, pass --ignore-history {table}."))
+    }
+}
+
+/// A row of another tool's history.
+struct Record {
+    version: Option<i64>,
+    label: Option<String>,
+}
+
+impl Record {
+    fn new(version: Option<&str>, file: Option<&str>) -> Self {
+        let digits =
+            version.and_then(|text| base_name(text).split(|c: char| !c.is_ascii_digit()).find(|run| !run.is_empty()));
+        Self { version: digits.and_then(|digits| digits.parse().ok()), label: file.and_then(label) }
+    }
+
+    fn evidence(&self, tool: &Tool, version: i64, label: Option<&str>) -> Option<Evidence> {
+        let is_baseline = self.label.as_deref() == Some("flywaybaseline");
+        let is_covered = self.version == Some(version)
+            || ((tool.history.is_cumulative || is_baseline) && self.version > Some(version));
+        let has_same_label = self.label.is_some() && self.label.as_deref() == label;
+        match is_covered {
+            true if has_same_label || (self.version == Some(version) && version >= FIRST_DATE) => Some(Evidence::File),
+            true if self.label.is_none() || is_baseline => Some(Evidence::Version),
+            _ => has_same_label.then_some(Evidence::Version),
+        }
+    }
+}
+
+fn base_name(path: &str) -> &str {
+    path.rsplit(['/', '\\']).next().unwrap_or(path)
+}
+
+/// The words of a file's name, which stay when it is renamed for another tool or stored as a description.
+fn label(name: &str) -> Option<String> {
+    let name = base_name(name);
+    let numbered = name.strip_prefix(['V', 'U']).filter(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
+    let words = numbered.unwrap_or(name).trim_start_matches(|c: char| !c.is_alphabetic());
+    let label: String = words.chars().take_while(|&c| c != '.').filter(|c| c.is_alphanumeric()).collect();
+    Some(label.to_lowercase()).filter(|label| !label.is_empty() && label != "sql")
+}

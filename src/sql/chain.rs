@@ -42,7 +42,6 @@ impl Level {
 /// The most operators that apply one to the result of another. The items of a list count apart.
 pub(super) fn longest_chain(sql: &str) -> usize {
     let (mut level, mut outer) = (Level::default(), Vec::new());
-    let mut symbol_end = None;
     for token in stream(sql) {
         if token.is_any(&["(", "["]) {
             level.operators += 1;
@@ -53,17 +52,14 @@ pub(super) fn longest_chain(sql: &str) -> usize {
             level.inner = level.inner.max(inner);
         } else if token.is_any(&[",", ";", "when", "then", "else"]) {
             level = Level { earlier: level.longest(), ..Level::default() };
-        } else if is_symbol(token) {
-            // The lexer gives `||` and `::` a character at a time.
-            level.operators += usize::from(symbol_end != Some(token.start));
-            symbol_end = Some(token.end());
-        } else if token.is_any(&OPERATOR_WORDS) {
+        } else if is_symbol(token) || token.is_any(&OPERATOR_WORDS) {
             level.operators += 1;
         }
     }
     level.longest() + outer.iter().map(Level::longest).sum::<usize>()
 }
 
+/// Each character counts, since `+-` is two operators though `||` is one.
 fn is_symbol(token: Token<'_>) -> bool {
     use TokenKind::{Ident, Literal, PositionalParam, QuotedIdent};
     !matches!(token.kind, Ident | Literal { .. } | PositionalParam { .. } | QuotedIdent { .. })

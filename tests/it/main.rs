@@ -16,6 +16,7 @@ mod control;
 mod cutover;
 mod docs;
 mod faults;
+mod input;
 mod leases;
 mod migrate;
 mod misfits;

@@ -3,16 +3,21 @@
 use std::path::Path;
 
 use pgrecast::{Folder, Options};
+use sqlx::migrate::{MigrateError, Migrator, ResolveConfig, ResolveWith};
 use tempfile::TempDir;
 
-use crate::support::{Db, assert_same};
+use crate::support::{Db, Process, assert_same};
 
 const BIG: &str =
     "CREATE TABLE big (id int PRIMARY KEY, n int); INSERT INTO big SELECT g, g FROM generate_series(1, 40000) g;";
 
 fn folder(files: &[(&str, &str)]) -> TempDir {
     let folder = tempfile::tempdir().unwrap();
-    files.iter().for_each(|(name, sql)| std::fs::write(folder.path().join(name), sql).unwrap());
+    for (name, text) in files {
+        let path = folder.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, text).unwrap();
+    }
     folder
 }
 
@@ -262,4 +267,227 @@ async fn a_half_applied_file_keeps_the_catalog_from_being_removed() {
     db.sql("CREATE TABLE later (n int)").await;
     db.run(&["migrate", path(&files)]).await.succeeded();
     db.run(&["uninstall"]).await.succeeded();
+}
+
+const CENTS: &str = "CREATE TABLE p (cents int); INSERT INTO p VALUES (5);";
+const SCALE: &str = "UPDATE public.p SET cents = cents * 100";
+
+#[tokio::test]
+async fn another_tools_files_are_refused_by_name() {
+    let db = Db::new("").await;
+    for (names, tool) in [
+        (["V1__a.sql", "U1__a.sql"], "Flyway"),
+        (["V1__a.sql", "R__views.sql"], "Flyway"),
+        (["V1__a.sql", "V1.1__b.sql"], "Flyway"),
+        (["V1__a.sql", "V1__a.sql.conf"], "Flyway"),
+        (["1_a.sql", "2_b.go"], "goose"),
+        (["2024-01-01_a/up.sql", "2024-01-01_a/down.sql"], "Diesel"),
+        (["20240101_a/migration.sql", "migration_lock.toml"], "Prisma"),
+    ] {
+        db.run(&["migrate", path(&folder(&names.map(|name| (name, "CREATE TABLE made ()"))))]).await.failed(3, &[tool]);
+    }
+    assert!(db.is("to_regclass('made') IS NULL").await);
+}
+
+#[tokio::test]
+async fn another_tools_history_is_refused_until_it_is_declared_unrelated() {
+    let (db, refinery, sqlx) =
+        (Db::new(CENTS).await, folder(&[("V1__cents.sql", SCALE)]), folder(&[("1_cents.sql", SCALE)]));
+    let histories = [
+        ("Flyway", "flyway_schema_history", "'1' AS version, 'V1__cents.sql' AS script", &refinery),
+        ("Flyway", "meta.flyway_schema_history", "'3' AS version, '<< Flyway Baseline >>' AS script", &refinery),
+        ("Flyway", "app.flyway_schema_history", "'1' AS version, 'V1__cents.sql' AS script", &refinery),
+        ("golang-migrate", "schema_migrations", "7 AS version, false AS dirty", &sqlx),
+        ("golang-migrate", "meta.renamed", "7 AS version, false AS dirty", &sqlx),
+        ("dbmate", "schema_migrations", "'1' AS version", &sqlx),
+        ("goose", "goose_db_version", "1 AS version_id", &sqlx),
+        ("sql-migrate", "app.gorp_migrations", "'1_cents.sql' AS id, now() AS applied_at", &sqlx),
+        ("Diesel", "__diesel_schema_migrations", "'20240101' AS version", &sqlx),
+        ("Prisma", "_prisma_migrations", "'20240101_other' AS migration_name", &sqlx),
+        ("Liquibase", "databasechangelog", "'db/1_cents.sql' AS filename", &sqlx),
+        ("tern", "schema_version", "1 AS version", &sqlx),
+        ("Atlas", "meta.atlas_schema_revisions", "'1' AS version, 'cents' AS description", &sqlx),
+        ("sqlx", "_sqlx_migrations", "1 AS version, 'cents' AS description", &refinery),
+        ("refinery", "refinery_schema_history", "1 AS version, 'cents' AS name", &sqlx),
+    ];
+    db.sql("CREATE SCHEMA meta; CREATE SCHEMA app; CREATE TABLE app.things ()").await;
+    for (tool, table, row, files) in histories {
+        db.sql(&format!("CREATE TABLE {table} AS SELECT {row}")).await;
+        db.run(&["migrate", path(files)]).await.failed(3, &[tool, table, "--ignore-history"]);
+        db.run(&["migrate", path(files), "--dry-run"]).await.failed(3, &[tool]);
+        db.run(&["migrate", path(files), "--history-table", table]).await.failed(3, &[tool, table]);
+        db.run(&["migrate", path(files), "--dry-run", "--ignore-history", table]).await.succeeded();
+        db.sql(&format!("DROP TABLE {table}")).await;
+    }
+    assert_eq!(db.text("TABLE p").await, "5");
+}
+
+#[tokio::test]
+async fn an_unrelated_history_stops_nothing() {
+    let db = Db::new(&format!(
+        "{CENTS} CREATE SCHEMA app; CREATE TABLE app.things (); CREATE TABLE changelog AS SELECT 1 AS id;
+         CREATE TABLE app.schema_migrations AS SELECT 9 AS version, false AS dirty;
+         CREATE TABLE goose_db_version AS SELECT 0 AS version_id; CREATE TABLE flyway_schema_history (version text, script text)"
+    ))
+    .await;
+    let files = folder(&[("V1__a.sql", SCALE), ("V2__b.sql", SCALE), ("V3__c.sql", SCALE)]);
+    db.run(&["migrate", path(&files), "--target", "1"]).await.succeeded();
+    db.sql("INSERT INTO flyway_schema_history VALUES ('1', 'V1__a.sql'), ('2', 'V2__other.sql'), ('3', 'V3__c.sql')")
+        .await;
+    db.run(&["migrate", path(&files), "--target", "2"]).await.succeeded();
+    db.run(&["migrate", path(&files)]).await.failed(3, &["Flyway", "V3__c.sql"]);
+    assert_eq!(db.text("TABLE p").await, "50000");
+}
+
+#[tokio::test]
+async fn a_renamed_history_is_noticed_and_a_tenants_is_not_in_the_way() {
+    let db = Db::new("CREATE SCHEMA one; CREATE SCHEMA two").await;
+    let files = folder(&[("1_a.sql", CENTS)]);
+    let migrate = async |schema: &str, flags: &[&str]| {
+        let search_path = format!("-c search_path={schema}");
+        Process::spawn(&db.url, &[&["migrate", path(&files)], flags].concat(), &[("PGOPTIONS", &search_path)])
+            .wait()
+            .await
+    };
+    migrate("one", &["--history-table", "applied"]).await.succeeded();
+    migrate("one", &[]).await.failed(3, &["--history-table one.applied"]);
+    migrate("two", &[]).await.succeeded();
+    assert_eq!(db.text("SELECT (TABLE one.p) + (TABLE two.p)").await, "10");
+}
+
+#[tokio::test]
+async fn sqlx_toml_is_honoured() {
+    let config = "[common]\ndatabase-url-var = 'SHOP_URL'\n[macros.preferred-crates]\ndate-time = 'time'\n[migrate]\n\
+        create-schemas = ['meta', '\"App\"']\ntable-name = 'meta.applied'\nmigrations-dir = 'db/sql'\n\
+        ignored-chars = [\"\\r\"]\nunrecognized-sql-files = 'ignore'\n[migrate.defaults]\nmigration-type = 'simple'";
+    let project = folder(&[
+        ("sqlx.toml", config),
+        (
+            "db/sql/1_first_one.sql",
+            "CREATE TABLE \"App\".p (n int);\r\nCREATE INDEX ON \"App\".p (n);\r\nINSERT INTO \"App\".p VALUES (5)",
+        ),
+        ("db/sql/seed.sql", "SELECT 1 / 0"),
+    ]);
+    let (db, other, files) = (Db::new("").await, Db::new("").await, project.path().join("db/sql"));
+    let run = async |arguments: &[&str]| Process::spawn(&other.url, arguments, &[("SHOP_URL", &db.url)]).wait().await;
+    other.run(&["migrate", path(&project)]).await.failed(2, &["SHOP_URL"]);
+    assert_eq!(
+        run(&["migrate", path(&project), "--dry-run", "--json"]).await.json()[0]["plans"].as_array().unwrap().len(),
+        3
+    );
+    assert!(db.is("to_regnamespace('meta') IS NULL").await);
+    run(&["migrate", files.to_str().unwrap()]).await.succeeded();
+    run(&["migrate", path(&project)]).await.succeeded();
+
+    std::fs::remove_file(files.join("seed.sql")).unwrap();
+    let mut resolve = ResolveConfig::new();
+    resolve.ignore_char('\r');
+    let mut sqlx = Migrator::new(ResolveWith(files, resolve)).await.unwrap();
+    sqlx.dangerous_set_table_name("meta.applied").run(&db.pool).await.unwrap();
+    assert_eq!(db.text("SELECT (TABLE \"App\".p) || description FROM meta.applied").await, "5first one");
+    assert!(other.is("to_regnamespace('meta') IS NULL").await);
+
+    std::fs::write(project.path().join("sqlx.toml"), "[migrate]\ntable_name = 'applied'").unwrap();
+    run(&["migrate", path(&project)]).await.failed(3, &["table_name", "sqlx.toml:2"]);
+}
+
+/// The checksums are those that refinery computes when it is built with `int8-versions`.
+#[tokio::test]
+async fn refinerys_64_bit_versions_get_its_table_and_checksums() {
+    const HISTORY: &str = "SELECT string_agg(concat_ws(' ', pg_typeof(version), version, checksum), ', ' ORDER BY version) FROM refinery_schema_history";
+    let (small, large) = (("V1__a.sql", "SELECT 1"), ("V20240101120000__b.sql", "SELECT 2"));
+    let db = Db::new("").await;
+    db.run(&["migrate", path(&folder(&[small, large])), "--target", "1"]).await.succeeded();
+    db.run(&["migrate", path(&folder(&[small, large]))]).await.succeeded();
+    assert_eq!(db.text(HISTORY).await, "bigint 1 4385366822353524254, bigint 20240101120000 5689867687019280449");
+
+    db.sql("DROP TABLE refinery_schema_history").await;
+    let manifest = ("Cargo.toml", "[dependencies]\nrefinery = { version = '0.10', features = ['int8-versions'] }");
+    db.run(&["migrate", path(&folder(&[small, manifest]))]).await.succeeded();
+    assert_eq!(db.text(HISTORY).await, "bigint 1 4385366822353524254");
+
+    db.sql("DROP TABLE refinery_schema_history").await;
+    run_refinery(&db, folder(&[small]).path(), 1).await;
+    db.run(&["migrate", path(&folder(&[small, large]))]).await.failed(3, &["does not fit", "TYPE int8"]);
+    db.sql("ALTER TABLE refinery_schema_history ALTER version TYPE int8").await;
+    db.run(&["migrate", path(&folder(&[small, large]))]).await.succeeded();
+    assert!(db.text(HISTORY).await.ends_with("bigint 20240101120000 5689867687019280449"));
+}
+
+#[tokio::test]
+async fn the_catalogs_history_is_what_refinery_writes() {
+    let db = Db::new("").await;
+    db.client().await.locks().await.unwrap();
+    let mut migrations = refinery::load_sql_migrations(concat!(env!("CARGO_MANIFEST_DIR"), "/migrations")).unwrap();
+    migrations.sort();
+    let row = |one: &refinery::Migration| format!("integer {} {} {}", one.version(), one.name(), one.checksum());
+    let found = "SELECT string_agg(concat_ws(' ', pg_typeof(version), version, name, checksum), ', ' ORDER BY version) FROM recast.schema_history";
+    assert_eq!(db.text(found).await, migrations.iter().map(row).collect::<Vec<_>>().join(", "));
+}
+
+/// Runs the files while two applications boot, and returns what sqlx's runner told each.
+async fn migrate_while_booting(db: &Db, files: &[(&str, &str)]) -> Vec<Result<(), MigrateError>> {
+    const WAITERS: &str =
+        "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory'";
+    let files = folder(
+        &[
+            &[(
+                "1_gate.sql",
+                "DO $$ BEGIN WHILE NOT EXISTS (TABLE gate) LOOP PERFORM pg_sleep(0.01); END LOOP; END $$",
+            )],
+            files,
+        ]
+        .concat(),
+    );
+    db.sql("CREATE TABLE gate (); CREATE TABLE ran (by text DEFAULT current_setting('application_name'))").await;
+    let run = db.spawn(&["migrate", path(&files), "--max-active", "1"]);
+    db.until("SELECT count(*) = 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'")
+        .await;
+    let boot = async || Migrator::new(files.path()).await.unwrap().run(&mut db.session("").await.0).await;
+    let open = async {
+        db.until(&format!("({WAITERS}) = 2")).await;
+        db.sql("INSERT INTO gate DEFAULT VALUES").await;
+        run.wait().await.succeeded();
+    };
+    let (first, second, ()) = tokio::join!(boot(), boot(), open);
+    boot().await.unwrap();
+    assert_eq!(db.text("SELECT string_agg(by, ' ') FROM ran").await, "pgrecast");
+    db.assert_nothing_left().await;
+    vec![first, second]
+}
+
+const LAST: (&str, &str) = ("9_last.sql", "INSERT INTO ran DEFAULT VALUES");
+
+#[tokio::test]
+async fn a_booting_runner_waits_for_a_transform_that_does_not_wait_for_it() {
+    let db = Db::new(BIG).await;
+    let boots = migrate_while_booting(&db, &[("2_wide.sql", "ALTER TABLE big ALTER n TYPE bigint"), LAST]).await;
+    assert!(boots.iter().all(Result::is_ok), "{boots:?}");
+    assert_eq!(db.events("event = 'completed'").await, 1);
+}
+
+#[tokio::test]
+async fn a_booting_runner_is_turned_away_from_a_concurrent_step_and_applies_nothing() {
+    let partitions = "CREATE TABLE p (n int) PARTITION BY LIST (n); CREATE TABLE p1 PARTITION OF p FOR VALUES IN (1);
+        INSERT INTO p SELECT 1 FROM generate_series(1, 40000)";
+    for change in [
+        "CREATE INDEX ON big (n)",
+        "REINDEX TABLE big",
+        "ALTER TABLE p DETACH PARTITION p1; ALTER TABLE big ADD UNIQUE (n)",
+    ] {
+        let db = Db::new(&format!("{BIG} {partitions}")).await;
+        let boots = migrate_while_booting(&db, &[("2_change.sql", change), LAST]).await;
+        assert!(boots.iter().any(Result::is_err), "{change}");
+        assert!(boots.iter().all(|boot| matches!(boot, Ok(()) | Err(MigrateError::Dirty(-1)))), "{boots:?}");
+    }
+}
+
+#[tokio::test]
+async fn the_barrier_of_a_run_that_died_is_removed_by_the_next() {
+    let (db, files) = (Db::new(CENTS).await, folder(&[("1_a.sql", SCALE), ("2_b.sql", SCALE)]));
+    db.run(&["migrate", path(&files), "--target", "1"]).await.succeeded();
+    db.sql("INSERT INTO _sqlx_migrations VALUES (-1, 'pgrecast is applying migrations', now(), false, '', -1)").await;
+    db.run(&["migrate", path(&files)]).await.succeeded();
+    Migrator::new(files.path()).await.unwrap().run(&db.pool).await.unwrap();
+    assert_eq!(db.text("TABLE p").await, "50000");
 }

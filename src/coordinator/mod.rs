@@ -82,6 +82,9 @@ pub(crate) struct Coordinator<'a> {
 impl<'a> Coordinator<'a> {
     pub async fn new(db: &'a Database, options: &'a Options) -> Result<Self> {
         options.validate()?;
+        if let Some(window) = &options.window {
+            db.check_zone(&window.zone).await?;
+        }
         let (session, settings) = (db.session().await?, db.settings().clone());
         Ok(Self { db, options, session, settings, guard: Default::default(), ledger: Default::default(), lapses: 0 })
     }

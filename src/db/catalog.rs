@@ -2,17 +2,17 @@
 
 use std::time::Duration;
 
-use refinery::Target;
 use sqlx::PgExecutor;
 
-use super::{Backoff, Database, RefineryHistory, Session, Settings, ask};
-use crate::{Error, Result};
+use super::{Backoff, Database, RefineryHistory, Session, Settings, Width, ask, strip_attachments, strip_grants};
+use crate::sql::Ident;
+use crate::{Error, ErrorKind, Result};
 
 mod embedded {
     refinery::embed_migrations!("migrations");
 }
 
-const HISTORY: &str = "recast.schema_history";
+const HISTORY: RefineryHistory<'static> = RefineryHistory { table: "recast.schema_history", width: Width::Int4 };
 /// This release can work with a catalog of this version, for as long as it cannot upgrade it.
 const OLDEST_USABLE: i32 = 4;
 /// How often an upgrade tries for its locks.
@@ -61,8 +61,15 @@ struct Version {
     is_recorded: bool,
 }
 
+/// In order. Their versions count from 1, with no gap.
+fn migrations() -> Vec<refinery::Migration> {
+    let mut migrations = embedded::migrations::runner().get_migrations().clone();
+    migrations.sort();
+    migrations
+}
+
 fn latest() -> i32 {
-    embedded::migrations::runner().get_migrations().iter().map(|migration| migration.version()).max().unwrap_or(0)
+    migrations().len().try_into().unwrap_or(i32::MAX)
 }
 
 impl Database {
@@ -88,8 +95,20 @@ impl Database {
                 tracing::debug!(%error, "left the catalog as it is");
                 Ok(())
             }
+            Err(error) if version.is_none() && error.kind() == ErrorKind::Failed && !error.is_passing() => {
+                Err(self.blame_event_triggers(error).await?)
+            }
             result => result,
         }
+    }
+
+    /// Nothing else makes the same migrations fail in one database and not in another.
+    async fn blame_event_triggers(&self, error: Error) -> Result<Error> {
+        let names = sqlx::query_scalar("SELECT string_agg(quote_ident(evtname), ', ') FROM pg_event_trigger WHERE evtenabled <> 'D'");
+        let Some(names): Option<String> = ask!(self.pool(), |connection| names.fetch_one(connection))? else { return Ok(error) };
+        Ok(Error::refused(format!("cannot install the catalog past event trigger {names}"))
+            .with_detail(format!("It failed with: {}.", error.message()))
+            .with_hint("Let it pass the schema recast, and give its function a search path of its own."))
     }
 
     /// Whether there is a catalog. An older one is upgraded, and a newer one is refused.
@@ -137,7 +156,8 @@ async fn install_patiently(session: &mut Session, allow_publish_all: bool) -> Re
 
 async fn install(session: &mut Session, allow_publish_all: bool) -> Result<()> {
     session.execute(&format!("BEGIN; SET LOCAL search_path = pg_catalog, pg_temp; {INSTALL_LOCK}")).await?;
-    if exists(session.connection()).await? {
+    let is_new = !exists(session.connection()).await?;
+    if !is_new {
         // What an upgrade adds must belong to the owner of the rest.
         const AS_OWNER: &str = "
             SET LOCAL lock_timeout = '100ms';
@@ -149,13 +169,17 @@ async fn install(session: &mut Session, allow_publish_all: bool) -> Result<()> {
             check_installable(session).await?;
         }
         session.execute("CREATE SCHEMA recast").await.map_err(|error| match error.sqlstate() {
-            Some("42501") => error.with_kind(crate::ErrorKind::Refused).with_hint(CREATE_REMEDY),
+            Some("42501") => error.with_kind(ErrorKind::Refused).with_hint(CREATE_REMEDY),
             Some("42P06") => Error::refused("cannot install the catalog: another schema is named recast"),
             _ => error,
         })?;
     }
-    migrate(session, Target::Latest).await?;
-    session.execute("COMMIT").await.map(drop)
+    let schema = [&Ident::new("recast")];
+    HISTORY.create(session).await?;
+    session.execute(&strip_attachments(&schema)).await?;
+    HISTORY.upgrade(session, &migrations()).await?;
+    let grants = if is_new { strip_grants(&schema) } else { String::new() };
+    session.execute(&format!("{}; {grants}; COMMIT", strip_attachments(&schema))).await.map(drop)
 }
 
 /// Gives a restored schema-only dump the history that its objects show.
@@ -163,18 +187,15 @@ async fn restore_history(session: &mut Session) -> Result<()> {
     if session.scalar::<bool>("SELECT EXISTS (SELECT FROM recast.schema_history)").await? {
         return Ok(());
     }
-    match session.scalar::<i32>(VERSION_BY_OBJECTS).await? {
-        0 => Err(Error::refused("cannot tell the version of the catalog")
+    let version: i32 = session.scalar(VERSION_BY_OBJECTS).await?;
+    if version == 0 {
+        return Err(Error::refused("cannot tell the version of the catalog")
             .with_detail("Table recast.schema_history is empty, and schema recast is incomplete.")
-            .with_hint("Restore the whole schema, or drop it.")),
-        version => migrate(session, Target::FakeVersion(version)).await,
+            .with_hint("Restore the whole schema, or drop it."));
     }
-}
-
-async fn migrate(session: &mut Session, target: Target) -> Result<()> {
-    let mut runner = embedded::migrations::runner().set_target(target);
-    runner.set_migration_table_name(HISTORY);
-    runner.run_async(&mut RefineryHistory::new(session)).await?;
+    for migration in migrations().iter().take(version.unsigned_abs() as usize) {
+        HISTORY.record(session, &migration.into()).await?;
+    }
     Ok(())
 }
 

@@ -12,6 +12,7 @@ mod settings;
 mod signals;
 mod snapshots;
 mod strip;
+mod zone;
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -24,7 +25,7 @@ use tokio_util::task::TaskTracker;
 pub(crate) use ask::{ANSWER_LIMIT, ask, no_answer};
 pub(crate) use backoff::Backoff;
 pub(crate) use connect::Target;
-pub(crate) use history::RefineryHistory;
+pub(crate) use history::{RefineryEntry, RefineryHistory, Width};
 pub(crate) use locks::{Contender, Lock, Reason, blockers_of};
 pub(crate) use session::{Relation, Session};
 pub(crate) use settings::Settings;

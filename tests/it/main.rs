@@ -18,6 +18,7 @@ mod cutover;
 mod docs;
 mod faults;
 mod guard;
+mod input;
 mod leases;
 mod migrate;
 mod misfits;

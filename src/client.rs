@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use sqlx::PgPool;
+use sqlx::{AssertSqlSafe, PgPool};
 use uuid::Uuid;
 
 use crate::coordinator::{Coordinator, root_names};
-use crate::db::{Database, Settings, Target, ask};
+use crate::db::{Database, Settings, Target, ask, on_users_path};
 use crate::lease::{Grant, Kind, Lease, Locks, PostgresStore, Terms};
 use crate::registry::{self, Change, Command, Selection, State};
 use crate::sql::{Name, parse};
@@ -204,8 +204,12 @@ impl Client {
         let store = self.store(Kind::Row(Arc::clone(&row))).await?;
         let began = Instant::now();
         let name: String = loop {
-            let find =
-                sqlx::query_scalar("SELECT recast.find_row($1::regclass, VARIADIC $2)").bind(&row.0).bind(&row.1);
+            let find = sqlx::query_scalar(AssertSqlSafe(format!(
+                "SELECT {}",
+                on_users_path("recast.find_row($1::regclass, VARIADIC $2)")
+            )))
+            .bind(&row.0)
+            .bind(&row.1);
             match ask!(self.db.pool(), |connection| find.fetch_one(connection)) {
                 // A transaction is writing the row.
                 Err(error) if error.gave_way() && terms.after(began.elapsed()).is_some() => {}

@@ -26,7 +26,7 @@ pub(crate) async fn run(db: &Database) -> Result<()> {
     let mut session = db.session().await?;
     // The locks keep anything from being registered or granted between the look and the drop.
     let look = format!(
-        "BEGIN; SET LOCAL search_path = pg_catalog; {}; LOCK recast.registry, recast.mutex IN SHARE MODE",
+        "BEGIN; SET LOCAL search_path = pg_catalog, pg_temp; {}; LOCK recast.registry, recast.mutex IN SHARE MODE",
         catalog::INSTALL_LOCK
     );
     for is_last in [false, true] {

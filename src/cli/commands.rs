@@ -51,15 +51,16 @@ impl Context<'_> {
             }
             Command::Throttle { steering, limits, no_cutover_window } => {
                 let target = &steering.target;
-                // A change that is ending or has taken effect has a lock timeout still, but no limits.
-                let mut status = match self.set_lock_timeout(steering).await? {
-                    Some(status) if limits.is_empty() => status,
-                    _ => client.throttle(target, &limits.throttle()).await?,
-                };
+                // The window comes first, so that one with an unknown zone leaves the rest alone.
                 if *no_cutover_window || limits.cutover_window.is_some() {
                     client.set_window(target, limits.cutover_window.as_ref()).await?;
                 }
-                self.show(&client.throttle(target, &limits.throttle()).await?, render::status)
+                // A change that is ending or has taken effect has a lock timeout still, but no limits.
+                let status = match self.set_lock_timeout(steering).await? {
+                    Some(status) if limits.is_empty() => status,
+                    _ => client.throttle(target, &limits.throttle()).await?,
+                };
+                self.show(&status, render::status)
             }
             Command::Lock(command) => lock::run(&self, command).await,
             Command::Uninstall => self.uninstall().await,

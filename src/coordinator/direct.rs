@@ -247,7 +247,7 @@ impl Attempt<'_, '_> {
                 }
                 // Under the lock, nothing can turn the statement into a rewrite any more.
                 if let Some(fingerprint) = fingerprint
-                    && !fingerprint.holds(session).await?
+                    && !session.scalar::<bool>(&format!("SELECT {}", fingerprint.condition())).await?
                 {
                     return Ok(false);
                 }

@@ -140,7 +140,7 @@ impl Guard {
 
 impl Sizes {
     async fn read(session: &mut Session) -> Result<Self> {
-        const SETTINGS: &str = "SET LOCAL search_path = pg_catalog, pg_temp; SET LOCAL lock_timeout = '1s'; SET LOCAL statement_timeout = 0";
+        const SETTINGS: &str = "SET LOCAL lock_timeout = '1s'; SET LOCAL statement_timeout = 0";
         let began = Instant::now();
         let query = include_str!("big_tables.sql").replace("@SMALL@", &SMALL.to_string());
         let rows: Vec<(i64,)> = session.rows(&format!("{SETTINGS};\n{query}")).await?;

@@ -4,8 +4,8 @@ mod direct;
 mod guard;
 mod lockout;
 mod register;
-mod routines;
 mod rerun;
+mod routines;
 mod script;
 mod units;
 mod waste;
@@ -20,13 +20,13 @@ use uuid::Uuid;
 pub(crate) use lockout::root_names;
 pub(crate) use units::{Script, Unit};
 
-use crate::db::{Database, Session, Settings};
+use crate::db::{Database, Session, Settings, catalog};
 use crate::failpoint::failpoint;
 use crate::lease::Kind;
 use crate::plan::{Planned, Planner, Way};
 use crate::registry::Origin;
 use crate::sql::Statement;
-use crate::{Class, Options, Result, State, worker};
+use crate::{Class, ErrorKind, Options, Result, State, worker};
 
 /// What became of one statement.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -121,7 +121,14 @@ impl<'a> Coordinator<'a> {
         if !planned.rewrites() {
             return self.run_in_place(statements, planned, receipt, patience).await;
         }
-        self.db.install(self.options.tuning.allow_publish_all).await?;
+        if let Err(error) = self.db.install(self.options.tuning.allow_publish_all).await {
+            // Where no catalog can be installed, there is no transform for plain DDL to keep away from.
+            let is_plain = error.kind() == ErrorKind::Refused && !matches!(planned.way, Way::Transform(_));
+            if is_plain && !catalog::exists(self.db.pool()).await? {
+                return self.run_directly(statements, &planned, receipt).await;
+            }
+            return Err(error);
+        }
         let (tables, locks) = (planned.tables, &[Kind::Transform, Kind::View]);
         let leases = self.lock_tables(&tables, locks, patience).await?;
         // The table may have changed between the first look and the lock.
@@ -159,7 +166,7 @@ impl<'a> Coordinator<'a> {
     }
 
     async fn plan(&mut self, statements: &[Statement]) -> Result<Planned> {
-        let planned = Planner::new(&mut self.session, &self.settings, &self.options.tuning).plan(statements).await?;
+        let planned = Planner::new(&mut self.session, &self.options.tuning).plan(statements).await?;
         match planned.refusal() {
             Some(refusal) if !self.options.allow_blocking => Err(refusal),
             _ => Ok(planned),

@@ -130,7 +130,7 @@ impl Coordinator<'_> {
 
     /// Under another search path, the same words may name another schema's table.
     async fn means_the_same(&mut self, change: &Unreported, statements: &[Statement]) -> Result<bool> {
-        let path: String = self.session.scalar("SELECT pg_catalog.current_setting('search_path')").await?;
+        let path: String = self.session.scalar_as_user("SHOW search_path").await?;
         if change.search_path.as_ref() == Some(&path) {
             return Ok(true);
         }

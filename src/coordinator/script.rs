@@ -39,7 +39,7 @@ impl Coordinator<'_> {
             return Ok(self.foresee(statements).await?.foreseen.into_iter().map(|one| one.plan).collect());
         }
         let changes = self.set_all(statements).await?;
-        let planned = Planner::new(&mut self.session, &self.settings, &self.options.tuning).plan(&changes).await?;
+        let planned = Planner::new(&mut self.session, &self.options.tuning).plan(&changes).await?;
         let (_, bytes) = size_of(&mut self.session, &planned.tables).await?;
         let mut plans: Vec<Plan> =
             changes.iter().map(|statement| planned.describe(statement, bytes, self.options)).collect();

@@ -1,6 +1,6 @@
 //! Counts the rows that failed attempts have written. Each stays in its table as a dead row.
 
-use crate::db::Session;
+use crate::db::{Session, pinned};
 use crate::sql::{Kind, Statement};
 use crate::{Error, Result};
 
@@ -10,10 +10,10 @@ const MOST_ROWS: i64 = 10_000;
 /// What this session has written to users' tables and not yet reported, or NULL if nobody counts.
 /// The server reports only between messages, and never from inside a transaction.
 const UNREPORTED: &str = "
-    SELECT CASE WHEN pg_catalog.current_setting('track_counts')::pg_catalog.bool THEN coalesce(pg_catalog.sum(
-        pg_catalog.pg_stat_get_xact_tuples_inserted(oid) + pg_catalog.pg_stat_get_xact_tuples_updated(oid)
-        + pg_catalog.pg_stat_get_xact_tuples_deleted(oid)), 0)::bigint END
-    FROM pg_catalog.pg_class WHERE relkind IN ('r', 't') AND oid >= 16384";
+    SELECT CASE WHEN current_setting('track_counts')::bool THEN coalesce(sum(
+        pg_stat_get_xact_tuples_inserted(oid) + pg_stat_get_xact_tuples_updated(oid) + pg_stat_get_xact_tuples_deleted(oid)
+    ), 0)::bigint END
+    FROM pg_class WHERE relkind IN ('r', 't') AND oid >= 16384";
 
 pub(super) struct Waste {
     /// Whether any of the statements can write rows.
@@ -36,7 +36,7 @@ impl Waste {
             return session.execute(opening).await.map(drop);
         }
         // In a transaction of its own, since a query would fix the attempt's isolation level.
-        self.before = session.scalar(&format!("BEGIN; {UNREPORTED}; COMMIT; {opening}")).await?;
+        self.before = session.scalar_as_user(&format!("BEGIN; {}; COMMIT; {opening}", pinned(UNREPORTED))).await?;
         Ok(())
     }
 
@@ -45,7 +45,7 @@ impl Waste {
         if !self.may_write {
             return session.rollback().await;
         }
-        let after: Option<i64> = session.scalar(&format!("ROLLBACK; {UNREPORTED}")).await?;
+        let after: Option<i64> = session.scalar_as_user(&format!("ROLLBACK; {}", pinned(UNREPORTED))).await?;
         let written = after.zip(self.before.take()).map(|(after, before)| (after - before).max(0));
         self.rows = self.rows.zip(written).map(|(earlier, written)| earlier + written);
         Ok(())

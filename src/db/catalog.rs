@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sqlx::PgExecutor;
+use sqlx::PgPool;
 
 use super::{Backoff, Database, RefineryHistory, Session, Settings, Width, ask, strip_attachments, strip_grants};
 use crate::sql::Ident;
@@ -31,10 +31,12 @@ pub(crate) const PUBLISH_ALL_REMEDY: &str = "Native subscribers halt on tables t
     instead, or pass --allow-publish-all if every subscriber ignores the schemas recast and recast_*.";
 
 /// Whether the catalog exists. It is found without any right on it.
-pub(crate) async fn exists(executor: impl PgExecutor<'_>) -> Result<bool> {
-    let sql = "SELECT EXISTS (SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-                              WHERE n.nspname = 'recast' AND c.relname = 'schema_history')";
-    Ok(sqlx::query_scalar(sql).fetch_one(executor).await?)
+const EXISTS: &str = "
+    SELECT EXISTS (SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+                   WHERE n.nspname = 'recast' AND c.relname = 'schema_history')";
+
+pub(crate) async fn exists(pool: &PgPool) -> Result<bool> {
+    ask!(pool, |connection| sqlx::query_scalar(EXISTS).fetch_one(connection))
 }
 
 /// A publication that would publish our own tables.
@@ -45,7 +47,7 @@ pub(crate) async fn publication_of_all(session: &mut Session) -> Result<Option<S
 /// Refuses if the catalog is yet to be installed, and its tables would be published.
 pub(crate) async fn check_installable(session: &mut Session) -> Result<()> {
     match publication_of_all(session).await? {
-        Some(name) if !exists(session.connection()).await? => {
+        Some(name) if !session.scalar::<bool>(EXISTS).await? => {
             Err(Error::refused(format!("cannot install the catalog: publication \"{name}\" is FOR ALL TABLES"))
                 .with_hint(PUBLISH_ALL_REMEDY))
         }
@@ -104,8 +106,12 @@ impl Database {
 
     /// Nothing else makes the same migrations fail in one database and not in another.
     async fn blame_event_triggers(&self, error: Error) -> Result<Error> {
-        let names = sqlx::query_scalar("SELECT string_agg(quote_ident(evtname), ', ') FROM pg_event_trigger WHERE evtenabled <> 'D'");
-        let Some(names): Option<String> = ask!(self.pool(), |connection| names.fetch_one(connection))? else { return Ok(error) };
+        let names = sqlx::query_scalar(
+            "SELECT string_agg(quote_ident(evtname), ', ') FROM pg_event_trigger WHERE evtenabled <> 'D'",
+        );
+        let Some(names): Option<String> = ask!(self.pool(), |connection| names.fetch_one(connection))? else {
+            return Ok(error);
+        };
         Ok(Error::refused(format!("cannot install the catalog past event trigger {names}"))
             .with_detail(format!("It failed with: {}.", error.message()))
             .with_hint("Let it pass the schema recast, and give its function a search path of its own."))
@@ -113,7 +119,7 @@ impl Database {
 
     /// Whether there is a catalog. An older one is upgraded, and a newer one is refused.
     pub async fn open_catalog(&self) -> Result<bool> {
-        let found = ask!(self.pool(), |connection| exists(connection))?;
+        let found = exists(self.pool()).await?;
         if found {
             self.install(true).await?;
         }
@@ -126,7 +132,7 @@ impl Database {
     }
 
     async fn catalog_version(&self) -> Result<Option<Version>> {
-        if !ask!(self.pool(), |connection| exists(connection))? {
+        if !exists(self.pool()).await? {
             return Ok(None);
         }
         let recorded = sqlx::query_scalar::<_, Option<i32>>("SELECT max(version)::int FROM recast.schema_history");
@@ -156,7 +162,7 @@ async fn install_patiently(session: &mut Session, allow_publish_all: bool) -> Re
 
 async fn install(session: &mut Session, allow_publish_all: bool) -> Result<()> {
     session.execute(&format!("BEGIN; SET LOCAL search_path = pg_catalog, pg_temp; {INSTALL_LOCK}")).await?;
-    let is_new = !exists(session.connection()).await?;
+    let is_new = !session.scalar::<bool>(EXISTS).await?;
     if !is_new {
         // What an upgrade adds must belong to the owner of the rest.
         const AS_OWNER: &str = "

@@ -2,16 +2,16 @@
 -- queries are left out, since a query can hold a password.
 WITH RECURSIVE wanted (relation, exclusive, tree) AS (
     SELECT to_regclass(name)::oid, exclusive, tree
-    FROM unnest($1::text[], $2::bool[], $3::bool[]) given (name, exclusive, tree)
+    FROM jsonb_to_recordset($1 -> 'wanted') given (name text, exclusive bool, tree bool)
     UNION
     SELECT i.inhrelid, w.exclusive, true FROM wanted w JOIN pg_inherits i ON w.tree AND i.inhparent = w.relation
 )
-SELECT l.virtualtransaction,
+SELECT jsonb_build_array(l.virtualtransaction,
        format('%s, which holds a lock on %s',
               coalesce('session ' || l.pid || ' (' || concat_ws(', ', pg_get_userbyid(a.usesysid),
                            nullif(a.application_name, ''), nullif(a.state, 'active')) || ')',
                        'a prepared transaction'),
-              l.relation::regclass)
+              l.relation::regclass))
 FROM pg_locks l
 JOIN wanted w ON w.relation = l.relation
 LEFT JOIN pg_stat_get_activity(NULL) a ON a.pid = l.pid
@@ -19,5 +19,5 @@ WHERE l.locktype = 'relation' AND l.granted AND l.mode <> 'SIReadLock'
   AND l.database = (SELECT oid FROM pg_database WHERE datname = current_database())
   AND (l.pid IS NULL OR (l.pid <> pg_backend_pid() AND a.usesysid IS NOT NULL))
   AND (w.exclusive OR l.mode NOT IN ('AccessShareLock', 'RowShareLock'))
-  AND ($4::text[] IS NULL OR l.virtualtransaction = ANY ($4))
+  AND ($1 -> 'awaited' = 'null' OR $1 -> 'awaited' ? l.virtualtransaction)
 ORDER BY l.pid

@@ -7,11 +7,12 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use sqlx::PgPool;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::{Backoff, Session, millis};
+use super::{Backoff, Session, millis, pinned, pinned_plpgsql};
 use crate::sql::{Ident, Literal, LockMode, Name};
 use crate::{Error, Result};
 
@@ -137,13 +138,14 @@ impl Contender {
         let deadline = Instant::now() + self.timeout;
         let mut backoff = Backoff::new(Duration::from_millis(2), Duration::from_millis(50));
         let mut awaited: Option<Vec<String>> = None;
-        let names: Vec<_> = locks.iter().map(|lock| lock.relation.to_string()).collect();
-        let exclusive: Vec<_> = locks.iter().map(|lock| lock.mode == LockMode::AccessExclusive).collect();
-        let tree: Vec<_> = locks.iter().map(|lock| lock.means == Means::Tree).collect();
+        let describe = |lock: &Lock| {
+            let exclusive = lock.mode == LockMode::AccessExclusive;
+            json!({"name": lock.relation.to_string(), "exclusive": exclusive, "tree": lock.covers_descendants()})
+        };
+        let wanted: Vec<_> = locks.iter().map(describe).collect();
         while !locks.is_empty() {
-            let query =
-                sqlx::query_as(include_str!("holders.sql")).bind(&names).bind(&exclusive).bind(&tree).bind(&awaited);
-            let holders: Vec<(String, String)> = query.fetch_all(session.connection()).await?;
+            let input = json!({"wanted": wanted, "awaited": awaited});
+            let holders: Vec<(String, String)> = session.json(include_str!("holders.sql"), input).await?;
             match holders.first() {
                 None => break,
                 Some((_, holder)) if Instant::now() >= deadline => return Ok(Some(holder.clone())),
@@ -160,7 +162,7 @@ impl Contender {
         // Autovacuum is cancelled only after a request has waited for `deadlock_timeout`.
         let patience = "SELECT pg_catalog.set_config('lock_timeout', \
             (extract(epoch FROM 2 * current_setting('deadlock_timeout')::interval) * 1000 + 100)::int::text, true)";
-        std::iter::once(patience.to_owned()).chain(weak).collect::<Vec<_>>().join(";\n")
+        std::iter::once(pinned(patience)).chain(weak).collect::<Vec<_>>().join(";\n")
     }
 
     /// Statements that take the locks in order, all within one deadline, and leave what remains
@@ -178,18 +180,21 @@ impl Contender {
                 "SET LOCAL lock_timeout = {budget}; SET LOCAL idle_in_transaction_session_timeout = {frozen}"
             );
         }
-        let remaining = "PERFORM set_config('lock_timeout', \
-            greatest(1, ceil(extract(epoch FROM deadline - clock_timestamp()) * 1000))::text, true);";
+        let remaining = pinned_plpgsql(
+            "PERFORM set_config('lock_timeout', greatest(1, ceil(extract(epoch FROM deadline - clock_timestamp()) * 1000))::text, true);",
+        );
         let takes: String = locks.iter().map(|lock| format!("{remaining} {};\n", lock.statement())).collect();
         // Giving up before `deadlock_timeout` means that an application is never the victim.
-        let block = format!(
-            "DECLARE asked timestamptz := clock_timestamp();
-                 deadline timestamptz := asked + least(interval '{budget} ms', current_setting('deadlock_timeout')::interval * 0.9);
-             BEGIN {takes} {remaining}
-                 PERFORM set_config('recast.waited', extract(epoch FROM clock_timestamp() - asked)::text, true),
-                         set_config('recast.granted', extract(epoch FROM clock_timestamp())::text, true);
-             END"
+        let start = pinned_plpgsql(&format!(
+            "asked := clock_timestamp();
+             deadline := asked + least(interval '{budget} ms', current_setting('deadlock_timeout')::interval * 0.9);"
+        ));
+        let note = pinned_plpgsql(
+            "PERFORM set_config('recast.waited', extract(epoch FROM clock_timestamp() - asked)::text, true),
+                     set_config('recast.granted', extract(epoch FROM clock_timestamp())::text, true);",
         );
+        let block =
+            format!("DECLARE asked timestamptz; deadline timestamptz; BEGIN {start} {takes} {remaining} {note} END");
         // `lock_timeout` applies to each table of a tree afresh, and `statement_timeout` to all.
         format!(
             "SET LOCAL idle_in_transaction_session_timeout = {frozen};

@@ -7,6 +7,7 @@ mod connect;
 mod encoding;
 mod history;
 mod locks;
+mod search_path;
 mod session;
 mod settings;
 mod signals;
@@ -27,6 +28,7 @@ pub(crate) use backoff::Backoff;
 pub(crate) use connect::Target;
 pub(crate) use history::{RefineryEntry, RefineryHistory, Width};
 pub(crate) use locks::{Contender, Lock, Reason, blockers_of};
+pub(crate) use search_path::{on_users_path, pinned, pinned_plpgsql};
 pub(crate) use session::{Relation, Session};
 pub(crate) use settings::Settings;
 pub(crate) use signals::Signal;
@@ -35,7 +37,6 @@ pub(crate) use strip::{strip_attachments, strip_grants};
 
 use self::connect::Relay;
 use crate::Result;
-use crate::sql::Literal;
 
 /// One database, and this process's ways into it.
 ///
@@ -64,7 +65,6 @@ impl Database {
         let mut session = Session::connect_and_vet(&relay).await?;
         let settings = Settings::learn(&mut session, given).await?;
         settings.apply(&mut session).await?;
-        let setup = pool_setup(&settings);
         let pool = PgPoolOptions::new()
             .max_connections(8)
             .acquire_timeout(Duration::from_secs(5))
@@ -73,8 +73,8 @@ impl Database {
             .before_acquire(|connection, seen| {
                 Box::pin(async move { Ok(seen.idle_for < Duration::from_secs(1) || connection.ping().await.is_ok()) })
             })
-            .after_connect(move |connection, _| {
-                let setup = AssertSqlSafe(setup.clone());
+            .after_connect(|connection, _| {
+                let setup = AssertSqlSafe(format!("{POOL_SETTINGS}; {KEEPALIVES}; {}", search_path::pin(false)));
                 Box::pin(async { connection.execute(setup).await.map(drop) })
             })
             .connect_lazy_with(relay.pool_options());
@@ -144,12 +144,6 @@ const POOL_SETTINGS: &str = "
 const KEEPALIVES: &str = "
     SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 4;
     SET tcp_user_timeout = '30s'";
-
-/// The pool finds a table by its name, so it has the sessions' search path.
-fn pool_setup(settings: &Settings) -> String {
-    let set = |path| format!("SELECT pg_catalog.set_config('search_path', {}, false)", Literal(path));
-    format!("{POOL_SETTINGS}; {KEEPALIVES}; {}", settings.search_path().map(set).unwrap_or_default())
-}
 
 /// A duration as the server's timeout settings take it, where zero would mean no limit.
 pub(crate) fn millis(duration: Duration) -> u128 {

@@ -12,6 +12,6 @@ SELECT coalesce((
     FROM pg_class c
     JOIN pg_namespace n ON n.oid = c.relnamespace
     JOIN pg_class t ON t.oid = coalesce((SELECT indrelid FROM pg_index WHERE indexrelid = c.oid), c.oid)
-    WHERE c.oid = to_regclass(wanted.name)), 'null')
-FROM jsonb_array_elements_text($1) WITH ORDINALITY wanted (name, position)
+    WHERE c.oid = wanted.oid), 'null')
+FROM (SELECT @OID@::oid, position FROM jsonb_array_elements_text($1) WITH ORDINALITY given (name, position) OFFSET 0) wanted (oid, position)
 ORDER BY wanted.position

@@ -7,11 +7,12 @@ use sqlx::postgres::{PgDatabaseError, PgRow};
 use sqlx::{AssertSqlSafe, Connection, Executor, FromRow, PgConnection, Row, SqlSafeStr};
 
 use super::connect::Relay;
-use super::{KEEPALIVES, encoding};
+use super::{KEEPALIVES, encoding, on_users_path, pinned, search_path};
 use crate::sql::{Name, Path};
 use crate::{Error, ErrorKind, Result};
 
 const OLDEST_SERVER: u32 = 14_00_00;
+const NEWEST_TESTED_MAJOR: u32 = 18;
 
 /// Limits that a role or database sets for its application, and that would cut our work short.
 const BASELINE: &str = "
@@ -44,6 +45,7 @@ impl Session {
             return Err(Error::refused(format!("cannot work with PostgreSQL {}", session.version / 10_000))
                 .with_hint("pgrecast needs PostgreSQL 14 or later."));
         }
+        untested(session.version).inspect(|warning| tracing::warn!("{warning}"));
         // Such a pooler either reuses the backend that was last freed, or takes its backends in turn.
         session.pid = session.backend().await?;
         if session.backend().await? != session.pid || witness.backend().await? == session.pid {
@@ -62,7 +64,7 @@ impl Session {
     }
 
     async fn backend(&mut self) -> Result<i32> {
-        self.scalar("SELECT pg_catalog.pg_backend_pid()").await
+        self.scalar_as_user("SELECT pg_catalog.pg_backend_pid()").await
     }
 
     pub(super) async fn set_baseline(&mut self) -> Result<()> {
@@ -89,14 +91,27 @@ impl Session {
         Ok(self.connection.execute(AssertSqlSafe(sql)).await?.rows_affected())
     }
 
-    /// The rows of any number of statements, in one round trip.
+    /// The rows of a query of ours, which runs [`pinned`].
     pub async fn rows<T: for<'r> FromRow<'r, PgRow>>(&mut self, sql: &str) -> Result<Vec<T>> {
+        self.rows_as_user(&pinned(sql)).await
+    }
+
+    /// The first column of the last row of a query of ours, which runs [`pinned`].
+    pub async fn scalar<T>(&mut self, sql: &str) -> Result<T>
+    where
+        T: for<'r> sqlx::Decode<'r, sqlx::Postgres> + sqlx::Type<sqlx::Postgres>,
+    {
+        self.scalar_as_user(&pinned(sql)).await
+    }
+
+    /// The rows of any number of statements, in one round trip, under the user's search path.
+    pub async fn rows_as_user<T: for<'r> FromRow<'r, PgRow>>(&mut self, sql: &str) -> Result<Vec<T>> {
         let rows = self.connection.fetch_all(AssertSqlSafe(sql)).await?;
         Ok(rows.iter().map(T::from_row).collect::<Result<_, _>>()?)
     }
 
-    /// The first column of the last row that the statements return.
-    pub async fn scalar<T>(&mut self, sql: &str) -> Result<T>
+    /// The first column of the last row that the statements return, under the user's search path.
+    pub async fn scalar_as_user<T>(&mut self, sql: &str) -> Result<T>
     where
         T: for<'r> sqlx::Decode<'r, sqlx::Postgres> + sqlx::Type<sqlx::Postgres>,
     {
@@ -104,15 +119,19 @@ impl Session {
         Ok(rows.last().ok_or(sqlx::Error::RowNotFound)?.try_get(0)?)
     }
 
-    /// Runs a query that takes one JSON value and returns one for each row.
+    /// Runs a query of ours, pinned, that takes one JSON value and returns one for each row.
     pub async fn json<T: DeserializeOwned>(&mut self, sql: &str, input: serde_json::Value) -> Result<Vec<T>> {
+        self.execute(&search_path::pin(false)).await?;
         let rows = sqlx::query_scalar(AssertSqlSafe(sql)).bind(&input).fetch_all(self.connection()).await;
+        // If an error has aborted the transaction, its rollback unpins.
+        let unpinned = self.execute(&search_path::unpin(false)).await;
         let rows: Vec<serde_json::Value> = match rows.map_err(Error::from) {
             Err(error) if error.is(encoding::UNDECODABLE) => {
                 return Err(Box::pin(encoding::name_objects(&self.relay, error, &input.to_string())).await);
             }
             rows => rows?,
         };
+        unpinned?;
         Ok(rows.into_iter().map(serde_json::from_value).collect::<Result<_, _>>()?)
     }
 
@@ -142,17 +161,29 @@ impl Session {
             return Ok(Vec::new());
         }
         let names: Vec<String> = paths.iter().map(ToString::to_string).collect();
-        self.json(include_str!("resolve.sql"), names.into()).await
+        self.json(&resolve_query(), names.into()).await
     }
 
     /// The relation that a person has named as SQL would.
     pub async fn resolve_text(&mut self, name: &str) -> Result<Option<Relation>> {
-        Ok(self.json(include_str!("resolve.sql"), serde_json::json!([name])).await?.pop().flatten())
+        Ok(self.json(&resolve_query(), serde_json::json!([name])).await?.pop().flatten())
     }
 
     pub async fn resolve_one(&mut self, path: &Path) -> Result<Option<Relation>> {
         self.resolve_text(&path.to_string()).await
     }
+}
+
+fn resolve_query() -> String {
+    include_str!("resolve.sql").replace("@OID@", &on_users_path("to_regclass(name)::oid"))
+}
+
+/// The warning for a server that is newer than those that this release was tested with.
+fn untested(version: u32) -> Option<String> {
+    let major = version / 10_000;
+    (major > NEWEST_TESTED_MAJOR).then(|| {
+        format!("PostgreSQL {major} is newer than {NEWEST_TESTED_MAJOR}, the last that this pgrecast was tested with; try the change on a copy first")
+    })
 }
 
 impl std::fmt::Debug for Session {
@@ -186,5 +217,16 @@ impl Relation {
 
     pub fn is_table(&self) -> bool {
         matches!(self.kind, 'r' | 'p') && !self.temporary
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::untested;
+
+    #[test]
+    fn only_a_newer_major_is_warned_of() {
+        assert_eq!(untested(18_00_99), None);
+        assert!(untested(19_00_00).unwrap().contains("PostgreSQL 19"));
     }
 }

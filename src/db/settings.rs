@@ -6,15 +6,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use sqlx::{PgConnection, PgPool};
+use serde_json::json;
+use sqlx::types::Json;
+use sqlx::{AssertSqlSafe, Executor, PgPool};
 
-use super::Session;
+use super::{Session, pinned, search_path};
 use crate::{Error, Result};
 
 const SEARCH_PATH: &str = "search_path";
-/// They decide how a name or a value is read, converted or printed.
-const MEANINGFUL: [&str; 15] = [
-    SEARCH_PATH,
+/// They decide how a value is read, converted or printed.
+const MEANINGFUL: [&str; 14] = [
     "timezone",
     "timezone_abbreviations",
     "datestyle",
@@ -44,7 +45,12 @@ pub(crate) struct Settings {
 impl Settings {
     /// What the connections of a caller's pool have set, as in `after_connect`.
     pub async fn of_pool(pool: &PgPool) -> Result<Self> {
-        Self::default().with_session(&mut *pool.acquire().await?, &[]).await
+        let mut transaction = pool.begin().await?;
+        transaction.execute(AssertSqlSafe(search_path::pin(true))).await?;
+        let query = sqlx::query_scalar(include_str!("session_settings.sql")).bind(json!([]));
+        let rows: Vec<Json<(String, String)>> = query.fetch_all(&mut *transaction).await?;
+        transaction.rollback().await?;
+        Ok(Self { values: rows.into_iter().map(|row| row.0).collect(), ..Self::default() })
     }
 
     pub(super) fn with_search_path(mut self, path: Option<String>) -> Self {
@@ -52,16 +58,13 @@ impl Settings {
         self
     }
 
-    pub(super) fn search_path(&self) -> Option<&str> {
-        self.values.get(SEARCH_PATH).map(String::as_str)
-    }
-
     /// Adds what a pooler has set for the login. It passes `PGTZ` and the like on with `SET`, which
     /// the `RESET ALL` of [`restore`](Self::restore) would undo.
     pub(super) async fn learn(session: &mut Session, mut given: Self) -> Result<Self> {
         const SET_BY_POOLER: &str = "
-            SELECT pg_catalog.lower(name), pg_catalog.current_setting(name) FROM pg_catalog.pg_settings
-            WHERE source = 'session' AND name IN ('TimeZone', 'DateStyle', 'IntervalStyle', 'search_path')";
+            SELECT lower(name), current_setting(name) FROM pg_settings
+            WHERE source = 'session' AND name IN ('TimeZone', 'DateStyle', 'IntervalStyle')
+            UNION ALL SELECT 'search_path', current_setting('recast.search_path')";
         for (name, value) in session.rows::<(String, String)>(SET_BY_POOLER).await? {
             given.values.entry(name).or_insert(value);
         }
@@ -69,14 +72,13 @@ impl Settings {
     }
 
     pub(super) async fn apply(&self, session: &mut Session) -> Result<()> {
+        const SQL: &str = "
+            SELECT pg_catalog.set_config(name, value, false)
+            FROM ROWS FROM (pg_catalog.unnest($1), pg_catalog.unnest($2)) setting (name, value)";
         let mut values: Vec<_> = self.values.iter().collect();
         values.sort_by_key(|(name, _)| ROLES.iter().position(|role| role == name));
         let (names, values): (Vec<_>, Vec<_>) = values.into_iter().map(|(n, v)| (n.as_str(), v.as_str())).unzip();
-        sqlx::query("SELECT set_config(name, value, false) FROM unnest($1::text[], $2::text[]) s (name, value)")
-            .bind(names)
-            .bind(values)
-            .execute(session.connection())
-            .await?;
+        sqlx::query(SQL).bind(names).bind(values).execute(session.connection()).await?;
         Ok(())
     }
 
@@ -96,30 +98,30 @@ impl Settings {
         }
         let name = name.unwrap_or_default().to_lowercase();
         let custom = self.values.keys().map(String::as_str).chain([name.as_str()]).filter(|name| name.contains('.'));
-        Self::default().with_session(session.connection(), &custom.collect::<Vec<_>>()).await
+        Self::default().with_session(session, &custom.collect::<Vec<_>>()).await
     }
 
     /// These settings with all that a worker elsewhere needs in order to read a statement alike.
     pub async fn for_worker(&self, session: &mut Session) -> Result<Self> {
         let custom: Vec<_> = self.values.keys().map(String::as_str).collect();
         let names = [custom.as_slice(), &MEANINGFUL].concat();
-        self.clone().with_session(session.connection(), &names).await
+        self.clone().with_session(session, &names).await
     }
 
-    async fn with_session(mut self, connection: &mut PgConnection, also: &[&str]) -> Result<Self> {
-        let rows: Vec<(String, String)> =
-            sqlx::query_as(include_str!("session_settings.sql")).bind(also).fetch_all(connection).await?;
+    async fn with_session(mut self, session: &mut Session, also: &[&str]) -> Result<Self> {
+        let rows: Vec<(String, String)> = session.json(include_str!("session_settings.sql"), json!(also)).await?;
         self.values.extend(rows);
         Ok(self)
     }
 
-    /// `sql`, run in mid-transaction with the role that the connection began with. A script's
+    /// `sql`, run pinned in mid-transaction with the role that the connection began with. A script's
     /// `SET ROLE` is for its own statements, and that role need have no rights on the catalog.
     pub fn as_login(&self, sql: &str) -> String {
+        let sql = pinned(sql);
         let roles = ROLES.iter().filter_map(|name| Some((name, crate::sql::Literal(self.values.get(*name)?))));
         let back: String = roles.map(|(name, value)| format!("; SET LOCAL {name} = {value}")).collect();
         if back.is_empty() {
-            return sql.to_owned();
+            return sql;
         }
         format!("SET LOCAL session_authorization TO DEFAULT; SET LOCAL role TO DEFAULT; {sql}{back}")
     }

@@ -3,6 +3,7 @@
 //! An event trigger cannot tell our tables from the application's. It may publish them, give them
 //! row security, triggers or grants, and none of that would have come of plain DDL.
 
+use super::pinned_plpgsql;
 use crate::sql::{Ident, Literal, list};
 
 /// A statement that leaves the relations in `schemas` with no publication, row security, policy,
@@ -19,21 +20,19 @@ pub(crate) fn strip_grants(schemas: &[&Ident]) -> String {
 /// Runs each statement that `query` gives. It can read the relations from `relation`.
 fn run_each(query: &str, schemas: &[&Ident]) -> String {
     let schemas = list(schemas.iter().map(|schema| Literal(schema.as_str())));
+    let find = pinned_plpgsql(&format!(
+        "statements := ARRAY(
+             WITH relation AS MATERIALIZED (
+                 SELECT c.*, c.oid::regclass AS name
+                 FROM pg_namespace n
+                 JOIN pg_depend d ON d.refclassid = 'pg_namespace'::regclass AND d.refobjid = n.oid
+                 CROSS JOIN LATERAL (SELECT * FROM pg_class WHERE oid = d.objid OFFSET 0) c
+                 WHERE n.nspname IN ({schemas}) AND d.classid = 'pg_class'::regclass)
+             {query});"
+    ));
     let block = format!(
-        "DECLARE statement text;
-         BEGIN
-             FOR statement IN
-                 WITH relation AS MATERIALIZED (
-                     SELECT c.*, c.oid::regclass AS name
-                     FROM pg_namespace n
-                     JOIN pg_depend d ON d.refclassid = 'pg_namespace'::regclass AND d.refobjid = n.oid
-                     CROSS JOIN LATERAL (SELECT * FROM pg_class WHERE oid = d.objid OFFSET 0) c
-                     WHERE n.nspname IN ({schemas}) AND d.classid = 'pg_class'::regclass)
-                 {query}
-             LOOP
-                 EXECUTE statement;
-             END LOOP;
-         END"
+        "DECLARE statements text[]; statement text;
+         BEGIN {find} FOREACH statement IN ARRAY statements LOOP EXECUTE statement; END LOOP; END"
     );
     format!("DO {}", Literal(&block))
 }

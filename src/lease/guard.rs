@@ -78,7 +78,7 @@ impl Lease {
     /// The connection must be to the database that keeps the lease.
     pub async fn fence(&self, connection: &mut PgConnection) -> Result<()> {
         let Grant { kind, key, holder, token, .. } = &self.grant;
-        let sql = "SELECT CASE $4 WHEN 'row' THEN recast.present($1, $2, $3) ELSE recast.fence($1, $2, $3, $4) END";
+        let sql = "SELECT CASE WHEN $4 OPERATOR(pg_catalog.=) 'row' THEN recast.present($1, $2, $3) ELSE recast.fence($1, $2, $3, $4) END";
         sqlx::query(sql).bind(key).bind(holder).bind(token).bind(kind).execute(connection).await?;
         Ok(())
     }

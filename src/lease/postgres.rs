@@ -6,12 +6,12 @@ use std::time::Duration;
 use async_trait::async_trait;
 use sqlx::postgres::{PgArguments, PgRow};
 use sqlx::query::QueryAs;
-use sqlx::{FromRow, Postgres};
+use sqlx::{AssertSqlSafe, FromRow, Postgres};
 use tokio::time::{Instant, sleep_until, timeout};
 use uuid::Uuid;
 
 use super::{Attempt, Grant, LeaseStore, Locks};
-use crate::db::{ANSWER_LIMIT, Database, ask, no_answer};
+use crate::db::{ANSWER_LIMIT, Database, ask, no_answer, on_users_path};
 use crate::{ErrorKind, Result};
 
 /// How often one acquisition sends its request before it gives up on the connection.
@@ -91,12 +91,13 @@ impl PostgresStore {
 
     /// One request, which the server ignores if it arrives after `not_after` on its own clock.
     async fn try_lock(&self, wanted: &Grant, not_after: f64, patience: Duration) -> Result<Option<i64>> {
-        let sql = match self.kind {
-            Kind::Row(_) => {
-                "SELECT token FROM recast.lock_row($1::regclass, $2, $4 * interval '1 s', $3, $5, to_timestamp($6))"
-            }
-            _ => "SELECT recast.try_lock($1, $3, $4 * interval '1 s', $2, $5, to_timestamp($6))",
-        };
+        const LOCK_ROW: &str =
+            "(recast.lock_row($1::regclass, $2, $4 * interval '1 s', $3, $5, to_timestamp($6))).token";
+        let sql = AssertSqlSafe(match self.kind {
+            // The table's policies and indexes may rely on the user's search path.
+            Kind::Row(_) => format!("SELECT {}::bigint", on_users_path(LOCK_ROW)),
+            _ => "SELECT recast.try_lock($1, $3, $4 * interval '1 s', $2, $5, to_timestamp($6))".to_owned(),
+        });
         let query = match &self.kind {
             Kind::Row(row) => sqlx::query_as(sql).bind(&row.0).bind(&row.1),
             _ => sqlx::query_as(sql).bind(&wanted.key).bind(self.kind()),

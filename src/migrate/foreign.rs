@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::folder::{Contents, File, Folder};
 use super::history::History;
-use crate::db::{Session, Width};
+use crate::db::{Session, Width, on_users_path};
 use crate::sql::{Ident, Name, TOOLS, Tool};
 use crate::{Error, Result};
 
@@ -50,7 +50,10 @@ impl OtherHistories {
         let shapes: Vec<_> = TOOLS.iter().map(shape).filter(|shape| !shape.is_empty()).collect();
         let wanted = json!({"own": own.table, "names": names, "shapes": shapes, "ignored": folder.ignored_histories});
         let mut others = Vec::new();
-        for table in session.json::<Table>(include_str!("histories.sql"), wanted).await? {
+        let sql = include_str!("histories.sql")
+            .replace("@IGNORED@", &on_users_path("to_regclass(name)::oid"))
+            .replace("@PATH@", &on_users_path("current_schemas(false)"));
+        for table in session.json::<Table>(&sql, wanted).await? {
             match table.tool() {
                 tool if table.is_own => table.check_form(own.tool, tool)?,
                 // Whoever names one of a tool's several histories has chosen among them.

@@ -30,16 +30,19 @@ pub(super) struct Applied {
 impl History {
     /// `creation` makes the schemas that are missing, one of which may be the table's.
     pub async fn locate(session: &mut Session, contents: &Contents, creation: &str) -> Result<Self> {
-        const IS_WIDE: &str = "SELECT EXISTS (SELECT FROM pg_catalog.pg_attribute
-            WHERE attrelid = $1::text::regclass AND attname = 'version' AND atttypid = 'pg_catalog.int8'::regtype)";
+        const IS_WIDE: &str = "
+            SELECT to_jsonb(atttypid = 'int8'::regtype) FROM pg_attribute WHERE attrelid = ($1 #>> '{}')::oid AND attname = 'version'";
         let (tool, name) = (contents.tool, contents.history_table.as_str());
         if let Some(relation) = session.resolve_text(name).await? {
             let table = relation.name.to_string();
-            let is_wide = sqlx::query_scalar(IS_WIDE).bind(&table).fetch_one(session.connection()).await?;
+            let is_wide = session.json(IS_WIDE, relation.oid.into()).await?.contains(&true);
             return Ok(Self { tool, table, exists: true, width: if is_wide { Width::Int8 } else { Width::Int4 } });
         }
         session.execute(&format!("BEGIN; {creation}")).await?;
-        let parts = sqlx::query_scalar("SELECT current_schema()::text || pg_catalog.parse_ident($1)").bind(name);
+        let parts = sqlx::query_scalar(
+            "SELECT pg_catalog.array_prepend(pg_catalog.current_schema()::text, pg_catalog.parse_ident($1))",
+        )
+        .bind(name);
         let parts: Vec<Option<String>> = parts.fetch_one(session.connection()).await?;
         session.rollback().await?;
         match parts.as_slice() {

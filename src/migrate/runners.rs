@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::history::History;
 use crate::coordinator::Coordinator;
-use crate::db::{Backoff, Session};
+use crate::db::{Backoff, Session, pinned};
 use crate::sql::SQLX;
 use crate::{Error, Result};
 
@@ -122,7 +122,7 @@ impl Exclusion {
         let rows = format!("FROM {} WHERE {IS_BARRIER}", history.table);
         // A role that only ever adds to the history need have no right to delete from it.
         if self.session.scalar(&format!("SELECT EXISTS (SELECT {rows})")).await? {
-            self.session.execute(&format!("DELETE {rows}")).await?;
+            self.session.execute(&pinned(&format!("DELETE {rows}"))).await?;
         }
         Ok(())
     }

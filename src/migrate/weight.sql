@@ -14,4 +14,6 @@ WITH RECURSIVE named AS (
         UNION ALL
         SELECT inhparent FROM pg_inherits WHERE inhrelid = reached.oid) link (kin)
 )
-SELECT to_jsonb(coalesce(sum(pg_table_size(oid)), 0)) FROM reached
+-- Citus keeps a table's rows on other servers, so where it is installed any table may be big.
+SELECT to_jsonb(coalesce(sum(pg_table_size(oid)), 0) + CASE WHEN to_regclass('pg_dist_partition') IS NULL THEN 0 ELSE 1 << 30 END)
+FROM reached

@@ -6,7 +6,7 @@ use super::lock_table::{Load, only_adds_columns};
 use super::rehearsal::{Rehearsal, Rehearsed};
 use super::stamp::Stamp;
 use super::{Constants, Planned, Way, constraints, conversion, indexes, outsiders};
-use crate::db::{Lock, Relation, Session, Settings, catalog, millis};
+use crate::db::{Lock, Relation, Session, catalog, millis, on_users_path};
 use crate::options::Tuning;
 use crate::schema::preconditions;
 use crate::sql::{Kind, Path, Statement};
@@ -14,7 +14,6 @@ use crate::{Error, Obstacle, Result};
 
 pub(crate) struct Planner<'a> {
     pub session: &'a mut Session,
-    pub settings: &'a Settings,
     pub tuning: &'a Tuning,
     /// The values that an earlier plan of the same change has already written into rows.
     constants: Constants,
@@ -34,8 +33,8 @@ impl Resolved<'_> {
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(session: &'a mut Session, settings: &'a Settings, tuning: &'a Tuning) -> Self {
-        Self { session, settings, tuning, constants: Constants::new(), must_copy: false }
+    pub fn new(session: &'a mut Session, tuning: &'a Tuning) -> Self {
+        Self { session, tuning, constants: Constants::new(), must_copy: false }
     }
 
     /// For a transform that is under way: it stays one, even if a quicker way has opened since.
@@ -96,6 +95,10 @@ impl<'a> Planner<'a> {
                 || (relation.kind == 'm' && !matches!(statement.kind, Kind::CreatePartition))
         };
         let on_tables = one.target().is_some() && one.relations.iter().flatten().all(is_rehearsable);
+        if matches!(statement.kind, Kind::VacuumFull | Kind::Blocking { .. }) {
+            // No rehearsal runs these, and an older server does not know REPACK.
+            self.session.check_syntax(&statement.sql).await?;
+        }
         match &statement.kind {
             Kind::Blocking { reason, rewrites } => Ok(Planned::blocking(*reason, *rewrites)),
             Kind::ChangeType { name, reason } => self.change_type(name, reason).await,
@@ -212,7 +215,8 @@ impl<'a> Planner<'a> {
     }
 
     async fn change_type(&mut self, name: &Path, reason: &str) -> Result<Planned> {
-        let tables: Vec<u32> = self.session.json(include_str!("type_users.sql"), json!(name.to_string())).await?;
+        let sql = include_str!("type_users.sql").replace("@TYPE@", &on_users_path("to_regtype($1 #>> '{}')::oid"));
+        let tables: Vec<u32> = self.session.json(&sql, json!(name.to_string())).await?;
         if tables.is_empty() {
             return Ok(Planned::direct());
         }

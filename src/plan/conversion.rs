@@ -145,7 +145,7 @@ impl Converter<'_> {
         let mut edits = Vec::new();
         for span in clock_readings(expression) {
             let reading = expression.get(span.clone()).unwrap_or_default();
-            let kind: String = self.session.scalar(&format!("SELECT pg_catalog.pg_typeof({reading})::text")).await?;
+            let kind: String = self.session.scalar(&format!("SELECT pg_typeof({reading})::text")).await?;
             edits.push((span, self.constant(reading, &kind).await?));
         }
         let expression = format!("({}\n)", splice(expression, edits));
@@ -179,8 +179,12 @@ impl Converter<'_> {
         let twin = self.rehearsal.replica.twins.twin(table);
         let probe =
             format!("EXPLAIN WITH probe AS (SELECT {expression} FROM ONLY {twin} AS {alias}) SELECT FROM probe");
-        let volatile =
-            self.session.rows::<(String,)>(&probe).await?.iter().any(|(line,)| line.contains("CTE Scan on probe"));
+        let volatile = self
+            .session
+            .rows_as_user::<(String,)>(&probe)
+            .await?
+            .iter()
+            .any(|(line,)| line.contains("CTE Scan on probe"));
         self.known.push((expression.to_owned(), volatile));
         Ok(volatile)
     }
@@ -197,9 +201,9 @@ impl Converter<'_> {
             "SAVEPOINT constant; CREATE TABLE {schema}.recast_constant (value {type_name});
              INSERT INTO {schema}.recast_constant VALUES ({expression});
              SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = iso_8601; SET LOCAL extra_float_digits = 3;
-             SELECT CASE WHEN num_nulls(value) = 0 THEN concat(value) END FROM {schema}.recast_constant"
+             SELECT CASE WHEN value IS DISTINCT FROM NULL THEN pg_catalog.concat(value) END FROM {schema}.recast_constant"
         );
-        let value: Option<String> = self.session.scalar(&sql).await?;
+        let value: Option<String> = self.session.scalar_as_user(&sql).await?;
         self.session.undo("constant").await?;
         let constant = format!("({}::{type_name})", value.map_or("NULL".to_owned(), |text| Literal(&text).to_string()));
         self.constants.insert(key, constant.clone());

@@ -64,7 +64,7 @@ pub(super) fn of_foreign_key(
     Some(Probe {
         sql: format!(
             "SELECT pg_catalog.concat({before}, pg_catalog.concat_ws(', ', {values}), {after}) FROM ONLY {table} c
-             WHERE pg_catalog.num_nulls({values}) <= {most_nulls} AND NOT {has_parent}"
+             WHERE pg_catalog.num_nulls({values}) OPERATOR(pg_catalog.<=) {most_nulls} AND NOT {has_parent}"
         ),
         rejection: rejection.unwrap_or_else(|| Error::failed(message).with_sqlstate("23503")),
     })
@@ -98,9 +98,15 @@ pub(super) fn of_unique(table: &Name, name: &Ident, index: &Index) -> Option<Pro
     let key = tokens.iter().skip_while(|token| !token.is("(")).skip(1).take_while(|token| !token.is(")"));
     let columns: String = key.map(|token| token.text).collect();
     let nulls_are_equal = tokens.array_windows().any(|[not, distinct]| not.is("not") && distinct.is("distinct"));
-    let filter = if nulls_are_equal { String::new() } else { format!("WHERE pg_catalog.num_nulls({columns}) = 0") };
+    let filter = if nulls_are_equal {
+        String::new()
+    } else {
+        format!("WHERE pg_catalog.num_nulls({columns}) OPERATOR(pg_catalog.=) 0")
+    };
     Some(Probe {
-        sql: format!("SELECT '' FROM ONLY {table} {filter} GROUP BY {columns} HAVING pg_catalog.count(*) > 1"),
+        sql: format!(
+            "SELECT '' FROM ONLY {table} {filter} GROUP BY {columns} HAVING pg_catalog.count(*) OPERATOR(pg_catalog.>) 1"
+        ),
         rejection: Error::failed(format!("could not create unique index {name}")).with_sqlstate("23505"),
     })
 }

@@ -8,7 +8,9 @@ use super::classify::Resolved;
 use super::lock_table::{Load, LockTable};
 use super::work::{Observed, Work, new_bounds};
 use crate::db::Session;
-use crate::schema::{Definition, Dependent, Detail, Fingerprint, Object, Replica, Request, Scope, family, preconditions};
+use crate::schema::{
+    Definition, Dependent, Detail, Fingerprint, Object, Replica, Request, Scope, family, preconditions,
+};
 use crate::sql::{Effect, Ident, Kind, Mention, Name, Space, list, mentions};
 use crate::{Error, Obstacle, Result};
 
@@ -57,7 +59,7 @@ impl Rehearsal {
 
         let mut creation_schema = None;
         if let Some(created) = all.iter().find(|one| matches!(one.statement.kind, Kind::CreatePartition)) {
-            let current: Option<String> = session.scalar("SELECT current_schema()::text").await?;
+            let current: Option<String> = session.scalar_as_user("SELECT pg_catalog.current_schema()::text").await?;
             creation_schema =
                 created.statement.creates.as_ref().and_then(|c| c.path.schema.clone()).or(current.map(Ident::new));
         }

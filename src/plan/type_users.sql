@@ -1,6 +1,6 @@
 -- The tables that are of a type or have a column of it, or of a domain over it.
 WITH RECURSIVE type (oid) AS (
-    SELECT to_regtype($1 #>> '{}')::oid
+    SELECT @TYPE@::oid
     UNION
     SELECT t.oid FROM type JOIN pg_type t ON t.typbasetype = type.oid
 )

@@ -38,7 +38,7 @@ pub(crate) async fn foresee(
     let is_bulk = creations.count() > MOST_NEW_TABLES;
     let mut stamp = Stamp::take(session, statements).await?;
     loop {
-        Planner::new(session, settings, &options.tuning).begin().await?;
+        Planner::new(session, &options.tuning).begin().await?;
         let foreseen = Seer { is_bulk, ..Seer::new(settings, options) }.run(session, statements).await;
         let undone = session.rollback().await;
         if undone.is_err() || stamp.holds(session).await? {
@@ -157,8 +157,7 @@ impl<'a> Seer<'a> {
         {
             aimed = Statement { location: statement.location.clone(), ..reparsed };
         }
-        let mut planned =
-            Planner::new(session, &self.settings, &self.options.tuning).plan_in_transaction(&[aimed]).await?;
+        let mut planned = Planner::new(session, &self.options.tuning).plan_in_transaction(&[aimed]).await?;
         if let (Some(world), Way::Transform(_)) = (&self.world, &planned.way) {
             let obstacles = world.hidden_obstacles(session, &planned.tables, self.options).await?;
             if !obstacles.is_empty() {
@@ -327,7 +326,7 @@ impl World {
             return Ok(false);
         }
         // Functions and constants find the world's relations by the search path.
-        let path: String = session.scalar("SHOW search_path").await?;
+        let path: String = session.scalar_as_user("SHOW search_path").await?;
         let on_path = search_path(session).await?;
         let twins = on_path.iter().map(|schema| self.replica.twins.twin(&Name::new(schema, "")).schema);
         let widened = list(
@@ -336,7 +335,7 @@ impl World {
                 .into_iter()
                 .chain(twins.map(|twin| twin.to_string())),
         );
-        let set = |path: &str| format!("SELECT set_config('search_path', {}, true)", Literal(path));
+        let set = |path: &str| format!("SELECT pg_catalog.set_config('search_path', {}, true)", Literal(path));
         // What still reaches a real object, such as a type, must not wait for it.
         let guard = "SET LOCAL check_function_bodies = off; SET LOCAL statement_timeout = '2s'";
         session
@@ -384,7 +383,8 @@ async fn may_change_schema(session: &mut Session, query: &Statement) -> Result<b
 }
 
 async fn search_path(session: &mut Session) -> Result<Vec<Ident>> {
-    let schemas: Vec<(String,)> = session.rows("SELECT unnest(current_schemas(false))::text").await?;
+    let schemas: Vec<(String,)> =
+        session.rows_as_user("SELECT pg_catalog.unnest(pg_catalog.current_schemas(false))::text").await?;
     Ok(schemas.into_iter().map(|(schema,)| Ident::new(schema)).collect())
 }
 

@@ -14,7 +14,9 @@ pub(super) async fn first(job: &Job<'_>, session: &mut Session, recipe: &Recipe)
 async fn first_rejection(job: &Job<'_>, session: &mut Session, probes: &[Probe]) -> Result<Option<Error>> {
     for Probe { sql, rejection } in probes {
         job.await_calm().await?;
-        match session.scalar::<Option<String>>(&format!("{}; SELECT ({sql} LIMIT 1)::text; COMMIT", job.begin())).await
+        match session
+            .scalar_as_user::<Option<String>>(&format!("{}; SELECT ({sql} LIMIT 1)::text; COMMIT", job.begin()))
+            .await
         {
             Ok(None) => {}
             Ok(Some(detail)) if detail.is_empty() => return Ok(Some(rejection.clone())),

@@ -109,7 +109,7 @@ pub(crate) async fn claimants(pool: &PgPool, tables: &[u32]) -> Result<Vec<Claim
 
 /// What the query finds, or nothing if there is no catalog or this role cannot read it.
 pub(super) async fn if_readable<T: Default>(pool: &PgPool, query: impl Future<Output = Result<T>>) -> Result<T> {
-    if !ask!(pool, |connection| catalog::exists(connection))? {
+    if !catalog::exists(pool).await? {
         return Ok(T::default());
     }
     match query.await {

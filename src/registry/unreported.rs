@@ -58,6 +58,6 @@ impl Unreported {
 
     /// The statement that records how far the change's script has come.
     pub fn advance_sql(id: Uuid, done: usize) -> String {
-        format!("UPDATE recast.registry SET script_done = {done} WHERE id OPERATOR(pg_catalog.=) '{id}'")
+        format!("UPDATE recast.registry SET script_done = {done} WHERE id = '{id}'")
     }
 }

@@ -20,17 +20,14 @@ impl Fingerprint {
         Ok(Self { digest: digest(session, &oids).await?, oids })
     }
 
-    /// A condition that is true for as long as the fingerprint holds.
+    /// A condition for a pinned query, which is true for as long as the fingerprint holds.
     pub fn condition(&self) -> String {
         let query = include_str!("fingerprint.sql").replace("$1", &format!("'{{{}}}'", list(&self.oids)));
         format!("({query}) = {}", Literal(&self.digest))
     }
-
-    pub async fn holds(&self, session: &mut Session) -> Result<bool> {
-        Ok(digest(session, &self.oids).await? == self.digest)
-    }
 }
 
 async fn digest(session: &mut Session, oids: &[i64]) -> Result<String> {
-    Ok(sqlx::query_scalar(include_str!("fingerprint.sql")).bind(oids).fetch_one(session.connection()).await?)
+    let sql = format!("SELECT to_jsonb(({}))", include_str!("fingerprint.sql").replace("$1", "(SELECT $1 #>> '{}')"));
+    Ok(session.json(&sql, format!("{{{}}}", list(oids)).into()).await?.pop().unwrap_or_default())
 }

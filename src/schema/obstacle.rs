@@ -49,7 +49,8 @@ impl Scope {
 
         let known: BTreeSet<u32> = definition.objects.iter().map(|object| object.oid).collect();
         // A table's column has that table's OID, which is known although the column cannot be repointed.
-        let is_column = |dependent: &Dependent| dependent.embeds_row_type && matches!(dependent.host, Some((_, 'r' | 'p')));
+        let is_column =
+            |dependent: &Dependent| dependent.embeds_row_type && matches!(dependent.host, Some((_, 'r' | 'p')));
         for dependent in self.dependents.iter().filter(|one| !known.contains(&one.oid) || is_column(one)) {
             let (cause, remedy) = match dependent.host {
                 Some((_, 'm')) => {

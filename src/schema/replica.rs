@@ -108,8 +108,10 @@ impl Replica {
 
     async fn run(&self, session: &mut Session, statements: impl Iterator<Item = String>) -> Result<()> {
         let statements: Vec<String> = statements.map(|sql| self.twins.to_scratch(&sql)).collect();
-        let users = "SELECT set_config('recast.tablespace', current_setting('default_tablespace'), true)";
-        let back = "SELECT set_config('default_tablespace', current_setting('recast.tablespace'), true)";
+        let users =
+            "SELECT pg_catalog.set_config('recast.tablespace', pg_catalog.current_setting('default_tablespace'), true)";
+        let back =
+            "SELECT pg_catalog.set_config('default_tablespace', pg_catalog.current_setting('recast.tablespace'), true)";
         session.execute(&format!("{users}; {PLAIN_DEFAULTS}; {}\n; {back}", statements.join("\n;"))).await.map(drop)
     }
 

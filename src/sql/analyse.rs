@@ -52,7 +52,7 @@ fn check_length(ddl: &Piece<'_>) -> Result<()> {
 }
 
 fn is_ddl(sql: &str) -> bool {
-    let verbs = ["alter", "create", "drop", "reindex", "vacuum", "cluster", "refresh", "truncate"];
+    let verbs = ["alter", "create", "drop", "reindex", "vacuum", "cluster", "repack", "refresh", "truncate"];
     stream(sql).next().is_some_and(|token| token.is_any(&verbs))
 }
 
@@ -104,6 +104,7 @@ fn kind_by_keyword(tokens: &[Token<'_>]) -> Kind {
 }
 
 fn kind_of(node: &SyntaxNode) -> Kind {
+    const SORTS: &str = "sorts the table under a lock that blocks reads and writes";
     let has = |kind: S| node.descendants().any(|child| child.kind() == kind);
     let blocking = |reason, rewrites| Kind::Blocking { reason, rewrites };
     let change_type = |name: S, reason| {
@@ -130,9 +131,10 @@ fn kind_of(node: &SyntaxNode) -> Kind {
         },
         S::ALTER_SEQUENCE => Kind::AlterSequence,
         S::VACUUM if !is_full(node) => Kind::NotAnalysed,
-        S::VACUUM if has(S::TABLE_AND_COLUMNS) => Kind::VacuumFull,
-        S::VACUUM => blocking("rewrites every table of the database; name the tables instead", false),
-        S::CLUSTER => blocking("sorts the table under a lock that blocks reads and writes", true),
+        S::CLUSTER => blocking(SORTS, true),
+        S::REPACK if has(S::USING_INDEX) => blocking(SORTS, true),
+        S::VACUUM | S::REPACK if has(S::TABLE_AND_COLUMNS) => Kind::VacuumFull,
+        S::VACUUM | S::REPACK => blocking("rewrites every table of the database; name the tables instead", false),
         S::REFRESH if keyword(node, S::CONCURRENTLY_KW).is_none() && !has(S::WITH_NO_DATA) => {
             blocking("blocks readers until the view is filled; use REFRESH ... CONCURRENTLY", false)
         }
@@ -268,7 +270,7 @@ fn relation(statement: &SyntaxNode, name: &SyntaxNode) -> Option<Mention> {
     use LockMode::{AccessExclusive, ShareRowExclusive};
     let parent = name.parent()?;
     let is_relation = matches!(name.kind(), S::TABLE_NAME_REF | S::RELATION_NAME_REF | S::VIEW_REF | S::SEQUENCE_REF)
-        || (name.kind() == S::INDEX_REF && !matches!(statement.kind(), S::ALTER_TABLE | S::CLUSTER));
+        || (name.kind() == S::INDEX_REF && !matches!(statement.kind(), S::ALTER_TABLE | S::CLUSTER | S::REPACK));
     if !is_relation {
         return None;
     }
@@ -361,6 +363,18 @@ mod tests {
         }
         for sql in ["VACUUM t", "VACUUM (FULL off) t"] {
             assert!(matches!(one(sql).kind, Kind::NotAnalysed), "{sql}");
+        }
+    }
+
+    #[test]
+    fn repack_is_a_full_vacuum_or_with_an_index_a_cluster() {
+        for sql in ["REPACK t", "repack (concurrently, analyze) s.t (a, b)"] {
+            let statement = one(sql);
+            assert!(matches!(statement.kind, Kind::VacuumFull) && statement.understood, "{sql}");
+            assert_eq!(statement.target().unwrap().path.name.as_str(), "t");
+        }
+        for sql in ["REPACK t USING INDEX i", "REPACK (CONCURRENTLY) t USING INDEX", "REPACK USING INDEX", "REPACK"] {
+            assert!(matches!(one(sql).kind, Kind::Blocking { .. }), "{sql}");
         }
     }
 

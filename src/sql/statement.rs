@@ -217,7 +217,7 @@ impl Statement {
         );
         let on_many =
             matches!(self.kind, Kind::Reindex { target: ReindexTarget::Schema(_) | ReindexTarget::Database, .. });
-        on_many || self.begins_with(&["vacuum"]) || (on_indexes && self.says(&["concurrently"]))
+        on_many || self.begins_with(&["vacuum", "repack"]) || (on_indexes && self.says(&["concurrently"]))
     }
 
     /// Whether it can block for longer the more rows a table has, or take a recipe to avoid that.

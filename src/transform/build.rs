@@ -8,7 +8,7 @@ use serde_json::json;
 use super::workspace::{POSITION, Workspace};
 use super::{COPIED, INDEXED, Transform};
 use crate::Result;
-use crate::db::Session;
+use crate::db::{Session, pinned};
 use crate::schema::{Detail, Object, Stage, close_schemas, open_schemas};
 use crate::sql::{Literal, list};
 
@@ -78,10 +78,10 @@ impl Transform<'_> {
             self.job.board.set_percent(COPIED + (INDEXED - COPIED) * index as f64 / total as f64);
             // A parallel build spends more in all than a serial one, so it gets only the jobs that would idle.
             let spare = self.job.change.tuning.jobs.div_ceil(total - index) - 1;
-            let limit = format!(
+            let limit = pinned(&format!(
                 "SELECT set_config(name, least(setting::int, {spare})::text, true)
-                 FROM pg_catalog.pg_settings WHERE name = 'max_parallel_maintenance_workers'"
-            );
+                 FROM pg_settings WHERE name = 'max_parallel_maintenance_workers'"
+            ));
             self.job.transact(session, &format!("{limit}; {}", self.space.journalled(&piece))).await?;
         }
         Ok(())

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::workspace::{POSITION, Workspace, plpgsql};
 use super::{COPIED, Transform};
 use crate::Result;
-use crate::db::Session;
+use crate::db::{Session, pinned};
 use crate::failpoint::failpoint;
 use crate::plan::{Transfer, Value};
 use crate::registry::Progress;
@@ -100,7 +100,7 @@ impl Transform<'_> {
             let began = Instant::now();
             let sql =
                 format!("{}; SET LOCAL enable_seqscan = off; {}", self.job.begin(), self.space.chunk(number, &blocks));
-            let rows: i64 = session.scalar(&sql).await?;
+            let rows: i64 = session.scalar_as_user(&sql).await?;
             self.job.board.set_progress(ledger().credit(blocks.end - blocks.start, rows));
             failpoint!("chunk");
             self.job.keep_rate(rows as f64, began, sharers).await;
@@ -117,16 +117,14 @@ impl Workspace {
         let Some((transfer, recorder)) = self.captures().nth(number) else { return String::new() };
         let (chunks, log, alias) = (self.own("chunks"), Literal(recorder.log.name.as_str()), &transfer.alias);
         let body = format!(
-            "{} WHERE {alias}.ctid >= '({start},0)' AND {alias}.ctid < '({end},0)';
+            "{} WHERE {alias}.ctid OPERATOR(pg_catalog.>=) '({start},0)' AND {alias}.ctid OPERATOR(pg_catalog.<) '({end},0)';
              GET DIAGNOSTICS recast_rows = ROW_COUNT;
              INSERT INTO {chunks} VALUES ({log}, {start}, {end}, recast_rows); {}",
             self.insert(transfer),
             self.guard(transfer)
         );
-        format!(
-            "DO {}; SELECT rows FROM {chunks} WHERE log = {log} AND first = {start}; COMMIT",
-            plpgsql("recast_rows bigint;", &body)
-        )
+        let count = pinned(&format!("SELECT rows FROM {chunks} WHERE log = {log} AND first = {start}"));
+        format!("DO {}; {count}; COMMIT", plpgsql("recast_rows bigint;", &body))
     }
 
     /// The statement that converts rows, up to its `WHERE`. `INSERT` applies the same assignment

@@ -4,7 +4,7 @@ use super::recorder::Recorder;
 use super::workspace::{POSITION, Workspace, plpgsql};
 use super::{Transform, cleanup};
 use crate::Result;
-use crate::db::{Lock, Session, strip_attachments, strip_grants};
+use crate::db::{Lock, Session, pinned, pinned_plpgsql, strip_attachments, strip_grants};
 use crate::schema::{Stage, close_schemas, create_tables, open_schemas};
 use crate::sql::{Literal, LockMode, list};
 
@@ -77,22 +77,23 @@ impl Workspace {
         let shadows = self.blueprint.target.tables.iter().map(|table| self.shadow(&table.name));
         let copies = shadows.chain(self.recorders().map(|recorder| recorder.log));
         let hide: String = copies.map(|table| format!("ALTER TABLE ONLY {table} ENABLE ROW LEVEL SECURITY;")).collect();
-        let body =
-            format!("IF EXISTS (SELECT FROM pg_class WHERE oid IN ({sources}) AND relrowsecurity) THEN {hide} END IF;");
-        format!("DO {}", plpgsql("", &body))
+        let look = pinned_plpgsql(&format!(
+            "is_guarded := EXISTS (SELECT FROM pg_class WHERE oid IN ({sources}) AND relrowsecurity);"
+        ));
+        let body = format!("{look} IF is_guarded THEN {hide} END IF;");
+        format!("DO {}", plpgsql("is_guarded boolean;", &body))
     }
 
     /// Under the lock no write is in flight, so every row beyond the blocks counted here gets logged.
     fn start(&self, recorder: &Recorder) -> String {
         let table = recorder.table.regclass();
-        format!(
-            "{} INSERT INTO {}
-             SELECT {}, oid, xmin, pg_catalog.pg_relation_size({table}) / current_setting('block_size')::bigint
-             FROM pg_catalog.pg_trigger WHERE tgrelid = {table} AND tgname = {}",
-            recorder.attach(),
+        let note = format!(
+            "INSERT INTO {} SELECT {}, oid, xmin, pg_relation_size({table}) / current_setting('block_size')::bigint
+             FROM pg_trigger WHERE tgrelid = {table} AND tgname = {}",
             self.own("watched"),
             Literal(recorder.log.name.as_str()),
             Literal(recorder.trigger().as_str())
-        )
+        );
+        format!("{} {}", recorder.attach(), pinned(&note))
     }
 }

@@ -104,12 +104,12 @@ impl Workspace {
             let (log, parent) = (&side.recorder.log, self.rows_of(&key.parent, place));
             let (has_parent, is_child) = match side.is_parent {
                 true => (
-                    matches(key, |i, p| format!("p.{} = s.k{i}", p.parent)),
+                    matches(key, |i, p| format!("p.{} {} s.k{i}", p.parent, p.equals)),
                     matches(key, |i, p| format!("s.k{i} {} c.{}", p.equals, p.child)),
                 ),
                 false => (
                     matches(key, |i, p| format!("p.{} {} s.k{i}", p.parent, p.equals)),
-                    matches(key, |i, p| format!("c.{} = s.k{i}", p.child)),
+                    matches(key, |i, p| format!("c.{} {} s.k{i}", p.child, p.equals)),
                 ),
             };
             let present = matches(key, |i, _| format!("s.k{i} IS NOT NULL"));
@@ -150,10 +150,10 @@ impl Workspace {
         let columns = list(key.pairs.iter().map(|pair| Ident::as_str(&pair.child)));
         let (before, after) = (format!("Key ({columns})=("), format!(") is not present in table {}.", key.parent.name));
         format!(
-            "{with} SELECT min(concat_ws(', ', {values})) INTO recast_orphan FROM {child} c
+            "{with} SELECT pg_catalog.min(pg_catalog.concat_ws(', ', {values})) INTO recast_orphan FROM {child} c
              WHERE {present} AND NOT EXISTS (SELECT FROM {parent} p WHERE {has_parent}) {only};
              IF recast_orphan IS NOT NULL THEN
-                 RAISE foreign_key_violation USING MESSAGE = {}, DETAIL = {} || recast_orphan || {};
+                 RAISE foreign_key_violation USING MESSAGE = {}, DETAIL = pg_catalog.concat({}, recast_orphan, {});
              END IF;",
             Literal(&message),
             Literal(&before),

@@ -84,7 +84,7 @@ impl Transform<'_> {
         let (change, old) = (&self.job.change, &self.space.blueprint);
         let mut session = self.job.db.session_with(&change.settings).await?;
         self.job.board.enlist(&session);
-        let mut planner = Planner::new(&mut session, &change.settings, &change.tuning);
+        let mut planner = Planner::new(&mut session, &change.tuning);
         planner.must_copy(constants);
         let planned = planner.plan(&parse(&change.statement, None)?).await?;
         match (planned.refusal(), planned.way) {
@@ -102,7 +102,9 @@ impl Transform<'_> {
         // A view lists its columns, and a materialized one must not be older than need be.
         let first = stale.unwrap_or(Stage::Derived);
         let undone = made.iter().rev().filter(|piece| piece.stage >= first);
-        let forget = |sql: &str| format!("DELETE FROM {} WHERE statement = {}", new.own("made"), Literal(sql));
+        let forget = |sql: &str| {
+            format!("DELETE FROM {} WHERE statement OPERATOR(pg_catalog.=) {}", new.own("made"), Literal(sql))
+        };
         let undo: String = undone.map(|piece| format!("{}; {};", piece.undo, forget(&piece.sql))).collect();
         Ok([undo, self.space.no_options(), new.working_options(), new.replay_function(), new.hide_rows()].join(";"))
     }

@@ -40,7 +40,7 @@ impl Transform<'_> {
         let (mut previous, mut setbacks) = (i64::MAX, 0);
         loop {
             let began = Instant::now();
-            let entries: i64 = session.scalar(&sql).await?;
+            let entries: i64 = session.scalar_as_user(&sql).await?;
             let (took, is_shrinking) = (began.elapsed(), entries < previous);
             // Now and then even small replays have left enough dead entries to slow the next.
             if entries > fastrand::i64(0..2000) {
@@ -101,7 +101,7 @@ impl Workspace {
                 .map(|(i, part)| format!("{row}.{} {} recast_log.k{i}", part.column, part.equals));
             let matches = parts
                 .reduce(|all, one| format!("{all} AND {one}"))
-                .unwrap_or(format!("{row}.{position} = recast_log.k0"));
+                .unwrap_or(format!("{row}.{position} OPERATOR(pg_catalog.=) recast_log.k0"));
             format!("EXISTS (SELECT FROM recast_log WHERE {matches})")
         };
         // Counting the deleted rows makes the delete run first, as the unique indexes require.
@@ -109,9 +109,9 @@ impl Workspace {
             "IF EXISTS (SELECT FROM {log}) THEN
                  WITH recast_log AS (DELETE FROM {log} RETURNING *),
                       recast_gone AS (DELETE FROM ONLY {shadow} AS recast_row WHERE {} RETURNING true),
-                      recast_read AS ({} WHERE (SELECT count(*) FROM recast_gone) >= 0 AND {})
-                 SELECT count(*) INTO recast_entries FROM recast_log;
-                 recast_total := recast_total + recast_entries;
+                      recast_read AS ({} WHERE (SELECT pg_catalog.count(*) FROM recast_gone) IS NOT NULL AND {})
+                 SELECT pg_catalog.count(*) INTO recast_entries FROM recast_log;
+                 recast_total := recast_total OPERATOR(pg_catalog.+) recast_entries;
                  {}
              END IF;",
             logged("recast_row", POSITION),

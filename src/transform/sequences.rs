@@ -4,6 +4,7 @@
 //! on from where it stands.
 
 use super::workspace::{Workspace, plpgsql};
+use crate::db::pinned_plpgsql;
 use crate::sql::{Literal, Name};
 
 impl Workspace {
@@ -50,24 +51,31 @@ impl Workspace {
         let retire = |(index, (name, _)): (usize, (&Name, _))| {
             let old = self.retired.twin(name);
             let (alter, id, new) = (format!("ALTER SEQUENCE {old} NO CYCLE "), old.regclass(), name.regclass());
-            format!(
+            let decide = pinned_plpgsql(&format!(
                 "SELECT last_value, seqincrement > 0 AS rises, CASE WHEN seqincrement > 0 THEN seqmax ELSE seqmin END AS last,
                         greatest(seqmin, least(seqmax, last_value
                             + seqincrement::numeric * seqcache * current_setting('max_connections')::int))::bigint AS spared
-                 INTO old FROM {old}, pg_catalog.pg_sequence WHERE seqrelid = {id};
-                 IF old.last_value <> current_setting('recast.drawn_{index}')::bigint
-                    OR EXISTS (SELECT FROM pg_catalog.pg_locks WHERE relation = {id} AND NOT granted) THEN
-                     PERFORM pg_catalog.setval({new}, greatest(seqmin, least(seqmax, old.spared)))
-                     FROM pg_catalog.pg_sequence WHERE seqrelid = {new};
-                     EXECUTE concat({alter}, 'START ', old.last_value, CASE WHEN old.rises THEN ' MAXVALUE ' ELSE ' MINVALUE ' END, old.spared);
+                 INTO old FROM {old}, pg_sequence WHERE seqrelid = {id};
+                 is_in_use := old.last_value <> current_setting('recast.drawn_{index}')::bigint
+                     OR EXISTS (SELECT FROM pg_locks WHERE relation = {id} AND NOT granted);
+                 IF is_in_use THEN
+                     PERFORM setval({new}, greatest(seqmin, least(seqmax, old.spared))) FROM pg_sequence WHERE seqrelid = {new};
+                     limits := concat('START ', old.last_value, CASE WHEN old.rises THEN ' MAXVALUE ' ELSE ' MINVALUE ' END, old.spared);
                  ELSE
-                     EXECUTE concat({alter}, 'RESTART ', old.last);
-                     PERFORM pg_catalog.setval({id}, old.last);
-                 END IF;",
-                alter = Literal(&alter)
+                     limits := concat('RESTART ', old.last);
+                 END IF;"
+            ));
+            format!(
+                "{decide} EXECUTE pg_catalog.concat({}, limits);
+                 IF NOT is_in_use THEN PERFORM pg_catalog.setval({id}, old.last); END IF;",
+                Literal(&alter)
             )
         };
         let body: String = self.blueprint.inherited_sequences().enumerate().map(retire).collect();
-        if body.is_empty() { body } else { format!("DO {}", plpgsql("old record;", &body)) }
+        if body.is_empty() {
+            body
+        } else {
+            format!("DO {}", plpgsql("old record; is_in_use boolean; limits text;", &body))
+        }
     }
 }

@@ -26,8 +26,9 @@ impl Transform<'_> {
             session.execute(&format!("{}; {replay}; COMMIT", self.job.begin_snapshot())).await?;
         } else {
             let mut reader = self.job.session().await?;
-            let snapshot: String =
-                session.scalar(&format!("{}; SELECT pg_export_snapshot()", self.job.begin_snapshot())).await?;
+            let snapshot: String = session
+                .scalar_as_user(&format!("{}; SELECT pg_catalog.pg_export_snapshot()", self.job.begin_snapshot()))
+                .await?;
             reader
                 .execute(&format!(
                     "BEGIN ISOLATION LEVEL REPEATABLE READ; SET TRANSACTION SNAPSHOT {}",
@@ -43,9 +44,9 @@ impl Transform<'_> {
                 (format!("{limit}; {sources} COMMIT"), format!("BEGIN; {limit}; {shadows} COMMIT"));
             let read_shadows = async {
                 session.execute(&format!("{replay}; COMMIT")).await?;
-                session.rows::<Digest>(&shadows).await
+                session.rows_as_user::<Digest>(&shadows).await
             };
-            let (expected, found) = tokio::try_join!(reader.rows::<Digest>(&sources), read_shadows)?;
+            let (expected, found) = tokio::try_join!(reader.rows_as_user::<Digest>(&sources), read_shadows)?;
             let mut pairs = self.space.blueprint.transfers.iter().zip(expected.iter().zip(&found));
             if let Some((transfer, (expected, found))) = pairs.find(|(_, (expected, found))| expected != found) {
                 return Err(mismatch(transfer, expected, found));
@@ -84,7 +85,7 @@ impl Workspace {
             let recomputed =
                 sum_of_hashes(transfer.recomputed.iter().map(|column| as_text(&column.to_string())).collect());
             let digest = |from: String, values: Vec<String>| {
-                format!("SELECT count(*), {}, {recomputed} FROM ONLY {from};", sum_of_hashes(values))
+                format!("SELECT pg_catalog.count(*), {}, {recomputed} FROM ONLY {from};", sum_of_hashes(values))
             };
             let columns = transfer.columns.iter().filter_map(|conversion| {
                 let (Value::Repeatable(expression), kind) = (&conversion.value, conversion.type_name.as_str()) else {
@@ -108,7 +109,10 @@ fn sum_of_hashes(values: Vec<String>) -> String {
     if values.is_empty() {
         return "NULL::text".to_owned();
     }
-    format!("sum(pg_catalog.hashint8extended(pg_catalog.hash_record_extended(ROW({}), 0), 0))::text", list(values))
+    format!(
+        "pg_catalog.sum(pg_catalog.hashint8extended(pg_catalog.hash_record_extended(ROW({}), 0), 0))::text",
+        list(values)
+    )
 }
 
 fn hashable(value: &str, type_name: &str) -> String {

@@ -6,6 +6,7 @@
 use uuid::Uuid;
 
 use crate::Error;
+use crate::db::pinned_plpgsql;
 use crate::plan::{Blueprint, Transfer};
 use crate::schema::{SHAPE, Table};
 use crate::sql::{Ident, Literal, Name, Renamer};
@@ -117,10 +118,10 @@ const NO_VACUUM: &str = "autovacuum_enabled";
 
 /// A PL/pgSQL statement that sends the worker back to look at the table again.
 pub(super) fn moved_unless(condition: &str) -> String {
-    format!(
+    pinned_plpgsql(&format!(
         "IF ({condition}) IS NOT TRUE THEN RAISE 'the table has changed' USING ERRCODE = '{}'; END IF;",
         Error::MOVED
-    )
+    ))
 }
 
 /// PL/pgSQL source as a constant. A user's column wins over a variable of the same name.

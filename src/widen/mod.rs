@@ -37,7 +37,6 @@ pub struct Headroom {
 
 pub(crate) async fn headroom(db: &Database) -> Result<Vec<Headroom>> {
     let mut session = db.session().await?;
-    session.execute("SET search_path = pg_catalog").await?;
     session.json(include_str!("headroom.sql"), json!(crate::schema::WORKING_SCHEMAS)).await
 }
 

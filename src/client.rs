@@ -6,14 +6,17 @@ use std::time::{Duration, Instant};
 use sqlx::{AssertSqlSafe, PgPool};
 use uuid::Uuid;
 
+use crate::change::transform;
 use crate::coordinator::{Coordinator, root_names};
 use crate::db::{Database, Settings, Target, ask, on_users_path};
+use crate::error::SqlState;
 use crate::lease::{Grant, Kind, Lease, Locks, PostgresStore, Terms};
-use crate::registry::{self, Change, Command, Selection, State};
+use crate::model::State;
+use crate::registry::{self, Change, Command, Selection};
 use crate::sql::{Name, parse};
 use crate::worker::{self, Role};
 use crate::{Error, Folder, Headroom, Migration, Monitor, Options, Outcome, Plan, Result, Status, Throttle, Window};
-use crate::{migrate, transform, uninstall, widen};
+use crate::{migrate, uninstall, widen};
 
 /// One database. Clones share its connections.
 ///
@@ -265,7 +268,8 @@ impl Client {
 
     async fn resolve(&self, table: &str) -> Result<(u32, Name)> {
         let relation = self.db.session().await?.resolve_text(table).await?.filter(|relation| relation.is_table());
-        let missing = || Error::failed(format!("table \"{table}\" does not exist")).with_sqlstate("42P01");
+        let missing =
+            || Error::failed(format!("table \"{table}\" does not exist")).with_sqlstate(SqlState::UndefinedTable);
         relation.map(|relation| (relation.oid, relation.name)).ok_or_else(missing)
     }
 
@@ -304,13 +308,13 @@ impl Client {
         options.validate()?;
         let id = match self.steer(target, command).await {
             // A monitor may have been quicker. What matters to the caller is how the change ended.
-            Err(error) if error.is("55000") => self.status(target).await?.id,
+            Err(error) if error.is(SqlState::ObjectNotInPrerequisiteState) => self.status(target).await?.id,
             status => status?.id,
         };
         let Change { kind, state, ending, .. } = Change::read(self.db.pool(), id).await?;
         if ending == Some(State::Cancelled) && !state.is_finished() {
             return Err(Error::refused(format!("cannot carry on {kind} {id}, which is being cancelled"))
-                .with_sqlstate("55000")
+                .with_sqlstate(SqlState::ObjectNotInPrerequisiteState)
                 .with_hint(format!(
                     "A monitor or `pgrecast cancel {id}` finishes that. Then apply the statement again."
                 )));

@@ -17,22 +17,21 @@
 #![warn(missing_docs)]
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
+mod change;
 mod client;
 mod coordinator;
 mod db;
 mod error;
 mod failpoint;
-mod job;
 pub mod lease;
 mod migrate;
+mod model;
 mod monitor;
-mod options;
 mod plan;
-mod recipe;
 mod registry;
+mod runtime;
 mod schema;
 mod sql;
-mod transform;
 mod uninstall;
 mod widen;
 mod worker;
@@ -41,10 +40,8 @@ pub use client::Client;
 pub use coordinator::Outcome;
 pub use error::{Error, ErrorKind, Result};
 pub use migrate::{Folder, Migration};
+pub use model::{Obstacle, Options, State, Status, Throttle, Window};
 pub use monitor::Monitor;
-pub use options::{Options, Throttle, Window};
 pub use plan::{Class, Plan};
-pub use registry::{State, Status};
-pub use schema::Obstacle;
 pub use sql::read_script;
 pub use widen::Headroom;

@@ -1,8 +1,9 @@
 //! Removes the catalog.
 
+use crate::change::transform;
 use crate::db::{Database, catalog};
 use crate::sql::Ident;
-use crate::{Error, Result, transform};
+use crate::{Error, Result};
 
 /// What stands in the way, each as a phrase. Row guards are ours, and go with the catalog.
 const IN_USE: &str = "

@@ -7,15 +7,16 @@ use super::guard::{Stopped, Watch, Work};
 use super::routines::ends_transactions;
 use super::waste::Waste;
 use super::{Coordinator, Outcome, Receipt, outcomes};
-use crate::db::{Contender, Lock, Reason, Session, Settings, millis};
+use crate::db::{Contender, Reason, Session, Settings, millis};
+use crate::error::SqlState;
+use crate::model::{ChangeKind, Lock, State};
 use crate::plan::{Planned, locks_of};
-use crate::registry::TRANSFORM;
 use crate::schema::Fingerprint;
 use crate::sql::{Kind, Path, Statement};
-use crate::{Class, Error, ErrorKind, Result, State};
+use crate::{Class, Error, ErrorKind, Result};
 
 /// The server's two ways of saying that a statement cannot be part of a transaction.
-const NEEDS_NO_TRANSACTION: [&str; 2] = ["25001", "2D000"];
+const NEEDS_NO_TRANSACTION: [SqlState; 2] = [SqlState::ActiveTransaction, SqlState::InvalidTransactionTermination];
 
 impl Coordinator<'_> {
     /// Returns `None` if the tables are no longer as they were planned.
@@ -27,9 +28,9 @@ impl Coordinator<'_> {
     ) -> Result<Option<Vec<Outcome>>> {
         match self.transact(statements, &planned.locks, planned.fingerprint.as_ref(), receipt).await {
             Ok(ran) => Ok(ran.then(|| outcomes(statements, planned.class(), None, &State::Completed, &planned.notes))),
-            // What a transform reads the key with is in the way.
-            Err(error) if error.detail().is_some_and(|detail| detail.contains("recast_")) => {
-                let pending = self.claimants(&planned.tables, TRANSFORM).await?;
+            // A transform's functions depend on the key, so the server refuses to drop or retype it.
+            Err(error) if error.is(SqlState::DependentObjectsStillExist) || error.is(SqlState::FeatureNotSupported) => {
+                let pending = self.claimants(&planned.tables, &ChangeKind::Transform).await?;
                 Err(pending
                     .first()
                     .map_or(error, |pending| pending.in_the_way_of("change or drop what a transform relies on")))
@@ -100,7 +101,7 @@ impl Coordinator<'_> {
                 Err(error) => error,
             };
             if let [statement] = statements
-                && NEEDS_NO_TRANSACTION.iter().any(|code| error.is(code))
+                && NEEDS_NO_TRANSACTION.iter().any(|&state| error.is(state))
             {
                 return self.run_alone(statement, receipt).await.map(|()| true);
             }

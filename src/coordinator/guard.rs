@@ -10,14 +10,13 @@ use async_trait::async_trait;
 use tokio::time::Instant;
 
 use crate::db::{Database, Session, Settings};
+use crate::error::SqlState;
 use crate::plan::SMALL;
 use crate::sql::{Literal, list};
 use crate::{Error, ErrorKind, Result};
 
 /// The first half of the advisory lock's key, which spells "rcst". The second is the session's pid.
 const KEY: i32 = 0x7263_7374;
-/// SQLSTATE with which the watchdog says that it has stopped the session.
-const TRIPPED: &str = "42Z40";
 /// Sizes are kept for this many times as long as they took to read.
 const SIZES_LAST: u32 = 10;
 
@@ -65,7 +64,7 @@ impl Guard {
         let body = include_str!("watchdog.sql")
             .replace("@PID@", &session.pid().to_string())
             .replace("@KEY@", &KEY.to_string())
-            .replace("@TRIPPED@", TRIPPED)
+            .replace("@TRIPPED@", SqlState::GuardTripped.code())
             .replace("@BIG@", &list(big_tables));
         let watchdog = self.connect(db).await?;
         session.execute(&format!("SELECT pg_catalog.pg_advisory_lock({KEY}, {})", session.pid())).await?;
@@ -154,7 +153,7 @@ fn dismissed() -> Error {
 }
 
 fn explain(error: &Error) -> Error {
-    if error.is(TRIPPED) {
+    if error.is(SqlState::GuardTripped) {
         return Error::refused(error.message()).with_detail(error.detail().unwrap_or_default()).with_hint(
             "Write each change as a statement of its own, outside DO and BEGIN, and change rows in batches. \
              To stall the application instead, pass --allow-blocking.",

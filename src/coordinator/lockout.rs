@@ -5,13 +5,15 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::Coordinator;
+use crate::Result;
 use crate::db::{Session, catalog};
+use crate::error::SqlState;
 use crate::lease::{Kind, Lease, PostgresStore, Terms};
+use crate::model::{ChangeKind, Options};
 use crate::plan::{Planned, Way, foresee};
-use crate::registry::{self, Change, Claimant, RECIPE, State, TRANSFORM};
+use crate::registry::{self, Change, Claimant};
 use crate::schema::family;
 use crate::sql::{self, Name, Statement, parse};
-use crate::{Options, Result};
 
 /// Table locks are held only while a change is checked, so even a caller that does not wait waits this long.
 const GRACE: Duration = Duration::from_secs(1);
@@ -54,20 +56,20 @@ impl Coordinator<'_> {
     /// A table has at most one unfinished transform, and one unfinished recipe.
     pub(super) async fn ensure_unclaimed(&self, planned: &Planned) -> Result<()> {
         let (kind, tables) = match &planned.way {
-            Way::Recipe(_) => (RECIPE, planned.tables.clone()),
-            Way::Transform(blueprint) => (TRANSFORM, blueprint.claims()),
-            _ => (TRANSFORM, planned.tables.clone()),
+            Way::Recipe(_) => (ChangeKind::Recipe, planned.tables.clone()),
+            Way::Transform(blueprint) => (ChangeKind::Transform, blueprint.claims()),
+            _ => (ChangeKind::Transform, planned.tables.clone()),
         };
         let table = planned.table.as_ref().map_or("the tables".to_owned(), |table| format!("table {}", table.plain()));
-        match self.claimants(&tables, kind).await?.first() {
+        match self.claimants(&tables, &kind).await?.first() {
             Some(other) => Err(other.in_the_way_of(&format!("start a {kind} on {table}"))),
             None => Ok(()),
         }
     }
 
-    pub(super) async fn claimants(&self, tables: &[u32], kind: &str) -> Result<Vec<Claimant>> {
+    pub(super) async fn claimants(&self, tables: &[u32], kind: &ChangeKind) -> Result<Vec<Claimant>> {
         let mut claimants = registry::claimants(self.db.pool(), tables).await?;
-        claimants.retain(|claimant| claimant.kind == kind);
+        claimants.retain(|claimant| claimant.kind == *kind);
         Ok(claimants)
     }
 
@@ -84,15 +86,17 @@ impl Coordinator<'_> {
         if makes_view && catalog::exists(self.db.pool()).await? {
             match self.lock_tables(&planned.tables, &[Kind::View], patience).await {
                 // Such a role's view is like one made behind our back: it is carried, or stops the swap.
-                Err(error) if error.is("42501") => {}
+                Err(error) if error.is(SqlState::InsufficientPrivilege) => {}
                 taken => leases = taken?,
             }
         }
-        for pending in self.claimants(&planned.tables, TRANSFORM).await?.iter().filter(|other| !other.ending) {
+        for pending in
+            self.claimants(&planned.tables, &ChangeKind::Transform).await?.iter().filter(|other| !other.ending)
+        {
             if makes_view {
                 return Err(pending.in_the_way_of(&format!("create a view on table {}", pending.table_name)));
             }
-            if pending.state != State::Validating && self.would_break(statements, pending).await? {
+            if !pending.state.has_taken_effect() && self.would_break(statements, pending).await? {
                 return Err(pending.in_the_way_of("run a statement that would make a pending transform impossible"));
             }
         }
@@ -110,7 +114,7 @@ impl Coordinator<'_> {
     async fn is_possible(&mut self, statements: &[Statement], first: usize, options: &Options) -> Result<bool> {
         match foresee(&mut self.session, &self.settings, statements, options).await {
             Ok(foreseen) => Ok(foreseen.iter().skip(first).all(|one| one.plan.refusal.is_none())),
-            Err(error) if error.is_passing() => Err(error),
+            Err(error) if error.is_transient() => Err(error),
             Err(_) => Ok(false),
         }
     }

@@ -23,10 +23,11 @@ pub(crate) use units::{Script, Unit};
 use crate::db::{Database, Session, Settings, catalog};
 use crate::failpoint::failpoint;
 use crate::lease::Kind;
+use crate::model::{Options, State};
 use crate::plan::{Planned, Planner, Way};
 use crate::registry::Origin;
 use crate::sql::Statement;
-use crate::{Class, ErrorKind, Options, Result, State, worker};
+use crate::{Class, ErrorKind, Result, worker};
 
 /// What became of one statement.
 #[derive(Debug, Clone, PartialEq, Serialize)]

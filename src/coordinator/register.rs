@@ -7,12 +7,14 @@ use uuid::Uuid;
 
 use super::{Coordinator, Outcome, Receipt, outcomes};
 use crate::db::{Backoff, ask, catalog};
+use crate::error::SqlState;
 use crate::lease::Lease;
+use crate::model::{ChangeKind, Options};
 use crate::plan::{Planned, Way};
-use crate::registry::{self, Claimant, Command, Origin, RECIPE, Registration, TRANSFORM, Unreported};
+use crate::registry::{self, Claimant, Command, Origin, Registration, Unreported};
 use crate::schema::Fingerprint;
 use crate::sql::{Statement, same_words};
-use crate::{Class, Error, ErrorKind, Options, Result};
+use crate::{Class, Error, ErrorKind, Result};
 
 /// How often a registration is sent again when it gets no answer.
 const RESENDS: u32 = 8;
@@ -67,7 +69,7 @@ impl Coordinator<'_> {
     async fn join(
         &mut self,
         id: Uuid,
-        kind: &str,
+        kind: &ChangeKind,
         statements: &[Statement],
         origin: Option<Origin>,
     ) -> Result<Vec<Outcome>> {
@@ -79,16 +81,16 @@ impl Coordinator<'_> {
         let commands = [
             Some(Command::Throttle(throttle)),
             window.as_ref().map(|window| Command::Window(Some(window))),
-            (kind == TRANSFORM && (*hold || !detach)).then_some(Command::Hold(*hold)),
+            (*kind == ChangeKind::Transform && (*hold || !detach)).then_some(Command::Hold(*hold)),
         ];
         for command in commands.into_iter().flatten() {
             match registry::steer(self.db.pool(), &id.to_string(), command).await {
                 // It has already taken effect.
-                Err(error) if error.is("55000") => break,
+                Err(error) if error.is(SqlState::ObjectNotInPrerequisiteState) => break,
                 steered => steered?,
             };
         }
-        let class = if kind == RECIPE { Class::Online } else { Class::Transform };
+        let class = if *kind == ChangeKind::Recipe { Class::Online } else { Class::Transform };
         Ok(outcomes(statements, class, Some(id), &self.follow(id).await?, &[]))
     }
 
@@ -102,8 +104,8 @@ impl Coordinator<'_> {
         leases: &[Lease],
     ) -> Result<bool> {
         let (kind, spec, tables) = match &planned.way {
-            Way::Transform(blueprint) => (TRANSFORM, serde_json::to_value(blueprint)?, blueprint.claims()),
-            Way::Recipe(recipe) => (RECIPE, serde_json::to_value(recipe)?, planned.tables.clone()),
+            Way::Transform(blueprint) => (ChangeKind::Transform, serde_json::to_value(blueprint)?, blueprint.claims()),
+            Way::Recipe(recipe) => (ChangeKind::Recipe, serde_json::to_value(recipe)?, planned.tables.clone()),
             _ => return Ok(false),
         };
         if !self.db.is_catalog_current().await? {
@@ -163,7 +165,7 @@ async fn swap_in(
 ) -> Result<bool> {
     let mut transaction = connection.begin().await?;
     let claimed = match registration.insert(&mut transaction).await {
-        Err(error) if error.is("23505") => return Ok(false),
+        Err(error) if error.is(SqlState::UniqueViolation) => return Ok(false),
         claimed => claimed?,
     };
     if !claimed {

@@ -82,7 +82,7 @@ impl Coordinator<'_> {
     /// Reports the changes, unless `result` invites the caller to try again.
     pub(super) async fn close_ledger<T>(&mut self, result: Result<T>) -> Result<T> {
         let Ledger { marks, owed, .. } = std::mem::take(&mut self.ledger);
-        if !marks || owed.is_empty() || result.as_ref().is_err_and(|error| error.is_passing()) {
+        if !marks || owed.is_empty() || result.as_ref().is_err_and(|error| error.is_transient()) {
             return result;
         }
         let mut backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(1));

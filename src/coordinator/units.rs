@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
+use crate::model::Options;
 use crate::plan::Foreseen;
 use crate::sql::{Kind, Statement};
-use crate::{Class, Error, Options, Result};
+use crate::{Class, Error, Result};
 
 /// The statements that run as one.
 #[derive(Debug, Clone)]

@@ -5,6 +5,7 @@ use std::time::Duration;
 use sqlx::PgPool;
 
 use super::{Backoff, Database, RefineryHistory, Session, Settings, Width, ask, strip_attachments, strip_grants};
+use crate::error::SqlState;
 use crate::sql::Ident;
 use crate::{Error, ErrorKind, Result};
 
@@ -93,11 +94,16 @@ impl Database {
         }
         match install_patiently(&mut self.session_with(&Settings::default()).await?, allow_publish_all).await {
             // The role does not own it, the server is a standby, or a dump holds its tables.
-            Err(error) if number >= OLDEST_USABLE && (error.is("42501") || error.is("25006") || error.gave_way()) => {
+            Err(error)
+                if number >= OLDEST_USABLE
+                    && (error.is(SqlState::InsufficientPrivilege)
+                        || error.is(SqlState::ReadOnlyTransaction)
+                        || error.gave_way()) =>
+            {
                 tracing::debug!(%error, "left the catalog as it is");
                 Ok(())
             }
-            Err(error) if version.is_none() && error.kind() == ErrorKind::Failed && !error.is_passing() => {
+            Err(error) if version.is_none() && error.kind() == ErrorKind::Failed && !error.is_transient() => {
                 Err(self.blame_event_triggers(error).await?)
             }
             result => result,
@@ -174,9 +180,11 @@ async fn install(session: &mut Session, allow_publish_all: bool) -> Result<()> {
         if !allow_publish_all {
             check_installable(session).await?;
         }
-        session.execute("CREATE SCHEMA recast").await.map_err(|error| match error.sqlstate() {
-            Some("42501") => error.with_kind(ErrorKind::Refused).with_hint(CREATE_REMEDY),
-            Some("42P06") => Error::refused("cannot install the catalog: another schema is named recast"),
+        session.execute("CREATE SCHEMA recast").await.map_err(|error| match error.state() {
+            Some(SqlState::InsufficientPrivilege) => error.with_kind(ErrorKind::Refused).with_hint(CREATE_REMEDY),
+            Some(SqlState::DuplicateSchema) => {
+                Error::refused("cannot install the catalog: another schema is named recast")
+            }
             _ => error,
         })?;
     }

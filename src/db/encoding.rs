@@ -5,10 +5,8 @@
 use sqlx::{Connection, Executor, PgConnection};
 
 use super::connect::Relay;
+use crate::error::SqlState;
 use crate::{Error, Result};
-
-/// SQLSTATE of a byte sequence that is not valid in the client's encoding.
-pub(super) const UNDECODABLE: &str = "22021";
 
 /// The error with the objects that may have caused it, or as it is if none is found.
 /// `input` is that of the query that failed.
@@ -18,7 +16,7 @@ pub(super) async fn name_objects(relay: &Relay, error: Error, input: &str) -> Er
         return error;
     }
     Error::refused("cannot read a definition that is not UTF-8 from a SQL_ASCII database")
-        .with_sqlstate(UNDECODABLE)
+        .with_sqlstate(SqlState::CharacterNotInRepertoire)
         .with_detail(format!("These are not UTF-8: {}.", objects.join("; ")))
         .with_hint("Write that name, definition or comment again in UTF-8 or ASCII. The rows may hold any bytes.")
 }

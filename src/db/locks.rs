@@ -6,14 +6,15 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sqlx::PgPool;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::{Backoff, Session, millis, pinned, pinned_plpgsql};
-use crate::sql::{Ident, Literal, LockMode, Name};
+use crate::error::SqlState;
+use crate::model::Lock;
+use crate::sql::{Literal, LockMode};
 use crate::{Error, Result};
 
 /// How long the server lets a frozen client sit on locks that block the application.
@@ -21,57 +22,6 @@ const FROZEN_LIMIT: Duration = Duration::from_millis(500);
 /// The first attempts wait only this long. Most need far less, and one that has run into an
 /// application's lock order cannot succeed however long it waits.
 const FIRST_BUDGET: Duration = Duration::from_millis(25);
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Lock {
-    pub relation: Name,
-    pub mode: LockMode,
-    means: Means,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Means {
-    /// `LOCK TABLE`, on the table's descendants too.
-    Tree,
-    Only,
-    /// An `ALTER` that changes nothing. `LOCK` rejects a sequence or a materialized view, and
-    /// on a view it would lock every table that the view reads.
-    SameOwner(Ident),
-}
-
-impl Lock {
-    pub fn table(relation: &Name, mode: LockMode, only: bool) -> Self {
-        Self { relation: relation.clone(), mode, means: if only { Means::Only } else { Means::Tree } }
-    }
-
-    pub fn view_or_sequence(relation: &Name, owner: &Ident) -> Self {
-        Self { relation: relation.clone(), mode: LockMode::AccessExclusive, means: Means::SameOwner(owner.clone()) }
-    }
-
-    pub fn covers_descendants(&self) -> bool {
-        self.means == Means::Tree
-    }
-
-    pub fn is_on_table(&self) -> bool {
-        !matches!(self.means, Means::SameOwner(_))
-    }
-
-    fn statement(&self) -> String {
-        match &self.means {
-            Means::SameOwner(owner) => format!("ALTER TABLE {} OWNER TO {owner}", self.relation),
-            _ => self.lock_table(&self.mode.to_string()).unwrap_or_default(),
-        }
-    }
-
-    fn lock_table(&self, mode: &str) -> Option<String> {
-        match self.means {
-            Means::Tree => Some(format!("LOCK {} IN {mode} MODE", self.relation)),
-            Means::Only => Some(format!("LOCK ONLY {} IN {mode} MODE", self.relation)),
-            Means::SameOwner(_) => None,
-        }
-    }
-}
 
 /// What a piece of work is waiting for, for whoever reports on it.
 #[derive(Debug, Clone, Default)]
@@ -207,7 +157,7 @@ impl Contender {
     /// Takes the locks in the open transaction. Running out of time gives a lock timeout.
     pub async fn take(&self, session: &mut Session, locks: &[Lock]) -> Result<()> {
         match session.execute(&self.seize(locks)).await {
-            Err(error) if error.is("57014") => Err(Error::lock_timeout(error.message())),
+            Err(error) if error.is(SqlState::QueryCanceled) => Err(Error::lock_timeout(error.message())),
             result => result.map(drop),
         }
     }

@@ -27,7 +27,7 @@ pub(crate) use ask::{ANSWER_LIMIT, ask, no_answer};
 pub(crate) use backoff::Backoff;
 pub(crate) use connect::Target;
 pub(crate) use history::{RefineryEntry, RefineryHistory, Width};
-pub(crate) use locks::{Contender, Lock, Reason, blockers_of};
+pub(crate) use locks::{Contender, Reason, blockers_of};
 pub(crate) use search_path::{on_users_path, pinned, pinned_plpgsql};
 pub(crate) use session::{Relation, Session};
 pub(crate) use settings::Settings;

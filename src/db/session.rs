@@ -8,6 +8,7 @@ use sqlx::{AssertSqlSafe, Connection, Executor, FromRow, PgConnection, Row, SqlS
 
 use super::connect::Relay;
 use super::{KEEPALIVES, encoding, on_users_path, pinned, search_path};
+use crate::error::SqlState;
 use crate::sql::{Name, Path};
 use crate::{Error, ErrorKind, Result};
 
@@ -72,7 +73,7 @@ impl Session {
         self.execute(&format!("{BASELINE}; {KEEPALIVES}{no_deadline}")).await?;
         match self.execute("SET client_connection_check_interval = '250ms'").await {
             // Servers on Windows cannot watch a socket while they run a query.
-            Err(error) if error.is("22023") => Ok(()),
+            Err(error) if error.is(SqlState::InvalidParameterValue) => Ok(()),
             result => result.map(drop),
         }
     }
@@ -126,7 +127,7 @@ impl Session {
         // If an error has aborted the transaction, its rollback unpins.
         let unpinned = self.execute(&search_path::unpin(false)).await;
         let rows: Vec<serde_json::Value> = match rows.map_err(Error::from) {
-            Err(error) if error.is(encoding::UNDECODABLE) => {
+            Err(error) if error.is(SqlState::CharacterNotInRepertoire) => {
                 return Err(Box::pin(encoding::name_objects(&self.relay, error, &input.to_string())).await);
             }
             rows => rows?,

@@ -4,12 +4,13 @@
 //! row security, triggers or grants, and none of that would have come of plain DDL.
 
 use super::pinned_plpgsql;
+use crate::model;
 use crate::sql::{Ident, Literal, list};
 
 /// A statement that leaves the relations in `schemas` with no publication, row security, policy,
 /// rule, replica identity or comment, and with no trigger but ours.
 pub(crate) fn strip_attachments(schemas: &[&Ident]) -> String {
-    run_each(include_str!("strip_attachments.sql"), schemas)
+    run_each(&model::schemas::expand(include_str!("strip_attachments.sql")), schemas)
 }
 
 /// A statement that leaves the relations in `schemas` with no privileges but their owners'.

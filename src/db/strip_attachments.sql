@@ -4,7 +4,7 @@ SELECT undo FROM relation r, LATERAL (
     UNION ALL
     SELECT format('DROP TRIGGER %I ON %s', t.tgname, r.name) FROM pg_trigger t
     WHERE t.tgrelid = r.oid AND NOT t.tgisinternal AND t.tgparentid = 0
-      AND (SELECT pronamespace::regnamespace::text FROM pg_proc WHERE oid = t.tgfoid) !~ '^recast($|_[0-9a-f]{12}$)'
+      AND (SELECT pronamespace::regnamespace::text FROM pg_proc WHERE oid = t.tgfoid) !~ '^(recast|@WORKSPACE@)$'
     UNION ALL
     SELECT format('DROP POLICY %I ON %s', polname, r.name) FROM pg_policy WHERE polrelid = r.oid
     UNION ALL

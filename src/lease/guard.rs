@@ -138,7 +138,7 @@ async fn release(store: &dyn LeaseStore, grant: &Grant) -> Result<()> {
     let attempts = async {
         loop {
             match store.release(&grant.key, grant.holder).await {
-                Err(error) if error.is_passing() => backoff.pause().await,
+                Err(error) if error.is_transient() => backoff.pause().await,
                 result => return result,
             }
         }

@@ -34,6 +34,7 @@ pub(crate) use postgres::Kind;
 pub use postgres::PostgresStore;
 pub use store::{Attempt, Grant, LeaseStore};
 
+use crate::model::validate_ttl;
 use crate::{Error, Result};
 
 /// The longest key, in bytes. A longer one would not fit the mutex table's index.
@@ -146,11 +147,4 @@ fn held(kind: &str, key: &str, holder: Option<&Grant>) -> Error {
         }
         None => error,
     }
-}
-
-pub(crate) fn validate_ttl(ttl: Duration) -> Result<()> {
-    if (Duration::from_millis(100)..=Duration::from_secs(86_400)).contains(&ttl) {
-        return Ok(());
-    }
-    Err(Error::usage("a lease's TTL must be between 100 ms and a day"))
 }

@@ -46,7 +46,7 @@ impl Mover {
             let late = started.elapsed() >= limit;
             match self.pass().await {
                 Ok(()) => on_pass(&self.report),
-                Err(error) if error.is_passing() && !late => tracing::warn!(%error, "could not finish a pass"),
+                Err(error) if error.is_transient() && !late => tracing::warn!(%error, "could not finish a pass"),
                 Err(error) => return Err(error),
             }
             if self.report.finished || late {

@@ -9,6 +9,7 @@ use serde_json::json;
 use super::folder::{Contents, File, Folder};
 use super::history::History;
 use crate::db::{Session, Width, on_users_path};
+use crate::model::schemas;
 use crate::sql::{Ident, Name, TOOLS, Tool};
 use crate::{Error, Result};
 
@@ -50,7 +51,7 @@ impl OtherHistories {
         let shapes: Vec<_> = TOOLS.iter().map(shape).filter(|shape| !shape.is_empty()).collect();
         let wanted = json!({"own": own.table, "names": names, "shapes": shapes, "ignored": folder.ignored_histories});
         let mut others = Vec::new();
-        let sql = include_str!("histories.sql")
+        let sql = schemas::expand(include_str!("histories.sql"))
             .replace("@IGNORED@", &on_users_path("to_regclass(name)::oid"))
             .replace("@PATH@", &on_users_path("current_schemas(false)"));
         for table in session.json::<Table>(&sql, wanted).await? {

@@ -11,7 +11,7 @@ WITH wanted AS MATERIALIZED (
     FROM wanted, pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace,
     LATERAL (SELECT '"' || replace(n.nspname, '"', '""') || '"."' || replace(c.relname, '"', '""') || '"' = own AS is_own,
                     lower(c.relname) = ANY (names) AS has_known_name) facts
-    WHERE c.relkind IN ('r', 'p') AND c.relpersistence <> 't' AND n.nspname !~ '^(pg_|information_schema$|recast$|recast_[0-9a-f]{12})'
+    WHERE c.relkind IN ('r', 'p') AND c.relpersistence <> 't' AND n.nspname !~ '^(pg_|information_schema$|recast$|@ANY@)'
       AND (is_own OR ((has_known_name OR c.relnatts = ANY (widths)) AND array_position(ignored, c.oid) IS NULL))
 )
 SELECT jsonb_build_object(

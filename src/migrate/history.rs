@@ -7,6 +7,7 @@ use super::folder::{Contents, Entry, File};
 use super::runners::IS_BARRIER;
 use crate::coordinator::Checkpoint;
 use crate::db::{RefineryEntry, RefineryHistory, Session, Settings, Width};
+use crate::error::SqlState;
 use crate::sql::{Ident, Name, SQLX, Tool};
 use crate::{Error, Result};
 
@@ -50,9 +51,8 @@ impl History {
                 let table = Name::new(&Ident::new(schema), name).to_string();
                 Ok(Self { tool, table, exists: false, width: contents.width })
             }
-            _ => {
-                Err(Error::failed("no schema has been selected to create the history table in").with_sqlstate("3F000"))
-            }
+            _ => Err(Error::failed("no schema has been selected to create the history table in")
+                .with_sqlstate(SqlState::InvalidSchemaName)),
         }
     }
 

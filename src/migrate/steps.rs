@@ -8,9 +8,10 @@ use super::history::{History, Row};
 use crate::coordinator::{Checkpoint, Coordinator, Outcome, Receipt, Script, Unit};
 use crate::db::{Session, Settings};
 use crate::failpoint::failpoint;
+use crate::model::State;
 use crate::registry::{self, Selection};
 use crate::sql::{Kind, Literal, Statement, lasting_settings, list};
-use crate::{Error, Result, State};
+use crate::{Error, Result};
 
 /// A file's row in `recast.files`.
 pub(super) struct Journal<'a> {

@@ -15,8 +15,9 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
 use crate::db::{Database, ask};
+use crate::model::Status;
 use crate::registry::{self, Selection};
-use crate::{Error, Result, Status};
+use crate::{Error, Result};
 
 type Gauges = Family<Vec<(&'static str, String)>, Gauge<f64, AtomicU64>>;
 type Reading = fn(&Status) -> f64;

@@ -10,10 +10,12 @@ use futures_util::stream::{FuturesUnordered, StreamExt};
 use tokio::time::Instant;
 use uuid::Uuid;
 
+use crate::change::transform;
 use crate::db::{Database, ask};
+use crate::model::State;
 use crate::registry::{self, Workable};
 use crate::worker::{self, Role};
-use crate::{Error, Result, State, transform};
+use crate::{Error, Result};
 
 /// How often expired leases and orphaned schemas are cleared away.
 const HOUSEKEEPING: Duration = Duration::from_secs(60);

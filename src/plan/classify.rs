@@ -5,12 +5,13 @@ use serde_json::json;
 use super::lock_table::{Load, only_adds_columns};
 use super::rehearsal::{Rehearsal, Rehearsed};
 use super::stamp::Stamp;
-use super::{Constants, Planned, Way, constraints, conversion, indexes, outsiders};
-use crate::db::{Lock, Relation, Session, catalog, millis, on_users_path};
-use crate::options::Tuning;
+use super::{Planned, Way, constraints, conversion, indexes, outsiders};
+use crate::db::{Relation, Session, catalog, millis, on_users_path};
+use crate::error::SqlState;
+use crate::model::{Constants, Lock, Obstacle, Tuning};
 use crate::schema::preconditions;
 use crate::sql::{Kind, Path, Statement};
-use crate::{Error, Obstacle, Result};
+use crate::{Error, Result};
 
 pub(crate) struct Planner<'a> {
     pub session: &'a mut Session,
@@ -233,19 +234,19 @@ fn check_target(one: &Resolved<'_>) -> Result<()> {
     match (statement.target(), one.target()) {
         (Some(mention), None) if needs_target && statement.understood && !statement.tolerates_missing_target() => {
             Err(Error::failed(format!("relation {} does not exist", mention.path))
-                .with_sqlstate("42P01")
+                .with_sqlstate(SqlState::UndefinedTable)
                 .with_hint("Check the name, the database and the search path."))
         }
         (_, Some(target)) if needs_owner && !target.owned => {
             Err(Error::failed(format!("must be owner of {}", target.name.plain()))
-                .with_sqlstate("42501")
+                .with_sqlstate(SqlState::InsufficientPrivilege)
                 .with_hint("Connect as the owner, or as a member of the owning role."))
         }
         (_, Some(target))
             if target.kind == 'p' && matches!(statement.kind, Kind::CreateIndex { concurrently: Some(_) }) =>
         {
             Err(Error::failed(format!("cannot create index on partitioned table {} concurrently", target.name.name))
-                .with_sqlstate("0A000")
+                .with_sqlstate(SqlState::FeatureNotSupported)
                 .with_hint("Leave out CONCURRENTLY: pgrecast builds each partition's index concurrently."))
         }
         _ => Ok(()),

@@ -9,11 +9,12 @@ use std::collections::BTreeSet;
 use uuid::Uuid;
 
 use super::classify::{Resolved, locks_of};
+use super::probes;
 use super::rehearsal::Rehearsal;
 use super::work::Work;
-use super::{Probe, Recipe, Step, probes};
-use crate::db::{Lock, Session};
-use crate::schema::{Detail, Object, Stage};
+use crate::db::Session;
+use crate::error::SqlState;
+use crate::model::{Detail, Lock, Object, Probe, Recipe, Stage, Step};
 use crate::sql::LockMode::{AccessExclusive, ShareRowExclusive};
 use crate::sql::{Effect, Ident, Kind, LockMode, Name, Space, constraint_name, list, parse, splice};
 use crate::{Error, Result};
@@ -100,9 +101,8 @@ async fn is_sound(
 /// The server can detach concurrently only where there is no default partition.
 fn detach(rehearsal: &Rehearsal, one: &Resolved<'_>, finalize: bool) -> Option<Recipe> {
     let [Some(parent), Some(child)] = one.relations.as_slice() else { return None };
-    let is_default = |table: &crate::schema::Table| {
-        table.parents.contains(&parent.name) && table.bound.as_deref() == Some("DEFAULT")
-    };
+    let is_default =
+        |table: &crate::model::Table| table.parents.contains(&parent.name) && table.bound.as_deref() == Some("DEFAULT");
     if finalize || rehearsal.source.tables.iter().any(is_default) {
         return None;
     }
@@ -202,7 +202,7 @@ impl<'a> Draft<'a> {
         {
             self.prove(table, bounds, |leaf| {
                 Error::failed(format!("partition constraint of relation {} is violated by some row", leaf.name))
-                    .with_sqlstate("23514")
+                    .with_sqlstate(SqlState::CheckViolation)
             });
         }
         let target = &self.one.target()?.name;
@@ -302,7 +302,7 @@ impl<'a> Draft<'a> {
             self.referenced_by(add).find(|parent| after.descends(table, parent) && !before.descends(table, parent));
         let rejection = joined.map(|parent| {
             Error::failed(format!("a row of {} refers to a row that {} does not hold yet", table.plain(), parent.plain()))
-                .with_sqlstate("23503")
+                .with_sqlstate(SqlState::ForeignKeyViolation)
                 .with_hint("If the new partition's rows refer to each other, only plain DDL can attach it. Use psql at a quiet time.")
         });
         let create = add.create.as_ref()?;
@@ -369,7 +369,7 @@ impl<'a> Draft<'a> {
             // Of a composite value, IS NOT NULL would ask whether every field is set.
             self.prove(table, &format!("{column} IS DISTINCT FROM NULL"), |leaf| {
                 Error::failed(format!("column {column} of relation {} contains null values", leaf.name))
-                    .with_sqlstate("23502")
+                    .with_sqlstate(SqlState::NotNullViolation)
             });
         }
     }

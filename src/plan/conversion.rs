@@ -2,14 +2,15 @@
 
 use serde_json::json;
 
-use super::blueprint::Conversion;
 use super::classify::Resolved;
 use super::rehearsal::Rehearsal;
-use super::{Blueprint, Constants, KeyPart, Transfer, Value};
+use crate::Result;
 use crate::db::Session;
-use crate::schema::{Column, Detail, ForeignKey, Object, Table, Use};
+use crate::model::{
+    Blueprint, Column, Constants, Conversion, Detail, ForeignKey, KeyPart, Object, Obstacle, Table, Transfer, Use,
+    Value,
+};
 use crate::sql::{Effect, Ident, Kind, Literal, Name, clock_readings, splice};
-use crate::{Obstacle, Result};
 
 const APART: &str = "Make that part of the change in a statement of its own.";
 /// The most columns that a table can have. Dropped ones count.
@@ -125,7 +126,7 @@ impl Converter<'_> {
         let Some(old) = self.rehearsal.source.table(&table.name).filter(|old| old.key == table.key) else {
             return Vec::new();
         };
-        let part = |key: &crate::schema::KeyColumn| {
+        let part = |key: &crate::model::KeyColumn| {
             let column = old.column(&key.column).filter(|_| !self.is_altered(&table.name, &key.column))?;
             Some(KeyPart {
                 column: key.column.clone(),

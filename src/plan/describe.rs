@@ -1,10 +1,10 @@
 //! Puts a plan into words.
 
-use super::{Blueprint, Plan, Planned, Step, Way};
-use crate::db::{Lock, Session};
-use crate::schema::{Detail, Stage};
+use super::{Plan, Planned, Way};
+use crate::Result;
+use crate::db::Session;
+use crate::model::{Blueprint, Detail, Lock, Options, Stage, Step};
 use crate::sql::{Statement, list};
-use crate::{Options, Result};
 
 /// The bytes that some tables take: their rows alone, and with their indexes.
 pub(crate) async fn size_of(session: &mut Session, tables: &[u32]) -> Result<(u64, u64)> {

@@ -4,8 +4,10 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::classify::Resolved;
-use super::{Planned, Recipe, Step, Way};
+use super::{Planned, Way};
 use crate::db::Session;
+use crate::error::SqlState;
+use crate::model::{Recipe, Step};
 use crate::sql::{Ident, Kind, Name, ReindexTarget};
 use crate::{Error, Result};
 
@@ -28,7 +30,9 @@ async fn find(session: &mut Session, wanted: serde_json::Value) -> Result<Vec<In
 pub(super) async fn drop(session: &mut Session, one: &Resolved<'_>) -> Result<Planned> {
     let missing = one.statement.relations.iter().zip(&one.relations).find(|(_, found)| found.is_none());
     if let Some((mention, _)) = missing.filter(|_| !one.statement.tolerates_missing_target()) {
-        return Err(Error::failed(format!("index {} does not exist", mention.path)).with_sqlstate("42704"));
+        return Err(
+            Error::failed(format!("index {} does not exist", mention.path)).with_sqlstate(SqlState::UndefinedObject)
+        );
     }
     let named: Vec<_> = one.relations.iter().flatten().collect();
     let indexes = find(session, json!({"relations": named.iter().map(|index| index.oid).collect::<Vec<_>>()})).await?;

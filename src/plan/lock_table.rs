@@ -7,9 +7,10 @@ use serde::Deserialize;
 
 use super::classify::Resolved;
 use crate::db::Session;
+use crate::model::Obstacle;
 use crate::schema::Scope;
 use crate::sql::{Action, Effect, Kind, significant};
-use crate::{Error, Obstacle, Result};
+use crate::{Error, Result};
 
 /// What a rehearsal takes whatever its tables.
 const CATALOG_LOCKS: u64 = 50;

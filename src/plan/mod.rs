@@ -1,7 +1,6 @@
 //! Decides how a statement is to run. PostgreSQL does the deciding: the statement is rehearsed on
 //! an empty replica, in a transaction that is rolled back.
 
-mod blueprint;
 mod classify;
 mod constraints;
 mod conversion;
@@ -10,7 +9,6 @@ mod indexes;
 mod lock_table;
 mod outsiders;
 mod probes;
-mod recipe;
 mod rehearsal;
 mod stamp;
 mod work;
@@ -20,16 +18,14 @@ use std::fmt;
 
 use serde::Serialize;
 
-pub(crate) use blueprint::{Blueprint, Constants, KeyPart, Transfer, Value};
 pub(crate) use classify::{Planner, locks_of};
 pub(crate) use describe::size_of;
-pub(crate) use recipe::{Probe, Recipe, Step};
 pub(crate) use world::{Foreseen, SMALL, foresee};
 
-use crate::db::Lock;
+use crate::Error;
+use crate::model::{Blueprint, Lock, Obstacle, Recipe};
 use crate::schema::Fingerprint;
 use crate::sql::{Kind, Name, Statement};
-use crate::{Error, Obstacle};
 
 /// The way in which a statement runs. It does not depend on the table's size.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]

@@ -1,17 +1,18 @@
 //! What extensions and event triggers mean for a plan. A replica shows neither in full.
 
 use super::classify::Resolved;
-use super::{Planned, Step, Way};
+use super::{Planned, Way};
+use crate::Result;
 use crate::db::Session;
+use crate::model::{Obstacle, Step};
 use crate::schema::preconditions::{self, Needs};
-use crate::{Obstacle, Result};
 
 /// The plan as it stands, or a blocking one that names them. They may also be the reason why no
 /// plan could be made. The savepoint `classification` must be from before that attempt.
 pub(super) async fn weigh(session: &mut Session, all: &[Resolved<'_>], planned: Result<Planned>) -> Result<Planned> {
     match &planned {
         Ok(Planned { way: Way::Direct | Way::Unanalysed, .. }) => return planned,
-        Err(error) if error.is_passing() => return planned,
+        Err(error) if error.is_transient() => return planned,
         Ok(_) => {}
         Err(_) => session.undo("classification").await?,
     }

@@ -3,10 +3,10 @@
 //! A constraint that is NOT VALID already rejects writes. If old rows break it, the application
 //! is likely to write more of their kind, so a recipe looks before it adds anything.
 
-use super::recipe::Probe;
 use super::rehearsal::Rehearsal;
 use crate::Error;
-use crate::schema::{Definition, ForeignKey, Index, KeyPair, Object, Table};
+use crate::error::SqlState;
+use crate::model::{Definition, ForeignKey, Index, KeyPair, Object, Probe, Table};
 use crate::sql::{Ident, Literal, Name, list, significant};
 
 /// A probe of each table that a CHECK on `table` reaches. `rejection` gives the error for one of them.
@@ -37,7 +37,7 @@ pub(super) fn of_check(rehearsal: &Rehearsal, table: &Name, name: &Ident, defini
     let Some(condition) = condition.strip_prefix("CHECK ") else { return Vec::new() };
     of_condition(rehearsal, table, condition, is_inherited, |leaf| {
         Error::failed(format!("check constraint {name} of relation {} is violated by some row", leaf.name))
-            .with_sqlstate("23514")
+            .with_sqlstate(SqlState::CheckViolation)
     })
 }
 
@@ -66,7 +66,7 @@ pub(super) fn of_foreign_key(
             "SELECT pg_catalog.concat({before}, pg_catalog.concat_ws(', ', {values}), {after}) FROM ONLY {table} c
              WHERE pg_catalog.num_nulls({values}) OPERATOR(pg_catalog.<=) {most_nulls} AND NOT {has_parent}"
         ),
-        rejection: rejection.unwrap_or_else(|| Error::failed(message).with_sqlstate("23503")),
+        rejection: rejection.unwrap_or_else(|| Error::failed(message).with_sqlstate(SqlState::ForeignKeyViolation)),
     })
 }
 
@@ -107,6 +107,7 @@ pub(super) fn of_unique(table: &Name, name: &Ident, index: &Index) -> Option<Pro
         sql: format!(
             "SELECT '' FROM ONLY {table} {filter} GROUP BY {columns} HAVING pg_catalog.count(*) OPERATOR(pg_catalog.>) 1"
         ),
-        rejection: Error::failed(format!("could not create unique index {name}")).with_sqlstate("23505"),
+        rejection: Error::failed(format!("could not create unique index {name}"))
+            .with_sqlstate(SqlState::UniqueViolation),
     })
 }

@@ -8,11 +8,11 @@ use super::classify::Resolved;
 use super::lock_table::{Load, LockTable};
 use super::work::{Observed, Work, new_bounds};
 use crate::db::Session;
-use crate::schema::{
-    Definition, Dependent, Detail, Fingerprint, Object, Replica, Request, Scope, family, preconditions,
-};
+use crate::error::SqlState;
+use crate::model::{Definition, Detail, Object, Obstacle, Request};
+use crate::schema::{Dependent, Fingerprint, Replica, Scope, family, preconditions};
 use crate::sql::{Effect, Ident, Kind, Mention, Name, Space, list, mentions};
-use crate::{Error, Obstacle, Result};
+use crate::{Error, Result};
 
 /// When it returns, the replica is as it was before the statements, and free for other trials.
 pub(super) struct Rehearsal {
@@ -83,8 +83,10 @@ impl Rehearsal {
         };
         match this.perform(session, all, false).await {
             // Neither end of a foreign key can go first to a type that the other cannot be compared with.
-            Err(error) if error.is("42804") && all.len() > 1 => this.perform(session, all, true).await?,
-            Err(error) if error.is("0A000") && !rebuild_views => {
+            Err(error) if error.is(SqlState::DatatypeMismatch) && all.len() > 1 => {
+                this.perform(session, all, true).await?
+            }
+            Err(error) if error.is(SqlState::FeatureNotSupported) && !rebuild_views => {
                 return Err(this.suggest_rebuild(session, error).await?);
             }
             result => result?,
@@ -276,7 +278,7 @@ impl Rehearsal {
 
     /// A note for each serial column that outgrows its sequence.
     pub fn narrow_sequences(&self, all: &[Resolved<'_>]) -> Vec<String> {
-        let note = |(_, name, sequence): (&Object, &Name, &crate::schema::Sequence)| {
+        let note = |(_, name, sequence): (&Object, &Name, &crate::model::Sequence)| {
             let column =
                 |definition: &Definition| Some(definition.table(&sequence.table)?.column(&sequence.column)?.clone());
             let (old, new) = (column(&self.before)?, column(&self.after)?);

@@ -37,7 +37,7 @@ impl<'a> Stamp<'a> {
 
     async fn look(&self, session: &mut Session) -> Result<Option<Fingerprint>> {
         let relations = match session.resolve(&self.paths).await {
-            Err(error) if error.is_passing() => return Err(error),
+            Err(error) if error.is_transient() => return Err(error),
             // Planning reports a name that cannot be looked up, and says where it stands.
             relations => relations.unwrap_or_default(),
         };

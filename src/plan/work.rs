@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 
-use crate::schema::Definition;
+use crate::model::Definition;
 use crate::sql::{Literal, Name};
 
 /// What some statements did that takes longer the more rows there are.

@@ -9,9 +9,11 @@ use super::lock_table::{self, Load, LockTable};
 use super::stamp::Stamp;
 use super::{Class, Plan, Planned, Planner, Way, size_of};
 use crate::db::{Relation, Session, Settings};
-use crate::schema::{Definition, Replica, Request, Scope, family, preconditions};
+use crate::error::SqlState;
+use crate::model::{Definition, Options, Request};
+use crate::schema::{Replica, Scope, family, preconditions};
 use crate::sql::{Ident, Kind, Literal, Mention, Name, Path, Space, Statement, list, parse, significant};
-use crate::{Error, ErrorKind, Options, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// A transaction can lock only so many tables, so a script that makes more is not run in a world.
 const MOST_NEW_TABLES: usize = 100;
@@ -213,11 +215,11 @@ impl<'a> Seer<'a> {
         session.execute("SAVEPOINT performance").await?;
         match world.perform(session, statement).await {
             Ok(true) => session.execute("RELEASE performance").await.map(drop),
-            Err(error) if error.is_passing() && !error.gave_way() => Err(error),
+            Err(error) if error.is_transient() && !error.gave_way() => Err(error),
             // Views can be in the way here, though the change itself will make them again.
             Err(error)
                 if !self.is_uncertain
-                    && !(error.is("0A000") && self.options.tuning.rebuild_views)
+                    && !(error.is(SqlState::FeatureNotSupported) && self.options.tuning.rebuild_views)
                     && world.replica.flaws.is_empty()
                     && !error.gave_way()
                     && statement.may_read_rows() =>

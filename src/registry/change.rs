@@ -2,13 +2,15 @@
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use sqlx::types::Json;
 use sqlx::{Connection, PgPool};
 use uuid::Uuid;
 
-use super::{RECIPE, State, TRANSFORM, no_such_change};
+use super::no_such_change;
 use crate::db::{Settings, ask};
+use crate::error::SqlState;
 use crate::lease::Lease;
-use crate::options::Tuning;
+use crate::model::{ChangeKind, State, Tuning};
 use crate::{Error, Result};
 
 /// The layout of `registry.spec` that this release writes and reads.
@@ -17,7 +19,7 @@ pub(crate) const FORMAT: i32 = 1;
 #[derive(Debug, Clone, Deserialize)]
 pub(crate) struct Change {
     pub id: Uuid,
-    pub kind: String,
+    pub kind: ChangeKind,
     pub state: State,
     pub table_name: String,
     pub statement: String,
@@ -97,7 +99,8 @@ impl Change {
                 .with_hint("Upgrade pgrecast."));
         }
         // Removing a shadow runs none of the SQL that its login has stored.
-        let only_removes = self.kind == TRANSFORM && self.ending.is_some() && self.state != State::Validating;
+        let only_removes =
+            self.kind == ChangeKind::Transform && self.ending.is_some() && !self.state.has_taken_effect();
         if !self.ours && !only_removes {
             return Err(Error::refused(format!("cannot work on {} {} with this login", self.kind, self.id))
                 .with_hint(format!("Connect as \"{}\", which registered it.", self.login)));
@@ -107,23 +110,23 @@ impl Change {
 
     /// A statement that updates the row if it is still in the state that was read, and else raises.
     /// A pause or a cancellation therefore stops the transaction that holds it.
-    pub fn swap_sql(&self, assignments: &str) -> String {
-        self.swap_sql_if("true", assignments)
+    pub fn update_sql(&self, assignments: &str) -> String {
+        self.update_sql_if("true", assignments)
     }
 
     /// The same, for the update that decides on the cutover. A hold or a closed window stops it too.
     pub fn cutover_sql(&self, assignments: &str) -> String {
-        self.swap_sql_if(concat!("NOT hold AND ", include_str!("in_window.sql")), assignments)
+        self.update_sql_if(concat!("NOT hold AND ", include_str!("in_window.sql")), assignments)
     }
 
-    fn swap_sql_if(&self, condition: &str, assignments: &str) -> String {
+    fn update_sql_if(&self, condition: &str, assignments: &str) -> String {
         let (id, state) = (self.id, &self.state);
         let ending = if self.ending.is_some() { "IS NOT NULL" } else { "IS NULL" };
         format!(
             "WITH updated AS (UPDATE recast.registry SET {assignments}
                               WHERE id = '{id}' AND state = '{state}' AND ending {ending} AND {condition} RETURNING true)
              SELECT recast.expect(EXISTS (SELECT FROM updated), '{}')",
-            Error::STEERED
+            SqlState::Steered
         )
     }
 
@@ -156,8 +159,8 @@ impl Change {
     }
 }
 
-fn is_known(kind: &str, state: &State, format: i32) -> bool {
-    [TRANSFORM, RECIPE].contains(&kind) && !matches!(state, State::Unknown(_)) && format <= FORMAT
+fn is_known(kind: &ChangeKind, state: &State, format: i32) -> bool {
+    !matches!(kind, ChangeKind::Unknown(_)) && !matches!(state, State::Unknown(_)) && format <= FORMAT
 }
 
 /// An unfinished change of this login that nobody works on.
@@ -172,17 +175,14 @@ pub(crate) struct Workable {
 
 /// Oldest first, without those that are paused.
 pub(crate) async fn workable(pool: &PgPool) -> Result<Vec<Workable>> {
-    let sql = "SELECT id, kind, to_jsonb(state), format, state = 'ready' AND ending IS NULL
+    let sql = "SELECT id, to_jsonb(kind), to_jsonb(state), format, state = 'ready' AND ending IS NULL
                FROM recast.registry r
                WHERE finished_at IS NULL AND login = session_user AND (state <> 'paused' OR ending IS NOT NULL)
                  AND NOT EXISTS (SELECT FROM recast.locks WHERE kind = 'work' AND key = r.id::text)
                ORDER BY created_at";
-    let rows: Vec<(Uuid, String, sqlx::types::Json<State>, i32, bool)> =
-        ask!(pool, |connection| sqlx::query_as(sql).fetch_all(connection))?;
-    let workable = |(id, kind, state, format, resting): (_, String, sqlx::types::Json<State>, _, _)| Workable {
-        id,
-        known: is_known(&kind, &state, format),
-        resting,
-    };
+    type Row = (Uuid, Json<ChangeKind>, Json<State>, i32, bool);
+    let rows: Vec<Row> = ask!(pool, |connection| sqlx::query_as(sql).fetch_all(connection))?;
+    let workable =
+        |(id, kind, state, format, resting): Row| Workable { id, known: is_known(&kind, &state, format), resting };
     Ok(rows.into_iter().map(workable).collect())
 }

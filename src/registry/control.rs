@@ -7,7 +7,9 @@ use uuid::Uuid;
 
 use super::Change;
 use crate::db::{ANSWER_LIMIT, Database, ask, catalog};
-use crate::{Error, Options, Result, Throttle, Window};
+use crate::error::SqlState;
+use crate::model::{Options, Throttle, Window};
+use crate::{Error, Result};
 
 pub(crate) enum Command<'a> {
     Pause,
@@ -70,7 +72,7 @@ pub(crate) async fn follow_lock_timeout(db: &Database, id: Uuid, options: &Optio
         return Ok(());
     }
     match set_lock_timeout(db, &id.to_string(), timeout).await {
-        Err(error) if error.is("55000") => Ok(()),
+        Err(error) if error.is(SqlState::ObjectNotInPrerequisiteState) => Ok(()),
         result => result.map(drop),
     }
 }

@@ -10,17 +10,13 @@ pub(crate) use change::{Change, Consequence, FORMAT, Limits, Progress, Workable,
 pub(crate) use control::{Command, cancel_overflowing, follow_lock_timeout, set_lock_timeout, steer};
 pub(crate) use register::{Claimant, Origin, Registration, claimants};
 pub(crate) use status::{Selection, status, statuses};
-pub use status::{State, Status};
 pub(crate) use unreported::Unreported;
 
 use crate::Error;
-
-/// The two kinds of change.
-pub(crate) const TRANSFORM: &str = "transform";
-pub(crate) const RECIPE: &str = "recipe";
+use crate::error::SqlState;
 
 pub(crate) fn no_such_change(target: &str) -> Error {
     Error::failed(format!("there is no transform for \"{target}\""))
-        .with_sqlstate("42704")
+        .with_sqlstate(SqlState::UndefinedObject)
         .with_hint("Give an id or a table that `pgrecast status` lists.")
 }

@@ -6,9 +6,11 @@ use serde::Deserialize;
 use sqlx::{PgConnection, PgPool};
 use uuid::Uuid;
 
-use super::{FORMAT, State};
+use super::FORMAT;
 use crate::db::{Settings, ask, catalog};
-use crate::{Error, Options, Result};
+use crate::error::SqlState;
+use crate::model::{ChangeKind, Options, State};
+use crate::{Error, Result};
 
 /// The cap on the backlog, unless the caller gives one. That many entries take about 3.5 GB.
 const MAX_BACKLOG: i64 = 100_000_000;
@@ -25,7 +27,7 @@ pub(crate) struct Origin {
 pub(crate) struct Registration<'a> {
     pub id: Uuid,
     pub origin: Option<Origin>,
-    pub kind: &'static str,
+    pub kind: ChangeKind,
     pub table_name: &'a str,
     pub statement: &'a str,
     pub tables: &'a [u32],
@@ -41,14 +43,14 @@ impl Registration<'_> {
         let Options { tuning, throttle, window, hold, .. } = self.options;
         let claims = sqlx::query(include_str!("register.sql"))
             .bind(self.id)
-            .bind(self.kind)
+            .bind(self.kind.to_string())
             .bind(self.table_name)
             .bind(self.statement)
             .bind(serde_json::to_value(self.settings)?)
             .bind(serde_json::to_value(tuning)?)
             .bind(&self.spec)
             .bind(FORMAT)
-            .bind(*hold && self.kind == super::TRANSFORM)
+            .bind(*hold && self.kind == ChangeKind::Transform)
             .bind(window.as_ref().map(|window| vec![window.opens.as_str(), &window.closes, &window.zone]))
             .bind(throttle.max_rate)
             .bind(throttle.max_lag.map(|lag| lag.as_secs_f64()))
@@ -67,7 +69,7 @@ impl Registration<'_> {
 #[derive(Debug, Clone, Deserialize)]
 pub(crate) struct Claimant {
     pub id: Uuid,
-    pub kind: String,
+    pub kind: ChangeKind,
     pub state: State,
     pub table_name: String,
     pub statement: String,
@@ -113,7 +115,7 @@ pub(super) async fn if_readable<T: Default>(pool: &PgPool, query: impl Future<Ou
         return Ok(T::default());
     }
     match query.await {
-        Err(error) if error.is("42501") => Ok(T::default()),
+        Err(error) if error.is(SqlState::InsufficientPrivilege) => Ok(T::default()),
         found => found,
     }
 }

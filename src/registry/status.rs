@@ -1,100 +1,11 @@
-//! What anyone may know about a change: one row of `recast.transforms`.
+//! Reads `recast.transforms`.
 
-use std::fmt;
-
-use serde::{Deserialize, Serialize};
 use sqlx::PgPool;
 use uuid::Uuid;
 
 use crate::Result;
 use crate::db::ask;
-
-/// Where a change stands.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum State {
-    /// Registered, and not begun.
-    Pending,
-    /// Copying rows into the shadow table.
-    Copying,
-    /// Building indexes.
-    Indexing,
-    /// Comparing the shadow with the table, or checking rows against a new constraint.
-    Verifying,
-    /// Complete but for the swap.
-    Ready,
-    /// Trying for the locks of the swap.
-    CuttingOver,
-    /// The change has taken effect. What remains is to validate foreign keys and clean up.
-    Validating,
-    /// Done.
-    Completed,
-    /// Stopped until it is resumed. Writes are still captured.
-    Paused,
-    /// Ended by an error.
-    Failed,
-    /// Ended on request.
-    Cancelled,
-    /// A state of a later release.
-    #[serde(untagged)]
-    Unknown(String),
-}
-
-impl State {
-    /// Whether the change has ended, in any way.
-    pub fn is_finished(&self) -> bool {
-        matches!(self, Self::Completed | Self::Failed | Self::Cancelled)
-    }
-}
-
-impl fmt::Display for State {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-/// A transform or a recipe, as `recast.transforms` shows it.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Status {
-    /// Its id.
-    pub id: Uuid,
-    /// `transform` or `recipe`.
-    pub kind: String,
-    /// The table that its first statement names.
-    pub table_name: String,
-    /// Its SQL.
-    pub statement: String,
-    /// Where it stands.
-    pub state: State,
-    /// [`State::Cancelled`] or [`State::Failed`], while the cleanup that comes before that state is unfinished.
-    pub ending: Option<State>,
-    /// From 0 to 100.
-    pub progress: f64,
-    /// The rows that the copy has written.
-    pub rows_copied: i64,
-    /// The copy's rate.
-    pub rows_per_second: Option<f64>,
-    /// An estimate of the time until it is ready.
-    pub seconds_left: Option<f64>,
-    /// About how many captured writes await replay.
-    pub backlog: i64,
-    /// The host and process that work on it.
-    pub worker: Option<String>,
-    /// When a worker last renewed its lease, in RFC 3339 form.
-    pub heartbeat_at: Option<String>,
-    /// What keeps it from going on.
-    pub waiting_for: Option<String>,
-    /// Whether it stops at [`State::Ready`].
-    pub held: bool,
-    /// Why it failed, or the last error that it is retrying after.
-    pub error: Option<String>,
-    /// When it was registered, in RFC 3339 form.
-    pub created_at: String,
-    /// When it ended, in RFC 3339 form.
-    pub finished_at: Option<String>,
-}
+use crate::model::Status;
 
 /// Which changes to report on.
 pub(crate) enum Selection<'a> {

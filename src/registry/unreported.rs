@@ -8,12 +8,13 @@ use super::Origin;
 use super::register::if_readable;
 use crate::Result;
 use crate::db::{Database, ask};
+use crate::model::ChangeKind;
 
 /// A change at which an earlier command may have been interrupted.
 #[derive(Debug, Clone, Deserialize)]
 pub(crate) struct Unreported {
     pub id: Uuid,
-    pub kind: String,
+    pub kind: ChangeKind,
     pub table_name: String,
     pub statement: String,
     pub search_path: Option<String>,

@@ -7,19 +7,11 @@ mod order;
 pub(crate) mod preconditions;
 mod replica;
 mod scope;
-mod table;
 mod uses;
 
-pub(crate) use definition::{Definition, Detail, ForeignKey, Index, KeyPair, Object, Sequence, Stage};
 pub(crate) use fingerprint::Fingerprint;
-pub use obstacle::Obstacle;
 pub(crate) use replica::{Replica, close_schemas, open_schemas};
-pub(crate) use scope::{Dependent, Request, Scope, family};
-pub(crate) use table::{Column, KeyColumn, SHAPE, Table, create_tables};
-pub(crate) use uses::Use;
-
-/// Matches the names of the schemas that belong to a transform.
-pub(crate) const WORKING_SCHEMAS: &str = "^recast_[0-9a-f]{12}(_|$)";
+pub(crate) use scope::{Dependent, Scope, family};
 
 /// Opens a savepoint in which the server prints definitions alike whatever the user's settings,
 /// and plans each catalog query only once. Rolling it back also frees the locks that printing takes.

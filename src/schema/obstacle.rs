@@ -1,38 +1,13 @@
-//! What keeps a change from being made online.
+//! Finds the obstacles that the catalog shows.
 
 use std::collections::BTreeSet;
-use std::fmt;
 
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Definition, Dependent, READING, Scope};
+use super::{Dependent, READING, Scope};
 use crate::Result;
 use crate::db::Session;
-
-/// One thing that stands in the way of an online change.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Obstacle {
-    /// What it is, as in `view public.report`.
-    pub object: String,
-    /// Why it is in the way. It completes a sentence that begins with the object.
-    pub cause: String,
-    /// What to do about it.
-    pub remedy: String,
-}
-
-impl Obstacle {
-    pub(crate) fn new(object: impl Into<String>, cause: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self { object: object.into(), cause: cause.into(), remedy: remedy.into() }
-    }
-}
-
-impl fmt::Display for Obstacle {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}. {}", self.object, self.cause, self.remedy)
-    }
-}
+use crate::model::{Definition, Obstacle};
 
 impl Scope {
     /// All that the catalog shows to be in the way of a swap.

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::{Detail, Object, Table};
+use crate::model::{Detail, Object, Table};
 use crate::sql::{Name, Space, mentions};
 
 pub(super) fn tables(mut tables: Vec<Table>) -> Vec<Table> {

@@ -2,10 +2,11 @@
 //! rolled back. It has stubs for neighbours, so nothing done to it locks a real table.
 
 use serde_json::json;
-use uuid::Uuid;
 
-use super::{Definition, Object, Obstacle, Request, Scope, Stage, Table, create_tables, preconditions};
+use super::{Scope, preconditions};
 use crate::db::{Session, catalog, strip_attachments, strip_grants};
+use crate::error::SqlState;
+use crate::model::{Definition, Object, Obstacle, Request, Stage, Table, create_tables, schemas};
 use crate::sql::{Ident, Path, Renamer, list};
 use crate::{Error, ErrorKind, Result};
 
@@ -25,7 +26,7 @@ impl Replica {
     /// Makes the first schema, which is all that most replicas need. A new schema discards every
     /// cached plan, so it comes before the catalog is first read.
     pub async fn open(session: &mut Session) -> Result<Self> {
-        let twins = Renamer::new(format!("recast_rehearsal_{}", Uuid::new_v4().as_fields().0));
+        let twins = Renamer::new(schemas::rehearsal_prefix());
         create_schemas(session, &[&twins.numbered(0)]).await?;
         Ok(Self { twins, flaws: Vec::new(), misleading: false })
     }
@@ -46,7 +47,7 @@ impl Replica {
         let statements = create_tables(&source.tables).into_iter().chain(options).chain(create_tables(&stubs));
         self.run(session, statements).await.map_err(|error| self.unrehearsable(error))?;
         let (early, late) =
-            source.objects.split_at(source.objects.partition_point(|object| object.stage < Stage::Dress));
+            source.objects.split_at(source.objects.partition_point(|object| object.stage < Stage::Outfit));
         self.furnish(session, early).await?;
         let schemas: Vec<&Ident> = self.twins.schemas().map(|(_, twin)| twin).collect();
         if !schemas.is_empty() && !preconditions::event_triggers(session, None).await?.is_empty() {
@@ -74,7 +75,7 @@ impl Replica {
             self.flaws.push(self.flaw(object, error.as_ref()));
             left.extend(error.map(|_| (object, create)));
         }
-        use super::Detail::{Check, ForeignKey, Index, NotNull};
+        use crate::model::Detail::{Check, ForeignKey, Index, NotNull};
         self.misleading |= left
             .iter()
             .any(|(o, _)| matches!(o.detail, Some(Index(_) | Check { .. } | NotNull { .. } | ForeignKey(_))));
@@ -90,7 +91,7 @@ impl Replica {
         };
         let as_owner = "Run the change as a role that can create it, or drop it and create it again afterwards.";
         let cause = format!("cannot be made again: {}", self.twins.to_real_prose(error.message()));
-        Obstacle::new(&object.label, cause, if error.is("42501") { as_owner } else { drop })
+        Obstacle::new(&object.label, cause, if error.is(SqlState::InsufficientPrivilege) { as_owner } else { drop })
     }
 
     /// Runs statements that hold real names, and returns their error after undoing them.
@@ -101,7 +102,7 @@ impl Replica {
         session.execute("SAVEPOINT attempt").await?;
         match self.run(session, statements.into_iter()).await {
             Ok(()) => session.execute("RELEASE attempt").await.map(|_| None),
-            Err(error) if error.is_passing() => Err(error),
+            Err(error) if error.is_transient() => Err(error),
             Err(error) => session.undo("attempt").await.map(|()| Some(error)),
         }
     }
@@ -136,7 +137,7 @@ impl Replica {
     }
 
     fn unrehearsable(&self, error: Error) -> Error {
-        if error.is_passing() {
+        if error.is_transient() {
             return error;
         }
         Error::refused("cannot make an empty copy of the table to rehearse on")
@@ -148,7 +149,9 @@ impl Replica {
 async fn create_schemas(session: &mut Session, schemas: &[&Ident]) -> Result<()> {
     let create: String = schemas.iter().map(|schema| format!("CREATE SCHEMA {schema};")).collect();
     match session.execute(&format!("{create} {}", open_schemas(schemas))).await {
-        Err(error) if error.is("42501") => Err(error.with_kind(ErrorKind::Refused).with_hint(catalog::CREATE_REMEDY)),
+        Err(error) if error.is(SqlState::InsufficientPrivilege) => {
+            Err(error.with_kind(ErrorKind::Refused).with_hint(catalog::CREATE_REMEDY))
+        }
         result => result.map(drop),
     }
 }

@@ -5,24 +5,11 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{READING, WORKING_SCHEMAS};
+use super::READING;
 use crate::Result;
 use crate::db::Session;
+use crate::model::{Request, schemas};
 use crate::sql::Ident;
-
-/// What to find the scope of.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Request {
-    pub tables: Vec<u32>,
-    /// Tables that a new foreign key is to reference.
-    pub neighbours: Vec<u32>,
-    /// Views that are wanted although they may not depend on the tables.
-    pub views: Vec<u32>,
-    /// The columns whose type changes.
-    pub retyped: Vec<Ident>,
-    /// Whether materialized views, and views that use a retyped column, are made again.
-    pub rebuild_views: bool,
-}
 
 /// The objects of a swap, by OID.
 ///
@@ -73,12 +60,12 @@ impl Dependent {
 impl Scope {
     /// Must run in a transaction.
     pub async fn find(session: &mut Session, request: &Request) -> Result<Self> {
-        Self::walk(session, request, WORKING_SCHEMAS).await
+        Self::walk(session, request, &schemas::any()).await
     }
 
     /// The same for a transform's shadows, where only its logs and functions are not part of the table.
     pub async fn of_shadows(session: &mut Session, request: &Request) -> Result<Self> {
-        Self::walk(session, request, "^recast_[0-9a-f]{12}$").await
+        Self::walk(session, request, &schemas::expand("^@WORKSPACE@$")).await
     }
 
     /// Passes over what is in the schemas that `ours` matches.

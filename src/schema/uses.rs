@@ -1,22 +1,11 @@
-//! What gives an expression its meaning, beyond the row that it reads.
+//! Finds what expressions rely on.
 
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::READING;
 use crate::Result;
 use crate::db::Session;
-
-/// A user's function, type, cast, operator or text search object that an expression may rely on.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Use {
-    pub oid: u32,
-    pub label: String,
-    /// A digest of what it does.
-    pub definition: String,
-    /// Moves whenever it is replaced, even by the same definition or by another and back.
-    pub version: String,
-}
+use crate::model::{Use, schemas};
 
 impl Use {
     /// All that `texts` name, and all that the definitions of those name in turn. It must run in a transaction.
@@ -28,16 +17,8 @@ impl Use {
             return Ok(Vec::new());
         }
         session.execute(READING).await?;
-        let uses = session.json(include_str!("uses.sql"), json!(texts)).await?;
+        let uses = session.json(&schemas::expand(include_str!("uses.sql")), json!(texts)).await?;
         session.undo("reading").await?;
         Ok(uses)
-    }
-
-    /// The first that is not defined alike in both lists.
-    pub fn first_redefined<'a>(old: &'a [Self], new: &'a [Self]) -> Option<&'a Self> {
-        let is_in = |one: &Self, others: &[Self]| {
-            others.iter().any(|other| other.oid == one.oid && other.definition == one.definition)
-        };
-        old.iter().chain(new).find(|one| !is_in(one, old) || !is_in(one, new))
     }
 }

@@ -50,7 +50,7 @@ WITH RECURSIVE used (catalog, oid, definition, version) AS (
         SELECT 'pg_ts_dict', y.oid, y.dictnamespace, y.dictinitoption, y.xmin::text
         FROM pg_ts_dict y WHERE y.dictname = ANY (words) AND y.oid >= 16384
     ) found (catalog, oid, namespace, definition, version)
-    WHERE concat(found.namespace::regnamespace) !~ '^(recast$|recast_[0-9a-f]{12}(_|$)|recast_rehearsal_|pg_temp_)'
+    WHERE concat(found.namespace::regnamespace) !~ '^(recast$|@ANY@|@REHEARSAL@|pg_temp_)'
 )
 SELECT jsonb_build_object('oid', oid::bigint, 'label', pg_describe_object(catalog, oid, 0), 'version', concat(version),
                           'definition', encode(sha256(convert_to(concat(definition), getdatabaseencoding())), 'hex'))

@@ -6,6 +6,7 @@ use std::ops::Range;
 use super::Location;
 use super::lex::{Token, all_tokens};
 use super::markers::Markers;
+use crate::error::SqlState;
 use crate::{Error, Result};
 
 /// The largest script, in bytes.
@@ -77,7 +78,7 @@ impl<'a> Pieces<'a> {
     fn push(&mut self, token: Token<'a>) -> Result<()> {
         if let Some(what) = token.left_open() {
             return Err(Error::refused(format!("cannot read a {what} that is never closed"))
-                .with_sqlstate("42601")
+                .with_sqlstate(SqlState::SyntaxError)
                 .with_hint("Close it, or look for a stray quote before it."));
         }
         if token.is_blank() {

@@ -6,7 +6,9 @@ use squawk_syntax::quote::quote_ident;
 use uuid::Uuid;
 
 use crate::db::Database;
-use crate::registry::{self, State};
+use crate::error::SqlState;
+use crate::model::{State, schemas};
+use crate::registry;
 use crate::sql::{Ident, Name, Path, list, significant};
 use crate::{Error, Result};
 
@@ -37,7 +39,7 @@ pub struct Headroom {
 
 pub(crate) async fn headroom(db: &Database) -> Result<Vec<Headroom>> {
     let mut session = db.session().await?;
-    session.json(include_str!("headroom.sql"), json!(crate::schema::WORKING_SCHEMAS)).await
+    session.json(include_str!("headroom.sql"), json!(schemas::any())).await
 }
 
 pub(crate) struct Widening {
@@ -71,7 +73,7 @@ pub(crate) async fn find(db: &Database, column: &str, to: &str) -> Result<Wideni
         parse_column(column).ok_or_else(|| Error::usage("name the column as TABLE.COLUMN or SCHEMA.TABLE.COLUMN"))?;
     let mut session = db.session().await?;
     let Some(table) = session.resolve_one(&table).await?.filter(|relation| relation.is_table()) else {
-        return Err(Error::failed(format!("table {table} does not exist")).with_sqlstate("42P01"));
+        return Err(Error::failed(format!("table {table} does not exist")).with_sqlstate(SqlState::UndefinedTable));
     };
     let input = json!({"table": table.oid, "column": column, "to": to});
     let kind = "SELECT to_jsonb(atttypid::regtype) FROM pg_attribute WHERE attrelid = ($1 ->> 'table')::oid AND attname = $1 ->> 'column'";
@@ -80,7 +82,7 @@ pub(crate) async fn find(db: &Database, column: &str, to: &str) -> Result<Wideni
         Some(other) => return Err(Error::refused(format!("cannot widen column {column}, which is of type {other}"))),
         None => {
             return Err(Error::failed(format!("column {column} of {} does not exist", table.name.plain()))
-                .with_sqlstate("42703"));
+                .with_sqlstate(SqlState::UndefinedColumn));
         }
     }
     let narrow: Vec<Narrow> = session.json(include_str!("narrow.sql"), input).await?;
@@ -97,8 +99,7 @@ pub(crate) async fn find(db: &Database, column: &str, to: &str) -> Result<Wideni
     };
     let sql = narrow.into_iter().map(statement).collect();
     let claimants = registry::claimants(db.pool(), &[table.oid]).await?;
-    let unfinished =
-        claimants.iter().find(|other| other.ours && other.state == State::Validating).map(|other| other.id);
+    let unfinished = claimants.iter().find(|other| other.ours && other.state.has_taken_effect()).map(|other| other.id);
     Ok(Widening { sql, unfinished })
 }
 

@@ -14,9 +14,9 @@ use uuid::Uuid;
 
 use crate::db::Database;
 use crate::lease::{Kind, Lease, PostgresStore, Terms};
-use crate::options::Observer;
-use crate::registry::{self, Change, State, Status};
-use crate::{Error, ErrorKind, Options, Result};
+use crate::model::{Observer, Options, State, Status};
+use crate::registry::{self, Change};
+use crate::{Error, ErrorKind, Result};
 use retry::{Next, Retries};
 
 /// How long a caller waits for a server that has gone away.
@@ -70,7 +70,7 @@ pub(crate) async fn attend(db: &Database, id: Uuid, role: Role, observer: Option
             Ok(Turn::Left(status)) => return Ok(*status),
             Ok(Turn::GaveUp(error)) => return Err(error),
             Ok(Turn::Again) => reached = Instant::now(),
-            Err(error) if error.is_passing() && role.outlasts_outages() && reached.elapsed() < OUTAGE => {
+            Err(error) if error.is_transient() && role.outlasts_outages() && reached.elapsed() < OUTAGE => {
                 tracing::debug!(%error, "could not reach the registry");
                 tokio::time::sleep(POLL).await;
             }

@@ -6,11 +6,12 @@ use uuid::Uuid;
 
 use super::supervise;
 use crate::db::{Backoff, Database};
+use crate::error::{SqlClass, SqlState};
 use crate::lease::Lease;
-use crate::registry::{Change, Consequence, State, Status};
+use crate::model::{State, Status};
+use crate::registry::{Change, Consequence};
 use crate::{Error, ErrorKind, Result};
 
-pub(super) const DISK_FULL: &str = "53100";
 /// How often a transient error may recur, with no progress in between.
 const MOST_FAILURES: u32 = 10;
 /// A TTL that proves too short is doubled, up to this.
@@ -67,21 +68,21 @@ impl Retries {
 
     /// Records the error, and fails only if it cannot.
     pub async fn settle(&mut self, db: &Database, lease: &Lease, id: Uuid, error: Error) -> Result<Next> {
-        if error.is(Error::STEERED) {
+        if error.is(SqlState::Steered) {
             return Ok(Next::GoOn);
         }
         if error.kind() == ErrorKind::LeaseLost {
             return Ok(self.count_loss(id, error));
         }
         let Ok(change) = Change::read(db.pool(), id).await else {
-            self.unrecorded = Some(error.clone()).filter(|error| error.is(DISK_FULL));
+            self.unrecorded = Some(error.clone()).filter(|error| error.is(SqlState::DiskFull));
             return Ok(self.count_loss(id, error));
         };
         // After the swap it is going on that frees space, by dropping the old table.
-        if error.is(DISK_FULL) && change.state != State::Validating && change.ending.is_none() {
+        if error.is(SqlState::DiskFull) && !change.state.has_taken_effect() && change.ending.is_none() {
             return Ok(self.give_space_back(db, lease, change, error).await);
         }
-        let is_hopeless = !error.is_passing() || change.failures >= MOST_FAILURES;
+        let is_hopeless = !error.is_transient() || change.failures >= MOST_FAILURES;
         // Neither says anything about the change, so neither may cost it its copy.
         if error.kind() == ErrorKind::Connection || is_login_refused(&error) || (is_hopeless && !can_log_in(db).await) {
             if let Err(error) = change.record(db.pool(), lease, &error, Consequence::None).await {
@@ -90,7 +91,7 @@ impl Retries {
             return Ok(self.count_loss(id, error));
         }
         // A change that has taken effect must be finished, and a cleanup has nothing to fall back on.
-        let must_go_on = change.ending.is_some() || (change.state == State::Validating && error.is_passing());
+        let must_go_on = change.ending.is_some() || (change.state.has_taken_effect() && error.is_transient());
         if !is_hopeless {
             tracing::warn!(%id, "{}; trying again", error.message());
         }
@@ -130,7 +131,7 @@ impl Retries {
 }
 
 pub(super) fn is_login_refused(error: &Error) -> bool {
-    error.sqlstate().is_some_and(|code| code.starts_with("28"))
+    error.class() == Some(SqlClass::Authorization)
 }
 
 /// The pool connects in mid-work, and the server turns a login away with codes that queries have too.

@@ -7,7 +7,7 @@
 use std::time::Duration;
 
 use crate::db::{Database, ask};
-use crate::job::Board;
+use crate::runtime::JobStatus;
 use crate::{Error, ErrorKind, Result};
 
 const LIMIT: Duration = Duration::from_secs(10);
@@ -28,10 +28,10 @@ pub(super) struct Silence {
 
 impl Silence {
     /// Takes a look, `interval` after the last.
-    pub async fn observe(&mut self, db: &Database, board: &Board, interval: Duration) -> Result<()> {
-        let query = sqlx::query_as::<_, (bool, Option<f64>)>(ACTIVITY).bind(board.pids());
+    pub async fn observe(&mut self, db: &Database, job_status: &JobStatus, interval: Duration) -> Result<()> {
+        let query = sqlx::query_as::<_, (bool, Option<f64>)>(ACTIVITY).bind(job_status.pids());
         let (is_busy, last_change) = ask!(db.pool(), |connection| query.fetch_one(connection))?;
-        let is_alive = board.take_throttled() || is_busy || last_change != self.last_change;
+        let is_alive = job_status.take_throttled() || is_busy || last_change != self.last_change;
         self.last_change = last_change;
         self.length = if is_alive { Duration::ZERO } else { self.length + interval };
         Ok(())

@@ -5,14 +5,15 @@ use std::time::Duration;
 use uuid::Uuid;
 
 use super::Role;
-use super::retry::DISK_FULL;
 use super::silence::Silence;
+use crate::change::{recipe, transform};
 use crate::db::{ANSWER_LIMIT, Database, blockers_of, no_answer};
-use crate::job::{Board, Job};
+use crate::error::SqlState;
 use crate::lease::Lease;
-use crate::options::Observer;
-use crate::registry::{self, Change, State};
-use crate::{Error, Result, recipe, transform};
+use crate::model::{ChangeKind, Observer, State};
+use crate::registry::{self, Change};
+use crate::runtime::{Job, JobStatus};
+use crate::{Error, Result};
 
 const TICK: Duration = Duration::from_millis(250);
 
@@ -29,29 +30,29 @@ pub(super) async fn work(
         return Ok(());
     }
     change.tuning.lease_ttl = lease.ttl();
-    let (board, keeps) = (Board::new(&change), role.keeps(&change));
-    let job = Job { db, lease, board: &board, observer, change: change.clone() };
+    let (job_status, keeps) = (JobStatus::new(&change), role.keeps(&change));
+    let job = Job { db, lease, status: &job_status, observer, change: change.clone() };
     let run = async {
-        match job.change.kind.as_str() {
-            registry::RECIPE => recipe::run(job).await,
+        match job.change.kind {
+            ChangeKind::Recipe => recipe::run(job).await,
             _ if role == Role::Visitor && job.change.is_resting() => transform::visit(job).await,
             _ => transform::run(job, keeps && role != Role::Visitor).await,
         }
     };
     tokio::select! {
         result = Box::pin(run) => result,
-        result = watch(db, lease, &change, &board, observer) => result,
+        result = watch(db, lease, &change, &job_status, observer) => result,
         () = lease.lost() => Err(work_lease_lost()),
     }
 }
 
 /// Frees the space that a change's unfinished work takes, without writing to the registry.
 pub(super) async fn discard(db: &Database, lease: &Lease, change: Change) -> Result<()> {
-    let board = Board::new(&change);
-    let job = Job { db, lease, board: &board, observer: None, change };
+    let job_status = JobStatus::new(&change);
+    let job = Job { db, lease, status: &job_status, observer: None, change };
     let run = async {
-        match job.change.kind.as_str() {
-            registry::RECIPE => recipe::discard(&job).await,
+        match job.change.kind {
+            ChangeKind::Recipe => recipe::discard(&job).await,
             _ => transform::discard(&job, &mut job.session().await?).await,
         }
     };
@@ -66,14 +67,20 @@ fn work_lease_lost() -> Error {
 }
 
 /// Returns when the job, which was given the change as `given`, must start again from the registry.
-async fn watch(db: &Database, lease: &Lease, given: &Change, board: &Board, observer: Option<&Observer>) -> Result<()> {
+async fn watch(
+    db: &Database,
+    lease: &Lease,
+    given: &Change,
+    job_status: &JobStatus,
+    observer: Option<&Observer>,
+) -> Result<()> {
     let mut silence = Silence::default();
     loop {
         tokio::time::sleep(TICK).await;
-        match look(db, lease, given.id, board, observer, &mut silence).await {
-            Ok(latest) if must_stop(given, &latest, board) => return Ok(()),
-            Ok(latest) => drop(board.latest.send_replace(latest)),
-            Err(error) if error.is(DISK_FULL) && given.ending.is_none() && given.state != State::Validating => {
+        match look(db, lease, given.id, job_status, observer, &mut silence).await {
+            Ok(latest) if must_stop(given, &latest, job_status) => return Ok(()),
+            Ok(latest) => drop(job_status.latest.send_replace(latest)),
+            Err(error) if error.is(SqlState::DiskFull) && given.ending.is_none() && !given.state.has_taken_effect() => {
                 return Err(error);
             }
             Err(error) => tracing::debug!(%error, "could not report progress"),
@@ -82,10 +89,11 @@ async fn watch(db: &Database, lease: &Lease, given: &Change, board: &Board, obse
     }
 }
 
-fn must_stop(given: &Change, latest: &Change, board: &Board) -> bool {
+fn must_stop(given: &Change, latest: &Change, job_status: &JobStatus) -> bool {
     let is_steered = given.ending.is_none() && (latest.ending.is_some() || latest.state == State::Paused);
     // A job that only waits loses nothing by starting again, as one that builds an index would.
-    let waits_by_old_timeout = latest.tuning.lock_timeout != given.tuning.lock_timeout && board.reason.get().is_some();
+    let waits_by_old_timeout =
+        latest.tuning.lock_timeout != given.tuning.lock_timeout && job_status.reason.get().is_some();
     is_steered || waits_by_old_timeout
 }
 
@@ -93,16 +101,16 @@ async fn look(
     db: &Database,
     lease: &Lease,
     id: Uuid,
-    board: &Board,
+    job_status: &JobStatus,
     observer: Option<&Observer>,
     silence: &mut Silence,
 ) -> Result<Change> {
-    silence.observe(db, board, TICK).await?;
+    silence.observe(db, job_status, TICK).await?;
     registry::cancel_overflowing(db.pool()).await?;
     let change = Change::read(db.pool(), id).await?;
-    let mut progress = board.progress();
+    let mut progress = job_status.progress();
     if progress.waiting_for.is_none() {
-        let blockers = tokio::time::timeout(ANSWER_LIMIT, blockers_of(db.pool(), &board.pids())).await;
+        let blockers = tokio::time::timeout(ANSWER_LIMIT, blockers_of(db.pool(), &job_status.pids())).await;
         progress.waiting_for = blockers.map_err(|_| no_answer())??;
     }
     change.report(db.pool(), lease, &progress).await?;

@@ -8,9 +8,8 @@ use super::target::{Host, Target, Wanted};
 use super::tls::{Channel, Mode};
 use super::wire::{Message, Wire, failure};
 use super::{login, socket};
+use crate::error::SqlState;
 use crate::{Error, Result};
-
-const CANNOT_CONNECT_NOW: &str = "57P03";
 
 pub(super) struct Dialer {
     pub target: Target,
@@ -63,7 +62,9 @@ impl Dialer {
                     }
                     Err(Miss::Absent(error)) => misses.push((host, error)),
                     Err(Miss::Denied(error)) if error.sqlstate().is_some() => return Err(report(&[(host, error)])),
-                    Err(Miss::Denied(error)) => return Err(report(&[(host, error.with_sqlstate("08001"))])),
+                    Err(Miss::Denied(error)) => {
+                        return Err(report(&[(host, error.with_sqlstate(SqlState::UnableToConnect))]));
+                    }
                 }
             }
         }
@@ -104,16 +105,22 @@ impl Dialer {
             Err(error) => error,
         };
         let has_other_way = mode == Mode::Allow || (mode == Mode::Prefer && used_tls);
-        if !has_other_way || error.is(CANNOT_CONNECT_NOW) {
+        if !has_other_way || error.is(SqlState::CannotConnectNow) {
             return Err(Miss::of_login(error));
         }
         match self.attempt(host, self.open(address).await?, !used_tls).await.0 {
             Ok(wire) => Ok(wire),
             // That pg_hba.conf has no line for the second way says nothing of why the first failed.
-            Err(second) if error.is("28000") && !second.is("28000") && mode == Mode::Allow => {
+            Err(second)
+                if error.is(SqlState::InvalidAuthorization)
+                    && !second.is(SqlState::InvalidAuthorization)
+                    && mode == Mode::Allow =>
+            {
                 Err(Miss::of_login(second))
             }
-            Err(second) if error.sqlstate().is_none() && second.is("28P01") => Err(Miss::of_login(second)),
+            Err(second) if error.sqlstate().is_none() && second.is(SqlState::InvalidPassword) => {
+                Err(Miss::of_login(second))
+            }
             Err(_) => Err(Miss::of_login(error)),
         }
     }
@@ -161,7 +168,7 @@ impl Miss {
     fn of_login(error: Error) -> Self {
         // A broken connection has neither a code nor a remedy.
         let is_broken = error.sqlstate().is_none() && error.hint().is_none();
-        if is_broken || error.is(CANNOT_CONNECT_NOW) { Self::Absent(error) } else { Self::Denied(error) }
+        if is_broken || error.is(SqlState::CannotConnectNow) { Self::Absent(error) } else { Self::Denied(error) }
     }
 }
 
@@ -204,7 +211,7 @@ fn report(misses: &[(&Host, Error)]) -> Error {
     let last = misses.last().map(|(_, cause)| cause);
     let error = error.with_hint(last.and_then(Error::hint).unwrap_or(HINT));
     match last.and_then(Error::sqlstate) {
-        Some(sqlstate) => error.with_sqlstate(sqlstate),
+        Some(sqlstate) => error.with_code(sqlstate),
         None => error,
     }
 }

@@ -7,6 +7,7 @@ use postgres_protocol::message::frontend;
 use super::parameters::Parameters;
 use super::target::{Host, Target};
 use super::wire::{Message, Wire, failure};
+use crate::error::SqlState;
 use crate::{Error, Result};
 
 /// As `require_auth` names them.
@@ -87,7 +88,7 @@ pub(super) async fn log_in(wire: &mut Wire, target: &Target, host: &Host, end_po
     }
     let password = target.password(host).ok_or_else(|| {
         failure("the server asks for a password, and none was given")
-            .with_sqlstate("28P01")
+            .with_sqlstate(SqlState::InvalidPassword)
             .with_hint("Give it in the URL, in PGPASSWORD, or in ~/.pgpass.")
     })?;
     match code {

@@ -16,6 +16,7 @@ use uuid::Uuid;
 use super::dialer::{Connection, Dialer};
 use super::target::Target;
 use super::wire::{Message, Wire, read_body};
+use crate::error::SqlState;
 use crate::{Error, Result};
 
 const PORT: u16 = 5432;
@@ -115,8 +116,8 @@ async fn serve(mut driver: UnixStream, door: Arc<Door>) -> io::Result<()> {
             Ok(())
         }
         Err(error) => {
-            let absent = if has_field(POOL) { "57P03" } else { "08001" };
-            Message::fatal(&error, error.sqlstate().unwrap_or(absent)).write(&mut answer);
+            let absent = if has_field(POOL) { SqlState::CannotConnectNow } else { SqlState::UnableToConnect };
+            Message::fatal(&error, error.sqlstate().unwrap_or(absent.code())).write(&mut answer);
             driver.write_all(&answer).await
         }
     }

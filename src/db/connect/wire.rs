@@ -6,6 +6,7 @@ use bytes::{BufMut, BytesMut};
 use postgres_protocol::message::frontend;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
+use crate::error::SqlState;
 use crate::{Error, ErrorKind, Result};
 
 /// Far above any message of a login, and below what the first bytes of another protocol would say.
@@ -112,5 +113,5 @@ fn server_error(body: &[u8]) -> Error {
         text.map(String::from_utf8_lossy)
     };
     let texts: Vec<_> = [field(b'M'), field(b'D')].into_iter().flatten().collect();
-    failure(texts.join(": ")).with_sqlstate(&field(b'C').unwrap_or("08001".into()))
+    failure(texts.join(": ")).with_code(&field(b'C').unwrap_or(SqlState::UnableToConnect.code().into()))
 }

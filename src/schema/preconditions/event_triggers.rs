@@ -4,10 +4,11 @@
 //! under names like the real ones, and then rolled back.
 
 use serde_json::json;
+use uuid::Uuid;
 
 use crate::Result;
 use crate::db::Session;
-use crate::schema::Obstacle;
+use crate::model::{Obstacle, schemas};
 use crate::sql::{Ident, list};
 
 const REMEDY: &str =
@@ -51,7 +52,7 @@ pub(crate) async fn rejections(session: &mut Session, needs: Needs, table: &Iden
     session.undo("miniature").await?;
     match rejected {
         None => Ok(None),
-        Some((_, error)) if error.is_passing() => Err(error),
+        Some((_, error)) if error.is_transient() => Err(error),
         Some((tag, error)) => {
             let triggers = names(session, Some(tag)).await?;
             let cause = format!("rejects {tag}, which an online change needs: {}", error.message());
@@ -63,7 +64,7 @@ pub(crate) async fn rejections(session: &mut Session, needs: Needs, table: &Iden
 
 /// Each statement with its command's tag.
 fn miniature(needs: Needs, table: &Ident) -> Vec<(&'static str, String)> {
-    let own = format!("recast_{:012x}", fastrand::u64(..1 << 48));
+    let own = schemas::workspace(Uuid::new_v4()).as_str().to_owned();
     let function = format!("{own}.append() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER AS 'BEGIN END'");
     let mut statements = vec![
         ("CREATE SCHEMA", format!("CREATE SCHEMA {own}")),

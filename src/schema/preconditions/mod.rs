@@ -9,9 +9,10 @@ pub(crate) use event_triggers::{Needs, names as event_triggers, rejections};
 pub(crate) use registrations::rows_elsewhere;
 pub(crate) use warnings::warnings;
 
-use super::{Definition, Obstacle, Scope};
+use super::Scope;
 use crate::Result;
 use crate::db::{Session, catalog};
+use crate::model::{Definition, Obstacle};
 
 /// All that keeps the tables from being swapped. It must run in a transaction, and changes nothing.
 pub(crate) async fn obstacles(

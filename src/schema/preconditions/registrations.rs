@@ -6,7 +6,8 @@ use serde_json::json;
 
 use crate::Result;
 use crate::db::Session;
-use crate::schema::{Obstacle, Scope};
+use crate::model::{Obstacle, schemas};
+use crate::schema::Scope;
 use crate::sql::list;
 
 /// A column that can refer to a table.
@@ -25,7 +26,7 @@ pub(super) struct Register {
 
 impl Register {
     pub(super) async fn all(session: &mut Session) -> Result<Vec<Self>> {
-        session.json(include_str!("registers.sql"), json!(crate::schema::WORKING_SCHEMAS)).await
+        session.json(include_str!("registers.sql"), json!(schemas::any())).await
     }
 
     /// The names of those of the tables that it lists, or `None` if it cannot be read.

@@ -1,0 +1,119 @@
+//! Carries out a recipe, or undoes it. `registry.step` is its journal.
+
+mod concurrent;
+mod look;
+
+use crate::Result;
+use crate::db::{Backoff, Session, millis};
+use crate::error::SqlState;
+use crate::failpoint::failpoint;
+use crate::model::{Lock, Recipe, State, Step};
+use crate::runtime::Job;
+use crate::sql::{Literal, LockMode};
+
+pub(crate) async fn run(mut job: Job<'_>) -> Result<()> {
+    let recipe: Recipe = job.change.spec(job.db.pool()).await?;
+    let mut session = job.session().await?;
+    exclude_predecessor(&job, &mut session).await?;
+    if let Some(ending) = job.change.ending.clone() {
+        if !job.change.state.has_taken_effect() {
+            undo(&job, &mut session, &recipe).await?;
+        }
+        return job.enter(&mut session, ending, "").await;
+    }
+    if job.change.step == 0 {
+        look::first(&job, &mut session, &recipe).await?;
+    }
+    for (index, step) in recipe.steps.iter().enumerate().skip(job.change.step) {
+        job.status.set_percent(100.0 * index as f64 / recipe.steps.len() as f64);
+        let result = perform(&mut job, &mut session, step, index, index >= recipe.decisive).await;
+        result.map_err(|error| error.reworded(|text| with_final_names(text, &recipe)))?;
+        failpoint!(format!("step {index}"));
+    }
+    job.enter(&mut session, State::Completed, "").await
+}
+
+/// Drops the index that the step under way has left half built.
+pub(crate) async fn discard(job: &Job<'_>) -> Result<()> {
+    let recipe: Recipe = job.change.spec(job.db.pool()).await?;
+    let Some(step) = recipe.steps.get(job.change.step) else { return Ok(()) };
+    let mut session = job.session().await?;
+    exclude_predecessor(job, &mut session).await?;
+    concurrent::drop_leftovers(job, &mut session, step).await
+}
+
+/// A `CONCURRENTLY` statement is no transaction and cannot be fenced, so a dead worker's may still
+/// be running. Its session holds this lock until it ends, and a frozen worker's session is ended.
+async fn exclude_predecessor(job: &Job<'_>, session: &mut Session) -> Result<()> {
+    let (id, frozen) =
+        (job.change.id.to_string(), millis(job.change.tuning.lease_ttl.max(std::time::Duration::from_secs(5))));
+    let sql = format!(
+        "SET idle_session_timeout = {frozen}; SELECT pg_try_advisory_lock(hashtextextended({}, 0))",
+        Literal(&id)
+    );
+    let mut backoff = Backoff::new(std::time::Duration::from_millis(10), std::time::Duration::from_millis(500));
+    while !session.scalar::<bool>(&sql).await? {
+        job.status.reason.set("an earlier worker's statement to end".to_owned());
+        backoff.pause().await;
+    }
+    job.status.reason.clear();
+    Ok(())
+}
+
+async fn perform(job: &mut Job<'_>, session: &mut Session, step: &Step, index: usize, is_decided: bool) -> Result<()> {
+    let state = match step {
+        _ if is_decided => State::Validating,
+        Step::BuildIndex { .. } | Step::Reindex { .. } => State::Indexing,
+        _ => State::Verifying,
+    };
+    if let Step::Brief { locks, statements, .. } = step {
+        // The table may have changed since the plan, in a way that would make this step long.
+        let limit = millis(job.change.tuning.lock_timeout) + 1000;
+        let (done, enter) = (job.step_sql(index + 1), job.enter_sql(&state));
+        let sql = format!("SET LOCAL statement_timeout = {limit}; {}\n; {done}; {enter}", statements.join("\n;"));
+        job.transact_briefly(session, locks, "change the catalog", &sql).await?;
+        return job.entered(state).await;
+    }
+    if job.change.state != state {
+        job.enter(session, state, "").await?;
+    }
+    job.await_calm().await?;
+    if let Step::Scan { sql, rejection } = step {
+        let scanned = job.transact(session, &format!("{sql}; {}", job.step_sql(index + 1))).await;
+        return scanned.map_err(|error| {
+            rejection
+                .clone()
+                .filter(|_| error.is(SqlState::CheckViolation) || error.is(SqlState::ForeignKeyViolation))
+                .unwrap_or(error)
+        });
+    }
+    concurrent::perform(job, session, step).await?;
+    job.transact(session, &job.step_sql(index + 1)).await
+}
+
+/// Undoes the steps that are done, and whatever the one under way has left behind.
+async fn undo(job: &Job<'_>, session: &mut Session, recipe: &Recipe) -> Result<()> {
+    for (index, step) in recipe.steps.iter().enumerate().take(job.change.step + 1).rev() {
+        match step {
+            Step::Brief { locks, undo, .. } if index < job.change.step && !undo.is_empty() => {
+                let mut strong = Vec::new();
+                for lock in locks {
+                    if session.resolve_one(&(&lock.relation).into()).await?.is_some() {
+                        strong.push(Lock::table(&lock.relation, LockMode::AccessExclusive, false));
+                    }
+                }
+                job.transact_briefly(session, &strong, "undo the change", &undo.join(";")).await?;
+            }
+            _ => concurrent::drop_leftovers(job, session, step).await?,
+        }
+    }
+    Ok(())
+}
+
+/// A message with the names that the indexes were to get.
+fn with_final_names(text: &str, recipe: &Recipe) -> String {
+    recipe.steps.iter().rev().fold(text.to_owned(), |text, step| match step {
+        Step::BuildIndex { index, final_name, .. } => text.replace(index.name.as_str(), final_name.as_str()),
+        _ => text,
+    })
+}

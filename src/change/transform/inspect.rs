@@ -1,0 +1,65 @@
+//! The last look before the swap: at the sources, at what stands in the way, and at the shadows.
+
+use super::Transform;
+use super::replan::moved;
+use super::workspace::POSITION;
+use crate::db::Session;
+use crate::model::{Definition, Object, Request, Stage, Use};
+use crate::schema::{Scope, preconditions};
+use crate::sql::Path;
+use crate::{Error, Result};
+
+impl Transform<'_> {
+    /// The sources' scope, if they and all that their conversions use are as they were planned.
+    /// It must run in a transaction.
+    pub(super) async fn scope_as_planned(&self, session: &mut Session) -> Result<Option<Scope>> {
+        let blueprint = &self.space.blueprint;
+        let scope = Scope::find(session, &blueprint.request).await?;
+        let is_same = Definition::read(session, &scope, None).await? == blueprint.source
+            && Use::find(session, &blueprint.expressions()).await? == blueprint.uses;
+        Ok(is_same.then_some(scope))
+    }
+
+    /// Fails unless the swap would be planned now as it was then, and the shadows are what it needs.
+    pub(super) async fn inspect(&self, session: &mut Session) -> Result<()> {
+        let scope = self.scope_as_planned(session).await?.ok_or_else(moved)?;
+        let allow_publish_all = self.job.change.tuning.allow_publish_all;
+        let obstacles =
+            preconditions::obstacles(session, &scope, &self.space.blueprint.source, allow_publish_all).await?;
+        if !obstacles.is_empty() {
+            let causes: Vec<String> = obstacles.iter().map(ToString::to_string).collect();
+            return Err(Error::failed("cannot swap the table: an obstacle has come up since the change was planned")
+                .with_detail(causes.join("\n"))
+                .with_hint("The table is intact. Remove the obstacle, and apply the change again."));
+        }
+        match self.stray_in_shadows(session).await? {
+            None => Ok(()),
+            Some(label) => {
+                Err(Error::failed(format!("cannot swap the table: the new {label} is not as it was planned"))
+                    .with_detail("An event trigger or another session has changed it. The table is intact.")
+                    .with_hint("Keep both away from the schemas recast_*, and apply the change again."))
+            }
+        }
+    }
+
+    /// The first thing in which the finished shadows differ from the blueprint.
+    async fn stray_in_shadows(&self, session: &mut Session) -> Result<Option<String>> {
+        let (space, target) = (&self.space, &self.space.blueprint.target);
+        let paths: Vec<Path> = target.tables.iter().map(|table| Path::from(&space.shadow(&table.name))).collect();
+        let shadows = session.resolve(&paths.iter().collect::<Vec<_>>()).await?;
+        let tables = shadows.iter().flatten().map(|shadow| shadow.oid).collect();
+        let scope = Scope::of_shadows(session, &Request { tables, rebuild_views: true, ..Request::default() }).await?;
+        let mut found = Definition::read(session, &scope, Some(&space.shadows)).await?;
+        for table in &mut found.tables {
+            table.columns.retain(|column| column.name.as_str() != POSITION);
+        }
+
+        let is_made = |object: &Object| object.stage <= Stage::Outfit && space.blueprint.makes(object);
+        let is_ours = |object: &Object| {
+            let is_position = object.name.as_ref().is_some_and(|(_, name)| name.name.as_str().starts_with(POSITION));
+            is_position || object.create.as_ref().is_some_and(|sql| sql.ends_with("REPLICA IDENTITY FULL"))
+        };
+        let missing = target.first_missing_from(&found, is_made);
+        Ok(missing.or_else(|| found.first_missing_from(target, |object| !is_ours(object))))
+    }
+}

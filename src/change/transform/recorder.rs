@@ -1,0 +1,176 @@
+//! A row trigger that appends some columns of each written row to a log.
+//!
+//! It runs in the application's transactions, so it must never fail and must cost little. It
+//! converts nothing, names everything with its schema, and writes to a table with no index.
+
+use super::workspace::Workspace;
+use crate::model::{KeyPart, Transfer};
+use crate::sql::{Ident, Literal, Name, list};
+
+#[derive(Debug, Clone, PartialEq)]
+pub(super) struct Recorder {
+    /// Its columns are `k0`, `k1` and so on.
+    pub log: Name,
+    pub table: Name,
+    /// If there are none, it records the row's `ctid`.
+    pub columns: Vec<Logged>,
+    /// A user's table can have its columns renamed at any time, and a shadow cannot.
+    pub identity: Option<Identity>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(super) struct Logged {
+    pub column: Ident,
+    pub declared_type: String,
+    /// If every column has one, an update that leaves them alone is logged once and not twice.
+    pub equals: Option<String>,
+}
+
+/// The OID of a table and the numbers of some columns, which outlast their names.
+#[derive(Debug, Clone, PartialEq)]
+pub(super) struct Identity {
+    oid: u32,
+    numbers: Vec<usize>,
+}
+
+impl From<&KeyPart> for Logged {
+    fn from(KeyPart { column, declared_type, equals }: &KeyPart) -> Self {
+        Self { column: column.clone(), declared_type: declared_type.clone(), equals: Some(equals.clone()) }
+    }
+}
+
+impl Workspace {
+    /// Each transfer, with the recorder that captures the writes to its source.
+    pub(super) fn captures(&self) -> impl Iterator<Item = (&Transfer, Recorder)> {
+        self.blueprint.transfers.iter().enumerate().map(|(number, transfer)| {
+            let columns = transfer.key.iter().map(Logged::from).collect();
+            (transfer, self.recorder(&format!("log_{number}"), transfer.table.clone(), columns))
+        })
+    }
+
+    /// Those of the captures, and those that watch foreign keys.
+    pub(super) fn recorders(&self) -> impl Iterator<Item = Recorder> {
+        let suspects = self.suspects().into_iter().map(|side| side.recorder);
+        self.captures().map(|(_, recorder)| recorder).chain(suspects)
+    }
+
+    pub(super) fn recorder(&self, log: &str, table: Name, columns: Vec<Logged>) -> Recorder {
+        let identity = self.blueprint.source.table(&table).filter(|_| !columns.is_empty()).map(|real| Identity {
+            oid: real.oid,
+            numbers: columns.iter().filter_map(|part| Some(real.column(&part.column)?.number)).collect(),
+        });
+        Recorder { log: self.own(log), table, columns, identity }
+    }
+}
+
+impl Recorder {
+    pub fn function(&self) -> Name {
+        self.helper("append")
+    }
+
+    pub fn trigger(&self) -> Ident {
+        Ident::new(format!("{}_{}", self.log.schema.as_str(), self.log.name.as_str()))
+    }
+
+    fn helper(&self, suffix: &str) -> Name {
+        Name::new(&self.log.schema, format!("{}_{suffix}", self.log.name.as_str()))
+    }
+
+    /// Makes the log and the functions.
+    pub fn create(&self) -> String {
+        let log = &self.log;
+        let columns = match self.columns.len() {
+            0 => "k0 pg_catalog.tid".to_owned(),
+            _ => list(self.columns.iter().enumerate().map(|(index, part)| format!("k{index} {}", part.declared_type))),
+        };
+        let (helpers, body) = match &self.identity {
+            Some(identity) => (self.helpers(identity), self.append_despite_renames(identity)),
+            None => (String::new(), self.append()),
+        };
+        // Truncating the log would lock its writers out. The worker vacuums it instead of autovacuum.
+        format!(
+            "CREATE TABLE {log} ({columns}) WITH (autovacuum_enabled = off, vacuum_truncate = off); {helpers} {}",
+            trigger_function(&self.function(), "VOLATILE", &format!("BEGIN {body} RETURN NULL; END"))
+        )
+    }
+
+    /// The anchor is never called. It makes the server refuse to drop or retype the columns, and
+    /// unlike a function of the row type, it lets the table gain a column with a default.
+    fn helpers(&self, Identity { numbers, .. }: &Identity) -> String {
+        let name = |number: &usize| {
+            format!(
+                "(pg_catalog.pg_identify_object_as_address('pg_catalog.pg_class'::regclass, $1, {number})).object_names[3]"
+            )
+        };
+        format!(
+            "CREATE FUNCTION {}() RETURNS boolean RETURN EXISTS (SELECT {} FROM ONLY {});
+             CREATE FUNCTION {}(regclass) RETURNS text[] IMMUTABLE RETURN ARRAY[{}];",
+            self.helper("anchor"),
+            list(self.columns.iter().map(|part| &part.column)),
+            self.table,
+            self.helper("names"),
+            list(numbers.iter().map(name))
+        )
+    }
+
+    fn append(&self) -> String {
+        let values = |row: &str| match self.columns.len() {
+            0 => format!("{row}.ctid"),
+            _ => list(self.columns.iter().map(|part| format!("{row}.{}", part.column))),
+        };
+        let (log, old, new) = (&self.log, values("OLD"), values("NEW"));
+        let is_same =
+            |Logged { column, equals, .. }: &Logged| Some(format!("OLD.{column} {} NEW.{column}", equals.as_ref()?));
+        let same: Option<Vec<String>> = self.columns.iter().map(is_same).collect();
+        let same = same.filter(|all| !all.is_empty()).map_or("false".to_owned(), |all| all.join(" AND "));
+        format!(
+            "IF {same} THEN INSERT INTO {log} VALUES ({new});
+             ELSIF TG_OP OPERATOR(pg_catalog.=) 'INSERT' THEN INSERT INTO {log} VALUES ({new});
+             ELSIF TG_OP OPERATOR(pg_catalog.=) 'DELETE' THEN INSERT INTO {log} VALUES ({old});
+             ELSE INSERT INTO {log} VALUES ({old}), ({new});
+             END IF;"
+        )
+    }
+
+    /// The test of the names costs a write nothing: the planner folds it, and its `regclass`
+    /// constant has it planned again after any DDL on the table. A dropped column, or a table
+    /// restored from a dump, needs no log, since the copy then starts again.
+    fn append_despite_renames(&self, Identity { oid, .. }: &Identity) -> String {
+        let fields = |row: &str| list((1..=self.columns.len()).map(|position| format!("({row}).%{position}$I")));
+        let insert = format!("INSERT INTO {} VALUES ({}), ({})", self.log, fields("$1"), fields("$2"));
+        format!(
+            "IF {names}('{oid}'::pg_catalog.regclass) OPERATOR(pg_catalog.=) ARRAY[{}] THEN {}
+             ELSIF TG_RELID OPERATOR(pg_catalog.=) '{oid}' THEN BEGIN
+                 EXECUTE pg_catalog.format({}, VARIADIC {names}(TG_RELID)) USING coalesce(OLD, NEW), coalesce(NEW, OLD);
+             EXCEPTION WHEN undefined_column THEN END;
+             END IF;",
+            list(self.columns.iter().map(|part| Literal(part.column.as_str()))),
+            self.append(),
+            Literal(&insert),
+            names = self.helper("names")
+        )
+    }
+
+    /// Starts recording.
+    pub fn attach(&self) -> String {
+        let (trigger, table, function) = (self.trigger(), &self.table, self.function());
+        format!(
+            "CREATE OR REPLACE TRIGGER {trigger} AFTER INSERT OR UPDATE OR DELETE ON {table}
+                 FOR EACH ROW EXECUTE FUNCTION {function}();
+             ALTER TABLE ONLY {table} ENABLE ALWAYS TRIGGER {trigger};"
+        )
+    }
+
+    pub fn detach(&self) -> String {
+        format!("DROP TRIGGER {} ON {}", self.trigger(), self.table)
+    }
+}
+
+/// Makes or replaces a trigger function that works for any writer, and that nobody else can attach.
+pub(super) fn trigger_function(name: &Name, volatility: &str, body: &str) -> String {
+    format!(
+        "CREATE OR REPLACE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql {volatility} SECURITY DEFINER AS {};
+         REVOKE ALL ON FUNCTION {name}() FROM PUBLIC;",
+        Literal(body)
+    )
+}

@@ -1,0 +1,291 @@
+//! The one error type, shaped like the server's own: code, message, detail and hint.
+
+mod sqlstate;
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use sqlx::postgres::PgDatabaseError;
+
+pub(crate) use sqlstate::{SqlClass, SqlState};
+
+/// The result of every fallible call in this crate.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// In bytes. The server quotes a faulty value or token whole, however long it is.
+const LONGEST_MESSAGE: usize = 1000;
+const LONGEST_DETAIL: usize = 16_000;
+
+/// What a caller can do about an [`Error`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// An argument, URL or path is wrong.
+    Usage,
+    /// The change cannot be made safely. Nothing was changed.
+    Refused,
+    /// Another change or session is in the way. The same call may succeed later.
+    Busy,
+    /// The server could not be reached, or the connection broke.
+    Connection,
+    /// A lease ran out or was broken, so its holder must stop.
+    LeaseLost,
+    /// The change failed or was cancelled.
+    Failed,
+}
+
+/// Why a call did not succeed. It never holds a password.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[serde(transparent)]
+#[error("{0}")]
+pub struct Error(Box<Report>);
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+struct Report {
+    kind: ErrorKind,
+    sqlstate: Option<String>,
+    message: String,
+    detail: Option<String>,
+    hint: Option<String>,
+    location: Option<String>,
+    /// The constraint that the server says was violated.
+    #[serde(skip)]
+    constraint: Option<String>,
+}
+
+impl Error {
+    /// An error of the given kind, for implementations of [`LeaseStore`](crate::lease::LeaseStore).
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(Box::new(Report {
+            kind,
+            sqlstate: None,
+            message: abridged(message.into(), LONGEST_MESSAGE),
+            detail: None,
+            hint: None,
+            location: None,
+            constraint: None,
+        }))
+    }
+
+    /// What a caller can do about it.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The code that plain DDL would give, or `42Z25` when another change holds the table.
+    pub fn sqlstate(&self) -> Option<&str> {
+        self.0.sqlstate.as_deref()
+    }
+
+    /// What went wrong, in one line.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// The facts behind the message.
+    pub fn detail(&self) -> Option<&str> {
+        self.0.detail.as_deref()
+    }
+
+    /// What to do next.
+    pub fn hint(&self) -> Option<&str> {
+        self.0.hint.as_deref()
+    }
+
+    /// The file and line of the statement at fault.
+    pub fn location(&self) -> Option<&str> {
+        self.0.location.as_deref()
+    }
+
+    /// Sets the facts behind the message.
+    #[must_use]
+    pub fn with_detail(mut self, detail: impl Into<String>) -> Self {
+        self.0.detail = Some(abridged(detail.into(), LONGEST_DETAIL));
+        self
+    }
+
+    /// Sets what to do next.
+    #[must_use]
+    pub fn with_hint(mut self, hint: impl Into<String>) -> Self {
+        self.0.hint = Some(hint.into());
+        self
+    }
+
+    pub(crate) fn usage(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Usage, message)
+    }
+
+    pub(crate) fn refused(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Refused, message)
+    }
+
+    pub(crate) fn failed(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Failed, message)
+    }
+
+    pub(crate) fn busy(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Busy, message).with_sqlstate(SqlState::Busy)
+    }
+
+    pub(crate) fn lock_timeout(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Busy, message).with_sqlstate(SqlState::LockNotAvailable)
+    }
+
+    pub(crate) fn lease_lost(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::LeaseLost, message).with_sqlstate(SqlState::LeaseLost)
+    }
+
+    pub(crate) fn with_sqlstate(self, sqlstate: SqlState) -> Self {
+        self.with_code(sqlstate.code())
+    }
+
+    /// For a code that a server has sent.
+    pub(crate) fn with_code(mut self, sqlstate: &str) -> Self {
+        self.0.sqlstate = Some(sqlstate.to_owned());
+        self
+    }
+
+    pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Self {
+        self.0.kind = kind;
+        self
+    }
+
+    /// The same error, with `reword` applied to its texts.
+    pub(crate) fn reworded(mut self, reword: impl Fn(&str) -> String) -> Self {
+        let Report { message, detail, hint, .. } = &mut *self.0;
+        for text in [Some(message), detail.as_mut(), hint.as_mut()].into_iter().flatten() {
+            *text = reword(text);
+        }
+        self
+    }
+
+    /// Names the statement at fault, unless a closer caller already has.
+    pub(crate) fn at(mut self, location: impl fmt::Display) -> Self {
+        self.0.location.get_or_insert_with(|| location.to_string());
+        self
+    }
+
+    /// The same error, for statements that the caller did not write.
+    pub(crate) fn unplaced(mut self) -> Self {
+        self.0.location = None;
+        self
+    }
+
+    /// The same error, for a statement that follows others which have already been applied.
+    pub(crate) fn in_mid_script(self) -> Self {
+        const APPLIED: &str = "The statements before this one have been applied.";
+        let kind = if self.kind() == ErrorKind::Refused { ErrorKind::Failed } else { self.kind() };
+        let detail = self.detail().map_or(APPLIED.to_owned(), |detail| format!("{detail}\n{APPLIED}"));
+        self.with_kind(kind).with_detail(detail)
+    }
+
+    pub(crate) fn state(&self) -> Option<SqlState> {
+        SqlState::from_code(self.sqlstate()?)
+    }
+
+    pub(crate) fn class(&self) -> Option<SqlClass> {
+        SqlClass::of(self.sqlstate()?)
+    }
+
+    pub(crate) fn is(&self, sqlstate: SqlState) -> bool {
+        self.state() == Some(sqlstate)
+    }
+
+    pub(crate) fn constraint(&self) -> Option<&str> {
+        self.0.constraint.as_deref()
+    }
+
+    /// Whether another change holds what the call wanted.
+    pub(crate) fn is_taken(&self) -> bool {
+        self.is(SqlState::Busy)
+    }
+
+    /// Whether we gave way to another session: a lock timeout, or a deadlock that we lost.
+    pub(crate) fn gave_way(&self) -> bool {
+        self.is(SqlState::LockNotAvailable) || self.is(SqlState::DeadlockDetected)
+    }
+
+    /// Whether the same work may succeed when tried again unchanged.
+    pub(crate) fn is_transient(&self) -> bool {
+        use SqlClass::{InsufficientResources, OperatorIntervention, System, TransactionRollback};
+        matches!(self.kind(), ErrorKind::Busy | ErrorKind::Connection | ErrorKind::LeaseLost)
+            || matches!(self.class(), Some(TransactionRollback | InsufficientResources | OperatorIntervention | System))
+            || self.is(SqlState::ReadOnlyTransaction)
+    }
+
+    fn from_server(error: &PgDatabaseError) -> Self {
+        use SqlState::*;
+        let state = SqlState::from_code(error.code());
+        let kind = match state {
+            Some(Busy | LockNotAvailable) => ErrorKind::Busy,
+            Some(LeaseLost) => ErrorKind::LeaseLost,
+            Some(AdminShutdown | CrashShutdown | CannotConnectNow | TooManyConnections) => ErrorKind::Connection,
+            Some(IdleSessionTimeout | IdleInTransactionTimeout) => ErrorKind::Connection,
+            Some(ProtocolViolation) => ErrorKind::Failed,
+            _ if SqlClass::of(error.code()) == Some(SqlClass::Connection) => ErrorKind::Connection,
+            _ => ErrorKind::Failed,
+        };
+        let hint = match state {
+            Some(SyntaxError) => Some("Check the statement's syntax."),
+            Some(UndefinedTable) => Some("Check the name, the database and the search path."),
+            Some(InsufficientPrivilege) => Some(
+                "Connect as the owner, or as a member of the owning role. \
+                 The owner of schema recast can grant access to it: SELECT recast.grant_access('ROLE', 'operator').",
+            ),
+            Some(ReadOnlyTransaction) => Some("Connect to the primary server."),
+            _ => None,
+        };
+        let mut this = Self::new(kind, error.message()).with_code(error.code());
+        this.0.constraint = error.constraint().map(str::to_owned);
+        this.0.detail = error.detail().map(|detail| abridged(detail.to_owned(), LONGEST_DETAIL));
+        this.0.hint = error.hint().or(hint).map(|hint| abridged(hint.to_owned(), LONGEST_DETAIL));
+        this
+    }
+}
+
+/// The text, without its middle if it is longer than `limit`.
+fn abridged(mut text: String, limit: usize) -> String {
+    if text.len() > limit {
+        let middle = text.floor_char_boundary(limit / 2)..text.ceil_char_boundary(text.len() - limit / 2);
+        text.replace_range(middle, "…");
+        text.shrink_to_fit();
+    }
+    text
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)?;
+        if let Some(sqlstate) = &self.sqlstate {
+            write!(f, " ({sqlstate})")?;
+        }
+        for (label, text) in [("at", &self.location), ("detail", &self.detail), ("hint", &self.hint)] {
+            if let Some(text) = text {
+                write!(f, "\n{label}: {text}")?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl From<sqlx::Error> for Error {
+    fn from(error: sqlx::Error) -> Self {
+        use sqlx::Error::{Io, PoolClosed, PoolTimedOut, Protocol, Tls, WorkerCrashed};
+        if let Some(server) = error.as_database_error().and_then(|e| e.try_downcast_ref()) {
+            return Self::from_server(server);
+        }
+        match error {
+            Io(_) | Tls(_) | Protocol(_) | PoolTimedOut | PoolClosed | WorkerCrashed => {
+                Self::new(ErrorKind::Connection, "lost the connection to the server").with_detail(error.to_string())
+            }
+            _ => Self::failed(error.to_string()),
+        }
+    }
+}
+
+impl From<serde_json::Error> for Error {
+    fn from(error: serde_json::Error) -> Self {
+        Self::failed("cannot read what the catalog holds").with_detail(error.to_string())
+    }
+}

@@ -1,0 +1,110 @@
+//! The error codes that pgrecast gives or acts on.
+
+use std::fmt;
+
+macro_rules! sqlstates {
+    ($($(#[$doc:meta])* $name:ident = $code:literal,)*) => {
+        /// The server's own are named as in the appendix "PostgreSQL Error Codes" of its manual.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+        pub(crate) enum SqlState {
+            $($(#[$doc])* $name,)*
+        }
+
+        impl SqlState {
+            pub fn code(self) -> &'static str {
+                match self {
+                    $(Self::$name => $code,)*
+                }
+            }
+
+            pub fn from_code(code: &str) -> Option<Self> {
+                match code {
+                    $($code => Some(Self::$name),)*
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+sqlstates! {
+    UnableToConnect = "08001",
+    ProtocolViolation = "08P01",
+    FeatureNotSupported = "0A000",
+    CharacterNotInRepertoire = "22021",
+    InvalidParameterValue = "22023",
+    NotNullViolation = "23502",
+    ForeignKeyViolation = "23503",
+    UniqueViolation = "23505",
+    CheckViolation = "23514",
+    ActiveTransaction = "25001",
+    ReadOnlyTransaction = "25006",
+    IdleInTransactionTimeout = "25P03",
+    InvalidAuthorization = "28000",
+    InvalidPassword = "28P01",
+    DependentObjectsStillExist = "2BP01",
+    InvalidTransactionTermination = "2D000",
+    InvalidSchemaName = "3F000",
+    DeadlockDetected = "40P01",
+    InsufficientPrivilege = "42501",
+    SyntaxError = "42601",
+    UndefinedColumn = "42703",
+    UndefinedObject = "42704",
+    DatatypeMismatch = "42804",
+    UndefinedFunction = "42883",
+    UndefinedTable = "42P01",
+    DuplicateSchema = "42P06",
+    DiskFull = "53100",
+    TooManyConnections = "53300",
+    ObjectNotInPrerequisiteState = "55000",
+    LockNotAvailable = "55P03",
+    QueryCanceled = "57014",
+    AdminShutdown = "57P01",
+    CrashShutdown = "57P02",
+    CannotConnectNow = "57P03",
+    IdleSessionTimeout = "57P05",
+    DataCorrupted = "XX001",
+    /// Another change holds the table or the lock.
+    Busy = "42Z25",
+    /// `recast.fence` found a lease that is no longer the caller's.
+    LeaseLost = "42Z26",
+    /// A worker's transaction found its change paused or cancelled.
+    Steered = "42Z27",
+    /// A worker's transaction found its table changed.
+    TableChanged = "42Z28",
+    /// The guard stopped a statement that ran as written.
+    GuardTripped = "42Z40",
+}
+
+impl fmt::Display for SqlState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.code())
+    }
+}
+
+/// A family of codes, which share their first two characters.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum SqlClass {
+    Connection,
+    Data,
+    Authorization,
+    TransactionRollback,
+    InsufficientResources,
+    OperatorIntervention,
+    System,
+}
+
+impl SqlClass {
+    pub fn of(code: &str) -> Option<Self> {
+        match code.get(..2)? {
+            "08" => Some(Self::Connection),
+            "22" => Some(Self::Data),
+            "28" => Some(Self::Authorization),
+            "40" => Some(Self::TransactionRollback),
+            "53" => Some(Self::InsufficientResources),
+            "57" => Some(Self::OperatorIntervention),
+            "58" => Some(Self::System),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! All that a worker needs in order to carry out a transform. It is stored in the registry.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Definition, Detail, ForeignKey, Lock, Object, Request, Sequence, Table, Use};
+use crate::sql::{Ident, LockMode, Name, significant};
+
+/// Expressions that are evaluated once for the whole table, each with its value as a constant.
+pub(crate) type Constants = BTreeMap<String, String>;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Blueprint {
+    /// Finds the source again, to see whether it has changed.
+    pub request: Request,
+    pub source: Definition,
+    /// What plain DDL made of the replica.
+    pub target: Definition,
+    /// One for each table that holds rows.
+    pub transfers: Vec<Transfer>,
+    /// The target's sequences that go on from where the source's stand.
+    pub surviving_sequences: Vec<Name>,
+    /// The foreign keys that the change could break, each with its table.
+    pub risky_keys: Vec<(Name, ForeignKey)>,
+    /// Statements that run as written, last in the swap.
+    pub finale: Vec<String>,
+    pub constants: Constants,
+    /// What [`Blueprint::expressions`] relied on when it was planned.
+    #[serde(default)]
+    pub uses: Vec<Use>,
+}
+
+/// How one table's rows become its shadow's.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Transfer {
+    pub table: Name,
+    /// The name by which the expressions know the table.
+    pub alias: Ident,
+    /// The target's columns, other than generated ones.
+    pub columns: Vec<Conversion>,
+    /// The stored generated columns whose values plain DDL keeps. A shadow can only compute them again.
+    pub recomputed: Vec<Ident>,
+    /// What identifies a row in both tables. If it is empty, that is the row's place in the source.
+    pub key: Vec<KeyPart>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Conversion {
+    pub column: Ident,
+    pub type_name: String,
+    pub value: Value,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Value {
+    /// Gives the same result whenever it is evaluated for the same row.
+    Repeatable(String),
+    Volatile(String),
+    /// The next value of a sequence that the change makes.
+    Drawn(Name),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct KeyPart {
+    pub column: Ident,
+    /// Its type and collation in the source.
+    pub declared_type: String,
+    pub equals: String,
+}
+
+impl Blueprint {
+    /// The sequences of serial columns. Others may use them too, so the real ones stay.
+    pub fn kept_sequences(&self) -> impl Iterator<Item = (&Name, &Sequence)> {
+        self.survivors().filter(|(_, sequence)| !sequence.identity)
+    }
+
+    /// The identity sequences that a new one takes over from.
+    pub fn inherited_sequences(&self) -> impl Iterator<Item = (&Name, &Sequence)> {
+        self.survivors().filter(|(_, sequence)| sequence.identity)
+    }
+
+    fn survivors(&self) -> impl Iterator<Item = (&Name, &Sequence)> {
+        let survivors = self.target.sequences().filter(|(_, name, _)| self.surviving_sequences.contains(name));
+        survivors.map(|(_, name, sequence)| (name, sequence))
+    }
+
+    /// The valid foreign keys that the change leaves alone, each with its table.
+    pub fn kept_keys(&self) -> impl Iterator<Item = (&Name, &ForeignKey)> {
+        let keys = self.target.foreign_keys().map(|(_, table, key)| (table, key));
+        keys.filter(|&(table, key)| {
+            key.valid && !self.risky_keys.iter().any(|risky| (&risky.0, &risky.1) == (table, key))
+        })
+    }
+
+    /// The tables that no other transform may touch: its own, and those that it watches.
+    pub fn claims(&self) -> Vec<u32> {
+        let ends: Vec<&Name> = self.risky_keys.iter().flat_map(|(table, key)| [table, &key.parent]).collect();
+        let watched =
+            self.source.neighbours.iter().filter(|table| ends.iter().any(|end| self.source.descends(&table.name, end)));
+        self.source.tables.iter().chain(watched).map(|table| table.oid).collect()
+    }
+
+    /// The locks of the swap, in the order in which a query through a view or a child takes them.
+    pub fn swap_locks(&self) -> Vec<Lock> {
+        let views = self.source.objects.iter().rev().filter_map(|object| match (&object.host, &object.detail) {
+            (Some(view), Some(Detail::View { owner, .. })) => Some(Lock::view_or_sequence(view, owner)),
+            _ => None,
+        });
+        let neighbours = self.source.neighbours.iter().filter(|table| table.parents.is_empty() && table.lockable);
+        let is_child =
+            |table: &&Table| self.source.foreign_keys().any(|(_, host, _)| self.source.descends(host, &table.name));
+        let (children, parents): (Vec<&Table>, Vec<&Table>) = neighbours.partition(is_child);
+        let tables = children.into_iter().chain(self.source.roots()).chain(parents);
+        let tables = tables.map(|table| Lock::table(&table.name, LockMode::AccessExclusive, false));
+        let sequences =
+            self.source.sequences().map(|(_, name, sequence)| Lock::view_or_sequence(name, &sequence.owner));
+        views.chain(tables).chain(sequences).collect()
+    }
+
+    /// The target's objects that the transform makes.
+    pub fn objects(&self) -> impl Iterator<Item = &Object> {
+        self.target.objects.iter().filter(|object| self.makes(object))
+    }
+
+    /// Whether one of the target's objects is neither a stub nor part of a sequence that stays.
+    pub fn makes(&self, object: &Object) -> bool {
+        let is_kept = |host: &Name| {
+            self.surviving_sequences.contains(host) && self.kept_sequences().any(|(name, _)| name == host)
+        };
+        !object.is_stub() && !object.host.as_ref().is_some_and(is_kept)
+    }
+
+    /// The expressions that compute new values, and the types that those go from and to.
+    pub fn expressions(&self) -> Vec<String> {
+        let mut texts: BTreeSet<String> = self.constants.keys().cloned().collect();
+        for transfer in &self.transfers {
+            let tables = self.source.table(&transfer.table).zip(self.target.table(&transfer.table));
+            let Some((old, new)) = tables else { continue };
+            texts.extend(new.columns.iter().filter_map(|column| column.generated.clone()));
+            for Conversion { column, type_name, value } in &transfer.columns {
+                let (Value::Repeatable(sql) | Value::Volatile(sql)) = value else { continue };
+                let keeps_type = old.column(column).is_some_and(|old| old.type_name == *type_name);
+                if keeps_type && *sql == format!("{}.{column}", transfer.alias) {
+                    continue;
+                }
+                let names: Vec<Ident> = significant(sql).iter().filter_map(|token| token.ident()).collect();
+                let reads_whole_row = sql.starts_with('(') && names.contains(&transfer.alias);
+                let read = old.columns.iter().filter(|old| reads_whole_row || names.contains(&old.name));
+                texts.extend(read.map(|old| old.type_name.clone()));
+                texts.insert(type_name.clone());
+                texts.extend(sql.starts_with('(').then(|| sql.clone()));
+            }
+        }
+        texts.into_iter().collect()
+    }
+
+    /// Whether a comparison with the source would notice any wrong value in the shadows.
+    pub fn is_verifiable(&self) -> bool {
+        let mut conversions = self.transfers.iter().flat_map(|transfer| &transfer.columns);
+        let mut columns = self.target.tables.iter().flat_map(|table| &table.columns);
+        conversions.all(|one| !matches!(one.value, Value::Volatile(_))) && columns.all(|one| one.generated.is_none())
+    }
+}

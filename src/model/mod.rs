@@ -1,0 +1,26 @@
+//! What is stored in the catalog, and what the layers share: data, with no I/O.
+//!
+//! The serialized forms of the blueprint, the recipe and all that they hold are stored format 1.
+
+mod blueprint;
+mod definition;
+mod lock;
+mod obstacle;
+mod options;
+mod recipe;
+pub(crate) mod schemas;
+mod status;
+mod table;
+mod uses;
+
+pub(crate) use blueprint::{Blueprint, Constants, Conversion, KeyPart, Transfer, Value};
+pub(crate) use definition::{Definition, Detail, ForeignKey, Index, KeyPair, Object, Request, Sequence, Stage};
+pub(crate) use lock::Lock;
+pub use obstacle::Obstacle;
+pub(crate) use options::{Observer, Tuning, validate_ttl};
+pub use options::{Options, Throttle, Window};
+pub(crate) use recipe::{Probe, Recipe, Step};
+pub(crate) use status::ChangeKind;
+pub use status::{State, Status};
+pub(crate) use table::{Column, KeyColumn, SHAPE, Table, create_tables};
+pub(crate) use uses::Use;

@@ -1,0 +1,275 @@
+//! How a change is to be made.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::Status;
+use crate::{Error, Result};
+
+/// A caller's progress callback.
+pub(crate) type Observer = Arc<dyn Fn(&Status) + Send + Sync>;
+
+/// The settings of one call. Each method matches the command's flag of the same name.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Options {
+    pub(crate) tuning: Tuning,
+    /// The lock timeout, if the caller has chosen one.
+    pub(crate) given_lock_timeout: Option<Duration>,
+    pub(crate) throttle: Throttle,
+    pub(crate) window: Option<Window>,
+    pub(crate) wait: Option<Duration>,
+    pub(crate) hold: bool,
+    pub(crate) detach: bool,
+    pub(crate) together: bool,
+    pub(crate) allow_blocking: bool,
+    pub(crate) file: Option<String>,
+    pub(crate) observer: Option<Observer>,
+}
+
+/// The options that are stored with a change, so that every worker uses them.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Tuning {
+    pub lock_timeout: Duration,
+    pub retry_for: Duration,
+    pub lease_ttl: Duration,
+    pub chunk_time: Duration,
+    pub jobs: usize,
+    pub verify: bool,
+    pub allow_publish_all: bool,
+    pub rebuild_views: bool,
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        Self {
+            lock_timeout: Duration::from_millis(200),
+            retry_for: Duration::from_secs(30),
+            lease_ttl: Duration::from_secs(30),
+            chunk_time: Duration::from_millis(200),
+            jobs: 2,
+            verify: true,
+            allow_publish_all: false,
+            rebuild_views: false,
+        }
+    }
+}
+
+impl Options {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// How long one attempt may wait for locks that block the application. Default: 200 ms.
+    ///
+    /// If it is set, it also replaces that of a change which the call joins, resumes or cuts over.
+    pub fn lock_timeout(mut self, timeout: Duration) -> Self {
+        self.tuning.lock_timeout = timeout;
+        self.given_lock_timeout = Some(timeout);
+        self
+    }
+
+    /// How long a `direct` statement keeps trying for its locks. Default: 30 s.
+    pub fn retry_for(mut self, time: Duration) -> Self {
+        self.tuning.retry_for = time;
+        self
+    }
+
+    /// How long a dead worker's lease keeps others out. Default: 30 s.
+    pub fn lease_ttl(mut self, ttl: Duration) -> Self {
+        self.tuning.lease_ttl = ttl;
+        self
+    }
+
+    /// How long the copy aims to spend on each chunk. Default: 200 ms.
+    pub fn chunk_time(mut self, time: Duration) -> Self {
+        self.tuning.chunk_time = time;
+        self
+    }
+
+    /// How many connections copy, build indexes and verify side by side. Default: 2.
+    pub fn jobs(mut self, jobs: usize) -> Self {
+        self.tuning.jobs = jobs;
+        self
+    }
+
+    /// Whether to compare the copy with the table before the swap. Default: yes.
+    pub fn verify(mut self, verify: bool) -> Self {
+        self.tuning.verify = verify;
+        self
+    }
+
+    /// Goes ahead although a `FOR ALL TABLES` publication will publish the working tables.
+    pub fn allow_publish_all(mut self, allow: bool) -> Self {
+        self.tuning.allow_publish_all = allow;
+        self
+    }
+
+    /// Makes views that use a changed column, and materialized views, again in the cutover.
+    pub fn rebuild_views(mut self, rebuild: bool) -> Self {
+        self.tuning.rebuild_views = rebuild;
+        self
+    }
+
+    /// Runs a statement that has no online way as plain DDL, instead of refusing it.
+    pub fn allow_blocking(mut self, allow: bool) -> Self {
+        self.allow_blocking = allow;
+        self
+    }
+
+    /// How long to wait for a table that another change holds, which by default is not at all, and
+    /// for another run of a migration folder, which by default is for as long as it takes.
+    pub fn wait(mut self, time: Duration) -> Self {
+        self.wait = Some(time);
+        self
+    }
+
+    /// Stops a transform at `ready`, until [`Client::cutover`](crate::Client::cutover).
+    pub fn hold(mut self, hold: bool) -> Self {
+        self.hold = hold;
+        self
+    }
+
+    /// Only registers the change, and leaves the work to a monitor.
+    pub fn detach(mut self, detach: bool) -> Self {
+        self.detach = detach;
+        self
+    }
+
+    /// Makes all the statements one transform with one atomic cutover.
+    pub fn together(mut self, together: bool) -> Self {
+        self.together = together;
+        self
+    }
+
+    /// The limits on a transform's load.
+    pub fn throttle(mut self, throttle: Throttle) -> Self {
+        self.throttle = throttle;
+        self
+    }
+
+    /// The time of day at which a transform may cut over.
+    pub fn cutover_window(mut self, window: Window) -> Self {
+        self.window = Some(window);
+        self
+    }
+
+    /// The name by which plans and errors refer to the SQL's file.
+    pub fn file_name(mut self, name: impl Into<String>) -> Self {
+        self.file = Some(name.into());
+        self
+    }
+
+    /// Calls `observer` at each change of state, and a few times a second in between.
+    pub fn on_progress(mut self, observer: impl Fn(&Status) + Send + Sync + 'static) -> Self {
+        self.observer = Some(Arc::new(observer));
+        self
+    }
+
+    pub(crate) fn validate(&self) -> Result<()> {
+        let Tuning { lock_timeout, retry_for, chunk_time, jobs, .. } = self.tuning;
+        let (millisecond, day) = (Duration::from_millis(1), Duration::from_secs(86_400));
+        let rules = [
+            ((millisecond..=day).contains(&lock_timeout), "the lock timeout must be between 1 ms and a day"),
+            ((millisecond..=day).contains(&chunk_time), "the chunk time must be between 1 ms and a day"),
+            (retry_for <= day, "the retry time must be at most a day"),
+            ((1..=64).contains(&jobs), "the number of jobs must be between 1 and 64"),
+        ];
+        match rules.into_iter().find(|(holds, _)| !holds) {
+            Some((_, rule)) => Err(Error::usage(rule)),
+            None => validate_ttl(self.tuning.lease_ttl),
+        }
+    }
+}
+
+impl fmt::Debug for Options {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Options")
+            .field("tuning", &self.tuning)
+            .field("throttle", &self.throttle)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Limits on the load of a transform. One that is not set stays as it is, and zero lifts one.
+#[derive(Debug, Clone, Default)]
+#[must_use]
+pub struct Throttle {
+    pub(crate) max_rate: Option<i64>,
+    pub(crate) max_lag: Option<Duration>,
+    pub(crate) max_active: Option<i32>,
+    pub(crate) max_backlog: Option<i64>,
+}
+
+impl Throttle {
+    /// Changes no limit.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Copies at most this many rows a second.
+    pub fn max_rate(mut self, rows_per_second: u64) -> Self {
+        self.max_rate = Some(rows_per_second.try_into().unwrap_or(i64::MAX));
+        self
+    }
+
+    /// Waits while any standby's replay lags by more than this.
+    pub fn max_lag(mut self, lag: Duration) -> Self {
+        self.max_lag = Some(lag);
+        self
+    }
+
+    /// Waits while more than this many other connections run a query.
+    pub fn max_active(mut self, connections: u32) -> Self {
+        self.max_active = Some(connections.try_into().unwrap_or(i32::MAX));
+        self
+    }
+
+    /// Cancels the transform when more changed rows than this await replay. Default: 100 million.
+    pub fn max_backlog(mut self, rows: u64) -> Self {
+        self.max_backlog = Some(rows.try_into().unwrap_or(i64::MAX));
+        self
+    }
+}
+
+/// A daily span of time, written `02:00-04:30` or `22:00-01:00 Europe/Berlin`. The zone is UTC unless named.
+#[derive(Debug, Clone)]
+pub struct Window {
+    pub(crate) opens: String,
+    pub(crate) closes: String,
+    pub(crate) zone: String,
+}
+
+impl FromStr for Window {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let clock = |time: &str| {
+            let (hour, minute) = time.split_once(':')?;
+            let (hour, minute): (u8, u8) = (hour.parse().ok()?, minute.parse().ok()?);
+            (hour < 24 && minute < 60).then(|| format!("{hour:02}:{minute:02}"))
+        };
+        let (span, zone) = text.trim().split_once(' ').unwrap_or((text.trim(), "UTC"));
+        match span.split_once('-').map(|(opens, closes)| (clock(opens), clock(closes))) {
+            Some((Some(opens), Some(closes))) if opens != closes => {
+                Ok(Self { opens, closes, zone: zone.trim().to_owned() })
+            }
+            _ => Err(Error::usage(
+                "a window is two different times and an optional zone, as in \"22:00-01:00 Europe/Berlin\"",
+            )),
+        }
+    }
+}
+
+pub(crate) fn validate_ttl(ttl: Duration) -> Result<()> {
+    if (Duration::from_millis(100)..=Duration::from_secs(86_400)).contains(&ttl) {
+        return Ok(());
+    }
+    Err(Error::usage("a lease's TTL must be between 100 ms and a day"))
+}

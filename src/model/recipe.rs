@@ -1,0 +1,104 @@
+//! A change as a series of native steps, none of which blocks for long. It is stored in the registry.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::Lock;
+use crate::Error;
+use crate::sql::{Ident, Name};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Recipe {
+    pub steps: Vec<Step>,
+    /// The step at which the change takes effect. Those before it can be undone.
+    pub decisive: usize,
+    /// Run before the first step.
+    #[serde(default)]
+    pub probes: Vec<Probe>,
+    /// Run only once another probe has found a row, since they cost as much as building the indexes.
+    #[serde(default)]
+    pub index_probes: Vec<Probe>,
+}
+
+impl Recipe {
+    pub fn new(steps: Vec<Step>, decisive: usize) -> Self {
+        Self { steps, decisive, probes: Vec::new(), index_probes: Vec::new() }
+    }
+}
+
+/// A query for the rows that would fail the change.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Probe {
+    /// Gives the error's detail for each such row, or an empty text.
+    pub sql: String,
+    pub rejection: Error,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Step {
+    /// One transaction that changes only the catalog.
+    Brief {
+        locks: Vec<Lock>,
+        statements: Vec<String>,
+        undo: Vec<String>,
+    },
+    /// Reads the table under a lock that blocks no application. If a row breaks the constraint,
+    /// `rejection` stands in for an error that would speak of the recipe rather than the statement.
+    Scan {
+        sql: String,
+        rejection: Option<Error>,
+    },
+    /// Builds under a name that is ours alone, so that a leftover is never another's index.
+    BuildIndex {
+        index: Name,
+        final_name: Ident,
+        unique: bool,
+        body: String,
+    },
+    DropIndex {
+        index: Name,
+    },
+    /// `spared` are the invalid indexes that the table had before.
+    Reindex {
+        index: Name,
+        table: Name,
+        options: String,
+        spared: Vec<Ident>,
+    },
+    /// The server leaves a CHECK on the partition. It is dropped, unless `constraints` is `None`.
+    Detach {
+        parent: Name,
+        child: Name,
+        constraints: Option<Vec<Ident>>,
+    },
+}
+
+impl Step {
+    /// Its SQL. `concurrently` is false for a rehearsal, which runs in a transaction.
+    pub fn statements(&self, concurrently: bool) -> Vec<String> {
+        let concurrently = if concurrently { " CONCURRENTLY" } else { "" };
+        vec![match self {
+            Self::Brief { statements, .. } => return statements.clone(),
+            Self::Scan { sql, .. } => sql.clone(),
+            Self::BuildIndex { index, unique, body, .. } => {
+                format!("CREATE {}INDEX{concurrently} {} {body}", if *unique { "UNIQUE " } else { "" }, index.name)
+            }
+            Self::DropIndex { index } => format!("DROP INDEX{concurrently} IF EXISTS {index}"),
+            Self::Reindex { index, options, .. } if options.is_empty() => {
+                format!("REINDEX INDEX{concurrently} {index}")
+            }
+            Self::Reindex { index, options, .. } => format!("REINDEX ({options}) INDEX{concurrently} {index}"),
+            Self::Detach { parent, child, .. } => {
+                format!("ALTER TABLE {parent} DETACH PARTITION {child}{concurrently}")
+            }
+        }]
+    }
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.statements(true).join("; "))
+    }
+}

@@ -1,0 +1,170 @@
+//! What work on a change is done with. Only a live work lease gives a [`Job`], and every
+//! transaction that a job opens begins by checking that lease.
+
+mod throttle;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, PoisonError};
+
+use tokio::sync::watch;
+
+use crate::db::{Contender, Database, Reason, Session, millis};
+use crate::failpoint::failpoint;
+use crate::lease::Lease;
+use crate::model::{Lock, Observer, State};
+use crate::registry::{self, Change, Progress};
+use crate::{Result, sql};
+
+/// What a job and its supervisor tell each other.
+pub(crate) struct JobStatus {
+    /// The change's row as the supervisor last read it.
+    pub latest: watch::Sender<Change>,
+    pub reason: Reason,
+    progress: Mutex<Progress>,
+    pids: Mutex<Vec<i32>>,
+    throttled: AtomicBool,
+}
+
+impl JobStatus {
+    pub fn new(change: &Change) -> Self {
+        let (reason, progress, pids, throttled) = Default::default();
+        Self { latest: watch::Sender::new(change.clone()), reason, progress, pids, throttled }
+    }
+
+    pub fn set_progress(&self, progress: Progress) {
+        *self.progress.lock().unwrap_or_else(PoisonError::into_inner) = progress;
+    }
+
+    pub fn set_percent(&self, percent: f64) {
+        let rows_copied = self.progress().rows_copied;
+        self.set_progress(Progress { percent: Some(percent), rows_copied, ..Progress::default() });
+    }
+
+    pub fn progress(&self) -> Progress {
+        Progress {
+            waiting_for: self.reason.get(),
+            ..self.progress.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        }
+    }
+
+    /// Says that the job's sessions are idle on purpose.
+    fn set_throttled(&self) {
+        self.throttled.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether the job has been throttled since the last call.
+    pub fn take_throttled(&self) -> bool {
+        self.throttled.swap(false, Ordering::Relaxed)
+    }
+
+    /// Counts a session among the job's. Work in any other would be taken for silence.
+    pub fn enlist(&self, session: &Session) {
+        self.pids.lock().unwrap_or_else(PoisonError::into_inner).push(session.pid());
+    }
+
+    /// The server processes of the job's sessions.
+    pub fn pids(&self) -> Vec<i32> {
+        self.pids.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}
+
+pub(crate) struct Job<'a> {
+    pub db: &'a Database,
+    pub lease: &'a Lease,
+    pub status: &'a JobStatus,
+    pub observer: Option<&'a Observer>,
+    /// The change as this job has left it.
+    pub change: Change,
+}
+
+/// Commits need not wait for the disk: each writes its own checkpoint, so a crash that loses one
+/// only repeats it. Row security must fail a query rather than hide rows from it.
+const WORKER_SETTINGS: &str = "
+    SET application_name = 'pgrecast worker'; SET synchronous_commit = off; SET row_security = off;
+    SET check_function_bodies = off; SET default_tablespace = ''; SET client_min_messages = error";
+
+impl Job<'_> {
+    /// A connection with the settings under which the change was given.
+    pub async fn session(&self) -> Result<Session> {
+        let mut session = self.db.session_with(&self.change.settings).await?;
+        let frozen = millis(self.change.tuning.lease_ttl);
+        session.execute(&format!("{WORKER_SETTINGS}; SET idle_in_transaction_session_timeout = {frozen}")).await?;
+        self.status.enlist(&session);
+        Ok(session)
+    }
+
+    /// Opens a fenced transaction.
+    pub fn begin(&self) -> String {
+        format!("BEGIN ISOLATION LEVEL READ COMMITTED; {}", self.on_catalog(&self.lease.fence_sql()))
+    }
+
+    /// Opens a fenced transaction that has one snapshot throughout.
+    pub fn begin_snapshot(&self) -> String {
+        format!("BEGIN ISOLATION LEVEL REPEATABLE READ; {}", self.on_catalog(&self.lease.fence_sql()))
+    }
+
+    /// `sql`, with the rights on the catalog that the login has.
+    pub fn on_catalog(&self, sql: &str) -> String {
+        self.change.settings.as_login(sql)
+    }
+
+    /// Runs `sql` as one fenced transaction in one round trip, so that a frozen client holds nothing.
+    pub async fn transact(&self, session: &mut Session, sql: &str) -> Result<()> {
+        session.execute(&format!("{}; {sql}\n; COMMIT", self.begin())).await.map(drop)
+    }
+
+    pub fn contender(&self) -> Contender {
+        Contender::new(self.status.latest.borrow().tuning.lock_timeout, &self.status.reason)
+    }
+
+    /// Runs `sql` under locks that block the application, and records how long that took.
+    pub async fn transact_briefly(
+        &self,
+        session: &mut Session,
+        locks: &[Lock],
+        purpose: &str,
+        sql: &str,
+    ) -> Result<()> {
+        let sql = format!("{sql}\n; {}", self.lock_event(locks, purpose));
+        self.contender().run(session, &self.begin(), locks, &sql).await
+    }
+
+    /// The timeline's entry for the locks that this transaction has seized.
+    pub fn lock_event(&self, locks: &[Lock], purpose: &str) -> String {
+        if locks.is_empty() {
+            return String::new();
+        }
+        let detail = format!("{} to {purpose}", sql::list(locks.iter().map(|lock| lock.relation.plain())));
+        self.on_catalog(&self.change.event_sql("locked", &detail, Contender::WAITED_AND_HELD))
+    }
+
+    /// The compare-and-swap that moves the change to `state`. [`Job::entered`] must follow its commit.
+    pub fn enter_sql(&self, state: &State) -> String {
+        self.on_catalog(&self.change.update_sql(&format!("state = '{state}'")))
+    }
+
+    /// Moves the change to `state`, together with whatever `sql` does.
+    pub async fn enter(&mut self, session: &mut Session, state: State, sql: &str) -> Result<()> {
+        self.change.report(self.db.pool(), self.lease, &self.status.progress()).await?;
+        // A caller who is told that the change rests or has ended must find it so after a crash.
+        let durably =
+            if state == State::Ready || state.is_finished() { "SET LOCAL synchronous_commit TO DEFAULT" } else { "" };
+        self.transact(session, &format!("{durably}; {sql}\n; {}", self.enter_sql(&state))).await?;
+        self.entered(state).await
+    }
+
+    pub async fn entered(&mut self, state: State) -> Result<()> {
+        tracing::debug!(id = %self.change.id, %state, "entered a state");
+        failpoint!(state);
+        self.change.state = state;
+        if let Some(observer) = self.observer {
+            observer(&registry::status(self.db.pool(), self.change.id).await?);
+        }
+        Ok(())
+    }
+
+    /// The statement that marks one more journalled step as done.
+    pub fn step_sql(&self, done: usize) -> String {
+        self.on_catalog(&self.change.update_sql(&format!("step = {done}")))
+    }
+}

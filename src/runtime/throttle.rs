@@ -1,0 +1,49 @@
+//! Holds heavy work back while the server or its standbys are under strain.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::Job;
+use crate::Result;
+use crate::db::ask;
+use crate::registry::Limits;
+
+const POLL: Duration = Duration::from_millis(100);
+
+impl Job<'_> {
+    /// The most rows that the copy may write in a second, as it stands now.
+    pub fn max_rate(&self) -> Option<f64> {
+        self.status.latest.borrow().limits.max_rate
+    }
+
+    /// Returns once `rows`, written since `since` by one of `sharers`, are within the rate.
+    pub async fn keep_rate(&self, rows: f64, since: Instant, sharers: f64) {
+        while let Some(rate) = self.max_rate()
+            && let Ok(left) = Duration::try_from_secs_f64(rows * sharers / rate - since.elapsed().as_secs_f64())
+        {
+            self.status.set_throttled();
+            sleep(left.min(POLL)).await;
+        }
+    }
+
+    /// Returns once lag and load are within their limits.
+    pub async fn await_calm(&self) -> Result<()> {
+        while let Some(strain) = self.strain().await? {
+            self.status.reason.set(strain);
+            self.status.set_throttled();
+            sleep(POLL).await;
+        }
+        self.status.reason.clear();
+        Ok(())
+    }
+
+    async fn strain(&self) -> Result<Option<String>> {
+        let Limits { max_lag_seconds, max_active, .. } = self.status.latest.borrow().limits;
+        if max_lag_seconds.is_none() && max_active.is_none() {
+            return Ok(None);
+        }
+        let query = sqlx::query_scalar(include_str!("strain.sql")).bind(max_lag_seconds).bind(max_active);
+        ask!(self.db.pool(), |connection| query.fetch_optional(connection))
+    }
+}

@@ -103,8 +103,13 @@ impl Database {
                 tracing::debug!(%error, "left the catalog as it is");
                 Ok(())
             }
-            Err(error) if version.is_none() && error.kind() == ErrorKind::Failed && !error.is_transient() => {
-                Err(self.blame_event_triggers(error).await?)
+            Err(error) if error.kind() == ErrorKind::Failed && !error.is_transient() => {
+                let error = self.blame_event_triggers(error).await?;
+                if number < OLDEST_USABLE || error.kind() != ErrorKind::Refused {
+                    return Err(error);
+                }
+                tracing::warn!("left the catalog at version {number}: {}", error.message());
+                Ok(())
             }
             result => result,
         }

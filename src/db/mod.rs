@@ -32,7 +32,7 @@ pub(crate) use search_path::{on_users_path, pinned, pinned_plpgsql};
 pub(crate) use session::{Relation, Session};
 pub(crate) use settings::Settings;
 pub(crate) use signals::Signal;
-pub(crate) use snapshots::OldSnapshots;
+pub(crate) use snapshots::{OldSnapshots, WAITING_RUNNERS};
 pub(crate) use strip::{strip_attachments, strip_grants};
 
 use self::connect::Relay;

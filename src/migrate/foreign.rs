@@ -10,7 +10,7 @@ use super::folder::{Contents, File, Folder};
 use super::history::History;
 use crate::db::{Session, Width, on_users_path};
 use crate::model::schemas;
-use crate::sql::{Ident, Name, TOOLS, Tool};
+use crate::sql::{Ident, Name, TOOLS, Tool, significant};
 use crate::{Error, Result};
 
 /// Versions from here on are dates, which two applications do not share by chance.
@@ -78,21 +78,25 @@ impl OtherHistories {
             return Ok(());
         }
         for (table, tool) in &self.0 {
-            let found = if *tool == contents.tool {
+            let is_worked_in = pending.iter().any(|file| names_schema(file, &table.name.schema));
+            let found = if *tool != contents.tool {
+                table.evidence(session, tool, pending).await?
+            } else if table.is_near || table.is_alone || is_worked_in {
                 table.same_checksum(session, contents, pending).await?
             } else {
-                table.evidence(session, tool, pending).await?
+                // One among the tables of another schema is a tenant's.
+                None
             };
             let Some((evidence, file)) = found else { continue };
             let enough = match is_first_run {
                 true if table.is_near => Evidence::Rows,
-                true if table.is_alone => Evidence::Version,
+                true if table.is_alone || is_worked_in => Evidence::Version,
                 _ => Evidence::File,
             };
             if evidence >= enough {
                 return Err(table.refusal(tool, contents, file));
             }
-            if let Some(file) = file.filter(|_| table.is_near) {
+            if let Some(file) = file.filter(|_| table.is_near || is_worked_in) {
                 tracing::warn!(
                     "{}'s {} has the version of {}, and is taken for another application's",
                     tool.name,
@@ -103,6 +107,10 @@ impl OtherHistories {
         }
         Ok(())
     }
+}
+
+fn names_schema(file: &File, schema: &Ident) -> bool {
+    significant(&file.sql).array_windows().any(|[name, dot]| dot.is(".") && name.ident().as_ref() == Some(schema))
 }
 
 fn shape(tool: &Tool) -> Vec<&'static str> {
@@ -146,14 +154,14 @@ impl Table {
         .with_hint("Run the folder with the tool that keeps that table, or name another with --history-table."))
     }
 
-    /// For another history of the folder's own tool. One among the tables of another schema is a tenant's.
+    /// For another history of the folder's own tool.
     async fn same_checksum<'a>(
         &self,
         session: &mut Session,
         contents: &Contents,
         pending: &[&'a File],
     ) -> Result<Finding<'a>> {
-        if !(self.is_readable && self.has_form_of(contents.tool) && (self.is_near || self.is_alone)) {
+        if !(self.is_readable && self.has_form_of(contents.tool)) {
             return Ok(None);
         }
         let history = History { tool: contents.tool, table: self.name.to_string(), exists: true, width: Width::Int8 };

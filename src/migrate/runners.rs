@@ -51,7 +51,8 @@ impl Exclusion {
             patience.pause().await?;
         }
         let mut session = coordinator.db.session().await?;
-        session.execute("SET lock_timeout = 10").await?;
+        // sqlx names its functions without their schema.
+        session.execute("SET search_path = pg_catalog; SET lock_timeout = 10").await?;
         loop {
             match session.connection().lock().await.map_err(Error::from) {
                 Err(error) if error.gave_way() => patience.pause().await?,

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// A user's function, type, cast, operator or text search object that an expression may rely on.
+/// A user's function, view, type, cast, operator or text search object that an expression may rely on.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Use {
     pub oid: u32,

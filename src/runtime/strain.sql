@@ -10,6 +10,6 @@ FROM pg_stat_activity
 WHERE datid IS NOT NULL AND usesysid IS NOT NULL AND pid <> pg_backend_pid() AND application_name <> 'pgrecast worker'
   AND coalesce(state = 'active' AND backend_type = 'client backend', backend_xmin IS NOT NULL)
   -- A migration runner that waits for our lock is no load, and would never leave.
-  AND pid NOT IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND NOT granted)
+  AND pid NOT IN (@WAITING_RUNNERS@)
 HAVING count(*) > $2::bigint
 LIMIT 1

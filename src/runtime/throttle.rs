@@ -6,7 +6,7 @@ use tokio::time::{Instant, sleep};
 
 use super::Job;
 use crate::Result;
-use crate::db::ask;
+use crate::db::{WAITING_RUNNERS, ask};
 use crate::registry::Limits;
 
 const POLL: Duration = Duration::from_millis(100);
@@ -43,7 +43,8 @@ impl Job<'_> {
         if max_lag_seconds.is_none() && max_active.is_none() {
             return Ok(None);
         }
-        let query = sqlx::query_scalar(include_str!("strain.sql")).bind(max_lag_seconds).bind(max_active);
+        let sql = include_str!("strain.sql").replace("@WAITING_RUNNERS@", WAITING_RUNNERS);
+        let query = sqlx::query_scalar(sqlx::AssertSqlSafe(sql)).bind(max_lag_seconds).bind(max_active);
         ask!(self.db.pool(), |connection| query.fetch_optional(connection))
     }
 }

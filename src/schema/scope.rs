@@ -60,23 +60,24 @@ impl Dependent {
 impl Scope {
     /// Must run in a transaction.
     pub async fn find(session: &mut Session, request: &Request) -> Result<Self> {
-        Self::walk(session, request, &schemas::any()).await
+        Self::walk(session, request, &schemas::any(), false).await
     }
 
-    /// The same for a transform's shadows, where only its logs and functions are not part of the table.
+    /// The same for a transform's shadows. Only its logs and functions are not part of the table,
+    /// and every view over a shadow is one that it has made.
     pub async fn of_shadows(session: &mut Session, request: &Request) -> Result<Self> {
-        Self::walk(session, request, &schemas::expand("^@WORKSPACE@$")).await
+        Self::walk(session, request, &schemas::expand("^@WORKSPACE@$"), true).await
     }
 
     /// Passes over what is in the schemas that `ours` matches.
-    async fn walk(session: &mut Session, request: &Request, ours: &str) -> Result<Self> {
+    async fn walk(session: &mut Session, request: &Request, ours: &str, all_views_are_stale: bool) -> Result<Self> {
         session.execute(READING).await?;
         let mut scope = Self { tables: family(session, &request.tables).await?, ..Self::default() };
         let mut outside: Vec<u32> = request.neighbours.clone();
         scope.repointed_views.extend(&request.views);
 
         let (mut relations, mut functions): (Vec<u32>, Vec<u32>) = (scope.tables.iter().copied().collect(), Vec::new());
-        let mut on_views = false;
+        let mut on_views = all_views_are_stale;
         while !relations.is_empty() || !functions.is_empty() {
             let input = json!({"relations": relations, "functions": functions, "ours": ours});
             let found: Vec<Dependent> = session.json(include_str!("dependents.sql"), input).await?;

@@ -31,6 +31,10 @@ WITH RECURSIVE used (catalog, oid, definition, version) AS (
         WHERE t.typname = ANY (words) AND t.oid >= 16384
           AND NOT EXISTS (SELECT FROM pg_class WHERE oid = t.typrelid AND relkind <> 'c')
         UNION ALL
+        SELECT 'pg_rewrite', w.oid, v.relnamespace, pg_get_viewdef(v.oid), w.xmin::text
+        FROM pg_class v JOIN pg_rewrite w ON w.ev_class = v.oid AND w.rulename = '_RETURN'
+        WHERE v.relname = ANY (words) AND v.oid >= 16384 AND v.relkind = 'v'
+        UNION ALL
         SELECT 'pg_cast', c.oid, NULL, concat_ws(' ', c.castfunc::regproc, c.castcontext, c.castmethod), c.xmin::text
         FROM pg_cast c
         WHERE c.oid >= 16384 AND (u.oid IN (c.castsource, c.casttarget) OR greatest(c.castsource, c.casttarget) < 16384)

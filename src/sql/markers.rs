@@ -45,11 +45,13 @@ pub(super) struct Markers {
 }
 
 impl Markers {
-    pub fn check(&mut self, token: Token<'_>) -> Result<()> {
+    pub fn check(&mut self, token: Token<'_>, is_in_statement: bool) -> Result<()> {
         if token.kind == TokenKind::LineComment {
             let text = token.text.trim_start_matches(|c: char| c == '-' || c.is_whitespace()).trim_end();
             check_comment(token.text, text)?;
-            self.follow_heading(text);
+            if !is_in_statement {
+                self.follow_heading(text);
+            }
         } else if !token.is_blank() {
             self.check_placeholder(token)?;
             self.has_down_statement |= self.is_in_down_section;
@@ -88,7 +90,7 @@ impl Markers {
         };
         self.follows_dollar = token.text.ends_with('$');
         if is_found {
-            return Err(Error::refused("cannot fill in a ${…} placeholder, as Flyway or Liquibase would")
+            return Err(Error::refused("cannot fill in a ${...} placeholder, as Flyway or Liquibase would")
                 .with_hint("Run the file with that tool, or write the value in its place."));
         }
         Ok(())

@@ -49,7 +49,8 @@ pub(super) fn split<'a>(script: &'a str, file: Option<&str>) -> Result<Vec<Piece
     let mut pieces = Pieces::new(script);
     let mut markers = Markers::default();
     for token in all_tokens(script) {
-        markers.check(token).and_then(|()| pieces.push(token)).map_err(|error| error.at(locate(token.start)))?;
+        let checked = markers.check(token, pieces.open.is_some());
+        checked.and_then(|()| pieces.push(token)).map_err(|error| error.at(locate(token.start)))?;
     }
     pieces.close();
     Ok(pieces.closed)

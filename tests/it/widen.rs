@@ -124,7 +124,7 @@ async fn nothing_that_would_still_overflow_is_passed_over() {
         db.sql(&format!("INSERT INTO {table} DEFAULT VALUES")).await;
         assert_eq!(db.text(&format!("SELECT id FROM {table}")).await, "2147483648");
     }
-    db.run(&["widen", "c.id"]).await.failed(3, &["c_id", "domain key"]);
+    db.run(&["widen", "c.id"]).await.failed(3, &["c_id", "domain public.key"]);
     db.run(&["widen", "d.id"]).await.failed(3, &["casts to integer"]);
 
     db.sql("ALTER TABLE c ALTER id TYPE bigint").await;

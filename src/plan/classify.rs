@@ -156,6 +156,7 @@ impl<'a> Planner<'a> {
         planned.notes = rehearsal.narrow_sequences(all);
         if matches!(planned.way, Way::Transform(_)) {
             planned.notes.extend(preconditions::warnings(self.session, &planned.tables).await?);
+            planned.notes.extend(preconditions::stale_routines(self.session, &rehearsal.source).await?);
         }
         planned.remakes_dependents = rehearsal.remakes_dependents;
         planned.fingerprint = Some(rehearsal.fingerprint);

@@ -6,11 +6,13 @@ mod obstacle;
 mod order;
 pub(crate) mod preconditions;
 mod replica;
+mod row_type_users;
 mod scope;
 mod uses;
 
 pub(crate) use fingerprint::Fingerprint;
 pub(crate) use replica::{Replica, close_schemas, open_schemas};
+pub(crate) use row_type_users::row_type_users;
 pub(crate) use scope::{Dependent, Scope, family};
 
 /// Opens a savepoint in which the server prints definitions alike whatever the user's settings,

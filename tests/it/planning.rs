@@ -150,3 +150,27 @@ async fn a_dump_of_many_tables_runs_as_with_psql() {
     db.spawn(&["apply", "--file", "-"]).feed(dump.as_bytes()).await.succeeded();
     crate::support::assert_same(&plain.dump().await, &db.dump().await);
 }
+
+#[tokio::test]
+async fn plan_names_the_routines_that_cache_the_row_type_and_cannot_be_refreshed() {
+    let db = Db::new(&format!(
+        "{SMALL_TABLE}
+         CREATE FUNCTION theirs(int) RETURNS void LANGUAGE plpgsql AS 'DECLARE a public.t[]; BEGIN END';
+         CREATE PROCEDURE their_procedure() LANGUAGE plpgsql AS 'DECLARE a t%ROWTYPE; BEGIN END';
+         CREATE FUNCTION only_reads() RETURNS void LANGUAGE plpgsql AS 'BEGIN PERFORM FROM t; END';
+         CREATE FUNCTION ours() RETURNS void LANGUAGE plpgsql AS 'DECLARE a t[]; BEGIN END';
+         CREATE ROLE row_type_owner;
+         DO $$ BEGIN EXECUTE format('GRANT CREATE ON DATABASE %I TO row_type_owner', current_database()); END $$;
+         GRANT ALL ON SCHEMA public TO row_type_owner;
+         ALTER TABLE t OWNER TO row_type_owner;
+         ALTER FUNCTION ours OWNER TO row_type_owner"
+    ))
+    .await;
+    let client = db.client().await;
+    for earlier in ["", "ALTER TABLE t ADD c int;"] {
+        let script = format!("SET ROLE row_type_owner; {earlier} {WIDEN}");
+        let plan = client.plan(&script, &Options::new()).await.unwrap().pop().unwrap();
+        let routines = plan.notes.iter().filter_map(|note| note.strip_prefix("Routine ")?.split(' ').next());
+        assert_eq!(routines.collect::<Vec<_>>(), ["public.theirs(integer)", "public.their_procedure()"], "{plan:#?}");
+    }
+}

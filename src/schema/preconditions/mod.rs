@@ -7,7 +7,7 @@ mod warnings;
 
 pub(crate) use event_triggers::{Needs, names as event_triggers, rejections};
 pub(crate) use registrations::rows_elsewhere;
-pub(crate) use warnings::warnings;
+pub(crate) use warnings::{stale_routines, warnings};
 
 use super::Scope;
 use crate::Result;

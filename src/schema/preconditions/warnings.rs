@@ -5,6 +5,8 @@ use serde_json::json;
 use super::registrations::Register;
 use crate::Result;
 use crate::db::Session;
+use crate::model::Definition;
+use crate::schema::row_type_users;
 use crate::sql::list;
 
 /// These plugins send only the tables that a publication or a replication set lists.
@@ -34,5 +36,21 @@ pub(crate) async fn warnings(session: &mut Session, tables: &[u32]) -> Result<Ve
         ));
     }
     notes.dedup();
+    Ok(notes)
+}
+
+/// A note for each routine that caches a row type of the tables, and that the swap cannot refresh.
+pub(crate) async fn stale_routines(session: &mut Session, source: &Definition) -> Result<Vec<String>> {
+    let mut notes = Vec::new();
+    for routine in row_type_users(session, source).await? {
+        if routine.refresh.is_none() {
+            notes.push(format!(
+                "Routine {} names a row type that the swap replaces, and this role cannot refresh it. \
+                 Sessions that have run it may get XX000 from it until they reconnect, \
+                 or until its owner runs its CREATE OR REPLACE again.",
+                routine.signature
+            ));
+        }
+    }
     Ok(notes)
 }

@@ -10,7 +10,7 @@ use crate::db::{Session, catalog};
 use crate::error::SqlState;
 use crate::lease::{Kind, Lease, PostgresStore, Terms};
 use crate::model::{ChangeKind, Options};
-use crate::plan::{Planned, Way, foresee};
+use crate::plan::{Planned, Strategy, foresee};
 use crate::registry::{self, Change, Claimant};
 use crate::schema::family;
 use crate::sql::{self, Name, Statement, parse};
@@ -55,9 +55,9 @@ impl Coordinator<'_> {
 
     /// A table has at most one unfinished transform, and one unfinished recipe.
     pub(super) async fn ensure_unclaimed(&self, planned: &Planned) -> Result<()> {
-        let (kind, tables) = match &planned.way {
-            Way::Recipe(_) => (ChangeKind::Recipe, planned.tables.clone()),
-            Way::Transform(blueprint) => (ChangeKind::Transform, blueprint.claims()),
+        let (kind, tables) = match &planned.strategy {
+            Strategy::Recipe(_) => (ChangeKind::Recipe, planned.tables.clone()),
+            Strategy::Transform(blueprint) => (ChangeKind::Transform, blueprint.claims()),
             _ => (ChangeKind::Transform, planned.tables.clone()),
         };
         let table = planned.table.as_ref().map_or("the tables".to_owned(), |table| format!("table {}", table.plain()));

@@ -24,7 +24,7 @@ use crate::db::{Database, Session, Settings, catalog};
 use crate::failpoint::failpoint;
 use crate::lease::Kind;
 use crate::model::{Options, State};
-use crate::plan::{Planned, Planner, Way};
+use crate::plan::{Planned, Planner, Strategy};
 use crate::registry::Origin;
 use crate::sql::Statement;
 use crate::{Class, ErrorKind, Result, worker};
@@ -115,7 +115,7 @@ impl<'a> Coordinator<'a> {
         receipt: Receipt<'_>,
         patience: Duration,
     ) -> Result<Option<Vec<Outcome>>> {
-        if let Some(outcomes) = self.join_twin(statements, receipt.origin).await? {
+        if let Some(outcomes) = self.join_duplicate(statements, receipt.origin).await? {
             return Ok(Some(outcomes));
         }
         let planned = self.plan(statements).await?;
@@ -124,7 +124,7 @@ impl<'a> Coordinator<'a> {
         }
         if let Err(error) = self.db.install(self.options.tuning.allow_publish_all).await {
             // Where no catalog can be installed, there is no transform for plain DDL to keep away from.
-            let is_plain = error.kind() == ErrorKind::Refused && !matches!(planned.way, Way::Transform(_));
+            let is_plain = error.kind() == ErrorKind::Refused && !matches!(planned.strategy, Strategy::Transform(_));
             if is_plain && !catalog::exists(self.db.pool()).await? {
                 return self.run_directly(statements, &planned, receipt).await;
             }
@@ -133,7 +133,7 @@ impl<'a> Coordinator<'a> {
         let (tables, locks) = (planned.tables, &[Kind::Transform, Kind::View]);
         let leases = self.lock_tables(&tables, locks, patience).await?;
         // The table may have changed between the first look and the lock.
-        if self.find_twin(statements).await?.is_some() {
+        if self.find_duplicate(statements).await?.is_some() {
             return Ok(None);
         }
         let planned = self.plan(statements).await?;
@@ -141,7 +141,7 @@ impl<'a> Coordinator<'a> {
             return Ok(None);
         }
         self.ensure_unclaimed(&planned).await?;
-        if !matches!(planned.way, Way::Transform(_)) {
+        if !matches!(planned.strategy, Strategy::Transform(_)) {
             return self.run_directly(statements, &planned, receipt).await;
         }
         let registered = self.register(statements, &planned, receipt, &leases).await?;
@@ -157,7 +157,7 @@ impl<'a> Coordinator<'a> {
         patience: Duration,
     ) -> Result<Option<Vec<Outcome>>> {
         let _view_leases = self.spare_pending_transforms(statements, &planned, patience).await?;
-        if !matches!(planned.way, Way::Recipe(_)) {
+        if !matches!(planned.strategy, Strategy::Recipe(_)) {
             return self.run_directly(statements, &planned, receipt).await;
         }
         self.db.install(self.options.tuning.allow_publish_all).await?;

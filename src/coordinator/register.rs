@@ -10,7 +10,7 @@ use crate::db::{Backoff, ask, catalog};
 use crate::error::SqlState;
 use crate::lease::Lease;
 use crate::model::{ChangeKind, Options};
-use crate::plan::{Planned, Way};
+use crate::plan::{Planned, Strategy};
 use crate::registry::{self, Claimant, Command, Origin, Registration, Unreported};
 use crate::schema::Fingerprint;
 use crate::sql::{Statement, same_words};
@@ -28,7 +28,7 @@ fn text_of(statements: &[Statement]) -> String {
 
 impl Coordinator<'_> {
     /// The unfinished change that these very statements were registered as.
-    pub(super) async fn find_twin(&mut self, statements: &[Statement]) -> Result<Option<Claimant>> {
+    pub(super) async fn find_duplicate(&mut self, statements: &[Statement]) -> Result<Option<Claimant>> {
         let Some(mention) = statements.iter().find(|one| one.may_read_rows()).and_then(Statement::target) else {
             return Ok(None);
         };
@@ -37,12 +37,12 @@ impl Coordinator<'_> {
         Ok(claimants.into_iter().find(|other| other.ours && !other.ending && same_words(&other.statement, &text)))
     }
 
-    pub(super) async fn join_twin(
+    pub(super) async fn join_duplicate(
         &mut self,
         statements: &[Statement],
         origin: Option<Origin>,
     ) -> Result<Option<Vec<Outcome>>> {
-        if let Some(Claimant { id, kind, .. }) = self.find_twin(statements).await? {
+        if let Some(Claimant { id, kind, .. }) = self.find_duplicate(statements).await? {
             return self.join(id, &kind, statements, origin).await.map(Some);
         }
         match self.find_unreported(statements, &text_of(statements)).await? {
@@ -103,9 +103,11 @@ impl Coordinator<'_> {
         Receipt { id, origin, .. }: Receipt<'_>,
         leases: &[Lease],
     ) -> Result<bool> {
-        let (kind, spec, tables) = match &planned.way {
-            Way::Transform(blueprint) => (ChangeKind::Transform, serde_json::to_value(blueprint)?, blueprint.claims()),
-            Way::Recipe(recipe) => (ChangeKind::Recipe, serde_json::to_value(recipe)?, planned.tables.clone()),
+        let (kind, spec, tables) = match &planned.strategy {
+            Strategy::Transform(blueprint) => {
+                (ChangeKind::Transform, serde_json::to_value(blueprint)?, blueprint.claims())
+            }
+            Strategy::Recipe(recipe) => (ChangeKind::Recipe, serde_json::to_value(recipe)?, planned.tables.clone()),
             _ => return Ok(false),
         };
         if !self.db.is_catalog_current().await? {

@@ -66,7 +66,7 @@ impl Coordinator<'_> {
             let changes = self.set_all(statements).await?;
             return self.change(&changes, Receipt::new()).await;
         }
-        // A single change refuses by itself, and planning it first would keep it from joining its twin.
+        // A single change refuses by itself, and planning it first would keep it from joining its duplicate.
         if statements.iter().filter(|one| !matches!(one.kind, Kind::Setting { .. })).count() <= 1 {
             return self.run_script(&Script::new(statements, Vec::new())?, None, false).await;
         }

@@ -24,7 +24,8 @@ pub(crate) struct Blueprint {
     /// The foreign keys that the change could break, each with its table.
     pub risky_keys: Vec<(Name, ForeignKey)>,
     /// Statements that run as written, last in the swap.
-    pub finale: Vec<String>,
+    #[serde(rename = "finale")]
+    pub last_statements: Vec<String>,
     pub constants: Constants,
     /// What [`Blueprint::expressions`] relied on when it was planned.
     #[serde(default)]

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::lock_table::{Load, only_adds_columns};
 use super::rehearsal::{Rehearsal, Rehearsed};
 use super::stamp::Stamp;
-use super::{Planned, Way, constraints, conversion, indexes, outsiders};
+use super::{Planned, Strategy, constraints, conversion, indexes, outsiders};
 use crate::db::{Relation, Session, catalog, millis, on_users_path};
 use crate::error::SqlState;
 use crate::model::{Constants, Lock, Obstacle, Tuning};
@@ -82,7 +82,7 @@ impl<'a> Planner<'a> {
             let named = resolved.iter().flat_map(|one| one.relations.iter().flatten());
             planned.tables = named.map(|relation| relation.table_oid).collect();
         }
-        if matches!(planned.way, Way::Recipe(_)) && !self.tuning.allow_publish_all {
+        if matches!(planned.strategy, Strategy::Recipe(_)) && !self.tuning.allow_publish_all {
             catalog::check_installable(self.session).await?;
         }
         Ok(planned)
@@ -143,18 +143,18 @@ impl<'a> Planner<'a> {
             Rehearsed::Done(rehearsal) => *rehearsal,
             Rehearsed::TooMany { tables, .. } if only_adds_columns(all) => {
                 let reason = "reaches too many tables to be rehearsed, and runs as written, under the guard";
-                return Ok(Planned { tables, ..Planned::new(Way::Unanalysed, reason) });
+                return Ok(Planned { tables, ..Planned::new(Strategy::Unanalysed, reason) });
             }
             Rehearsed::TooMany { tables, obstacle } => {
-                let way = Way::Blocking { obstacles: vec![obstacle], rewrites: true };
-                return Ok(Planned { tables, ..Planned::new(way, "reaches too many tables to be rehearsed") });
+                let strategy = Strategy::Blocking { obstacles: vec![obstacle], rewrites: true };
+                return Ok(Planned { tables, ..Planned::new(strategy, "reaches too many tables to be rehearsed") });
             }
         };
-        let mut planned = self.choose_way(&rehearsal, all).await?;
+        let mut planned = self.choose_strategy(&rehearsal, all).await?;
         planned.tables = rehearsal.source.tables.iter().map(|table| table.oid).collect();
         planned.referrers = rehearsal.referrers(all);
         planned.notes = rehearsal.narrow_sequences(all);
-        if matches!(planned.way, Way::Transform(_)) {
+        if matches!(planned.strategy, Strategy::Transform(_)) {
             planned.notes.extend(preconditions::warnings(self.session, &planned.tables).await?);
             planned.notes.extend(preconditions::stale_routines(self.session, &rehearsal.source).await?);
         }
@@ -163,7 +163,7 @@ impl<'a> Planner<'a> {
         Ok(planned)
     }
 
-    async fn choose_way(&mut self, rehearsal: &Rehearsal, all: &[Resolved<'_>]) -> Result<Planned> {
+    async fn choose_strategy(&mut self, rehearsal: &Rehearsal, all: &[Resolved<'_>]) -> Result<Planned> {
         let vacuums = all.iter().any(|one| matches!(one.statement.kind, Kind::VacuumFull));
         let rewrites = vacuums || !rehearsal.work.rewritten.is_empty();
         let must_copy = rewrites || rehearsal.remakes_dependents || self.must_copy;
@@ -177,7 +177,7 @@ impl<'a> Planner<'a> {
             && let Some(recipe) = constraints::recipe(self.session, rehearsal, one).await?
         {
             return Ok(Planned::new(
-                Way::Recipe(recipe),
+                Strategy::Recipe(recipe),
                 if reason.is_empty() { "waits for the table's users" } else { &reason },
             ));
         }
@@ -193,20 +193,21 @@ impl<'a> Planner<'a> {
                 let remedy = "Detach it, and attach it again afterwards.";
                 Obstacle::new(format!("foreign table {}", table.name.plain()), "keeps its rows elsewhere", remedy)
             });
-            let way = Way::Blocking { obstacles: foreign.chain(rehearsal.replica.flaws.clone()).collect(), rewrites };
-            return Ok(Planned::new(way, format!("{reason}, and no recipe avoids that")));
+            let strategy =
+                Strategy::Blocking { obstacles: foreign.chain(rehearsal.replica.flaws.clone()).collect(), rewrites };
+            return Ok(Planned::new(strategy, format!("{reason}, and no recipe avoids that")));
         }
 
         let mut obstacles = rehearsal.obstacles(self.session, self.tuning.allow_publish_all).await?;
         obstacles.extend(rehearsal.lock_table.obstacle(Load::Transform));
         let blueprint =
             conversion::blueprint(self.session, rehearsal, all, &mut self.constants, &mut obstacles).await?;
-        let way = if obstacles.is_empty() {
-            Way::Transform(Box::new(blueprint))
+        let strategy = if obstacles.is_empty() {
+            Strategy::Transform(Box::new(blueprint))
         } else {
-            Way::Blocking { obstacles, rewrites }
+            Strategy::Blocking { obstacles, rewrites }
         };
-        Ok(Planned::new(way, reason))
+        Ok(Planned::new(strategy, reason))
     }
 
     async fn has_default_partition(&mut self, one: &Resolved<'_>) -> Result<bool> {

@@ -69,10 +69,10 @@ async fn is_sound(
         .objects
         .iter()
         .filter_map(|o| o.name.as_ref())
-        .for_each(|(space, name)| replica.twins.add(*space, name));
+        .for_each(|(space, name)| replica.renamer.add(*space, name));
     for step in &recipe.steps {
         if let Step::BuildIndex { index, .. } = step {
-            replica.twins.add(Space::Relation, index);
+            replica.renamer.add(Space::Relation, index);
         }
         let is_brief = matches!(step, Step::Brief { .. });
         let first = if is_brief { rehearsal.observe(session).await? } else { Vec::new() };

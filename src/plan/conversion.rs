@@ -39,7 +39,7 @@ pub(super) async fn blueprint(
     let risky_keys = converter.risky_keys().await?;
     converter.refuse_cascades().await?;
     let survives = |oid: u32| before.sequences().any(|(object, ..)| object.oid == oid);
-    let finale = all.iter().filter(|one| matches!(one.statement.kind, Kind::AlterSequence));
+    let last_statements = all.iter().filter(|one| matches!(one.statement.kind, Kind::AlterSequence));
     let mut blueprint = Blueprint {
         request: rehearsal.request.clone(),
         source: source.clone(),
@@ -51,7 +51,9 @@ pub(super) async fn blueprint(
             .map(|(_, name, _)| name.clone())
             .collect(),
         risky_keys,
-        finale: finale.map(|one| one.statement.retarget(|mention| rehearsal.real_name(one, mention))).collect(),
+        last_statements: last_statements
+            .map(|one| one.statement.retarget(|mention| rehearsal.real_name(one, mention)))
+            .collect(),
         constants: converter.constants.clone(),
         uses: Vec::new(),
     };
@@ -177,9 +179,9 @@ impl Converter<'_> {
         if let Some((_, volatile)) = self.known.iter().find(|(known, _)| known == expression) {
             return Ok(*volatile);
         }
-        let twin = self.rehearsal.replica.twins.twin(table);
+        let scratch = self.rehearsal.replica.renamer.scratch(table);
         let probe =
-            format!("EXPLAIN WITH probe AS (SELECT {expression} FROM ONLY {twin} AS {alias}) SELECT FROM probe");
+            format!("EXPLAIN WITH probe AS (SELECT {expression} FROM ONLY {scratch} AS {alias}) SELECT FROM probe");
         let volatile = self
             .session
             .rows_as_user::<(String,)>(&probe)
@@ -197,7 +199,7 @@ impl Converter<'_> {
             return Ok(constant.clone());
         }
         let schema =
-            self.rehearsal.replica.twins.schemas().map(|(_, twin)| twin.to_string()).next().unwrap_or_default();
+            self.rehearsal.replica.renamer.schemas().map(|(_, scratch)| scratch.to_string()).next().unwrap_or_default();
         let sql = format!(
             "SAVEPOINT constant; CREATE TABLE {schema}.recast_constant (value {type_name});
              INSERT INTO {schema}.recast_constant VALUES ({expression});

@@ -1,6 +1,6 @@
 //! Puts a plan into words.
 
-use super::{Plan, Planned, Way};
+use super::{Plan, Planned, Strategy};
 use crate::Result;
 use crate::db::Session;
 use crate::model::{Blueprint, Detail, Lock, Options, Stage, Step};
@@ -18,13 +18,13 @@ impl Planned {
     /// `bytes` is the size of its tables with their indexes.
     pub(crate) fn describe(&self, statement: &Statement, bytes: u64, options: &Options) -> Plan {
         let briefly = |lock: &Lock| format!("{} on {}, for a moment", lock.mode, lock.relation.plain());
-        let (steps, mut locks): (Vec<String>, Vec<String>) = match &self.way {
-            Way::Direct | Way::Unanalysed => (Vec::new(), self.locks.iter().map(briefly).collect()),
-            Way::Blocking { .. } => {
+        let (steps, mut locks): (Vec<String>, Vec<String>) = match &self.strategy {
+            Strategy::Direct | Strategy::Unanalysed => (Vec::new(), self.locks.iter().map(briefly).collect()),
+            Strategy::Blocking { .. } => {
                 let throughout = |lock: &Lock| format!("{} on {}, until it ends", lock.mode, lock.relation.plain());
                 (Vec::new(), self.locks.iter().map(throughout).collect())
             }
-            Way::Recipe(recipe) => {
+            Strategy::Recipe(recipe) => {
                 let locks = recipe.steps.iter().flat_map(|step| match step {
                     Step::Brief { locks, .. } => locks.iter().map(briefly).collect(),
                     Step::Detach { child, .. } => vec![format!("ACCESS EXCLUSIVE on {}, for a moment", child.plain())],
@@ -33,22 +33,26 @@ impl Planned {
                 let look = recipe.probes.first().map(|_| "look for rows that break the new constraints".to_owned());
                 (look.into_iter().chain(recipe.steps.iter().map(Step::to_string)).collect(), locks.collect())
             }
-            Way::Transform(blueprint) => (blueprint.steps(options), blueprint.lock_summary()),
+            Strategy::Transform(blueprint) => (blueprint.steps(options), blueprint.lock_summary()),
         };
         locks.dedup();
         Plan {
             sql: statement.sql.clone(),
             class: self.class(),
             reason: self.reason.clone(),
-            analysed: !matches!(self.way, Way::Unanalysed),
+            analysed: !matches!(self.strategy, Strategy::Unanalysed),
             file: statement.location.file.clone(),
             line: statement.location.line,
             table: self.table.as_ref().map(|table| table.plain()),
             steps,
             locks,
-            extra_disk_bytes: matches!(self.way, Way::Transform(_)).then_some(bytes),
+            extra_disk_bytes: matches!(self.strategy, Strategy::Transform(_)).then_some(bytes),
             notes: self.notes.clone(),
-            obstacles: if let Way::Blocking { obstacles, .. } = &self.way { obstacles.clone() } else { Vec::new() },
+            obstacles: if let Strategy::Blocking { obstacles, .. } = &self.strategy {
+                obstacles.clone()
+            } else {
+                Vec::new()
+            },
             refusal: self.refusal().filter(|_| !options.allow_blocking).map(|error| error.at(&statement.location)),
         }
     }

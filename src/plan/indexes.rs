@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::classify::Resolved;
-use super::{Planned, Way};
+use super::{Planned, Strategy};
 use crate::db::Session;
 use crate::error::SqlState;
 use crate::model::{Recipe, Step};
@@ -85,5 +85,5 @@ pub(super) async fn rebuild(session: &mut Session, one: &Resolved<'_>) -> Result
 
 fn planned(recipe: Recipe, indexes: &[Index], reason: &str) -> Planned {
     let tables = indexes.iter().map(|index| index.table_oid).collect::<std::collections::BTreeSet<_>>();
-    Planned { tables: tables.into_iter().collect(), ..Planned::new(Way::Recipe(recipe), reason) }
+    Planned { tables: tables.into_iter().collect(), ..Planned::new(Strategy::Recipe(recipe), reason) }
 }

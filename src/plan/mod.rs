@@ -83,7 +83,7 @@ pub struct Plan {
 /// A plan with all that running it takes.
 #[derive(Debug)]
 pub(crate) struct Planned {
-    pub way: Way,
+    pub strategy: Strategy,
     pub reason: String,
     pub table: Option<Name>,
     /// The tables that it reads or rewrites.
@@ -102,7 +102,7 @@ pub(crate) struct Planned {
 }
 
 #[derive(Debug)]
-pub(crate) enum Way {
+pub(crate) enum Strategy {
     Direct,
     Unanalysed,
     Recipe(Recipe),
@@ -111,10 +111,10 @@ pub(crate) enum Way {
 }
 
 impl Planned {
-    fn new(way: Way, reason: impl Into<String>) -> Self {
+    fn new(strategy: Strategy, reason: impl Into<String>) -> Self {
         let (tables, referrers, locks, notes) = Default::default();
         Self {
-            way,
+            strategy,
             reason: reason.into(),
             table: None,
             tables,
@@ -128,42 +128,42 @@ impl Planned {
     }
 
     fn direct() -> Self {
-        Self::new(Way::Direct, "changes only the catalog")
+        Self::new(Strategy::Direct, "changes only the catalog")
     }
 
     /// The plan for a statement whose text shows that it needs no recipe and no copy.
     fn without_server(statement: &Statement) -> Self {
         match statement.kind {
             Kind::NotAnalysed => {
-                Self::new(Way::Unanalysed, "is not analysed: it runs as written, under the lock timeout")
+                Self::new(Strategy::Unanalysed, "is not analysed: it runs as written, under the lock timeout")
             }
-            Kind::Setting { .. } => Self::new(Way::Direct, "applies to the statements that follow"),
-            Kind::Begin | Kind::Commit | Kind::Rollback => Self::new(Way::Direct, "bounds a transaction"),
+            Kind::Setting { .. } => Self::new(Strategy::Direct, "applies to the statements that follow"),
+            Kind::Begin | Kind::Commit | Kind::Rollback => Self::new(Strategy::Direct, "bounds a transaction"),
             _ => Self::direct(),
         }
     }
 
     fn blocking(reason: impl Into<String>, rewrites: bool) -> Self {
-        Self::new(Way::Blocking { obstacles: Vec::new(), rewrites }, reason)
+        Self::new(Strategy::Blocking { obstacles: Vec::new(), rewrites }, reason)
     }
 
     pub fn class(&self) -> Class {
-        match self.way {
-            Way::Direct | Way::Unanalysed => Class::Direct,
-            Way::Recipe(_) => Class::Online,
-            Way::Transform(_) => Class::Transform,
-            Way::Blocking { .. } => Class::Blocking,
+        match self.strategy {
+            Strategy::Direct | Strategy::Unanalysed => Class::Direct,
+            Strategy::Recipe(_) => Class::Online,
+            Strategy::Transform(_) => Class::Transform,
+            Strategy::Blocking { .. } => Class::Blocking,
         }
     }
 
     /// Whether it must take the transform lock.
     pub fn rewrites(&self) -> bool {
-        matches!(self.way, Way::Transform(_) | Way::Blocking { rewrites: true, .. })
+        matches!(self.strategy, Strategy::Transform(_) | Strategy::Blocking { rewrites: true, .. })
     }
 
     /// The error for a statement that has no online way.
     pub fn refusal(&self) -> Option<Error> {
-        let Way::Blocking { obstacles, .. } = &self.way else { return None };
+        let Strategy::Blocking { obstacles, .. } = &self.strategy else { return None };
         let subject =
             self.table.as_ref().map_or("this statement".to_owned(), |t| format!("this change to {}", t.plain()));
         let causes =

@@ -1,7 +1,7 @@
 //! What extensions and event triggers mean for a plan. A replica shows neither in full.
 
 use super::classify::Resolved;
-use super::{Planned, Way};
+use super::{Planned, Strategy};
 use crate::Result;
 use crate::db::Session;
 use crate::model::{Obstacle, Step};
@@ -11,7 +11,7 @@ use crate::schema::preconditions::{self, Needs};
 /// plan could be made. The savepoint `classification` must be from before that attempt.
 pub(super) async fn weigh(session: &mut Session, all: &[Resolved<'_>], planned: Result<Planned>) -> Result<Planned> {
     match &planned {
-        Ok(Planned { way: Way::Direct | Way::Unanalysed, .. }) => return planned,
+        Ok(Planned { strategy: Strategy::Direct | Strategy::Unanalysed, .. }) => return planned,
         Err(error) if error.is_transient() => return planned,
         Ok(_) => {}
         Err(_) => session.undo("classification").await?,
@@ -19,7 +19,8 @@ pub(super) async fn weigh(session: &mut Session, all: &[Resolved<'_>], planned: 
     let relations = || all.iter().flat_map(|one| one.relations.iter().flatten());
     let tables: Vec<u32> = relations().map(|relation| relation.table_oid).collect();
     let rewrites = planned.as_ref().map_or(true, Planned::rewrites);
-    let blocking = |obstacles: Vec<Obstacle>, reason: &str| Planned::new(Way::Blocking { obstacles, rewrites }, reason);
+    let blocking =
+        |obstacles: Vec<Obstacle>, reason: &str| Planned::new(Strategy::Blocking { obstacles, rewrites }, reason);
 
     let obstacles = preconditions::rows_elsewhere(session, &tables).await?;
     if !obstacles.is_empty() {
@@ -40,7 +41,7 @@ pub(super) async fn weigh(session: &mut Session, all: &[Resolved<'_>], planned: 
 /// A transform's needs are among its preconditions.
 fn needs_of(planned: &Result<Planned>) -> Vec<Needs> {
     let steps = match planned {
-        Ok(Planned { way: Way::Recipe(recipe), .. }) => &recipe.steps,
+        Ok(Planned { strategy: Strategy::Recipe(recipe), .. }) => &recipe.steps,
         Ok(_) => return Vec::new(),
         Err(_) => return vec![Needs::Rehearsal],
     };

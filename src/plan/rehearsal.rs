@@ -130,20 +130,20 @@ impl Rehearsal {
         all: &[Resolved<'_>],
         late: &[Object],
     ) -> Result<Vec<Observed>> {
-        let twins = &self.replica.twins;
+        let renamer = &self.replica.renamer;
         let drops = late.iter().rev().filter_map(|object| object.drop.clone()).collect();
         if let Some(error) = self.replica.attempt(session, drops).await? {
             return Err(Error::refused("cannot make again all that uses the changed columns")
-                .with_detail(twins.to_real_prose(error.detail().unwrap_or(error.message()))));
+                .with_detail(renamer.to_real_prose(error.detail().unwrap_or(error.message()))));
         }
         for one in all.iter().filter(|one| !matches!(one.statement.kind, Kind::VacuumFull | Kind::AlterSequence)) {
             let result = session.execute(&self.aim(one)).await;
-            result.map_err(|error| error.reworded(|text| twins.to_real_prose(text)).at(&one.statement.location))?;
+            result.map_err(|error| error.reworded(|text| renamer.to_real_prose(text)).at(&one.statement.location))?;
         }
         let observed = self.observe(session).await?;
         for object in late {
             if let Some(error) = self.replica.attempt(session, object.create.iter().cloned().collect()).await? {
-                let error = error.reworded(|text| twins.to_real_prose(text));
+                let error = error.reworded(|text| renamer.to_real_prose(text));
                 let detail = format!(
                     "The {} cannot be made again after the change. {}",
                     object.label,
@@ -157,11 +157,11 @@ impl Rehearsal {
 
     /// The statement, aimed at the replica.
     pub fn aim(&self, one: &Resolved<'_>) -> String {
-        let twins = &self.replica.twins;
+        let renamer = &self.replica.renamer;
         one.statement.retarget(|mention| {
             let name = self.real_name(one, mention)?;
             let exists = one.relations.iter().flatten().any(|relation| relation.name == name);
-            (twins.contains(&name) || !exists).then(|| twins.twin(&name))
+            (renamer.contains(&name) || !exists).then(|| renamer.scratch(&name))
         })
     }
 
@@ -179,12 +179,12 @@ impl Rehearsal {
     }
 
     pub async fn observe(&self, session: &mut Session) -> Result<Vec<Observed>> {
-        session.json(include_str!("observe.sql"), json!(self.replica.twins.schemas().collect::<Vec<_>>())).await
+        session.json(include_str!("observe.sql"), json!(self.replica.renamer.schemas().collect::<Vec<_>>())).await
     }
 
     /// For each name in the replica that a real object has too, a statement that occupies it.
     async fn clashes(&self, session: &mut Session) -> Result<BTreeSet<String>> {
-        let pairs = json!(self.replica.twins.schemas().collect::<Vec<_>>());
+        let pairs = json!(self.replica.renamer.schemas().collect::<Vec<_>>());
         Ok(session.json::<String>(include_str!("clashes.sql"), pairs).await?.into_iter().collect())
     }
 

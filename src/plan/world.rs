@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::lock_table::{self, Load, LockTable};
 use super::stamp::Stamp;
-use super::{Class, Plan, Planned, Planner, Way, size_of};
+use super::{Class, Plan, Planned, Planner, Strategy, size_of};
 use crate::db::{Relation, Session, Settings};
 use crate::error::SqlState;
 use crate::model::{Definition, Options, Request};
@@ -109,7 +109,7 @@ impl<'a> Seer<'a> {
         }
         if is_settled {
             self.is_uncertain = true;
-            let planned = Planned::new(Way::Direct, "is about a table that this script makes");
+            let planned = Planned::new(Strategy::Direct, "is about a table that this script makes");
             return Ok(Foreseen { plan: planned.describe(statement, 0, self.options), is_quick: true, is_settled });
         }
         let foreseen = self.judge(session, statement).await?;
@@ -130,7 +130,7 @@ impl<'a> Seer<'a> {
             session.undo("judgement").await?;
             match planned {
                 Err(error) if self.is_uncertain && error.kind() == ErrorKind::Failed => Planned::new(
-                    Way::Unanalysed,
+                    Strategy::Unanalysed,
                     "is not analysed: it depends on earlier statements, and is planned when its turn comes",
                 ),
                 planned => planned.map_err(|error| error.reworded(|text| self.to_real(text)))?,
@@ -145,7 +145,7 @@ impl<'a> Seer<'a> {
             let referrers = family(session, &planned.referrers.iter().map(real).collect::<Vec<_>>()).await?;
             rows += size_of(session, &Vec::from_iter(referrers)).await?.0;
         }
-        let is_unknown = matches!(planned.way, Way::Unanalysed) && statement.may_read_rows();
+        let is_unknown = matches!(planned.strategy, Strategy::Unanalysed) && statement.may_read_rows();
         let is_small = planned.is_size_known && !planned.tables.is_empty() && rows < SMALL;
         let is_quick = !is_unknown && !planned.remakes_dependents && (planned.class() == Class::Direct || is_small);
         let plan = planned.describe(statement, total, self.options).reworded(|text| self.to_real(text));
@@ -160,10 +160,10 @@ impl<'a> Seer<'a> {
             aimed = Statement { location: statement.location.clone(), ..reparsed };
         }
         let mut planned = Planner::new(session, &self.options.tuning).plan_in_transaction(&[aimed]).await?;
-        if let (Some(world), Way::Transform(_)) = (&self.world, &planned.way) {
+        if let (Some(world), Strategy::Transform(_)) = (&self.world, &planned.strategy) {
             let obstacles = world.hidden_obstacles(session, &planned.tables, self.options).await?;
             if !obstacles.is_empty() {
-                planned.way = Way::Blocking { obstacles, rewrites: true };
+                planned.strategy = Strategy::Blocking { obstacles, rewrites: true };
             }
         }
         Ok(planned)
@@ -224,7 +224,7 @@ impl<'a> Seer<'a> {
                     && !error.gave_way()
                     && statement.may_read_rows() =>
             {
-                Err(error.reworded(|text| world.replica.twins.to_real_prose(text)))
+                Err(error.reworded(|text| world.replica.renamer.to_real_prose(text)))
             }
             _ => {
                 self.is_uncertain = true;
@@ -234,7 +234,7 @@ impl<'a> Seer<'a> {
     }
 
     fn to_real(&self, text: &str) -> String {
-        self.world.as_ref().map_or_else(|| text.to_owned(), |world| world.replica.twins.to_real_prose(text))
+        self.world.as_ref().map_or_else(|| text.to_owned(), |world| world.replica.renamer.to_real_prose(text))
     }
 }
 
@@ -280,7 +280,7 @@ impl World {
             _ => None,
         });
         let relations: BTreeMap<u32, &Name> = tables.chain(others).collect();
-        let twins: Vec<Path> = relations.values().map(|name| Path::from(&replica.twins.twin(name))).collect();
+        let twins: Vec<Path> = relations.values().map(|name| Path::from(&replica.renamer.scratch(name))).collect();
         let twins = session.resolve(&twins.iter().collect::<Vec<_>>()).await?;
         let sources =
             twins.into_iter().zip(relations).filter_map(|(twin, (real, _))| Some((twin?.oid, real))).collect();
@@ -289,7 +289,7 @@ impl World {
 
     /// The statement aimed at the world, and whether it then names no real relation.
     async fn aim(&self, session: &mut Session, statement: &Statement) -> Result<(String, bool)> {
-        let twins = &self.replica.twins;
+        let twins = &self.replica.renamer;
         let on_path = search_path(session).await?;
         let candidates = |mention: &Mention| -> Vec<Name> {
             let schemas = if mention.path.schema.is_some() { mention.path.schema.as_slice() } else { &on_path };
@@ -300,13 +300,13 @@ impl World {
         for mention in &statement.relations {
             let candidates = candidates(mention);
             let paths: Vec<Path> =
-                candidates.iter().flat_map(|name| [Path::from(&twins.twin(name)), Path::from(name)]).collect();
+                candidates.iter().flat_map(|name| [Path::from(&twins.scratch(name)), Path::from(name)]).collect();
             let found = session.resolve(&paths.iter().collect::<Vec<_>>()).await?;
             // A real relation that has had a twin is hidden, even once the script has dropped the twin.
             let visible = found.iter().flatten().find(|relation| !twins.contains(&relation.name));
             let is_twin = |relation: &Relation| twins.real_schema(relation.name.schema.as_str()).is_some();
             is_contained &= visible.is_none_or(is_twin);
-            let gone = || candidates.iter().find(|name| twins.contains(name)).map(|name| twins.twin(name));
+            let gone = || candidates.iter().find(|name| twins.contains(name)).map(|name| twins.scratch(name));
             names.extend(
                 visible.map(|relation| relation.name.clone()).or_else(gone).map(|name| (mention.span.start, name)),
             );
@@ -314,7 +314,7 @@ impl World {
         if let Some(new) =
             statement.creates.as_ref().filter(|_| !statement.moves_or_renames() && !statement.makes_temporary())
         {
-            let name = candidates(new).first().map(|name| twins.twin(name));
+            let name = candidates(new).first().map(|name| twins.scratch(name));
             is_contained &= name.as_ref().is_some_and(|name| twins.real_schema(name.schema.as_str()).is_some());
             names.extend(name.map(|name| (new.span.start, name)));
         }
@@ -330,7 +330,7 @@ impl World {
         // Functions and constants find the world's relations by the search path.
         let path: String = session.scalar_as_user("SHOW search_path").await?;
         let on_path = search_path(session).await?;
-        let twins = on_path.iter().map(|schema| self.replica.twins.twin(&Name::new(schema, "")).schema);
+        let twins = on_path.iter().map(|schema| self.replica.renamer.scratch(&Name::new(schema, "")).schema);
         let widened = list(
             Some(path.clone())
                 .filter(|path| !matches!(path.as_str(), "" | "\"\""))

@@ -57,8 +57,8 @@ impl Scope {
 }
 
 impl Definition {
-    /// Must run in a transaction. `twins` maps the names of a replica back to the real ones.
-    pub async fn read(session: &mut Session, scope: &Scope, twins: Option<&Renamer>) -> Result<Self> {
+    /// Must run in a transaction. `renamer` maps the names of a replica back to the real ones.
+    pub async fn read(session: &mut Session, scope: &Scope, renamer: Option<&Renamer>) -> Result<Self> {
         session.execute(READING).await?;
         let oids: Vec<u32> = scope.tables.union(&scope.neighbours).copied().collect();
         let tables: Vec<Value> =
@@ -68,12 +68,12 @@ impl Definition {
         session.undo("reading").await?;
 
         let mut found = json!([tables, objects]);
-        if let Some(twins) = twins {
+        if let Some(renamer) = renamer {
             const SQL: &str =
                 "SELECT jsonb_build_array(name, quote_ident(name)) FROM jsonb_array_elements_text($1) name";
-            let schemas: Vec<&Ident> = twins.schemas().map(|(real, _)| real).collect();
+            let schemas: Vec<&Ident> = renamer.schemas().map(|(real, _)| real).collect();
             let spellings = session.json(SQL, json!(schemas)).await?.into_iter().collect();
-            to_real(&mut found, twins, &spellings);
+            to_real(&mut found, renamer, &spellings);
         }
         let (mut tables, mut objects): (Vec<Table>, Vec<Object>) = serde_json::from_value(found)?;
         preserve_shapes(&mut tables, &mut objects);
@@ -107,14 +107,15 @@ fn preserve_shapes(tables: &mut [Table], objects: &mut [Object]) {
     }
 }
 
-fn to_real(value: &mut Value, twins: &Renamer, spellings: &Spellings) {
+fn to_real(value: &mut Value, renamer: &Renamer, spellings: &Spellings) {
     match value {
         Value::String(text) => {
-            *text =
-                twins.real_schema(text).map_or_else(|| twins.to_real(text, spellings), |real| real.as_str().to_owned())
+            *text = renamer
+                .real_schema(text)
+                .map_or_else(|| renamer.to_real(text, spellings), |real| real.as_str().to_owned())
         }
-        Value::Array(items) => items.iter_mut().for_each(|item| to_real(item, twins, spellings)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| to_real(field, twins, spellings)),
+        Value::Array(items) => items.iter_mut().for_each(|item| to_real(item, renamer, spellings)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| to_real(field, renamer, spellings)),
         _ => {}
     }
 }

@@ -1,4 +1,4 @@
-//! An exact, empty copy of some tables and all that hangs on them, inside a transaction that is
+//! An exact, empty copy of some tables and all that depends on them, inside a transaction that is
 //! rolled back. It has stubs for neighbours, so nothing done to it locks a real table.
 
 use serde_json::json;
@@ -15,7 +15,7 @@ const PLAIN_DEFAULTS: &str = "SET LOCAL check_function_bodies = off; SET LOCAL d
 
 #[derive(Clone)]
 pub(crate) struct Replica {
-    pub twins: Renamer,
+    pub renamer: Renamer,
     /// What could not be made, and why.
     pub flaws: Vec<Obstacle>,
     /// Whether a flaw can change what a statement does to the tables' rows.
@@ -26,19 +26,20 @@ impl Replica {
     /// Makes the first schema, which is all that most replicas need. A new schema discards every
     /// cached plan, so it comes before the catalog is first read.
     pub async fn open(session: &mut Session) -> Result<Self> {
-        let twins = Renamer::new(schemas::rehearsal_prefix());
-        create_schemas(session, &[&twins.numbered(0)]).await?;
-        Ok(Self { twins, flaws: Vec::new(), misleading: false })
+        let renamer = Renamer::new(schemas::rehearsal_prefix());
+        create_schemas(session, &[&renamer.numbered(0)]).await?;
+        Ok(Self { renamer, flaws: Vec::new(), misleading: false })
     }
 
-    /// Makes the other schemas, the tables, and all that hangs on them. `schemas` get twins too.
+    /// Makes the other schemas, the tables, and all that depends on them. `schemas` get scratch schemas too.
     pub async fn build(&mut self, session: &mut Session, source: &Definition, schemas: &[Ident]) -> Result<()> {
-        schemas.iter().for_each(|schema| self.twins.add_schema(schema));
+        schemas.iter().for_each(|schema| self.renamer.add_schema(schema));
         for (space, name) in source.objects.iter().filter_map(|object| object.name.as_ref()) {
-            self.twins.add(*space, name);
+            self.renamer.add(*space, name);
         }
-        let first = self.twins.numbered(0);
-        let others: Vec<&Ident> = self.twins.schemas().map(|(_, twin)| twin).filter(|twin| **twin != first).collect();
+        let first = self.renamer.numbered(0);
+        let others: Vec<&Ident> =
+            self.renamer.schemas().map(|(_, scratch)| scratch).filter(|scratch| **scratch != first).collect();
         if !others.is_empty() {
             create_schemas(session, &others).await?;
         }
@@ -49,7 +50,7 @@ impl Replica {
         let (early, late) =
             source.objects.split_at(source.objects.partition_point(|object| object.stage < Stage::Outfit));
         self.furnish(session, early).await?;
-        let schemas: Vec<&Ident> = self.twins.schemas().map(|(_, twin)| twin).collect();
+        let schemas: Vec<&Ident> = self.renamer.schemas().map(|(_, scratch)| scratch).collect();
         if !schemas.is_empty() && !preconditions::event_triggers(session, None).await?.is_empty() {
             // What cannot be taken off shows when the replica is compared with its source.
             self.attempt(session, vec![strip_attachments(&schemas), strip_grants(&schemas)]).await?;
@@ -90,7 +91,7 @@ impl Replica {
             return Obstacle::new(&object.label, cause, drop);
         };
         let as_owner = "Run the change as a role that can create it, or drop it and create it again afterwards.";
-        let cause = format!("cannot be made again: {}", self.twins.to_real_prose(error.message()));
+        let cause = format!("cannot be made again: {}", self.renamer.to_real_prose(error.message()));
         Obstacle::new(&object.label, cause, if error.is(SqlState::InsufficientPrivilege) { as_owner } else { drop })
     }
 
@@ -108,7 +109,7 @@ impl Replica {
     }
 
     async fn run(&self, session: &mut Session, statements: impl Iterator<Item = String>) -> Result<()> {
-        let statements: Vec<String> = statements.map(|sql| self.twins.to_scratch(&sql)).collect();
+        let statements: Vec<String> = statements.map(|sql| self.renamer.to_scratch(&sql)).collect();
         let users =
             "SELECT pg_catalog.set_config('recast.tablespace', pg_catalog.current_setting('default_tablespace'), true)";
         let back =
@@ -116,10 +117,10 @@ impl Replica {
         session.execute(&format!("{users}; {PLAIN_DEFAULTS}; {}\n; {back}", statements.join("\n;"))).await.map(drop)
     }
 
-    /// Gives the twins the default privileges of the real schemas, for a sequence that the
+    /// Gives the scratch schemas the default privileges of the real schemas, for a sequence that the
     /// user's statement may make.
     pub async fn inherit_default_privileges(&self, session: &mut Session) -> Result<()> {
-        let pairs: Vec<_> = self.twins.schemas().collect();
+        let pairs: Vec<_> = self.renamer.schemas().collect();
         let statements: Vec<String> = session.json(include_str!("default_privileges.sql"), json!(pairs)).await?;
         session.execute(&statements.join(";")).await.map(drop)
     }
@@ -128,12 +129,12 @@ impl Replica {
     pub async fn read(&self, session: &mut Session, source: &Definition, like: &Request) -> Result<Definition> {
         let Definition { tables, neighbours, .. } = source;
         let paths: Vec<Path> =
-            tables.iter().chain(neighbours).map(|table| Path::from(&self.twins.twin(&table.name))).collect();
+            tables.iter().chain(neighbours).map(|table| Path::from(&self.renamer.scratch(&table.name))).collect();
         let mut found = session.resolve(&paths.iter().collect::<Vec<_>>()).await?.into_iter().map(|r| r.map(|r| r.oid));
         let tables = found.by_ref().take(tables.len()).flatten().collect();
         let request = Request { tables, neighbours: found.flatten().collect(), views: Vec::new(), ..like.clone() };
         let scope = Scope::find(session, &request).await?;
-        Definition::read(session, &scope, Some(&self.twins)).await
+        Definition::read(session, &scope, Some(&self.renamer)).await
     }
 
     fn unrehearsable(&self, error: Error) -> Error {
@@ -141,7 +142,7 @@ impl Replica {
             return error;
         }
         Error::refused("cannot make an empty copy of the table to rehearse on")
-            .with_detail(self.twins.to_real_prose(error.message()))
+            .with_detail(self.renamer.to_real_prose(error.message()))
             .with_hint("Run the statement with psql, at a quiet time.")
     }
 }

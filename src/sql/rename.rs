@@ -1,4 +1,4 @@
-//! Moves deparsed SQL between the real schemas and their scratch twins.
+//! Moves deparsed SQL between the real schemas and their scratch schemas.
 //!
 //! Definitions are read with only `pg_catalog` on the search path, so every other name in them
 //! carries its schema, and swapping that schema is all that it takes to aim one at a replica.
@@ -24,7 +24,7 @@ pub(crate) enum Space {
 /// Which names need quotes depends on the server's version and settings.
 pub(crate) type Spellings = BTreeMap<Ident, String>;
 
-/// The objects that have a twin in a scratch schema, and the schemas that hold the twins.
+/// The objects that have a copy in a scratch schema, and the scratch schema of each real one.
 #[derive(Debug, Clone)]
 pub(crate) struct Renamer {
     prefix: String,
@@ -38,12 +38,12 @@ impl Renamer {
         Self { prefix, schemas: BTreeMap::new(), names: HashSet::new() }
     }
 
-    /// The twin of the schema that is added in this place.
+    /// The scratch schema of the real one that is added in this place.
     pub fn numbered(&self, place: usize) -> Ident {
         Ident::new(format!("{}_{place}", self.prefix))
     }
 
-    /// Gives a schema a twin.
+    /// Gives a real schema a scratch schema.
     pub fn add_schema(&mut self, schema: &Ident) {
         let next = self.numbered(self.schemas.len());
         self.schemas.entry(schema.clone()).or_insert(next);
@@ -58,26 +58,26 @@ impl Renamer {
         self.names.contains(&(Space::Relation, name.clone()))
     }
 
-    /// Each real schema with its twin.
+    /// Each real schema with its scratch schema.
     pub fn schemas(&self) -> impl Iterator<Item = (&Ident, &Ident)> {
         self.schemas.iter()
     }
 
-    /// The name in its schema's twin.
-    pub fn twin(&self, name: &Name) -> Name {
+    /// The name in its schema's scratch schema.
+    pub fn scratch(&self, name: &Name) -> Name {
         Name { schema: self.schemas.get(&name.schema).unwrap_or(&name.schema).clone(), name: name.name.clone() }
     }
 
-    /// The schema that `schema` is the twin of.
+    /// The real schema that the scratch schema `schema` stands for.
     pub fn real_schema(&self, schema: &str) -> Option<&Ident> {
-        self.schemas.iter().find(|(_, twin)| twin.as_str() == schema).map(|(real, _)| real)
+        self.schemas.iter().find(|(_, scratch)| scratch.as_str() == schema).map(|(real, _)| real)
     }
 
-    /// `sql` aimed at the twins.
+    /// `sql` aimed at the scratch schemas.
     pub fn to_scratch(&self, sql: &str) -> String {
         let tokens = significant(sql);
         let names = qualified_names(&tokens).filter(|(space, name, _)| self.names.contains(&(*space, name.clone())));
-        let mut edits: Vec<_> = names.map(|(_, name, span)| (span, self.twin(&name).schema.to_string())).collect();
+        let mut edits: Vec<_> = names.map(|(_, name, span)| (span, self.scratch(&name).schema.to_string())).collect();
         edits.extend(name_constants(&tokens).map(|(text, span)| (span, Literal(&self.to_scratch(&text)).to_string())));
         splice(sql, edits)
     }
@@ -95,11 +95,11 @@ impl Renamer {
         splice(sql, edits.collect())
     }
 
-    /// Prose, such as a server's message, with the real schemas in place of their twins.
+    /// Prose, such as a server's message, with the real schemas in place of the scratch ones.
     pub fn to_real_prose(&self, text: &str) -> String {
         let mut pairs: Vec<_> = self.schemas().collect();
-        pairs.sort_by_key(|(_, twin)| std::cmp::Reverse(twin.as_str().len()));
-        pairs.iter().fold(text.to_owned(), |text, (real, twin)| text.replace(twin.as_str(), real.as_str()))
+        pairs.sort_by_key(|(_, scratch)| std::cmp::Reverse(scratch.as_str().len()));
+        pairs.iter().fold(text.to_owned(), |text, (real, scratch)| text.replace(scratch.as_str(), real.as_str()))
     }
 }
 

@@ -7,7 +7,7 @@ use super::workspace::Workspace;
 use crate::db::Session;
 use crate::error::SqlState;
 use crate::model::{Blueprint, Column, Constants, Stage, State, Table, Use};
-use crate::plan::{Planner, Way};
+use crate::plan::{Planner, Strategy};
 use crate::sql::{Literal, list, parse};
 use crate::{Error, Result};
 
@@ -87,8 +87,8 @@ impl Transform<'_> {
         let mut planner = Planner::new(&mut session, &change.tuning);
         planner.must_copy(constants);
         let planned = planner.plan(&parse(&change.statement, None)?).await?;
-        match (planned.refusal(), planned.way) {
-            (_, Way::Transform(new)) if new.request.tables == old.request.tables => Ok(*new),
+        match (planned.refusal(), planned.strategy) {
+            (_, Strategy::Transform(new)) if new.request.tables == old.request.tables => Ok(*new),
             (Some(refusal), _) => Err(refusal.with_hint("The table was changed during the transform, and is intact.")),
             _ => Err(Error::failed("the table was dropped, renamed or replaced during the transform")),
         }

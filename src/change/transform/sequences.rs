@@ -49,7 +49,7 @@ impl Workspace {
     /// the new one skips those. Beyond them it fails, so that no value is ever issued twice.
     pub(super) fn retire_identities(&self) -> String {
         let retire = |(index, (name, _)): (usize, (&Name, _))| {
-            let old = self.retired.twin(name);
+            let old = self.retired.scratch(name);
             let (alter, id, new) = (format!("ALTER SEQUENCE {old} NO CYCLE "), old.regclass(), name.regclass());
             let decide = pinned_plpgsql(&format!(
                 "SELECT last_value, seqincrement > 0 AS rises, CASE WHEN seqincrement > 0 THEN seqmax ELSE seqmin END AS last,

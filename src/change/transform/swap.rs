@@ -55,7 +55,7 @@ impl Workspace {
 
     /// What follows the last replay.
     pub(super) fn swap(&self, is_published: bool) -> String {
-        let Blueprint { source, target, finale, .. } = &self.blueprint;
+        let Blueprint { source, target, last_statements, .. } = &self.blueprint;
         let is_attached = |object: &&Object| object.stage >= Stage::Swap && !object.in_place;
         let mut sql: Vec<String> =
             source.objects.iter().rev().filter(is_attached).filter_map(|object| object.drop.clone()).collect();
@@ -70,7 +70,7 @@ impl Workspace {
             published.map(|table| format!("ALTER TABLE ONLY {} REPLICA IDENTITY DEFAULT", self.shadow(&table.name))),
         );
 
-        sql.extend(moves(source, |sql, name| format!("{sql} SET SCHEMA {}", self.retired.twin(name).schema)));
+        sql.extend(moves(source, |sql, name| format!("{sql} SET SCHEMA {}", self.retired.scratch(name).schema)));
         sql.extend(moves(target, |sql, name| format!("{} SET SCHEMA {}", self.shadows.to_scratch(sql), name.schema)));
         sql.extend(self.return_sequences());
         sql.extend(
@@ -79,7 +79,7 @@ impl Workspace {
                 .filter(|object| object.stage == Stage::Swap)
                 .filter_map(|object| object.create.clone()),
         );
-        sql.extend(finale.iter().cloned());
+        sql.extend(last_statements.iter().cloned());
         sql.push(close_schemas(&self.shadow_schemas()));
         sql.join("\n;")
     }

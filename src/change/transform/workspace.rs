@@ -45,11 +45,11 @@ impl Workspace {
     }
 
     pub fn shadow(&self, table: &Name) -> Name {
-        self.shadows.twin(table)
+        self.shadows.scratch(table)
     }
 
     pub fn shadow_schemas(&self) -> Vec<&Ident> {
-        self.shadows.schemas().map(|(_, twin)| twin).collect()
+        self.shadows.schemas().map(|(_, scratch)| scratch).collect()
     }
 
     /// Statements that hold real names, aimed at the shadows.

@@ -32,6 +32,8 @@ mod registry;
 mod runtime;
 mod schema;
 mod sql;
+mod swap;
+mod sync;
 mod uninstall;
 mod widen;
 mod worker;

@@ -33,11 +33,12 @@ impl Sandbox {
         let pg_ctl = programs()?.join("pg_ctl");
         let port = std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
         // A socket's path must be short, which that of the user's own temporary directory may not be.
+        let parent = Some(std::env::temp_dir()).filter(|path| path == Path::new("/dev/shm")).unwrap_or("/tmp".into());
         let mut builder = tempfile::Builder::new();
         let directory = builder
             .prefix("pgrecast-")
             .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))
-            .tempdir_in("/tmp")?
+            .tempdir_in(parent)?
             .keep();
         if let Some(user) = server_user()? {
             std::os::unix::fs::chown(&directory, Some(user.uid.as_raw()), Some(user.gid.as_raw()))?;

@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use super::{Backoff, Session, millis, pinned, pinned_plpgsql};
 use crate::error::SqlState;
 use crate::model::Lock;
-use crate::sql::{Literal, LockMode};
+use crate::sql::{Literal, LockMode, list};
 use crate::{Error, Result};
 
 /// How long the server lets a frozen client sit on locks that block the application.
@@ -22,6 +22,9 @@ const FROZEN_LIMIT: Duration = Duration::from_millis(500);
 /// The first attempts wait only this long. Most need far less, and one that has run into an
 /// application's lock order cannot succeed however long it waits.
 const FIRST_BUDGET: Duration = Duration::from_millis(25);
+
+/// The time that work under such locks gets, however short the lock timeout.
+pub(crate) const SHORTEST_WORK: Duration = Duration::from_millis(200);
 
 /// What a piece of work is waiting for, for whoever reports on it.
 #[derive(Debug, Clone, Default)]
@@ -118,12 +121,7 @@ impl Contender {
     /// Statements that take the locks in order, all within one deadline, and leave what remains
     /// of it as the lock timeout of the statements that follow.
     pub fn seize(&self, locks: &[Lock]) -> String {
-        // A long timeout was chosen for slow holders, so it is reached in as few attempts as the default.
-        let first = FIRST_BUDGET.max(self.timeout / 8);
-        let budget = match locks.len() {
-            0 => self.timeout,
-            _ => self.timeout.min(first * 2_u32.pow((self.attempts / 3).min(20))),
-        };
+        let budget = if locks.is_empty() { self.timeout } else { self.budget() };
         let (budget, frozen) = (millis(budget), millis(FROZEN_LIMIT));
         if locks.is_empty() {
             return format!(
@@ -151,6 +149,25 @@ impl Contender {
              SET LOCAL statement_timeout = {}; DO {}; SET LOCAL statement_timeout = 0",
             budget + 20,
             Literal(&block)
+        )
+    }
+
+    /// How long this attempt may wait. A long timeout was chosen for slow holders, so it is
+    /// reached in as few attempts as the default.
+    fn budget(&self) -> Duration {
+        let first = FIRST_BUDGET.max(self.timeout / 8);
+        self.timeout.min(first * 2_u32.pow((self.attempts / 3).min(20)))
+    }
+
+    /// Statements that lock single tables of ours in SHARE ROW EXCLUSIVE mode, without taking the
+    /// transaction's snapshot. Each statement that follows gets the lock timeout as its limit.
+    pub fn seize_before_snapshot(&self, locks: &[Lock]) -> String {
+        let tables = list(locks.iter().map(|lock| format!("ONLY {}", lock.relation)));
+        format!(
+            "LOCK {tables} IN SHARE UPDATE EXCLUSIVE MODE;
+             SET LOCAL statement_timeout = {}; LOCK {tables} IN SHARE ROW EXCLUSIVE MODE; SET LOCAL statement_timeout = {}",
+            millis(self.budget()),
+            millis(self.timeout.max(SHORTEST_WORK))
         )
     }
 
@@ -213,6 +230,27 @@ impl Drop for Contender {
     fn drop(&mut self) {
         self.reason.clear();
     }
+}
+
+/// Waits for the transactions that have written to the tables so far, however long they take.
+pub(crate) async fn outlast_writers(session: &mut Session, tables: &[u32], reason: &Reason) -> Result<()> {
+    const WRITERS: &str = "
+        SELECT jsonb_build_array(virtualtransaction, pid) FROM pg_locks
+        WHERE locktype = 'relation' AND mode = 'RowExclusiveLock' AND granted AND pid IS NOT NULL
+          AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+          AND $1 -> 'tables' @> to_jsonb(relation::bigint)
+          AND ($1 -> 'awaited' = 'null' OR $1 -> 'awaited' ? virtualtransaction)";
+    let mut backoff = Backoff::new(Duration::from_millis(2), Duration::from_millis(250));
+    let mut awaited: Option<Vec<String>> = None;
+    loop {
+        let writers: Vec<(String, i32)> = session.json(WRITERS, json!({"tables": tables, "awaited": awaited})).await?;
+        let Some((_, pid)) = writers.first() else { break };
+        reason.set(format!("session {pid}, which has written to the table, to end its transaction"));
+        awaited = Some(writers.into_iter().map(|(transaction, _)| transaction).collect());
+        backoff.pause().await;
+    }
+    reason.clear();
+    Ok(())
 }
 
 /// Who else keeps these sessions waiting right now.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use sqlx::postgres::{PgDatabaseError, PgRow};
-use sqlx::{AssertSqlSafe, Connection, Executor, FromRow, PgConnection, Row, SqlSafeStr};
+use sqlx::{AssertSqlSafe, Connection, Executor, FromRow, PgConnection, SqlSafeStr};
 
 use super::connect::Relay;
 use super::{KEEPALIVES, encoding, on_users_path, pinned, search_path};
@@ -116,8 +116,13 @@ impl Session {
     where
         T: for<'r> sqlx::Decode<'r, sqlx::Postgres> + sqlx::Type<sqlx::Postgres>,
     {
+        Ok(self.last_row_as_user::<(T,)>(sql).await?.0)
+    }
+
+    /// The last row that the statements return, under the user's search path.
+    pub async fn last_row_as_user<T: for<'r> FromRow<'r, PgRow>>(&mut self, sql: &str) -> Result<T> {
         let rows = self.connection.fetch_all(AssertSqlSafe(sql)).await?;
-        Ok(rows.last().ok_or(sqlx::Error::RowNotFound)?.try_get(0)?)
+        Ok(T::from_row(rows.last().ok_or(sqlx::Error::RowNotFound)?)?)
     }
 
     /// Runs a query of ours, pinned, that takes one JSON value and returns one for each row.

@@ -14,10 +14,11 @@ use super::{Session, pinned, search_path};
 use crate::{Error, Result};
 
 const SEARCH_PATH: &str = "search_path";
+const ABBREVIATIONS: &str = "timezone_abbreviations";
 /// They decide how a value is read, converted or printed.
 const MEANINGFUL: [&str; 14] = [
     "timezone",
-    "timezone_abbreviations",
+    ABBREVIATIONS,
     "datestyle",
     "intervalstyle",
     "extra_float_digits",
@@ -112,6 +113,18 @@ impl Settings {
         let rows: Vec<(String, String)> = session.json(include_str!("session_settings.sql"), json!(also)).await?;
         self.values.extend(rows);
         Ok(self)
+    }
+
+    /// For a function that a worker makes, and that must convert alike in any session: its `SET`
+    /// clauses, and a condition on the one setting that is too slow to set for each call.
+    pub fn for_function(&self) -> (String, String) {
+        let clauses =
+            MEANINGFUL.iter().filter(|name| **name != ABBREVIATIONS).map(|name| format!(" SET {name} FROM CURRENT"));
+        let abbreviations = crate::sql::Literal(self.values.get(ABBREVIATIONS).map_or("Default", String::as_str));
+        (
+            clauses.collect(),
+            format!("pg_catalog.current_setting('{ABBREVIATIONS}') OPERATOR(pg_catalog.=) {abbreviations}"),
+        )
     }
 
     /// `sql`, run pinned in mid-transaction with the role that the connection began with. A script's

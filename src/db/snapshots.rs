@@ -1,5 +1,7 @@
 //! Finds transactions that still see the past.
 
+use serde_json::json;
+
 use super::{Reason, Session};
 use crate::Result;
 
@@ -18,6 +20,16 @@ const OLD_SNAPSHOTS: &str = "
       AND age(a.backend_xmin) >= age(($1 ->> 'horizon')::xid8::xid)
       AND ($1 -> 'awaited' = 'null' OR $1 -> 'awaited' ? l.virtualxid)";
 
+/// A standby with `hot_standby_feedback` reports its oldest snapshot, in its slot if it has one.
+const OLD_STANDBYS: &str = "
+    SELECT to_jsonb(standby) FROM (
+        SELECT concat('the standby ', nullif(application_name, '') || ' ', 'in session ', pid), backend_xmin
+        FROM pg_stat_get_activity(NULL) WHERE datid IS NULL AND pid IN (SELECT pid FROM pg_stat_replication)
+        UNION ALL
+        SELECT 'the standby of slot ' || slot_name, xmin FROM pg_replication_slots WHERE slot_type = 'physical' AND active
+    ) feedback (standby, oldest)
+    WHERE age(oldest) >= age(($1 #>> '{}')::xid8::xid)";
+
 /// The snapshots that may miss one committed transaction.
 ///
 /// Only transactions that run at the first look count. One slow writer anywhere in the cluster
@@ -25,21 +37,38 @@ const OLD_SNAPSHOTS: &str = "
 pub(crate) struct OldSnapshots {
     horizon: String,
     transactions: Option<Vec<String>>,
+    has_standbys: bool,
 }
 
 impl OldSnapshots {
+    /// Those on this server that are older than the transaction with this id.
     pub fn before(horizon: String) -> Self {
-        Self { horizon, transactions: None }
+        Self { horizon, transactions: None, has_standbys: false }
+    }
+
+    /// Those on this server that are open now.
+    pub async fn open(session: &mut Session) -> Result<Self> {
+        Ok(Self::before(session.scalar("SELECT pg_current_xact_id()::text").await?))
+    }
+
+    pub fn with_standbys(self) -> Self {
+        Self { has_standbys: true, ..self }
     }
 
     pub async fn remain(&mut self, session: &mut Session, reason: &Reason) -> Result<bool> {
-        let input = serde_json::json!({"horizon": self.horizon, "awaited": self.transactions});
+        let sql = OLD_SNAPSHOTS.replace("@WAITING_RUNNERS@", WAITING_RUNNERS);
         let old: Vec<(String, i32)> =
-            session.json(&OLD_SNAPSHOTS.replace("@WAITING_RUNNERS@", WAITING_RUNNERS), input).await?;
-        match old.first() {
-            Some((_, pid)) => reason.set(format!("an old snapshot in session {pid}")),
+            session.json(&sql, json!({"horizon": self.horizon, "awaited": self.transactions})).await?;
+        let mut place = old.first().map(|(_, pid)| format!("in session {pid}"));
+        self.transactions = Some(old.into_iter().map(|(transaction, _)| transaction).collect());
+        if place.is_none() && self.has_standbys {
+            let standby = session.json::<String>(OLD_STANDBYS, json!(self.horizon)).await?.pop();
+            place = standby.map(|standby| format!("on {standby}"));
+        }
+        match &place {
+            Some(place) => reason.set(format!("an old snapshot {place}")),
             None => reason.clear(),
         }
-        Ok(!self.transactions.insert(old.into_iter().map(|(transaction, _)| transaction).collect()).is_empty())
+        Ok(place.is_some())
     }
 }

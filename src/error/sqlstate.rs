@@ -72,6 +72,10 @@ sqlstates! {
     Steered = "42Z27",
     /// A worker's transaction found its table changed.
     TableChanged = "42Z28",
+    /// The swap found a write that was logged and not mirrored.
+    NotExact = "42Z29",
+    /// The swap found predicate locks on the old tables.
+    Overlapped = "42Z30",
     /// The guard stopped a statement that ran as written.
     GuardTripped = "42Z40",
 }

@@ -44,6 +44,9 @@ pub(crate) struct Transfer {
     pub recomputed: Vec<Ident>,
     /// What identifies a row in both tables. If it is empty, that is the row's place in the source.
     pub key: Vec<KeyPart>,
+    /// The condition that a row must meet to be kept.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub filter: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -19,10 +19,10 @@ pub(crate) enum Stage {
     Index,
     /// After the indexes: views and functions over the shadow, which move in with it.
     Derived,
-    /// When the cutover begins: owners, grants, triggers and all else that the copy must not meet.
+    /// When the cutover begins: defaults, grants and comments.
     #[serde(rename = "dress")]
     Outfit,
-    /// Under the strong locks, after the last replay.
+    /// Under the strong locks: triggers, and all else that a write to the shadow must not meet.
     Swap,
     /// After the swap: scans that block nobody.
     Validate,
@@ -203,6 +203,11 @@ impl Object {
     /// Whether it is made only in a rehearsal, to stand in for part of a neighbour.
     pub fn is_stub(&self) -> bool {
         self.in_place && self.stage < Stage::Swap
+    }
+
+    /// Whether it is a function whose body the server has parsed, or whose signature has a row type.
+    pub fn is_function(&self) -> bool {
+        matches!(self.detail, Some(Detail::Function { .. }))
     }
 
     /// What two equal objects have in common. An index is the same whichever way it is best made.

@@ -12,6 +12,7 @@ pub(crate) mod schemas;
 mod status;
 mod table;
 mod uses;
+mod workspace;
 
 pub(crate) use blueprint::{Blueprint, Constants, Conversion, KeyPart, Transfer, Value};
 pub(crate) use definition::{Definition, Detail, ForeignKey, Index, KeyPair, Object, Request, Sequence, Stage};
@@ -24,3 +25,4 @@ pub(crate) use status::ChangeKind;
 pub use status::{State, Status};
 pub(crate) use table::{Column, KeyColumn, SHAPE, Table, create_tables};
 pub(crate) use uses::Use;
+pub(crate) use workspace::{POSITION, Workspace};

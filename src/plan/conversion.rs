@@ -120,7 +120,8 @@ impl Converter<'_> {
         if change.is_some_and(|one| !one.statement.understood) {
             self.object("the statement", "has syntax that the parser does not know", "Write it in a simpler form.");
         }
-        Ok(Transfer { table: table.name.clone(), alias: alias.clone(), columns, recomputed, key: self.key(table) })
+        let key = self.key(table);
+        Ok(Transfer { table: table.name.clone(), alias: alias.clone(), columns, recomputed, key, filter: None })
     }
 
     /// The primary key, if it stays the primary key and keeps its values.

@@ -1,19 +1,22 @@
 //! What work on a change is done with. Only a live work lease gives a [`Job`], and every
 //! transaction that a job opens begins by checking that lease.
 
+mod journal;
 mod throttle;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
 
 use tokio::sync::watch;
 
-use crate::db::{Contender, Database, Reason, Session, millis};
+use crate::Result;
+use crate::db::{Contender, Database, Reason, Session, dumps, millis};
 use crate::failpoint::failpoint;
 use crate::lease::Lease;
 use crate::model::{Lock, Observer, State};
 use crate::registry::{self, Change, Progress};
-use crate::{Result, sql};
+use crate::sql::{LockMode, Name, list};
 
 /// What a job and its supervisor tell each other.
 pub(crate) struct JobStatus {
@@ -95,12 +98,17 @@ impl Job<'_> {
 
     /// Opens a fenced transaction.
     pub fn begin(&self) -> String {
-        format!("BEGIN ISOLATION LEVEL READ COMMITTED; {}", self.on_catalog(&self.lease.fence_sql()))
+        format!("BEGIN ISOLATION LEVEL READ COMMITTED; {}", self.fence())
     }
 
     /// Opens a fenced transaction that has one snapshot throughout.
     pub fn begin_snapshot(&self) -> String {
-        format!("BEGIN ISOLATION LEVEL REPEATABLE READ; {}", self.on_catalog(&self.lease.fence_sql()))
+        format!("BEGIN ISOLATION LEVEL REPEATABLE READ; {}", self.fence())
+    }
+
+    /// Fails a transaction whose worker has lost the lease, and else keeps the lease from a successor.
+    pub fn fence(&self) -> String {
+        self.on_catalog(&self.lease.fence_sql())
     }
 
     /// `sql`, with the rights on the catalog that the login has.
@@ -111,6 +119,22 @@ impl Job<'_> {
     /// Runs `sql` as one fenced transaction in one round trip, so that a frozen client holds nothing.
     pub async fn transact(&self, session: &mut Session, sql: &str) -> Result<()> {
         session.execute(&format!("{}; {sql}\n; COMMIT", self.begin())).await.map(drop)
+    }
+
+    /// The same for `sql` that drops or alters our own `tables`, which would fail a running pg_dump.
+    pub async fn transact_between_dumps(&self, session: &mut Session, tables: &[Name], sql: &str) -> Result<()> {
+        let locks: Vec<Lock> = tables.iter().map(|table| Lock::table(table, LockMode::AccessExclusive, true)).collect();
+        let mut contender = self.contender();
+        // A short wait for each lock keeps a dump that begins meanwhile from being a deadlock's victim.
+        let sql =
+            format!("{}; SET LOCAL lock_timeout = 100; {sql}\n; {}", Contender::prelude(&locks), dumps::give_way());
+        loop {
+            dumps::outlast(session, &self.status.reason, Duration::MAX).await?;
+            match self.transact(session, &sql).await {
+                Ok(()) => return Ok(()),
+                Err(error) => contender.retry(session, error).await?,
+            }
+        }
     }
 
     pub fn contender(&self) -> Contender {
@@ -134,12 +158,17 @@ impl Job<'_> {
         if locks.is_empty() {
             return String::new();
         }
-        let detail = format!("{} to {purpose}", sql::list(locks.iter().map(|lock| lock.relation.plain())));
+        let detail = format!("{} to {purpose}", list(locks.iter().map(|lock| lock.relation.plain())));
         self.on_catalog(&self.change.event_sql("locked", &detail, Contender::WAITED_AND_HELD))
     }
 
+    /// The statement that adds a line to the timeline.
+    pub fn event_sql(&self, event: &str, detail: &str) -> String {
+        self.on_catalog(&self.change.event_sql(event, detail, "NULL, NULL"))
+    }
+
     /// The compare-and-swap that moves the change to `state`. [`Job::entered`] must follow its commit.
-    pub fn enter_sql(&self, state: &State) -> String {
+    fn enter_sql(&self, state: &State) -> String {
         self.on_catalog(&self.change.update_sql(&format!("state = '{state}'")))
     }
 
@@ -161,10 +190,5 @@ impl Job<'_> {
             observer(&registry::status(self.db.pool(), self.change.id).await?);
         }
         Ok(())
-    }
-
-    /// The statement that marks one more journalled step as done.
-    pub fn step_sql(&self, done: usize) -> String {
-        self.on_catalog(&self.change.update_sql(&format!("step = {done}")))
     }
 }

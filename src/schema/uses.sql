@@ -1,3 +1,4 @@
+-- The start of a query: `used` has the given texts, and the users' objects that they lead to.
 -- The server's own objects have OIDs below 16384, and never change.
 WITH RECURSIVE used (catalog, oid, definition, version) AS (
     SELECT NULL::regclass, NULL::oid, jsonb_array_elements_text($1) COLLATE "C", NULL::text COLLATE "C"
@@ -56,7 +57,3 @@ WITH RECURSIVE used (catalog, oid, definition, version) AS (
     ) found (catalog, oid, namespace, definition, version)
     WHERE concat(found.namespace::regnamespace) !~ '^(recast$|@ANY@|@REHEARSAL@|pg_temp_)'
 )
-SELECT jsonb_build_object('oid', oid::bigint, 'label', pg_describe_object(catalog, oid, 0), 'version', concat(version),
-                          'definition', encode(sha256(convert_to(concat(definition), getdatabaseencoding())), 'hex'))
-FROM used WHERE oid IS NOT NULL
-ORDER BY oid

@@ -10,27 +10,6 @@ use crate::support::{Db, IS_WIDE, SMALL_TABLE, WIDEN};
 use crate::workload::{self, Writers};
 
 #[tokio::test]
-async fn a_writer_whose_snapshot_predates_the_swap_must_retry() {
-    let db = Db::new(SMALL_TABLE).await;
-    db.hold(WIDEN).await;
-    // A reader keeps the swap waiting, so the stale snapshot begins after the wait for old snapshots.
-    let mut reader = db.session("BEGIN; SELECT FROM t").await;
-    let cutover = db.spawn_failing(&["cutover", "t"], "clear:SIGSTOP");
-    db.until_change("waiting_for LIKE '%holds a lock on%'").await;
-    reader.sql("COMMIT").await;
-    cutover.frozen().await;
-    db.sql("INSERT INTO t VALUES (5000, 1)").await;
-    let mut stale = db.session("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1").await;
-    cutover.signal(Signal::SIGCONT);
-
-    db.until_change("state = 'validating' AND waiting_for LIKE 'an old snapshot%'").await;
-    assert_eq!(stale.sqlstate("UPDATE t SET n = 2 WHERE id = 5000").await, "40001");
-    stale.sql("ROLLBACK").await;
-    cutover.wait().await.succeeded();
-    db.assert_nothing_left().await;
-}
-
-#[tokio::test]
 async fn a_snapshot_older_than_the_shadow_is_waited_for() {
     let db = Db::new(SMALL_TABLE).await;
     let mut old = db.session("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1").await;

@@ -10,8 +10,19 @@ use crate::support::{Db, Fault, Process, Proxy};
 use crate::workload::{self, Writers};
 
 const ROWS: i32 = 20_000;
-const PHASES: [&str; 9] =
-    ["registered", "copying", "chunk", "indexing", "verifying", "ready", "cutting_over", "locked", "validating"];
+const PHASES: [&str; 11] = [
+    "registered",
+    "copying",
+    "chunk",
+    "indexing",
+    "verifying",
+    "ready",
+    "cutting_over",
+    "mirror",
+    "clear",
+    "locked",
+    "validating",
+];
 
 pub struct Live {
     pub db: Db,
@@ -93,7 +104,7 @@ async fn a_restart_repeats_no_chunk_that_was_committed() {
 #[tokio::test]
 async fn a_frozen_worker_changes_nothing_when_it_wakes() {
     let mut live = Live::start(Db::new("").await).await;
-    for phase in ["chunk", "indexing", "cutting_over", "dressed"] {
+    for phase in ["chunk", "indexing", "cutting_over", "mirror", "dressed"] {
         let change = live.next_change();
         let stale = live.db.spawn_failing(&change, &format!("{phase}:SIGSTOP"));
         stale.frozen().await;

@@ -1,4 +1,4 @@
-//! Carries out a recipe, or undoes it. `registry.step` is its journal.
+//! Carries out a recipe, or undoes it.
 
 mod concurrent;
 mod look;
@@ -24,7 +24,7 @@ pub(crate) async fn run(mut job: Job<'_>) -> Result<()> {
     if job.change.step == 0 {
         look::first(&job, &mut session, &recipe).await?;
     }
-    for (index, step) in recipe.steps.iter().enumerate().skip(job.change.step) {
+    for (index, step) in job.steps_left(&recipe.steps) {
         job.status.set_percent(100.0 * index as f64 / recipe.steps.len() as f64);
         let result = perform(&mut job, &mut session, step, index, index >= recipe.decisive).await;
         result.map_err(|error| error.reworded(|text| with_final_names(text, &recipe)))?;
@@ -69,9 +69,8 @@ async fn perform(job: &mut Job<'_>, session: &mut Session, step: &Step, index: u
     if let Step::Brief { locks, statements, .. } = step {
         // The table may have changed since the plan, in a way that would make this step long.
         let limit = millis(job.change.tuning.lock_timeout) + 1000;
-        let (done, enter) = (job.step_sql(index + 1), job.enter_sql(&state));
-        let sql = format!("SET LOCAL statement_timeout = {limit}; {}\n; {done}; {enter}", statements.join("\n;"));
-        job.transact_briefly(session, locks, "change the catalog", &sql).await?;
+        let sql = format!("SET LOCAL statement_timeout = {limit}; {}", statements.join("\n;"));
+        job.run_step_briefly(session, (index, &state), locks, "change the catalog", &sql).await?;
         return job.entered(state).await;
     }
     if job.change.state != state {
@@ -79,7 +78,7 @@ async fn perform(job: &mut Job<'_>, session: &mut Session, step: &Step, index: u
     }
     job.await_calm().await?;
     if let Step::Scan { sql, rejection } = step {
-        let scanned = job.transact(session, &format!("{sql}; {}", job.step_sql(index + 1))).await;
+        let scanned = job.run_step(session, index, sql).await;
         return scanned.map_err(|error| {
             rejection
                 .clone()
@@ -88,7 +87,7 @@ async fn perform(job: &mut Job<'_>, session: &mut Session, step: &Step, index: u
         });
     }
     concurrent::perform(job, session, step).await?;
-    job.transact(session, &job.step_sql(index + 1)).await
+    job.run_step(session, index, "").await
 }
 
 /// Undoes the steps that are done, and whatever the one under way has left behind.

@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::json;
+use sqlx::AssertSqlSafe;
 
-use super::recorder::trigger_function;
-use super::workspace::schema_of;
 use crate::Result;
-use crate::db::{Contender, Database, Reason, Session, ask};
+use crate::db::{Contender, Database, Reason, Session, ask, dumps};
 use crate::error::SqlState;
-use crate::model::{Lock, State};
+use crate::model::{Lock, State, schemas};
 use crate::runtime::Job;
 use crate::sql::{Ident, LockMode, Name, list};
+use crate::sync::trigger_function;
 
 /// A user's table with triggers of ours.
 #[derive(Deserialize)]
@@ -34,15 +34,31 @@ impl Host {
 }
 
 async fn hosts(session: &mut Session, schema: &Ident) -> Result<Vec<Host>> {
-    session.json(include_str!("hosts.sql"), json!(schema)).await
+    session.json(&schemas::expand(include_str!("hosts.sql")), json!(schema)).await
 }
 
-/// The statement that drops the workspace, but for the schemas that hold old tables.
-async fn drop_schemas(session: &mut Session, schema: &Ident) -> Result<String> {
-    const SQL: &str =
-        "SELECT to_jsonb(nspname) FROM pg_namespace WHERE nspname ~ ('^' || ($1 #>> '{}') || '(_new_[0-9]+)?$')";
-    let schemas: Vec<Ident> = session.json(SQL, json!(schema)).await?;
-    Ok(if schemas.is_empty() { String::new() } else { format!("DROP SCHEMA {} CASCADE", list(schemas)) })
+/// The schemas whose names are the workspace's, followed by what `suffix` matches.
+async fn schemas_of(session: &mut Session, workspace: &Ident, suffix: &str) -> Result<Vec<Ident>> {
+    let pattern = schemas::expand(&format!("^{}{suffix}$", workspace.as_str()));
+    session.json("SELECT to_jsonb(nspname) FROM pg_namespace WHERE nspname ~ ($1 #>> '{}')", json!(pattern)).await
+}
+
+/// The workspace and the shadows' schemas. Those of the old tables are never dropped with CASCADE.
+const DISPOSABLE: &str = "(@SHADOW@)?";
+
+fn drop_schemas(schemas: &[Ident]) -> String {
+    if schemas.is_empty() { String::new() } else { format!("DROP SCHEMA {} CASCADE", list(schemas)) }
+}
+
+/// The tables that autovacuum may be working on.
+pub(super) async fn tables_in(session: &mut Session, schemas: &[&Ident]) -> Result<Vec<Name>> {
+    const TABLES: &str = "
+        SELECT jsonb_build_object('schema', nspname, 'name', relname)
+        FROM pg_namespace n
+        JOIN pg_depend d ON d.refclassid = 'pg_namespace'::regclass AND d.refobjid = n.oid AND d.classid = 'pg_class'::regclass
+        JOIN pg_class c ON c.oid = d.objid
+        WHERE $1 ? nspname AND relkind = 'r' AND has_table_privilege(c.oid, 'UPDATE, DELETE, TRUNCATE')";
+    session.json(TABLES, json!(schemas)).await
 }
 
 /// Ends a transform that has not swapped.
@@ -52,7 +68,10 @@ pub(super) async fn abandon(mut job: Job<'_>) -> Result<()> {
         job.change.settings = job.db.settings().clone();
     }
     let mut session = job.session().await?;
-    discard(&job, &mut session).await?;
+    // Without this, a lock on a user's table would be all that keeps the space taken.
+    if dumps::outlast(&mut session, &job.status.reason, Duration::ZERO).await? {
+        discard(&job, &mut session).await?;
+    }
     remove(&job, &mut session).await?;
     let ending = job.change.ending.clone().unwrap_or(State::Cancelled);
     job.enter(&mut session, ending, "").await
@@ -63,10 +82,8 @@ pub(super) async fn abandon(mut job: Job<'_>) -> Result<()> {
 ///
 /// The table of watched triggers goes with them, so that no worker can take the copy for intact.
 pub(crate) async fn discard(job: &Job<'_>, session: &mut Session) -> Result<()> {
-    const SHADOWS: &str =
-        "SELECT to_jsonb(nspname) FROM pg_namespace WHERE nspname ~ ('^' || ($1 #>> '{}') || '_new_[0-9]+$')";
-    let (id, schema) = (job.change.id, schema_of(job.change.id));
-    let shadows: Vec<Ident> = session.json(SHADOWS, json!(schema)).await?;
+    let (id, schema) = (job.change.id, schemas::workspace(job.change.id));
+    let shadows = schemas_of(session, &schema, "@SHADOW@").await?;
     if shadows.is_empty() {
         return Ok(());
     }
@@ -93,7 +110,7 @@ async fn empty_logs(job: &Job<'_>, session: &mut Session, schema: &Ident) -> Res
 }
 
 pub(super) async fn remove(job: &Job<'_>, session: &mut Session) -> Result<()> {
-    let schema = schema_of(job.change.id);
+    let schema = schemas::workspace(job.change.id);
     let hosts = hosts(session, &schema).await?;
     if !hosts.is_empty() {
         // This takes no lock on a table, so the logs stop growing even if a trigger cannot go yet.
@@ -106,10 +123,16 @@ pub(super) async fn remove(job: &Job<'_>, session: &mut Session) -> Result<()> {
         }
     }
     for host in &hosts {
-        job.transact_briefly(session, &host.lock(), "remove triggers", &host.drop_triggers()).await?;
+        dumps::outlast(session, &job.status.reason, Duration::MAX).await?;
+        job.transact_briefly(session, &host.lock(), "remove triggers", &(host.drop_triggers() + &dumps::give_way()))
+            .await?;
     }
-    let drop = drop_schemas(session, &schema).await?;
-    job.transact(session, &drop).await
+    let schemas = schemas_of(session, &schema, DISPOSABLE).await?;
+    if schemas.is_empty() {
+        return Ok(());
+    }
+    let tables = tables_in(session, &schemas.iter().collect::<Vec<_>>()).await?;
+    job.transact_between_dumps(session, &tables, &drop_schemas(&schemas)).await
 }
 
 /// Drops every trigger whose function is in `schema`, outside any change.
@@ -126,18 +149,20 @@ pub(crate) async fn remove_triggers(session: &mut Session, schema: &Ident) -> Re
 /// returns their number.
 pub(crate) async fn sweep(db: &Database) -> Result<usize> {
     const ORPHANS: &str = "
-        SELECT DISTINCT left(nspname, 19) FROM pg_namespace
-        WHERE nspname ~ '^recast_[0-9a-f]{12}(_new_[0-9]+)?$' AND pg_has_role(nspowner, 'USAGE')
-          AND NOT EXISTS (SELECT FROM recast.registry WHERE finished_at IS NULL AND right(id::text, 12) = substr(nspname, 8, 12))";
-    let orphans: Vec<String> = ask!(db.pool(), |connection| sqlx::query_scalar(ORPHANS).fetch_all(connection))?;
+        SELECT DISTINCT substring(nspname FROM '^(@WORKSPACE@)') FROM pg_namespace
+        WHERE nspname ~ '^@WORKSPACE@(@SHADOW@)?$' AND pg_has_role(nspowner, 'USAGE')
+          AND NOT EXISTS (SELECT FROM recast.registry
+                          WHERE finished_at IS NULL AND right(id::text, 12) = substring(nspname FROM '^@WORKSPACE@'))";
+    let orphans = sqlx::query_scalar(AssertSqlSafe(schemas::expand(ORPHANS)));
+    let orphans: Vec<String> = ask!(db.pool(), |connection| orphans.fetch_all(connection))?;
     for schema in orphans.iter().map(Ident::new) {
         tracing::info!(schema = schema.as_str(), "removing an orphaned workspace");
         let mut session = db.session().await?;
         remove_triggers(&mut session, &schema).await?;
-        let drop = drop_schemas(&mut session, &schema).await?;
+        let drop = drop_schemas(&schemas_of(&mut session, &schema, DISPOSABLE).await?);
         session.execute(&format!("SET lock_timeout = '2s'; {drop}")).await?;
     }
-    let restored = sqlx::query_scalar::<_, Vec<String>>(include_str!("restored.sql"));
+    let restored = sqlx::query_scalar::<_, Vec<String>>(AssertSqlSafe(schemas::expand(include_str!("restored.sql"))));
     for schemas in ask!(db.pool(), |connection| restored.fetch_all(connection))? {
         let schemas = list(schemas.iter().map(Ident::new));
         db.session().await?.execute(&format!("SET lock_timeout = '200ms'; DROP SCHEMA {schemas} CASCADE")).await?;

@@ -1,103 +1,152 @@
-//! Waits for the moment, and then swaps the shadows in.
+//! Tries to swap the shadows in, until that succeeds or is no longer allowed.
 
 use std::time::Duration;
 
 use super::Transform;
-use super::replay::BY_INDEX;
-use super::workspace::{moved_unless, plpgsql};
-use crate::db::{Backoff, Contender, OldSnapshots, Session, millis};
+use super::approach::{Approach, OUTPACED};
+use crate::db::{Contender, SHORTEST_WORK, Session, dumps, pinned_plpgsql};
 use crate::error::SqlState;
 use crate::failpoint::failpoint;
 use crate::lease::{Kind, Lease, PostgresStore, Terms};
-use crate::model::{Lock, State};
-use crate::schema::Fingerprint;
-use crate::sql::list;
+use crate::model::{Lock, Stage, State};
+use crate::schema::{Fingerprint, row_type_users};
+use crate::sql::{Name, list};
+use crate::swap::{Step, Swap, script};
+use crate::sync::{changed_unless, plpgsql};
 use crate::{Error, Result};
+
+/// How often the swap gives way to SERIALIZABLE transactions that overlap.
+const MOST_DEFERRALS: u32 = 3;
+/// How long an attempt, with all else ready, waits for a dump to end.
+const DUMP_PATIENCE: Duration = Duration::from_secs(2);
+
+/// What one attempt at the swap goes by.
+struct Attempt<'a> {
+    lease: &'a Lease,
+    contender: &'a Contender,
+    approach: &'a Approach,
+    gives_way_to_serializable: bool,
+}
 
 impl Transform<'_> {
     pub(super) async fn cut_over(&mut self, session: &mut Session) -> Result<()> {
         let ttl = self.job.change.tuning.lease_ttl;
-        let locks = PostgresStore::new(self.job.db, Kind::Cutover).locks();
-        let lease = locks.acquire(&self.job.change.id.to_string(), &Terms::new().ttl(ttl).wait(ttl * 2)).await?;
+        let leases = PostgresStore::new(self.job.db, Kind::Cutover).locks();
+        let lease = leases.acquire(&self.job.change.id.to_string(), &Terms::new().ttl(ttl).wait(ttl * 2)).await?;
         let fence = self.job.on_catalog(&lease.fence_sql());
         self.job.enter(session, State::CuttingOver, &fence).await?;
-        self.outlive_stale_snapshots(session).await?;
+        self.outfit(session).await?;
 
-        let mut contender = self.job.contender();
-        while self.may_cut_over() {
-            let locks = vary(self.space.blueprint.swap_locks(), contender.attempts());
-            self.catch_up(session).await?;
-            if !contender.is_clear(session, &locks).await? {
-                continue;
-            }
-            failpoint!("clear");
-            match self.swap(session, &lease, &contender, &locks).await {
-                Ok(()) => {
-                    self.job.change.step = 0;
-                    return self.job.entered(State::Validating).await;
-                }
-                Err(error) => contender.retry(session, error).await?,
-            }
+        self.is_resumed = false;
+        if self.swap_when_possible(session, &lease).await? {
+            self.job.change.step = 0;
+            return self.job.entered(State::Validating).await;
         }
         self.job.enter(session, State::Ready, &fence).await
     }
 
-    /// A snapshot from before the shadows caught up would find them half filled.
-    async fn outlive_stale_snapshots(&self, session: &mut Session) -> Result<()> {
-        self.catch_up(session).await?;
-        let mut snapshots = OldSnapshots::before(session.scalar("SELECT pg_current_xact_id()::text").await?);
-        let mut backoff = Backoff::new(Duration::from_millis(2), Duration::from_millis(250));
-        while snapshots.remain(session, &self.job.status.reason).await? {
-            backoff.pause().await;
-            self.catch_up(session).await?;
-        }
-        Ok(())
+    /// Does what needs a strong lock on the shadows, while no writer needs them.
+    async fn outfit(&self, session: &mut Session) -> Result<()> {
+        // Release 0.1 gave the positions an index that is not unique.
+        self.make(session, Stage::Index).await?;
+        let defaults = self.make_all(&self.missing(session, Stage::Outfit).await?);
+        let sql = format!("{defaults}; {}", self.strip_shadows());
+        self.job.transact_between_dumps(session, &self.space.shadow_tables(), &sql).await
     }
 
-    /// One attempt. All that can be done before the strong locks is, and what remains takes one
-    /// round trip.
-    async fn swap(&self, session: &mut Session, lease: &Lease, contender: &Contender, locks: &[Lock]) -> Result<()> {
-        let (job, space) = (&self.job, &self.space);
-        let opening = [job.begin(), job.on_catalog(&lease.fence_sql()), Contender::prelude(locks), space.dress()];
-        session.execute(&opening.join(";\n")).await?;
-        let used = space.blueprint.uses.iter().map(|one| one.oid);
-        let fingerprint = Fingerprint::take(session, space.blueprint.source.oids().into_iter().chain(used)).await?;
-        self.inspect(session).await?;
-        let (id, shadows) = (
-            job.change.id,
-            list(space.blueprint.target.tables.iter().map(|table| space.shadow(&table.name).regclass())),
-        );
-        let shadows: String = session.scalar(&format!("SELECT ARRAY[{shadows}]::oid[]::text")).await?;
-        let decide = job.on_catalog(&format!(
-            "{}; INSERT INTO recast.claims SELECT unnest('{shadows}'::oid[]), 'transform', '{id}'",
-            job.change.cutover_sql("state = 'validating', step = 0, horizon = pg_current_xact_id()")
-        ));
-        let check = format!(
-            "DO {}",
-            plpgsql("", &moved_unless(&format!("{} AND {}", space.intact(), fingerprint.condition())))
-        );
-        let (limit, replay) =
-            (millis(job.change.tuning.lock_timeout.max(Duration::from_millis(200))), space.replay_and_check());
-        // Each catalog change searches every live plan, and the replay leaves several for each partition.
-        let last = format!(
-            "{check}; SET LOCAL statement_timeout = {limit}; {replay}; SET LOCAL statement_timeout = 0;
-             DISCARD PLANS; SET LOCAL enable_seqscan = on; {}; {}; {}",
-            space.swap(job.change.tuning.allow_publish_all),
-            space.retire_identities(),
-            job.lock_event(locks, "swap")
-        );
-
-        let replay = space.own("replay");
-        session.execute(&format!("{decide}; {BY_INDEX}; SELECT {replay}(); SELECT {replay}()")).await?;
-        failpoint!("dressed");
-        contender.take(session, locks).await?;
-        failpoint!("locked");
-        match session.execute(&format!("{last}; COMMIT")).await {
-            Err(error) if error.is(SqlState::QueryCanceled) => {
-                Err(Error::lock_timeout("the last replay took too long"))
+    /// Says whether it has swapped.
+    async fn swap_when_possible(&self, session: &mut Session, lease: &Lease) -> Result<bool> {
+        let locks = self.space.blueprint.swap_locks();
+        let Some(mut approach) = Approach::begin(self, session, &locks).await? else { return Ok(false) };
+        let (mut contender, mut deferrals) = (self.job.contender(), 0);
+        while approach.await_moment(self, session, &contender, &locks).await? {
+            failpoint!("clear");
+            let gives_way_to_serializable = deferrals < MOST_DEFERRALS;
+            let attempt = Attempt { lease, contender: &contender, approach: &approach, gives_way_to_serializable };
+            let Err(error) = self.swap(session, &attempt).await else { return Ok(true) };
+            match error.state() {
+                Some(SqlState::NotExact) => {
+                    session.rollback().await?;
+                    approach.lose_round();
+                }
+                Some(SqlState::Overlapped) => {
+                    session.rollback().await?;
+                    deferrals += 1;
+                    approach.outlast_snapshots_again();
+                }
+                Some(SqlState::QueryCanceled) => {
+                    self.job.status.reason.set(OUTPACED.to_owned());
+                    contender.retry(session, Error::lock_timeout("the last replay took too long")).await?;
+                }
+                _ => contender.retry(session, error).await?,
             }
-            result => result.map(drop),
         }
+        Ok(false)
+    }
+
+    async fn swap(&self, session: &mut Session, attempt: &Attempt<'_>) -> Result<()> {
+        let (job, blueprint) = (&self.job, &self.space.blueprint);
+        let limit = job.change.tuning.lock_timeout.max(SHORTEST_WORK);
+        let swap = Swap::new(&self.space, &self.set, attempt.approach.mode(), limit);
+        tracing::trace!("{swap}");
+        let locks = [vary(swap.locks.clone(), attempt.contender.attempts()), swap.shadow_locks.clone()].concat();
+
+        let fences = format!("{}; {}", job.begin(), job.on_catalog(&attempt.lease.fence_sql()));
+        session.execute(&format!("{fences}; {};\n{}", Contender::prelude(&locks), script(&swap.before))).await?;
+        let used = blueprint.uses.iter().map(|one| one.oid);
+        let fingerprint = Fingerprint::take(session, blueprint.source.oids().into_iter().chain(used)).await?;
+        self.inspect(session).await?;
+        let routines = row_type_users(session, &blueprint.source).await?;
+        let refresh =
+            Step::new("make sessions forget the old row types", routines.into_iter().filter_map(|one| one.refresh));
+        let decide = Step::new("record the swap", self.decide(session, attempt.approach).await?);
+
+        let unchanged = changed_unless(&format!("{} AND {}", self.set.intact(), fingerprint.condition()));
+        let serializable =
+            if attempt.gives_way_to_serializable { self.give_way_to_serializable() } else { String::new() };
+        let check =
+            Step::new("check that nothing has changed", [format!("DO {}", plpgsql("", &(unchanged + &serializable)))]);
+        let finish = Step::new("commit", [job.lock_event(&swap.locks, "swap"), dumps::give_way(), "COMMIT".to_owned()]);
+        let last = format!("{check}{}{finish}", script(&swap.under_locks));
+
+        if !dumps::outlast(session, &job.status.reason, DUMP_PATIENCE).await? {
+            return Err(Error::lock_timeout("pg_dump is running"));
+        }
+        session.execute(&script(&[refresh, decide])).await?;
+        failpoint!("dressed");
+        attempt.contender.take(session, &locks).await?;
+        failpoint!("locked");
+        session.execute(&last).await.map(drop)
+    }
+
+    /// The compare-and-swap of the state, and the claims on the tables that the shadows become.
+    async fn decide(&self, session: &mut Session, approach: &Approach) -> Result<Vec<String>> {
+        let (job, id) = (&self.job, self.job.change.id);
+        let shadows = list(self.space.shadow_tables().iter().map(Name::regclass));
+        let shadows: String = session.scalar(&format!("SELECT ARRAY[{shadows}]::oid[]::text")).await?;
+        let mut sql = vec![
+            job.on_catalog(&job.change.cutover_sql("state = 'validating', step = 0, horizon = pg_current_xact_id()")),
+            job.on_catalog(&format!(
+                "INSERT INTO recast.claims SELECT unnest('{shadows}'::oid[]), 'transform', '{id}'"
+            )),
+        ];
+        if let Some(cause) = &approach.inexact_because {
+            let detail = format!("{cause}, so an older snapshot may miss the last writes, and gets 40001 if it writes");
+            sql.push(job.event_sql("guarded swap", &detail));
+        }
+        Ok(sql)
+    }
+
+    /// What a SERIALIZABLE transaction has read stays locked until all that overlap it have ended.
+    /// Such a lock on an old table would not conflict with their writes to the new one.
+    fn give_way_to_serializable(&self) -> String {
+        pinned_plpgsql(&format!(
+            "IF EXISTS (SELECT FROM pg_locks WHERE mode = 'SIReadLock' AND relation = ANY ('{{{}}}'::oid[])
+                          AND database = (SELECT oid FROM pg_database WHERE datname = current_database()))
+             THEN RAISE 'serializable transactions overlap the swap' USING ERRCODE = '{}'; END IF;",
+            list(self.space.blueprint.source.oids()),
+            SqlState::Overlapped
+        ))
     }
 }
 

@@ -10,5 +10,5 @@ JOIN pg_depend d ON d.refclassid = 'pg_proc'::regclass AND d.refobjid = p.oid AN
 JOIN pg_trigger t ON t.oid = d.objid AND t.tgfoid = p.oid AND t.tgparentid = 0
 JOIN pg_class c ON c.oid = t.tgrelid
 JOIN pg_namespace tn ON tn.oid = c.relnamespace
-WHERE n.nspname = $1 #>> '{}' AND tn.nspname !~ '^recast($|_[0-9a-f]{12}(_|$))'
+WHERE n.nspname = $1 #>> '{}' AND tn.nspname !~ '^(recast$|@ANY@)'
 GROUP BY tn.nspname, c.relname

@@ -2,12 +2,14 @@
 
 use super::Transform;
 use super::replan::moved;
-use super::workspace::POSITION;
 use crate::db::Session;
-use crate::model::{Definition, Object, Request, Stage, Use};
+use crate::model::{Definition, Object, POSITION, Request, Stage, Use};
 use crate::schema::{Scope, preconditions};
 use crate::sql::Path;
 use crate::{Error, Result};
+
+/// What a shadow may have from us until the swap takes it off.
+const OUR_MARKS: [&str; 2] = ["REPLICA IDENTITY FULL", "ENABLE ROW LEVEL SECURITY"];
 
 impl Transform<'_> {
     /// The sources' scope, if they and all that their conversions use are as they were planned.
@@ -57,7 +59,7 @@ impl Transform<'_> {
         let is_made = |object: &Object| object.stage <= Stage::Outfit && space.blueprint.makes(object);
         let is_ours = |object: &Object| {
             let is_position = object.name.as_ref().is_some_and(|(_, name)| name.name.as_str().starts_with(POSITION));
-            is_position || object.create.as_ref().is_some_and(|sql| sql.ends_with("REPLICA IDENTITY FULL"))
+            is_position || object.create.as_ref().is_some_and(|sql| OUR_MARKS.iter().any(|mark| sql.ends_with(mark)))
         };
         let missing = target.first_missing_from(&found, is_made);
         Ok(missing.or_else(|| found.first_missing_from(target, |object| !is_ours(object))))

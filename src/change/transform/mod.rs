@@ -1,41 +1,32 @@
-//! Rewrites tables through shadows: one file for each phase, and a few that the phases share.
-//!
-//! `docs/architecture.md` argues why no write is lost.
+//! Rewrites tables through shadows: a state machine over [`sync`] and [`swap`](crate::swap).
 
+mod added;
+mod approach;
 mod build;
 mod cleanup;
-mod copy;
 mod cutover;
 mod inspect;
+mod pieces;
 mod prepare;
-mod recorder;
-mod references;
 mod replan;
-mod replay;
-mod sequences;
-mod swap;
 mod validate;
-mod verify;
-mod visit;
-mod workspace;
 
 use std::time::Duration;
 
 use tokio::time::Instant;
 
 pub(crate) use cleanup::{discard, remove_triggers, sweep};
-pub(crate) use visit::visit;
 
 use crate::db::Session;
 use crate::error::SqlState;
-use crate::model::{Detail, Object, State};
+use crate::model::{Detail, Object, State, Workspace};
 use crate::runtime::Job;
+use crate::sync::{self, SyncSet};
 use crate::{Error, Result};
-use workspace::Workspace;
 
-/// The share of the progress figure that the copy has, and that it and the index builds have.
-const COPIED: f64 = 55.0;
+/// The share of the progress figure that is done after the index builds, and after verification.
 const INDEXED: f64 = 88.0;
+const VERIFIED: f64 = 99.0;
 
 const OLD_CHECK: &str = "A copy tests every row against each valid CHECK, also where plain DDL would not. \
     If old rows need not meet this one, drop it and add it again NOT VALID.";
@@ -43,6 +34,9 @@ const OLD_CHECK: &str = "A copy tests every row against each valid CHECK, also w
 struct Transform<'a> {
     job: Job<'a>,
     space: Workspace,
+    set: SyncSet,
+    /// Whether it is known that no writer mirrors, and that the workspace is as this release makes it.
+    is_resumed: bool,
 }
 
 /// Works until the transform has ended, or, unless it `keeps` it, is ready but may not cut over.
@@ -50,9 +44,8 @@ pub(crate) async fn run(job: Job<'_>, keeps: bool) -> Result<()> {
     if job.change.ending.is_some() && !job.change.state.has_taken_effect() {
         return cleanup::abandon(job).await;
     }
-    let space = Workspace::new(job.change.id, job.change.spec(job.db.pool()).await?);
     let mut session = job.session().await?;
-    let mut transform = Transform { job, space };
+    let mut transform = Transform::load(job).await?;
     loop {
         match transform.next_phase(&mut session, keeps).await {
             Ok(true) => {}
@@ -62,16 +55,38 @@ pub(crate) async fn run(job: Job<'_>, keeps: bool) -> Result<()> {
     }
 }
 
-impl Transform<'_> {
+/// One round of upkeep for a ready transform that has no worker to itself.
+pub(crate) async fn visit(job: Job<'_>) -> Result<()> {
+    let mut session = job.session().await?;
+    let mut transform = Transform::load(job).await?;
+    let round = async {
+        transform.resume(&mut session).await?;
+        transform.catch_up(&mut session).await?;
+        transform.ensure_current(&mut session).await
+    };
+    match round.await {
+        Ok(()) => Ok(()),
+        Err(error) => transform.recover(&mut session, error).await,
+    }
+}
+
+impl<'a> Transform<'a> {
+    async fn load(job: Job<'a>) -> Result<Self> {
+        let space = Workspace::new(job.change.id, job.change.spec(job.db.pool()).await?);
+        let set = SyncSet::forward(&space, job.change.tuning.allow_publish_all);
+        Ok(Self { job, space, set, is_resumed: false })
+    }
+
     /// Says whether there is more to do.
     async fn next_phase(&mut self, session: &mut Session, keeps: bool) -> Result<bool> {
+        self.resume(session).await?;
         let state = self.job.change.state.clone();
         if matches!(state, State::Pending | State::Copying | State::Indexing) {
             self.ensure_current(session).await?;
         }
         let next = match state {
             State::Pending => self.prepare(session).await.map(|()| State::Copying)?,
-            State::Copying => self.copy(session).await.map(|()| State::Indexing)?,
+            State::Copying => sync::copy(&self.job, session, &self.set).await.map(|()| State::Indexing)?,
             State::Indexing => self.build(session).await.map(|()| State::Verifying)?,
             State::Verifying => self.verify(session).await.map(|()| State::Ready)?,
             State::Ready if !self.may_cut_over() => return self.rest(session, keeps).await,
@@ -83,6 +98,25 @@ impl Transform<'_> {
         // Autovacuum would only be in the way of a swap that follows at once.
         let sql = if rests { self.space.final_options() } else { String::new() };
         self.job.enter(session, next, &sql).await.map(|()| true)
+    }
+
+    async fn resume(&mut self, session: &mut Session) -> Result<()> {
+        let state = &self.job.change.state;
+        if !self.is_resumed && *state != State::Pending && *state != State::Paused && !state.has_taken_effect() {
+            sync::resume(&self.job, session, &self.set).await?;
+        }
+        self.is_resumed = true;
+        Ok(())
+    }
+
+    async fn verify(&self, session: &mut Session) -> Result<()> {
+        sync::verify(&self.job, session, &self.set).await?;
+        self.job.status.set_percent(VERIFIED);
+        Ok(())
+    }
+
+    async fn catch_up(&self, session: &mut Session) -> Result<()> {
+        sync::catch_up(&self.job, session, &self.set).await
     }
 
     fn may_cut_over(&self) -> bool {

@@ -1,9 +1,9 @@
 -- The schemas of old tables that a schema-only dump has brought here: no change of this database
 -- made them, their tables have never held a row, and nothing outside them depends on them.
 WITH old AS (
-    SELECT oid, nspname, left(nspname, 19) AS workspace FROM pg_namespace
-    WHERE nspname ~ '^recast_[0-9a-f]{12}_old_[0-9]+$'
-      AND NOT EXISTS (SELECT FROM recast.registry WHERE right(id::text, 12) = substr(nspname, 8, 12))
+    SELECT oid, nspname, substring(nspname FROM '^(@WORKSPACE@)') AS workspace FROM pg_namespace
+    WHERE nspname ~ '^@WORKSPACE@@RETIRED@$'
+      AND NOT EXISTS (SELECT FROM recast.registry WHERE right(id::text, 12) = substring(nspname FROM '^@WORKSPACE@'))
 )
 SELECT array_agg(nspname::text) FROM old GROUP BY workspace
 HAVING bool_and(
@@ -16,4 +16,4 @@ HAVING bool_and(
         ) member
         JOIN pg_depend d ON (d.refclassid, d.refobjid) = (member.classid, member.objid) AND d.deptype = 'n'
         CROSS JOIN pg_identify_object(d.classid, d.objid, 0) dependent
-        WHERE dependent.identity !~ ('(^| on | for )' || old.workspace || '_old_[0-9]+\.')))
+        WHERE dependent.identity !~ ('(^| on | for )' || old.workspace || '@RETIRED@\.')))

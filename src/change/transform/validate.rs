@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use super::workspace::Workspace;
 use super::{Transform, cleanup};
 use crate::db::{Backoff, OldSnapshots, Session};
-use crate::model::{Detail, Lock, Stage, State};
+use crate::model::{Object, State, Step};
 use crate::registry::Change;
-use crate::sql::list;
-use crate::{Error, Result};
+use crate::schema::row_type_users;
+use crate::sql::Literal;
+use crate::{Error, Result, swap};
 
 impl Transform<'_> {
     pub(super) async fn conclude(&mut self, session: &mut Session) -> Result<()> {
@@ -16,15 +16,12 @@ impl Transform<'_> {
         if ending.is_none() {
             self.validate(session).await.map_err(after_the_swap)?;
         }
-        // The guard against stale writers stays for as long as there can be one.
-        let horizon = Change::read(self.job.db.pool(), self.job.change.id).await?.horizon;
-        let mut snapshots = OldSnapshots::before(horizon.unwrap_or_default());
-        let mut backoff = Backoff::new(Duration::from_millis(2), Duration::from_millis(250));
-        while snapshots.remain(session, &self.job.status.reason).await? {
-            backoff.pause().await;
+        if self.is_needed_by_old_snapshots(session).await? {
+            self.outlast_old_snapshots(session).await?;
         }
         cleanup::remove(&self.job, session).await?;
-        match self.job.transact(session, &self.space.drop_retired()).await {
+        let old_tables = cleanup::tables_in(session, &self.space.retired_schemas()).await?;
+        match self.job.transact_between_dumps(session, &old_tables, &swap::drop_retired(&self.space).join(";")).await {
             // Something has come to depend on an old table. It is not ours to drop, so the table stays.
             Err(error) if ending.is_some() && !error.is_transient() => session.rollback().await?,
             result => result.map_err(after_the_swap)?,
@@ -33,18 +30,36 @@ impl Transform<'_> {
     }
 
     async fn validate(&self, session: &mut Session) -> Result<()> {
-        let (job, blueprint) = (&self.job, &self.space.blueprint);
-        let of_stage =
-            |stage: Stage| blueprint.objects().filter(move |o| o.stage == stage).filter_map(|o| o.create.as_deref());
-        let scans: Vec<&str> = of_stage(Stage::Validate).collect();
-        for (index, sql) in scans.iter().enumerate().skip(job.change.step) {
-            job.transact(session, &format!("{sql}; {}", job.step_sql(index + 1))).await?;
+        let (job, steps) = (&self.job, swap::validation(&self.space));
+        for (number, step) in job.steps_left(&steps) {
+            let sql = step.to_string();
+            if let Step::Brief { locks, .. } = step {
+                let purpose = "adopt the partitions' foreign keys";
+                job.run_step_briefly(session, (number, &State::Validating), locks, purpose, &sql).await?;
+            } else {
+                job.run_step(session, number, &sql).await?;
+            }
         }
-        let settle: Vec<&str> = of_stage(Stage::Settle).collect();
-        if !settle.is_empty() && job.change.step <= scans.len() {
-            let locks: Vec<Lock> = blueprint.swap_locks().into_iter().filter(Lock::is_on_table).collect();
-            let sql = format!("{}; {}", settle.join(";"), job.step_sql(scans.len() + 1));
-            job.transact_briefly(session, &locks, "adopt the partitions' foreign keys", &sql).await?;
+        Ok(())
+    }
+
+    /// Whether the swap left a guard, or a statement from before it may still use an old table,
+    /// its row type or its identity.
+    async fn is_needed_by_old_snapshots(&self, session: &mut Session) -> Result<bool> {
+        let blueprint = &self.space.blueprint;
+        let guard = Literal(&swap::guard_function(&self.space).to_string()).to_string();
+        Ok(blueprint.source.objects.iter().any(Object::is_function)
+            || blueprint.inherited_sequences().next().is_some()
+            || session.scalar(&format!("SELECT to_regproc({guard}) IS NOT NULL")).await?
+            || !row_type_users(session, &blueprint.source).await?.is_empty())
+    }
+
+    async fn outlast_old_snapshots(&self, session: &mut Session) -> Result<()> {
+        let horizon = Change::read(self.job.db.pool(), self.job.change.id).await?.horizon;
+        let mut snapshots = OldSnapshots::before(horizon.unwrap_or_default());
+        let mut backoff = Backoff::new(Duration::from_millis(2), Duration::from_millis(250));
+        while snapshots.remain(session, &self.job.status.reason).await? {
+            backoff.pause().await;
         }
         Ok(())
     }
@@ -52,23 +67,4 @@ impl Transform<'_> {
 
 fn after_the_swap(error: Error) -> Error {
     error.with_hint("The change itself has taken effect. See \"Failed after the swap\" in the runbook.")
-}
-
-impl Workspace {
-    /// Never with CASCADE: what this does not name, it must not take along.
-    fn drop_retired(&self) -> String {
-        let source = &self.blueprint.source;
-        let is_free = |detail: &Option<Detail>| matches!(detail, Some(Detail::View { .. } | Detail::Function { .. }));
-        let free = source.objects.iter().rev().filter(|object| !object.in_place && is_free(&object.detail));
-        let tables = format!("DROP TABLE IF EXISTS {}", list(source.tables.iter().map(|table| &table.name)));
-        let drops = free
-            .filter_map(|object| object.drop.as_ref())
-            .chain([&tables])
-            .map(|sql| self.retired.to_scratch(sql) + ";");
-        format!(
-            "{} DROP SCHEMA IF EXISTS {}",
-            drops.collect::<String>(),
-            list(self.retired.schemas().map(|(_, schema)| schema))
-        )
-    }
 }

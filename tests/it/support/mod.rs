@@ -187,6 +187,12 @@ impl Session {
         assert_eq!(self.sqlstate(sql).await, "00000", "{sql}");
     }
 
+    /// An expression's value as text, which is empty for NULL.
+    pub async fn text(&mut self, expression: &str) -> String {
+        let row = sqlx::raw_sql(AssertSqlSafe(format!("SELECT ({expression})::text"))).fetch_one(&mut self.0).await;
+        row.unwrap_or_else(|error| panic!("{error}: {expression}")).get::<Option<String>, _>(0).unwrap_or_default()
+    }
+
     pub async fn sqlstate(&mut self, sql: &str) -> String {
         match sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut self.0).await {
             Ok(_) => "00000".into(),

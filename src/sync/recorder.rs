@@ -3,9 +3,11 @@
 //! It runs in the application's transactions, so it must never fail and must cost little. It
 //! converts nothing, names everything with its schema, and writes to a table with no index.
 
-use super::workspace::Workspace;
-use crate::model::{KeyPart, Transfer};
+use crate::model::{Column, KeyPart, Table};
 use crate::sql::{Ident, Literal, Name, list};
+
+/// Truncating a log would lock its writers out. The worker vacuums it instead of autovacuum.
+pub(super) const LOG_OPTIONS: &str = "WITH (autovacuum_enabled = off, vacuum_truncate = off)";
 
 #[derive(Debug, Clone, PartialEq)]
 pub(super) struct Recorder {
@@ -15,7 +17,7 @@ pub(super) struct Recorder {
     /// If there are none, it records the row's `ctid`.
     pub columns: Vec<Logged>,
     /// A user's table can have its columns renamed at any time, and a shadow cannot.
-    pub identity: Option<Identity>,
+    identity: Option<Identity>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -28,7 +30,7 @@ pub(super) struct Logged {
 
 /// The OID of a table and the numbers of some columns, which outlast their names.
 #[derive(Debug, Clone, PartialEq)]
-pub(super) struct Identity {
+struct Identity {
     oid: u32,
     numbers: Vec<usize>,
 }
@@ -39,31 +41,22 @@ impl From<&KeyPart> for Logged {
     }
 }
 
-impl Workspace {
-    /// Each transfer, with the recorder that captures the writes to its source.
-    pub(super) fn captures(&self) -> impl Iterator<Item = (&Transfer, Recorder)> {
-        self.blueprint.transfers.iter().enumerate().map(|(number, transfer)| {
-            let columns = transfer.key.iter().map(Logged::from).collect();
-            (transfer, self.recorder(&format!("log_{number}"), transfer.table.clone(), columns))
-        })
-    }
-
-    /// Those of the captures, and those that watch foreign keys.
-    pub(super) fn recorders(&self) -> impl Iterator<Item = Recorder> {
-        let suspects = self.suspects().into_iter().map(|side| side.recorder);
-        self.captures().map(|(_, recorder)| recorder).chain(suspects)
-    }
-
-    pub(super) fn recorder(&self, log: &str, table: Name, columns: Vec<Logged>) -> Recorder {
-        let identity = self.blueprint.source.table(&table).filter(|_| !columns.is_empty()).map(|real| Identity {
-            oid: real.oid,
-            numbers: columns.iter().filter_map(|part| Some(real.column(&part.column)?.number)).collect(),
-        });
-        Recorder { log: self.own(log), table, columns, identity }
+impl From<&Column> for Logged {
+    fn from(column: &Column) -> Self {
+        Self { column: column.name.clone(), declared_type: column.declared_type(), equals: None }
     }
 }
 
 impl Recorder {
+    /// `real` is the table's definition, if it is a user's.
+    pub fn new(log: Name, table: Name, columns: Vec<Logged>, real: Option<&Table>) -> Self {
+        let identity = real.filter(|_| !columns.is_empty()).map(|real| Identity {
+            oid: real.oid,
+            numbers: columns.iter().filter_map(|part| Some(real.column(&part.column)?.number)).collect(),
+        });
+        Self { log, table, columns, identity }
+    }
+
     pub fn function(&self) -> Name {
         self.helper("append")
     }
@@ -72,26 +65,30 @@ impl Recorder {
         Ident::new(format!("{}_{}", self.log.schema.as_str(), self.log.name.as_str()))
     }
 
-    fn helper(&self, suffix: &str) -> Name {
+    pub fn helper(&self, suffix: &str) -> Name {
         Name::new(&self.log.schema, format!("{}_{suffix}", self.log.name.as_str()))
     }
 
     /// Makes the log and the functions.
     pub fn create(&self) -> String {
-        let log = &self.log;
-        let columns = match self.columns.len() {
+        let helpers = self.identity.as_ref().map(|identity| self.helpers(identity)).unwrap_or_default();
+        format!("CREATE TABLE {} ({}) {LOG_OPTIONS}; {helpers} {}", self.log, self.log_columns(), self.define(""))
+    }
+
+    pub fn log_columns(&self) -> String {
+        match self.columns.len() {
             0 => "k0 pg_catalog.tid".to_owned(),
             _ => list(self.columns.iter().enumerate().map(|(index, part)| format!("k{index} {}", part.declared_type))),
+        }
+    }
+
+    /// Makes or replaces the trigger's function. It runs `first`, and appends unless that returns.
+    pub fn define(&self, first: &str) -> String {
+        let append = match &self.identity {
+            Some(identity) => self.append_despite_renames(identity),
+            None => self.append(),
         };
-        let (helpers, body) = match &self.identity {
-            Some(identity) => (self.helpers(identity), self.append_despite_renames(identity)),
-            None => (String::new(), self.append()),
-        };
-        // Truncating the log would lock its writers out. The worker vacuums it instead of autovacuum.
-        format!(
-            "CREATE TABLE {log} ({columns}) WITH (autovacuum_enabled = off, vacuum_truncate = off); {helpers} {}",
-            trigger_function(&self.function(), "VOLATILE", &format!("BEGIN {body} RETURN NULL; END"))
-        )
+        trigger_function(&self.function(), "VOLATILE", &format!("BEGIN {first} {append} RETURN NULL; END"))
     }
 
     /// The anchor is never called. It makes the server refuse to drop or retype the columns, and
@@ -167,7 +164,7 @@ impl Recorder {
 }
 
 /// Makes or replaces a trigger function that works for any writer, and that nobody else can attach.
-pub(super) fn trigger_function(name: &Name, volatility: &str, body: &str) -> String {
+pub(crate) fn trigger_function(name: &Name, volatility: &str, body: &str) -> String {
     format!(
         "CREATE OR REPLACE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql {volatility} SECURITY DEFINER AS {};
          REVOKE ALL ON FUNCTION {name}() FROM PUBLIC;",

@@ -1,0 +1,77 @@
+//! Lets the shadows gain the columns that their tables gained during a transform.
+
+use std::collections::BTreeSet;
+
+use crate::model::{Blueprint, Column, Stage, Table, Transfer, Workspace};
+use crate::sql::Literal;
+
+/// If the shadows of `old` serve `new` as well but for columns that were added at the end, the
+/// statements that add those, with the value that the old rows have in them.
+pub(super) fn added_columns(old: &Workspace, new: &Workspace) -> Option<String> {
+    let (was, now) = (&old.blueprint, &new.blueprint);
+    if !old.shadows.schemas().eq(new.shadows.schemas()) || !is_alike(was, now) {
+        return None;
+    }
+    let mut added: Vec<(&Table, &[Column])> = Vec::new();
+    for (old, table) in was.source.tables.iter().zip(&now.source.tables) {
+        let in_source = extension(old, table)?;
+        let in_target = extension(was.target.table(&table.name)?, now.target.table(&table.name)?)?;
+        let are_same = in_target.iter().map(Column::definition).eq(in_source.iter().map(Column::definition));
+        if !are_same || old.oid != table.oid || old.file() != table.file() {
+            return None;
+        }
+        added.push((table, in_source));
+    }
+    let mut statements = Vec::new();
+    for (root, columns) in added.iter().filter(|(table, _)| table.parents.is_empty()) {
+        let tree: Vec<_> = added.iter().filter(|(table, _)| now.source.descends(&table.name, &root.name)).collect();
+        if tree.iter().any(|(_, others)| others.len() != columns.len()) {
+            return None;
+        }
+        for (index, column) in columns.iter().enumerate() {
+            let leaves = tree.iter().filter(|(table, _)| table.holds_rows());
+            let value = value_in_old_rows(leaves.filter_map(|(_, columns)| columns.get(index)))?;
+            let (table, name, kind) = (&root.name, &column.name, &column.type_name);
+            statements.push(format!("ALTER TABLE {table} ADD {} DEFAULT {value}::{kind}", column.definition()));
+            statements.push(format!("ALTER TABLE {table} ALTER {name} DROP DEFAULT"));
+        }
+    }
+    Some(new.on_shadows(statements))
+}
+
+fn is_alike(was: &Blueprint, now: &Blueprint) -> bool {
+    let first_objects = |blueprint: &Blueprint| -> Vec<String> {
+        let objects = blueprint.objects().filter(|object| object.stage == Stage::Table);
+        objects.filter_map(|object| object.create.clone()).collect()
+    };
+    let is_extended = |(a, b): (&Transfer, &Transfer)| {
+        a.table == b.table && a.key == b.key && a.filter == b.filter && b.columns.starts_with(&a.columns)
+    };
+    was.source.tables.len() == now.source.tables.len()
+        && was.transfers.len() == now.transfers.len()
+        && first_objects(was) == first_objects(now)
+        && was.transfers.iter().zip(&now.transfers).all(is_extended)
+}
+
+/// The columns that `new` has after those of `old`, if it is otherwise the same table.
+fn extension<'a>(old: &Table, new: &'a Table) -> Option<&'a [Column]> {
+    let form = |t: &Table| {
+        (t.name.clone(), t.parents.clone(), t.bound.clone(), t.unlogged, t.access_method.clone(), t.tablespace.clone())
+    };
+    let (kept, added) = new.columns.split_at_checked(old.columns.len())?;
+    let is_same = |(a, b): (&Column, &Column)| a.number == b.number && a.definition() == b.definition();
+    (form(old) == form(new) && old.columns.iter().zip(kept).all(is_same)).then_some(added)
+}
+
+/// The one value that a column has in the old rows of every table of a tree, if there is one.
+fn value_in_old_rows<'a>(columns: impl Iterator<Item = &'a Column>) -> Option<String> {
+    let mut values = BTreeSet::new();
+    for column in columns {
+        if column.generated.is_some() {
+            return None;
+        }
+        values.insert(column.missing.as_deref());
+    }
+    let value = values.pop_first().filter(|_| values.is_empty())?;
+    Some(value.map_or("NULL".to_owned(), |array| format!("({}::text[])[1]", Literal(array))))
+}

@@ -1,0 +1,89 @@
+//! All that is made on the shadows between their creation and the swap, with the way to undo each.
+
+use crate::model::{Detail, Index, Object, POSITION, Stage, Workspace};
+use crate::sql::{Name, list};
+
+/// One statement on the shadows, and the one that undoes it.
+#[derive(Debug, Clone)]
+pub(super) struct Piece {
+    pub stage: Stage,
+    pub sql: String,
+    pub undo: String,
+    /// Whether it is an index build, which can run beside others.
+    pub is_build: bool,
+}
+
+impl Piece {
+    fn quick(object: &Object, sql: String) -> Self {
+        Self { stage: object.stage, sql, undo: object.drop.clone().unwrap_or_default(), is_build: false }
+    }
+
+    fn build(sql: String, undo: String) -> Self {
+        Self { stage: Stage::Index, sql, undo, is_build: true }
+    }
+}
+
+/// In the order in which they can be made.
+pub(super) fn pieces(space: &Workspace) -> Vec<Piece> {
+    let mut pieces = Vec::new();
+    let transfers = space.blueprint.transfers.iter().enumerate();
+    for (number, transfer) in transfers.filter(|(_, transfer)| transfer.key.is_empty()) {
+        let shadow = space.shadow(&transfer.table);
+        let index = Name::new(&shadow.schema, &format!("{POSITION}_{number}_key"));
+        let create = format!("CREATE UNIQUE INDEX {} ON {shadow} ({POSITION})", index.name);
+        pieces.push(Piece::build(create, format!("DROP INDEX {index}")));
+    }
+    for object in space.blueprint.objects() {
+        let Some(create) = &object.create else { continue };
+        match (object.stage, &object.detail) {
+            (Stage::Index, Some(Detail::Index(index))) if !index.partitioned => {
+                pieces.extend(of_index(object, index, create))
+            }
+            (Stage::Early | Stage::Index | Stage::Derived, _) => {
+                pieces.push(Piece::quick(object, create.clone() + &fill(space, object)))
+            }
+            (Stage::Outfit, _) if object.drop.is_some() => pieces.push(Piece::quick(object, create.clone())),
+            _ => {}
+        }
+    }
+    for piece in &mut pieces {
+        piece.sql = space.shadows.to_scratch(&piece.sql);
+        piece.undo = space.shadows.to_scratch(&piece.undo);
+    }
+    pieces
+}
+
+/// The build, and the quick statements that make a constraint of it.
+fn of_index(object: &Object, index: &Index, create: &str) -> Vec<Piece> {
+    let (Some((_, name)), Some(table)) = (&object.name, &object.host) else {
+        return vec![Piece::quick(object, create.to_owned())];
+    };
+    let Some(build) = &index.build else {
+        return vec![Piece::build(
+            create.to_owned(),
+            format!("ALTER TABLE {table} DROP CONSTRAINT IF EXISTS {}", name.name),
+        )];
+    };
+    let mut pieces = vec![Piece::build(build.clone(), format!("DROP INDEX IF EXISTS {name}"))];
+    if !index.finish.is_empty() {
+        pieces.push(Piece::quick(object, index.finish.clone()));
+    }
+    pieces
+}
+
+/// Fills a materialized view, if the real one is filled. Its owner gets its rights on the shadows
+/// only at the cutover, and nobody else can reach into their schemas.
+fn fill(space: &Workspace, object: &Object) -> String {
+    let is_filled = |old: &Object| {
+        old.name == object.name && matches!(old.detail, Some(Detail::View { materialized: true, populated: true, .. }))
+    };
+    match (&object.detail, &object.host) {
+        (Some(Detail::View { .. }), Some(view)) if space.blueprint.source.objects.iter().any(is_filled) => {
+            let all = format!("SELECT ON ALL TABLES IN SCHEMA {}", list(space.shadow_schemas()));
+            format!(
+                "; GRANT {all} TO PUBLIC; REFRESH MATERIALIZED VIEW {view}; REVOKE {all} FROM PUBLIC; ANALYZE {view}"
+            )
+        }
+        _ => String::new(),
+    }
+}

@@ -1,0 +1,129 @@
+//! From a blueprint to the named steps that put the shadows in place of the tables. It does no I/O.
+
+mod after;
+mod guard;
+mod sequences;
+mod tables;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+use std::time::Duration;
+
+pub(crate) use after::{drop_retired, validation};
+pub(crate) use guard::guard_function;
+
+use crate::db::{millis, strip_grants};
+use crate::model::{Lock, Stage, Workspace};
+use crate::schema::{close_schemas, open_schemas};
+use crate::sql::{LockMode, list};
+use crate::sync::{BY_INDEX, SyncSet};
+
+/// One transaction. All that can be done before the strong locks is, and the rest is one round trip.
+pub(crate) struct Swap {
+    /// They take no lock that a reader or a mirroring writer needs.
+    pub before: Vec<Step>,
+    /// On the users' relations, in the order in which a query takes them.
+    pub locks: Vec<Lock>,
+    /// Whoever holds one of these holds one of the others too, so they come last.
+    pub shadow_locks: Vec<Lock>,
+    pub under_locks: Vec<Step>,
+}
+
+pub(crate) struct Step {
+    pub name: &'static str,
+    pub statements: Vec<String>,
+    /// The limit on each statement, if their time depends on the data.
+    pub timeout: Option<Duration>,
+}
+
+/// What the swap does for snapshots that are older than it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Mode {
+    /// Nothing, since they find the shadows equal to the tables. It fails if there is a backlog.
+    Exact,
+    /// It replays the backlog, which they will not see, and so turns their writes away.
+    Guarded,
+}
+
+impl Swap {
+    /// `limit` bounds each piece of work whose time depends on the data.
+    pub fn new(space: &Workspace, set: &SyncSet, mode: Mode, limit: Duration) -> Self {
+        let shadow_schemas = space.shadow_schemas();
+        let before = vec![
+            Step::new(
+                "make the old tables' schemas",
+                space.retired_schemas().iter().map(|schema| format!("CREATE SCHEMA {schema}")),
+            ),
+            Step::new("let the owners into the shadows' schemas", [open_schemas(&shadow_schemas)]),
+            Step::new("take away what others have granted", [strip_grants(&shadow_schemas)]),
+            Step::new("set the storage parameters", [space.final_options()]),
+            Step::new("grant, comment and mark", tables::outfit(space)),
+            Step::new("note where the identities stand", sequences::note(space)),
+        ];
+        let catch_up = match mode {
+            Mode::Exact => Step::new(
+                "require an empty backlog",
+                [BY_INDEX.to_owned(), guard::require_exact(set), set.check_suspects()],
+            ),
+            Mode::Guarded => Step::new("replay the backlog", [BY_INDEX.to_owned(), set.replay_all()]),
+        };
+        let under_locks = vec![
+            Step { timeout: Some(limit), ..catch_up },
+            // Each catalog change searches every live plan, and a replay leaves several for each partition.
+            Step::new(
+                "forget the replay's plans",
+                ["DISCARD PLANS", "SET LOCAL enable_seqscan = on"].map(str::to_owned),
+            ),
+            Step::new("detach what depends on the old tables", tables::detach(space)),
+            Step::new("close the old tables to running functions", guard::close_old_tables(space, set)),
+            Step::new("guard the new tables", guard::reject_stale_writers(space, mode)),
+            Step::new("take our own things off the shadows", tables::uncover(space, set)),
+            Step::new("take the sequences", sequences::take(space)),
+            Step::new("move the old tables out", tables::retire(space)),
+            Step::new("move the shadows in", tables::move_in(space)),
+            Step::new("give the sequences to the new tables", sequences::give(space)),
+            Step::new("attach what depends on the new tables", tables::of_stage(space, Stage::Swap)),
+            Step::new("run the last statements", space.blueprint.last_statements.clone()),
+            Step::new("close the shadows' schemas", [close_schemas(&shadow_schemas)]),
+            Step::new("retire the old identities", sequences::retire_identities(space)),
+        ];
+        let shadow = |name| Lock::table(&space.shadow(name), LockMode::AccessExclusive, false);
+        let shadow_locks = space.blueprint.target.roots().map(|root| shadow(&root.name)).collect();
+        Self { before, locks: space.blueprint.swap_locks(), shadow_locks, under_locks }
+    }
+}
+
+impl Step {
+    pub fn new(name: &'static str, statements: impl IntoIterator<Item = String>) -> Self {
+        let statements = statements.into_iter().filter(|sql| !sql.is_empty()).collect();
+        Self { name, statements, timeout: None }
+    }
+}
+
+/// The steps as SQL, each under a comment with its name.
+pub(crate) fn script(steps: &[Step]) -> String {
+    steps.iter().filter(|step| !step.statements.is_empty()).map(Step::to_string).collect()
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "-- {}", self.name)?;
+        if let Some(timeout) = self.timeout {
+            writeln!(f, "SET LOCAL statement_timeout = {};", millis(timeout))?;
+        }
+        for statement in &self.statements {
+            // A user's statement may end in a comment.
+            let gap = if statement.contains("--") { "\n" } else { "" };
+            writeln!(f, "{statement}{gap};")?;
+        }
+        self.timeout.map_or(Ok(()), |_| writeln!(f, "SET LOCAL statement_timeout = 0;"))
+    }
+}
+
+impl fmt::Display for Swap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let locks = list(self.locks.iter().chain(&self.shadow_locks).map(|lock| &lock.relation));
+        write!(f, "{}-- lock {locks}\n{}", script(&self.before), script(&self.under_locks))
+    }
+}

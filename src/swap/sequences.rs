@@ -1,0 +1,81 @@
+//! Hands the old tables' sequences to the new ones at the swap.
+//!
+//! A serial column's sequence stays, and gets a new owner. An identity's cannot, so a new one goes
+//! on from where it stands.
+
+use crate::db::pinned_plpgsql;
+use crate::model::Workspace;
+use crate::sql::{Literal, Name};
+use crate::sync::plpgsql;
+
+/// Before the strong locks: remembers where each identity stands, to see whether it is in use.
+pub(super) fn note(space: &Workspace) -> impl Iterator<Item = String> {
+    space.blueprint.inherited_sequences().enumerate().map(|(index, (name, _))| {
+        format!("SELECT pg_catalog.set_config('recast.drawn_{index}', last_value::text, true) FROM {name}")
+    })
+}
+
+/// Before the tables move, which would take the sequences that they own along.
+pub(super) fn take(space: &Workspace) -> Vec<String> {
+    let mut sql = Vec::new();
+    for (name, _) in space.blueprint.kept_sequences() {
+        sql.push(format!("ALTER SEQUENCE {name} OWNED BY NONE"));
+    }
+    for (name, _) in space.blueprint.inherited_sequences() {
+        sql.push(format!(
+            "SELECT pg_catalog.setval({}, last_value, is_called) FROM {name}",
+            space.shadow(name).regclass()
+        ));
+    }
+    sql
+}
+
+/// Ties the serial columns' sequences to the new tables, with the owner and persistence that plain
+/// DDL would have given them.
+pub(super) fn give(space: &Workspace) -> Vec<String> {
+    let mut sql = Vec::new();
+    for (name, sequence) in space.blueprint.kept_sequences() {
+        let old = space.blueprint.source.sequences().find(|(_, old, _)| *old == name).map(|(.., old)| old);
+        if old.is_some_and(|old| old.owner != sequence.owner) {
+            sql.push(format!("ALTER SEQUENCE {name} OWNER TO {}", sequence.owner));
+        }
+        if old.is_some_and(|old| old.unlogged != sequence.unlogged) {
+            let persistence = if sequence.unlogged { "UNLOGGED" } else { "LOGGED" };
+            sql.push(format!("ALTER SEQUENCE {name} SET {persistence}"));
+        }
+        sql.push(format!("ALTER SEQUENCE {name} OWNED BY {}.{}", sequence.table, sequence.column));
+    }
+    sql
+}
+
+/// A `nextval` that has already looked up an old identity sequence goes on to draw from it. If the
+/// sequence is in use, it keeps as many values as all sessions could want at once, and the new one
+/// skips those. Beyond them it fails, so that no value is ever issued twice.
+pub(super) fn retire_identities(space: &Workspace) -> impl Iterator<Item = String> {
+    let identities = space.blueprint.inherited_sequences().enumerate();
+    identities.map(|(index, (name, _))| retire_identity(index, &space.retired.scratch(name), name))
+}
+
+fn retire_identity(index: usize, old: &Name, new: &Name) -> String {
+    let (id, new) = (old.regclass(), new.regclass());
+    let decide = pinned_plpgsql(&format!(
+        "SELECT last_value, seqincrement > 0 AS rises, CASE WHEN seqincrement > 0 THEN seqmax ELSE seqmin END AS last,
+                greatest(seqmin, least(seqmax, last_value
+                    + seqincrement::numeric * seqcache * current_setting('max_connections')::int))::bigint AS spared
+         INTO old FROM {old}, pg_sequence WHERE seqrelid = {id};
+         is_in_use := old.last_value <> current_setting('recast.drawn_{index}')::bigint
+             OR EXISTS (SELECT FROM pg_locks WHERE relation = {id} AND NOT granted);
+         IF is_in_use THEN
+             PERFORM setval({new}, greatest(seqmin, least(seqmax, old.spared))) FROM pg_sequence WHERE seqrelid = {new};
+             limits := concat('START ', old.last_value, CASE WHEN old.rises THEN ' MAXVALUE ' ELSE ' MINVALUE ' END, old.spared);
+         ELSE
+             limits := concat('RESTART ', old.last);
+         END IF;"
+    ));
+    let body = format!(
+        "{decide} EXECUTE pg_catalog.concat({}, limits);
+         IF NOT is_in_use THEN PERFORM pg_catalog.setval({id}, old.last); END IF;",
+        Literal(&format!("ALTER SEQUENCE {old} NO CYCLE "))
+    );
+    format!("DO {}", plpgsql("old record; is_in_use boolean; limits text;", &body))
+}

@@ -1,0 +1,92 @@
+//! Works the logs off while only the worker writes the copies.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::SyncSet;
+use super::replay::{BY_INDEX, Piece};
+use crate::Result;
+use crate::db::Session;
+use crate::failpoint::failpoint;
+use crate::runtime::Job;
+use crate::sql::list;
+
+/// The most entries in one statement, which takes about a second.
+const PIECE: i64 = 50_000;
+/// A replay this quick leaves next to nothing for the next.
+const CAUGHT_UP: Duration = Duration::from_millis(10);
+
+/// Replays until the backlog is as small as it will get. Each piece commits.
+pub(crate) async fn catch_up(job: &Job<'_>, session: &mut Session, set: &SyncSet) -> Result<()> {
+    let piece = format!("{BY_INDEX}; {}", set.replay_and_check(PIECE));
+    let mut previous = i64::MAX;
+    loop {
+        let began = Instant::now();
+        let entries = pass(job, session, set, &piece).await?;
+        let took = began.elapsed();
+        // Now and then even small replays have left enough dead entries to slow the next.
+        if entries > fastrand::i64(0..2000) {
+            vacuum(session, set).await?;
+        }
+        if entries == 0 || took < CAUGHT_UP || entries >= previous {
+            return Ok(());
+        }
+        previous = entries;
+    }
+}
+
+/// Makes the copies equal to the sources at one snapshot, while they may lack their indexes.
+///
+/// Each piece then scans a copy, so the pieces are larger, and the planner needs the logs' true sizes.
+pub(crate) async fn catch_up_unindexed(job: &Job<'_>, session: &mut Session, set: &SyncSet) -> Result<()> {
+    let rows: i64 =
+        session.scalar(&format!("SELECT coalesce(sum(rows), 0)::bigint FROM {}", set.own("chunks"))).await?;
+    let piece = format!("ANALYZE {}; {}; DISCARD PLANS", list(set.logs()), set.replay(PIECE.max(rows / 8)));
+    session.execute(&job.begin_snapshot()).await?;
+    finish(session, &piece).await?;
+    session.execute("COMMIT").await?;
+    vacuum(session, set).await
+}
+
+/// Makes the copies equal to the sources at the snapshot of the open transaction.
+pub(crate) async fn replay_to_snapshot(session: &mut Session, set: &SyncSet) -> Result<()> {
+    finish(session, &format!("{BY_INDEX}; {}", set.replay(PIECE))).await
+}
+
+async fn finish(session: &mut Session, piece: &str) -> Result<()> {
+    while !run(session, piece).await?.is_last {}
+    Ok(())
+}
+
+/// Replays as many entries as were waiting when it began, and returns their number. Writers that
+/// outpace it cannot make it endless.
+async fn pass(job: &Job<'_>, session: &mut Session, set: &SyncSet, piece: &str) -> Result<i64> {
+    let sql = format!("{}; {piece}; COMMIT", job.begin_snapshot());
+    let first = run(session, &sql).await?;
+    if first.is_last {
+        return Ok(first.entries);
+    }
+    let counts = set.backlogs().into_iter().map(|log| format!("(SELECT count(*) FROM {log})"));
+    let waiting: i64 = session.scalar(&format!("SELECT sum(n)::bigint FROM unnest(ARRAY[{}]) n", list(counts))).await?;
+    // An entry that is evicted passes twice.
+    let mut done = 0;
+    while done < 2 * waiting {
+        failpoint!("piece");
+        let piece = run(session, &sql).await?;
+        if piece.is_last {
+            break;
+        }
+        done += piece.entries;
+    }
+    Ok(first.entries + waiting)
+}
+
+pub(super) async fn run(session: &mut Session, sql: &str) -> Result<Piece> {
+    let (entries, is_last) = session.last_row_as_user(sql).await?;
+    Ok(Piece { entries, is_last })
+}
+
+pub(super) async fn vacuum(session: &mut Session, set: &SyncSet) -> Result<()> {
+    session.execute(&format!("VACUUM {}", list(set.logs()))).await.map(drop)
+}

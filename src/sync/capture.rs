@@ -1,0 +1,129 @@
+//! Makes the logs and checkpoints, starts to capture writes, and knows whether any was missed.
+
+use super::recorder::{LOG_OPTIONS, Recorder};
+use super::{SyncSet, mirror, plpgsql};
+use crate::Result;
+use crate::db::{Session, pinned, pinned_plpgsql, strip_attachments, strip_grants};
+use crate::model::Lock;
+use crate::runtime::Job;
+use crate::sql::{Literal, LockMode, Name, list};
+
+/// Attaches the triggers to the users' tables, one short lock at a time.
+pub(crate) async fn start_capture(job: &Job<'_>, session: &mut Session, set: &SyncSet) -> Result<()> {
+    for recorder in set.links.iter().map(|link| &link.recorder).chain(set.suspects.recorders(true)) {
+        let lock = [Lock::table(&recorder.table, LockMode::ShareRowExclusive, true)];
+        job.transact_briefly(session, &lock, "capture writes", &set.start(recorder)).await?;
+    }
+    Ok(())
+}
+
+/// Takes over from an earlier worker, which may have been of release 0.1 or have left a mirror on.
+pub(crate) async fn resume(job: &Job<'_>, session: &mut Session, set: &SyncSet) -> Result<()> {
+    let is_whole = format!("SELECT to_regclass({}) IS NOT NULL", Literal(&set.own("mirror").to_string()));
+    if !session.scalar::<bool>(&is_whole).await? {
+        let sql = [set.create_for_replay(), set.strip(), set.hide_logs()].join(";");
+        job.transact(session, &sql).await?;
+    }
+    mirror::stop(job, session, set).await
+}
+
+impl SyncSet {
+    /// Makes all that belongs in its schema, which must exist.
+    pub fn create(&self) -> String {
+        let own = &self.schema;
+        let checkpoints = format!(
+            "CREATE TABLE {own}.watched (log name PRIMARY KEY, trigger oid, version xid, blocks bigint);
+             CREATE TABLE {own}.chunks (log name, first bigint, beyond bigint, rows bigint, PRIMARY KEY (log, first));
+             CREATE UNLOGGED TABLE {own}.sentinel AS SELECT"
+        );
+        let logs = self.recorders().map(Recorder::create).collect();
+        [checkpoints, logs, self.create_for_replay(), self.strip(), self.hide_logs()].join(";\n")
+    }
+
+    fn create_for_replay(&self) -> String {
+        let mut sql = format!("CREATE TABLE {} (is_on boolean);", self.own("mirror"));
+        for link in self.links.iter().filter(|link| link.evicted == link.recorder.helper("evicted")) {
+            let (table, columns) = (&link.evicted, link.recorder.log_columns());
+            sql +=
+                &format!("CREATE TABLE {table} (link int, {columns}) {LOG_OPTIONS}; CREATE INDEX ON {table} (link);");
+        }
+        sql + &self.define_replay()
+    }
+
+    /// We delete from the logs, which a published table allows only with a replica identity.
+    fn strip(&self) -> String {
+        let deleted_from = self.logs().into_iter().chain([self.own("mirror")]);
+        let identities = deleted_from.map(|table| format!("ALTER TABLE ONLY {table} REPLICA IDENTITY FULL;"));
+        [strip_attachments(&[&self.schema]), strip_grants(&[&self.schema]), identities.collect()].join(";")
+    }
+
+    pub fn hide_logs(&self) -> String {
+        self.hide(&self.logs())
+    }
+
+    /// A member of `pg_read_all_data` can read any schema. Where row security guards a source, it
+    /// therefore guards our copies of its rows and keys too, with no policy to let anybody in.
+    pub fn hide(&self, copies: &[Name]) -> String {
+        let hide: String =
+            copies.iter().map(|table| format!("ALTER TABLE ONLY {table} ENABLE ROW LEVEL SECURITY;")).collect();
+        let look = pinned_plpgsql(&format!(
+            "is_guarded := EXISTS (SELECT FROM pg_class WHERE oid IN ({}) AND relrowsecurity);",
+            list(&self.guarded_by)
+        ));
+        format!("DO {}", plpgsql("is_guarded boolean;", &format!("{look} IF is_guarded THEN {hide} END IF;")))
+    }
+
+    /// Gives the copies the replica identity that a publication demands of a table we delete from.
+    pub fn identify_copies(&self, identity: &str) -> String {
+        let published = self.links.iter().filter(|_| self.is_published);
+        published.map(|link| format!("ALTER TABLE ONLY {} REPLICA IDENTITY {identity};", link.to)).collect()
+    }
+
+    /// Under the lock no write is in flight, so every row beyond the blocks counted here gets logged.
+    fn start(&self, recorder: &Recorder) -> String {
+        let table = recorder.table.regclass();
+        let note = format!(
+            "INSERT INTO {} SELECT {}, oid, xmin, pg_relation_size({table}) / current_setting('block_size')::bigint
+             FROM pg_trigger WHERE tgrelid = {table} AND tgname = {}",
+            self.own("watched"),
+            Literal(recorder.log.name.as_str()),
+            Literal(recorder.trigger().as_str())
+        );
+        format!("{} {}", recorder.attach(), pinned(&note))
+    }
+
+    /// A condition that holds while no write can have been missed: every trigger is as it was
+    /// installed, and no crash has emptied an unlogged table.
+    pub fn intact(&self) -> String {
+        format!(
+            "({} OR EXISTS (SELECT FROM {})) AND NOT EXISTS (
+                 SELECT FROM {} w WHERE NOT EXISTS (
+                     SELECT FROM pg_catalog.pg_trigger t WHERE t.oid = w.trigger AND t.xmin = w.version))",
+            !self.is_unlogged,
+            self.own("sentinel"),
+            self.own("watched")
+        )
+    }
+
+    /// The functions of the triggers that capture writes.
+    pub fn capture_functions(&self) -> impl Iterator<Item = Name> {
+        self.links.iter().map(|link| link.recorder.function())
+    }
+
+    fn recorders(&self) -> impl Iterator<Item = &Recorder> {
+        let sides = self.suspects.sides.iter().map(|side| &side.recorder);
+        self.links.iter().map(|link| &link.recorder).chain(sides)
+    }
+
+    /// Every table that holds keys of users' rows.
+    pub(super) fn logs(&self) -> Vec<Name> {
+        let suspects = self.suspects.sides.iter().map(|side| side.recorder.log.clone());
+        self.backlogs().into_iter().cloned().chain(suspects).collect()
+    }
+
+    /// The tables that hold the keys of rows which may differ between the two ends.
+    pub(super) fn backlogs(&self) -> Vec<&Name> {
+        let evicted: std::collections::BTreeSet<&Name> = self.links.iter().map(|link| &link.evicted).collect();
+        self.links.iter().map(|link| &link.recorder.log).chain(evicted).collect()
+    }
+}

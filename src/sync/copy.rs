@@ -1,0 +1,80 @@
+//! Copies the rows on the server, by ranges of blocks, on several connections.
+
+use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
+
+use futures_util::future::try_join_all;
+use tokio::time::Instant;
+
+use super::chunks::{Chunk, Ledger};
+use super::{SyncSet, plpgsql};
+use crate::Result;
+use crate::db::{Session, pinned};
+use crate::failpoint::failpoint;
+use crate::runtime::Job;
+use crate::sql::Literal;
+
+/// The share of the progress figure that the copy has.
+pub(crate) const COPIED: f64 = 55.0;
+/// The blocks in a connection's first chunk.
+const FIRST_CHUNK: i64 = 64;
+
+pub(crate) async fn copy(job: &Job<'_>, session: &mut Session, set: &SyncSet) -> Result<()> {
+    let ledger = Ledger::read(session, set).await?;
+    job.status.set_progress(ledger.progress());
+    let worthwhile = usize::try_from(ledger.blocks_left() / FIRST_CHUNK).unwrap_or(0);
+    let connections = job.change.tuning.jobs.min(worthwhile).max(1);
+    let mut helpers = try_join_all((1..connections).map(|_| job.session())).await?;
+
+    let copier = Copier { job, set, ledger: Mutex::new(ledger), connections };
+    try_join_all(helpers.iter_mut().chain([session]).map(|session| copier.run(session))).await.map(drop)
+}
+
+struct Copier<'a> {
+    job: &'a Job<'a>,
+    set: &'a SyncSet,
+    ledger: Mutex<Ledger>,
+    connections: usize,
+}
+
+impl Copier<'_> {
+    async fn run(&self, session: &mut Session) -> Result<()> {
+        let job = self.job;
+        let ledger = || self.ledger.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut size = if job.max_rate().is_some() { 1.0 } else { FIRST_CHUNK as f64 };
+        loop {
+            job.await_calm().await?;
+            let Some(chunk) = ledger().take(size as i64) else { return Ok(()) };
+            let began = Instant::now();
+            let sql = format!("{}; SET LOCAL enable_seqscan = off; {}; COMMIT", job.begin(), self.set.copy(&chunk));
+            let rows: i64 = session.scalar_as_user(&sql).await?;
+            ledger().credit(&chunk, rows);
+            job.status.set_progress(ledger().progress());
+            failpoint!("chunk");
+            job.keep_rate(rows as f64, began, self.connections as f64).await;
+
+            let fit = job.change.tuning.chunk_time.as_secs_f64() / began.elapsed().as_secs_f64();
+            size = (chunk.len() as f64 * fit).min(size * 4.0).max(1.0);
+        }
+    }
+}
+
+impl SyncSet {
+    /// Copies the blocks, writes their checkpoint, and returns their number of rows.
+    fn copy(&self, chunk: &Chunk) -> String {
+        let Some(link) = self.links.get(chunk.link) else { return String::new() };
+        let Range { start, end } = chunk.blocks;
+        let (chunks, log, alias) = (self.own("chunks"), Literal(link.recorder.log.name.as_str()), &link.alias);
+        let in_range = format!(
+            "{alias}.ctid OPERATOR(pg_catalog.>=) '({start},0)' AND {alias}.ctid OPERATOR(pg_catalog.<) '({end},0)'"
+        );
+        let body = format!(
+            "{}; GET DIAGNOSTICS recast_rows = ROW_COUNT;
+             INSERT INTO {chunks} VALUES ({log}, {start}, {end}, recast_rows); {}",
+            link.insert(&in_range),
+            link.check_shape()
+        );
+        let count = pinned(&format!("SELECT rows FROM {chunks} WHERE log = {log} AND first = {start}"));
+        format!("DO {}; {count}", plpgsql("recast_rows bigint;", &body))
+    }
+}

@@ -1,0 +1,120 @@
+//! The direction of a transform: from the real tables to their shadows.
+
+use std::collections::BTreeMap;
+
+use super::SyncSet;
+use super::link::{Key, Link, Mapped, Origin};
+use super::recorder::{Logged, Recorder};
+use super::suspects::{Reference, Side, Suspects};
+use crate::model::{Column, Conversion, Definition, Detail, Index, KeyPair, Table, Transfer, Value, Workspace};
+use crate::sql::{Ident, Name};
+
+impl SyncSet {
+    pub fn forward(space: &Workspace, is_published: bool) -> Self {
+        let (source, target) = (&space.blueprint.source, &space.blueprint.target);
+        let mut evicted_by_types = BTreeMap::new();
+        let mut links = Vec::new();
+        for (number, transfer) in space.blueprint.transfers.iter().enumerate() {
+            let types: Vec<&String> = transfer.key.iter().map(|part| &part.declared_type).collect();
+            let evicted = evicted_by_types.entry(types).or_insert_with(|| space.own(&format!("log_{number}_evicted")));
+            links.push(link(space, transfer, number, evicted.clone()));
+        }
+        Self {
+            schema: space.schema.clone(),
+            links,
+            suspects: suspects(space),
+            is_unlogged: source.tables.iter().chain(&target.tables).any(|table| table.unlogged),
+            is_published,
+            guarded_by: source.tables.iter().chain(&source.neighbours).map(|table| table.oid).collect(),
+        }
+    }
+}
+
+fn link(space: &Workspace, transfer: &Transfer, number: usize, evicted: Name) -> Link {
+    let (old, target) = (space.blueprint.source.table(&transfer.table), &space.blueprint.target);
+    let name = transfer.table.clone();
+    let from =
+        Origin { oid: old.map_or(0, |old| old.oid), shape: old.map(|old| old.shape.clone()).unwrap_or_default(), name };
+    let key = transfer.key.iter().map(|part| Key {
+        from: part.column.clone(),
+        to: part.column.clone(),
+        equals: part.equals.clone(),
+    });
+    let (deferrable, immediate): (Vec<_>, Vec<_>) =
+        indexes(target, &transfer.table).partition(|(_, index)| !index.deferral.is_empty());
+    let primary = immediate.into_iter().find(|(_, index)| index.primary);
+    let logged = transfer.key.iter().map(Logged::from).collect();
+    Link {
+        from,
+        to: space.shadow(&transfer.table),
+        alias: transfer.alias.clone(),
+        columns: transfer.columns.iter().map(|conversion| mapped(space, transfer, old, conversion)).collect(),
+        filter: transfer.filter.clone(),
+        key: key.collect(),
+        arbiter: primary.map(|(name, _)| name.name.clone()),
+        deferrable: deferrable.into_iter().map(|(name, _)| space.shadow(name)).collect(),
+        recomputed: transfer.recomputed.clone(),
+        recorder: Recorder::new(space.own(&format!("log_{number}")), transfer.table.clone(), logged, old),
+        evicted,
+    }
+}
+
+fn indexes<'a>(definition: &'a Definition, table: &'a Name) -> impl Iterator<Item = (&'a Name, &'a Index)> {
+    definition.objects.iter().filter_map(move |object| match (&object.detail, &object.name, &object.host) {
+        (Some(Detail::Index(index)), Some((_, name)), Some(host)) if host == table => Some((name, index)),
+        _ => None,
+    })
+}
+
+fn mapped(space: &Workspace, transfer: &Transfer, old_table: Option<&Table>, conversion: &Conversion) -> Mapped {
+    let (target, Conversion { column, type_name, value }) = (&space.blueprint.target, conversion);
+    let new = target.table(&transfer.table).and_then(|table| table.column(column));
+    // A column that one statement drops and adds again has another number.
+    let old =
+        old_table.and_then(|table| table.column(column)).filter(|old| new.is_some_and(|new| new.number == old.number));
+    let is_alike = |(old, new): (&Column, &Column)| {
+        old.type_name == new.type_name || (old.integer_bytes().is_some() && new.integer_bytes().is_some())
+    };
+    let is_bare = *value == Value::Repeatable(format!("{}.{column}", transfer.alias));
+    let mut identities = target.sequences().map(|(.., sequence)| sequence).filter(|sequence| sequence.identity);
+    Mapped {
+        column: column.clone(),
+        type_name: type_name.clone(),
+        value: match value {
+            Value::Drawn(sequence) => Value::Drawn(space.shadow(sequence)),
+            other => other.clone(),
+        },
+        is_added: old.is_none(),
+        is_unconverted: is_bare && old.zip(new).is_some_and(is_alike),
+        is_identity: identities.any(|one| one.column == *column && target.descends(&transfer.table, &one.table)),
+    }
+}
+
+fn suspects(space: &Workspace) -> Suspects {
+    let target = &space.blueprint.target;
+    let place = |table: &Name| if space.shadows.contains(table) { space.shadow(table) } else { table.clone() };
+    let mut suspects = Suspects::default();
+    for (number, (child, key)) in space.blueprint.risky_keys.iter().enumerate() {
+        suspects.references.push(Reference::new(target, child, key, place));
+        for (end, is_parent) in [(child, false), (&key.parent, true)] {
+            let names: Vec<&Ident> =
+                key.pairs.iter().map(|KeyPair { parent, child, .. }| if is_parent { parent } else { child }).collect();
+            for table in tables_with_rows_of(target, end) {
+                let columns = names.iter().filter_map(|name| table.column(name)).map(Logged::from).collect();
+                let (log, watched) = (space.own(&format!("suspects_{}", suspects.sides.len())), place(&table.name));
+                let is_real = watched == table.name;
+                let real = space.blueprint.source.table(&watched);
+                let recorder = Recorder::new(log, watched, columns, real);
+                suspects.sides.push(Side { recorder, is_real, is_parent, reference: number });
+            }
+        }
+    }
+    suspects
+}
+
+/// The table, or its partitions. A foreign key does not reach the children of an ordinary table.
+fn tables_with_rows_of<'a>(definition: &'a Definition, end: &'a Name) -> impl Iterator<Item = &'a Table> {
+    let is_partitioned = definition.table(end).is_some_and(|table| !table.holds_rows());
+    let tables = definition.tables.iter().chain(&definition.neighbours).filter(|table| table.holds_rows());
+    tables.filter(move |table| table.name == *end || (is_partitioned && definition.descends(&table.name, end)))
+}

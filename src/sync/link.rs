@@ -1,0 +1,139 @@
+//! One table whose rows go to another, and the pieces of SQL that every way of moving them shares.
+
+use super::changed_unless;
+use super::recorder::Recorder;
+use crate::model::{POSITION, SHAPE, Value};
+use crate::sql::{Ident, Literal, Name, list};
+
+pub(super) struct Link {
+    pub from: Origin,
+    pub to: Name,
+    /// The name by which the expressions know a row of `from`.
+    pub alias: Ident,
+    /// The columns of `to`, other than generated ones.
+    pub columns: Vec<Mapped>,
+    /// The condition that a row must meet to be in `to`.
+    pub filter: Option<String>,
+    /// What identifies a row at both ends. If it is empty, that is the row's place in `from`.
+    pub key: Vec<Key>,
+    /// The constraint on the key in `to`, unless there is none or it is deferrable.
+    pub arbiter: Option<Ident>,
+    /// The constraints of `to` that could put their check off until the commit.
+    pub deferrable: Vec<Name>,
+    /// The stored generated columns that should be equal at both ends.
+    pub recomputed: Vec<Ident>,
+    pub recorder: Recorder,
+    /// The keys whose rows are missing from `to` until a later replay. Links with like keys share it.
+    pub evicted: Name,
+}
+
+/// A table as it was when the mapping was made.
+pub(super) struct Origin {
+    pub name: Name,
+    pub oid: u32,
+    pub shape: String,
+}
+
+pub(super) struct Mapped {
+    pub column: Ident,
+    pub type_name: String,
+    pub value: Value,
+    /// Whether `from` has no such column.
+    pub is_added: bool,
+    /// Whether the value is the old one, so that no setting has a say in it.
+    pub is_unconverted: bool,
+    /// An identity column may refuse any UPDATE.
+    pub is_identity: bool,
+}
+
+pub(super) struct Key {
+    pub from: Ident,
+    pub to: Ident,
+    pub equals: String,
+}
+
+impl Mapped {
+    pub fn expression(&self) -> String {
+        match &self.value {
+            Value::Repeatable(sql) | Value::Volatile(sql) => sql.clone(),
+            Value::Drawn(sequence) => format!("pg_catalog.nextval({})", sequence.regclass()),
+        }
+    }
+}
+
+impl Link {
+    /// The statement that converts the rows which meet `condition`.
+    pub fn insert(&self, condition: &str) -> String {
+        self.insert_with(Mapped::expression, condition)
+    }
+
+    pub fn insert_with(&self, value: impl Fn(&Mapped) -> String, condition: &str) -> String {
+        let (rows, position) = (format!("ONLY {}", self.from.name), format!("{}.ctid", self.alias));
+        self.insert_from(&rows, &position, value, condition)
+    }
+
+    /// `INSERT` applies the same assignment casts as `ALTER TABLE`, so a value that plain DDL
+    /// rejects fails here with the same error.
+    pub fn insert_from(
+        &self,
+        rows: &str,
+        position: &str,
+        value: impl Fn(&Mapped) -> String,
+        condition: &str,
+    ) -> String {
+        let mut columns: Vec<String> = self.columns.iter().map(|mapped| mapped.column.to_string()).collect();
+        let mut values: Vec<String> = self.columns.iter().map(value).collect();
+        if self.key.is_empty() {
+            columns.push(POSITION.to_owned());
+            values.push(position.to_owned());
+        }
+        format!(
+            "INSERT INTO {} AS recast_row ({}) OVERRIDING SYSTEM VALUE SELECT {} FROM {rows} AS {} WHERE {}",
+            self.to,
+            list(columns),
+            list(values),
+            self.alias,
+            self.filtered(condition)
+        )
+    }
+
+    pub fn filtered(&self, condition: &str) -> String {
+        match &self.filter {
+            Some(filter) => format!("{condition} AND ({filter}\n)"),
+            None => condition.to_owned(),
+        }
+    }
+
+    /// The condition that a row of `from` has the identity whose parts `wanted` gives by number.
+    pub fn source_matches(&self, wanted: impl Fn(usize) -> String) -> String {
+        self.matches(&self.alias.to_string(), "ctid", |key| &key.from, wanted)
+    }
+
+    /// The same for a row of `to`, which is called `recast_row`.
+    pub fn copy_matches(&self, wanted: impl Fn(usize) -> String) -> String {
+        self.matches("recast_row", POSITION, |key| &key.to, wanted)
+    }
+
+    fn matches(
+        &self,
+        row: &str,
+        position: &str,
+        column: fn(&Key) -> &Ident,
+        wanted: impl Fn(usize) -> String,
+    ) -> String {
+        if self.key.is_empty() {
+            return format!("{row}.{position} OPERATOR(pg_catalog.=) {}", wanted(0));
+        }
+        let part = |(number, key): (usize, &Key)| format!("{row}.{} {} {}", column(key), key.equals, wanted(number));
+        self.key.iter().enumerate().map(part).collect::<Vec<_>>().join(" AND ")
+    }
+
+    /// A PL/pgSQL statement that stops the transaction if the file or the columns of `from` have
+    /// changed. It comes after the work, when the table is locked.
+    pub fn check_shape(&self) -> String {
+        let Origin { name, oid, shape } = &self.from;
+        let current =
+            format!("SELECT ({SHAPE}) FROM (SELECT {}::pg_catalog.oid) c (oid) WHERE c.oid = {oid}", name.regclass());
+        changed_unless(&format!("({current}) = {}", Literal(shape)))
+    }
+}

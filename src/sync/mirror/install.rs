@@ -1,0 +1,124 @@
+//! The statements that make the capture triggers mirror, and that make them only log again.
+
+use super::write::{ARGUMENTS, PARAMETERS, Writer};
+use crate::db::{Settings, millis, pinned};
+use crate::model::Value;
+use crate::sql::{Literal, Name};
+use crate::sync::link::Link;
+use crate::sync::{SyncSet, plpgsql};
+
+/// Set for the rest of a transaction whose mirrored write has failed, so that it waits or fails only once.
+const ONLY_LOGS: &str = "recast.only_logs";
+
+/// What the function must not take from the writer's session, whatever it converts.
+const OWN_SETTINGS: &str = "
+    SET search_path FROM CURRENT SET lock_timeout FROM CURRENT SET standard_conforming_strings = on
+    SET row_security = off SET client_min_messages = error SET enable_seqscan = off SET enable_tidscan = on
+    SET enable_indexscan = on SET plan_cache_mode = force_generic_plan";
+
+pub(super) struct Installation<'a> {
+    pub set: &'a SyncSet,
+    pub settings: &'a Settings,
+    pub lock_timeout: std::time::Duration,
+    /// The advisory lock that is held for as long as writers are to mirror.
+    pub switch: i64,
+}
+
+impl Installation<'_> {
+    /// `column_counts` has each link's number of columns, dropped ones included, and the digest of their names.
+    pub fn sql(&self, column_counts: &[(i32, String)]) -> String {
+        // A writer's temporary table must not stand in for a type or table that a conversion names.
+        // Waiting for less than `deadlock_timeout` means that a writer is never a deadlock's victim.
+        let environment = format!(
+            "{}; SELECT pg_catalog.set_config('search_path',
+                 pg_catalog.concat_ws(', ', pg_catalog.current_setting('search_path'), 'pg_temp'), true)",
+            pinned(&format!(
+                "SELECT set_config('lock_timeout', least({}, setting::int / 2 + 1)::text, true)
+                 FROM pg_settings WHERE name = 'deadlock_timeout'",
+                millis(self.lock_timeout)
+            ))
+        );
+        let links = self.set.links.iter().zip(column_counts);
+        let functions: String = links.map(|(link, (count, names))| self.link(link, *count, names)).collect();
+        let checks: String = self.set.links.iter().map(Link::check_shape).collect();
+        format!(
+            "INSERT INTO {} VALUES (true); {environment}; {} {functions} DO {}",
+            self.set.own("mirror"),
+            self.draw(),
+            plpgsql("", &checks)
+        )
+    }
+
+    fn link(&self, link: &Link, column_count: i32, column_names: &str) -> String {
+        let function = link.recorder.helper("mirror");
+        let converts = link.filter.is_some() || link.columns.iter().any(|mapped| !mapped.is_unconverted);
+        let (clauses, has_same_settings) =
+            if converts { self.settings.for_function() } else { (String::new(), "true".to_owned()) };
+        let body = Writer { link, draw: &self.set.own("draw") }.body();
+        // The planner folds the test of the names, and does so again after any DDL on the table. A row
+        // with a new column must reach the log, or that column's value would be lost.
+        let attempt = format!(
+            "IF coalesce(pg_catalog.current_setting('{ONLY_LOGS}', true), '') OPERATOR(pg_catalog.<>) 'on'
+                AND {}('{}'::pg_catalog.regclass, {column_count}) OPERATOR(pg_catalog.=) {} AND {has_same_settings}
+                AND NOT pg_catalog.pg_try_advisory_xact_lock_shared({}::bigint) THEN
+                 BEGIN
+                     IF {function}({ARGUMENTS}) THEN RETURN NULL; END IF;
+                 EXCEPTION WHEN OTHERS OR assert_failure THEN
+                     PERFORM pg_catalog.set_config('{ONLY_LOGS}', 'on', true);
+                 END;
+             END IF;",
+            column_names_function(self.set),
+            link.from.oid,
+            Literal(column_names),
+            self.switch
+        );
+        format!(
+            "CREATE OR REPLACE FUNCTION {function}({PARAMETERS}) RETURNS boolean LANGUAGE plpgsql {OWN_SETTINGS} {clauses}
+             AS {body}; {}",
+            link.recorder.define(&attempt)
+        )
+    }
+
+    /// `nextval` would change what the writer's `lastval` returns. The lock keeps two writers from
+    /// drawing one value, and only a rollback frees it before the transaction ends.
+    fn draw(&self) -> String {
+        let mut columns = self.set.links.iter().flat_map(|link| &link.columns);
+        if !columns.any(|mapped| matches!(mapped.value, Value::Drawn(_))) {
+            return String::new();
+        }
+        let body = format!(
+            "BEGIN
+                 PERFORM pg_advisory_xact_lock({}::bigint + 1);
+                 SELECT setval($1, coalesce(pg_sequence_last_value($1) + seqincrement, seqstart)) INTO drawn
+                 FROM pg_sequence WHERE seqrelid = $1;
+                 RAISE no_data_found;
+             EXCEPTION WHEN no_data_found THEN RETURN drawn;
+             END;",
+            self.switch
+        );
+        format!(
+            "CREATE OR REPLACE FUNCTION {}(regclass) RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS {};",
+            self.set.own("draw"),
+            plpgsql("drawn bigint;", &body)
+        )
+    }
+}
+
+pub(super) fn column_names_function(set: &SyncSet) -> Name {
+    set.own("column_names")
+}
+
+/// Makes the function that digests the names of a table's first columns, and of the one after them.
+/// It reads the server's caches, which unlike a query of the catalog are never behind.
+pub(super) fn define_column_names(set: &SyncSet) -> String {
+    pinned(&format!(
+        "CREATE OR REPLACE FUNCTION {}(regclass, int) RETURNS text IMMUTABLE RETURN (
+             SELECT md5(array_agg((pg_identify_object_as_address('pg_class'::regclass, $1, n)).object_names[3] ORDER BY n)::text)
+             FROM generate_series(1, $2 + 1) n)",
+        column_names_function(set)
+    ))
+}
+
+pub(super) fn only_log(set: &SyncSet) -> String {
+    set.links.iter().map(|link| link.recorder.define("")).collect()
+}

@@ -1,0 +1,159 @@
+//! Has the writers keep the copies exact, each in its own transaction.
+//!
+//! A mirrored row commits with its source, so every snapshot sees both or neither. A write that
+//! cannot be mirrored is logged as before. Only a replay then parts the two ends again, and only
+//! for the snapshots that are older than it.
+
+mod install;
+mod write;
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::replay::BY_INDEX;
+use super::{SyncSet, backlog};
+use crate::Result;
+use crate::db::{Contender, Session, outlast_writers};
+use crate::error::SqlState;
+use crate::failpoint::failpoint;
+use crate::model::{Lock, Use, Value};
+use crate::runtime::Job;
+use crate::sql::{LockMode, list};
+use install::Installation;
+
+/// How long one piece of a replay should keep the writers waiting.
+const PIECE_TIME: Duration = Duration::from_millis(10);
+const FIRST_PIECE: i64 = 1000;
+const MOST_PIECES: u32 = 50;
+/// A log of this many bytes is too slow to scan under a lock, even when it is empty.
+const BLOATED: i64 = 8 << 20;
+
+/// It is on for as long as the session that started it lasts. So a worker that dies or is paused
+/// costs the writers nothing more.
+pub(crate) struct Mirror {
+    /// The most entries that one piece replays.
+    piece: i64,
+}
+
+/// How [`Mirror::mend`] found the copies.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Found {
+    Equal,
+    /// They are equal now, for the snapshots that are taken from now on.
+    Mended,
+    Behind,
+}
+
+impl Mirror {
+    /// Why a conversion might come out differently in a writer's session, if it might.
+    pub async fn obstacle(session: &mut Session, set: &SyncSet) -> Result<Option<String>> {
+        let mut texts = Vec::new();
+        for link in &set.links {
+            for mapped in link.columns.iter().filter(|mapped| !mapped.is_unconverted) {
+                if let Value::Repeatable(sql) | Value::Volatile(sql) = &mapped.value {
+                    texts.extend([sql.clone(), mapped.type_name.clone()]);
+                }
+            }
+            texts.extend(link.filter.clone());
+        }
+        let reader = Use::find_session_reader(session, &texts).await?;
+        Ok(reader.map(|function| format!("a conversion uses {function}, which depends on the session")))
+    }
+
+    pub async fn start(job: &Job<'_>, session: &mut Session, set: &SyncSet) -> Result<Self> {
+        let switch = fastrand::i64(1..i64::MAX);
+        let counts = format!(
+            "SELECT relnatts::int, {}(oid, relnatts) FROM unnest('{{{}}}'::oid[]) WITH ORDINALITY link (oid, number)
+             JOIN pg_class USING (oid) ORDER BY number",
+            install::column_names_function(set),
+            list(set.links.iter().map(|link| link.from.oid))
+        );
+        job.transact(session, &install::define_column_names(set)).await?;
+        let counts: Vec<(i32, String)> = session.rows(&counts).await?;
+        let lock_timeout = job.change.tuning.lock_timeout;
+        let installation = Installation { set, settings: &job.change.settings, lock_timeout, switch };
+        let switch_on = format!("SELECT pg_catalog.pg_advisory_lock({switch}::bigint)");
+        job.transact(session, &format!("{switch_on}; {}", installation.sql(&counts))).await?;
+        failpoint!("mirror");
+        Ok(Self { piece: FIRST_PIECE })
+    }
+
+    /// Replays what was logged rather than mirrored, and checks the suspects.
+    pub async fn mend(&mut self, job: &Job<'_>, session: &mut Session, set: &SyncSet) -> Result<Found> {
+        let look = format!(
+            "{}; {BY_INDEX}; SELECT recast_look.is_equal FROM (SELECT {} OFFSET 0) recast_look (is_equal),
+                 LATERAL {}(recast_look.is_equal); COMMIT",
+            job.begin_snapshot(),
+            set.is_caught_up(),
+            set.own("check_suspects")
+        );
+        if session.scalar_as_user(&look).await? {
+            return Ok(Found::Equal);
+        }
+        let locks: Vec<Lock> =
+            set.links.iter().map(|link| Lock::table(&link.to, LockMode::ShareRowExclusive, true)).collect();
+        let mut contender = job.contender();
+        for _ in 0..MOST_PIECES {
+            if !contender.is_clear(session, &locks).await? {
+                break;
+            }
+            let began = Instant::now();
+            match backlog::run(session, &self.piece_sql(job, &contender, set, &locks)).await {
+                Ok(piece) if piece.is_last => {
+                    failpoint!("mended");
+                    return Ok(Found::Mended);
+                }
+                Ok(piece) => self.resize(piece.entries, began.elapsed()),
+                Err(error) if error.is(SqlState::QueryCanceled) => {
+                    self.piece = (self.piece / 4).max(2);
+                    contender.retry(session, crate::Error::lock_timeout(error.message())).await?;
+                }
+                Err(error) => contender.retry(session, error).await?,
+            }
+            // The writers that have queued get as long as they have waited.
+            tokio::time::sleep(began.elapsed().min(job.change.tuning.lock_timeout)).await;
+        }
+        Ok(Found::Behind)
+    }
+
+    /// A writer and a replay could each miss the other's row, so the lock comes before the snapshot.
+    /// It is one round trip, and a frozen worker therefore holds nothing.
+    fn piece_sql(&self, job: &Job<'_>, contender: &Contender, set: &SyncSet, locks: &[Lock]) -> String {
+        format!(
+            "BEGIN ISOLATION LEVEL REPEATABLE READ; {}; {}; {BY_INDEX}; {}; COMMIT",
+            contender.seize_before_snapshot(locks),
+            job.fence(),
+            set.replay_and_check(self.piece)
+        )
+    }
+
+    fn resize(&mut self, entries: i64, took: Duration) {
+        let fit = entries as f64 * PIECE_TIME.as_secs_f64() / took.as_secs_f64();
+        self.piece = (fit as i64).clamp(self.piece.min(FIRST_PIECE), self.piece * 2);
+    }
+
+    /// Gives back the pages that a long backlog has left in the logs, now that few writers need those.
+    pub async fn shrink_logs(&self, session: &mut Session, set: &SyncSet) -> Result<()> {
+        let logs = list(set.logs().iter().map(|log| log.regclass()));
+        let bloated =
+            format!("SELECT log::text FROM unnest(ARRAY[{logs}]) log WHERE pg_relation_size(log) > {BLOATED}");
+        for (log,) in session.rows::<(String,)>(&bloated).await? {
+            session.execute(&format!("VACUUM (TRUNCATE) {log}")).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Makes sure that no writer mirrors, so that the worker can replay without a lock.
+pub(super) async fn stop(job: &Job<'_>, session: &mut Session, set: &SyncSet) -> Result<()> {
+    let marker = set.own("mirror");
+    if !session.scalar::<bool>(&format!("SELECT EXISTS (SELECT FROM {marker})")).await? {
+        return Ok(());
+    }
+    job.transact(session, &format!("{} SELECT pg_catalog.pg_advisory_unlock_all()", install::only_log(set))).await?;
+    // A transaction that has already written a table may go on with the function that it knows.
+    let sources: Vec<u32> = set.links.iter().map(|link| link.from.oid).collect();
+    outlast_writers(session, &sources, &job.status.reason).await?;
+    job.transact(session, &format!("DELETE FROM {marker}")).await
+}

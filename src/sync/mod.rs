@@ -1,0 +1,65 @@
+//! Keeps one set of tables equal to another.
+//!
+//! Each [`Link`] has a direction and a mapping of rows. Its writes are *captured* in a log, its old
+//! rows are *copied*, and the log is *replayed*. Near the end the writers themselves *mirror* each
+//! write, so that every snapshot finds both ends equal. `docs/architecture.md` has the argument.
+
+mod backlog;
+mod capture;
+mod chunks;
+mod copy;
+mod forward;
+mod link;
+mod mirror;
+mod recorder;
+mod replay;
+mod suspects;
+mod verify;
+
+pub(crate) use backlog::{catch_up, catch_up_unindexed, replay_to_snapshot};
+pub(crate) use capture::{resume, start_capture};
+pub(crate) use copy::{COPIED, copy};
+pub(crate) use mirror::{Found, Mirror};
+pub(crate) use recorder::trigger_function;
+pub(crate) use replay::BY_INDEX;
+pub(crate) use suspects::{Reference, check_enforced};
+pub(crate) use verify::verify;
+
+use crate::db::pinned_plpgsql;
+use crate::error::SqlState;
+use crate::sql::{Ident, Literal, Name};
+use link::Link;
+use suspects::Suspects;
+
+/// The tables that are kept equal, and all that this takes. It is data, and builds SQL.
+pub(crate) struct SyncSet {
+    /// Holds the logs, functions and checkpoints.
+    schema: Ident,
+    links: Vec<Link>,
+    suspects: Suspects,
+    /// Whether a crash would empty a table at either end.
+    is_unlogged: bool,
+    /// Whether a publication of all tables takes in ours too.
+    is_published: bool,
+    /// The tables whose row security, if one has any, must hide our copies of their rows.
+    guarded_by: Vec<u32>,
+}
+
+impl SyncSet {
+    fn own(&self, name: &str) -> Name {
+        Name::new(&self.schema, name)
+    }
+}
+
+/// A PL/pgSQL statement that sends the worker back to look at the table again.
+pub(crate) fn changed_unless(condition: &str) -> String {
+    pinned_plpgsql(&format!(
+        "IF ({condition}) IS NOT TRUE THEN RAISE 'the table has changed' USING ERRCODE = '{}'; END IF;",
+        SqlState::TableChanged
+    ))
+}
+
+/// PL/pgSQL source as a constant. A user's column wins over a variable of the same name.
+pub(crate) fn plpgsql(declarations: &str, body: &str) -> String {
+    Literal(&format!("#variable_conflict use_column\nDECLARE {declarations}\nBEGIN {body} END")).to_string()
+}

@@ -1,0 +1,116 @@
+//! Compares each copy with its source, by the count and a sum of row hashes.
+
+use super::link::Link;
+use super::{SyncSet, catch_up, replay_to_snapshot};
+use crate::db::Session;
+use crate::error::SqlState;
+use crate::model::Value;
+use crate::runtime::Job;
+use crate::sql::{Ident, Literal, list};
+use crate::{Error, Result};
+
+/// Types that are hashed as they are, which is twice as fast as by their text.
+const HASHABLE: [&str; 9] =
+    ["smallint", "integer", "bigint", "boolean", "date", "timestamp", "uuid", "bytea", "numeric"];
+
+/// The number of rows, the hash of the copied values, and the hash of the recomputed ones.
+type Digest = (i64, Option<String>, Option<String>);
+
+/// Checks the risky foreign keys in full and, unless the change says not to, compares all rows.
+///
+/// A replay makes the copies equal to the sources at its snapshot, and only this worker writes
+/// them. So one connection reads the sources in that snapshot, while another reads the copies.
+pub(crate) async fn verify(job: &Job<'_>, session: &mut Session, set: &SyncSet) -> Result<()> {
+    job.await_calm().await?;
+    catch_up(job, session, set).await?;
+    job.transact(session, &set.suspects.watch_copies()).await?;
+    if !job.change.tuning.verify {
+        session.execute(&job.begin_snapshot()).await?;
+        return replay_and_commit(session, set).await;
+    }
+    let mut reader = job.session().await?;
+    let export = format!("{}; SELECT pg_catalog.pg_export_snapshot()", job.begin_snapshot());
+    let snapshot: String = session.scalar_as_user(&export).await?;
+    let import = format!("BEGIN ISOLATION LEVEL REPEATABLE READ; SET TRANSACTION SNAPSHOT {}", Literal(&snapshot));
+    reader.execute(&import).await?;
+
+    let workers = job.change.tuning.jobs.saturating_sub(1) / 2;
+    let limit = format!("SET LOCAL max_parallel_workers_per_gather = {workers}");
+    let (sources, copies): (String, String) = set.links.iter().map(digests).unzip();
+    let read_sources = async { reader.rows_as_user::<Digest>(&format!("{limit}; {sources} COMMIT")).await };
+    let read_copies = async {
+        replay_and_commit(session, set).await?;
+        session.rows_as_user::<Digest>(&format!("BEGIN; {limit}; {copies} COMMIT")).await
+    };
+    let (expected, found) = tokio::try_join!(read_sources, read_copies)?;
+    for (link, (expected, found)) in set.links.iter().zip(expected.iter().zip(&found)) {
+        if expected != found {
+            return Err(mismatch(link, expected, found));
+        }
+    }
+    Ok(())
+}
+
+async fn replay_and_commit(session: &mut Session, set: &SyncSet) -> Result<()> {
+    replay_to_snapshot(session, set).await?;
+    session.execute(&format!("{}; COMMIT", set.suspects.check_all())).await.map(drop)
+}
+
+fn mismatch(link: &Link, (expected, wanted, _): &Digest, (found, copied, _): &Digest) -> Error {
+    if (expected, wanted) == (found, copied) {
+        let (table, columns) = (link.from.name.plain(), list(link.recomputed.iter().map(Ident::as_str)));
+        return Error::failed(format!("generated values in {table} differ from what their expression gives now"))
+            .with_detail(format!(
+                "Plain DDL would keep the values of {columns}, and a copy cannot. The table is unchanged."
+            ))
+            .with_hint(
+                "Update the columns that they are computed from, or pass --no-verify to accept the new values.",
+            );
+    }
+    let detail = match expected == found {
+        true => "They have the same number of rows, but some values differ.".to_owned(),
+        false => format!("The table has {expected} rows, and the copy {found}."),
+    };
+    Error::failed(format!("the copy of {} does not match the table", link.from.name.plain()))
+        .with_sqlstate(SqlState::DataCorrupted)
+        .with_detail(format!("{detail} The table is unchanged."))
+        .with_hint("A USING expression must give the same result each time that it sees the same row.")
+}
+
+/// The query for the source, and the one for the copy.
+fn digests(link: &Link) -> (String, String) {
+    let (mut expected, mut found) = (Vec::new(), Vec::new());
+    for mapped in &link.columns {
+        if let Value::Repeatable(expression) = &mapped.value {
+            let kind = &mapped.type_name;
+            expected.push(hashable(&format!("CAST({expression} AS {kind})"), kind));
+            found.push(hashable(&mapped.column.to_string(), kind));
+        }
+    }
+    let recomputed = sum_of_hashes(link.recomputed.iter().map(|column| as_text(&column.to_string())).collect());
+    let digest = |rows: String, values: Vec<String>| {
+        format!("SELECT pg_catalog.count(*), {}, {recomputed} FROM ONLY {rows};", sum_of_hashes(values))
+    };
+    let source = format!("{} AS {} WHERE {}", link.from.name, link.alias, link.filtered("true"));
+    (digest(source, expected), digest(link.to.to_string(), found))
+}
+
+/// A record's hash is linear in its fields, so a plain sum would miss values that trade rows.
+fn sum_of_hashes(values: Vec<String>) -> String {
+    if values.is_empty() {
+        return "NULL::text".to_owned();
+    }
+    format!(
+        "pg_catalog.sum(pg_catalog.hashint8extended(pg_catalog.hash_record_extended(ROW({}), 0), 0))::text",
+        list(values)
+    )
+}
+
+fn hashable(value: &str, type_name: &str) -> String {
+    let base = type_name.split([' ', '(']).next().unwrap_or_default();
+    if HASHABLE.contains(&base) { value.to_owned() } else { as_text(value) }
+}
+
+fn as_text(value: &str) -> String {
+    format!("({value})::text COLLATE \"C\"")
+}

@@ -3,6 +3,7 @@
 
 mod chart;
 mod history;
+mod mirror;
 mod overheads;
 mod rig;
 #[path = "../../src/sandbox.rs"]
@@ -14,7 +15,7 @@ mod workload;
 
 use rig::{Result, Rig};
 
-const ALL: [&str; 14] = [
+const ALL: [&str; 15] = [
     "idle",
     "scale",
     "shapes",
@@ -25,6 +26,7 @@ const ALL: [&str; 14] = [
     "recipes",
     "readers",
     "capture",
+    "mirror",
     "plan",
     "locks",
     "history",
@@ -60,6 +62,7 @@ async fn main() -> Result {
             "recipes" => stalls::recipes(&rig).await?,
             "readers" => stalls::slow_readers(&rig).await?,
             "capture" => overheads::capture(&rig).await?,
+            "mirror" => mirror::cost(&rig).await?,
             "plan" => overheads::plan(&rig).await?,
             "locks" => overheads::locks(&rig).await?,
             "history" => overheads::history(&rig).await?,

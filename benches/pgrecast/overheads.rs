@@ -12,44 +12,36 @@ use crate::history;
 use crate::rig::{self, Result, Rig, compare, median, state};
 use crate::workload::{self, CHANGE};
 
-/// pgbench updates two like tables in turn, of which one is being captured. Then its log is replayed.
+const UPDATES: f64 = 20_000.0;
+
+/// The median rates at which pgbench updates `orders` and its `twin`, in turn.
+pub async fn peak_updates(rig: &Rig<'_>, rounds: usize) -> Result<(f64, f64)> {
+    let script = tempfile::NamedTempFile::new()?;
+    let (mut ours, mut bare) = (Vec::new(), Vec::new());
+    for _ in 0..rounds {
+        for (table, rates) in [("orders", &mut ours), ("twin", &mut bare)] {
+            let update = format!("UPDATE {table} SET total = total + 1 WHERE id = :id");
+            std::fs::write(&script, format!("\\set id random(1, 2000000)\n{update};\n"))?;
+            let mut pgbench = rig.tool("pgbench")?;
+            pgbench.env("PGOPTIONS", "-c synchronous_commit=off");
+            pgbench.args(["-n", "-Mprepared", "-c4", "-j2", "-t5000", "-f"]).arg(script.path()).arg(&rig.url);
+            rates.push(UPDATES / rig::run(&mut pgbench).await?.seconds);
+        }
+    }
+    Ok((median(ours), median(bare)))
+}
+
+/// One of two like tables is captured while both are updated. Then its log is replayed.
 pub async fn capture(rig: &Rig<'_>) -> Result {
-    const UPDATES: f64 = 20_000.0;
     const ROUNDS: usize = 31;
     workload::create(&rig.pool, 2_000_000, false).await?;
     rig.sql("CREATE TABLE twin (LIKE orders INCLUDING ALL); INSERT INTO twin TABLE orders").await?;
     rig.pgrecast(&["apply", "--hold", CHANGE]).await?;
     rig.settle().await?;
-    let script = tempfile::NamedTempFile::new()?;
-    let (mut captured, mut bare) = (Vec::new(), Vec::new());
-    for _ in 0..ROUNDS {
-        for (table, rates) in [("orders", &mut captured), ("twin", &mut bare)] {
-            std::fs::write(
-                &script,
-                format!("\\set id random(1, 2000000)\nUPDATE {table} SET total = total + 1 WHERE id = :id;\n"),
-            )?;
-            let mut pgbench = rig.tool("pgbench")?;
-            pgbench.env("PGOPTIONS", "-c synchronous_commit=off").args([
-                "-n",
-                "-Mprepared",
-                "-c4",
-                "-j2",
-                "-t5000",
-                "-f",
-            ]);
-            rates.push(UPDATES / rig::run(pgbench.arg(script.path()).arg(&rig.url)).await?.seconds);
-        }
-    }
-    let peak = median(captured);
-    compare("peak updates while captured", "a second", peak, "without", median(bare));
-    let cutover = rig.pgrecast(&["cutover", "orders"]).await?;
-    compare(
-        "replay, with the cutover",
-        "rows a second",
-        UPDATES * ROUNDS as f64 / cutover.seconds,
-        "peak updates",
-        peak,
-    );
+    let (peak, bare) = peak_updates(rig, ROUNDS).await?;
+    compare("peak updates while captured", "a second", peak, "without", bare);
+    let replayed = UPDATES * ROUNDS as f64 / rig.pgrecast(&["cutover", "orders"]).await?.seconds;
+    compare("replay, with the cutover", "rows a second", replayed, "peak updates", peak);
     Ok(())
 }
 

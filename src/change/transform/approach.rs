@@ -17,7 +17,7 @@ pub(super) const OUTPACED: &str = "fewer writes: the backlog is not shrinking";
 pub(super) struct Approach {
     mirror: Option<Mirror>,
     /// Why the swap must be guarded, if it must.
-    pub inexact_because: Option<String>,
+    inexact_because: Option<String>,
     /// Whether an open snapshot may find the shadows different from the tables.
     is_visible: bool,
     rounds: u32,
@@ -45,6 +45,12 @@ impl Approach {
 
     pub fn mode(&self) -> Mode {
         if self.inexact_because.is_some() { Mode::Guarded } else { Mode::Exact }
+    }
+
+    /// What a guarded swap means for the application, and its cause.
+    pub fn shortfall(&self) -> Option<String> {
+        let cause = self.inexact_because.as_ref()?;
+        Some(format!("{cause}, so an older snapshot may miss the last writes, and gets 40001 if it writes"))
     }
 
     /// Makes the next moment wait for the snapshots that are open then.

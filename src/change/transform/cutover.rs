@@ -63,7 +63,10 @@ impl Transform<'_> {
             failpoint!("clear");
             let gives_way_to_serializable = deferrals < MOST_DEFERRALS;
             let attempt = Attempt { lease, contender: &contender, approach: &approach, gives_way_to_serializable };
-            let Err(error) = self.swap(session, &attempt).await else { return Ok(true) };
+            let Err(error) = self.swap(session, &attempt).await else {
+                approach.shortfall().inspect(|shortfall| tracing::warn!("the swap was guarded: {shortfall}"));
+                return Ok(true);
+            };
             match error.state() {
                 Some(SqlState::NotExact) => {
                     session.rollback().await?;
@@ -130,10 +133,7 @@ impl Transform<'_> {
                 "INSERT INTO recast.claims SELECT unnest('{shadows}'::oid[]), 'transform', '{id}'"
             )),
         ];
-        if let Some(cause) = &approach.inexact_because {
-            let detail = format!("{cause}, so an older snapshot may miss the last writes, and gets 40001 if it writes");
-            sql.push(job.event_sql("guarded swap", &detail));
-        }
+        sql.extend(approach.shortfall().map(|shortfall| job.event_sql("guarded swap", &shortfall)));
         Ok(sql)
     }
 

@@ -200,7 +200,7 @@ impl<'a> Draft<'a> {
         }
         for (table, bounds) in new_bounds.iter().filter(|(table, _)| after.table(table).is_some_and(|t| t.holds_rows()))
         {
-            self.prove(table, bounds, |leaf| {
+            self.prove(table, bounds, true, |leaf| {
                 Error::failed(format!("partition constraint of relation {} is violated by some row", leaf.name))
                     .with_sqlstate(SqlState::CheckViolation)
             });
@@ -366,24 +366,34 @@ impl<'a> Draft<'a> {
             self.scans.push(validate(table, constraint, None));
         } else if is_old_column {
             self.closing.push(table, AccessExclusive, create.to_owned());
+            let is_inherited = self.is_not_null_throughout(table, column);
             // Of a composite value, IS NOT NULL would ask whether every field is set.
-            self.prove(table, &format!("{column} IS DISTINCT FROM NULL"), |leaf| {
+            self.prove(table, &format!("{column} IS DISTINCT FROM NULL"), is_inherited, |leaf| {
                 Error::failed(format!("column {column} of relation {} contains null values", leaf.name))
                     .with_sqlstate(SqlState::NotNullViolation)
             });
         }
     }
 
+    /// Whether the column ends up NOT NULL in all of the table's descendants. Under `ONLY` it need not.
+    fn is_not_null_throughout(&self, table: &Name, column: &Ident) -> bool {
+        let after = &self.rehearsal.after;
+        let not_null = after.objects.iter().filter_map(|object| match &object.detail {
+            Some(Detail::NotNull { column: same, .. }) if same == column => object.host.as_ref(),
+            _ => None,
+        });
+        let not_null: BTreeSet<&Name> = not_null.collect();
+        let mut tree = after.tables.iter().filter(|other| after.descends(&other.name, table));
+        tree.all(|other| not_null.contains(&other.name))
+    }
+
     /// Lets the server skip a scan, by a valid CHECK that is dropped again at the end.
-    fn prove(&mut self, table: &Name, condition: &str, rejection: impl Fn(&Name) -> Error) {
-        self.probes.extend(probes::of_condition(self.rehearsal, table, condition, true, &rejection));
+    fn prove(&mut self, table: &Name, condition: &str, is_inherited: bool, rejection: impl Fn(&Name) -> Error) {
+        self.probes.extend(probes::of_condition(self.rehearsal, table, condition, is_inherited, &rejection));
         let name = self.temporary_name();
-        self.stage(
-            table,
-            AccessExclusive,
-            &name,
-            format!("ALTER TABLE {table} ADD CONSTRAINT {name} CHECK ({condition}) NOT VALID"),
-        );
+        let reach = if is_inherited { "" } else { " NO INHERIT" };
+        let add = format!("ALTER TABLE {table} ADD CONSTRAINT {name} CHECK ({condition}){reach} NOT VALID");
+        self.stage(table, AccessExclusive, &name, add);
         self.scans.push(validate(table, &name, Some(rejection(table))));
         self.closing.push(table, AccessExclusive, format!("ALTER TABLE {table} DROP CONSTRAINT {name}"));
     }

@@ -65,6 +65,25 @@ async fn an_index_build_cut_short_leaves_no_invalid_index() {
     }
 }
 
+#[tokio::test]
+async fn not_null_on_only_a_parent_leaves_its_childrens_nulls_alone() {
+    let setup = "CREATE TABLE t (id int, n int); CREATE TABLE child () INHERITS (t); CREATE TABLE grandchild () INHERITS (child);
+                 CREATE TABLE strict (n int NOT NULL) INHERITS (t);
+                 INSERT INTO t VALUES (1, 1); INSERT INTO child VALUES (2, NULL); INSERT INTO grandchild VALUES (3, NULL)";
+    let (plain, db) = (Db::new(setup).await, Db::new(setup).await);
+    let changes =
+        [("ALTER TABLE ONLY t ALTER n SET NOT NULL", "online"), ("ALTER TABLE t ALTER id TYPE bigint", "transform")];
+    for (sql, class) in changes {
+        plain.sql(sql).await;
+        assert_eq!(db.run(&["apply", "--json", sql]).await.json()[0]["class"], class);
+        assert_same(&plain.dump().await, &db.dump().await);
+        let not_null = "SELECT array_agg(attrelid::regclass::text ORDER BY attrelid::regclass::text) FROM pg_attribute
+                        WHERE attname = 'n' AND attnotnull AND attrelid >= 16384";
+        assert_eq!(db.text(not_null).await, "{strict,t}");
+    }
+    db.run(&["apply", "ALTER TABLE ONLY child ALTER n SET NOT NULL"]).await.failed(1, &["23502", "child"]);
+}
+
 const PARTITIONED: &str = "CREATE TABLE t (id int) PARTITION BY LIST (id);
     CREATE TABLE one PARTITION OF t FOR VALUES IN (1); CREATE TABLE two PARTITION OF t FOR VALUES IN (2);";
 const DETACH: &str = "ALTER TABLE t DETACH PARTITION one";

@@ -45,28 +45,43 @@ ALTER TABLE recast.registry
     ADD script_done integer,
     -- The table's outline at registration. From completion on, what the change has added to that.
     ADD outline text[],
+    -- What `table_name` stood for when the change ended, or after its script's last statement. A table
+    -- that is made again under that name has not had the change.
+    ADD relation regclass,
     DISABLE TRIGGER before_write;
 
--- A table's columns, indexes and constraints, in brief. It takes no lock and needs no right on the table.
-CREATE FUNCTION recast.outline(table_name text) RETURNS text[] LANGUAGE sql STABLE AS $$
-    SELECT coalesce(array_agg(part), '{}')
+-- The table that a change's `table_name` stands for now. It takes no lock and needs no right on the table.
+CREATE FUNCTION recast.named_table(table_name text) RETURNS regclass LANGUAGE sql STABLE AS $$
+    SELECT c.oid::regclass
     FROM parse_ident(nullif(table_name, ''), false) path
     JOIN pg_namespace n ON n.nspname = path[1]::name
-    JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = path[2]::name,
-    LATERAL (
+    JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = path[2]::name
+$$;
+
+-- A table's columns, indexes and constraints, in brief. What can change by itself is a part by itself.
+CREATE FUNCTION recast.outline(table_name text) RETURNS text[] LANGUAGE sql STABLE AS $$
+    SELECT coalesce(array_agg(part), '{}')
+    FROM pg_class c, LATERAL (
         SELECT format('persistence %s', c.relpersistence)
         UNION ALL
-        SELECT format('column %I %s %s', attname, format_type(atttypid, atttypmod), attnotnull)
+        SELECT unnest(ARRAY[format('column %I %s', attname, format_type(atttypid, atttypmod)),
+                            format('not null %I %s', attname, attnotnull)])
         FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped
         UNION ALL
         SELECT format('index %s', indexrelid::regclass) FROM pg_index WHERE indrelid = c.oid
         UNION ALL
         SELECT format('constraint %I', conname) FROM pg_constraint WHERE conrelid = c.oid
     ) parts (part)
+    WHERE c.oid = (SELECT recast.named_table(table_name))
 $$;
 
 CREATE OR REPLACE FUNCTION recast.before_registry_write() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
+    -- Any login's transform may replace the table of a change that has ended.
+    IF NEW.relation <> OLD.relation AND OLD.finished_at IS NOT NULL
+       AND to_jsonb(NEW) - 'relation' = to_jsonb(OLD) - 'relation' THEN
+        RETURN NEW;
+    END IF;
     -- A worker runs what the row holds as its own login, so only that login may write it.
     IF NOT pg_has_role(session_user, NEW.login, 'MEMBER')
        OR (TG_OP = 'UPDATE' AND NEW.login <> OLD.login) THEN
@@ -87,6 +102,13 @@ BEGIN
         IF NEW.state IN ('completed', 'failed', 'cancelled') THEN
             NEW.finished_at := clock_timestamp();
             NEW.outline := ARRAY(SELECT unnest(recast.outline(NEW.table_name)) EXCEPT SELECT unnest(NEW.outline));
+            NEW.relation := recast.named_table(NEW.table_name);
+            -- A transform claims both the tables that it replaces and those that take their place.
+            UPDATE recast.registry r SET relation = successor.relation
+            FROM recast.claims replaced, recast.claims successor
+            WHERE r.unreported AND r.finished_at IS NOT NULL AND replaced.id = NEW.id AND successor.id = NEW.id
+              AND replaced.relation = r.relation AND successor.relation <> r.relation
+              AND successor.relation = recast.named_table(r.table_name);
             DELETE FROM recast.claims WHERE id = NEW.id;
         END IF;
     END IF;
@@ -282,8 +304,8 @@ DO $$
 DECLARE
     routine regprocedure;
     grantee text;
-    added   text := 'recast.outline, recast.find_change, recast.lock_change, recast.stored_timeout,
-                     recast.set_lock_timeout, recast.row_query';
+    added   text := 'recast.named_table, recast.outline, recast.find_change, recast.lock_change,
+                     recast.stored_timeout, recast.set_lock_timeout, recast.row_query';
 BEGIN
     FOR routine IN
         SELECT oid FROM pg_proc

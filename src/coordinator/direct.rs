@@ -153,6 +153,7 @@ impl Coordinator<'_> {
         if let Some(checkpoint) = receipt.checkpoint {
             self.session.execute("BEGIN").await?;
             checkpoint.write(&mut self.session, &self.settings).await?;
+            checkpoint.amend(&mut self.session, &self.settings).await?;
             self.session.execute("COMMIT").await?;
         }
         Ok(())
@@ -264,6 +265,9 @@ impl Attempt<'_, '_> {
             let after = if is_last { "SET CONSTRAINTS ALL IMMEDIATE" } else { "" };
             *self.running = Some(statement);
             run_written(session, statement, &format!("{sql}\n;{after}")).await?;
+        }
+        if let Some(checkpoint) = receipt.checkpoint {
+            checkpoint.amend(session, self.settings).await?;
         }
         Ok(true)
     }

@@ -48,7 +48,13 @@ pub struct Outcome {
 /// Records in a statement's own transaction that the statement has run.
 #[async_trait]
 pub(crate) trait Checkpoint: Sync {
+    /// Runs before the statement, while no lock blocks the application.
     async fn write(&self, session: &mut Session, settings: &Settings) -> Result<()>;
+
+    /// Runs after the statement, for what depends on its effect.
+    async fn amend(&self, _session: &mut Session, _settings: &Settings) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// How a change is recorded, so that a caller that dies can tell afterwards whether it happened.

@@ -35,21 +35,38 @@ impl Ledger {
 
     /// Records that the script's first `done` statements have run, if it has a change to record that with.
     pub fn advance(&self, done: usize) -> Option<Advance> {
-        self.owed.last().filter(|_| self.marks).map(|&id| Advance(Unreported::advance_sql(id, done)))
+        let last = self.owed.last().filter(|_| self.marks)?;
+        Some(Advance {
+            position: Unreported::advance_sql(*last, done),
+            tables: Unreported::track_tables_sql(&self.owed),
+        })
     }
 }
 
-pub(super) struct Advance(String);
+pub(super) struct Advance {
+    position: String,
+    tables: String,
+}
 
 #[async_trait]
 impl Checkpoint for Advance {
     async fn write(&self, session: &mut Session, settings: &Settings) -> Result<()> {
-        // A transaction that cannot write is harmless to repeat.
-        if !session.scalar::<bool>("SELECT pg_catalog.current_setting('transaction_read_only')::boolean").await? {
-            session.execute(&settings.as_login(&self.0)).await?;
-        }
-        Ok(())
+        write_if_possible(session, settings, &self.position).await
     }
+
+    async fn amend(&self, session: &mut Session, settings: &Settings) -> Result<()> {
+        // The statement may have taken a role that `settings` lacks. Only the commit follows.
+        let sql = format!("SET LOCAL session_authorization TO DEFAULT; SET LOCAL role TO DEFAULT; {}", self.tables);
+        write_if_possible(session, settings, &sql).await
+    }
+}
+
+/// A transaction that cannot write is harmless to repeat.
+async fn write_if_possible(session: &mut Session, settings: &Settings, sql: &str) -> Result<()> {
+    if !session.scalar::<bool>("SELECT pg_catalog.current_setting('transaction_read_only')::boolean").await? {
+        session.execute(&settings.as_login(sql)).await?;
+    }
+    Ok(())
 }
 
 impl Coordinator<'_> {

@@ -9,6 +9,7 @@ use super::register::if_readable;
 use crate::Result;
 use crate::db::{Database, ask};
 use crate::model::ChangeKind;
+use crate::sql::list;
 
 /// A change at which an earlier command may have been interrupted.
 #[derive(Debug, Clone, Deserialize)]
@@ -27,7 +28,8 @@ pub(crate) struct Unreported {
 }
 
 impl Unreported {
-    /// This login's, newest first. One that has completed counts only while its table shows some of its effect.
+    /// This login's, newest first. One that has completed counts only while its table is the same one,
+    /// and shows some of its effect.
     pub async fn all(db: &Database, script: [u8; 32]) -> Result<Vec<Self>> {
         let read = async {
             let sql = match db.is_catalog_current().await? {
@@ -60,5 +62,14 @@ impl Unreported {
     /// The statement that records how far the change's script has come.
     pub fn advance_sql(id: Uuid, done: usize) -> String {
         format!("UPDATE recast.registry SET script_done = {done} WHERE id = '{id}'")
+    }
+
+    /// The statement that records which of the changes' tables their own script has dropped, renamed or made again.
+    pub fn track_tables_sql(ids: &[Uuid]) -> String {
+        format!(
+            "UPDATE recast.registry SET relation = recast.named_table(table_name)
+             WHERE id = ANY ('{{{}}}') AND relation IS DISTINCT FROM recast.named_table(table_name)",
+            list(ids)
+        )
     }
 }

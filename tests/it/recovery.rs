@@ -61,6 +61,66 @@ async fn an_interrupted_conversion_is_reported_once_and_then_runs_again() {
 }
 
 #[tokio::test]
+async fn a_later_not_null_does_not_make_an_interrupted_conversion_run_again() {
+    let db = Db::new(SMALL_TABLE).await;
+    interrupt(&db, SCALE).await;
+    db.sql("ALTER TABLE t ALTER n SET NOT NULL").await;
+    db.run(&["apply", SCALE]).await.succeeded();
+    assert_eq!(db.text(FIRST).await, "100");
+}
+
+#[tokio::test]
+async fn a_table_that_was_made_again_is_not_taken_for_done() {
+    let same_type = "ALTER TABLE t ALTER n TYPE int USING n * 100";
+    for sql in [same_type.to_owned(), format!("{same_type}; SELECT 1")] {
+        let db = Db::new(SMALL_TABLE).await;
+        interrupt(&db, &sql).await;
+        db.sql(&format!("DROP TABLE t; {SMALL_TABLE}")).await;
+        db.run(&["apply", &sql]).await.succeeded();
+        assert_eq!(db.text(FIRST).await, "100", "{sql}");
+    }
+}
+
+#[tokio::test]
+async fn another_logins_transform_does_not_make_an_interrupted_conversion_run_again() {
+    let owned = "ALTER TABLE t OWNER TO app_owner; GRANT CREATE ON SCHEMA public TO app_owner";
+    let later = ["apply", "ALTER TABLE t ALTER id TYPE bigint"];
+    for point in ["validating", "completed"] {
+        let db = Db::new(&format!("{SMALL_TABLE} {owned}")).await;
+        interrupt(&db, SCALE).await;
+        db.sql("SELECT recast.grant_access('app_owner', 'operator')").await;
+        let failing = [("PGRECAST_FAILPOINT", &*format!("{point}:SIGKILL"))];
+        Process::spawn(&db.url_as("app_owner"), &later, &failing).wait().await.was_killed();
+        let outcomes = db.run(&["apply", "--json", SCALE]).await.json();
+        assert!(outcomes[0]["notes"][0].as_str().unwrap().contains("not made again"), "{point}");
+        assert_eq!(db.text(FIRST).await, "100", "{point}");
+    }
+}
+
+#[tokio::test]
+async fn a_script_that_replaces_its_own_table_goes_on_after_that() {
+    for replace in ["ALTER TABLE t RENAME TO u", "CREATE TABLE u AS TABLE t; DROP TABLE t; CREATE TABLE t (n int)"] {
+        let db = Db::new(SMALL_TABLE).await;
+        let script = format!(
+            "{SCALE}; BEGIN; SET LOCAL ROLE app_reader; SELECT 1; COMMIT;
+             {replace}; SELECT pg_advisory_xact_lock(7); UPDATE u SET n = n + 3"
+        );
+        let mut gate = db.session("SELECT pg_advisory_lock(7)").await;
+        let first = db.spawn(&["apply", &script]);
+        db.until(
+            "EXISTS (SELECT FROM pg_locks l JOIN pg_database d ON d.oid = l.database
+                          WHERE datname = current_database() AND locktype = 'advisory' AND objid = 7 AND NOT granted)",
+        )
+        .await;
+        first.signal(Signal::SIGINT);
+        first.wait().await.failed(130, &["Interrupted"]);
+        gate.sql("SELECT pg_advisory_unlock(7)").await;
+        db.run(&["apply", &script]).await.succeeded();
+        assert_eq!(db.text("SELECT n FROM u WHERE id = 1").await, "103", "{replace}");
+    }
+}
+
+#[tokio::test]
 async fn a_call_that_holds_or_detaches_has_had_its_answer() {
     for flag in ["--hold", "--detach"] {
         let db = Db::new(SMALL_TABLE).await;

@@ -26,7 +26,7 @@ pub(super) struct Register {
 
 impl Register {
     pub(super) async fn all(session: &mut Session) -> Result<Vec<Self>> {
-        session.json(include_str!("registers.sql"), json!(schemas::any())).await
+        session.json(include_str!("registers.sql"), json!(schemas::expand("^(recast$|@ANY@)"))).await
     }
 
     /// The names of those of the tables that it lists, or `None` if it cannot be read.

@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 
 use super::units::{Script, Unit, followed, is_change};
 use super::{Checkpoint, Coordinator, Outcome, Receipt};
-use crate::plan::{Planner, foresee, size_of};
+use crate::plan::{Planner, plan_script, size_of};
 use crate::registry::Origin;
 use crate::sql::{Kind, Statement, lasting_settings};
 use crate::{Class, Error, Plan, Result};
@@ -16,17 +16,17 @@ const MOST_SYNTAX_CHECKS: usize = 1000;
 
 impl Coordinator<'_> {
     /// Plans every statement, and changes nothing.
-    pub async fn foresee(&mut self, statements: Vec<Statement>) -> Result<Script> {
+    pub async fn prepare_script(&mut self, statements: Vec<Statement>) -> Result<Script> {
         let is_checked = |statement: &&Statement| !statement.understood || statements.len() <= MOST_SYNTAX_CHECKS;
         for statement in statements.iter().filter(is_checked) {
             self.session.check_syntax(&statement.sql).await.map_err(|error| error.at(&statement.location))?;
         }
-        let foreseen = foresee(&mut self.session, &self.settings, &statements, self.options).await?;
-        let mut script = Script::new(statements, foreseen)?;
+        let plans = plan_script(&mut self.session, &self.settings, &statements, self.options).await?;
+        let mut script = Script::new(statements, plans)?;
         script.refuse_unfinished(self.options);
         if self.options.allow_blocking {
             script
-                .foreseen
+                .plans
                 .iter_mut()
                 .filter(|one| one.plan.class == Class::Blocking)
                 .for_each(|one| one.plan.refusal = None);
@@ -36,7 +36,7 @@ impl Coordinator<'_> {
 
     pub async fn plan_script(&mut self, statements: Vec<Statement>) -> Result<Vec<Plan>> {
         if !self.options.together {
-            return Ok(self.foresee(statements).await?.foreseen.into_iter().map(|one| one.plan).collect());
+            return Ok(self.prepare_script(statements).await?.plans.into_iter().map(|one| one.plan).collect());
         }
         let changes = self.set_all(statements).await?;
         let planned = Planner::new(&mut self.session, &self.options.tuning).plan(&changes).await?;
@@ -71,7 +71,7 @@ impl Coordinator<'_> {
             return self.run_script(&Script::new(statements, Vec::new())?, None, false).await;
         }
         let Some((change, position)) = self.find_stop(&statements).await? else {
-            let whole = self.foresee(statements).await?;
+            let whole = self.prepare_script(statements).await?;
             whole.check()?;
             return self.run_script(&whole, Some((script, whole.statements.len())), false).await;
         };
@@ -84,7 +84,7 @@ impl Coordinator<'_> {
         }
         let joined = self.rejoin(&change, done.get(position..=position).unwrap_or_default(), None).await;
         let mut outcomes = joined.map_err(Error::in_mid_script)?;
-        let rest = self.foresee([&lasting_settings(done), left].concat()).await.map_err(Error::in_mid_script)?;
+        let rest = self.prepare_script([&lasting_settings(done), left].concat()).await.map_err(Error::in_mid_script)?;
         rest.check().map_err(Error::in_mid_script)?;
         outcomes.extend(self.run_script(&rest, Some((script, statements.len())), true).await?);
         Ok(outcomes)

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::model::Options;
-use crate::plan::Foreseen;
+use crate::plan::StatementPlan;
 use crate::sql::{Kind, Statement};
 use crate::{Class, Error, Result};
 
@@ -23,7 +23,7 @@ pub(crate) struct Script {
     pub statements: Vec<Statement>,
     pub units: Vec<Unit>,
     /// One for each statement, or none if the script is a single change.
-    pub foreseen: Vec<Foreseen>,
+    pub plans: Vec<StatementPlan>,
 }
 
 pub(super) fn is_change(statement: &Statement) -> bool {
@@ -32,7 +32,7 @@ pub(super) fn is_change(statement: &Statement) -> bool {
 
 impl Script {
     /// Groups the statements, and marks the plans of those that cannot run where they stand.
-    pub fn new(statements: Vec<Statement>, mut foreseen: Vec<Foreseen>) -> Result<Self> {
+    pub fn new(statements: Vec<Statement>, mut plans: Vec<StatementPlan>) -> Result<Self> {
         let mut units = Vec::new();
         let (mut next, mut has_local_settings) = (0, false);
         while let Some(statement) = statements.get(next) {
@@ -46,12 +46,12 @@ impl Script {
                     end += length.ok_or_else(|| {
                         Error::refused("cannot run a BEGIN that has no COMMIT").at(&statement.location)
                     })?;
-                    units.extend(block(&statements, &mut foreseen, next..end));
+                    units.extend(block(&statements, &mut plans, next..end));
                 }
-                _ if foreseen.get(next).is_some_and(|one| one.is_settled) => units.push(Unit::Quick(next..end)),
+                _ if plans.get(next).is_some_and(|one| one.is_settled) => units.push(Unit::Quick(next..end)),
                 _ => units.push(Unit::Change(next..end)),
             }
-            if let Some((one, what)) = foreseen.get_mut(next).zip(statement.leaves_for_its_transaction()) {
+            if let Some((one, what)) = plans.get_mut(next).zip(statement.leaves_for_its_transaction()) {
                 one.plan.refusal = Some(outlived(what).at(&statement.location));
             }
             let part = statements.get(next..end).unwrap_or_default();
@@ -62,12 +62,12 @@ impl Script {
             }
             next = end;
         }
-        Ok(Self { statements, units, foreseen })
+        Ok(Self { statements, units, plans })
     }
 
     /// The first refusal.
     pub fn check(&self) -> Result<()> {
-        self.foreseen.iter().find_map(|one| one.plan.refusal.clone()).map_or(Ok(()), Err)
+        self.plans.iter().find_map(|one| one.plan.refusal.clone()).map_or(Ok(()), Err)
     }
 
     /// Nothing can follow a change that is left unfinished, and what runs as written cannot be held.
@@ -75,8 +75,8 @@ impl Script {
         let last = self.statements.iter().rposition(is_change).unwrap_or(0);
         for unit in &self.units {
             let (Unit::Change(range) | Unit::Quick(range)) = unit else { continue };
-            let plans = self.statements.iter().zip(&mut self.foreseen).take(range.end).skip(range.start);
-            for (statement, Foreseen { plan, .. }) in plans {
+            let plans = self.statements.iter().zip(&mut self.plans).take(range.end).skip(range.start);
+            for (statement, StatementPlan { plan, .. }) in plans {
                 let is_held = hold && plan.class == Class::Transform;
                 let is_left = is_held || (detach && matches!(plan.class, Class::Transform | Class::Online));
                 let error = match unit {
@@ -103,9 +103,9 @@ fn outlived(what: &str) -> Error {
 }
 
 /// The units of a `BEGIN` … `COMMIT` block.
-fn block(statements: &[Statement], foreseen: &mut [Foreseen], range: Range<usize>) -> Vec<Unit> {
-    let (inside, plans) =
-        (statements.get(range.clone()).unwrap_or_default(), foreseen.get_mut(range.clone()).unwrap_or_default());
+fn block(statements: &[Statement], plans: &mut [StatementPlan], range: Range<usize>) -> Vec<Unit> {
+    let inside = statements.get(range.clone()).unwrap_or_default();
+    let plans = plans.get_mut(range.clone()).unwrap_or_default();
     if plans.iter().all(|one| one.is_quick) {
         plans.iter_mut().for_each(|one| one.plan = one.plan.clone().run_as_written());
         return vec![Unit::Quick(range)];

@@ -121,8 +121,8 @@ async fn apply(
     let may_be_atomic = !is_begun && fits_one_transaction(file, &statements);
     let may_skip_planning = may_be_atomic && !coordinator.options.tuning.rebuild_views;
     if !(may_skip_planning && touches_only_small_tables(&mut coordinator.session, &statements).await?) {
-        let script = coordinator.foresee(journal.remaining(&statements)).await?;
-        if !(may_be_atomic && script.foreseen.iter().all(|one| one.is_quick)) {
+        let script = coordinator.prepare_script(journal.remaining(&statements)).await?;
+        if !(may_be_atomic && script.plans.iter().all(|one| one.is_quick)) {
             script.check()?;
             return Ok(Migration {
                 outcomes: journal.run(coordinator, &statements, &script).await?,
@@ -152,10 +152,10 @@ pub(crate) async fn plan(mut coordinator: Coordinator<'_>, folder: &Folder) -> R
     let mut script = parse(&creation, None)?;
     let schemas = script.len();
     script.extend(pending.iter().flat_map(|(_, statements)| statements.clone()));
-    let Script { foreseen, .. } = coordinator.foresee(script).await?;
-    let mut foreseen = foreseen.into_iter().skip(schemas);
+    let Script { plans, .. } = coordinator.prepare_script(script).await?;
+    let mut plans = plans.into_iter().skip(schemas);
     let migration = |(file, statements): &(&File, Vec<Statement>)| {
-        let own: Vec<_> = foreseen.by_ref().take(statements.len()).collect();
+        let own: Vec<_> = plans.by_ref().take(statements.len()).collect();
         let atomic = !begun.contains(&file.version)
             && fits_one_transaction(file, statements)
             && own.iter().all(|one| one.is_quick);

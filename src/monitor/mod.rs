@@ -40,16 +40,16 @@ pub struct Monitor {
 
 /// What a monitor has in hand.
 #[derive(Default)]
-struct Desk {
+struct Assignments {
     working: HashMap<Uuid, Role>,
     cooling: HashMap<Uuid, Instant>,
     /// When each ready change was last left.
     visited: HashMap<Uuid, Instant>,
     reported: HashSet<Uuid>,
-    tidied: Option<Instant>,
+    last_cleanup: Option<Instant>,
 }
 
-impl Desk {
+impl Assignments {
     /// The role in which a change can be taken up now.
     fn vacancy(&self, change: &Workable, max_changes: usize) -> Option<Role> {
         let has_room = |role: Role, most: usize| self.working.values().filter(|taken| **taken == role).count() < most;
@@ -106,21 +106,28 @@ impl Monitor {
     }
 
     async fn work(&self) -> Result<()> {
-        let (mut signal, mut desk, mut jobs) = (self.db.signal(), Desk::default(), FuturesUnordered::new());
+        let mut signal = self.db.signal();
+        let mut assignments = Assignments::default();
+        let mut jobs = FuturesUnordered::new();
         loop {
-            match self.pick(&mut desk).await {
+            match self.pick(&mut assignments).await {
                 Ok(picked) => jobs.extend(picked.into_iter().map(|(id, role)| self.spawn(id, role))),
                 Err(error) => tracing::warn!("could not look for work: {}", error.message()),
             }
-            let pause =
-                if desk.visited.is_empty() { self.poll_interval } else { self.poll_interval.min(BETWEEN_VISITS) };
+            let pause = if assignments.visited.is_empty() {
+                self.poll_interval
+            } else {
+                self.poll_interval.min(BETWEEN_VISITS)
+            };
             tokio::select! {
                 () = signal.wait(pause) => {}
                 Some((id, went_well)) = jobs.next() => {
-                    if desk.working.remove(&id) == Some(Role::Visitor) {
-                        desk.visited.insert(id, Instant::now());
+                    if assignments.working.remove(&id) == Some(Role::Visitor) {
+                        assignments.visited.insert(id, Instant::now());
                     }
-                    desk.cooling.extend((!went_well).then(|| (id, Instant::now() + COOL_DOWN)));
+                    if !went_well {
+                        assignments.cooling.insert(id, Instant::now() + COOL_DOWN);
+                    }
                 }
             }
         }
@@ -146,33 +153,33 @@ impl Monitor {
         async move { (id, task.await.unwrap_or(false)) }
     }
 
-    async fn pick(&self, desk: &mut Desk) -> Result<Vec<(Uuid, Role)>> {
-        if desk.tidied.is_none_or(|at| at.elapsed() > HOUSEKEEPING) {
-            desk.tidied = Some(Instant::now());
-            if let Err(error) = self.tidy().await {
-                tracing::warn!("could not tidy up: {}", error.message());
+    async fn pick(&self, assignments: &mut Assignments) -> Result<Vec<(Uuid, Role)>> {
+        if assignments.last_cleanup.is_none_or(|at| at.elapsed() > HOUSEKEEPING) {
+            assignments.last_cleanup = Some(Instant::now());
+            if let Err(error) = self.clean_up().await {
+                tracing::warn!("could not clean up: {}", error.message());
             }
         }
         registry::cancel_overflowing(self.db.pool()).await?;
-        desk.cooling.retain(|_, until| *until > Instant::now());
+        assignments.cooling.retain(|_, until| *until > Instant::now());
         let mut changes = registry::workable(self.db.pool()).await?;
-        desk.visited.retain(|id, _| changes.iter().any(|change| change.id == *id && change.resting));
-        changes.sort_by_key(|change| desk.visited.get(&change.id).copied());
+        assignments.visited.retain(|id, _| changes.iter().any(|change| change.id == *id && change.resting));
+        changes.sort_by_key(|change| assignments.visited.get(&change.id).copied());
         let mut picked = Vec::new();
         for change in changes {
             if !change.known {
-                if desk.reported.insert(change.id) {
+                if assignments.reported.insert(change.id) {
                     tracing::warn!(id = %change.id, "leaving alone a change whose kind or state this release does not know");
                 }
-            } else if let Some(role) = desk.vacancy(&change, self.max_changes) {
-                desk.working.insert(change.id, role);
+            } else if let Some(role) = assignments.vacancy(&change, self.max_changes) {
+                assignments.working.insert(change.id, role);
                 picked.push((change.id, role));
             }
         }
         Ok(picked)
     }
 
-    async fn tidy(&self) -> Result<()> {
+    async fn clean_up(&self) -> Result<()> {
         transform::sweep(&self.db).await?;
         let reap = sqlx::query("SELECT recast.reap_locks('1 minute')");
         ask!(self.db.pool(), |connection| reap.execute(connection)).map(drop)

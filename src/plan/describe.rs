@@ -1,18 +1,9 @@
 //! Puts a plan into words.
 
-use super::{Plan, Planned, Strategy};
-use crate::Result;
-use crate::db::Session;
+use super::planned::{Planned, Strategy};
+use super::report::Plan;
 use crate::model::{Blueprint, Detail, Lock, Options, Stage, Step};
 use crate::sql::{Statement, list};
-
-/// The bytes that some tables take: their rows alone, and with their indexes.
-pub(crate) async fn size_of(session: &mut Session, tables: &[u32]) -> Result<(u64, u64)> {
-    const SQL: &str = "
-        SELECT jsonb_build_array(coalesce(sum(pg_table_size(oid::oid)), 0), coalesce(sum(pg_total_relation_size(oid::oid)), 0))
-        FROM jsonb_array_elements_text($1) oid";
-    Ok(session.json(SQL, tables.into()).await?.pop().unwrap_or_default())
-}
 
 impl Planned {
     /// `bytes` is the size of its tables with their indexes.
@@ -70,26 +61,34 @@ impl Blueprint {
         let views =
             self.objects().filter(|o| o.stage == Stage::Derived && matches!(o.detail, Some(Detail::View { .. })));
         let views = list(views.filter_map(|view| Some(view.host.as_ref()?.plain())));
-        let (kept, scans) = (self.kept_keys().count(), self.objects().filter(|o| o.stage == Stage::Validate).count());
-        let steps = [
-            (
-                options.tuning.verify && kept > 0,
-                format!("look for orphans of {}", count(kept, "foreign key", "foreign keys")),
-            ),
-            (true, format!("make a shadow of {tables}, and capture writes by {identity}")),
-            (true, format!("copy the rows with {}, and replay the writes", count(options.tuning.jobs, "job", "jobs"))),
-            (indexes > 0, format!("build {}", count(indexes, "index", "indexes"))),
-            (!views.is_empty(), format!("make these views again: {views}")),
-            (options.tuning.verify, "compare the shadow with the table".to_owned()),
-            (
-                !self.risky_keys.is_empty(),
-                format!("check {}", count(self.risky_keys.len(), "foreign key", "foreign keys")),
-            ),
-            (true, "swap the shadow in".to_owned()),
-            (scans > 0, format!("validate {}", count(scans, "constraint", "constraints"))),
-            (true, "drop the old table".to_owned()),
-        ];
-        steps.into_iter().filter_map(|(applies, step)| applies.then_some(step)).collect()
+        let kept = self.kept_keys().count();
+        let scans = self.objects().filter(|o| o.stage == Stage::Validate).count();
+        let foreign_keys = |number: usize| count(number, "foreign key", "foreign keys");
+
+        let mut steps = Vec::new();
+        if options.tuning.verify && kept > 0 {
+            steps.push(format!("look for orphans of {}", foreign_keys(kept)));
+        }
+        steps.push(format!("make a shadow of {tables}, and capture writes by {identity}"));
+        steps.push(format!("copy the rows with {}, and replay the writes", count(options.tuning.jobs, "job", "jobs")));
+        if indexes > 0 {
+            steps.push(format!("build {}", count(indexes, "index", "indexes")));
+        }
+        if !views.is_empty() {
+            steps.push(format!("make these views again: {views}"));
+        }
+        if options.tuning.verify {
+            steps.push("compare the shadow with the table".to_owned());
+        }
+        if !self.risky_keys.is_empty() {
+            steps.push(format!("check {}", foreign_keys(self.risky_keys.len())));
+        }
+        steps.push("swap the shadow in".to_owned());
+        if scans > 0 {
+            steps.push(format!("validate {}", count(scans, "constraint", "constraints")));
+        }
+        steps.push("drop the old table".to_owned());
+        steps
     }
 
     fn lock_summary(&self) -> Vec<String> {

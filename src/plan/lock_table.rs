@@ -5,7 +5,7 @@
 
 use serde::Deserialize;
 
-use super::classify::Resolved;
+use super::resolved::Resolved;
 use crate::db::Session;
 use crate::model::Obstacle;
 use crate::schema::Scope;

@@ -3,10 +3,10 @@
 //! A constraint that is NOT VALID already rejects writes. If old rows break it, the application
 //! is likely to write more of their kind, so a recipe looks before it adds anything.
 
-use super::rehearsal::Rehearsal;
 use crate::Error;
 use crate::error::SqlState;
 use crate::model::{Definition, ForeignKey, Index, KeyPair, Object, Probe, Table};
+use crate::plan::rehearsal::Rehearsal;
 use crate::sql::{Ident, Literal, Name, list, significant};
 
 /// A probe of each table that a CHECK on `table` reaches. `rejection` gives the error for one of them.

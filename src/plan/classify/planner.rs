@@ -1,14 +1,16 @@
-//! Gives a statement its class.
+//! Chooses a statement's strategy, from its text or from its rehearsal.
 
 use serde_json::json;
 
-use super::lock_table::{Load, only_adds_columns};
-use super::rehearsal::{Rehearsal, Rehearsed};
-use super::stamp::Stamp;
-use super::{Planned, Strategy, constraints, conversion, indexes, outsiders};
+use super::{target, third_parties};
 use crate::db::{Relation, Session, catalog, millis, on_users_path};
-use crate::error::SqlState;
-use crate::model::{Constants, Lock, Obstacle, Tuning};
+use crate::model::{Constants, Obstacle, Tuning};
+use crate::plan::lock_table::{Load, only_adds_columns};
+use crate::plan::planned::{Planned, Strategy};
+use crate::plan::rehearsal::{Rehearsal, Rehearsed};
+use crate::plan::resolved::{Resolved, locks_of};
+use crate::plan::stamp::Stamp;
+use crate::plan::{blueprint, recipe};
 use crate::schema::preconditions;
 use crate::sql::{Kind, Path, Statement};
 use crate::{Error, Result};
@@ -21,18 +23,6 @@ pub(crate) struct Planner<'a> {
     must_copy: bool,
 }
 
-/// A statement, and what each of its mentions stands for.
-pub(super) struct Resolved<'a> {
-    pub statement: &'a Statement,
-    pub relations: Vec<Option<Relation>>,
-}
-
-impl Resolved<'_> {
-    pub fn target(&self) -> Option<&Relation> {
-        self.relations.first()?.as_ref()
-    }
-}
-
 impl<'a> Planner<'a> {
     pub fn new(session: &'a mut Session, tuning: &'a Tuning) -> Self {
         Self { session, tuning, constants: Constants::new(), must_copy: false }
@@ -40,7 +30,8 @@ impl<'a> Planner<'a> {
 
     /// For a transform that is under way: it stays one, even if a quicker way has opened since.
     pub fn must_copy(&mut self, constants: Constants) {
-        (self.constants, self.must_copy) = (constants, true);
+        self.constants = constants;
+        self.must_copy = true;
     }
 
     /// Plans one statement, or several that are to take effect together. It changes nothing.
@@ -56,25 +47,25 @@ impl<'a> Planner<'a> {
         }
     }
 
-    pub(super) async fn begin(&mut self) -> Result<()> {
+    pub(in crate::plan) async fn begin(&mut self) -> Result<()> {
         let patience = millis(self.tuning.retry_for.max(self.tuning.lock_timeout));
         self.session.execute(&format!("BEGIN; SET LOCAL lock_timeout = {patience}")).await.map(drop)
     }
 
     /// Leaves the transaction dirty: the caller must roll it back.
-    pub(super) async fn plan_in_transaction(&mut self, statements: &[Statement]) -> Result<Planned> {
+    pub(in crate::plan) async fn plan_in_transaction(&mut self, statements: &[Statement]) -> Result<Planned> {
         let mut resolved = Vec::new();
         for statement in statements {
             let paths: Vec<&Path> = statement.relations.iter().map(|mention| &mention.path).collect();
             let one = Resolved { statement, relations: self.session.resolve(&paths).await? };
-            check_target(&one).map_err(|error| error.at(&statement.location))?;
+            target::check(&one).map_err(|error| error.at(&statement.location))?;
             resolved.push(one);
         }
         let [first, others @ ..] = resolved.as_slice() else { return Ok(Planned::direct()) };
         self.session.execute("SAVEPOINT classification").await?;
         let planned =
             if others.is_empty() { self.classify(first).await } else { self.classify_together(&resolved).await };
-        let planned = outsiders::weigh(self.session, &resolved, planned).await;
+        let planned = third_parties::weigh(self.session, &resolved, planned).await;
         let mut planned = planned.map_err(|error| error.at(&first.statement.location))?;
         planned.table = first.target().map(|target| target.table.as_ref().unwrap_or(&target.name).clone());
         planned.locks = resolved.iter().flat_map(|one| locks_of(one.statement, &one.relations)).collect();
@@ -103,8 +94,8 @@ impl<'a> Planner<'a> {
         match &statement.kind {
             Kind::Blocking { reason, rewrites } => Ok(Planned::blocking(*reason, *rewrites)),
             Kind::ChangeType { name, reason } => self.change_type(name, reason).await,
-            Kind::DropIndex => indexes::drop(self.session, one).await,
-            Kind::Reindex { .. } | Kind::MoveIndex { .. } => indexes::rebuild(self.session, one).await,
+            Kind::DropIndex => recipe::drop_indexes(self.session, one).await,
+            Kind::Reindex { .. } | Kind::MoveIndex { .. } => recipe::rebuild_indexes(self.session, one).await,
             Kind::AlterTable(_)
                 if one.target().is_some_and(|target| target.kind == 'i') && statement.may_read_rows() =>
             {
@@ -174,7 +165,7 @@ impl<'a> Planner<'a> {
             reason => reason.unwrap_or_default(),
         };
         if let ([one], false) = (all, must_copy)
-            && let Some(recipe) = constraints::recipe(self.session, rehearsal, one).await?
+            && let Some(recipe) = recipe::from_rehearsal(self.session, rehearsal, one).await?
         {
             return Ok(Planned::new(
                 Strategy::Recipe(recipe),
@@ -201,7 +192,7 @@ impl<'a> Planner<'a> {
         let mut obstacles = rehearsal.obstacles(self.session, self.tuning.allow_publish_all).await?;
         obstacles.extend(rehearsal.lock_table.obstacle(Load::Transform));
         let blueprint =
-            conversion::blueprint(self.session, rehearsal, all, &mut self.constants, &mut obstacles).await?;
+            blueprint::from_rehearsal(self.session, rehearsal, all, &mut self.constants, &mut obstacles).await?;
         let strategy = if obstacles.is_empty() {
             Strategy::Transform(Box::new(blueprint))
         } else {
@@ -225,41 +216,4 @@ impl<'a> Planner<'a> {
         }
         Ok(Planned { tables, ..Planned::blocking(reason, false) })
     }
-}
-
-/// Fails as plain DDL would for a table that is missing or is another's.
-fn check_target(one: &Resolved<'_>) -> Result<()> {
-    let statement = one.statement;
-    let needs_owner = matches!(statement.kind, Kind::AlterTable(_) | Kind::CreateIndex { .. } | Kind::AlterSequence);
-    let needs_target =
-        needs_owner || matches!(statement.kind, Kind::VacuumFull | Kind::Reindex { .. } | Kind::MoveIndex { .. });
-    match (statement.target(), one.target()) {
-        (Some(mention), None) if needs_target && statement.understood && !statement.tolerates_missing_target() => {
-            Err(Error::failed(format!("relation {} does not exist", mention.path))
-                .with_sqlstate(SqlState::UndefinedTable)
-                .with_hint("Check the name, the database and the search path."))
-        }
-        (_, Some(target)) if needs_owner && !target.owned => {
-            Err(Error::failed(format!("must be owner of {}", target.name.plain()))
-                .with_sqlstate(SqlState::InsufficientPrivilege)
-                .with_hint("Connect as the owner, or as a member of the owning role."))
-        }
-        (_, Some(target))
-            if target.kind == 'p' && matches!(statement.kind, Kind::CreateIndex { concurrently: Some(_) }) =>
-        {
-            Err(Error::failed(format!("cannot create index on partitioned table {} concurrently", target.name.name))
-                .with_sqlstate(SqlState::FeatureNotSupported)
-                .with_hint("Leave out CONCURRENTLY: pgrecast builds each partition's index concurrently."))
-        }
-        _ => Ok(()),
-    }
-}
-
-/// The locks that block the application, of those that the statement takes as written.
-pub(crate) fn locks_of(statement: &Statement, relations: &[Option<Relation>]) -> Vec<Lock> {
-    let lock = |(mention, relation): (&crate::sql::Mention, &Option<Relation>)| {
-        let relation = relation.as_ref().filter(|relation| relation.lockable)?;
-        Some(Lock::table(&relation.name, mention.lock?, mention.only))
-    };
-    statement.relations.iter().zip(relations).filter_map(lock).collect()
 }

@@ -9,7 +9,7 @@ use crate::sql::{Literal, Name};
 
 /// What some statements did that takes longer the more rows there are.
 #[derive(Debug, Default)]
-pub(super) struct Work {
+pub(in crate::plan) struct Work {
     pub rewritten: Vec<Name>,
     pub built: Vec<Name>,
     pub scanned: bool,
@@ -17,7 +17,7 @@ pub(super) struct Work {
 
 /// A table or an index of the replica, at one moment.
 #[derive(Debug, Deserialize)]
-pub(super) struct Observed {
+pub(in crate::plan) struct Observed {
     oid: u32,
     name: Name,
     /// Itself, or the table of an index.

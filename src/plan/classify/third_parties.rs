@@ -1,10 +1,10 @@
 //! What extensions and event triggers mean for a plan. A replica shows neither in full.
 
-use super::classify::Resolved;
-use super::{Planned, Strategy};
 use crate::Result;
 use crate::db::Session;
 use crate::model::{Obstacle, Step};
+use crate::plan::planned::{Planned, Strategy};
+use crate::plan::resolved::Resolved;
 use crate::schema::preconditions::{self, Needs};
 
 /// The plan as it stands, or a blocking one that names them. They may also be the reason why no

@@ -3,11 +3,11 @@
 use serde::Deserialize;
 use serde_json::json;
 
-use super::classify::Resolved;
-use super::{Planned, Strategy};
 use crate::db::Session;
 use crate::error::SqlState;
 use crate::model::{Recipe, Step};
+use crate::plan::planned::{Planned, Strategy};
+use crate::plan::resolved::Resolved;
 use crate::sql::{Ident, Kind, Name, ReindexTarget};
 use crate::{Error, Result};
 
@@ -27,7 +27,7 @@ async fn find(session: &mut Session, wanted: serde_json::Value) -> Result<Vec<In
     session.json(include_str!("indexes.sql"), wanted).await
 }
 
-pub(super) async fn drop(session: &mut Session, one: &Resolved<'_>) -> Result<Planned> {
+pub(in crate::plan) async fn drop_indexes(session: &mut Session, one: &Resolved<'_>) -> Result<Planned> {
     let missing = one.statement.relations.iter().zip(&one.relations).find(|(_, found)| found.is_none());
     if let Some((mention, _)) = missing.filter(|_| !one.statement.tolerates_missing_target()) {
         return Err(
@@ -45,7 +45,7 @@ pub(super) async fn drop(session: &mut Session, one: &Resolved<'_>) -> Result<Pl
     Ok(planned(Recipe::new(steps, 0), &indexes, "waits for the table's readers and writers under lock"))
 }
 
-pub(super) async fn rebuild(session: &mut Session, one: &Resolved<'_>) -> Result<Planned> {
+pub(in crate::plan) async fn rebuild_indexes(session: &mut Session, one: &Resolved<'_>) -> Result<Planned> {
     let named = json!({"relations": one.target().map(|target| [target.oid])});
     let (wanted, options) = match &one.statement.kind {
         _ if one.target().is_some_and(|target| target.temporary || !target.owned) => return Ok(Planned::direct()),

@@ -1,21 +1,22 @@
-//! Runs statements on an empty replica, and watches what they do to it.
+//! Makes the replica, and runs the statements on it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 
-use super::classify::Resolved;
-use super::lock_table::{Load, LockTable};
+use super::late;
 use super::work::{Observed, Work, new_bounds};
 use crate::db::Session;
 use crate::error::SqlState;
-use crate::model::{Definition, Detail, Object, Obstacle, Request};
-use crate::schema::{Dependent, Fingerprint, Replica, Scope, family, preconditions};
-use crate::sql::{Effect, Ident, Kind, Mention, Name, Space, list, mentions};
+use crate::model::{Definition, Object, Obstacle, Request};
+use crate::plan::lock_table::{Load, LockTable};
+use crate::plan::resolved::Resolved;
+use crate::schema::{Fingerprint, Replica, Scope, family};
+use crate::sql::{Effect, Ident, Kind, Mention, Name};
 use crate::{Error, Result};
 
 /// When it returns, the replica is as it was before the statements, and free for other trials.
-pub(super) struct Rehearsal {
+pub(in crate::plan) struct Rehearsal {
     pub request: Request,
     pub scope: Scope,
     pub lock_table: LockTable,
@@ -35,7 +36,7 @@ pub(super) struct Rehearsal {
     creation_schema: Option<Ident>,
 }
 
-pub(super) enum Rehearsed {
+pub(in crate::plan) enum Rehearsed {
     Done(Box<Rehearsal>),
     /// Nothing was tried, since these tables would fill the server's lock table.
     TooMany {
@@ -87,7 +88,7 @@ impl Rehearsal {
                 this.perform(session, all, true).await?
             }
             Err(error) if error.is(SqlState::FeatureNotSupported) && !rebuild_views => {
-                return Err(this.suggest_rebuild(session, error).await?);
+                return Err(late::suggest_rebuild(session, &this.scope, &this.request, error).await?);
             }
             result => result?,
         }
@@ -97,7 +98,7 @@ impl Rehearsal {
     /// Runs the statements until the names that the server chooses are those that it would choose
     /// in the real schemas.
     async fn perform(&mut self, session: &mut Session, all: &[Resolved<'_>], defer_keys: bool) -> Result<()> {
-        let late = self.late_objects(defer_keys);
+        let late = late::objects(&self.source, &self.scope, &self.request, defer_keys);
         self.remakes_dependents = self.scope.dependents.iter().any(|dependent| {
             dependent.uses_any(&self.request.retyped) && late.iter().any(|object| object.oid == dependent.oid)
         });
@@ -105,19 +106,19 @@ impl Rehearsal {
         loop {
             session.execute("SAVEPOINT performance").await?;
             let first = self.observe(session).await?;
-            let performed = self.perform_once(session, all, &late).await;
-            let outcome = match performed {
-                Ok(last) => Ok((last, &self.clashes(session).await? - &placed)),
-                Err(error) => Err(error),
+            let last = match self.perform_once(session, all, &late).await {
+                Ok(last) => last,
+                Err(error) => return session.undo("performance").await.and(Err(error)),
             };
-            if let Some((last, _)) = outcome.as_ref().ok().filter(|(_, clashes)| clashes.is_empty()) {
+            let clashes = &self.clashes(session).await? - &placed;
+            if clashes.is_empty() {
                 self.after = self.replica.read(session, &self.source, &self.request).await?;
-                self.work = Work::between(&first, last);
-                self.new_bounds = new_bounds(&first, last, &self.after);
+                self.work = Work::between(&first, &last);
+                self.new_bounds = new_bounds(&first, &last, &self.after);
                 return session.undo("performance").await;
             }
             session.undo("performance").await?;
-            for placeholder in outcome?.1 {
+            for placeholder in clashes {
                 session.execute(&placeholder).await?;
                 placed.insert(placeholder);
             }
@@ -187,114 +188,6 @@ impl Rehearsal {
         let pairs = json!(self.replica.renamer.schemas().collect::<Vec<_>>());
         Ok(session.json::<String>(include_str!("clashes.sql"), pairs).await?.into_iter().collect())
     }
-
-    /// What must not exist while the statements run: whatever would make the server refuse to
-    /// retype a column, and whatever rests on that.
-    fn late_objects(&self, defer_keys: bool) -> Vec<Object> {
-        let is_late = |dependent: &&Dependent| {
-            let blocks = self.request.rebuild_views && dependent.blocks_retyping();
-            dependent.uses_any(&self.request.retyped) && (blocks || (defer_keys && dependent.references.is_some()))
-        };
-        let mut oids: BTreeSet<u32> =
-            self.scope.dependents.iter().filter(is_late).map(|dependent| dependent.oid).collect();
-        if oids.is_empty() {
-            return Vec::new();
-        }
-        oids.extend(&self.scope.remade_views);
-        let views =
-            self.scope.dependents.iter().filter(|dependent| dependent.defines_view && oids.contains(&dependent.oid));
-        oids.extend(views.filter_map(|dependent| Some(dependent.host?.0)).collect::<Vec<_>>());
-        loop {
-            let late = self.source.objects.iter().filter(|object| oids.contains(&object.oid));
-            let is_named =
-                |object: &&Object| matches!(object.detail, Some(Detail::View { .. } | Detail::Function { .. }));
-            let names: Vec<&(Space, Name)> =
-                late.clone().filter(is_named).filter_map(|object| object.name.as_ref()).collect();
-            let rests_on_late = |object: &&Object| {
-                let host = object.host.iter().map(|host| (Space::Relation, host.clone()));
-                let mut named = host.chain(object.create.iter().flat_map(|sql| mentions(sql)));
-                !oids.contains(&object.oid) && named.any(|name| names.contains(&&name))
-            };
-            let more: Vec<u32> = self.source.objects.iter().filter(rests_on_late).map(|object| object.oid).collect();
-            if more.is_empty() {
-                return late.cloned().collect();
-            }
-            oids.extend(more);
-        }
-    }
-
-    /// The error with a hint at all that `--rebuild-views` would make again, if that would help.
-    async fn suggest_rebuild(&self, session: &mut Session, error: Error) -> Result<Error> {
-        let is_user = |dependent: &Dependent| dependent.blocks_retyping() && dependent.uses_any(&self.request.retyped);
-        if !self.scope.dependents.iter().any(is_user) {
-            return Ok(error);
-        }
-        let wider = Scope::find(session, &Request { rebuild_views: true, ..self.request.clone() }).await?;
-        let is_remade = |dependent: &Dependent| {
-            dependent.defines_view && dependent.host.is_some_and(|(view, _)| wider.remade_views.contains(&view))
-        };
-        let users = self.scope.dependents.iter().filter(|dependent| is_user(dependent));
-        let views = wider.dependents.iter().filter(|dependent| is_remade(dependent));
-        let labels: BTreeSet<&str> = users.chain(views).map(|dependent| dependent.label.as_str()).collect();
-        Ok(error.with_hint(format!("Pass --rebuild-views to make these again in the cutover: {}.", list(labels))))
-    }
-
-    /// All that keeps the tables from being swapped.
-    pub async fn obstacles(&self, session: &mut Session, allow_publish_all: bool) -> Result<Vec<Obstacle>> {
-        let mut obstacles = preconditions::obstacles(session, &self.scope, &self.source, allow_publish_all).await?;
-        let is_told = |flaw: &&Obstacle| obstacles.iter().any(|obstacle| flaw.object == obstacle.object);
-        obstacles.extend(self.replica.flaws.iter().filter(|flaw| !is_told(flaw)).cloned().collect::<Vec<_>>());
-        if obstacles.is_empty() {
-            let inexact = self.source.first_missing_from(&self.before, |object| !object.is_stub());
-            let remedy = "Drop it and create it again afterwards, or run the statement at a quiet time.";
-            obstacles.extend(inexact.map(|label| Obstacle::new(label, "cannot be reproduced exactly", remedy)));
-        }
-        if obstacles.is_empty() {
-            obstacles.extend(self.meddling(session).await?);
-        }
-        Ok(obstacles)
-    }
-
-    /// What an event trigger has added to the replica for good, and so would add to a shadow.
-    async fn meddling(&self, session: &mut Session) -> Result<Option<Obstacle>> {
-        let Some(label) = self.before.first_missing_from(&self.source, |object| !object.is_stub()) else {
-            return Ok(None);
-        };
-        let triggers = preconditions::event_triggers(session, None).await?;
-        Ok((!triggers.is_empty()).then(|| {
-            let cause = format!("changes the {label} when it is made again, in a way that cannot be undone");
-            Obstacle::new(format!("event trigger {}", list(triggers)), cause, "Have it pass over the schemas recast_*.")
-        }))
-    }
-
-    /// The other tables whose foreign keys the statements would have the server check again.
-    pub fn referrers(&self, all: &[Resolved<'_>]) -> Vec<u32> {
-        let changes_tree =
-            all.iter().flat_map(|one| one.statement.actions()).any(|action| action.effect.changes_tree());
-        let keys = self.scope.dependents.iter().filter(|dependent| dependent.references.is_some());
-        let checked = keys.filter(|key| changes_tree || key.uses_any(&self.request.retyped));
-        checked.filter_map(|key| Some(key.host?.0)).filter(|table| !self.scope.tables.contains(table)).collect()
-    }
-
-    /// A note for each serial column that outgrows its sequence.
-    pub fn narrow_sequences(&self, all: &[Resolved<'_>]) -> Vec<String> {
-        let note = |(_, name, sequence): (&Object, &Name, &crate::model::Sequence)| {
-            let column =
-                |definition: &Definition| Some(definition.table(&sequence.table)?.column(&sequence.column)?.clone());
-            let (old, new) = (column(&self.before)?, column(&self.after)?);
-            let is_altered = all.iter().any(|one| one.target().is_some_and(|target| target.name == *name));
-            let outgrown = old.integer_bytes()? < new.integer_bytes()? && sequence.type_name != new.type_name;
-            (outgrown && !sequence.identity && !is_altered && sequence.type_name != "bigint").then(|| {
-                let (name, kind, column) = (name.plain(), &sequence.type_name, sequence.column.as_str());
-                format!(
-                    "Sequence {name} stays {kind}, as after plain DDL, so {column} still runs out of values. \
-                     Run ALTER SEQUENCE {name} AS {}, or use `pgrecast widen`.",
-                    new.type_name
-                )
-            })
-        };
-        self.after.sequences().filter_map(note).collect()
-    }
 }
 
 fn request(all: &[Resolved<'_>], rebuild_views: bool) -> Request {
@@ -302,7 +195,11 @@ fn request(all: &[Resolved<'_>], rebuild_views: bool) -> Request {
     for one in all {
         for (mention, relation) in one.statement.relations.iter().zip(&one.relations) {
             let table = relation.as_ref().filter(|relation| relation.kind != 'S').map(|relation| relation.oid);
-            if mention.referenced { &mut request.neighbours } else { &mut request.tables }.extend(table);
+            if mention.referenced {
+                request.neighbours.extend(table);
+            } else {
+                request.tables.extend(table);
+            }
         }
         request.retyped.extend(one.statement.actions().iter().filter_map(|action| match &action.effect {
             Effect::SetType { column, .. } => Some(column.clone()),

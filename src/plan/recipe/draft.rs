@@ -1,121 +1,20 @@
-//! The recipe for statements that add indexes, constraints or partitions.
-//!
-//! Whatever would take a scan is made beforehand, where it can still be undone, and one brief
-//! transaction then does the rest. The recipe is drawn from what the statement did to the replica,
-//! and is used only if a rehearsal of its own ends in the same place with no scan under lock.
+//! Sorts what a statement added to the replica into the steps of a recipe.
 
 use std::collections::BTreeSet;
 
 use uuid::Uuid;
 
-use super::classify::{Resolved, locks_of};
 use super::probes;
-use super::rehearsal::Rehearsal;
-use super::work::Work;
-use crate::db::Session;
+use crate::Error;
 use crate::error::SqlState;
 use crate::model::{Detail, Lock, Object, Probe, Recipe, Stage, Step};
+use crate::plan::rehearsal::Rehearsal;
+use crate::plan::resolved::{Resolved, locks_of};
 use crate::sql::LockMode::{AccessExclusive, ShareRowExclusive};
-use crate::sql::{Effect, Ident, Kind, LockMode, Name, Space, constraint_name, list, parse, splice};
-use crate::{Error, Result};
-
-pub(super) async fn recipe(session: &mut Session, rehearsal: &Rehearsal, one: &Resolved<'_>) -> Result<Option<Recipe>> {
-    if let [action] = one.statement.actions()
-        && let Effect::Detach { finalize } = action.effect
-    {
-        return Ok(detach(rehearsal, one, finalize));
-    }
-    if rehearsal.work.describe().is_none() || rehearsal.replica.misleading {
-        return Ok(None);
-    }
-    let real = remainder(&one.statement.retarget(|mention| rehearsal.real_name(one, mention)))?;
-    let aimed = remainder(&rehearsal.aim(one))?;
-    let Some(recipe) = Draft::new(rehearsal, one).finish(real.clone()) else { return Ok(None) };
-
-    session.execute("SAVEPOINT recipe").await?;
-    let sound = is_sound(session, rehearsal, &recipe, real.zip(aimed)).await?;
-    session.undo("recipe").await?;
-    Ok(sound.then_some(recipe))
-}
-
-/// The part of a statement that the recipe runs as the user wrote it.
-fn remainder(sql: &str) -> Result<Option<String>> {
-    let Some(statement) = parse(sql, None)?.pop() else { return Ok(None) };
-    Ok(match (&statement.kind, statement.target()) {
-        (Kind::AlterTable(alter), Some(table)) => {
-            let kept =
-                alter.actions.iter().filter(|action| !matches!(action.effect, Effect::Constrain | Effect::Validate));
-            let actions = list(kept.map(|action| &action.sql));
-            let only = if alter.only { "ONLY " } else { "" };
-            (!actions.is_empty()).then(|| format!("ALTER TABLE {only}{} {actions}", table.path))
-        }
-        (Kind::CreatePartition, _) => Some(statement.sql),
-        _ => None,
-    })
-}
-
-/// `remainder` is the user's part, for the real tables and for the replica.
-async fn is_sound(
-    session: &mut Session,
-    rehearsal: &Rehearsal,
-    recipe: &Recipe,
-    remainder: Option<(String, String)>,
-) -> Result<bool> {
-    let aim = |sql: String| remainder.as_ref().filter(|(real, _)| *real == sql).map_or(sql, |(_, aimed)| aimed.clone());
-    // The names that the recipe makes are the replica's too.
-    let mut replica = rehearsal.replica.clone();
-    rehearsal
-        .after
-        .objects
-        .iter()
-        .filter_map(|o| o.name.as_ref())
-        .for_each(|(space, name)| replica.renamer.add(*space, name));
-    for step in &recipe.steps {
-        if let Step::BuildIndex { index, .. } = step {
-            replica.renamer.add(Space::Relation, index);
-        }
-        let is_brief = matches!(step, Step::Brief { .. });
-        let first = if is_brief { rehearsal.observe(session).await? } else { Vec::new() };
-        if let Some(error) = replica.attempt(session, step.statements(false).into_iter().map(aim).collect()).await? {
-            tracing::debug!(%error, %step, "the recipe does not apply");
-            return Ok(false);
-        }
-        if is_brief && Work::between(&first, &rehearsal.observe(session).await?).describe().is_some() {
-            tracing::debug!(%step, "the recipe would scan under lock");
-            return Ok(false);
-        }
-    }
-    let result = rehearsal.replica.read(session, &rehearsal.source, &rehearsal.request).await?;
-    // From PostgreSQL 18 on, a partition's new primary key marks its inherited NOT NULL as local too.
-    let matters = |object: &Object| {
-        let table = object.host.as_ref().and_then(|host| result.table(host));
-        !matches!(&object.detail, Some(Detail::NotNull { column, .. })
-            if table.is_some_and(|table| table.bound.is_some() && table.key.iter().any(|key| key.column == *column)))
-    };
-    let difference =
-        result.first_missing_from(&rehearsal.after, matters).or(rehearsal.after.first_missing_from(&result, |_| true));
-    tracing::debug!(?difference, "compared the recipe with the statement");
-    Ok(difference.is_none())
-}
-
-/// The server can detach concurrently only where there is no default partition.
-fn detach(rehearsal: &Rehearsal, one: &Resolved<'_>, finalize: bool) -> Option<Recipe> {
-    let [Some(parent), Some(child)] = one.relations.as_slice() else { return None };
-    let is_default =
-        |table: &crate::model::Table| table.parents.contains(&parent.name) && table.bound.as_deref() == Some("DEFAULT");
-    if finalize || rehearsal.source.tables.iter().any(is_default) {
-        return None;
-    }
-    let checks = rehearsal.source.objects.iter().filter_map(|object| match &object.detail {
-        Some(Detail::Check { name, .. }) if object.host.as_ref() == Some(&child.name) => Some(name.clone()),
-        _ => None,
-    });
-    let constraints = (!one.statement.says(&["concurrently"])).then(|| checks.collect());
-    Some(Recipe::new(vec![Step::Detach { parent: parent.name.clone(), child: child.name.clone(), constraints }], 0))
-}
+use crate::sql::{Effect, Ident, LockMode, Name, constraint_name, mentions, splice};
 
 /// The parts of a recipe, in the order in which they run.
-struct Draft<'a> {
+pub(super) struct Draft<'a> {
     rehearsal: &'a Rehearsal,
     one: &'a Resolved<'a>,
     prefix: String,
@@ -150,39 +49,34 @@ impl Transaction {
 }
 
 impl<'a> Draft<'a> {
-    fn new(rehearsal: &'a Rehearsal, one: &'a Resolved<'a>) -> Self {
-        let prefix = format!("recast_{:08x}", Uuid::new_v4().as_fields().0);
-        let (prepare, opening, closing) = Default::default();
-        let (builds, scans, rescans) = Default::default();
-        let (probes, key_probes, index_probes) = Default::default();
+    pub fn new(rehearsal: &'a Rehearsal, one: &'a Resolved<'a>) -> Self {
         Self {
             rehearsal,
             one,
-            prefix,
+            prefix: format!("recast_{:08x}", Uuid::new_v4().as_fields().0),
             names: 0,
-            probes,
-            key_probes,
-            index_probes,
-            builds,
-            prepare,
-            scans,
-            opening,
-            closing,
-            rescans,
+            probes: Vec::new(),
+            key_probes: Vec::new(),
+            index_probes: Vec::new(),
+            builds: Vec::new(),
+            prepare: Transaction::default(),
+            scans: Vec::new(),
+            opening: Transaction::default(),
+            closing: Transaction::default(),
+            rescans: Vec::new(),
         }
     }
 
-    fn finish(mut self, remainder: Option<String>) -> Option<Recipe> {
+    pub fn finish(mut self, remainder: Option<String>) -> Option<Recipe> {
         let Rehearsal { before, after, new_bounds, .. } = self.rehearsal;
         let old_oids: BTreeSet<u32> = before.oids().into_iter().collect();
         let old_statements: BTreeSet<_> = before.objects.iter().map(|object| &object.create).collect();
         let is_attach = !new_bounds.is_empty();
         for object in &after.objects {
-            let Some((table, create)) =
-                object.host.as_ref().filter(|host| before.table(host).is_some()).zip(object.create.as_ref())
-            else {
+            let (Some(table), Some(create)) = (&object.host, &object.create) else { continue };
+            if before.table(table).is_none() {
                 continue;
-            };
+            }
             let is_new = !old_oids.contains(&object.oid);
             match (&object.detail, object.stage) {
                 (Some(Detail::NotNull { column, .. }), Stage::Early) if !old_statements.contains(&object.create) => {
@@ -207,10 +101,9 @@ impl<'a> Draft<'a> {
         }
         let target = &self.one.target()?.name;
         let validations = self.one.statement.actions().iter().filter(|action| action.effect == Effect::Validate);
-        self.scans.extend(
-            validations
-                .map(|action| Step::Scan { sql: format!("ALTER TABLE {target} {}", action.sql), rejection: None }),
-        );
+        for action in validations {
+            self.scans.push(Step::Scan { sql: format!("ALTER TABLE {target} {}", action.sql), rejection: None });
+        }
         Some(self.assemble(remainder))
     }
 
@@ -218,11 +111,13 @@ impl<'a> Draft<'a> {
         let mut decisive = std::mem::take(&mut self.opening);
         let own_locks =
             if remainder.is_some() { locks_of(self.one.statement, &self.one.relations) } else { Vec::new() };
-        decisive.statements.extend(remainder.into_iter().chain(std::mem::take(&mut self.closing.statements)));
+        decisive.statements.extend(remainder);
+        decisive.statements.append(&mut self.closing.statements);
         decisive.locks.append(&mut self.closing.locks);
 
         let prepare = std::mem::take(&mut self.prepare);
-        let (prepare, decisive) = (self.brief(prepare, Vec::new()), self.brief(decisive, own_locks));
+        let prepare = self.brief(prepare, Vec::new());
+        let decisive = self.brief(decisive, own_locks);
         let mut steps: Vec<Step> = self.builds.into_iter().chain(prepare).chain(self.scans).collect();
         let position = steps.len();
         steps.extend(decisive.into_iter().chain(self.rescans));
@@ -318,7 +213,7 @@ impl<'a> Draft<'a> {
     }
 
     fn referenced_by(&self, key: &Object) -> impl Iterator<Item = Name> + use<> {
-        crate::sql::mentions(key.create.as_deref().unwrap_or_default()).into_iter().skip(1).map(|(_, name)| name)
+        mentions(key.create.as_deref().unwrap_or_default()).into_iter().skip(1).map(|(_, name)| name)
     }
 
     fn is_taken(&self, object: &Object) -> bool {

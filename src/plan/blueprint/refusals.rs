@@ -1,0 +1,68 @@
+//! What a copy cannot do as plain DDL would.
+
+use serde_json::json;
+
+use crate::Result;
+use crate::db::Session;
+use crate::model::{Definition, Detail, Object, Obstacle, Table, Transfer};
+use crate::plan::rehearsal::Rehearsal;
+use crate::plan::resolved::Resolved;
+use crate::sql::Effect;
+
+pub(super) const APART: &str = "Make that part of the change in a statement of its own.";
+/// The most columns that a table can have. Dropped ones count.
+const MOST_COLUMNS: usize = 1600;
+
+/// The obstacles so far, each listed once.
+pub(super) struct Refusals<'a>(pub &'a mut Vec<Obstacle>);
+
+impl Refusals<'_> {
+    pub fn add(&mut self, object: &str, cause: &str, remedy: &str) {
+        let obstacle = Obstacle::new(object, cause, remedy);
+        if !self.0.contains(&obstacle) {
+            self.0.push(obstacle);
+        }
+    }
+
+    pub fn restarts(&mut self, all: &[Resolved<'_>]) {
+        if all.iter().flat_map(|one| one.statement.actions()).any(|action| action.effect == Effect::Restart) {
+            self.add("RESTART of an identity", "cannot be combined with a rewrite", APART);
+        }
+    }
+
+    /// Where a table has no key, each shadow of its tree gets one more column, for the rows' positions.
+    pub fn full_tables(&mut self, after: &Definition, transfers: &[Transfer]) {
+        let is_keyless =
+            |root: &&Table| transfers.iter().any(|t| t.key.is_empty() && after.descends(&t.table, &root.name));
+        let is_full = |table: &&Table| table.columns.last().is_some_and(|column| column.number >= MOST_COLUMNS);
+        for root in after.roots().filter(is_keyless) {
+            for table in after.tables.iter().filter(is_full).filter(|table| after.descends(&table.name, &root.name)) {
+                self.add(
+                    &format!("table {}", table.name.plain()),
+                    &format!("has {MOST_COLUMNS} columns, dropped ones included, and its copy needs one more in place of a key"),
+                    "Give it a primary key whose values the change keeps.",
+                );
+            }
+        }
+    }
+
+    /// What the swap only repoints, it cannot drop: more may rest on that than the replica shows.
+    pub async fn cascades(&mut self, session: &mut Session, rehearsal: &Rehearsal) -> Result<()> {
+        let Rehearsal { source, after, .. } = rehearsal;
+        let is_gone = |object: &&Object| after.objects.iter().all(|other| other.label != object.label);
+        let is_free = |object: &&Object| matches!(object.detail, Some(Detail::View { .. } | Detail::Function { .. }));
+        let repointed = source.objects.iter().filter(|object| object.in_place).filter(is_free);
+        let mut labels: Vec<String> = repointed.filter(is_gone).map(|object| object.label.clone()).collect();
+
+        let sequences = source.sequences().map(|(object, ..)| object).filter(is_gone);
+        let sequences: Vec<u32> = sequences.map(|object| object.oid).collect();
+        if !sequences.is_empty() {
+            let input = json!({"sequences": sequences, "known": source.oids()});
+            labels.extend(session.json::<String>(include_str!("sequence_users.sql"), input).await?);
+        }
+        for label in &labels {
+            self.add(label, "depends on something that the statement drops", APART);
+        }
+        Ok(())
+    }
+}

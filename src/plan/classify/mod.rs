@@ -1,0 +1,7 @@
+//! Gives one statement its class, or several that take effect together.
+
+mod planner;
+mod target;
+mod third_parties;
+
+pub(crate) use planner::Planner;

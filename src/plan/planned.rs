@@ -1,0 +1,102 @@
+//! A plan as the coordinator runs it.
+
+use super::report::Class;
+use crate::Error;
+use crate::model::{Blueprint, Lock, Obstacle, Recipe};
+use crate::schema::Fingerprint;
+use crate::sql::{Kind, Name, Statement};
+
+/// A plan with all that running it takes.
+#[derive(Debug)]
+pub(crate) struct Planned {
+    pub strategy: Strategy,
+    pub reason: String,
+    pub table: Option<Name>,
+    /// The tables that it reads or rewrites.
+    pub tables: Vec<u32>,
+    /// The other tables that it would scan, as written, to check their foreign keys again.
+    pub referrers: Vec<u32>,
+    /// What the statement would lock if it ran as written.
+    pub locks: Vec<Lock>,
+    /// If this moves, the statement must be planned again.
+    pub fingerprint: Option<Fingerprint>,
+    pub notes: Vec<String>,
+    /// Whether the size of `tables` says how many rows they have.
+    pub is_size_known: bool,
+    /// Whether it would fail as written, because views or the like must be made again around it.
+    pub remakes_dependents: bool,
+}
+
+#[derive(Debug)]
+pub(crate) enum Strategy {
+    Direct,
+    Unanalysed,
+    Recipe(Recipe),
+    Transform(Box<Blueprint>),
+    Blocking { obstacles: Vec<Obstacle>, rewrites: bool },
+}
+
+impl Planned {
+    pub(super) fn new(strategy: Strategy, reason: impl Into<String>) -> Self {
+        Self {
+            strategy,
+            reason: reason.into(),
+            table: None,
+            tables: Vec::new(),
+            referrers: Vec::new(),
+            locks: Vec::new(),
+            fingerprint: None,
+            notes: Vec::new(),
+            is_size_known: true,
+            remakes_dependents: false,
+        }
+    }
+
+    pub(super) fn direct() -> Self {
+        Self::new(Strategy::Direct, "changes only the catalog")
+    }
+
+    /// The plan for a statement whose text shows that it needs no recipe and no copy.
+    pub(super) fn without_server(statement: &Statement) -> Self {
+        match statement.kind {
+            Kind::NotAnalysed => {
+                Self::new(Strategy::Unanalysed, "is not analysed: it runs as written, under the lock timeout")
+            }
+            Kind::Setting { .. } => Self::new(Strategy::Direct, "applies to the statements that follow"),
+            Kind::Begin | Kind::Commit | Kind::Rollback => Self::new(Strategy::Direct, "bounds a transaction"),
+            _ => Self::direct(),
+        }
+    }
+
+    pub(super) fn blocking(reason: impl Into<String>, rewrites: bool) -> Self {
+        Self::new(Strategy::Blocking { obstacles: Vec::new(), rewrites }, reason)
+    }
+
+    pub fn class(&self) -> Class {
+        match self.strategy {
+            Strategy::Direct | Strategy::Unanalysed => Class::Direct,
+            Strategy::Recipe(_) => Class::Online,
+            Strategy::Transform(_) => Class::Transform,
+            Strategy::Blocking { .. } => Class::Blocking,
+        }
+    }
+
+    /// Whether it must take the transform lock.
+    pub fn rewrites(&self) -> bool {
+        matches!(self.strategy, Strategy::Transform(_) | Strategy::Blocking { rewrites: true, .. })
+    }
+
+    /// The error for a statement that has no online way.
+    pub fn refusal(&self) -> Option<Error> {
+        let Strategy::Blocking { obstacles, .. } = &self.strategy else { return None };
+        let subject =
+            self.table.as_ref().map_or("this statement".to_owned(), |t| format!("this change to {}", t.plain()));
+        let causes =
+            std::iter::once(format!("It {}.", self.reason)).chain(obstacles.iter().map(|o| format!("  - {o}")));
+        Some(
+            Error::refused(format!("cannot make {subject} online"))
+                .with_detail(causes.collect::<Vec<_>>().join("\n"))
+                .with_hint("To run it as plain DDL, which stalls the application, pass --allow-blocking."),
+        )
+    }
+}

@@ -1,0 +1,89 @@
+//! A plan as its reader sees it.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::Error;
+use crate::model::Obstacle;
+
+/// The way in which a statement runs. It does not depend on the table's size.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Class {
+    /// As written, under a short lock timeout, with retries.
+    Direct,
+    /// By a native recipe, such as `CONCURRENTLY`, or `NOT VALID` and then `VALIDATE`.
+    Online,
+    /// Through a shadow table.
+    Transform,
+    /// It has no online way, and is refused unless blocking is allowed.
+    Blocking,
+}
+
+impl fmt::Display for Class {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// What applying one statement would do.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Plan {
+    /// The statement.
+    pub sql: String,
+    /// How it would run.
+    pub class: Class,
+    /// Why it has that class.
+    pub reason: String,
+    /// False for a statement that runs as written, such as DML or a `DO` block.
+    pub analysed: bool,
+    /// The file that it came from.
+    pub file: Option<String>,
+    /// The line on which it begins.
+    pub line: usize,
+    /// The table that it is about.
+    pub table: Option<String>,
+    /// What would be done, in order.
+    pub steps: Vec<String>,
+    /// The locks that would block the application, each for a moment.
+    pub locks: Vec<String>,
+    /// About how much more disk a transform needs while it runs, not counting WAL.
+    pub extra_disk_bytes: Option<u64>,
+    /// What else is worth knowing.
+    pub notes: Vec<String>,
+    /// What keeps it from running online.
+    pub obstacles: Vec<Obstacle>,
+    /// Why `apply` would refuse it, if it would.
+    pub refusal: Option<Error>,
+}
+
+impl Plan {
+    /// The plan for a statement that runs as written after all, because its tables are new or small.
+    pub(crate) fn run_as_written(self) -> Self {
+        if self.class == Class::Direct {
+            return Self { refusal: None, ..self };
+        }
+        let notes = vec!["Its tables are new or under 1 MB, so it runs as written.".to_owned()];
+        Self { notes, steps: Vec::new(), obstacles: Vec::new(), extra_disk_bytes: None, refusal: None, ..self }
+    }
+
+    /// The same plan, with `reword` applied to its texts.
+    pub(super) fn reworded(mut self, reword: impl Fn(&str) -> String) -> Self {
+        let mut texts = vec![&mut self.reason];
+        texts.extend(&mut self.table);
+        texts.extend(&mut self.steps);
+        texts.extend(&mut self.locks);
+        texts.extend(&mut self.notes);
+        for obstacle in &mut self.obstacles {
+            texts.extend([&mut obstacle.object, &mut obstacle.cause]);
+        }
+        for text in texts {
+            *text = reword(text);
+        }
+        self.refusal = self.refusal.map(|error: Error| error.reworded(&reword));
+        self
+    }
+}

@@ -1,0 +1,181 @@
+//! A replica of every table that a script names, in a transaction that is rolled back. The script's
+//! earlier statements run there, as far as they are DDL that can be aimed at it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::Result;
+use crate::db::{Relation, Session};
+use crate::model::{Definition, Obstacle, Options, Request};
+use crate::plan::lock_table::{self, Load, LockTable};
+use crate::schema::{Replica, Scope, preconditions};
+use crate::sql::{Ident, Kind, Literal, Mention, Name, Path, Space, Statement, list};
+
+pub(super) struct ScriptReplica {
+    replica: Replica,
+    /// The real relation of each of the replica's.
+    sources: BTreeMap<u32, u32>,
+    /// Its locks last until it ends, and each rehearsal needs its own beside them.
+    most_locks: u64,
+}
+
+impl ScriptReplica {
+    /// Returns `None` if it would take too many locks.
+    pub async fn make(session: &mut Session, statements: &[Statement]) -> Result<Option<Self>> {
+        let mentions = || statements.iter().flat_map(|statement| statement.relations.iter().chain(&statement.creates));
+        let paths: BTreeSet<&Path> = mentions().map(|mention| &mention.path).collect();
+        let mut request = Request { rebuild_views: true, ..Request::default() };
+        for relation in session.resolve(&paths.iter().copied().collect::<Vec<_>>()).await?.into_iter().flatten() {
+            match relation.kind {
+                _ if relation.temporary || relation.name.schema.as_str() == "pg_catalog" => {}
+                'v' => request.views.push(relation.oid),
+                _ if relation.is_table() || relation.is_index_of_table() => request.tables.push(relation.table_oid),
+                _ => {}
+            }
+        }
+        let mut replica = Replica::open(session).await?;
+        let scope = Scope::find(session, &request).await?;
+        let lock_table = LockTable::read(session, &scope).await?;
+        let most_locks = lock_table.room_for_a_script();
+        if lock_table.needed(Load::Replica) > most_locks {
+            return Ok(None);
+        }
+        let source = Definition::read(session, &scope, None).await?;
+
+        let on_path = search_path(session).await?;
+        let named = paths.iter().filter_map(|path| path.schema.clone());
+        let schemas: Vec<Ident> = on_path.into_iter().chain(named).collect();
+        replica.build(session, &source, &schemas).await?;
+
+        let tables = source.tables.iter().chain(&source.neighbours).map(|table| (table.oid, &table.name));
+        let others = source.objects.iter().filter_map(|object| match &object.name {
+            Some((Space::Relation, name)) => Some((object.oid, name)),
+            _ => None,
+        });
+        let relations: BTreeMap<u32, &Name> = tables.chain(others).collect();
+        let paths: Vec<Path> = relations.values().map(|name| Path::from(&replica.renamer.scratch(name))).collect();
+        let copies = session.resolve(&paths.iter().collect::<Vec<_>>()).await?;
+        let sources = copies.into_iter().zip(relations.into_keys()).filter_map(|(copy, real)| Some((copy?.oid, real)));
+        Ok(Some(Self { replica, sources: sources.collect(), most_locks }))
+    }
+
+    /// The real relation behind one of the replica's. Any other stands for itself.
+    pub fn real_oid(&self, oid: u32) -> u32 {
+        self.sources.get(&oid).copied().unwrap_or(oid)
+    }
+
+    /// Prose with the real schemas in place of the replica's.
+    pub fn to_real(&self, text: &str) -> String {
+        self.replica.renamer.to_real_prose(text)
+    }
+
+    /// Whether it lacks something that the real tables have.
+    pub fn has_flaws(&self) -> bool {
+        !self.replica.flaws.is_empty()
+    }
+
+    /// Whether the statements so far have taken its share of the server's lock table.
+    pub async fn is_full(&self, session: &mut Session) -> Result<bool> {
+        Ok(lock_table::held(session).await? > self.most_locks)
+    }
+
+    /// The statement aimed at the replica, and whether it then names no real relation.
+    pub async fn aim(&self, session: &mut Session, statement: &Statement) -> Result<(String, bool)> {
+        let renamer = &self.replica.renamer;
+        let on_path = search_path(session).await?;
+        let is_scratch = |name: &Name| renamer.real_schema(name.schema.as_str()).is_some();
+        let mut names = BTreeMap::new();
+        let mut is_contained = true;
+        for mention in &statement.relations {
+            let candidates = candidates(mention, &on_path);
+            if let Some(relation) = self.first_visible(session, &candidates).await? {
+                is_contained &= is_scratch(&relation.name);
+                names.insert(mention.span.start, relation.name);
+            } else if let Some(dropped) = candidates.iter().find(|name| renamer.contains(name)) {
+                names.insert(mention.span.start, renamer.scratch(dropped));
+            }
+        }
+        if let Some(new) = &statement.creates
+            && !statement.moves_or_renames()
+            && !statement.makes_temporary()
+        {
+            let name = candidates(new, &on_path).first().map(|name| renamer.scratch(name));
+            is_contained &= name.as_ref().is_some_and(is_scratch);
+            names.extend(name.map(|name| (new.span.start, name)));
+        }
+        Ok((statement.retarget(|mention| names.get(&mention.span.start).cloned()), is_contained))
+    }
+
+    /// A real relation that has had a copy is hidden, even once the script has dropped the copy.
+    async fn first_visible(&self, session: &mut Session, candidates: &[Name]) -> Result<Option<Relation>> {
+        let renamer = &self.replica.renamer;
+        let paths: Vec<Path> =
+            candidates.iter().flat_map(|name| [Path::from(&renamer.scratch(name)), Path::from(name)]).collect();
+        let found = session.resolve(&paths.iter().collect::<Vec<_>>()).await?;
+        Ok(found.into_iter().flatten().find(|relation| !renamer.contains(&relation.name)))
+    }
+
+    /// Says whether the statement could be run.
+    pub async fn perform(&self, session: &mut Session, statement: &Statement) -> Result<bool> {
+        let (sql, is_contained) = self.aim(session, statement).await?;
+        if !is_contained || statement.says(&["concurrently"]) && !matches!(statement.kind, Kind::CreateIndex { .. }) {
+            return Ok(false);
+        }
+        // Functions and constants find the replica's relations by the search path.
+        let path: String = session.scalar_as_user("SHOW search_path").await?;
+        let mut widened = Vec::new();
+        if !matches!(path.as_str(), "" | "\"\"") {
+            widened.push(path.clone());
+        }
+        for schema in search_path(session).await? {
+            widened.push(self.replica.renamer.scratch(&Name::new(&schema, "")).schema.to_string());
+        }
+        let widened = list(widened);
+        let set = |path: &str| format!("SELECT pg_catalog.set_config('search_path', {}, true)", Literal(path));
+        // What still reaches a real object, such as a type, must not wait for it.
+        let guard = "SET LOCAL check_function_bodies = off; SET LOCAL statement_timeout = '2s'";
+        session
+            .execute(&format!("{guard}; {}; {sql}\n; {}; SET LOCAL statement_timeout = 0", set(&widened), set(&path)))
+            .await?;
+        Ok(true)
+    }
+
+    /// The real tables' obstacles, which a replica lacks, less those that the script drops.
+    pub async fn hidden_obstacles(
+        &self,
+        session: &mut Session,
+        tables: &[u32],
+        options: &Options,
+    ) -> Result<Vec<Obstacle>> {
+        let tables: Vec<u32> = tables.iter().filter_map(|oid| self.sources.get(oid).copied()).collect();
+        let request = Request { tables, rebuild_views: options.tuning.rebuild_views, ..Request::default() };
+        let mut scope = Scope::find(session, &request).await?;
+        let source = Definition::read(session, &scope, None).await?;
+        let dropped = self.dropped(session).await?;
+        scope.dependents.retain(|dependent| dependent.host.is_none_or(|(host, _)| !dropped.contains(&host)));
+        for relations in [&mut scope.tables, &mut scope.remade_views, &mut scope.repointed_views] {
+            relations.retain(|relation| !dropped.contains(relation));
+        }
+        preconditions::obstacles(session, &scope, &source, options.tuning.allow_publish_all).await
+    }
+
+    /// The real relations whose copies the script has dropped, by name or by CASCADE.
+    async fn dropped(&self, session: &mut Session) -> Result<BTreeSet<u32>> {
+        const GONE: &str = "
+            SELECT to_jsonb(replica::bigint) FROM jsonb_array_elements_text($1) replica
+            WHERE NOT EXISTS (SELECT FROM pg_class WHERE oid = replica::oid)";
+        let gone: Vec<u32> = session.json(GONE, self.sources.keys().copied().collect()).await?;
+        Ok(gone.iter().filter_map(|oid| self.sources.get(oid).copied()).collect())
+    }
+}
+
+/// What a mention may stand for, in the order in which the server looks.
+fn candidates(mention: &Mention, on_path: &[Ident]) -> Vec<Name> {
+    let schemas = if mention.path.schema.is_some() { mention.path.schema.as_slice() } else { on_path };
+    schemas.iter().map(|schema| Name { schema: schema.clone(), name: mention.path.name.clone() }).collect()
+}
+
+async fn search_path(session: &mut Session) -> Result<Vec<Ident>> {
+    let schemas: Vec<(String,)> =
+        session.rows_as_user("SELECT pg_catalog.unnest(pg_catalog.current_schemas(false))::text").await?;
+    Ok(schemas.into_iter().map(|(schema,)| Ident::new(schema)).collect())
+}

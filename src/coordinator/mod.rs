@@ -2,6 +2,7 @@
 
 mod direct;
 mod guard;
+mod journal;
 mod lockout;
 mod register;
 mod rerun;
@@ -17,8 +18,9 @@ use serde::Serialize;
 use tokio::time::Instant;
 use uuid::Uuid;
 
+pub(crate) use journal::{Journal, ensure_completed};
 pub(crate) use lockout::root_names;
-pub(crate) use units::{Script, Unit};
+pub(crate) use units::Script;
 
 use crate::db::{Database, Session, Settings, catalog};
 use crate::failpoint::failpoint;

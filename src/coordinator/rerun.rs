@@ -20,7 +20,7 @@ const TRIES: u32 = 5;
 /// What one `apply` knows of earlier calls, and owes to later ones.
 #[derive(Default)]
 pub(super) struct Ledger {
-    /// Whether changes are marked at all. A migration has a journal of its own.
+    /// Whether changes are marked at all. A migration's are not: its file's row says where it stands.
     pub marks: bool,
     earlier: Vec<Unreported>,
     /// The changes whose result this call owes, the latest last.

@@ -5,9 +5,8 @@ use std::ops::Range;
 use sha2::{Digest, Sha256};
 
 use super::units::{Script, Unit, followed, is_change};
-use super::{Checkpoint, Coordinator, Outcome, Receipt};
+use super::{Coordinator, Journal, Outcome, Receipt};
 use crate::plan::{Planner, plan_script, size_of};
-use crate::registry::Origin;
 use crate::sql::{Kind, Statement, lasting_settings};
 use crate::{Class, Error, Plan, Result};
 
@@ -68,59 +67,35 @@ impl Coordinator<'_> {
         }
         // A single change refuses by itself, and planning it first would keep it from joining its duplicate.
         if statements.iter().filter(|one| !matches!(one.kind, Kind::Setting { .. })).count() <= 1 {
-            return self.run_script(&Script::new(statements, Vec::new())?, None, false).await;
+            let single = Script::new(statements, Vec::new())?;
+            return Journal::of_single_change(&single.statements).run(self, &single).await;
         }
         let Some((change, position)) = self.find_stop(&statements).await? else {
             let whole = self.prepare_script(statements).await?;
             whole.check()?;
-            return self.run_script(&whole, Some((script, whole.statements.len())), false).await;
+            return Journal::of_script(script, &whole.statements, 0).run(self, &whole).await;
         };
 
         // The statements before that change have run, and perhaps some after it. None must run again.
-        let done = change.script_done.unwrap_or(position + 1);
-        let (done, left) = statements.split_at(statements.len().min(done));
-        if !change.is_completed && (self.options.hold || self.options.detach) && left.iter().any(is_change) {
+        let journal = Journal::of_script(script, &statements, change.script_done.unwrap_or(position + 1));
+        let is_left_unfinished = !change.is_completed && (self.options.hold || self.options.detach);
+        if is_left_unfinished && journal.left().iter().any(is_change) {
             return Err(followed());
         }
-        let joined = self.rejoin(&change, done.get(position..=position).unwrap_or_default(), None).await;
+        let joined = self.rejoin(&change, statements.get(position..=position).unwrap_or_default(), None).await;
         let mut outcomes = joined.map_err(Error::in_mid_script)?;
-        let rest = self.prepare_script([&lasting_settings(done), left].concat()).await.map_err(Error::in_mid_script)?;
+        let rest = self.prepare_script(journal.remaining()).await.map_err(Error::in_mid_script)?;
         rest.check().map_err(Error::in_mid_script)?;
-        outcomes.extend(self.run_script(&rest, Some((script, statements.len())), true).await?);
+        outcomes.extend(journal.run(self, &rest).await?);
         Ok(outcomes)
     }
 
-    /// `whole` is the digest and the length of the script whose last statements these are.
-    /// `has_changed` says whether its earlier statements have been applied.
-    async fn run_script(
+    pub(super) async fn run_unit(
         &mut self,
         script: &Script,
-        whole: Option<([u8; 32], usize)>,
-        mut has_changed: bool,
+        unit: &Unit,
+        receipt: Receipt<'_>,
     ) -> Result<Vec<Outcome>> {
-        let mut outcomes = Vec::new();
-        for unit in &script.units {
-            let origin = match (unit, whole) {
-                (Unit::Change(range), Some((digest, length))) => {
-                    Some(Origin { script: digest, position: length + range.start - script.statements.len() })
-                }
-                _ => None,
-            };
-            let advance = match (unit, whole) {
-                (Unit::Change(range) | Unit::Quick(range), Some((_, length))) => {
-                    self.ledger.advance(length + range.end - script.statements.len())
-                }
-                _ => None,
-            };
-            let checkpoint = advance.as_ref().map(|advance| advance as &dyn Checkpoint);
-            let ran = self.run_unit(script, unit, Receipt { origin, checkpoint, ..Receipt::new() }).await;
-            outcomes.extend(ran.map_err(|error| if has_changed { error.in_mid_script() } else { error })?);
-            has_changed |= matches!(unit, Unit::Change(_) | Unit::Quick(_));
-        }
-        Ok(outcomes)
-    }
-
-    pub async fn run_unit(&mut self, script: &Script, unit: &Unit, receipt: Receipt<'_>) -> Result<Vec<Outcome>> {
         let part = |range: &Range<usize>| script.statements.get(range.clone()).unwrap_or_default();
         match unit {
             Unit::Setting(index) => match script.statements.get(*index) {

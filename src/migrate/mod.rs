@@ -15,7 +15,7 @@ use folder::{Contents, File};
 use foreign::OtherHistories;
 use history::{History, Row};
 use runners::Exclusion;
-use steps::Journal;
+use steps::Steps;
 
 use crate::coordinator::{Coordinator, Receipt, Script};
 use crate::db::Session;
@@ -62,7 +62,7 @@ impl<'a> Agenda<'a> {
     async fn of(coordinator: &mut Coordinator<'_>, folder: &Folder, contents: &'a Contents) -> Result<Self> {
         let creation = creation_of(&mut coordinator.session, &contents.schemas).await?;
         let history = History::locate(&mut coordinator.session, contents, &creation).await?;
-        let begun = Journal::begun(coordinator, &history).await?;
+        let begun = Steps::begun(coordinator, &history).await?;
         let session = &mut coordinator.session;
         let others = OtherHistories::find(session, folder, &history).await?;
         let applied = history.applied(session, &contents.files).await?;
@@ -113,21 +113,18 @@ async fn apply(
     statements: Vec<Statement>,
     is_begun: bool,
 ) -> Result<Migration> {
-    let mut journal = Journal::new(history, file);
+    let mut steps = Steps::new(history, file, &statements);
     if is_begun {
-        journal = Journal::read(coordinator, history, file, &statements).await?;
-        journal.settle(coordinator, &statements).await?;
+        steps = Steps::read(coordinator, history, file, &statements).await?;
+        steps.finish_change(coordinator).await?;
     }
     let may_be_atomic = !is_begun && fits_one_transaction(file, &statements);
     let may_skip_planning = may_be_atomic && !coordinator.options.tuning.rebuild_views;
     if !(may_skip_planning && touches_only_small_tables(&mut coordinator.session, &statements).await?) {
-        let script = coordinator.prepare_script(journal.remaining(&statements)).await?;
+        let script = coordinator.prepare_script(steps.remaining()).await?;
         if !(may_be_atomic && script.plans.iter().all(|one| one.is_quick)) {
             script.check()?;
-            return Ok(Migration {
-                outcomes: journal.run(coordinator, &statements, &script).await?,
-                ..Migration::of(file, false)
-            });
+            return Ok(Migration { outcomes: steps.run(coordinator, &script).await?, ..Migration::of(file, false) });
         }
     }
     let outcomes = coordinator
@@ -147,7 +144,7 @@ pub(crate) async fn plan(mut coordinator: Coordinator<'_>, folder: &Folder) -> R
     let contents = folder.read()?;
     let Agenda { creation, history, begun, mut pending } = Agenda::of(&mut coordinator, folder, &contents).await?;
     for (file, statements) in pending.iter_mut().filter(|(file, _)| begun.contains(&file.version)) {
-        *statements = Journal::read(&coordinator, &history, file, statements).await?.remaining(statements);
+        *statements = Steps::read(&coordinator, &history, file, statements).await?.remaining();
     }
     let mut script = parse(&creation, None)?;
     let schemas = script.len();

@@ -1,50 +1,47 @@
-//! Runs a file statement by statement, with a journal from which a later run goes on.
+//! Opens and closes the journal of a file that runs statement by statement.
 
-use async_trait::async_trait;
 use uuid::Uuid;
 
 use super::folder::File;
 use super::history::{History, Row};
-use crate::coordinator::{Checkpoint, Coordinator, Outcome, Receipt, Script, Unit};
-use crate::db::{Session, Settings};
-use crate::failpoint::failpoint;
+use crate::coordinator::{Checkpoint, Coordinator, Journal, Outcome, Script, ensure_completed};
 use crate::model::State;
-use crate::registry::{self, Selection};
-use crate::sql::{Kind, Literal, Statement, lasting_settings, list};
+use crate::registry::{self, FileKey, Selection};
+use crate::sql::{Kind, Statement};
 use crate::{Error, Result};
 
-/// A file's row in `recast.files`.
-pub(super) struct Journal<'a> {
+/// A file, and how far it has come.
+pub(super) struct Steps<'a> {
     history: &'a History,
     file: &'a File,
-    /// How many of the statements are done.
-    done: usize,
+    journal: Journal<'a>,
+    /// The change that the last run was about to register, and perhaps did.
     change: Option<Uuid>,
 }
 
-impl<'a> Journal<'a> {
-    pub fn new(history: &'a History, file: &'a File) -> Self {
-        Self { history, file, done: 0, change: None }
+fn key<'a>(history: &'a History, file: &File) -> FileKey<'a> {
+    FileKey { history: &history.table, version: file.version }
+}
+
+impl<'a> Steps<'a> {
+    pub fn new(history: &'a History, file: &'a File, statements: &'a [Statement]) -> Self {
+        Self { history, file, journal: Journal::of_file(key(history, file), statements, 0), change: None }
     }
 
-    /// The journal of a file that an earlier run has begun.
+    /// For a file that an earlier run has begun.
     pub async fn read(
         coordinator: &Coordinator<'_>,
         history: &'a History,
         file: &'a File,
-        statements: &[Statement],
+        statements: &'a [Statement],
     ) -> Result<Self> {
-        const SQL: &str = "
-            SELECT cardinality(done), change_id, done = ARRAY(SELECT encode(sha256(convert_to(sql, 'UTF8')), 'hex') FROM unnest(($3::text[])[:cardinality(done)]) sql)
-            FROM recast.files WHERE history = $1 AND version = $2";
-        let texts: Vec<&str> = statements.iter().map(|statement| statement.sql.as_str()).collect();
-        let query = sqlx::query_as(SQL).bind(&history.table).bind(file.version).bind(texts);
-        let (done, change, is_same): (i32, Option<Uuid>, bool) = query.fetch_one(coordinator.db.pool()).await?;
-        if !is_same {
+        let key = key(history, file);
+        let progress = key.read(coordinator.db.pool(), statements).await?;
+        if !progress.is_unedited {
             return Err(Error::refused(format!("{} has been edited in a part that is already applied", file.name))
-                .with_hint(format!("Restore its first {done} statements. The later ones may be changed.")));
+                .with_hint(format!("Restore its first {} statements. The later ones may be changed.", progress.done)));
         }
-        Ok(Self { history, file, done: done.try_into().unwrap_or(0), change })
+        Ok(Self { history, file, journal: Journal::of_file(key, statements, progress.done), change: progress.change })
     }
 
     /// The versions of the files that are begun and not finished.
@@ -52,121 +49,40 @@ impl<'a> Journal<'a> {
         if !coordinator.db.open_catalog().await? {
             return Ok(Vec::new());
         }
-        let query = sqlx::query_scalar("SELECT version FROM recast.files WHERE history = $1").bind(&history.table);
-        Ok(query.fetch_all(coordinator.db.pool()).await?)
+        registry::begun_files(coordinator.db.pool(), &history.table).await
     }
 
-    /// The statements that are left, after the settings of those that are done.
-    pub fn remaining(&self, statements: &[Statement]) -> Vec<Statement> {
-        let (done, left) = statements.split_at(self.done.min(statements.len()));
-        [&lasting_settings(done), left].concat()
+    pub fn remaining(&self) -> Vec<Statement> {
+        self.journal.remaining()
     }
 
     /// Finishes the change that the last run had registered, if it got that far.
-    pub async fn settle(&mut self, coordinator: &mut Coordinator<'_>, statements: &[Statement]) -> Result<()> {
+    pub async fn finish_change(&mut self, coordinator: &mut Coordinator<'_>) -> Result<()> {
         let Some(id) = self.change else { return Ok(()) };
         let status = registry::statuses(coordinator.db.pool(), Selection::One(id)).await?.pop();
-        if let Some(status) = status.filter(|status| !matches!(status.state, State::Failed | State::Cancelled)) {
-            finished(coordinator.follow(id).await?)?;
-            let position = statements.iter().skip(self.done).position(|one| one.sql == status.statement);
-            let position = position.ok_or_else(|| {
-                Error::refused(format!("{} no longer holds a statement that is applied", self.file.name))
-                    .with_detail(status.statement)
-            })?;
-            let commit = statements.get(self.done + position + 1).filter(|next| matches!(next.kind, Kind::Commit));
-            return self.write(coordinator, statements, self.done + position + 1 + commit.iter().len(), None).await;
-        }
-        Ok(())
+        let Some(status) = status.filter(|status| !matches!(status.state, State::Failed | State::Cancelled)) else {
+            return Ok(());
+        };
+        ensure_completed(&coordinator.follow(id).await?)?;
+        let left = self.journal.left();
+        let Some(position) = left.iter().position(|one| one.sql == status.statement) else {
+            return Err(Error::refused(format!("{} no longer holds a statement that is applied", self.file.name))
+                .with_detail(status.statement));
+        };
+        let is_followed_by_commit = left.get(position + 1).is_some_and(|next| matches!(next.kind, Kind::Commit));
+        self.journal.skip(coordinator, position + 1 + usize::from(is_followed_by_commit)).await
     }
 
-    async fn write(
-        &mut self,
-        coordinator: &mut Coordinator<'_>,
-        statements: &[Statement],
-        done: usize,
-        change: Option<Uuid>,
-    ) -> Result<()> {
-        let mark = self.mark(statements, done, change);
-        coordinator.session.execute(&format!("BEGIN; {}; COMMIT", coordinator.settings.as_login(&mark.0))).await?;
-        self.done = done;
-        Ok(())
-    }
-
-    /// Says that the first `done` statements are done. It hashes only those that the row lacks.
-    fn mark(&self, statements: &[Statement], done: usize, change: Option<Uuid>) -> Mark {
-        let known = self.done;
-        let hash = |one: &Statement| format!("encode(sha256(convert_to({}, 'UTF8')), 'hex')", Literal(&one.sql));
-        let hashes = list(statements.get(known..done).unwrap_or_default().iter().map(hash));
-        let (history, version) = (Literal(&self.history.table), self.file.version);
-        let change = change.map_or("NULL".to_owned(), |id| format!("'{id}'"));
-        Mark(format!(
-            "INSERT INTO recast.files AS f VALUES ({history}, {version}, ARRAY[{hashes}]::text[], {change})
-             ON CONFLICT (history, version) DO UPDATE SET done = f.done[:{known}] || excluded.done, change_id = excluded.change_id"
-        ))
-    }
-
-    /// `script` is what [`Journal::remaining`] gave.
-    pub async fn run(
-        mut self,
-        coordinator: &mut Coordinator<'_>,
-        statements: &[Statement],
-        script: &Script,
-    ) -> Result<Vec<Outcome>> {
+    /// Runs what is left, and then trades the journal for the file's row in the history.
+    /// `script` must be made of [`Steps::remaining`].
+    pub async fn run(self, coordinator: &mut Coordinator<'_>, script: &Script) -> Result<Vec<Outcome>> {
         coordinator.db.install(coordinator.options.tuning.allow_publish_all).await?;
-        let skipped = statements.len() - script.statements.len();
-        let mut outcomes = Vec::new();
-        for unit in &script.units {
-            let (Unit::Change(range) | Unit::Quick(range)) = unit else {
-                outcomes.extend(coordinator.run_unit(script, unit, Receipt::new()).await?);
-                continue;
-            };
-            let id = Uuid::now_v7();
-            if matches!(unit, Unit::Change(_))
-                && script.statements.get(range.start).is_some_and(Statement::may_read_rows)
-            {
-                self.write(coordinator, statements, self.done, Some(id)).await?;
-            }
-            let mark = self.mark(statements, skipped + range.end, None);
-            let receipt = Receipt { id, checkpoint: Some(&mark), origin: None };
-            let ran = coordinator.run_unit(script, unit, receipt).await;
-            let ran = ran.map_err(|error| if self.done > 0 { error.in_mid_script() } else { error })?;
-            ran.iter().try_for_each(|outcome| finished(outcome.state.clone()))?;
-            failpoint!(format!("statement {}", skipped + range.end));
-            // A registered change, or a block that rolls back, has not written the mark itself.
-            self.write(coordinator, statements, skipped + range.end, None).await?;
-            outcomes.extend(ran);
-        }
-        self.close(coordinator).await?;
-        Ok(outcomes)
-    }
-
-    async fn close(self, coordinator: &mut Coordinator<'_>) -> Result<()> {
+        let outcomes = self.journal.run(coordinator, script).await?;
         coordinator.reset().await?;
-        let forget = format!(
-            "DELETE FROM recast.files WHERE history = {} AND version = {}",
-            Literal(&self.history.table),
-            self.file.version
-        );
-        coordinator.session.execute(&format!("BEGIN; {}", coordinator.settings.as_login(&forget))).await?;
+        let forget = coordinator.settings.as_login(&key(self.history, self.file).delete_sql());
+        coordinator.session.execute(&format!("BEGIN; {forget}")).await?;
         Row(self.history, self.file).write(&mut coordinator.session, &coordinator.settings).await?;
-        coordinator.session.execute("COMMIT").await.map(drop)
-    }
-}
-
-/// A change that somebody has held cannot be followed by the next statement.
-fn finished(state: State) -> Result<()> {
-    match state {
-        State::Completed => Ok(()),
-        state => Err(Error::busy(format!("could not go on: the migration's change is {state}"))
-            .with_hint("Cut it over, and run the migrations again.")),
-    }
-}
-
-struct Mark(String);
-
-#[async_trait]
-impl Checkpoint for Mark {
-    async fn write(&self, session: &mut Session, settings: &Settings) -> Result<()> {
-        session.execute(&settings.as_login(&self.0)).await.map(drop)
+        coordinator.session.execute("COMMIT").await?;
+        Ok(outcomes)
     }
 }

@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use crate::db::Database;
 use crate::error::SqlState;
-use crate::model::{State, schemas};
+use crate::model::schemas;
 use crate::registry;
 use crate::sql::{Ident, Name, Path, list, significant};
 use crate::{Error, Result};

@@ -1,0 +1,154 @@
+//! Runs a script unit by unit, and records each so that a later run goes on where this one stopped.
+//!
+//! A migration file has a row of its own, found by its version, so that its later statements may be
+//! edited. A script of `apply` may run where no catalog can be installed, so it records nothing
+//! until it registers a change, and from then on writes to that change's row.
+
+use std::ops::Range;
+
+use async_trait::async_trait;
+use uuid::Uuid;
+
+use super::units::{Script, Unit};
+use super::{Checkpoint, Coordinator, Outcome, Receipt};
+use crate::db::{Session, Settings};
+use crate::failpoint::failpoint;
+use crate::model::State;
+use crate::registry::{FileKey, Origin};
+use crate::sql::{Statement, lasting_settings};
+use crate::{Error, Result};
+
+/// How far a script or a file has come.
+pub(crate) struct Journal<'a> {
+    statements: &'a [Statement],
+    /// How many of them are done.
+    done: usize,
+    store: Store<'a>,
+}
+
+enum Store<'a> {
+    /// For a single change, which a later run finds by its text.
+    None,
+    /// The rows of the changes that the script with this digest registers.
+    Changes([u8; 32]),
+    File(FileKey<'a>),
+}
+
+impl<'a> Journal<'a> {
+    pub fn of_single_change(statements: &'a [Statement]) -> Self {
+        Self { statements, done: 0, store: Store::None }
+    }
+
+    pub fn of_script(digest: [u8; 32], statements: &'a [Statement], done: usize) -> Self {
+        Self { statements, done, store: Store::Changes(digest) }
+    }
+
+    pub fn of_file(key: FileKey<'a>, statements: &'a [Statement], done: usize) -> Self {
+        Self { statements, done, store: Store::File(key) }
+    }
+
+    /// The statements that are not done.
+    pub fn left(&self) -> &'a [Statement] {
+        self.statements.get(self.done..).unwrap_or_default()
+    }
+
+    /// What a run has to do: the settings of the statements that are done, and then the others.
+    pub fn remaining(&self) -> Vec<Statement> {
+        let done = self.statements.get(..self.done).unwrap_or(self.statements);
+        [&lasting_settings(done), self.left()].concat()
+    }
+
+    /// Records that the next `count` statements took effect after their run had stopped.
+    pub async fn skip(&mut self, coordinator: &mut Coordinator<'_>, count: usize) -> Result<()> {
+        self.commit(coordinator, self.done + count, None).await
+    }
+
+    /// `script` must be made of [`Journal::remaining`].
+    pub async fn run(mut self, coordinator: &mut Coordinator<'_>, script: &Script) -> Result<Vec<Outcome>> {
+        let skipped = self.statements.len().saturating_sub(script.statements.len());
+        let mut outcomes = Vec::new();
+        for unit in &script.units {
+            let (Unit::Change(range) | Unit::Quick(range)) = unit else {
+                let ran = coordinator.run_unit(script, unit, Receipt::new()).await;
+                outcomes.extend(ran.map_err(|error| self.explain(error))?);
+                continue;
+            };
+            let range = skipped + range.start..skipped + range.end;
+            outcomes.extend(self.run_recorded(coordinator, script, unit, range).await?);
+        }
+        Ok(outcomes)
+    }
+
+    /// `range` is the unit's place among all the statements.
+    async fn run_recorded(
+        &mut self,
+        coordinator: &mut Coordinator<'_>,
+        script: &Script,
+        unit: &Unit,
+        range: Range<usize>,
+    ) -> Result<Vec<Outcome>> {
+        let may_register = matches!(unit, Unit::Change(_));
+        let mut receipt = Receipt::new();
+        let checkpoint: Option<Box<dyn Checkpoint + Send>> = match self.store {
+            Store::None => None,
+            Store::Changes(digest) => {
+                receipt.origin = may_register.then_some(Origin { script: digest, position: range.start });
+                coordinator.ledger.advance(range.end).map(|advance| Box::new(advance) as _)
+            }
+            Store::File(key) => {
+                if may_register && self.statements.get(range.start).is_some_and(Statement::may_read_rows) {
+                    self.commit(coordinator, self.done, Some(receipt.id)).await?;
+                }
+                Some(Box::new(self.mark(key, range.end, None)))
+            }
+        };
+        receipt.checkpoint = checkpoint.as_deref().map(|checkpoint| checkpoint as _);
+        let outcomes = coordinator.run_unit(script, unit, receipt).await.map_err(|error| self.explain(error))?;
+        if matches!(self.store, Store::File(_)) {
+            outcomes.iter().try_for_each(|outcome| ensure_completed(&outcome.state))?;
+        }
+        failpoint!(format!("statement {}", range.end));
+        // A registered change, or a block that rolls back, has not written the checkpoint itself.
+        self.commit(coordinator, range.end, None).await?;
+        Ok(outcomes)
+    }
+
+    /// Records that the first `done` statements are done, and the change that the next may become.
+    /// A script's changes need no such record: each one's row says where it stands.
+    async fn commit(&mut self, coordinator: &mut Coordinator<'_>, done: usize, change: Option<Uuid>) -> Result<()> {
+        if let Store::File(key) = self.store {
+            let Mark(sql) = self.mark(key, done, change);
+            coordinator.session.execute(&format!("BEGIN; {}; COMMIT", coordinator.settings.as_login(&sql))).await?;
+        }
+        self.done = done;
+        Ok(())
+    }
+
+    fn mark(&self, key: FileKey<'_>, done: usize, change: Option<Uuid>) -> Mark {
+        let next = self.statements.get(self.done..done).unwrap_or_default();
+        Mark(key.advance_sql(self.done, next, change))
+    }
+
+    /// Says so if earlier statements have been applied.
+    fn explain(&self, error: Error) -> Error {
+        if self.done > 0 { error.in_mid_script() } else { error }
+    }
+}
+
+/// A migration's change that somebody has held cannot be followed by the next statement.
+pub(crate) fn ensure_completed(state: &State) -> Result<()> {
+    match state {
+        State::Completed => Ok(()),
+        state => Err(Error::busy(format!("could not go on: the migration's change is {state}"))
+            .with_hint("Cut it over, and run the migrations again.")),
+    }
+}
+
+struct Mark(String);
+
+#[async_trait]
+impl Checkpoint for Mark {
+    async fn write(&self, session: &mut Session, settings: &Settings) -> Result<()> {
+        session.execute(&settings.as_login(&self.0)).await.map(drop)
+    }
+}

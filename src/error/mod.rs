@@ -1,12 +1,14 @@
 //! The one error type, shaped like the server's own: code, message, detail and hint.
 
+mod convert;
+mod source;
 mod sqlstate;
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use sqlx::postgres::PgDatabaseError;
 
+use source::Source;
 pub(crate) use sqlstate::{SqlClass, SqlState};
 
 /// The result of every fallible call in this crate.
@@ -36,9 +38,11 @@ pub enum ErrorKind {
 }
 
 /// Why a call did not succeed. It never holds a password.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+///
+/// Its [`source`](std::error::Error::source) is the driver's or the system's error, if the call met one
+/// itself. An error that a worker has stored in the catalog has none.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
-#[error("{0}")]
 pub struct Error(Box<Report>);
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -52,6 +56,8 @@ struct Report {
     /// The constraint that the server says was violated.
     #[serde(skip)]
     constraint: Option<String>,
+    #[serde(skip)]
+    source: Source,
 }
 
 impl Error {
@@ -65,6 +71,7 @@ impl Error {
             hint: None,
             location: None,
             constraint: None,
+            source: Source::default(),
         }))
     }
 
@@ -146,6 +153,11 @@ impl Error {
         self
     }
 
+    pub(crate) fn with_source(mut self, source: impl std::error::Error + Send + Sync + 'static) -> Self {
+        self.0.source = Source::new(source);
+        self
+    }
+
     pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Self {
         self.0.kind = kind;
         self
@@ -213,35 +225,6 @@ impl Error {
             || matches!(self.class(), Some(TransactionRollback | InsufficientResources | OperatorIntervention | System))
             || self.is(SqlState::ReadOnlyTransaction)
     }
-
-    fn from_server(error: &PgDatabaseError) -> Self {
-        use SqlState::*;
-        let state = SqlState::from_code(error.code());
-        let kind = match state {
-            Some(Busy | LockNotAvailable) => ErrorKind::Busy,
-            Some(LeaseLost) => ErrorKind::LeaseLost,
-            Some(AdminShutdown | CrashShutdown | CannotConnectNow | TooManyConnections) => ErrorKind::Connection,
-            Some(IdleSessionTimeout | IdleInTransactionTimeout) => ErrorKind::Connection,
-            Some(ProtocolViolation) => ErrorKind::Failed,
-            _ if SqlClass::of(error.code()) == Some(SqlClass::Connection) => ErrorKind::Connection,
-            _ => ErrorKind::Failed,
-        };
-        let hint = match state {
-            Some(SyntaxError) => Some("Check the statement's syntax."),
-            Some(UndefinedTable) => Some("Check the name, the database and the search path."),
-            Some(InsufficientPrivilege) => Some(
-                "Connect as the owner, or as a member of the owning role. \
-                 The owner of schema recast can grant access to it: SELECT recast.grant_access('ROLE', 'operator').",
-            ),
-            Some(ReadOnlyTransaction) => Some("Connect to the primary server."),
-            _ => None,
-        };
-        let mut this = Self::new(kind, error.message()).with_code(error.code());
-        this.0.constraint = error.constraint().map(str::to_owned);
-        this.0.detail = error.detail().map(|detail| abridged(detail.to_owned(), LONGEST_DETAIL));
-        this.0.hint = error.hint().or(hint).map(|hint| abridged(hint.to_owned(), LONGEST_DETAIL));
-        this
-    }
 }
 
 /// The text, without its middle if it is longer than `limit`.
@@ -254,13 +237,13 @@ fn abridged(mut text: String, limit: usize) -> String {
     text
 }
 
-impl fmt::Display for Report {
+impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)?;
-        if let Some(sqlstate) = &self.sqlstate {
+        f.write_str(self.message())?;
+        if let Some(sqlstate) = self.sqlstate() {
             write!(f, " ({sqlstate})")?;
         }
-        for (label, text) in [("at", &self.location), ("detail", &self.detail), ("hint", &self.hint)] {
+        for (label, text) in [("at", self.location()), ("detail", self.detail()), ("hint", self.hint())] {
             if let Some(text) = text {
                 write!(f, "\n{label}: {text}")?;
             }
@@ -269,23 +252,8 @@ impl fmt::Display for Report {
     }
 }
 
-impl From<sqlx::Error> for Error {
-    fn from(error: sqlx::Error) -> Self {
-        use sqlx::Error::{Io, PoolClosed, PoolTimedOut, Protocol, Tls, WorkerCrashed};
-        if let Some(server) = error.as_database_error().and_then(|e| e.try_downcast_ref()) {
-            return Self::from_server(server);
-        }
-        match error {
-            Io(_) | Tls(_) | Protocol(_) | PoolTimedOut | PoolClosed | WorkerCrashed => {
-                Self::new(ErrorKind::Connection, "lost the connection to the server").with_detail(error.to_string())
-            }
-            _ => Self::failed(error.to_string()),
-        }
-    }
-}
-
-impl From<serde_json::Error> for Error {
-    fn from(error: serde_json::Error) -> Self {
-        Self::failed("cannot read what the catalog holds").with_detail(error.to_string())
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.0.source.get()
     }
 }

@@ -77,7 +77,7 @@ impl SqlxConfig {
 
     pub fn read(root: &Path) -> Result<Self> {
         let path = root.join(SQLX_TOML);
-        let text = std::fs::read_to_string(&path).map_err(|error| unreadable(&path, &error))?;
+        let text = std::fs::read_to_string(&path).map_err(|error| unreadable(&path, error))?;
         toml::from_str(&text).map_err(|error| {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
             Error::refused(format!("cannot read {SQLX_TOML}: {}", error.message()))
@@ -109,9 +109,9 @@ pub(super) fn has_int8_versions(folder: &Path) -> bool {
 }
 
 fn canonical(path: &Path) -> Result<PathBuf> {
-    path.canonicalize().map_err(|error| unreadable(path, &error))
+    path.canonicalize().map_err(|error| unreadable(path, error))
 }
 
-pub(super) fn unreadable(path: &Path, error: &std::io::Error) -> Error {
-    Error::usage(format!("could not read {}: {error}", path.display()))
+pub(super) fn unreadable(path: &Path, error: std::io::Error) -> Error {
+    Error::usage(format!("could not read {}: {error}", path.display())).with_source(error)
 }

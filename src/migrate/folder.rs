@@ -128,7 +128,8 @@ impl Listing {
         let walk = walkdir::WalkDir::new(&root).follow_links(true).min_depth(1).sort_by_file_name();
         let mut paths = Vec::new();
         for entry in walk.into_iter().filter_entry(|entry| !name_of(entry.path()).starts_with('.')) {
-            let entry = entry.map_err(|error| Error::usage(format!("could not read the migrations: {error}")))?;
+            let entry = entry
+                .map_err(|error| Error::usage(format!("could not read the migrations: {error}")).with_source(error))?;
             paths.extend(entry.file_type().is_file().then(|| entry.into_path()));
         }
         Ok(Self { root, project, paths })
@@ -259,6 +260,6 @@ fn name_of(path: &Path) -> String {
 }
 
 fn text_of(path: &Path) -> Result<String> {
-    let file = std::fs::File::open(path).map_err(|error| unreadable(path, &error))?;
+    let file = std::fs::File::open(path).map_err(|error| unreadable(path, error))?;
     read_script(file, &name_of(path))
 }

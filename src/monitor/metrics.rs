@@ -32,7 +32,8 @@ const PER_CHANGE: [(&str, &str, Reading); 6] = [
 ];
 
 pub(super) async fn serve(db: &Database, address: SocketAddr) -> Result<()> {
-    let failed = |error: std::io::Error| Error::failed(format!("could not listen on {address}: {error}"));
+    let failed =
+        |error: std::io::Error| Error::failed(format!("could not listen on {address}: {error}")).with_source(error);
     let listener = tokio::net::TcpListener::bind(address).await.map_err(failed)?;
     tracing::info!(address = %listener.local_addr().map_err(failed)?, "serving /metrics and /health");
     let routes = Router::new().route("/metrics", get(metrics)).route("/health", get(health));

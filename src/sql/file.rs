@@ -10,7 +10,7 @@ use crate::{Error, Result};
 pub fn read_script(source: impl Read, name: &str) -> Result<String> {
     let mut bytes = Vec::new();
     let read = source.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes);
-    read.map_err(|error| Error::usage(format!("could not read {name}: {error}")))?;
+    read.map_err(|error| Error::usage(format!("could not read {name}: {error}")).with_source(error))?;
     super::split::check_size(bytes.len())?;
     String::from_utf8(bytes).map_err(|error| {
         let valid = error.as_bytes().iter().take(error.utf8_error().valid_up_to());

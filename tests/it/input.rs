@@ -163,3 +163,19 @@ async fn uninstall_says_what_it_did() {
         assert_eq!(db.run(&["uninstall", "--json"]).await.json(), serde_json::json!({ "removed": removed }));
     }
 }
+
+#[tokio::test]
+async fn an_error_gives_the_one_behind_it_as_its_source() {
+    use std::error::Error as _;
+    fn can_cross_threads_and_panics<T: Send + Sync + std::panic::UnwindSafe + std::panic::RefUnwindSafe>(_: &T) {}
+
+    let db = Db::new("").await;
+    let error = db.client().await.apply("SELECT 1 / 0", &pgrecast::Options::new()).await.unwrap_err();
+    can_cross_threads_and_panics(&error);
+    let driver: &sqlx::Error = error.source().unwrap().downcast_ref().unwrap();
+    assert_eq!(driver.as_database_error().unwrap().code().unwrap(), "22012");
+
+    let stored: pgrecast::Error = serde_json::from_value(serde_json::to_value(&error).unwrap()).unwrap();
+    assert!(stored.source().is_none());
+    assert_eq!(stored, error);
+}

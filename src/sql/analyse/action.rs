@@ -1,0 +1,59 @@
+//! Reads the subcommands of `ALTER TABLE`.
+
+use squawk_syntax::{SyntaxKind as S, SyntaxNode};
+
+use super::tree::{child, ident};
+use crate::sql::{Effect, LockMode};
+
+pub(super) fn actions(alter: &SyntaxNode) -> impl Iterator<Item = SyntaxNode> {
+    alter.children().skip_while(|node| node.kind() != S::TABLE_RELATION_NAME).skip(1)
+}
+
+pub(super) fn effect(action: &SyntaxNode) -> Effect {
+    let has = |kind: S| action.descendants().any(|node| node.kind() == kind);
+    let column = |kind: S| child(action, kind).and_then(|name| ident(&name));
+    match action.kind() {
+        S::ADD_COLUMN => {
+            let default = child(action, S::DEFAULT_CONSTRAINT)
+                .and_then(|default| default.children().find(|node| node.kind() != S::CONSTRAINT_NAME_CLAUSE));
+            column(S::COLUMN_NAME)
+                .map_or(Effect::Unknown, |column| Effect::AddColumn { column, default: default.map(|e| e.to_string()) })
+        }
+        S::ALTER_COLUMN => match (child(action, S::SET_TYPE), column(S::COLUMN_NAME_REF)) {
+            (Some(set), Some(column)) => {
+                let using = child(&set, S::USING_EXPR).and_then(|using| using.first_child());
+                Effect::SetType { column, using: using.map(|expression| expression.to_string()) }
+            }
+            (None, Some(column)) if has(S::SET_EXPRESSION) => Effect::SetExpression { column },
+            _ if has(S::SET_NOT_NULL) => Effect::Constrain,
+            _ if has(S::RESTART) || has(S::OPTION_RESTART) => Effect::Restart,
+            _ if has(S::SET_EXPRESSION) || has(S::SET_TYPE) => Effect::Unknown,
+            _ => Effect::Catalog,
+        },
+        S::ADD_CONSTRAINT if has(S::USING_INDEX_NAME) => Effect::AdoptIndex,
+        S::ADD_CONSTRAINT if has(S::NOT_VALID) => Effect::Catalog,
+        S::ADD_CONSTRAINT => Effect::Constrain,
+        S::VALIDATE_CONSTRAINT => Effect::Validate,
+        S::ATTACH_PARTITION => Effect::Attach,
+        S::DETACH_PARTITION => Effect::Detach { finalize: has(S::DETACH_FINALIZE) },
+        S::ALTER_CONSTRAINT if has(S::ENFORCED) || has(S::INHERIT) => Effect::Unknown,
+        S::SET_TABLESPACE | S::SET_ACCESS_METHOD | S::SET_LOGGED | S::SET_UNLOGGED => Effect::Unknown,
+        S::MERGE_PARTITIONS | S::SPLIT_PARTITION | S::ERROR => Effect::Unknown,
+        _ => Effect::Catalog,
+    }
+}
+
+/// The lock that a subcommand takes on its table, if that lock blocks the application.
+pub(super) fn action_lock(action: &SyntaxNode) -> Option<LockMode> {
+    let has = |kind: S| child(action, kind).is_some();
+    match action.kind() {
+        S::VALIDATE_CONSTRAINT | S::SET_OPTIONS | S::RESET_OPTIONS | S::CLUSTER_ON | S::SET_WITHOUT_CLUSTER => None,
+        S::ATTACH_PARTITION => None,
+        S::ALTER_COLUMN if has(S::SET_STATISTICS) || has(S::SET_OPTIONS) || has(S::RESET_OPTIONS) => None,
+        S::ADD_CONSTRAINT if has(S::FOREIGN_KEY_CONSTRAINT) => Some(LockMode::ShareRowExclusive),
+        S::ENABLE_TRIGGER | S::ENABLE_ALWAYS_TRIGGER | S::ENABLE_REPLICA_TRIGGER | S::DISABLE_TRIGGER => {
+            Some(LockMode::ShareRowExclusive)
+        }
+        _ => Some(LockMode::AccessExclusive),
+    }
+}

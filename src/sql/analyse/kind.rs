@@ -1,0 +1,139 @@
+//! Tells what kind of statement a tree, or its first words, make.
+
+use squawk_syntax::{SyntaxKind as S, SyntaxNode};
+
+use super::action::{actions, effect};
+use super::tree::{child, ident, keyword, path};
+use crate::sql::lex::{Token, stream};
+use crate::sql::{Action, AlterTable, Kind, ReindexTarget, list};
+
+pub(super) fn kind_by_keyword(tokens: &[Token<'_>]) -> Kind {
+    let [first, rest @ ..] = tokens else { return Kind::NotAnalysed };
+    let has = |word: &str| rest.iter().any(|token| token.is(word));
+    if first.is_any(&["set", "reset"]) && !has("constraints") && !has("transaction") {
+        let words = rest.iter().skip_while(|token| token.is_any(&["local", "session"]));
+        let name = words.take_while(|token| !token.is_any(&["=", "to"])).map(|token| token.text).collect::<String>();
+        Kind::Setting { name: Some(name.replace('"', "")) }
+    } else if first.is("select") && rest.iter().take(3).any(|token| token.is("set_config")) {
+        Kind::Setting { name: rest.iter().find_map(Token::string) }
+    } else if first.is_any(&["begin", "start"]) {
+        Kind::Begin
+    } else if first.is_any(&["commit", "end"]) && !has("prepared") {
+        Kind::Commit
+    } else if first.is_any(&["rollback", "abort"]) && !has("to") && !has("prepared") {
+        Kind::Rollback
+    } else if first.is_any(&["comment", "grant", "revoke"]) {
+        Kind::Definition { rehearsable: false }
+    } else {
+        Kind::NotAnalysed
+    }
+}
+
+pub(super) fn kind_of(node: &SyntaxNode) -> Kind {
+    const SORTS: &str = "sorts the table under a lock that blocks reads and writes";
+    let has = |kind: S| node.descendants().any(|child| child.kind() == kind);
+    let blocking = |reason, rewrites| Kind::Blocking { reason, rewrites };
+    let change_type = |name: S, reason| {
+        child(node, name)
+            .and_then(|name| path(&name))
+            .map_or(Kind::NotAnalysed, |name| Kind::ChangeType { name, reason })
+    };
+    match node.kind() {
+        _ if has(S::ALL_IN_TABLESPACE) => blocking("moves every relation of a tablespace under one lock", false),
+        S::ALTER_TABLE => Kind::AlterTable(AlterTable {
+            only: child(node, S::TABLE_RELATION_NAME).is_some_and(|name| keyword(&name, S::ONLY_KW).is_some()),
+            concurrently: child(node, S::DETACH_PARTITION)
+                .and_then(|detach| detach.descendants().find_map(|n| keyword(&n, S::CONCURRENTLY_KW))),
+            actions: actions(node).map(|action| Action { sql: action.to_string(), effect: effect(&action) }).collect(),
+        }),
+        S::CREATE_INDEX => Kind::CreateIndex { concurrently: keyword(node, S::CONCURRENTLY_KW) },
+        S::CREATE_TABLE if has(S::PARTITION_OF) => Kind::CreatePartition,
+        S::CREATE_VIEW | S::CREATE_MATERIALIZED_VIEW => Kind::CreateView,
+        S::DROP_INDEX => Kind::DropIndex,
+        S::REINDEX => reindex(node),
+        S::ALTER_INDEX => match child(node, S::SET_TABLESPACE).and_then(|set| ident(&set.first_child()?)) {
+            Some(tablespace) => Kind::MoveIndex { tablespace },
+            None => Kind::Definition { rehearsable: true },
+        },
+        S::ALTER_SEQUENCE => Kind::AlterSequence,
+        S::VACUUM if !is_full(node) => Kind::NotAnalysed,
+        S::CLUSTER => blocking(SORTS, true),
+        S::REPACK if has(S::USING_INDEX) => blocking(SORTS, true),
+        S::VACUUM | S::REPACK if has(S::TABLE_AND_COLUMNS) => Kind::VacuumFull,
+        S::VACUUM | S::REPACK => blocking("rewrites every table of the database; name the tables instead", false),
+        S::REFRESH if keyword(node, S::CONCURRENTLY_KW).is_none() && !has(S::WITH_NO_DATA) => {
+            blocking("blocks readers until the view is filled; use REFRESH ... CONCURRENTLY", false)
+        }
+        S::ALTER_MATERIALIZED_VIEW if has(S::SET_TABLESPACE) || has(S::SET_ACCESS_METHOD) => {
+            blocking("copies a materialized view under a lock that blocks its readers", false)
+        }
+        S::ALTER_DOMAIN
+            if has(S::SET_NOT_NULL)
+                || has(S::VALIDATE_CONSTRAINT)
+                || (has(S::ADD_CONSTRAINT) && !has(S::NOT_VALID)) =>
+        {
+            let reason = "scans every column of the domain under a lock that blocks writes; add the constraint NOT VALID instead";
+            change_type(S::DOMAIN_REF, reason)
+        }
+        S::ALTER_TYPE if has(S::CASCADE) && (has(S::ALTER_ATTRIBUTE) || has(S::ADD_ATTRIBUTE)) => {
+            let reason = "may rewrite every table of the type under lock; make each NOT OF it, and alter it by itself";
+            change_type(S::TYPE_NAME_REF, reason)
+        }
+        S::REFRESH | S::TRUNCATE | S::ERROR => Kind::NotAnalysed,
+        kind => Kind::Definition { rehearsable: REHEARSABLE.contains(&kind) },
+    }
+}
+
+/// DDL that touches nothing but the relations that it names and the objects that it makes.
+const REHEARSABLE: [S; 20] = [
+    S::CREATE_TABLE,
+    S::CREATE_TABLE_AS,
+    S::CREATE_SEQUENCE,
+    S::CREATE_SCHEMA,
+    S::CREATE_TYPE,
+    S::CREATE_DOMAIN,
+    S::CREATE_COLLATION,
+    S::CREATE_EXTENSION,
+    S::CREATE_FUNCTION,
+    S::CREATE_PROCEDURE,
+    S::CREATE_TRIGGER,
+    S::CREATE_POLICY,
+    S::CREATE_RULE,
+    S::DROP_TABLE,
+    S::DROP_VIEW,
+    S::DROP_MATERIALIZED_VIEW,
+    S::DROP_TRIGGER,
+    S::DROP_POLICY,
+    S::DROP_RULE,
+    S::ALTER_VIEW,
+];
+
+fn is_full(vacuum: &SyntaxNode) -> bool {
+    let is_on = |option: SyntaxNode| {
+        let text = option.to_string();
+        let mut words = stream(&text);
+        words.next().is_some_and(|word| word.is("full"))
+            && !words.next().is_some_and(|value| value.is_any(&["false", "off", "0", "'false'", "'off'"]))
+    };
+    keyword(vacuum, S::FULL_KW).is_some() || vacuum.descendants().filter(|n| n.kind() == S::VACUUM_OPTION).any(is_on)
+}
+
+fn reindex(node: &SyntaxNode) -> Kind {
+    let options = child(node, S::REINDEX_OPTION_LIST).into_iter().flat_map(|list| list.children());
+    let options = options.map(|option| option.to_string());
+    let options = options.filter(|option| !stream(option).next().is_some_and(|word| word.is("concurrently")));
+    let target = node.children().find_map(|target| match target.kind() {
+        S::REINDEX_TARGET_INDEX => Some(ReindexTarget::Index),
+        S::REINDEX_TARGET_TABLE => Some(ReindexTarget::Table),
+        S::REINDEX_TARGET_SCHEMA => ident(&target.first_child()?).map(ReindexTarget::Schema),
+        S::REINDEX_TARGET_DATABASE => Some(ReindexTarget::Database),
+        _ => None,
+    });
+    match target {
+        Some(target) => Kind::Reindex { target, options: list(options) },
+        None => Kind::Blocking {
+            reason: "rebuilds the catalog's indexes, which the server cannot do concurrently",
+            rewrites: false,
+        },
+    }
+}

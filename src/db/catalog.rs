@@ -6,6 +6,7 @@ use sqlx::PgPool;
 
 use super::{Backoff, Database, RefineryHistory, Session, Settings, Width, ask, strip_attachments, strip_grants};
 use crate::error::SqlState;
+use crate::model::schemas;
 use crate::sql::Ident;
 use crate::{Error, ErrorKind, Result};
 
@@ -28,8 +29,13 @@ const VERSION_BY_OBJECTS: &str = "
 pub(crate) const INSTALL_LOCK: &str = "SELECT pg_catalog.pg_advisory_xact_lock(x'726563617374'::bigint)";
 
 /// The advice that goes with every refusal under a `FOR ALL TABLES` publication.
-pub(crate) const PUBLISH_ALL_REMEDY: &str = "Native subscribers halt on tables that they lack. Publish a list of tables \
-    instead, or pass --allow-publish-all if every subscriber ignores the schemas recast and recast_*.";
+pub(crate) fn publish_all_remedy() -> String {
+    format!(
+        "Native subscribers halt on tables that they lack. Publish a list of tables instead, \
+         or pass --allow-publish-all if every subscriber ignores the schemas recast and {}.",
+        schemas::GLOB
+    )
+}
 
 /// Whether the catalog exists. It is found without any right on it.
 const EXISTS: &str = "
@@ -50,7 +56,7 @@ pub(crate) async fn check_installable(session: &mut Session) -> Result<()> {
     match publication_of_all(session).await? {
         Some(name) if !session.scalar::<bool>(EXISTS).await? => {
             Err(Error::refused(format!("cannot install the catalog: publication \"{name}\" is FOR ALL TABLES"))
-                .with_hint(PUBLISH_ALL_REMEDY))
+                .with_hint(publish_all_remedy()))
         }
         _ => Ok(()),
     }

@@ -27,7 +27,11 @@ pub(crate) async fn obstacles(
         obstacles.extend(rejections(session, Needs::Transform, &root.name.name).await?);
     }
     if !allow_publish_all && let Some(name) = catalog::publication_of_all(session).await? {
-        obstacles.push(Obstacle::new(format!("publication {name}"), "is FOR ALL TABLES", catalog::PUBLISH_ALL_REMEDY));
+        obstacles.push(Obstacle::new(
+            format!("publication {name}"),
+            "is FOR ALL TABLES",
+            catalog::publish_all_remedy(),
+        ));
     }
     Ok(obstacles)
 }

@@ -6,6 +6,7 @@ use super::registrations::Register;
 use crate::Result;
 use crate::db::Session;
 use crate::model::Definition;
+use crate::model::schemas::GLOB;
 use crate::schema::row_type_users;
 use crate::sql::list;
 
@@ -21,7 +22,7 @@ pub(crate) async fn warnings(session: &mut Session, tables: &[u32]) -> Result<Ve
     for (slot, plugin) in slots {
         notes.push(format!(
             "Logical slot {slot} reads with {plugin} and no publication, so it will get every copied row. \
-             Have its reader ignore the schemas recast and recast_*."
+             Have its reader ignore the schemas recast and {GLOB}."
         ));
     }
     for register in Register::all(session).await?.iter().filter(|register| register.extension.is_none()) {

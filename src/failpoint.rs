@@ -1,15 +1,18 @@
-//! Named points at which tests make the process freeze or die. Release builds have none.
+//! Named points at which tests make the process freeze or die.
+//!
+//! Only a debug build with the feature `failpoints` has them. Benchmarks get the feature as tests do,
+//! and must measure what is shipped.
 
 /// With `PGRECAST_FAILPOINT=name:SIGSTOP`, raises that signal the first time that it is reached.
 macro_rules! failpoint {
     ($name:expr) => {
-        #[cfg(debug_assertions)]
+        #[cfg(all(feature = "failpoints", debug_assertions))]
         $crate::failpoint::reach(&$name.to_string());
     };
 }
 pub(crate) use failpoint;
 
-#[cfg(debug_assertions)]
+#[cfg(all(feature = "failpoints", debug_assertions))]
 pub(crate) fn reach(name: &str) {
     use nix::sys::signal::{Signal, raise};
     static FIRST: std::sync::Once = std::sync::Once::new();

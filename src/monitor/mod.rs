@@ -1,9 +1,9 @@
 //! Picks up registered changes in the background.
 
+#[cfg(feature = "metrics")]
 mod metrics;
 
 use std::collections::{HashMap, HashSet};
-use std::net::SocketAddr;
 use std::time::Duration;
 
 use futures_util::stream::{FuturesUnordered, StreamExt};
@@ -35,7 +35,8 @@ pub struct Monitor {
     allow_publish_all: bool,
     max_changes: usize,
     poll_interval: Duration,
-    address: Option<SocketAddr>,
+    #[cfg(feature = "metrics")]
+    address: Option<std::net::SocketAddr>,
 }
 
 /// What a monitor has in hand.
@@ -69,7 +70,14 @@ impl Assignments {
 
 impl Monitor {
     pub(crate) fn new(db: Database, allow_publish_all: bool) -> Self {
-        Self { db, allow_publish_all, max_changes: 2, poll_interval: Duration::from_secs(2), address: None }
+        Self {
+            db,
+            allow_publish_all,
+            max_changes: 2,
+            poll_interval: Duration::from_secs(2),
+            #[cfg(feature = "metrics")]
+            address: None,
+        }
     }
 
     /// How many changes it works on at once. Those that it only keeps caught up do not count. Default: 2.
@@ -84,8 +92,9 @@ impl Monitor {
         self
     }
 
-    /// Serves `/metrics` for Prometheus, and `/health`. Default: nothing is served.
-    pub fn listen(mut self, address: SocketAddr) -> Self {
+    /// Serves `/metrics` for Prometheus, and `/health`. Default: nothing is served. It needs the feature `metrics`.
+    #[cfg(feature = "metrics")]
+    pub fn listen(mut self, address: std::net::SocketAddr) -> Self {
         self.address = Some(address);
         self
     }
@@ -99,10 +108,11 @@ impl Monitor {
         self.db.install(self.allow_publish_all).await?;
         registry::workable(self.db.pool()).await?;
         tracing::info!("monitoring");
-        match self.address {
-            Some(address) => tokio::try_join!(metrics::serve(&self.db, address), self.work()).map(drop),
-            None => self.work().await,
+        #[cfg(feature = "metrics")]
+        if let Some(address) = self.address {
+            return tokio::try_join!(metrics::serve(&self.db, address), self.work()).map(drop);
         }
+        self.work().await
     }
 
     async fn work(&self) -> Result<()> {

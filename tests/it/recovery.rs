@@ -101,20 +101,10 @@ async fn another_logins_transform_does_not_make_an_interrupted_conversion_run_ag
 async fn a_script_that_replaces_its_own_table_goes_on_after_that() {
     for replace in ["ALTER TABLE t RENAME TO u", "CREATE TABLE u AS TABLE t; DROP TABLE t; CREATE TABLE t (n int)"] {
         let db = Db::new(SMALL_TABLE).await;
-        let script = format!(
-            "{SCALE}; BEGIN; SET LOCAL ROLE app_reader; SELECT 1; COMMIT;
-             {replace}; SELECT pg_advisory_xact_lock(7); UPDATE u SET n = n + 3"
-        );
-        let mut gate = db.session("SELECT pg_advisory_lock(7)").await;
-        let first = db.spawn(&["apply", &script]);
-        db.until(
-            "EXISTS (SELECT FROM pg_locks l JOIN pg_database d ON d.oid = l.database
-                          WHERE datname = current_database() AND locktype = 'advisory' AND objid = 7 AND NOT granted)",
-        )
-        .await;
-        first.signal(Signal::SIGINT);
-        first.wait().await.failed(130, &["Interrupted"]);
-        gate.sql("SELECT pg_advisory_unlock(7)").await;
+        let done = format!("{SCALE}; BEGIN; SET LOCAL ROLE app_reader; SELECT 1; COMMIT; {replace}");
+        let script = format!("{done}; UPDATE u SET n = n + 3");
+        let point = format!("statement {}:SIGKILL", done.split(';').count());
+        db.spawn_failing(&["apply", &script], &point).wait().await.was_killed();
         db.run(&["apply", &script]).await.succeeded();
         assert_eq!(db.text("SELECT n FROM u WHERE id = 1").await, "103", "{replace}");
     }

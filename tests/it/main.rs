@@ -19,6 +19,7 @@ mod docs;
 mod faults;
 mod guard;
 mod input;
+mod layout;
 mod leases;
 mod migrate;
 mod misfits;

@@ -101,8 +101,8 @@ async fn another_logins_transform_does_not_make_an_interrupted_conversion_run_ag
 async fn a_script_that_replaces_its_own_table_goes_on_after_that() {
     for replace in ["ALTER TABLE t RENAME TO u", "CREATE TABLE u AS TABLE t; DROP TABLE t; CREATE TABLE t (n int)"] {
         let db = Db::new(SMALL_TABLE).await;
-        let done = format!("{SCALE}; BEGIN; SET LOCAL ROLE app_reader; SELECT 1; COMMIT; {replace}");
-        let script = format!("{done}; UPDATE u SET n = n + 3");
+        let done = format!("{SCALE}; {replace}");
+        let script = format!("{done}; BEGIN; UPDATE u SET n = n + 3; SET LOCAL ROLE app_reader; COMMIT");
         let point = format!("statement {}:SIGKILL", done.split(';').count());
         db.spawn_failing(&["apply", &script], &point).wait().await.was_killed();
         db.run(&["apply", &script]).await.succeeded();

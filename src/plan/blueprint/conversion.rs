@@ -98,7 +98,8 @@ impl<'a, 'r> Converter<'a, 'r> {
                 "Write it in a simpler form.",
             );
         }
-        Ok(Transfer { table: table.name.clone(), alias: alias.clone(), columns, recomputed, key: self.key(table) })
+        let key = self.key(table);
+        Ok(Transfer { table: table.name.clone(), alias: alias.clone(), columns, recomputed, key, filter: None })
     }
 
     /// The primary key, if it stays the primary key and keeps its values.

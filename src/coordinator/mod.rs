@@ -2,6 +2,7 @@
 
 mod direct;
 mod guard;
+mod journal;
 mod lockout;
 mod register;
 mod rerun;
@@ -17,8 +18,9 @@ use serde::Serialize;
 use tokio::time::Instant;
 use uuid::Uuid;
 
+pub(crate) use journal::{Journal, ensure_completed};
 pub(crate) use lockout::root_names;
-pub(crate) use units::{Script, Unit};
+pub(crate) use units::Script;
 
 use crate::db::{Database, Session, Settings, catalog};
 use crate::failpoint::failpoint;
@@ -48,7 +50,13 @@ pub struct Outcome {
 /// Records in a statement's own transaction that the statement has run.
 #[async_trait]
 pub(crate) trait Checkpoint: Sync {
+    /// Runs before the statement, while no lock blocks the application.
     async fn write(&self, session: &mut Session, settings: &Settings) -> Result<()>;
+
+    /// Runs after the statement, for what depends on its effect.
+    async fn amend(&self, _session: &mut Session, _settings: &Settings) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// How a change is recorded, so that a caller that dies can tell afterwards whether it happened.

@@ -21,6 +21,7 @@ mod dumps;
 mod faults;
 mod guard;
 mod input;
+mod layout;
 mod leases;
 mod migrate;
 mod mirror;

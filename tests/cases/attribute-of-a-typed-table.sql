@@ -1,5 +1,5 @@
 -- about: a change of type that cascades to a table is refused
--- expect: blocking
+-- expect: refusal
 -- group: objects
 -- refusal: may rewrite every table of the type
 -- [setup]

@@ -1,5 +1,5 @@
 -- about: an index that the server would not build on every partition is refused
--- expect: blocking
+-- expect: refusal
 -- group: recipes
 -- refusal: foreign table public.cold
 -- [setup]

@@ -1,5 +1,5 @@
 -- about: a temporal foreign key that the change could break is refused
--- expect: blocking
+-- expect: refusal
 -- group: objects
 -- since: 18
 -- refusal: has a PERIOD

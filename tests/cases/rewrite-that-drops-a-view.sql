@@ -1,5 +1,5 @@
 -- about: a rewrite whose CASCADE reaches other objects is refused by name
--- expect: blocking
+-- expect: refusal
 -- group: objects
 -- refusal: view public.v depends on something that the statement drops
 -- [setup]

@@ -1,7 +1,7 @@
 -- about: VACUUM FULL keeps everything
 -- expect: transform
 -- group: rows
--- hold: never
+-- writes: before
 -- [setup]
 CREATE TABLE a (id serial PRIMARY KEY); CREATE TABLE b (a_id int REFERENCES a, note text);
 INSERT INTO a SELECT generate_series(1, 100); INSERT INTO b SELECT id, 'x' FROM a; DELETE FROM b WHERE a_id > 10;

@@ -1,0 +1,130 @@
+//! Makes a case's change through pgrecast, with its writes in flight.
+
+use std::pin::pin;
+
+use sqlx::Row;
+
+use super::case::{Case, Expectation, Moment};
+use super::failure::{Failure, Fault};
+use crate::support::{Db, Ended, Process, Session};
+
+/// A reader's lock lets writers through, and keeps the swap off until the writes are done.
+const READ_EVERY_TABLE: &str = "DO $$ DECLARE name regclass; BEGIN
+    FOR name IN SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+                WHERE c.relkind IN ('r', 'p') AND n.nspname !~ '^(pg_|information_schema$|recast$|recast_)'
+    LOOP
+        EXECUTE format('LOCK ONLY %s IN ACCESS SHARE MODE', name);
+    END LOOP;
+END $$";
+
+/// How the writes and the change have ended.
+pub struct Outcome {
+    pub writes: Ended,
+    pub change: Ended,
+}
+
+pub async fn drive(db: &Db, case: &Case) -> Result<Outcome, Failure> {
+    let plan = pgrecast(db, case, &["plan", "--json"]).await;
+    let class = check_plan(case, &plan)?;
+    let outcome = if class == Some("transform") && case.moment != Moment::Before {
+        transform(db, case).await?
+    } else {
+        let writes = write(db, case).await;
+        Outcome { writes, change: pgrecast(db, case, &["apply"]).await }
+    };
+    if plan.status != Some(0) && plan.status != outcome.change.status {
+        return Err(Fault::WrongPlan.because(format!("plan alone said: {}", plan.err)));
+    }
+    Ok(outcome)
+}
+
+/// The heaviest class in the plan, unless `plan` has failed.
+fn check_plan(case: &Case, plan: &Ended) -> Result<Option<&'static str>, Failure> {
+    if plan.status != Some(0) {
+        return Ok(None);
+    }
+    let has = |class: &&str| plan.out.contains(&format!("\"class\": \"{class}\""));
+    let class = ["blocking", "transform", "online", "direct"].into_iter().find(has);
+    let is_right = match &case.expectation {
+        Expectation::Success(expected) => {
+            let may_copy = expected == "online" && case.header("copy") != "never";
+            class == Some(expected) || (may_copy && class == Some("transform"))
+        }
+        Expectation::Error => true,
+        Expectation::Refusal(_) => class == Some("blocking"),
+    };
+    if is_right { Ok(class) } else { Err(Fault::WrongPlan.because(format!("classified as {class:?}: {}", plan.out))) }
+}
+
+async fn transform(db: &Db, case: &Case) -> Result<Outcome, Failure> {
+    let held = pgrecast(db, case, &["apply", "--hold"]).await;
+    if held.status != Some(0) {
+        return Ok(Outcome { writes: write(db, case).await, change: held });
+    }
+    let id = db.text("SELECT id FROM recast.transforms WHERE state = 'ready'").await;
+    let cutover = async { Process::spawn(&db.url_as(case.role()), &["cutover", &id], &[]).wait().await };
+    if case.moment == Moment::Cutover {
+        return write_during(cutover, db, case).await;
+    }
+    let writes = write(db, case).await;
+    Ok(Outcome { writes, change: cutover.await })
+}
+
+/// Writes as late in the cutover as a session can hold it. The first snapshot stops it at its
+/// start. The second begins only then, so whatever waits for that one comes after the first wait.
+async fn write_during(cutover: impl Future<Output = Ended>, db: &Db, case: &Case) -> Result<Outcome, Failure> {
+    let mut first = Snapshot::take(db).await;
+    let hold = async {
+        first.until_awaited(db).await;
+        let mut second = Snapshot::take(db).await;
+        second.session.sql(READ_EVERY_TABLE).await;
+        first.session.sql("COMMIT").await;
+        second.until_awaited(db).await;
+        second
+    };
+    let mut cutover = pin!(cutover);
+    let mut second = tokio::select! {
+        second = hold => second,
+        ended = &mut cutover => {
+            return Err(Fault::WrongOutcome.because(format!("the cutover ended before the writes: {ended:?}")));
+        }
+    };
+    let writes = write(db, case).await;
+    second.session.sql("COMMIT").await;
+    Ok(Outcome { writes, change: cutover.await })
+}
+
+struct Snapshot {
+    session: Session,
+    pid: i32,
+}
+
+impl Snapshot {
+    async fn take(db: &Db) -> Self {
+        let mut session = db.session("BEGIN ISOLATION LEVEL REPEATABLE READ").await;
+        let row = sqlx::raw_sql("SELECT pg_backend_pid()").fetch_one(&mut session.0).await.unwrap();
+        Self { session, pid: row.get(0) }
+    }
+
+    async fn until_awaited(&self, db: &Db) {
+        db.until_change(&format!("state = 'cutting_over' AND waiting_for ~ 'session {}\\M'", self.pid)).await;
+    }
+}
+
+async fn pgrecast(db: &Db, case: &Case, verb: &[&str]) -> Ended {
+    let flags = case.header("flags").split_whitespace();
+    let arguments: Vec<&str> = verb.iter().copied().chain(flags).chain(["--file", "-"]).collect();
+    Process::spawn(&db.url_as(case.role()), &arguments, &[]).feed(case.sql("change").as_bytes()).await
+}
+
+pub async fn write(db: &Db, case: &Case) -> Ended {
+    strictly(db, &case.sql("writes")).await
+}
+
+/// Runs a script up to its first error.
+pub async fn strictly(db: &Db, script: &str) -> Ended {
+    if script.trim().is_empty() {
+        return Ended { status: Some(0), out: String::new(), err: String::new() };
+    }
+    db.psql(&format!("\\set ON_ERROR_STOP on\n{script}")).await
+}

@@ -1,0 +1,86 @@
+//! Judges each file in `tests/cases` against plain DDL.
+//!
+//! `tests/cases/README.md` gives the format. `CASE=part-of-a-name` runs only some.
+
+mod case;
+mod drive;
+mod failure;
+mod judge;
+
+use std::io::Write;
+
+use futures_util::future::join_all;
+
+use crate::support::Db;
+pub use case::{Case, Moment};
+pub use failure::{Failure, Fault};
+pub use judge::{AT_ONCE, judge};
+
+/// Every case with its file's name, in order.
+fn read_cases() -> Vec<(String, Case)> {
+    let mut cases = Vec::new();
+    for entry in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cases")).unwrap() {
+        let path = entry.unwrap().path();
+        if path.extension().is_some_and(|extension| extension == "sql") {
+            let name = path.file_name().unwrap().to_string_lossy().into_owned();
+            let case = Case::parse(&std::fs::read_to_string(&path).unwrap());
+            let case = case.unwrap_or_else(|error| panic!("{name}: {error}"));
+            cases.push((name, case));
+        }
+    }
+    cases.sort_by(|(a, _), (b, _)| a.cmp(b));
+    cases
+}
+
+async fn run_group(group: &str) {
+    let only = std::env::var("CASE").unwrap_or_default();
+    let mut cases = read_cases();
+    assert!(cases.iter().any(|(name, _)| name.contains(&only)), "no case's name holds {only:?}");
+    cases.retain(|(_, case)| case.header("group") == group);
+    assert!(!cases.is_empty());
+    cases.retain(|(name, _)| name.contains(&only));
+
+    let server = Db::new("").await;
+    let major: u32 = server.text("current_setting('server_version_num')::int / 10000").await.parse().unwrap();
+    let run = async |(name, case): &(String, Case)| {
+        if major < case.since {
+            // The test harness hides what `eprintln!` prints in a test that passes.
+            let line = format!("not run: {name} needs PostgreSQL {}, and this is {major}\n", case.since);
+            std::io::stderr().write_all(line.as_bytes()).unwrap();
+            return None;
+        }
+        judge(case).await.err().map(|failure| format!("{name}: {failure}"))
+    };
+    let failures: Vec<String> = join_all(cases.iter().map(run)).await.into_iter().flatten().collect();
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+#[tokio::test]
+async fn rows_end_up_as_after_plain_ddl() {
+    run_group("rows").await;
+}
+
+#[tokio::test]
+async fn keyless_tables_end_up_as_after_plain_ddl() {
+    run_group("keyless").await;
+}
+
+#[tokio::test]
+async fn dependent_objects_end_up_as_after_plain_ddl() {
+    run_group("objects").await;
+}
+
+#[tokio::test]
+async fn partitions_end_up_as_after_plain_ddl() {
+    run_group("partitions").await;
+}
+
+#[tokio::test]
+async fn recipes_end_up_as_after_plain_ddl() {
+    run_group("recipes").await;
+}
+
+#[tokio::test]
+async fn what_lies_outside_the_table_ends_up_as_after_plain_ddl() {
+    run_group("borders").await;
+}

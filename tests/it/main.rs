@@ -17,6 +17,7 @@ mod control;
 mod cutover;
 mod docs;
 mod faults;
+mod generated;
 mod guard;
 mod input;
 mod leases;

@@ -1,0 +1,76 @@
+//! Chooses the few seeds that every run of the tests judges.
+
+use super::generate::generate;
+use super::model::{Layout, Model};
+use super::values::TOASTED;
+use super::writes::{ISOLATION_LEVELS, Statement};
+use crate::conformance::Moment;
+
+/// The seeds below this one are the candidates.
+const CANDIDATES: u64 = 500;
+const FEATURES: [&str; 17] = [
+    "no key",
+    "a composite key",
+    "partitions",
+    "nested partitions",
+    "inheritance",
+    "a row that changes partition",
+    "a key update",
+    "a unique swap",
+    "a unique swap in one statement",
+    "equal rows",
+    "a volatile column",
+    "TOAST",
+    "an update of TOAST",
+    "an upsert",
+    "COPY",
+    "--together",
+    "a value that does not convert",
+];
+
+/// Seeds that between them have each feature and each isolation level, with the writes at each moment.
+pub fn quick_seeds() -> Vec<u64> {
+    let models: Vec<Model> = (0..CANDIDATES).map(generate).collect();
+    let mut seeds = Vec::new();
+    for moment in [Moment::Held, Moment::Cutover] {
+        let mut missing = [FEATURES.as_slice(), &ISOLATION_LEVELS].concat();
+        while !missing.is_empty() {
+            let gain = |model: &Model| missing.iter().filter(|feature| has(model, feature)).count();
+            let candidates = models.iter().filter(|model| model.moment == moment && gain(model) > 0);
+            let best = candidates.max_by_key(|model| gain(model));
+            let best = best.unwrap_or_else(|| panic!("no seed gives {missing:?} with writes at {moment:?}"));
+            missing.retain(|feature| !has(best, feature));
+            seeds.push(best.seed);
+        }
+    }
+    seeds
+}
+
+fn has(model: &Model, feature: &str) -> bool {
+    // A change that fails, or writes that find no row, show little of anything else.
+    if model.must_fail() || model.rows == 0 {
+        return model.must_fail() && feature == "a value that does not convert";
+    }
+    let kept = || model.writes().filter(|write| write.is_kept());
+    let writes = |is_wanted: fn(&Statement) -> bool| kept().any(|write| is_wanted(&write.statement));
+    let key_columns = model.columns().filter(|column| column.is_key).count();
+    match feature {
+        "no key" => key_columns == 0,
+        "a composite key" => key_columns > 1,
+        "partitions" => matches!(model.layout, Layout::Range | Layout::Hash),
+        "nested partitions" => model.layout == Layout::Nested,
+        "inheritance" => model.layout == Layout::Inherited,
+        "a row that changes partition" => model.layout.is_partitioned() && writes(|sql| *sql == Statement::Move),
+        "a key update" => writes(|sql| matches!(sql, Statement::Update(column) if column.is_key)),
+        "a unique swap" => writes(|sql| matches!(sql, Statement::Swap(_))),
+        "a unique swap in one statement" => writes(|sql| matches!(sql, Statement::SwapAtOnce(_))),
+        "equal rows" => writes(|sql| *sql == Statement::Duplicate),
+        "a volatile column" => model.actions().any(|action| action.draws),
+        "TOAST" => model.columns().any(|column| *column.kind == TOASTED) && writes(|sql| *sql == Statement::Move),
+        "an update of TOAST" => writes(|sql| matches!(sql, Statement::Update(column) if *column.kind == TOASTED)),
+        "an upsert" => writes(|sql| matches!(sql, Statement::Upsert(_))),
+        "COPY" => writes(|sql| *sql == Statement::Copy),
+        "--together" => model.companions().next().is_some(),
+        level => kept().any(|write| write.isolation == level),
+    }
+}

@@ -32,4 +32,5 @@ mod released;
 mod scripts;
 mod search_path;
 mod servers;
+mod stalls;
 mod widen;

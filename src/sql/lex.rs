@@ -31,14 +31,14 @@ impl Token<'_> {
     pub fn ident(&self) -> Option<Ident> {
         match self.kind {
             TokenKind::Ident => Some(Ident::new(self.text.to_ascii_lowercase())),
-            TokenKind::QuotedIdent { .. } => unquote(self.text, "\"").map(Ident::new),
+            TokenKind::QuotedIdent { terminated: true, .. } => unquote(self.text, "\"").map(Ident::new),
             _ => None,
         }
     }
 
     /// The value of a plain string constant.
     pub fn string(&self) -> Option<String> {
-        let plain = matches!(self.kind, TokenKind::Literal { kind: LiteralKind::Str { .. } });
+        let plain = matches!(self.kind, TokenKind::Literal { kind: LiteralKind::Str { terminated: true } });
         unquote(self.text, "'").filter(|_| plain)
     }
 

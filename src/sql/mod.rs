@@ -1,6 +1,8 @@
 //! SQL as text: names, statements and their rewriting. Nothing here talks to a server.
 
 mod analyse;
+#[cfg(test)]
+mod arbitrary;
 mod chain;
 mod file;
 mod ident;

@@ -142,6 +142,7 @@ fn name_constants<'a>(tokens: &'a [Token<'a>]) -> impl Iterator<Item = (String, 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::sql::arbitrary;
 
     #[test]
     fn only_the_listed_objects_move_and_they_move_back() {
@@ -152,5 +153,78 @@ mod tests {
         assert_eq!(scratch, r#"SELECT "it's".t(1), '"it''s".t', '"tmp_0".t'::regclass FROM "tmp_0".t, "it's".u"#);
         let spellings = Spellings::from([(Ident::new("it's"), r#""it's""#.to_owned())]);
         assert_eq!(renamer.to_real(&scratch, &spellings), real);
+    }
+
+    /// With a space before each, as the server prints them.
+    const NAMES: [&str; 9] = [
+        " shop.t",
+        " shop.other",
+        " shop.f(",
+        " shop.t(",
+        " statistics shop.s",
+        r#" "it's ""a"".b"."雪""#,
+        " 'shop.t'::regclass",
+        " 'shop.f(shop.t)'::regprocedure",
+        r#" '"it''s ""a"".b"."雪"'::regtype"#,
+    ];
+
+    fn shop() -> (Renamer, Spellings) {
+        let (shop, odd) = (Ident::new("shop"), Ident::new(r#"it's "a".b"#));
+        let mut renamer = Renamer::new("tmp".into());
+        renamer.add(Space::Relation, &Name::new(&shop, "t"));
+        renamer.add(Space::Function, &Name::new(&shop, "f"));
+        renamer.add(Space::Statistics, &Name::new(&shop, "s"));
+        renamer.add(Space::Relation, &Name::new(&odd, "雪"));
+        (renamer, Spellings::from([(shop, "shop".to_owned()), (odd.clone(), odd.to_string())]))
+    }
+
+    fn arbitrary_texts(words: &[&str]) -> impl Iterator<Item = String> {
+        (0..10_000).map(|seed| arbitrary::text(&mut fastrand::Rng::with_seed(seed), words))
+    }
+
+    #[test]
+    fn any_text_moves_there_and_back() {
+        let (renamer, spellings) = shop();
+        let mut moved = 0;
+        for real in arbitrary_texts(&NAMES) {
+            let scratch = renamer.to_scratch(&real);
+            assert_eq!(renamer.to_real(&scratch, &spellings), real, "{scratch:?}");
+            assert_eq!(renamer.to_scratch(&scratch), scratch, "{real:?}");
+            moved += usize::from(scratch != real);
+        }
+        assert!(moved > 2_000, "{moved}");
+    }
+
+    #[test]
+    fn exactly_the_listed_names_in_any_text_move() {
+        let (renamer, _) = shop();
+        for real in arbitrary_texts(&NAMES) {
+            let mut expected = mentions(&real);
+            for (space, name) in &mut expected {
+                if renamer.names.contains(&(*space, name.clone())) {
+                    name.schema = renamer.schemas[&name.schema].clone();
+                }
+            }
+            assert_eq!(mentions(&renamer.to_scratch(&real)), expected, "{real:?}");
+        }
+    }
+
+    #[test]
+    fn any_text_that_names_no_moved_object_stays_as_it_is() {
+        let (renamer, spellings) = shop();
+        for text in arbitrary_texts(&[" shop.other", " tmp_x.t", " tmp_00.t", " 'tmp_x.t'::regclass"]) {
+            assert_eq!(renamer.to_scratch(&text), text);
+            assert_eq!(renamer.to_real(&text, &spellings), text);
+        }
+    }
+
+    #[test]
+    fn prose_gets_its_schemas_back_though_one_scratch_name_begins_another() {
+        let mut renamer = Renamer::new("tmp".into());
+        (0..12).for_each(|place| renamer.add_schema(&Ident::new(format!("s{place}x"))));
+        for (real, scratch) in renamer.schemas() {
+            let prose = |schema: &Ident| format!("no table {}.t", schema.as_str());
+            assert_eq!(renamer.to_real_prose(&prose(scratch)), prose(real));
+        }
     }
 }

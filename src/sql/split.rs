@@ -180,6 +180,7 @@ impl<'a> Open<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::sql::{arbitrary, read_script};
 
     #[test]
     fn any_mix_of_statements_and_gaps_splits_back() {
@@ -228,5 +229,76 @@ mod tests {
             assert_eq!(error.location(), Some("a.sql:2"));
         }
         assert_eq!(split("SELECT '‘\u{a0}', $$’$$ AS \"a\u{a0}b\" -- “c”", None).unwrap().len(), 1);
+    }
+
+    fn arbitrary_scripts() -> impl Iterator<Item = String> {
+        (0..20_000).map(|seed| arbitrary::text(&mut fastrand::Rng::with_seed(seed), &[]))
+    }
+
+    /// What follows the spaces, comments and semicolons at the start, by the server's rules and without the lexer.
+    fn skip_gap(mut text: &str) -> &str {
+        let mut depth = 0;
+        loop {
+            let skipped = match text.as_bytes() {
+                [] if depth > 0 => panic!("a comment is left open"),
+                [b'/', b'*', ..] => {
+                    depth += 1;
+                    2
+                }
+                [b'*', b'/', ..] if depth > 0 => {
+                    depth -= 1;
+                    2
+                }
+                _ if depth > 0 => text.ceil_char_boundary(1),
+                [b'-', b'-', ..] => text.find(['\n', '\r']).unwrap_or(text.len()),
+                [b' ' | b'\t' | b'\n' | b'\r' | b'\x0b' | b'\x0c' | b';', ..] => 1,
+                _ => return text,
+            };
+            text = &text[skipped..];
+        }
+    }
+
+    #[test]
+    fn any_bytes_are_split_or_refused_at_one_of_their_lines() {
+        let mut refusals = 0;
+        for seed in 0..20_000 {
+            let bytes = arbitrary::bytes(&mut fastrand::Rng::with_seed(seed), &[]);
+            let pieces = read_script(bytes.as_slice(), "a").and_then(|script| Ok(split(&script, Some("a"))?.len()));
+            let Err(error) = pieces else { continue };
+            let line: usize = error.location().unwrap().strip_prefix("a:").unwrap().parse().unwrap();
+            assert!((1..=bytes.split(|&byte| byte == b'\n').count()).contains(&line), "{bytes:?}: {error}");
+            assert_eq!(error.kind(), crate::ErrorKind::Refused, "{bytes:?}");
+            refusals += 1;
+        }
+        assert!((2_000..18_000).contains(&refusals), "{refusals}");
+    }
+
+    #[test]
+    fn pieces_cover_any_script_in_order_but_for_its_gaps() {
+        let mut count = 0;
+        for script in arbitrary_scripts() {
+            let Ok(pieces) = split(&script, None) else { continue };
+            let mut rest = skip_gap(script.strip_prefix('\u{feff}').unwrap_or(&script));
+            for piece in &pieces {
+                let before = &script[..script.len() - rest.len()];
+                assert_eq!(piece.line, 1 + before.matches('\n').count(), "{script:?}");
+                assert!(!piece.sql.is_empty() && rest.starts_with(piece.sql), "{:?} of {script:?}", piece.sql);
+                rest = skip_gap(&rest[piece.sql.len()..]);
+            }
+            assert_eq!(rest, "", "{script:?}");
+            count += pieces.len();
+        }
+        assert!(count > 2_000, "{count}");
+    }
+
+    #[test]
+    fn a_piece_of_any_script_splits_no_further() {
+        for script in arbitrary_scripts() {
+            for piece in split(&script, None).unwrap_or_default() {
+                let again = split(piece.sql, None).unwrap_or_else(|error| panic!("{script:?}: {error}"));
+                let again: Vec<_> = again.iter().map(|piece| (piece.sql, piece.tokens)).collect();
+                assert_eq!(again, [(piece.sql, piece.tokens)], "{script:?}");
+            }
+        }
     }
 }

@@ -114,6 +114,7 @@ impl fmt::Display for Step {
         }
         for statement in &self.statements {
             // A user's statement may end in a comment.
+            let statement = statement.trim_end_matches([';', '\n']).trim_start();
             let gap = if statement.contains("--") { "\n" } else { "" };
             writeln!(f, "{statement}{gap};")?;
         }

@@ -151,4 +151,9 @@ async fn a_session_that_has_cached_the_row_type_goes_on_working() {
     let mut session = db.session("SELECT total()").await;
     db.run(&["apply", WIDEN]).await.succeeded();
     assert_eq!(session.text("total()").await, "3");
+
+    db.sql("CREATE FUNCTION twice(n bigint) RETURNS int LANGUAGE plpgsql AS 'DECLARE one t; BEGIN RETURN n * 2; END'")
+        .await;
+    db.run(&["apply", "ALTER TABLE t ALTER n TYPE int USING twice(n)"]).await.succeeded();
+    assert_eq!(session.text("total()").await, "6");
 }

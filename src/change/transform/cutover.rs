@@ -110,12 +110,12 @@ impl Transform<'_> {
         let check =
             Step::new("check that nothing has changed", [format!("DO {}", plpgsql("", &(unchanged + &serializable)))]);
         let finish = Step::new("commit", [job.lock_event(&swap.locks, "swap"), dumps::give_way(), "COMMIT".to_owned()]);
-        let last = format!("{check}{}{finish}", script(&swap.under_locks));
+        let last = format!("{check}{}{refresh}{finish}", script(&swap.under_locks));
 
         if !dumps::outlast(session, &job.status.reason, DUMP_PATIENCE).await? {
             return Err(Error::lock_timeout("pg_dump is running"));
         }
-        session.execute(&script(&[refresh, decide])).await?;
+        session.execute(&decide.to_string()).await?;
         failpoint!("dressed");
         attempt.contender.take(session, &locks).await?;
         failpoint!("locked");

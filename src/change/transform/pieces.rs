@@ -29,7 +29,7 @@ pub(super) fn pieces(space: &Workspace) -> Vec<Piece> {
     let transfers = space.blueprint.transfers.iter().enumerate();
     for (number, transfer) in transfers.filter(|(_, transfer)| transfer.key.is_empty()) {
         let shadow = space.shadow(&transfer.table);
-        let index = Name::new(&shadow.schema, &format!("{POSITION}_{number}_key"));
+        let index = Name::new(&shadow.schema, format!("{POSITION}_{number}_key"));
         let create = format!("CREATE UNIQUE INDEX {} ON {shadow} ({POSITION})", index.name);
         pieces.push(Piece::build(create, format!("DROP INDEX {index}")));
     }

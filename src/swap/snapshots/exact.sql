@@ -17,8 +17,7 @@ FROM relation r, aclexplode(r.relacl) e
 WHERE e.grantee <> r.relowner
 ); PERFORM WHERE pg_catalog.set_config(''search_path'', pg_catalog.current_setting(''recast.search_path''), true) IS NULL; FOREACH statement IN ARRAY statements LOOP EXECUTE statement; END LOOP; END';
 -- set the storage parameters
-ALTER TABLE ONLY "recast_000000000000_new_0"."orders" RESET (autovacuum_enabled, toast.autovacuum_enabled)
-;;
+ALTER TABLE ONLY "recast_000000000000_new_0"."orders" RESET (autovacuum_enabled, toast.autovacuum_enabled);
 -- grant, comment and mark
 REVOKE ALL ON TABLE "recast_000000000000_new_0".orders FROM PUBLIC, postgres; GRANT INSERT, SELECT, UPDATE, DELETE, TRUNCATE, REFERENCES, TRIGGER ON TABLE "recast_000000000000_new_0".orders TO postgres; GRANT SELECT ON TABLE "recast_000000000000_new_0".orders TO PUBLIC;
 COMMENT ON table "recast_000000000000_new_0".orders IS 'What was ordered';
@@ -27,8 +26,7 @@ SELECT pg_catalog.set_config('recast.drawn_0', last_value::text, true) FROM "pub
 -- lock "public"."big_orders", "public"."items", "public"."orders", "public"."orders_id_seq", "public"."orders_number_seq", "recast_000000000000_new_0"."orders"
 -- require an empty backlog
 SET LOCAL statement_timeout = 200;
-
-    SET LOCAL enable_seqscan = off; SET LOCAL enable_hashjoin = off; SET LOCAL enable_hashagg = off;
+SET LOCAL enable_seqscan = off; SET LOCAL enable_hashjoin = off; SET LOCAL enable_hashagg = off;
     SET LOCAL enable_mergejoin = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_memoize = off;
 DO '#variable_conflict use_column
 DECLARE 

@@ -1,7 +1,6 @@
 -- replay the backlog
 SET LOCAL statement_timeout = 200;
-
-    SET LOCAL enable_seqscan = off; SET LOCAL enable_hashjoin = off; SET LOCAL enable_hashagg = off;
+SET LOCAL enable_seqscan = off; SET LOCAL enable_hashjoin = off; SET LOCAL enable_hashagg = off;
     SET LOCAL enable_mergejoin = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_memoize = off;
 SELECT recast_entries, recast_is_last FROM "recast_000000000000"."replay"(2147483647), LATERAL "recast_000000000000"."check_suspects"(recast_is_last);
 SET LOCAL statement_timeout = 0;
@@ -16,6 +15,6 @@ CREATE OR REPLACE FUNCTION "recast_000000000000"."reject_stale_writer"() RETURNS
     HINT = ''The transaction might succeed if retried.''; END IF;
              RETURN NULL;
          END';
-         REVOKE ALL ON FUNCTION "recast_000000000000"."reject_stale_writer"() FROM PUBLIC;;
+         REVOKE ALL ON FUNCTION "recast_000000000000"."reject_stale_writer"() FROM PUBLIC;
 CREATE TRIGGER "recast_000000000000_guard" BEFORE INSERT OR UPDATE OR DELETE ON "recast_000000000000_new_0"."orders" EXECUTE FUNCTION "recast_000000000000"."reject_stale_writer"();
 ALTER TABLE ONLY "recast_000000000000_new_0"."orders" ENABLE ALWAYS TRIGGER "recast_000000000000_guard";

@@ -11,6 +11,8 @@ use tokio::sync::Mutex;
 use crate::sandbox::{self, Sandbox};
 
 pub const PASSWORD: &str = "pgrecast-test";
+/// Autovacuum would visit each of the hundreds of databases that finished tests leave, once a minute.
+const SETTINGS: &str = "fsync = off\nmax_connections = 400\nshared_buffers = 256MB\nautovacuum = off";
 
 pub struct Server {
     pub url: String,
@@ -43,7 +45,7 @@ impl Server {
             return Self { url, local: None, container: None };
         }
         if sandbox::programs().is_ok() {
-            let local = Sandbox::start("fsync = off\nmax_connections = 400\nshared_buffers = 256MB").unwrap();
+            let local = Sandbox::start(SETTINGS).unwrap();
             return Self { url: local.url("postgres", "postgres"), local: Some(local), container: None };
         }
         let image = Postgres::default().with_tag("17").with_cmd(["-c", "fsync=off", "-c", "max_connections=400"]);

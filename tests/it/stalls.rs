@@ -34,15 +34,17 @@ async fn queue_behind(db: &Db, mode: &str, times: u32, start: impl FnOnce() -> P
     let mut writer = db.session(&format!("SET lock_timeout = '{WRITERS_TIMEOUT}'")).await;
 
     let command = start();
-    until("writers that queue behind a request", async || {
-        if next.sqlstate(&take).await == "00000" {
-            std::mem::swap(&mut holder, &mut next);
-        }
-        next.sql("ROLLBACK").await;
-        assert_eq!(writer.sqlstate(WRITE_IF_QUEUED).await, "00000", "a writer waited past the lock timeout");
-        writer.sqlstate(&format!("SELECT 1 / (n >= {times})::int FROM t WHERE id = 1")).await == "00000"
-    })
-    .await;
+    for count in 1..=times {
+        until("a writer that queues behind a request", async || {
+            if next.sqlstate(&take).await == "00000" {
+                std::mem::swap(&mut holder, &mut next);
+            }
+            next.sql("ROLLBACK").await;
+            assert_eq!(writer.sqlstate(WRITE_IF_QUEUED).await, "00000", "a writer waited past the lock timeout");
+            writer.sqlstate(&format!("SELECT 1 / (n >= {count})::int FROM t WHERE id = 1")).await == "00000"
+        })
+        .await;
+    }
     holder.sql("COMMIT").await;
     command.wait().await.succeeded();
     assert_eq!(db.text("SELECT n FROM t WHERE id = 1").await, times.to_string());
@@ -64,6 +66,6 @@ async fn no_writer_waits_past_the_lock_timeout_behind_the_start_of_capture() {
 #[tokio::test]
 async fn no_writer_waits_past_the_lock_timeout_behind_direct_ddl() {
     let db = table().await;
-    let apply = ["apply", "ALTER TABLE t ADD extra int", "--lock-timeout", OUR_TIMEOUT];
+    let apply = ["apply", "ALTER TABLE t ADD extra int", "--lock-timeout", OUR_TIMEOUT, "--retry-for", "10m"];
     queue_behind(&db, "ACCESS SHARE", 3, || db.spawn(&apply)).await;
 }

@@ -9,7 +9,7 @@ mod judge;
 
 use std::io::Write;
 
-use futures_util::future::join_all;
+use futures_util::{StreamExt, stream};
 
 use crate::support::Db;
 pub use case::{Case, Moment};
@@ -51,7 +51,8 @@ async fn run_group(group: &str) {
         }
         judge(case).await.err().map(|failure| format!("{name}: {failure}"))
     };
-    let failures: Vec<String> = join_all(cases.iter().map(run)).await.into_iter().flatten().collect();
+    let verdicts: Vec<_> = stream::iter(&cases).map(run).buffer_unordered(AT_ONCE).collect().await;
+    let failures: Vec<String> = verdicts.into_iter().flatten().collect();
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
 

@@ -1,9 +1,9 @@
 //! Picks up registered changes in the background.
 
+#[cfg(feature = "metrics")]
 mod metrics;
 
 use std::collections::{HashMap, HashSet};
-use std::net::SocketAddr;
 use std::time::Duration;
 
 use futures_util::stream::{FuturesUnordered, StreamExt};
@@ -35,21 +35,22 @@ pub struct Monitor {
     allow_publish_all: bool,
     max_changes: usize,
     poll_interval: Duration,
-    address: Option<SocketAddr>,
+    #[cfg(feature = "metrics")]
+    address: Option<std::net::SocketAddr>,
 }
 
 /// What a monitor has in hand.
 #[derive(Default)]
-struct Desk {
+struct Assignments {
     working: HashMap<Uuid, Role>,
     cooling: HashMap<Uuid, Instant>,
     /// When each ready change was last left.
     visited: HashMap<Uuid, Instant>,
     reported: HashSet<Uuid>,
-    tidied: Option<Instant>,
+    last_cleanup: Option<Instant>,
 }
 
-impl Desk {
+impl Assignments {
     /// The role in which a change can be taken up now.
     fn vacancy(&self, change: &Workable, max_changes: usize) -> Option<Role> {
         let has_room = |role: Role, most: usize| self.working.values().filter(|taken| **taken == role).count() < most;
@@ -69,7 +70,14 @@ impl Desk {
 
 impl Monitor {
     pub(crate) fn new(db: Database, allow_publish_all: bool) -> Self {
-        Self { db, allow_publish_all, max_changes: 2, poll_interval: Duration::from_secs(2), address: None }
+        Self {
+            db,
+            allow_publish_all,
+            max_changes: 2,
+            poll_interval: Duration::from_secs(2),
+            #[cfg(feature = "metrics")]
+            address: None,
+        }
     }
 
     /// How many changes it works on at once. Those that it only keeps caught up do not count. Default: 2.
@@ -84,8 +92,9 @@ impl Monitor {
         self
     }
 
-    /// Serves `/metrics` for Prometheus, and `/health`. Default: nothing is served.
-    pub fn listen(mut self, address: SocketAddr) -> Self {
+    /// Serves `/metrics` for Prometheus, and `/health`. Default: nothing is served. It needs the feature `metrics`.
+    #[cfg(feature = "metrics")]
+    pub fn listen(mut self, address: std::net::SocketAddr) -> Self {
         self.address = Some(address);
         self
     }
@@ -99,28 +108,36 @@ impl Monitor {
         self.db.install(self.allow_publish_all).await?;
         registry::workable(self.db.pool()).await?;
         tracing::info!("monitoring");
-        match self.address {
-            Some(address) => tokio::try_join!(metrics::serve(&self.db, address), self.work()).map(drop),
-            None => self.work().await,
+        #[cfg(feature = "metrics")]
+        if let Some(address) = self.address {
+            return tokio::try_join!(metrics::serve(&self.db, address), self.work()).map(drop);
         }
+        self.work().await
     }
 
     async fn work(&self) -> Result<()> {
-        let (mut signal, mut desk, mut jobs) = (self.db.signal(), Desk::default(), FuturesUnordered::new());
+        let mut signal = self.db.signal();
+        let mut assignments = Assignments::default();
+        let mut jobs = FuturesUnordered::new();
         loop {
-            match self.pick(&mut desk).await {
+            match self.pick(&mut assignments).await {
                 Ok(picked) => jobs.extend(picked.into_iter().map(|(id, role)| self.spawn(id, role))),
                 Err(error) => tracing::warn!("could not look for work: {}", error.message()),
             }
-            let pause =
-                if desk.visited.is_empty() { self.poll_interval } else { self.poll_interval.min(BETWEEN_VISITS) };
+            let pause = if assignments.visited.is_empty() {
+                self.poll_interval
+            } else {
+                self.poll_interval.min(BETWEEN_VISITS)
+            };
             tokio::select! {
                 () = signal.wait(pause) => {}
                 Some((id, went_well)) = jobs.next() => {
-                    if desk.working.remove(&id) == Some(Role::Visitor) {
-                        desk.visited.insert(id, Instant::now());
+                    if assignments.working.remove(&id) == Some(Role::Visitor) {
+                        assignments.visited.insert(id, Instant::now());
                     }
-                    desk.cooling.extend((!went_well).then(|| (id, Instant::now() + COOL_DOWN)));
+                    if !went_well {
+                        assignments.cooling.insert(id, Instant::now() + COOL_DOWN);
+                    }
                 }
             }
         }
@@ -146,33 +163,33 @@ impl Monitor {
         async move { (id, task.await.unwrap_or(false)) }
     }
 
-    async fn pick(&self, desk: &mut Desk) -> Result<Vec<(Uuid, Role)>> {
-        if desk.tidied.is_none_or(|at| at.elapsed() > HOUSEKEEPING) {
-            desk.tidied = Some(Instant::now());
-            if let Err(error) = self.tidy().await {
-                tracing::warn!("could not tidy up: {}", error.message());
+    async fn pick(&self, assignments: &mut Assignments) -> Result<Vec<(Uuid, Role)>> {
+        if assignments.last_cleanup.is_none_or(|at| at.elapsed() > HOUSEKEEPING) {
+            assignments.last_cleanup = Some(Instant::now());
+            if let Err(error) = self.clean_up().await {
+                tracing::warn!("could not clean up: {}", error.message());
             }
         }
         registry::cancel_overflowing(self.db.pool()).await?;
-        desk.cooling.retain(|_, until| *until > Instant::now());
+        assignments.cooling.retain(|_, until| *until > Instant::now());
         let mut changes = registry::workable(self.db.pool()).await?;
-        desk.visited.retain(|id, _| changes.iter().any(|change| change.id == *id && change.resting));
-        changes.sort_by_key(|change| desk.visited.get(&change.id).copied());
+        assignments.visited.retain(|id, _| changes.iter().any(|change| change.id == *id && change.resting));
+        changes.sort_by_key(|change| assignments.visited.get(&change.id).copied());
         let mut picked = Vec::new();
         for change in changes {
             if !change.known {
-                if desk.reported.insert(change.id) {
+                if assignments.reported.insert(change.id) {
                     tracing::warn!(id = %change.id, "leaving alone a change whose kind or state this release does not know");
                 }
-            } else if let Some(role) = desk.vacancy(&change, self.max_changes) {
-                desk.working.insert(change.id, role);
+            } else if let Some(role) = assignments.vacancy(&change, self.max_changes) {
+                assignments.working.insert(change.id, role);
                 picked.push((change.id, role));
             }
         }
         Ok(picked)
     }
 
-    async fn tidy(&self) -> Result<()> {
+    async fn clean_up(&self) -> Result<()> {
         transform::sweep(&self.db).await?;
         let reap = sqlx::query("SELECT recast.reap_locks('1 minute')");
         ask!(self.db.pool(), |connection| reap.execute(connection)).map(drop)

@@ -23,7 +23,7 @@ pub enum Moment {
     Before,
     /// While the transform is held at `ready`.
     Held,
-    /// While the cutover waits for its last old snapshot.
+    /// During the cutover, with the mirror on.
     Cutover,
 }
 

@@ -2,20 +2,9 @@
 
 use std::pin::pin;
 
-use sqlx::Row;
-
 use super::case::{Case, Expectation, Moment};
 use super::failure::{Failure, Fault};
 use crate::support::{Db, Ended, Process, Session};
-
-/// A reader's lock lets writers through, and keeps the swap off until the writes are done.
-const READ_EVERY_TABLE: &str = "DO $$ DECLARE name regclass; BEGIN
-    FOR name IN SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-                WHERE c.relkind IN ('r', 'p') AND n.nspname !~ '^(pg_|information_schema$|recast$|recast_)'
-    LOOP
-        EXECUTE format('LOCK ONLY %s IN ACCESS SHARE MODE', name);
-    END LOOP;
-END $$";
 
 /// How the writes and the change have ended.
 pub struct Outcome {
@@ -70,14 +59,13 @@ async fn transform(db: &Db, case: &Case) -> Result<Outcome, Failure> {
     Ok(Outcome { writes, change: cutover.await })
 }
 
-/// Writes as late in the cutover as a session can hold it. The first snapshot stops it at its
-/// start. The second begins only then, so whatever waits for that one comes after the first wait.
+/// Writes with the mirror on. The cutover waits for old snapshots before it starts the mirror, and
+/// again afterwards. The second snapshot begins during the first wait, so only the second wait is for it.
 async fn write_during(cutover: impl Future<Output = Ended>, db: &Db, case: &Case) -> Result<Outcome, Failure> {
     let mut first = Snapshot::take(db).await;
     let hold = async {
         first.until_awaited(db).await;
-        let mut second = Snapshot::take(db).await;
-        second.session.sql(READ_EVERY_TABLE).await;
+        let second = Snapshot::take(db).await;
         first.session.sql("COMMIT").await;
         second.until_awaited(db).await;
         second
@@ -89,6 +77,9 @@ async fn write_during(cutover: impl Future<Output = Ended>, db: &Db, case: &Case
             return Err(Fault::WrongOutcome.because(format!("the cutover ended before the writes: {ended:?}")));
         }
     };
+    if !db.is("SELECT bool_or(state = 'cutting_over') FROM recast.transforms").await {
+        return Err(Fault::WrongOutcome.because("the swap came before the writes, so it had no mirror"));
+    }
     let writes = write(db, case).await;
     second.session.sql("COMMIT").await;
     Ok(Outcome { writes, change: cutover.await })
@@ -96,18 +87,18 @@ async fn write_during(cutover: impl Future<Output = Ended>, db: &Db, case: &Case
 
 struct Snapshot {
     session: Session,
-    pid: i32,
+    pid: String,
 }
 
 impl Snapshot {
     async fn take(db: &Db) -> Self {
         let mut session = db.session("BEGIN ISOLATION LEVEL REPEATABLE READ").await;
-        let row = sqlx::raw_sql("SELECT pg_backend_pid()").fetch_one(&mut session.0).await.unwrap();
-        Self { session, pid: row.get(0) }
+        let pid = session.text("pg_backend_pid()").await;
+        Self { session, pid }
     }
 
     async fn until_awaited(&self, db: &Db) {
-        db.until_change(&format!("state = 'cutting_over' AND waiting_for ~ 'session {}\\M'", self.pid)).await;
+        db.until_change(&format!("waiting_for ~ '^an old snapshot.* session {}\\M'", self.pid)).await;
     }
 }
 

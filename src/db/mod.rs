@@ -29,7 +29,7 @@ pub(crate) use backoff::Backoff;
 pub(crate) use connect::Target;
 pub(crate) use history::{RefineryEntry, RefineryHistory, Width};
 pub(crate) use locks::{Contender, Reason, SHORTEST_WORK, blockers_of, outlast_writers};
-pub(crate) use search_path::{on_users_path, pinned, pinned_plpgsql};
+pub(crate) use search_path::{on_users_path, pinned, pinned_plpgsql, with_schema_first};
 pub(crate) use session::{Relation, Session};
 pub(crate) use settings::Settings;
 pub(crate) use signals::Signal;

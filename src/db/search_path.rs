@@ -6,6 +6,8 @@
 //! and would run with our rights. So a query of ours runs *pinned*, and a statement that cannot
 //! names each function and operator with its schema.
 
+use crate::sql::{Ident, Literal};
+
 /// While a path is pinned, the user's is kept in this setting.
 const USERS: &str = "pg_catalog.current_setting('recast.search_path')";
 pub(super) const PINNED: &str = "pg_catalog, pg_temp";
@@ -39,4 +41,11 @@ pub(crate) fn on_users_path(expression: &str) -> String {
     format!(
         "(ARRAY[set_config('search_path', {USERS}, true), ({expression})::text, set_config('search_path', '{PINNED}', true)])[2]"
     )
+}
+
+/// `sql`, with one more schema at the front of the user's path.
+pub(crate) fn with_schema_first(schema: &Ident, sql: &str) -> String {
+    let keep = "pg_catalog.set_config('recast.search_path', pg_catalog.current_setting('search_path'), true)";
+    let path = format!("pg_catalog.concat_ws(', ', {}, {keep})", Literal(&schema.to_string()));
+    format!("SELECT WHERE pg_catalog.set_config('search_path', {path}, true) IS NULL; {sql}\n; {}", unpin(true))
 }

@@ -115,6 +115,12 @@ impl Settings {
         Ok(self)
     }
 
+    /// Statements that give the named settings their values here, until the transaction ends.
+    pub fn set_locally(&self, names: &[&str]) -> String {
+        let value = |name: &str| self.values.get(name).map_or("DEFAULT".to_owned(), |value| crate::sql::Literal(value).to_string());
+        names.iter().map(|name| format!("SET LOCAL {name} TO {};", value(name))).collect()
+    }
+
     /// For a function that a worker makes, and that must convert alike in any session: its `SET`
     /// clauses, and a condition on the one setting that is too slow to set for each call.
     pub fn for_function(&self) -> (String, String) {

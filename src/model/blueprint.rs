@@ -30,6 +30,24 @@ pub(crate) struct Blueprint {
     /// What [`Blueprint::expressions`] relied on when it was planned.
     #[serde(default)]
     pub uses: Vec<Use>,
+    /// The rest of the transaction, if it is one that the transform keeps whole.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub block: Option<Rest>,
+}
+
+/// What a transaction does beside changing the tables that are copied.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Rest {
+    /// Make the new types and the like that the shadows need, in the schema [`MADE`](super::schemas::MADE).
+    pub early: Vec<String>,
+    /// Run in the swap, once the shadows are in place.
+    pub statements: Vec<String>,
+    /// How many of them run before the old tables are dropped, if one needs those gone.
+    pub before_drop: Option<usize>,
+    /// What they lock.
+    pub locks: Vec<Lock>,
+    /// The tables that counted as big, so that a second plan sorts the statements alike.
+    pub big_tables: BTreeSet<u32>,
 }
 
 /// How one table's rows become its shadow's.
@@ -120,7 +138,14 @@ impl Blueprint {
         let tables = tables.map(|table| Lock::table(&table.name, LockMode::AccessExclusive, false));
         let sequences =
             self.source.sequences().map(|(_, name, sequence)| Lock::view_or_sequence(name, &sequence.owner));
-        views.chain(tables).chain(sequences).collect()
+        let mut locks: Vec<Lock> = views.chain(tables).collect();
+        for lock in self.block.iter().flat_map(|rest| &rest.locks) {
+            if locks.iter().all(|other| other.relation != lock.relation) {
+                locks.push(lock.clone());
+            }
+        }
+        locks.extend(sequences);
+        locks
     }
 
     /// The target's objects that the transform makes.
@@ -143,6 +168,7 @@ impl Blueprint {
             let tables = self.source.table(&transfer.table).zip(self.target.table(&transfer.table));
             let Some((old, new)) = tables else { continue };
             texts.extend(new.columns.iter().filter_map(|column| column.generated.clone()));
+            texts.extend(transfer.filter.clone());
             for Conversion { column, type_name, value } in &transfer.columns {
                 let (Value::Repeatable(sql) | Value::Volatile(sql)) = value else { continue };
                 let keeps_type = old.column(column).is_some_and(|old| old.type_name == *type_name);

@@ -210,6 +210,10 @@ impl Object {
         matches!(self.detail, Some(Detail::Function { .. }))
     }
 
+    pub fn is_view(&self) -> bool {
+        matches!(self.detail, Some(Detail::View { .. }))
+    }
+
     /// What two equal objects have in common. An index is the same whichever way it is best made.
     fn form(&self) -> Option<String> {
         match &self.detail {

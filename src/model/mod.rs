@@ -1,6 +1,6 @@
 //! What is stored in the catalog, and what the layers share: data, with no I/O.
 //!
-//! The serialized forms of the blueprint, the recipe and all that they hold are stored format 1.
+//! The serialized forms of the blueprint, the recipe and all that they hold are the stored format.
 
 mod blueprint;
 mod definition;
@@ -14,7 +14,7 @@ mod table;
 mod uses;
 mod workspace;
 
-pub(crate) use blueprint::{Blueprint, Constants, Conversion, KeyPart, Transfer, Value};
+pub(crate) use blueprint::{Blueprint, Constants, Conversion, KeyPart, Rest, Transfer, Value};
 pub(crate) use definition::{Definition, Detail, ForeignKey, Index, KeyPair, Object, Request, Sequence, Stage};
 pub(crate) use lock::Lock;
 pub use obstacle::Obstacle;

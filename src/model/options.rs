@@ -26,6 +26,8 @@ pub struct Options {
     pub(crate) hold: bool,
     pub(crate) detach: bool,
     pub(crate) together: bool,
+    assume_large: bool,
+    pub(crate) step_by_step: bool,
     pub(crate) allow_blocking: bool,
     pub(crate) file: Option<String>,
     pub(crate) observer: Option<Observer>,
@@ -146,6 +148,23 @@ impl Options {
     pub fn together(mut self, together: bool) -> Self {
         self.together = together;
         self
+    }
+
+    /// Takes every table that is already there for big, so that an empty database gets production's answer.
+    pub fn assume_large(mut self, assume: bool) -> Self {
+        self.assume_large = assume;
+        self
+    }
+
+    /// Runs a transaction that cannot be kept whole statement by statement, instead of refusing it.
+    pub fn step_by_step(mut self, split: bool) -> Self {
+        self.step_by_step = split;
+        self
+    }
+
+    /// What runs as written cannot be held, so a hold takes no shortcut for small tables either.
+    pub(crate) fn assumes_large(&self) -> bool {
+        self.assume_large || self.hold
     }
 
     /// The limits on a transform's load.

@@ -3,9 +3,10 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::Lock;
-use crate::Error;
+use crate::{Error, Result};
 use crate::sql::{Ident, Name};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -24,6 +25,21 @@ pub(crate) struct Recipe {
 impl Recipe {
     pub fn new(steps: Vec<Step>, decisive: usize) -> Self {
         Self { steps, decisive, probes: Vec::new(), index_probes: Vec::new() }
+    }
+
+    /// The same recipe, with `reword` applied to each of its texts and names.
+    pub fn reworded(&self, reword: &impl Fn(&str) -> String) -> Result<Self> {
+        let mut recipe = serde_json::to_value(self)?;
+        let mut left = vec![&mut recipe];
+        while let Some(value) = left.pop() {
+            match value {
+                Value::String(text) => *text = reword(text),
+                Value::Array(items) => left.extend(items),
+                Value::Object(fields) => left.extend(fields.values_mut()),
+                _ => {}
+            }
+        }
+        Ok(serde_json::from_value(recipe)?)
     }
 }
 

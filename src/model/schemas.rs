@@ -21,6 +21,14 @@ pub(crate) fn shadow_prefix(workspace: &Ident) -> String {
     format!("{}_new", workspace.as_str())
 }
 
+/// Stands in a plan for the schema that holds a transaction's new types and the like until the swap.
+pub(crate) const MADE: &str = "recast_made_by_a_transaction";
+
+/// The schema that [`MADE`] stands for.
+pub(crate) fn made(workspace: &Ident) -> Ident {
+    Ident::new(format!("{}_made", shadow_prefix(workspace)))
+}
+
 /// The start of the names of the old tables' schemas.
 pub(crate) fn retired_prefix(workspace: &Ident) -> String {
     format!("{}_old", workspace.as_str())
@@ -36,7 +44,7 @@ pub(crate) fn rehearsal_prefix() -> String {
 pub(crate) fn expand(text: &str) -> String {
     text.replace("@ANY@", "@WORKSPACE@(?:_|$)")
         .replace("@WORKSPACE@", "recast_([0-9a-f]{12})")
-        .replace("@SHADOW@", "_new_[0-9]+")
+        .replace("@SHADOW@", "_new_(?:[0-9]+|made)")
         .replace("@RETIRED@", "_old_[0-9]+")
         .replace("@REHEARSAL@", "recast_rehearsal_")
 }

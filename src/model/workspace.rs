@@ -3,6 +3,7 @@
 use uuid::Uuid;
 
 use super::{Blueprint, Object, Table, schemas};
+use crate::Result;
 use crate::sql::{Ident, Name, Renamer};
 
 /// The shadow's column for a row's place in the source, where no key can identify it.
@@ -18,11 +19,15 @@ pub(crate) struct Workspace {
 }
 
 impl Workspace {
-    pub fn new(id: Uuid, blueprint: Blueprint) -> Self {
+    pub fn new(id: Uuid, mut blueprint: Blueprint) -> Result<Self> {
         let schema = schemas::workspace(id);
+        if blueprint.block.is_some() {
+            let placed = serde_json::to_string(&blueprint)?.replace(schemas::MADE, schemas::made(&schema).as_str());
+            blueprint = serde_json::from_str(&placed)?;
+        }
         let shadows = renamer(schemas::shadow_prefix(&schema), blueprint.objects());
         let retired = renamer(schemas::retired_prefix(&schema), blueprint.source.objects.iter());
-        Self { blueprint, schema, shadows, retired }
+        Ok(Self { blueprint, schema, shadows, retired })
     }
 
     /// One of the transform's own tables or functions.

@@ -45,6 +45,11 @@ impl Planned {
                 Vec::new()
             },
             refusal: self.refusal().filter(|_| !options.allow_blocking).map(|error| error.at(&statement.location)),
+            copies: match &self.strategy {
+                Strategy::Transform(blueprint) => blueprint.source.roots().map(|table| table.name.plain()).collect(),
+                _ => Vec::new(),
+            },
+            continues: false,
         }
     }
 }

@@ -1,25 +1,29 @@
 //! Decides how a statement is to run. PostgreSQL does the deciding: the statement is rehearsed on
 //! an empty replica, in a transaction that is rolled back.
 //!
-//! `script` plans many statements with `classify`, which plans one. That runs a `rehearsal`, and
+//! `script` plans many statements with `block`, which plans a transaction, and `classify`, which plans one. That runs a `rehearsal`, and
 //! draws a `recipe` or a `blueprint` from it. The files beside this one are what they share.
 
+mod block;
 mod blueprint;
 mod classify;
 mod describe;
 mod lock_table;
 mod planned;
 mod recipe;
+mod redirect;
 mod rehearsal;
 mod report;
 mod resolved;
 mod script;
+mod script_replica;
 mod size;
 mod stamp;
 
+pub(crate) use block::{Sizes, plan_block};
 pub(crate) use classify::Planner;
 pub(crate) use planned::{Planned, Strategy};
 pub use report::{Class, Plan};
 pub(crate) use resolved::locks_of;
-pub(crate) use script::{StatementPlan, plan_script};
+pub(crate) use script::{StatementPlan, Verdict, plan_script};
 pub(crate) use size::{SMALL, size_of};

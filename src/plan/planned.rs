@@ -25,6 +25,8 @@ pub(crate) struct Planned {
     pub is_size_known: bool,
     /// Whether it would fail as written, because views or the like must be made again around it.
     pub remakes_dependents: bool,
+    /// Whether it is the plan of a whole transaction.
+    pub is_block: bool,
 }
 
 #[derive(Debug)]
@@ -49,6 +51,7 @@ impl Planned {
             notes: Vec::new(),
             is_size_known: true,
             remakes_dependents: false,
+            is_block: false,
         }
     }
 
@@ -66,6 +69,10 @@ impl Planned {
             Kind::Begin | Kind::Commit | Kind::Rollback => Self::new(Strategy::Direct, "bounds a transaction"),
             _ => Self::direct(),
         }
+    }
+
+    pub(super) fn in_turn() -> Self {
+        Self::new(Strategy::Unanalysed, "is not analysed: it depends on earlier statements, and is planned when its turn comes")
     }
 
     pub(super) fn blocking(reason: impl Into<String>, rewrites: bool) -> Self {
@@ -89,6 +96,11 @@ impl Planned {
     /// The error for a statement that has no online way.
     pub fn refusal(&self) -> Option<Error> {
         let Strategy::Blocking { obstacles, .. } = &self.strategy else { return None };
+        if self.is_block {
+            let causes: Vec<String> = obstacles.iter().map(ToString::to_string).collect();
+            let error = Error::refused("cannot keep this transaction whole").with_detail(causes.join("\n"));
+            return Some(error.with_hint("To run its statements one by one, each taking effect by itself, pass --step-by-step."));
+        }
         let subject =
             self.table.as_ref().map_or("this statement".to_owned(), |t| format!("this change to {}", t.plain()));
         let causes =

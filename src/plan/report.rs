@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use crate::Error;
 use crate::model::Obstacle;
+use crate::sql::Statement;
 
 /// The way in which a statement runs. It does not depend on the table's size.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -58,6 +59,10 @@ pub struct Plan {
     pub obstacles: Vec<Obstacle>,
     /// Why `apply` would refuse it, if it would.
     pub refusal: Option<Error>,
+    /// The tables that would be copied.
+    pub copies: Vec<String>,
+    /// Whether it is part of one change with the statement before it. The first of them describes that change.
+    pub continues: bool,
 }
 
 impl Plan {
@@ -67,7 +72,28 @@ impl Plan {
             return Self { refusal: None, ..self };
         }
         let notes = vec!["Its tables are new or under 1 MB, so it runs as written.".to_owned()];
-        Self { notes, steps: Vec::new(), obstacles: Vec::new(), extra_disk_bytes: None, refusal: None, ..self }
+        Self { notes, steps: Vec::new(), obstacles: Vec::new(), extra_disk_bytes: None, refusal: None, copies: Vec::new(), ..self }
+    }
+
+    /// The plan for a later statement of the change that this plan describes.
+    pub(crate) fn continued_by(&self, statement: &Statement) -> Self {
+        Self {
+            sql: statement.sql.clone(),
+            class: self.class,
+            reason: "takes effect together with the first statement".to_owned(),
+            analysed: self.analysed,
+            file: statement.location.file.clone(),
+            line: statement.location.line,
+            table: None,
+            steps: Vec::new(),
+            locks: Vec::new(),
+            extra_disk_bytes: None,
+            notes: Vec::new(),
+            obstacles: Vec::new(),
+            refusal: None,
+            copies: Vec::new(),
+            continues: true,
+        }
     }
 
     /// The same plan, with `reword` applied to its texts.
@@ -77,6 +103,7 @@ impl Plan {
         texts.extend(&mut self.steps);
         texts.extend(&mut self.locks);
         texts.extend(&mut self.notes);
+        texts.extend(&mut self.copies);
         for obstacle in &mut self.obstacles {
             texts.extend([&mut obstacle.object, &mut obstacle.cause]);
         }

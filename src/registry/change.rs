@@ -13,8 +13,8 @@ use crate::lease::Lease;
 use crate::model::{ChangeKind, State, Tuning};
 use crate::{Error, Result};
 
-/// The layout of `registry.spec` that this release writes and reads.
-pub(crate) const FORMAT: i32 = 1;
+/// The newest layout of `registry.spec` and of a workspace. Format 2 has transactions, evicted keys and the mirror.
+pub(crate) const FORMAT: i32 = 2;
 
 #[derive(Debug, Clone, Deserialize)]
 pub(crate) struct Change {

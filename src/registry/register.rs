@@ -12,6 +12,8 @@ use crate::error::SqlState;
 use crate::model::{ChangeKind, Options, State};
 use crate::{Error, Result};
 
+/// Every release can carry out any recipe.
+const RECIPE_FORMAT: i32 = 1;
 /// The cap on the backlog, unless the caller gives one. That many entries take about 3.5 GB.
 const MAX_BACKLOG: i64 = 100_000_000;
 
@@ -49,7 +51,7 @@ impl Registration<'_> {
             .bind(serde_json::to_value(self.settings)?)
             .bind(serde_json::to_value(tuning)?)
             .bind(&self.spec)
-            .bind(FORMAT)
+            .bind(if self.kind == ChangeKind::Recipe { RECIPE_FORMAT } else { FORMAT })
             .bind(*hold && self.kind == ChangeKind::Transform)
             .bind(window.as_ref().map(|window| vec![window.opens.as_str(), &window.closes, &window.zone]))
             .bind(throttle.max_rate)

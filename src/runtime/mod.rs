@@ -162,6 +162,16 @@ impl Job<'_> {
         self.on_catalog(&self.change.event_sql("locked", &detail, Contender::WAITED_AND_HELD))
     }
 
+    /// The statement that keeps earlier releases away from a workspace which they would misread.
+    pub fn raise_format(&self) -> String {
+        self.on_catalog(&self.change.update_sql(&format!("format = {}", registry::FORMAT)))
+    }
+
+    /// Statements that undo, for this transaction, the settings in which a worker differs from the user.
+    pub fn as_user(&self) -> String {
+        self.change.settings.set_locally(&["row_security", "check_function_bodies", "default_tablespace"])
+    }
+
     /// The statement that adds a line to the timeline.
     pub fn event_sql(&self, event: &str, detail: &str) -> String {
         self.on_catalog(&self.change.event_sql(event, detail, "NULL, NULL"))

@@ -1,6 +1,7 @@
 //! What a set of tables is: its definition, all that depends on it, and an empty replica of both.
 
 mod definition;
+mod expression;
 mod fingerprint;
 mod obstacle;
 mod order;
@@ -10,8 +11,9 @@ mod row_type_users;
 mod scope;
 mod uses;
 
+pub(crate) use expression::print_expression;
 pub(crate) use fingerprint::Fingerprint;
-pub(crate) use replica::{Replica, close_schemas, open_schemas};
+pub(crate) use replica::{Replica, close_schemas, default_privileges, open_schemas};
 pub(crate) use row_type_users::row_type_users;
 pub(crate) use scope::{Dependent, Scope, family};
 

@@ -121,7 +121,7 @@ impl Replica {
     /// user's statement may make.
     pub async fn inherit_default_privileges(&self, session: &mut Session) -> Result<()> {
         let pairs: Vec<_> = self.renamer.schemas().collect();
-        let statements: Vec<String> = session.json(include_str!("default_privileges.sql"), json!(pairs)).await?;
+        let statements = default_privileges(session, &pairs).await?;
         session.execute(&statements.join(";")).await.map(drop)
     }
 
@@ -145,6 +145,11 @@ impl Replica {
             .with_detail(self.renamer.to_real_prose(error.message()))
             .with_hint("Run the statement with psql, at a quiet time.")
     }
+}
+
+/// Statements that give the second schema of each pair the current role's default privileges in the first.
+pub(crate) async fn default_privileges(session: &mut Session, pairs: &[(&Ident, &Ident)]) -> Result<Vec<String>> {
+    session.json(include_str!("default_privileges.sql"), json!(pairs)).await
 }
 
 async fn create_schemas(session: &mut Session, schemas: &[&Ident]) -> Result<()> {

@@ -1,6 +1,11 @@
 //! SQL as text: names, statements and their rewriting. Nothing here talks to a server.
 
 mod analyse;
+mod apart;
+mod gaps;
+mod objects;
+mod row_change;
+mod transaction;
 #[cfg(test)]
 mod arbitrary;
 mod chain;
@@ -29,3 +34,7 @@ pub(crate) use rename::{Renamer, Space, Spellings, mentions};
 pub(crate) use reparse::preserve_shape;
 pub(crate) use statement::{Action, AlterTable, Effect, Kind, Location, LockMode, Mention, ReindexTarget, Statement};
 pub(crate) use tools::{REFINERY, SQLX, TOOLS, Tool};
+pub(crate) use gaps::gaps;
+pub(crate) use objects::{Subject, qualified};
+pub(crate) use row_change::RowChange;
+pub(crate) use transaction::{Block, change_at, in_runners_transaction, text_of};

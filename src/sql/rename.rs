@@ -95,6 +95,11 @@ impl Renamer {
         splice(sql, edits.collect())
     }
 
+    /// The same where the spelling does not matter.
+    pub fn to_real_quoted(&self, sql: &str) -> String {
+        self.to_real(sql, &self.schemas.keys().map(|real| (real.clone(), real.to_string())).collect())
+    }
+
     /// Prose, such as a server's message, with the real schemas in place of the scratch ones.
     pub fn to_real_prose(&self, text: &str) -> String {
         let mut pairs: Vec<_> = self.schemas().collect();

@@ -19,6 +19,8 @@ pub(crate) struct Statement {
     pub creates: Option<Mention>,
     /// Whether the parser understood all of it. The server alone judges whether it is valid.
     pub understood: bool,
+    /// Whether a migration's runner issues it, and the file does not hold it.
+    pub is_implied: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -134,6 +136,8 @@ pub(crate) struct AlterTable {
 pub(crate) struct Action {
     pub sql: String,
     pub effect: Effect,
+    /// For `ADD COLUMN`, subcommands with the same effect: the column, and then its constraints.
+    pub parts: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -203,6 +207,11 @@ impl Statement {
 
     pub fn moves_or_renames(&self) -> bool {
         self.begins_with(&["alter"]) && (self.says(&["rename"]) || self.says(&["set", "schema"]))
+    }
+
+    /// Whether it is more than a setting, or the start or end of a transaction.
+    pub fn is_change(&self) -> bool {
+        !matches!(self.kind, Kind::Setting { .. } | Kind::Begin | Kind::Commit | Kind::Rollback)
     }
 
     pub fn makes_temporary(&self) -> bool {

@@ -1,13 +1,17 @@
 //! What is left to do when the swap has committed.
 
+use super::rest;
 use super::tables::of_stage;
 use crate::model::{Detail, Lock, Object, Stage, Step, Workspace};
 use crate::sql::list;
 
 /// The scans that make the constraints valid, and the short step that ties the partitions' together.
 pub(crate) fn validation(space: &Workspace) -> Vec<Step> {
-    let scan = |sql: String| Step::Scan { sql, rejection: None };
-    let mut steps: Vec<Step> = of_stage(space, Stage::Validate).into_iter().map(scan).collect();
+    let scan = |(step, by_name): (usize, String)| Step::Scan {
+        sql: if space.blueprint.block.is_some() { rest::validate(space, step) } else { by_name },
+        rejection: None,
+    };
+    let mut steps: Vec<Step> = of_stage(space, Stage::Validate).into_iter().enumerate().map(scan).collect();
     let statements = of_stage(space, Stage::Settle);
     if !statements.is_empty() {
         let locks = space.blueprint.swap_locks().into_iter().filter(Lock::is_on_table).collect();
@@ -16,14 +20,18 @@ pub(crate) fn validation(space: &Workspace) -> Vec<Step> {
     steps
 }
 
-/// Never with CASCADE: what this does not name, it must not take along.
 pub(crate) fn drop_retired(space: &Workspace) -> Vec<String> {
+    let mut sql = drop_old_tables(space);
+    sql.push(format!("DROP SCHEMA IF EXISTS {}", list(space.retired_schemas())));
+    sql
+}
+
+/// Never with CASCADE: what this does not name, it must not take along.
+pub(super) fn drop_old_tables(space: &Workspace) -> Vec<String> {
     let source = &space.blueprint.source;
     let is_free = |object: &&Object| matches!(object.detail, Some(Detail::View { .. } | Detail::Function { .. }));
     let free = source.objects.iter().rev().filter(|object| !object.in_place).filter(is_free);
     let tables = format!("DROP TABLE IF EXISTS {}", list(source.tables.iter().map(|table| &table.name)));
     let drops = free.filter_map(|object| object.drop.as_ref()).chain([&tables]);
-    let mut sql: Vec<String> = drops.map(|sql| space.retired.to_scratch(sql)).collect();
-    sql.push(format!("DROP SCHEMA IF EXISTS {}", list(space.retired_schemas())));
-    sql
+    drops.map(|sql| space.retired.to_scratch(sql)).collect()
 }

@@ -2,6 +2,7 @@
 
 mod after;
 mod guard;
+mod rest;
 mod sequences;
 mod tables;
 #[cfg(test)]
@@ -12,12 +13,16 @@ use std::time::Duration;
 
 pub(crate) use after::{drop_retired, validation};
 pub(crate) use guard::guard_function;
+pub(crate) use rest::create_unvalidated;
 
 use crate::db::{millis, strip_grants};
 use crate::model::{Lock, Stage, Workspace};
 use crate::schema::{close_schemas, open_schemas};
 use crate::sql::{LockMode, list};
 use crate::sync::{BY_INDEX, SyncSet};
+
+/// How much longer than the lock timeout one of the user's statements may take, as under the guard.
+const AS_WRITTEN: Duration = Duration::from_secs(1);
 
 /// One transaction. All that can be done before the strong locks is, and the rest is one round trip.
 pub(crate) struct Swap {
@@ -28,6 +33,8 @@ pub(crate) struct Swap {
     /// Whoever holds one of these holds one of the others too, so they come last.
     pub shadow_locks: Vec<Lock>,
     pub under_locks: Vec<Step>,
+    /// The rest of a transaction, which needs the user's own settings.
+    pub as_user: Vec<Step>,
 }
 
 pub(crate) struct Step {
@@ -90,7 +97,9 @@ impl Swap {
         ];
         let shadow = |name| Lock::table(&space.shadow(name), LockMode::AccessExclusive, false);
         let shadow_locks = space.blueprint.target.roots().map(|root| shadow(&root.name)).collect();
-        Self { before, locks: space.blueprint.swap_locks(), shadow_locks, under_locks }
+        let as_user = space.blueprint.block.iter().flat_map(|block| rest::steps(space, set, block));
+        let as_user = as_user.map(|step| Step { timeout: Some(limit + AS_WRITTEN), ..step }).collect();
+        Self { before, locks: space.blueprint.swap_locks(), shadow_locks, under_locks, as_user }
     }
 }
 
@@ -125,6 +134,6 @@ impl fmt::Display for Step {
 impl fmt::Display for Swap {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let locks = list(self.locks.iter().chain(&self.shadow_locks).map(|lock| &lock.relation));
-        write!(f, "{}-- lock {locks}\n{}", script(&self.before), script(&self.under_locks))
+        write!(f, "{}-- lock {locks}\n{}{}", script(&self.before), script(&self.under_locks), script(&self.as_user))
     }
 }

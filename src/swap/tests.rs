@@ -9,7 +9,7 @@ use uuid::Uuid;
 use super::*;
 
 fn orders() -> Workspace {
-    Workspace::new(Uuid::nil(), serde_json::from_str(include_str!("snapshots/orders.json")).unwrap())
+    Workspace::new(Uuid::nil(), serde_json::from_str(include_str!("snapshots/orders.json")).unwrap()).unwrap()
 }
 
 fn swap(mode: Mode) -> Swap {

@@ -21,7 +21,7 @@ pub(crate) async fn start_capture(job: &Job<'_>, session: &mut Session, set: &Sy
 pub(crate) async fn resume(job: &Job<'_>, session: &mut Session, set: &SyncSet) -> Result<()> {
     let is_whole = format!("SELECT to_regclass({}) IS NOT NULL", Literal(&set.own("mirror").to_string()));
     if !session.scalar::<bool>(&is_whole).await? {
-        let sql = [set.create_for_replay(), set.strip(), set.hide_logs()].join(";");
+        let sql = [set.create_for_replay(), set.strip(), set.hide_logs(), job.raise_format()].join(";");
         job.transact(session, &sql).await?;
     }
     mirror::stop(job, session, set).await
@@ -103,6 +103,17 @@ impl SyncSet {
             self.own("sentinel"),
             self.own("watched")
         )
+    }
+
+    /// Statements that leave nothing of ours on any table but the sources, and nothing that depends on those.
+    pub fn let_go(&self) -> Vec<String> {
+        let anchors = self.recorders().map(|recorder| format!("DROP FUNCTION IF EXISTS {}", recorder.helper("anchor")));
+        self.suspects.recorders(true).map(Recorder::detach).chain(anchors).collect()
+    }
+
+    /// The logs have columns of the users' types. No trigger must be left to write them.
+    pub fn drop_logs(&self) -> String {
+        format!("DROP TABLE {}", list(self.logs()))
     }
 
     /// The functions of the triggers that capture writes.

@@ -69,7 +69,7 @@ async fn perform(job: &mut Job<'_>, session: &mut Session, step: &Step, index: u
     if let Step::Brief { locks, statements, .. } = step {
         // The table may have changed since the plan, in a way that would make this step long.
         let limit = millis(job.change.tuning.lock_timeout) + 1000;
-        let sql = format!("SET LOCAL statement_timeout = {limit}; {}", statements.join("\n;"));
+        let sql = format!("SET LOCAL statement_timeout = {limit}; {} {}", job.as_user(), statements.join("\n;"));
         job.run_step_briefly(session, (index, &state), locks, "change the catalog", &sql).await?;
         return job.entered(state).await;
     }

@@ -50,6 +50,7 @@ fn is_alike(was: &Blueprint, now: &Blueprint) -> bool {
     was.source.tables.len() == now.source.tables.len()
         && was.transfers.len() == now.transfers.len()
         && first_objects(was) == first_objects(now)
+        && was.block.as_ref().map(|rest| &rest.early) == now.block.as_ref().map(|rest| &rest.early)
         && was.transfers.iter().zip(&now.transfers).all(is_extended)
 }
 

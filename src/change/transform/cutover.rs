@@ -77,6 +77,10 @@ impl Transform<'_> {
                     deferrals += 1;
                     approach.outlast_snapshots_again();
                 }
+                // A statement of the user's that takes too long will not get quicker.
+                Some(SqlState::QueryCanceled) if self.space.blueprint.block.is_some() => {
+                    return Err(error.with_detail("A statement of the transaction would hold the swap's locks for too long."));
+                }
                 Some(SqlState::QueryCanceled) => {
                     self.job.status.reason.set(OUTPACED.to_owned());
                     contender.retry(session, Error::lock_timeout("the last replay took too long")).await?;
@@ -110,7 +114,8 @@ impl Transform<'_> {
         let check =
             Step::new("check that nothing has changed", [format!("DO {}", plpgsql("", &(unchanged + &serializable)))]);
         let finish = Step::new("commit", [job.lock_event(&swap.locks, "swap"), dumps::give_way(), "COMMIT".to_owned()]);
-        let last = format!("{check}{}{refresh}{finish}", script(&swap.under_locks));
+        let (ours, theirs) = (script(&swap.under_locks), script(&swap.as_user));
+        let last = format!("{check}{ours}{refresh}{}{theirs}{finish}", job.as_user());
 
         if !dumps::outlast(session, &job.status.reason, DUMP_PATIENCE).await? {
             return Err(Error::lock_timeout("pg_dump is running"));

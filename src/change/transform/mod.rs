@@ -72,7 +72,7 @@ pub(crate) async fn visit(job: Job<'_>) -> Result<()> {
 
 impl<'a> Transform<'a> {
     async fn load(job: Job<'a>) -> Result<Self> {
-        let space = Workspace::new(job.change.id, job.change.spec(job.db.pool()).await?);
+        let space = Workspace::new(job.change.id, job.change.spec(job.db.pool()).await?)?;
         let set = SyncSet::forward(&space, job.change.tuning.allow_publish_all);
         Ok(Self { job, space, set, is_resumed: false })
     }

@@ -1,13 +1,13 @@
 //! The first phase: makes the shadows, and starts to capture writes.
 
 use super::{Transform, cleanup};
-use crate::db::{Session, strip_attachments, strip_grants};
-use crate::model::{POSITION, Stage, create_tables};
+use crate::db::{Session, strip_attachments, strip_grants, with_schema_first};
+use crate::model::{POSITION, Rest, Stage, create_tables, schemas};
 use crate::registry::Progress;
 use crate::schema::{close_schemas, open_schemas};
 use crate::sql::Name;
 use crate::sync::Reference;
-use crate::{Result, sync};
+use crate::{Result, swap, sync};
 
 impl Transform<'_> {
     /// It starts from nothing each time, so an interrupted run leaves nothing to reason about.
@@ -25,7 +25,7 @@ impl Transform<'_> {
     }
 
     fn create(&self) -> String {
-        let (space, own) = (&self.space, &self.space.schema);
+        let (job, space, own) = (&self.job, &self.space, &self.space.schema);
         let schemas = space.shadow_schemas();
         let mut tables = create_tables(&space.blueprint.target.tables);
         let first_objects = space.blueprint.objects().filter(|object| object.stage == Stage::Table);
@@ -37,6 +37,8 @@ impl Transform<'_> {
             format!("CREATE SCHEMA {own}"),
             format!("CREATE TABLE {own}.made (position serial PRIMARY KEY, stage jsonb, statement text, undo text)"),
             schemas.iter().map(|schema| format!("CREATE SCHEMA {schema};")).collect(),
+            job.raise_format(),
+            space.blueprint.block.as_ref().map(|rest| self.create_early(rest)).unwrap_or_default(),
             open_schemas(&schemas),
             space.on_shadows(tables),
             space.working_options(),
@@ -46,6 +48,19 @@ impl Transform<'_> {
             close_schemas(&schemas),
         ]
         .join(";\n")
+    }
+
+    fn create_early(&self, rest: &Rest) -> String {
+        let made = schemas::made(&self.space.schema);
+        let mut sql = vec![swap::create_unvalidated(&self.space)];
+        if !rest.early.is_empty() {
+            sql.extend([format!("CREATE SCHEMA {made}"), self.job.as_user()]);
+            // A function may name a column that its table is yet to get.
+            sql.push("SET LOCAL check_function_bodies = off".to_owned());
+            sql.push(with_schema_first(&made, &rest.early.join("\n;")));
+            sql.push("SET LOCAL default_tablespace = ''".to_owned());
+        }
+        sql.join(";\n")
     }
 
     /// Takes off the shadows what event triggers have put on them, and puts on what we need.

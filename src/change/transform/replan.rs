@@ -9,8 +9,8 @@ use super::pieces::pieces;
 use crate::db::{Session, dumps};
 use crate::error::SqlState;
 use crate::model::{Blueprint, Constants, Stage, State, Use, Workspace};
-use crate::plan::{Planner, Strategy};
-use crate::sql::{Literal, list, parse};
+use crate::plan::{Planner, Sizes, Strategy, plan_block};
+use crate::sql::{Block, Literal, list, parse};
 use crate::sync::SyncSet;
 use crate::{Error, Result};
 
@@ -48,7 +48,7 @@ impl Transform<'_> {
         // What was replaced may have been something else in between. Only a comparison can rule that out.
         let is_checked = self.job.change.tuning.verify && blueprint.is_verifiable();
         let values_hold = redefined.is_none() && (blueprint.uses == old.uses || is_checked);
-        let new = Workspace::new(self.job.change.id, blueprint);
+        let new = Workspace::new(self.job.change.id, blueprint)?;
         let state = self.job.change.state.clone();
         let set = SyncSet::forward(&new, self.job.change.tuning.allow_publish_all);
         let rows_hold = values_hold && state != State::Pending && set.has_suspects_of(&self.set);
@@ -93,9 +93,18 @@ impl Transform<'_> {
         let (change, old) = (&self.job.change, &self.space.blueprint);
         let mut session = self.job.db.session_with(&change.settings).await?;
         self.job.status.enlist(&session);
-        let mut planner = Planner::new(&mut session, &change.tuning);
-        planner.must_copy(constants);
-        let planned = planner.plan(&parse(&change.statement, None)?).await?;
+        let statements = parse(&change.statement, None)?;
+        let planned = match (&old.block, Block::at_start_of(&statements)) {
+            (Some(rest), Some(block)) => {
+                let sizes = Sizes::Again { big: &rest.big_tables, constants };
+                plan_block(&mut session, &change.tuning, block, sizes).await?
+            }
+            _ => {
+                let mut planner = Planner::new(&mut session, &change.tuning);
+                planner.must_copy(constants);
+                planner.plan(&statements).await?
+            }
+        };
         match (planned.refusal(), planned.strategy) {
             (_, Strategy::Transform(new)) if new.request.tables == old.request.tables => Ok(*new),
             (Some(refusal), _) => Err(refusal.with_hint("The table was changed during the transform, and is intact.")),

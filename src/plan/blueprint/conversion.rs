@@ -1,17 +1,18 @@
 //! Works out from a rehearsal how each old row becomes a new one.
 
+use super::evaluate::Evaluator;
 use super::refusals::{APART, Refusals};
 use crate::Result;
 use crate::db::Session;
 use crate::model::{Column, Constants, Conversion, Definition, KeyColumn, KeyPart, Table, Transfer, Value};
 use crate::plan::rehearsal::Rehearsal;
 use crate::plan::resolved::Resolved;
-use crate::sql::{Effect, Ident, Literal, Name, clock_readings, significant, splice};
+use crate::sql::{Effect, Ident, Name, significant};
 
 /// The columns whose values may not equal what they were.
-pub(super) struct Altered<'a> {
-    target: &'a Definition,
-    columns: Vec<(Name, Ident)>,
+pub(in crate::plan) struct Altered<'a> {
+    pub target: &'a Definition,
+    pub columns: Vec<(Name, Ident)>,
 }
 
 impl Altered<'_> {
@@ -19,27 +20,39 @@ impl Altered<'_> {
     pub fn contains(&self, table: &Name, column: &Ident) -> bool {
         self.columns.iter().any(|(leaf, name)| name == column && self.target.descends(leaf, table))
     }
+
+    /// The primary key, if it stays the primary key and keeps its values.
+    pub fn key(&self, source: &Definition, table: &Table) -> Vec<KeyPart> {
+        let Some(old) = source.table(&table.name).filter(|old| old.key == table.key) else { return Vec::new() };
+        let part = |key: &KeyColumn| {
+            let column = old.column(&key.column).filter(|_| !self.contains(&table.name, &key.column))?;
+            Some(KeyPart {
+                column: key.column.clone(),
+                declared_type: column.declared_type(),
+                equals: key.equals.clone(),
+            })
+        };
+        old.key.iter().map(part).collect::<Option<_>>().unwrap_or_default()
+    }
 }
 
 pub(super) struct Converter<'a, 'r> {
-    session: &'a mut Session,
+    evaluator: Evaluator<'a>,
     rehearsal: &'r Rehearsal,
-    constants: &'a mut Constants,
     refusals: Refusals<'a>,
-    /// Whether each expression that has been asked about is volatile.
-    known: Vec<(String, bool)>,
     altered: Altered<'r>,
 }
 
-impl<'a, 'r> Converter<'a, 'r> {
+impl<'a, 'r: 'a> Converter<'a, 'r> {
     pub fn new(
         session: &'a mut Session,
         rehearsal: &'r Rehearsal,
         constants: &'a mut Constants,
         refusals: &'a mut Refusals<'_>,
     ) -> Self {
+        let evaluator = Evaluator::new(session, &rehearsal.replica.renamer, constants);
         let altered = Altered { target: &rehearsal.after, columns: Vec::new() };
-        Self { session, rehearsal, constants, refusals: Refusals(refusals.0), known: Vec::new(), altered }
+        Self { evaluator, rehearsal, refusals: Refusals(refusals.0), altered }
     }
 
     pub fn into_altered(self) -> Altered<'r> {
@@ -98,35 +111,12 @@ impl<'a, 'r> Converter<'a, 'r> {
                 "Write it in a simpler form.",
             );
         }
-        let key = self.key(table);
+        let key = self.altered.key(&self.rehearsal.source, table);
         Ok(Transfer { table: table.name.clone(), alias: alias.clone(), columns, recomputed, key, filter: None })
     }
 
-    /// The primary key, if it stays the primary key and keeps its values.
-    fn key(&self, table: &Table) -> Vec<KeyPart> {
-        let Some(old) = self.rehearsal.source.table(&table.name).filter(|old| old.key == table.key) else {
-            return Vec::new();
-        };
-        let part = |key: &KeyColumn| {
-            let column = old.column(&key.column).filter(|_| !self.altered.contains(&table.name, &key.column))?;
-            Some(KeyPart {
-                column: key.column.clone(),
-                declared_type: column.declared_type(),
-                equals: key.equals.clone(),
-            })
-        };
-        old.key.iter().map(part).collect::<Option<_>>().unwrap_or_default()
-    }
-
-    /// Plain DDL is one transaction, so `now()` and its kin have one value for all rows.
     async fn using(&mut self, table: &Name, alias: &Ident, expression: &str) -> Result<Value> {
-        let mut edits = Vec::new();
-        for span in clock_readings(expression) {
-            let reading = expression.get(span.clone()).unwrap_or_default();
-            let kind: String = self.session.scalar(&format!("SELECT pg_typeof({reading})::text")).await?;
-            edits.push((span, self.constant(reading, &kind).await?));
-        }
-        let expression = format!("({}\n)", splice(expression, edits));
+        let expression = format!("({}\n)", self.evaluator.stop_clock(expression).await?);
         Ok(match self.is_volatile(table, alias, &expression).await? {
             true => Value::Volatile(expression),
             false => Value::Repeatable(expression),
@@ -145,48 +135,17 @@ impl<'a, 'r> Converter<'a, 'r> {
         };
         Ok(match self.is_volatile(&table.name, alias, &expression).await? {
             true => Value::Volatile(expression),
-            false => Value::Repeatable(self.constant(&expression, &column.type_name).await?),
+            false => Value::Repeatable(self.evaluator.constant(&expression, &column.type_name).await?),
         })
     }
 
-    /// The planner folds a CTE into its query unless it calls a volatile function.
     async fn is_volatile(&mut self, table: &Name, alias: &Ident, expression: &str) -> Result<bool> {
-        if let Some((_, volatile)) = self.known.iter().find(|(known, _)| known == expression) {
-            return Ok(*volatile);
-        }
-        let scratch = self.rehearsal.replica.renamer.scratch(table);
-        let probe =
-            format!("EXPLAIN WITH probe AS (SELECT {expression} FROM ONLY {scratch} AS {alias}) SELECT FROM probe");
-        let plan: Vec<(String,)> = self.session.rows_as_user(&probe).await?;
-        let volatile = plan.iter().any(|(line,)| line.contains("CTE Scan on probe"));
-        self.known.push((expression.to_owned(), volatile));
-        Ok(volatile)
-    }
-
-    /// The expression's value when it is assigned to a column of the type, as a constant.
-    async fn constant(&mut self, expression: &str, type_name: &str) -> Result<String> {
-        let key = format!("{expression}::{type_name}");
-        if let Some(constant) = self.constants.get(&key) {
-            return Ok(constant.clone());
-        }
-        let schema =
-            self.rehearsal.replica.renamer.schemas().map(|(_, scratch)| scratch.to_string()).next().unwrap_or_default();
-        let sql = format!(
-            "SAVEPOINT constant; CREATE TABLE {schema}.recast_constant (value {type_name});
-             INSERT INTO {schema}.recast_constant VALUES ({expression});
-             SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = iso_8601; SET LOCAL extra_float_digits = 3;
-             SELECT CASE WHEN value IS DISTINCT FROM NULL THEN pg_catalog.concat(value) END FROM {schema}.recast_constant"
-        );
-        let value: Option<String> = self.session.scalar_as_user(&sql).await?;
-        self.session.undo("constant").await?;
-        let constant = format!("({}::{type_name})", value.map_or("NULL".to_owned(), |text| Literal(&text).to_string()));
-        self.constants.insert(key, constant.clone());
-        Ok(constant)
+        self.evaluator.is_volatile(&self.rehearsal.replica.renamer.scratch(table), alias, expression).await
     }
 }
 
 /// Whether each new value equals the old one, if it converts at all.
-fn keeps_values(old: &Column, new: &Column, using: Option<&str>) -> bool {
+pub(in crate::plan) fn keeps_values(old: &Column, new: &Column, using: Option<&str>) -> bool {
     let is_plain_cast = |using: &str| {
         let words: Vec<_> = significant(using);
         let integers = ["smallint", "int2", "integer", "int", "int4", "bigint", "int8"];

@@ -30,7 +30,7 @@ pub(super) async fn risky(
             let cause = format!("{form}, and the change could break it");
             refusals.add(&object.label, &cause, "Drop it, and add it again afterwards.");
         }
-        if after.neighbours.iter().any(|neighbour| neighbour.name == key.parent) {
+        if before.neighbours.iter().any(|neighbour| neighbour.name == key.parent) {
             let columns: Vec<_> = key.pairs.iter().map(|pair| &pair.parent).collect();
             needed_rights.push(json!({"table": key.parent.to_string(), "columns": columns, "watched": is_risky}));
         }

@@ -1,15 +1,18 @@
 //! Draws a transform's blueprint from its rehearsal.
 
 mod conversion;
+mod evaluate;
 mod foreign_keys;
 mod refusals;
 
 use conversion::Converter;
-use refusals::Refusals;
+pub(super) use conversion::{Altered, keeps_values};
+pub(super) use evaluate::Evaluator;
+pub(super) use refusals::Refusals;
 
 use crate::Result;
 use crate::db::Session;
-use crate::model::{Blueprint, Constants, Obstacle, Use};
+use crate::model::{Blueprint, Constants, Obstacle, Transfer, Use};
 use crate::plan::rehearsal::Rehearsal;
 use crate::plan::resolved::Resolved;
 use crate::sql::{Kind, Name};
@@ -22,7 +25,7 @@ pub(super) async fn from_rehearsal(
     constants: &mut Constants,
     obstacles: &mut Vec<Obstacle>,
 ) -> Result<Blueprint> {
-    let Rehearsal { source, before, after, .. } = rehearsal;
+    let Rehearsal { before, after, .. } = rehearsal;
     let mut refusals = Refusals(obstacles);
     let mut converter = Converter::new(session, rehearsal, constants, &mut refusals);
     let mut transfers = Vec::new();
@@ -34,20 +37,32 @@ pub(super) async fn from_rehearsal(
     let altered = converter.into_altered();
 
     refusals.restarts(all);
-    refusals.full_tables(after, &transfers);
-    let risky_keys = foreign_keys::risky(session, rehearsal, &altered, &mut refusals).await?;
-    refusals.cascades(session, rehearsal).await?;
+    refusals.cascades(session, rehearsal, &[]).await?;
+    let blueprint = assemble(session, rehearsal, transfers, &altered, constants, &mut refusals).await?;
+    Ok(Blueprint { last_statements: last_statements(rehearsal, all), ..blueprint })
+}
 
+/// The blueprint that copies the rehearsal's tables by these transfers, and does nothing else.
+pub(super) async fn assemble(
+    session: &mut Session,
+    rehearsal: &Rehearsal,
+    transfers: Vec<Transfer>,
+    altered: &Altered<'_>,
+    constants: &Constants,
+    refusals: &mut Refusals<'_>,
+) -> Result<Blueprint> {
+    refusals.full_tables(&rehearsal.after, &transfers);
     let mut blueprint = Blueprint {
         request: rehearsal.request.clone(),
-        source: source.clone(),
-        target: after.clone(),
+        source: rehearsal.source.clone(),
+        target: rehearsal.after.clone(),
         transfers,
         surviving_sequences: surviving_sequences(rehearsal),
-        risky_keys,
-        last_statements: last_statements(rehearsal, all),
+        risky_keys: foreign_keys::risky(session, rehearsal, altered, refusals).await?,
+        last_statements: Vec::new(),
         constants: constants.clone(),
         uses: Vec::new(),
+        block: None,
     };
     blueprint.uses = Use::find(session, &blueprint.expressions()).await?;
     Ok(blueprint)

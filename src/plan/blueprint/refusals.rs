@@ -7,14 +7,14 @@ use crate::db::Session;
 use crate::model::{Definition, Detail, Object, Obstacle, Table, Transfer};
 use crate::plan::rehearsal::Rehearsal;
 use crate::plan::resolved::Resolved;
-use crate::sql::Effect;
+use crate::sql::{Effect, Name};
 
 pub(super) const APART: &str = "Make that part of the change in a statement of its own.";
 /// The most columns that a table can have. Dropped ones count.
 const MOST_COLUMNS: usize = 1600;
 
 /// The obstacles so far, each listed once.
-pub(super) struct Refusals<'a>(pub &'a mut Vec<Obstacle>);
+pub(in crate::plan) struct Refusals<'a>(pub &'a mut Vec<Obstacle>);
 
 impl Refusals<'_> {
     pub fn add(&mut self, object: &str, cause: &str, remedy: &str) {
@@ -47,11 +47,13 @@ impl Refusals<'_> {
     }
 
     /// What the swap only repoints, it cannot drop: more may rest on that than the replica shows.
-    pub async fn cascades(&mut self, session: &mut Session, rehearsal: &Rehearsal) -> Result<()> {
+    /// `dropped` are the views that a statement of their own drops.
+    pub async fn cascades(&mut self, session: &mut Session, rehearsal: &Rehearsal, dropped: &[Name]) -> Result<()> {
         let Rehearsal { source, after, .. } = rehearsal;
         let is_gone = |object: &&Object| after.objects.iter().all(|other| other.label != object.label);
         let is_free = |object: &&Object| matches!(object.detail, Some(Detail::View { .. } | Detail::Function { .. }));
-        let repointed = source.objects.iter().filter(|object| object.in_place).filter(is_free);
+        let is_dropped = |object: &Object| object.host.as_ref().is_some_and(|view| dropped.contains(view));
+        let repointed = source.objects.iter().filter(|object| object.in_place && !is_dropped(object)).filter(is_free);
         let mut labels: Vec<String> = repointed.filter(is_gone).map(|object| object.label.clone()).collect();
 
         let sequences = source.sequences().map(|(object, ..)| object).filter(is_gone);

@@ -21,11 +21,13 @@ pub(crate) struct Planner<'a> {
     /// The values that an earlier plan of the same change has already written into rows.
     constants: Constants,
     must_copy: bool,
+    /// Whether a recipe must not count on a constraint's name being free before its last step.
+    pub(in crate::plan) avoids_names: bool,
 }
 
 impl<'a> Planner<'a> {
     pub fn new(session: &'a mut Session, tuning: &'a Tuning) -> Self {
-        Self { session, tuning, constants: Constants::new(), must_copy: false }
+        Self { session, tuning, constants: Constants::new(), must_copy: false, avoids_names: false }
     }
 
     /// For a transform that is under way: it stays one, even if a quicker way has opened since.
@@ -48,8 +50,15 @@ impl<'a> Planner<'a> {
     }
 
     pub(in crate::plan) async fn begin(&mut self) -> Result<()> {
-        let patience = millis(self.tuning.retry_for.max(self.tuning.lock_timeout));
-        self.session.execute(&format!("BEGIN; SET LOCAL lock_timeout = {patience}")).await.map(drop)
+        self.session.execute(&format!("BEGIN; {}", self.patience())).await.map(drop)
+    }
+
+    pub(in crate::plan) async fn limit_waits(&mut self) -> Result<()> {
+        self.session.execute(&self.patience()).await.map(drop)
+    }
+
+    fn patience(&self) -> String {
+        format!("SET LOCAL lock_timeout = {}", millis(self.tuning.retry_for.max(self.tuning.lock_timeout)))
     }
 
     /// Leaves the transaction dirty: the caller must roll it back.
@@ -165,7 +174,7 @@ impl<'a> Planner<'a> {
             reason => reason.unwrap_or_default(),
         };
         if let ([one], false) = (all, must_copy)
-            && let Some(recipe) = recipe::from_rehearsal(self.session, rehearsal, one).await?
+            && let Some(recipe) = recipe::from_rehearsal(self.session, rehearsal, one, self.avoids_names).await?
         {
             return Ok(Planned::new(
                 Strategy::Recipe(recipe),

@@ -17,6 +17,7 @@ pub(in crate::plan) async fn from_rehearsal(
     session: &mut Session,
     rehearsal: &Rehearsal,
     one: &Resolved<'_>,
+    avoids_names: bool,
 ) -> Result<Option<Recipe>> {
     if let [action] = one.statement.actions()
         && let Effect::Detach { finalize } = action.effect
@@ -28,7 +29,7 @@ pub(in crate::plan) async fn from_rehearsal(
     }
     let real = remainder(&one.statement.retarget(|mention| rehearsal.real_name(one, mention)))?;
     let aimed = remainder(&rehearsal.aim(one))?;
-    let Some(recipe) = Draft::new(rehearsal, one).finish(real.clone()) else { return Ok(None) };
+    let Some(recipe) = Draft::new(rehearsal, one, avoids_names).finish(real.clone()) else { return Ok(None) };
 
     session.execute("SAVEPOINT recipe").await?;
     let sound = is_sound(session, rehearsal, &recipe, real.zip(aimed)).await?;

@@ -17,6 +17,8 @@ use crate::sql::{Effect, Ident, LockMode, Name, constraint_name, mentions, splic
 pub(super) struct Draft<'a> {
     rehearsal: &'a Rehearsal,
     one: &'a Resolved<'a>,
+    /// Whether a new constraint has a temporary name until the last step.
+    avoids_names: bool,
     prefix: String,
     names: usize,
     /// For the checks and NOT NULL, which plain DDL tests before the foreign keys.
@@ -49,10 +51,12 @@ impl Transaction {
 }
 
 impl<'a> Draft<'a> {
-    pub fn new(rehearsal: &'a Rehearsal, one: &'a Resolved<'a>) -> Self {
+    pub fn new(rehearsal: &'a Rehearsal, one: &'a Resolved<'a>, avoids_names: bool) -> Self {
         Self {
             rehearsal,
             one,
+            // `DROP CONSTRAINT IF EXISTS` must not find the new one under the name.
+            avoids_names: avoids_names || one.statement.says(&["drop", "constraint", "if", "exists"]),
             prefix: format!("recast_{:08x}", Uuid::new_v4().as_fields().0),
             names: 0,
             probes: Vec::new(),
@@ -229,8 +233,7 @@ impl<'a> Draft<'a> {
         rejection: Option<Error>,
     ) -> Option<()> {
         let (name, span) = constraint_name(add)?;
-        // `DROP CONSTRAINT IF EXISTS` must not find the new one under the name.
-        let is_name_in_use = self.is_taken(object) || self.one.statement.says(&["drop", "constraint", "if", "exists"]);
+        let is_name_in_use = self.avoids_names || self.is_taken(object);
         let first_name = if is_name_in_use { self.temporary_name() } else { name.clone() };
         if first_name != name {
             self.closing.push(

@@ -6,4 +6,4 @@ mod run;
 mod work;
 
 pub(super) use run::{Rehearsal, Rehearsed};
-pub(super) use work::Work;
+pub(super) use work::{Work, observe};

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::json;
 
 use super::late;
-use super::work::{Observed, Work, new_bounds};
+use super::work::{Observed, Work, new_bounds, observe};
 use crate::db::Session;
 use crate::error::SqlState;
 use crate::model::{Definition, Object, Obstacle, Request};
@@ -47,28 +47,44 @@ pub(in crate::plan) enum Rehearsed {
 
 impl Rehearsal {
     pub async fn run(session: &mut Session, all: &[Resolved<'_>], rebuild_views: bool) -> Result<Rehearsed> {
-        let request = request(all, rebuild_views);
         check_disjoint(session, all).await?;
-        let mut replica = Replica::open(session).await?;
-        let scope = Scope::find(session, &request).await?;
-        let lock_table = LockTable::read(session, &scope).await?;
-        if let Some(obstacle) = lock_table.obstacle(Load::of_rehearsal(all)) {
-            return Ok(Rehearsed::TooMany { tables: scope.tables.into_iter().collect(), obstacle });
-        }
-        let source = Definition::read(session, &scope, None).await?;
-        let fingerprint = Fingerprint::take(session, source.oids()).await?;
-
         let mut creation_schema = None;
         if let Some(created) = all.iter().find(|one| matches!(one.statement.kind, Kind::CreatePartition)) {
             let current: Option<String> = session.scalar_as_user("SELECT pg_catalog.current_schema()::text").await?;
             creation_schema =
                 created.statement.creates.as_ref().and_then(|c| c.path.schema.clone()).or(current.map(Ident::new));
         }
+        let mut this = match Self::open(session, request(all, rebuild_views), Load::of_rehearsal(all), creation_schema).await? {
+            Rehearsed::Done(this) => this,
+            too_many => return Ok(too_many),
+        };
+        match this.perform(session, all, false).await {
+            // Neither end of a foreign key can go first to a type that the other cannot be compared with.
+            Err(error) if error.is(SqlState::DatatypeMismatch) && all.len() > 1 => {
+                this.perform(session, all, true).await?
+            }
+            Err(error) if error.is(SqlState::FeatureNotSupported) && !rebuild_views => {
+                return Err(late::suggest_rebuild(session, &this.scope, &this.request, error).await?);
+            }
+            result => result?,
+        }
+        Ok(Rehearsed::Done(this))
+    }
+
+    /// Makes the replica, and runs nothing on it yet. `creation_schema` gets a scratch schema too.
+    pub async fn open(session: &mut Session, request: Request, load: Load, creation_schema: Option<Ident>) -> Result<Rehearsed> {
+        let mut replica = Replica::open(session).await?;
+        let scope = Scope::find(session, &request).await?;
+        let lock_table = LockTable::read(session, &scope).await?;
+        if let Some(obstacle) = lock_table.obstacle(load) {
+            return Ok(Rehearsed::TooMany { tables: scope.tables.into_iter().collect(), obstacle });
+        }
+        let source = Definition::read(session, &scope, None).await?;
+        let fingerprint = Fingerprint::take(session, source.oids()).await?;
         replica.build(session, &source, creation_schema.as_slice()).await?;
         replica.inherit_default_privileges(session).await?;
         let before = replica.read(session, &source, &request).await?;
-
-        let mut this = Self {
+        Ok(Rehearsed::Done(Box::new(Self {
             request,
             scope,
             lock_table,
@@ -81,18 +97,7 @@ impl Rehearsal {
             remakes_dependents: false,
             new_bounds: BTreeMap::new(),
             creation_schema,
-        };
-        match this.perform(session, all, false).await {
-            // Neither end of a foreign key can go first to a type that the other cannot be compared with.
-            Err(error) if error.is(SqlState::DatatypeMismatch) && all.len() > 1 => {
-                this.perform(session, all, true).await?
-            }
-            Err(error) if error.is(SqlState::FeatureNotSupported) && !rebuild_views => {
-                return Err(late::suggest_rebuild(session, &this.scope, &this.request, error).await?);
-            }
-            result => result?,
-        }
-        Ok(Rehearsed::Done(Box::new(this)))
+        })))
     }
 
     /// Runs the statements until the names that the server chooses are those that it would choose
@@ -180,11 +185,11 @@ impl Rehearsal {
     }
 
     pub async fn observe(&self, session: &mut Session) -> Result<Vec<Observed>> {
-        session.json(include_str!("observe.sql"), json!(self.replica.renamer.schemas().collect::<Vec<_>>())).await
+        observe(session, &self.replica.renamer).await
     }
 
     /// For each name in the replica that a real object has too, a statement that occupies it.
-    async fn clashes(&self, session: &mut Session) -> Result<BTreeSet<String>> {
+    pub async fn clashes(&self, session: &mut Session) -> Result<BTreeSet<String>> {
         let pairs = json!(self.replica.renamer.schemas().collect::<Vec<_>>());
         Ok(session.json::<String>(include_str!("clashes.sql"), pairs).await?.into_iter().collect())
     }

@@ -3,9 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
+use serde_json::json;
 
+use crate::Result;
+use crate::db::Session;
 use crate::model::Definition;
-use crate::sql::{Literal, Name};
+use crate::sql::{Literal, Name, Renamer};
 
 /// What some statements did that takes longer the more rows there are.
 #[derive(Debug, Default)]
@@ -21,10 +24,14 @@ pub(in crate::plan) struct Observed {
     oid: u32,
     name: Name,
     /// Itself, or the table of an index.
-    table: u32,
+    pub table: u32,
     file: Option<String>,
     scans: i64,
     bounds: Option<String>,
+}
+
+pub(in crate::plan) async fn observe(session: &mut Session, renamer: &Renamer) -> Result<Vec<Observed>> {
+    session.json(include_str!("observe.sql"), json!(renamer.schemas().collect::<Vec<_>>())).await
 }
 
 impl Work {

@@ -1,6 +1,7 @@
 //! Plans a script, each statement against what the earlier ones will have made.
 
 mod planner;
-mod replica;
+mod transaction;
 
 pub(crate) use planner::{StatementPlan, plan_script};
+pub(crate) use transaction::Verdict;

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::replica::ScriptReplica;
+use super::transaction::{self, Verdict};
+use crate::plan::script_replica::ScriptReplica;
 use crate::db::{Session, Settings};
 use crate::error::SqlState;
 use crate::model::Options;
@@ -12,7 +13,7 @@ use crate::plan::report::{Class, Plan};
 use crate::plan::size::{SMALL, size_of};
 use crate::plan::stamp::Stamp;
 use crate::schema::family;
-use crate::sql::{Ident, Kind, Statement, parse, significant};
+use crate::sql::{Block, Ident, Kind, Statement, lasting_settings, significant};
 use crate::{Error, ErrorKind, Result};
 
 /// A transaction can lock only so many tables, so a script that makes more is not run on a replica.
@@ -26,6 +27,10 @@ pub(crate) struct StatementPlan {
     pub is_quick: bool,
     /// Whether it need not be planned again, because it is about a table that the script makes.
     pub is_settled: bool,
+    /// The real tables that it would copy, index or alter.
+    pub tables: Vec<u32>,
+    /// For a `BEGIN`, what becomes of its transaction, if that has several changes.
+    pub verdict: Option<Verdict>,
 }
 
 /// Changes nothing, and leaves the session with the settings that it had.
@@ -48,7 +53,10 @@ pub(crate) async fn plan_script(
     }
 }
 
+#[derive(Clone)]
 struct ScriptPlanner<'a> {
+    /// The settings from before the script.
+    base: &'a Settings,
     settings: Settings,
     options: &'a Options,
     /// Whether the script makes more than [`MOST_NEW_TABLES`].
@@ -65,6 +73,7 @@ struct ScriptPlanner<'a> {
 impl<'a> ScriptPlanner<'a> {
     fn new(base: &'a Settings, options: &'a Options) -> Self {
         Self {
+            base,
             settings: base.clone(),
             options,
             is_bulk: false,
@@ -76,25 +85,69 @@ impl<'a> ScriptPlanner<'a> {
     }
 
     async fn run(&mut self, session: &mut Session, statements: &[Statement]) -> Result<Vec<StatementPlan>> {
-        let last_to_judge = statements.iter().rposition(|s| s.may_read_rows() || matches!(s.kind, Kind::AlterTable(_)));
         let mut plans = Vec::new();
-        for (index, statement) in statements.iter().enumerate() {
-            let rest = statements.get(index..).unwrap_or_default();
-            let matters = last_to_judge.is_some_and(|last| index < last);
-            let plan = self.step(session, statement, rest, matters).await;
+        while let Some(rest) = statements.get(plans.len()..).filter(|rest| !rest.is_empty()) {
+            match Block::at_start_of(rest) {
+                Some(block) => {
+                    plans.extend(Box::pin(self.plan_transaction(session, block, rest)).await?);
+                    if block.0.iter().any(Statement::is_local_setting) {
+                        self.end_local_settings(session, statements.get(..plans.len()).unwrap_or_default()).await?;
+                    }
+                }
+                None => plans.extend(self.plan_each(session, 1, rest).await?),
+            }
+        }
+        Ok(plans)
+    }
+
+    /// Each statement's own plan, which is what runs if the transaction is split, and the verdict on the whole.
+    async fn plan_transaction(&mut self, session: &mut Session, block: Block<'_>, rest: &[Statement]) -> Result<Vec<StatementPlan>> {
+        if !block.commits() || block.changes().count() < 2 {
+            return self.plan_each(session, block.0.len(), rest).await;
+        }
+        let opening = block.opening();
+        let mut plans = self.plan_each(session, opening, rest).await?;
+        let (before, body) = (self.clone(), rest.get(opening..).unwrap_or_default());
+        session.execute("SAVEPOINT transaction").await?;
+        plans.extend(self.plan_each(session, block.0.len() - opening, body).await?);
+        if plans.iter().all(|one| one.is_quick) && !transaction::mixes_rows_and_ddl(block) {
+            session.execute("RELEASE transaction").await?;
+            return Ok(plans);
+        }
+
+        session.execute("ROLLBACK TO transaction").await?;
+        let verdict = transaction::judge(session, self.options, (before.replica.as_ref(), before.is_uncertain), block).await?;
+        session.undo("transaction").await?;
+        *self = Self { created: std::mem::take(&mut self.created), ..before };
+        for (index, statement) in body.iter().enumerate().take(block.0.len() - opening) {
+            self.take_effect(session, statement, body.get(index..).unwrap_or_default()).await?;
+        }
+        plans.iter_mut().take(1).for_each(|begin| begin.verdict = Some(verdict.clone()));
+        Ok(plans)
+    }
+
+    /// Plans the first `count` of the statements that are left, each by itself.
+    async fn plan_each(&mut self, session: &mut Session, count: usize, rest: &[Statement]) -> Result<Vec<StatementPlan>> {
+        let mut plans = Vec::new();
+        for (index, statement) in rest.iter().enumerate().take(count) {
+            let plan = self.step(session, statement, rest.get(index..).unwrap_or_default()).await;
             plans.push(plan.map_err(|error| error.at(&statement.location))?);
         }
         Ok(plans)
     }
 
-    /// `matters` is whether a later statement's plan may depend on this one.
-    async fn step(
-        &mut self,
-        session: &mut Session,
-        statement: &Statement,
-        rest: &[Statement],
-        matters: bool,
-    ) -> Result<StatementPlan> {
+    async fn end_local_settings(&mut self, session: &mut Session, done: &[Statement]) -> Result<()> {
+        self.settings = self.base.clone();
+        self.settings.restore(session).await?;
+        Planner::new(session, &self.options.tuning).limit_waits().await?;
+        for statement in lasting_settings(done) {
+            self.take_effect(session, &statement, &[]).await?;
+        }
+        Ok(())
+    }
+
+    /// `rest` begins with the statement.
+    async fn step(&mut self, session: &mut Session, statement: &Statement, rest: &[Statement]) -> Result<StatementPlan> {
         let is_on_new = statement.target().is_some_and(|target| self.created.contains(&target.path.name));
         let is_settled = self.is_bulk && (is_on_new || (statement.creates.is_some() && statement.relations.is_empty()));
         if let Some(new) = &statement.creates
@@ -106,19 +159,27 @@ impl<'a> ScriptPlanner<'a> {
         if is_settled {
             self.is_uncertain = true;
             let planned = Planned::new(Strategy::Direct, "is about a table that this script makes");
-            return Ok(StatementPlan {
-                plan: planned.describe(statement, 0, self.options),
-                is_quick: true,
-                is_settled,
-            });
+            let plan = planned.describe(statement, 0, self.options);
+            return Ok(StatementPlan { plan, is_quick: true, is_settled, tables: Vec::new(), verdict: None });
         }
         let plan = self.judge(session, statement).await?;
-        match &statement.kind {
-            Kind::Setting { name, .. } => self.set(session, statement, name.as_deref()).await?,
-            _ if matters => self.perform(session, statement, rest).await?,
-            _ => self.is_uncertain = true,
-        }
+        self.take_effect(session, statement, rest).await?;
         Ok(plan)
+    }
+
+    /// Lets the later statements' plans see what this one does, if any may depend on it.
+    async fn take_effect(&mut self, session: &mut Session, statement: &Statement, rest: &[Statement]) -> Result<()> {
+        let is_judged = |one: &Statement| one.may_read_rows() || matches!(one.kind, Kind::AlterTable(_));
+        match &statement.kind {
+            Kind::Setting { name, .. } => self.set(session, statement, name.as_deref()).await,
+            Kind::Begin | Kind::Commit => Ok(()),
+            _ if statement.is_implied => Ok(()),
+            _ if rest.iter().skip(1).any(is_judged) => self.perform(session, statement, rest).await,
+            _ => {
+                self.is_uncertain = true;
+                Ok(())
+            }
+        }
     }
 
     async fn judge(&mut self, session: &mut Session, statement: &Statement) -> Result<StatementPlan> {
@@ -129,10 +190,7 @@ impl<'a> ScriptPlanner<'a> {
             let planned = self.plan(session, statement).await;
             session.undo("judgement").await?;
             match planned {
-                Err(error) if self.is_uncertain && error.kind() == ErrorKind::Failed => Planned::new(
-                    Strategy::Unanalysed,
-                    "is not analysed: it depends on earlier statements, and is planned when its turn comes",
-                ),
+                Err(error) if self.is_uncertain && error.kind() == ErrorKind::Failed => Planned::in_turn(),
                 planned => planned.map_err(|error| error.reworded(|text| self.to_real(text)))?,
             }
         };
@@ -146,27 +204,18 @@ impl<'a> ScriptPlanner<'a> {
             rows += size_of(session, &Vec::from_iter(referrers)).await?.0;
         }
         let is_unknown = matches!(planned.strategy, Strategy::Unanalysed) && statement.may_read_rows();
-        let is_small = planned.is_size_known && !planned.tables.is_empty() && rows < SMALL;
+        let is_small = planned.is_size_known && !planned.tables.is_empty() && rows < SMALL && !self.options.assumes_large();
         let is_quick = !is_unknown && !planned.remakes_dependents && (planned.class() == Class::Direct || is_small);
         let plan = planned.describe(statement, total, self.options).reworded(|text| self.to_real(text));
-        Ok(StatementPlan { plan, is_quick, is_settled: false })
+        Ok(StatementPlan { plan, is_quick, is_settled: false, tables: planned.tables.iter().map(real).collect(), verdict: None })
     }
 
     async fn plan(&self, session: &mut Session, statement: &Statement) -> Result<Planned> {
-        let mut aimed = statement.clone();
-        if let Some(replica) = &self.replica
-            && let Some(reparsed) = parse(&replica.aim(session, statement).await?.0, None)?.pop()
-        {
-            aimed = Statement { location: statement.location.clone(), ..reparsed };
+        let mut planner = Planner::new(session, &self.options.tuning);
+        match &self.replica {
+            Some(replica) => replica.plan(&mut planner, statement).await,
+            None => planner.plan_in_transaction(std::slice::from_ref(statement)).await,
         }
-        let mut planned = Planner::new(session, &self.options.tuning).plan_in_transaction(&[aimed]).await?;
-        if let (Some(replica), Strategy::Transform(_)) = (&self.replica, &planned.strategy) {
-            let obstacles = replica.hidden_obstacles(session, &planned.tables, self.options).await?;
-            if !obstacles.is_empty() {
-                planned.strategy = Strategy::Blocking { obstacles, rewrites: true };
-            }
-        }
-        Ok(planned)
     }
 
     async fn set(&mut self, session: &mut Session, statement: &Statement, name: Option<&str>) -> Result<()> {
@@ -192,12 +241,7 @@ impl<'a> ScriptPlanner<'a> {
             self.is_uncertain = self.is_uncertain || may_change_schema(session, statement).await?;
             return Ok(());
         }
-        let is_safe = match statement.kind {
-            Kind::Definition { rehearsable } => rehearsable,
-            Kind::NotAnalysed | Kind::Rollback | Kind::ChangeType { .. } => false,
-            _ => true,
-        };
-        if !is_safe || !statement.understood {
+        if !ScriptReplica::is_safe(statement) {
             self.is_uncertain = true;
             return Ok(());
         }

@@ -3,7 +3,7 @@
 use squawk_syntax::{SyntaxKind as S, SyntaxNode};
 
 use super::tree::{child, ident};
-use crate::sql::{Effect, LockMode};
+use crate::sql::{Effect, LockMode, significant, splice};
 
 pub(super) fn actions(alter: &SyntaxNode) -> impl Iterator<Item = SyntaxNode> {
     alter.children().skip_while(|node| node.kind() != S::TABLE_RELATION_NAME).skip(1)
@@ -41,6 +41,37 @@ pub(super) fn effect(action: &SyntaxNode) -> Effect {
         S::MERGE_PARTITIONS | S::SPLIT_PARTITION | S::ERROR => Effect::Unknown,
         _ => Effect::Catalog,
     }
+}
+
+/// For `ADD COLUMN`: the same without the constraints that read rows, and a subcommand for each of those.
+pub(super) fn parts(action: &SyntaxNode) -> Vec<String> {
+    let Some(column) = child(action, S::COLUMN_NAME).filter(|_| action.kind() == S::ADD_COLUMN) else {
+        return Vec::new();
+    };
+    // The constraints of a column that is already there are passed over with it.
+    let is_conditional = child(action, S::IF_NOT_EXISTS).is_some();
+    let (mut bare, mut constraints) = (String::new(), Vec::new());
+    for part in action.children_with_tokens() {
+        match part.as_node().filter(|_| !is_conditional).and_then(|node| as_table_constraint(node, &column)) {
+            Some(constraint) => constraints.push(format!("ADD {constraint}")),
+            None => bare += &part.to_string(),
+        }
+    }
+    [vec![bare], constraints].concat()
+}
+
+fn as_table_constraint(constraint: &SyntaxNode, column: &SyntaxNode) -> Option<String> {
+    let text = constraint.to_string();
+    let tokens = significant(&text);
+    let find = |words: &[&str]| tokens.iter().skip(if tokens.first()?.is("constraint") { 2 } else { 0 }).find(|token| token.is_any(words));
+    let (place, addition) = match constraint.kind() {
+        S::CHECK_CONSTRAINT => return Some(text.clone()),
+        S::REFERENCES_CONSTRAINT => (find(&["references"])?.start, format!("FOREIGN KEY ({column}) ")),
+        S::PRIMARY_KEY_CONSTRAINT => (find(&["key"])?.end(), format!(" ({column})")),
+        S::UNIQUE_CONSTRAINT => (find(&["distinct"]).or(find(&["unique"]))?.end(), format!(" ({column})")),
+        _ => return None,
+    };
+    Some(splice(&text, vec![(place..place, addition)]))
 }
 
 /// The lock that a subcommand takes on its table, if that lock blocks the application.

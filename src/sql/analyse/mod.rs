@@ -70,6 +70,7 @@ fn analyse(piece: &Piece<'_>, location: Location) -> Statement {
         relations: Vec::new(),
         creates: None,
         understood: true,
+        is_implied: false,
     };
     if !is_ddl(piece.sql) {
         statement.kind = kind_by_keyword(&stream(piece.sql).take(8).collect::<Vec<_>>());

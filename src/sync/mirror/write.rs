@@ -10,7 +10,7 @@
 //!   `ON CONFLICT` takes none, and nor does a read by `ctid` of a row that the transaction wrote.
 
 use crate::model::{POSITION, Value};
-use crate::sql::{Ident, Name, list};
+use crate::sql::{Ident, Name, list, qualified};
 use crate::sync::link::{Link, Mapped};
 use crate::sync::plpgsql;
 
@@ -147,9 +147,10 @@ impl Writer<'_> {
         }
     }
 
-    /// The new columns whose values would come out differently a second time.
+    /// The new columns whose values owe nothing to the row, and would come out differently a second time.
     fn invented(&self) -> impl Iterator<Item = &Ident> {
-        let added = self.link.columns.iter().filter(|mapped| mapped.is_added);
+        let reads_row = |mapped: &Mapped| qualified(&mapped.expression()).iter().any(|one| one.name.schema == self.link.alias);
+        let added = self.link.columns.iter().filter(move |mapped| mapped.is_added && !reads_row(mapped));
         added.filter(|mapped| !matches!(mapped.value, Value::Repeatable(_))).map(|mapped| &mapped.column)
     }
 

@@ -5,11 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::Result;
 use crate::db::{Relation, Session};
-use crate::model::{Definition, Obstacle, Options, Request};
+use crate::model::{Definition, Obstacle, Request, Tuning};
+use crate::plan::classify::Planner;
+use crate::plan::planned::{Planned, Strategy};
 use crate::plan::lock_table::{self, Load, LockTable};
 use crate::schema::{Replica, Scope, preconditions};
-use crate::sql::{Ident, Kind, Literal, Mention, Name, Path, Space, Statement, list};
+use crate::sql::{Ident, Kind, Literal, Mention, Name, Path, Renamer, Space, Statement, list};
 
+#[derive(Clone)]
 pub(super) struct ScriptReplica {
     replica: Replica,
     /// The real relation of each of the replica's.
@@ -114,6 +117,50 @@ impl ScriptReplica {
         Ok(found.into_iter().flatten().find(|relation| !renamer.contains(&relation.name)))
     }
 
+    pub fn renamer(&self) -> &Renamer {
+        &self.replica.renamer
+    }
+
+    /// The real relation behind one of the replica's, unless the script has made it.
+    pub fn source_of(&self, relation: &Relation) -> Option<u32> {
+        let is_scratch = self.renamer().real_schema(relation.name.schema.as_str()).is_some();
+        if is_scratch { self.sources.get(&relation.table_oid).copied() } else { Some(relation.table_oid) }
+    }
+
+    /// The same for a table's OID.
+    pub async fn source_of_table(&self, session: &mut Session, table: u32) -> Result<Option<u32>> {
+        const SCHEMA: &str =
+            "SELECT to_jsonb(nspname) FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace WHERE pg_class.oid = ($1 #>> '{}')::oid";
+        if let Some(source) = self.sources.get(&table) {
+            return Ok(Some(*source));
+        }
+        let schemas: Vec<String> = session.json(SCHEMA, table.into()).await?;
+        Ok(schemas.iter().any(|schema| self.renamer().real_schema(schema).is_none()).then_some(table))
+    }
+
+    /// The plan for a statement, as things stand on the replica. It leaves the transaction dirty.
+    pub async fn plan(&self, planner: &mut Planner<'_>, statement: &Statement) -> Result<Planned> {
+        let aimed = statement.rewritten(&self.aim(planner.session, statement).await?.0)?;
+        let mut planned = planner.plan_in_transaction(&[aimed]).await?;
+        if matches!(planned.strategy, Strategy::Transform(_)) {
+            let obstacles = self.hidden_obstacles(planner.session, &planned.tables, planner.tuning).await?;
+            if !obstacles.is_empty() {
+                planned.strategy = Strategy::Blocking { obstacles, rewrites: true };
+            }
+        }
+        Ok(planned)
+    }
+
+    /// Whether running the statement touches nothing but the relations that it names and the objects that it makes.
+    pub fn is_safe(statement: &Statement) -> bool {
+        statement.understood
+            && match statement.kind {
+                Kind::Definition { rehearsable } => rehearsable,
+                Kind::NotAnalysed | Kind::Rollback | Kind::ChangeType { .. } => false,
+                _ => true,
+            }
+    }
+
     /// Says whether the statement could be run.
     pub async fn perform(&self, session: &mut Session, statement: &Statement) -> Result<bool> {
         let (sql, is_contained) = self.aim(session, statement).await?;
@@ -140,14 +187,14 @@ impl ScriptReplica {
     }
 
     /// The real tables' obstacles, which a replica lacks, less those that the script drops.
-    pub async fn hidden_obstacles(
+    async fn hidden_obstacles(
         &self,
         session: &mut Session,
         tables: &[u32],
-        options: &Options,
+        tuning: &Tuning,
     ) -> Result<Vec<Obstacle>> {
         let tables: Vec<u32> = tables.iter().filter_map(|oid| self.sources.get(oid).copied()).collect();
-        let request = Request { tables, rebuild_views: options.tuning.rebuild_views, ..Request::default() };
+        let request = Request { tables, rebuild_views: tuning.rebuild_views, ..Request::default() };
         let mut scope = Scope::find(session, &request).await?;
         let source = Definition::read(session, &scope, None).await?;
         let dropped = self.dropped(session).await?;
@@ -155,7 +202,7 @@ impl ScriptReplica {
         for relations in [&mut scope.tables, &mut scope.remade_views, &mut scope.repointed_views] {
             relations.retain(|relation| !dropped.contains(relation));
         }
-        preconditions::obstacles(session, &scope, &source, options.tuning.allow_publish_all).await
+        preconditions::obstacles(session, &scope, &source, tuning.allow_publish_all).await
     }
 
     /// The real relations whose copies the script has dropped, by name or by CASCADE.
@@ -174,7 +221,7 @@ fn candidates(mention: &Mention, on_path: &[Ident]) -> Vec<Name> {
     schemas.iter().map(|schema| Name { schema: schema.clone(), name: mention.path.name.clone() }).collect()
 }
 
-async fn search_path(session: &mut Session) -> Result<Vec<Ident>> {
+pub(super) async fn search_path(session: &mut Session) -> Result<Vec<Ident>> {
     let schemas: Vec<(String,)> =
         session.rows_as_user("SELECT pg_catalog.unnest(pg_catalog.current_schemas(false))::text").await?;
     Ok(schemas.into_iter().map(|(schema,)| Ident::new(schema)).collect())

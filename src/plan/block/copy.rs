@@ -1,0 +1,310 @@
+//! One transform for a transaction: rehearses the statements that the copy takes in, and draws the blueprint.
+
+use std::collections::BTreeSet;
+
+use super::lineage::{Lineage, Origins, Step};
+use super::order::{default_schema, name_of};
+use super::sort::{Part, Sorted, renames_table, sort};
+use super::survey::{Survey, Surveyed};
+use super::{APART, Attempt, Setting, Sizes, Stop, locks_as_written};
+use crate::db::{Relation, Session};
+use crate::model::{Blueprint, Constants, Request, Rest, Stage, Transfer, Value, schemas};
+use crate::plan::blueprint::{self, Altered, Evaluator, Refusals};
+use crate::plan::lock_table::Load;
+use crate::plan::planned::{Planned, Strategy};
+use crate::plan::redirect::{redirect, search_replica_first};
+use crate::plan::rehearsal::{Rehearsal, Rehearsed};
+use crate::schema::{default_privileges, preconditions};
+use crate::sql::{Ident, Kind, Name, Path, Statement, splice};
+
+/// It leaves the transaction dirty.
+pub(super) async fn plan(session: &mut Session, setting: &Setting<'_>, survey: &Survey) -> Attempt<Planned> {
+    let schema = default_schema(session).await?;
+    let sorted = sort(session, survey, &schema).await?;
+    let late = survey.statements.iter().zip(&sorted.parts).filter(|(_, part)| matches!(part, Part::Late | Part::LateAndRehearsed));
+    let locks = locks_as_written(session, late.map(|(one, _)| &one.statement)).await?;
+    let mut rehearsal = match Rehearsal::open(session, request(survey, &sorted), Load::Rewrite, Some(Ident::new(schemas::MADE))).await? {
+        Rehearsed::Done(rehearsal) => *rehearsal,
+        Rehearsed::TooMany { obstacle, .. } => return Err(Stop::Obstacles(vec![obstacle])),
+    };
+    let mut obstacles = rehearsal.obstacles(session, setting.tuning.allow_publish_all).await?;
+    obstacles.extend(rehearsal.lock_table.obstacle(Load::Transform));
+    if !obstacles.is_empty() {
+        return Err(Stop::Obstacles(obstacles));
+    }
+
+    let mut constants = match &setting.sizes {
+        Sizes::Again { constants, .. } => constants.clone(),
+        _ => Constants::new(),
+    };
+    let performed = perform(session, &mut rehearsal, (survey, &sorted), &schema, &mut constants).await?;
+    let mut refusals = Refusals(&mut obstacles);
+    refusals.cascades(session, &rehearsal, &performed.dropped_views).await?;
+    let (transfers, altered) = transfers(&rehearsal, &performed.origins, &mut refusals);
+    let mut blueprint = blueprint::assemble(session, &rehearsal, transfers, &altered, &constants, &mut refusals).await?;
+    let rest = rest(survey, &sorted, &schema);
+    check_rest(survey, &sorted, &blueprint)?;
+    blueprint.block = Some(Rest { early: performed.early, locks, big_tables: survey.trees.big.clone(), ..rest });
+    if !obstacles.is_empty() {
+        return Err(Stop::Obstacles(obstacles));
+    }
+
+    let tables: Vec<u32> = rehearsal.source.tables.iter().map(|table| table.oid).collect();
+    let mut notes = preconditions::warnings(session, &tables).await?;
+    notes.extend(preconditions::stale_routines(session, &rehearsal.source).await?);
+    let reason = match sorted.copied.len() {
+        1 => "rewrites the table".to_owned(),
+        many => format!("rewrites {many} tables"),
+    };
+    let first = survey.heavy().find_map(|one| one.subject.filter(|tree| sorted.copied.contains(tree)));
+    let table = rehearsal.source.roots().find(|root| survey.trees.known(root.oid) == first).map(|root| root.name.clone());
+    let planned = Planned::new(Strategy::Transform(Box::new(blueprint)), reason);
+    Ok(Planned { table, tables, notes, fingerprint: Some(rehearsal.fingerprint), ..planned })
+}
+
+fn request(survey: &Survey, sorted: &Sorted) -> Request {
+    let absorbed = survey.statements.iter().zip(&sorted.parts).filter(|(_, part)| **part == Part::Absorbed);
+    let named: BTreeSet<u32> = absorbed.flat_map(|(one, _)| &one.tables).copied().collect();
+    let neighbours = named.difference(&sorted.copied).copied().collect();
+    Request { tables: sorted.copied.iter().copied().collect(), neighbours, ..Request::default() }
+}
+
+/// What running the statements on the replica has shown.
+struct Performed {
+    origins: Origins,
+    early: Vec<String>,
+    dropped_views: Vec<Name>,
+}
+
+/// Runs the statements until the names that the server chooses are those that it would choose in the real schemas.
+async fn perform(
+    session: &mut Session,
+    rehearsal: &mut Rehearsal,
+    (survey, sorted): (&Survey, &Sorted),
+    schema: &Ident,
+    constants: &mut Constants,
+) -> Attempt<Performed> {
+    let made = rehearsal.replica.renamer.scratch(&Name::new(&Ident::new(schemas::MADE), "")).schema;
+    let mut placed = rehearsal.clashes(session).await?;
+    loop {
+        session.execute("SAVEPOINT whole").await?;
+        search_replica_first(session, &rehearsal.replica.renamer, Some(&made)).await?;
+        let lineage = Lineage::start(Evaluator::new(session, &rehearsal.replica.renamer, constants), rehearsal).await?;
+        let mut performer = Performer::new(lineage, rehearsal, &made, schema);
+        for (one, part) in survey.statements.iter().zip(&sorted.parts) {
+            performer.perform(one, *part).await.map_err(|stop| match stop {
+                Stop::Error(error) => Stop::failed(&one.statement, error, |text| rehearsal.replica.renamer.to_real_prose(text)),
+                stop => stop,
+            })?;
+        }
+        let performed = performer.finish().await?;
+        let clashes = &rehearsal.clashes(session).await? - &placed;
+        if clashes.is_empty() {
+            rehearsal.after = rehearsal.replica.read(session, &rehearsal.source, &rehearsal.request).await?;
+            session.undo("whole").await?;
+            return Ok(performed);
+        }
+        session.undo("whole").await?;
+        for placeholder in clashes {
+            session.execute(&placeholder).await?;
+            placed.insert(placeholder);
+        }
+    }
+}
+
+struct Performer<'a> {
+    lineage: Lineage<'a>,
+    rehearsal: &'a Rehearsal,
+    /// The scratch schema for the early objects.
+    made: &'a Ident,
+    default_schema: &'a Ident,
+    /// The real name of each early object, and the one that it has until the swap.
+    early_names: Vec<(Name, Name)>,
+    early: Vec<String>,
+    new_functions: Vec<String>,
+    /// Statements that give the renamed tables their names back, since they get their new ones in the swap.
+    renames: Vec<String>,
+    dropped_views: Vec<Name>,
+}
+
+impl<'a> Performer<'a> {
+    fn new(lineage: Lineage<'a>, rehearsal: &'a Rehearsal, made: &'a Ident, default_schema: &'a Ident) -> Self {
+        let (early_names, early, new_functions, renames, dropped_views) = Default::default();
+        Self { lineage, rehearsal, made, default_schema, early_names, early, new_functions, renames, dropped_views }
+    }
+
+    fn session(&mut self) -> &mut Session {
+        self.lineage.evaluator.session
+    }
+
+    async fn perform(&mut self, one: &Surveyed, part: Part) -> Attempt<()> {
+        let statement = &one.statement;
+        match part {
+            Part::Late | Part::Moot => Ok(()),
+            Part::Early => self.make_early(statement).await,
+            Part::LateAndRehearsed if !renames_table(statement) => self.drop_copies(statement).await,
+            Part::Absorbed | Part::LateAndRehearsed => self.absorb(statement).await,
+        }
+    }
+
+    async fn aim(&mut self, statement: &Statement) -> Attempt<Statement> {
+        let renamer = &self.rehearsal.replica.renamer;
+        Ok(statement.rewritten(&redirect(self.lineage.evaluator.session, renamer, &statement.sql, &self.early_names).await?)?)
+    }
+
+    fn is_scratch(&self, relation: &Relation) -> bool {
+        self.rehearsal.replica.renamer.real_schema(relation.name.schema.as_str()).is_some()
+    }
+
+    async fn absorb(&mut self, statement: &Statement) -> Attempt<()> {
+        let aimed = self.aim(statement).await?;
+        let change = aimed.row_change();
+        let paths: Vec<&Path> = change.iter().map(|change| &change.table).chain(aimed.relations.iter().map(|one| &one.path)).collect();
+        let relations = self.session().resolve(&paths).await?;
+        // A policy or a rule may read any table, but nothing else must reach a real one from here.
+        let is_altered = |index: usize| index == 0 || !matches!(aimed.kind, Kind::Definition { .. });
+        let is_real = |(index, relation): (usize, &Option<Relation>)| is_altered(index) && relation.as_ref().is_some_and(|one| !self.is_scratch(one));
+        if relations.iter().enumerate().any(is_real) {
+            return Err(Stop::at(statement, "also changes something that is not part of the copy"));
+        }
+        let Some(Some(target)) = relations.first().filter(|target| target.as_ref().is_some_and(Relation::is_table)) else {
+            return Ok(self.session().execute(&aimed.sql).await.map(drop)?);
+        };
+        let step = Step { statement, aimed: &aimed, table: (target.oid, &target.name) };
+        if let Some(change) = &change {
+            return self.lineage.fold(step, change, &self.new_functions).await;
+        }
+        if let Some(new) = statement.new_name().filter(|_| renames_table(statement)) {
+            self.renames.push(format!("ALTER TABLE {}.{new} RENAME TO {}", target.name.schema, target.name.name));
+        }
+        match aimed.kind {
+            Kind::AlterTable(_) => self.lineage.alter(step).await,
+            _ => Ok(self.session().execute(&aimed.sql).await.map(drop)?),
+        }
+    }
+
+    async fn make_early(&mut self, statement: &Statement) -> Attempt<()> {
+        let aimed = self.aim(statement).await?;
+        let (Some(real), Some(made)) = (statement.made(), aimed.made()) else { return Ok(()) };
+        let (real, aside) = (name_of(&real, self.default_schema), Name { schema: self.made.clone(), name: made.path.name });
+        if self.early_names.iter().any(|(other, _)| other.schema != real.schema || other.name == real.name) {
+            return Err(Stop::at(statement, "makes an object for the copy in a second schema, or under a name that another has"));
+        }
+        let mut statements = Vec::new();
+        if self.early_names.is_empty() {
+            statements = default_privileges(self.lineage.evaluator.session, &[(&real.schema, self.made)]).await?;
+        }
+        statements.push(splice(&aimed.sql, vec![(made.span, aside.to_string())]));
+        self.session().execute(&statements.join("\n;")).await?;
+        self.early.extend(statements.iter().map(|sql| self.rehearsal.replica.renamer.to_real_quoted(sql)));
+        self.new_functions.extend((made.kind == "FUNCTION").then(|| statement.sql.clone()));
+        self.early_names.push((real, aside));
+        Ok(())
+    }
+
+    /// Drops those of the views or tables that the replica has.
+    async fn drop_copies(&mut self, statement: &Statement) -> Attempt<()> {
+        let aimed = self.aim(statement).await?;
+        let paths: Vec<&Path> = aimed.relations.iter().map(|mention| &mention.path).collect();
+        let views_before = self.views().await?;
+        for relation in self.session().resolve(&paths).await?.into_iter().flatten() {
+            if self.rehearsal.before.tables.iter().any(|table| table.oid == relation.oid) {
+                return Err(Stop::at(statement, "drops a table that an earlier statement has the copy change"));
+            }
+            if self.is_scratch(&relation) {
+                let kind = if relation.is_table() { "TABLE" } else { "VIEW" };
+                self.session().execute(&format!("DROP {kind} IF EXISTS {} CASCADE", relation.name)).await?;
+            }
+        }
+        let views_left = self.views().await?;
+        self.dropped_views.extend(views_before.difference(&views_left).cloned());
+        Ok(())
+    }
+
+    /// The real names of the views whose copies are still there.
+    async fn views(&mut self) -> Attempt<BTreeSet<Name>> {
+        let Rehearsal { source, replica, .. } = self.rehearsal;
+        let views: Vec<&Name> = source.objects.iter().filter(|object| object.is_view()).filter_map(|view| view.host.as_ref()).collect();
+        let paths: Vec<Path> = views.iter().map(|view| Path::from(&replica.renamer.scratch(view))).collect();
+        let found = self.session().resolve(&paths.iter().collect::<Vec<_>>()).await?;
+        Ok(views.into_iter().zip(found).filter_map(|(view, copy)| copy.map(|_| view.clone())).collect())
+    }
+
+    async fn finish(mut self) -> Attempt<Performed> {
+        let renames: Vec<String> = self.renames.drain(..).rev().collect();
+        self.session().execute(&renames.join(";")).await?;
+        Ok(Performed { origins: self.lineage.finish(), early: self.early, dropped_views: self.dropped_views })
+    }
+}
+
+/// The transfers, and the columns by which a foreign key could break.
+fn transfers<'a>(rehearsal: &'a Rehearsal, origins: &Origins, refusals: &mut Refusals<'_>) -> (Vec<Transfer>, Altered<'a>) {
+    let Rehearsal { source, after, .. } = rehearsal;
+    let leaves = || after.tables.iter().filter(|table| table.holds_rows());
+    let columns = leaves().flat_map(|table| origins.altered(table).map(|column| (table.name.clone(), column.clone())));
+    let mut altered = Altered { target: after, columns: columns.collect() };
+    let mut transfers = Vec::new();
+    for table in leaves() {
+        let is_lost = |value: &Value| matches!(value, Value::Drawn(name) if after.sequences().all(|(_, other, _)| other != name));
+        let transfer = origins.transfer(table).and_then(|transfer| {
+            let lost = transfer.columns.iter().find(|conversion| is_lost(&conversion.value));
+            lost.and_then(|lost| table.column(&lost.column)).map_or(Ok(transfer.clone()), |column| Err(&column.name))
+        });
+        match transfer {
+            Ok(transfer) => transfers.push(Transfer { key: altered.key(source, table), ..transfer }),
+            Err(column) => {
+                let object = format!("column {} of {}", column.as_str(), table.name.plain());
+                refusals.add(&object, "gets its values from an expression or a sequence that it later loses", APART);
+            }
+        }
+    }
+    // A deleted row can be any key's parent.
+    for table in leaves().filter(|table| transfers.iter().any(|one| one.table == table.name && one.filter.is_some())) {
+        altered.columns.extend(table.columns.iter().map(|column| (table.name.clone(), column.name.clone())));
+    }
+    (transfers, altered)
+}
+
+/// The statements that run in the swap.
+fn rest(survey: &Survey, sorted: &Sorted, default_schema: &Ident) -> Rest {
+    let mut rest = Rest::default();
+    for (Surveyed { statement, .. }, part) in survey.statements.iter().zip(&sorted.parts) {
+        // Until it is dropped, such a view is one more thing that uses the old tables.
+        if *part == Part::LateAndRehearsed && statement.says(&["drop", "view"]) {
+            rest.before_drop = None;
+        }
+        if *part == Part::Late && statement.subject_of("drop").is_some_and(|dropped| dropped.kind != "TABLE") {
+            rest.before_drop.get_or_insert(rest.statements.len());
+        }
+        rest.statements.extend(match (part, statement.made()) {
+            (Part::Early, Some(made)) => {
+                let real = name_of(&made, default_schema);
+                Some(format!("ALTER {} {}.{} SET SCHEMA {}", made.kind, schemas::MADE, real.name, real.schema))
+            }
+            (Part::Late | Part::LateAndRehearsed, _) => Some(statement.sql.clone()),
+            _ => None,
+        });
+    }
+    rest
+}
+
+/// What only the finished blueprint shows of the late statements.
+fn check_rest(survey: &Survey, sorted: &Sorted, blueprint: &Blueprint) -> Attempt<()> {
+    let settles = blueprint.objects().any(|object| object.stage == Stage::Settle);
+    let last = sorted.parts.iter().rposition(|part| *part == Part::Absorbed).unwrap_or(0);
+    for (index, (Surveyed { statement, .. }, part)) in survey.statements.iter().zip(&sorted.parts).enumerate() {
+        if !matches!(part, Part::Late | Part::LateAndRehearsed) {
+            continue;
+        }
+        let is_on_table = matches!(statement.kind, Kind::AlterTable(_)) || statement.says(&["drop", "table"]);
+        if settles && is_on_table && (statement.says(&["drop"]) || statement.moves_or_renames()) {
+            return Err(Stop::at(statement, "drops or renames, while a partitioned table's foreign keys have yet to be tied together"));
+        }
+        let function = statement.made().or_else(|| statement.subject_of("alter")).filter(|object| object.kind == "FUNCTION");
+        let is_used = |name: &Ident| blueprint.uses.iter().any(|used| used.label.contains(name.as_str()));
+        if index < last && function.is_some_and(|function| is_used(&function.path.name)) {
+            return Err(Stop::at(statement, "changes a function that the copy uses"));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,394 @@
+//! Follows each column through a transaction, as one expression over the row that the table has now.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{Attempt, Stop};
+use crate::Result;
+use crate::db::Session;
+use crate::model::{Column, Conversion, Table, Transfer, Use, Value};
+use crate::plan::blueprint::{Evaluator, keeps_values};
+use crate::plan::rehearsal::Rehearsal;
+use crate::schema::print_expression;
+use crate::sql::{Effect, Ident, Name, Path, RowChange, Statement, qualified, splice};
+
+/// The name of the old row in the finished expressions.
+const ROW: &str = "recast_source";
+/// A column that is updated again and again doubles its expression each time.
+const LONGEST: usize = 200_000;
+
+/// A table of the replica, at one moment.
+#[derive(Clone, Deserialize)]
+struct Shape {
+    /// Itself too.
+    ancestors: Vec<u32>,
+    columns: Vec<Slot>,
+}
+
+#[derive(Clone, Deserialize)]
+struct Slot {
+    #[serde(flatten)]
+    column: Column,
+    default: Option<String>,
+    is_identity: bool,
+    sequence: Option<Name>,
+    limit: Option<Limit>,
+}
+
+/// A length to which a cast cuts a value, where an assignment fails.
+#[derive(Clone, Deserialize)]
+struct Limit {
+    base: Ident,
+    modifier: i32,
+    is_element: bool,
+    /// The column's type without it, unless a domain has it.
+    unlimited: Option<String>,
+}
+
+/// Where a column's value comes from.
+#[derive(Clone, PartialEq)]
+enum Origin {
+    /// It equals that of this column in the old row.
+    Old(Ident),
+    /// Its expression has the column's exact type, and real names.
+    Computed { sql: String, is_volatile: bool },
+    Drawn(Name),
+    /// A generated column, whose value only the shadow will know.
+    Unknown,
+}
+
+#[derive(Default)]
+struct Rows {
+    origins: BTreeMap<usize, Origin>,
+    filter: Option<String>,
+}
+
+/// An expression as the server prints it, over the columns that a table has at one moment.
+struct Printed {
+    sql: String,
+    alias: Ident,
+    is_volatile: bool,
+}
+
+/// A statement, and the table of the replica that it is about.
+#[derive(Clone, Copy)]
+pub(super) struct Step<'a> {
+    pub statement: &'a Statement,
+    /// The statement, aimed at the replica.
+    pub aimed: &'a Statement,
+    pub table: (u32, &'a Name),
+}
+
+pub(super) struct Lineage<'a> {
+    pub evaluator: Evaluator<'a>,
+    rehearsal: &'a Rehearsal,
+    shapes: BTreeMap<u32, Shape>,
+    /// For each table that holds rows.
+    rows: BTreeMap<u32, Rows>,
+}
+
+impl<'a> Lineage<'a> {
+    pub async fn start(evaluator: Evaluator<'a>, rehearsal: &'a Rehearsal) -> Result<Self> {
+        let as_it_is = |table: &Table| {
+            let origins = table.columns.iter().map(|column| (column.number, Origin::Old(column.name.clone())));
+            (table.oid, Rows { origins: origins.collect(), filter: None })
+        };
+        let rows = rehearsal.before.tables.iter().filter(|table| table.holds_rows()).map(as_it_is).collect();
+        let mut lineage = Self { evaluator, rehearsal, shapes: BTreeMap::new(), rows };
+        lineage.shapes = lineage.read_shapes().await?;
+        Ok(lineage)
+    }
+
+    fn session(&mut self) -> &mut Session {
+        self.evaluator.session
+    }
+
+    async fn read_shapes(&mut self) -> Result<BTreeMap<u32, Shape>> {
+        let tables: Vec<u32> = self.rehearsal.before.tables.iter().map(|table| table.oid).collect();
+        Ok(self.session().json(include_str!("columns.sql"), json!(tables)).await?.into_iter().collect())
+    }
+
+    /// Runs an ALTER TABLE on the replica, and notes what it does to the rows.
+    pub async fn alter(&mut self, step: Step<'_>) -> Attempt<()> {
+        // USING sees the old columns, and is assigned to the new. So it runs once to find those.
+        self.session().execute(&format!("SAVEPOINT alteration; {}", step.aimed.sql)).await?;
+        let after = self.read_shapes().await?;
+        self.session().undo("alteration").await?;
+        let mut changes = Vec::new();
+        for action in step.aimed.actions() {
+            let slot = |column: &Ident| after.get(&step.table.0).and_then(|shape| shape.slot(column));
+            match &action.effect {
+                Effect::SetType { column, using } => {
+                    let old = self.shapes.get(&step.table.0).and_then(|shape| shape.slot(column));
+                    let Some((old, new)) = old.cloned().zip(slot(column)) else { continue };
+                    changes.extend(self.retype(step, &old.column, new, using.as_deref()).await?);
+                }
+                Effect::AddColumn { column, default } => {
+                    let Some(new) = slot(column) else { continue };
+                    let origin = self.fill(step, new, default.as_deref()).await?;
+                    let tables = after.iter().filter(|(oid, _)| self.rows.contains_key(oid));
+                    let numbered = tables.filter_map(|(oid, shape)| Some((*oid, shape.slot(column)?.column.number)));
+                    let is_new = |(oid, number): &(u32, usize)| self.rows.get(oid).is_some_and(|rows| !rows.origins.contains_key(number));
+                    changes.extend(numbered.filter(is_new).map(|(oid, number)| (oid, number, origin.clone())));
+                }
+                Effect::SetExpression { .. } => changes.extend(self.generated_columns(step, false)),
+                _ => {}
+            }
+        }
+        self.session().execute(&step.aimed.sql).await?;
+        self.shapes = after;
+        self.record(changes);
+        Ok(())
+    }
+
+    async fn retype(&mut self, step: Step<'_>, old: &Column, new: &Slot, using: Option<&str>) -> Attempt<Vec<(u32, usize, Origin)>> {
+        let is_narrowed = old.integer_bytes() > new.column.integer_bytes();
+        if keeps_values(old, &new.column, using) && !is_narrowed {
+            return Ok(Vec::new());
+        }
+        if old.generated.is_some() {
+            return Err(Stop::at(step.statement, "converts a generated column, which a copy would compute again"));
+        }
+        let expression = assign(step.statement, &using.map_or_else(|| old.name.to_string(), str::to_owned), new)?;
+        let printed = self.print(step, &step.table.1.name, &expression).await?;
+        let mut changes = Vec::new();
+        for (table, shape) in self.leaves(step, false) {
+            let Some(slot) = shape.slot(&old.name) else { continue };
+            changes.push((table, slot.column.number, self.compose(step, table, &printed, &[&old.name])?));
+        }
+        Ok(changes)
+    }
+
+    /// What old rows get in a new column.
+    async fn fill(&mut self, step: Step<'_>, new: &Slot, default: Option<&str>) -> Attempt<Origin> {
+        let renamer = &self.rehearsal.replica.renamer;
+        let expression = match (default, &new.sequence, &new.column.type_default) {
+            _ if new.column.generated.is_some() => return Ok(Origin::Unknown),
+            (None, Some(sequence), _) => {
+                let schema = renamer.real_schema(sequence.schema.as_str()).unwrap_or(&sequence.schema);
+                return Ok(Origin::Drawn(Name { schema: schema.clone(), name: sequence.name.clone() }));
+            }
+            (None, None, None) => {
+                let sql = renamer.to_real_quoted(&format!("(NULL::{})", new.column.type_name));
+                return Ok(Origin::Computed { sql, is_volatile: false });
+            }
+            (Some(default), ..) => format!("({default}\n)"),
+            (None, None, Some(default)) => format!("({default})"),
+        };
+        let printed = self.print(step, &step.table.1.name, &assign(step.statement, &expression, new)?).await?;
+        Ok(match printed.is_volatile {
+            true => Origin::Computed { sql: format!("({})", printed.sql), is_volatile: true },
+            false => Origin::Computed { sql: self.evaluator.constant(&expression, &new.column.type_name).await?, is_volatile: false },
+        })
+    }
+
+    /// Folds an UPDATE or DELETE in. `new_functions` are the statements that have made functions so far.
+    pub async fn fold(&mut self, step: Step<'_>, change: &RowChange<'_>, new_functions: &[String]) -> Attempt<()> {
+        let assigned: Vec<&Ident> = change.assignments.iter().map(|(column, _)| column).collect();
+        let real: Vec<&Name> = self.real_tables(step);
+        let input = json!({"table": step.table.0, "columns": assigned, "real": real});
+        if let Some(effect) = self.session().json::<String>(include_str!("side_effects.sql"), input).await?.first() {
+            return Err(Stop::at(step.statement, format!("{effect}, and a copy cannot do that")));
+        }
+        self.session().execute(&format!("EXPLAIN {}", step.aimed.sql)).await?;
+
+        let mut values = Vec::new();
+        for (column, value) in &change.assignments {
+            let Some(slot) = self.shapes.get(&step.table.0).and_then(|shape| shape.slot(column)).cloned() else { continue };
+            let is_default = value.eq_ignore_ascii_case("default");
+            if is_default && (slot.is_identity || slot.column.generated.is_some()) {
+                return Err(Stop::at(step.statement, "gives an identity or a generated column its default"));
+            }
+            let default = slot.default.as_ref().or(slot.column.type_default.as_ref()).map_or("NULL", String::as_str);
+            let mut expression = assign(step.statement, if is_default { default } else { value }, &slot)?;
+            if let Some(condition) = change.condition {
+                expression = format!("CASE WHEN ({condition}\n) THEN {expression} ELSE {}.{column} END", change.alias);
+            }
+            values.push((column, self.print(step, &change.alias, &expression).await?));
+        }
+        let kept = format!("({}\n) IS NOT TRUE", change.condition.unwrap_or("true"));
+        let kept = self.print(step, &change.alias, &kept).await?;
+        if kept.is_volatile {
+            return Err(Stop::at(step.statement, "chooses its rows by a volatile condition"));
+        }
+        let texts: Vec<String> = values.iter().map(|(_, value)| value).chain([&kept]).map(|printed| printed.sql.clone()).collect();
+        let functions = new_functions.iter().filter(|sql| !sql.is_empty()).cloned();
+        if let Some(table) = Use::find_table_read(self.session(), &texts.into_iter().chain(functions).collect::<Vec<_>>()).await? {
+            return Err(Stop::at(step.statement, format!("reads table {table}, and a copy sees one row at a time")));
+        }
+
+        let mut changes = if values.is_empty() { Vec::new() } else { self.generated_columns(step, change.only) };
+        for (table, shape) in self.leaves(step, change.only) {
+            for (column, value) in &values {
+                let Some(slot) = shape.slot(column) else { continue };
+                changes.push((table, slot.column.number, self.compose(step, table, value, &[column])?));
+            }
+            if values.is_empty() {
+                self.filter(step, table, &kept)?;
+            }
+        }
+        self.record(changes);
+        Ok(())
+    }
+
+    /// A later condition must not be tried on a row that an earlier one has deleted.
+    fn filter(&mut self, step: Step<'_>, table: u32, kept: &Printed) -> Attempt<()> {
+        let (Origin::Computed { sql, .. }, Some(rows)) = (self.compose(step, table, kept, &[])?, self.rows.get_mut(&table)) else {
+            return Ok(());
+        };
+        rows.filter = Some(match &rows.filter {
+            Some(earlier) => format!("CASE WHEN {earlier} THEN {sql} ELSE false END"),
+            None => sql,
+        });
+        Ok(())
+    }
+
+    async fn print(&mut self, step: Step<'_>, alias: &Ident, expression: &str) -> Attempt<Printed> {
+        let renamer = &self.rehearsal.replica.renamer;
+        let expression = self.evaluator.stop_clock(expression).await?;
+        let sql = print_expression(self.session(), &renamer.numbered(0), (step.table.1, alias), &expression).await?;
+        let is_volatile = self.evaluator.is_volatile(step.table.1, alias, &sql).await?;
+        let others = qualified(&sql).into_iter().filter(|one| !one.is_call_or_type && one.name.schema != *alias);
+        let others: Vec<Path> = others.map(|one| Path::from(&one.name)).collect();
+        if let Some(other) = self.session().resolve(&others.iter().collect::<Vec<_>>()).await?.into_iter().flatten().next() {
+            let cause = format!("reads table {}, and a copy sees one row at a time", other.name.name.as_str());
+            return Err(Stop::at(step.statement, cause));
+        }
+        Ok(Printed { sql: renamer.to_real_quoted(&sql), alias: alias.clone(), is_volatile })
+    }
+
+    /// The expression over the old row. `replaced` are the columns that take its value.
+    fn compose(&self, step: Step<'_>, table: u32, printed: &Printed, replaced: &[&Ident]) -> Attempt<Origin> {
+        let (mut edits, mut is_volatile, mut spent) = (Vec::new(), printed.is_volatile, BTreeSet::new());
+        for reference in qualified(&printed.sql).into_iter().filter(|one| !one.is_call_or_type && one.name.schema == printed.alias) {
+            let name = reference.name.name;
+            let slot = self.shapes.get(&table).and_then(|shape| shape.slot(&name));
+            let origin = slot.and_then(|slot| self.rows.get(&table)?.origins.get(&slot.column.number));
+            let value = match origin {
+                Some(Origin::Old(old)) => format!("{ROW}.{old}"),
+                Some(Origin::Computed { sql, is_volatile: false }) => sql.clone(),
+                // Each place in which it stood would get another value.
+                Some(Origin::Computed { sql, .. }) if replaced.contains(&&name) && spent.insert(name.clone()) => {
+                    is_volatile = true;
+                    sql.clone()
+                }
+                _ if name.as_str() == "*" => return Err(Stop::at(step.statement, "reads the whole row as one value")),
+                _ => {
+                    let cause = format!("reads column {}, whose value is not known until the row is written", name.as_str());
+                    return Err(Stop::at(step.statement, cause));
+                }
+            };
+            let Some(Slot { column, .. }) = slot else { continue };
+            let collation = column.collation.as_ref().map(|name| format!(" COLLATE {name}")).unwrap_or_default();
+            let typed = self.rehearsal.replica.renamer.to_real_quoted(&format!("{}{collation}", exact_type(slot)));
+            edits.push((reference.span, format!("(({value})::{typed})")));
+        }
+        let sql = format!("({})", splice(&printed.sql, edits));
+        if sql.len() > LONGEST {
+            return Err(Stop::at(step.statement, "changes a column that too many statements have changed already"));
+        }
+        Ok(Origin::Computed { sql, is_volatile })
+    }
+
+    /// The tables with rows that the statement reaches.
+    fn leaves(&self, step: Step<'_>, only: bool) -> Vec<(u32, Shape)> {
+        let is_reached = |oid: u32, shape: &Shape| if only { oid == step.table.0 } else { shape.ancestors.contains(&step.table.0) };
+        let shapes = self.shapes.iter().filter(|(oid, shape)| self.rows.contains_key(oid) && is_reached(**oid, shape));
+        shapes.map(|(oid, shape)| (*oid, shape.clone())).collect()
+    }
+
+    fn real_tables(&self, step: Step<'_>) -> Vec<&'a Name> {
+        let is_kin = |table: &&Table| {
+            let descends = |child: u32, parent: u32| self.shapes.get(&child).is_some_and(|shape| shape.ancestors.contains(&parent));
+            descends(table.oid, step.table.0) || descends(step.table.0, table.oid)
+        };
+        self.rehearsal.before.tables.iter().filter(is_kin).map(|table| &table.name).collect()
+    }
+
+    fn generated_columns(&self, step: Step<'_>, only: bool) -> Vec<(u32, usize, Origin)> {
+        let mut changes = Vec::new();
+        for (table, shape) in self.leaves(step, only) {
+            let generated = shape.columns.iter().filter(|slot| slot.column.generated.is_some());
+            changes.extend(generated.map(|slot| (table, slot.column.number, Origin::Unknown)));
+        }
+        changes
+    }
+
+    fn record(&mut self, changes: Vec<(u32, usize, Origin)>) {
+        for (table, number, origin) in changes {
+            self.rows.get_mut(&table).map(|rows| rows.origins.insert(number, origin));
+        }
+    }
+
+    pub fn finish(self) -> Origins {
+        Origins(self.rows)
+    }
+}
+
+/// Where every table's rows come from, at the end of the transaction.
+pub(super) struct Origins(BTreeMap<u32, Rows>);
+
+impl Origins {
+    /// The table's columns whose values may not equal those of the old column of the same name.
+    pub fn altered<'a>(&self, table: &'a Table) -> impl Iterator<Item = &'a Ident> {
+        let columns = table.columns.iter().filter(|column| self.of(table, column) != Some(&Origin::Old(column.name.clone())));
+        columns.map(|column| &column.name)
+    }
+
+    fn of(&self, table: &Table, column: &Column) -> Option<&Origin> {
+        self.0.get(&table.oid)?.origins.get(&column.number)
+    }
+
+    /// It has no key yet. The error is a column whose values cannot be had.
+    pub fn transfer<'a>(&self, table: &'a Table) -> Result<Transfer, &'a Ident> {
+        let (mut columns, mut recomputed) = (Vec::new(), Vec::new());
+        for column in &table.columns {
+            let value = match self.of(table, column) {
+                Some(Origin::Old(old)) if column.is_stored_generated() && *old == column.name => {
+                    recomputed.push(old.clone());
+                    continue;
+                }
+                _ if column.generated.is_some() => continue,
+                Some(Origin::Old(old)) => Value::Repeatable(format!("{}.{old}", Ident::new(ROW))),
+                Some(Origin::Computed { sql, is_volatile: false }) => Value::Repeatable(sql.clone()),
+                Some(Origin::Computed { sql, .. }) => Value::Volatile(sql.clone()),
+                Some(Origin::Drawn(sequence)) => Value::Drawn(sequence.clone()),
+                Some(Origin::Unknown) | None => return Err(&column.name),
+            };
+            columns.push(Conversion { column: column.name.clone(), type_name: column.type_name.clone(), value });
+        }
+        let filter = self.0.get(&table.oid).and_then(|rows| rows.filter.clone());
+        Ok(Transfer { table: table.name.clone(), alias: Ident::new(ROW), columns, recomputed, key: Vec::new(), filter })
+    }
+}
+
+impl Shape {
+    fn slot(&self, name: &Ident) -> Option<&Slot> {
+        self.columns.iter().find(|slot| slot.column.name == *name)
+    }
+}
+
+/// The type to which a column's value can be cast without being cut.
+fn exact_type(slot: Option<&Slot>) -> &str {
+    let Some(slot) = slot else { return "" };
+    slot.limit.as_ref().and_then(|limit| limit.unlimited.as_deref()).unwrap_or(&slot.column.type_name)
+}
+
+/// `expression` as an assignment to the column would convert it.
+fn assign(statement: &Statement, expression: &str, slot: &Slot) -> Attempt<String> {
+    let cast = |value: &str, type_name: &str| format!("CAST(({value}\n) AS {type_name})");
+    Ok(match &slot.limit {
+        None => cast(expression, &slot.column.type_name),
+        // The INSERT into the shadow applies the limit.
+        Some(Limit { is_element: true, unlimited: Some(unlimited), .. }) => cast(expression, unlimited),
+        Some(Limit { is_element: true, .. }) => {
+            return Err(Stop::at(statement, "assigns to an array whose domain limits the length of its elements"));
+        }
+        Some(Limit { base, modifier, .. }) => {
+            let base = format!("pg_catalog.{base}");
+            cast(&format!("{base}({}, {modifier}, false)", cast(expression, &base)), &slot.column.type_name)
+        }
+    })
+}

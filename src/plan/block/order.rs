@@ -1,0 +1,113 @@
+//! Both routes do the slow statements' work first, and run the others at the end. This says when
+//! that would change what a statement means.
+
+use serde_json::json;
+
+use super::survey::Surveyed;
+use super::{Attempt, Stop};
+use crate::Result;
+use crate::db::Session;
+use crate::sql::{Effect, Ident, Kind, Name, Statement, Subject, significant};
+
+/// The objects whose DDL has no effect on a later statement but to give it something to name.
+const PLAIN_OBJECTS: [&str; 20] = [
+    "table", "view", "index", "sequence", "schema", "extension", "function", "procedure", "trigger", "policy", "rule",
+    "type", "domain", "collation", "statistics", "role", "user", "publication", "aggregate", "privileges",
+];
+
+/// Fails unless `late` can run after the statements of `early`, which follow it in the transaction.
+pub(super) fn check_late<'a>(late: &Surveyed, early: impl Iterator<Item = &'a Surveyed>) -> Attempt<()> {
+    for later in early {
+        if let Some(cause) = conflict(late, later) {
+            let cause = format!("{cause} the statement at {}, whose work must be done first", later.statement.location);
+            return Err(Stop::at(&late.statement, cause));
+        }
+    }
+    Ok(())
+}
+
+fn conflict(late: &Surveyed, later: &Surveyed) -> Option<&'static str> {
+    let (statement, shares_table) = (&late.statement, !late.tables.is_disjoint(&later.tables));
+    let is_query = matches!(statement.kind, Kind::NotAnalysed);
+    let object = statement.made().or_else(|| statement.subject_of("alter")).or_else(|| statement.subject_of("drop"));
+    let is_type = object.as_ref().is_some_and(|object| ["TYPE", "DOMAIN"].contains(&object.kind));
+    if late.may_write() && shares_table && later.is_heavy() {
+        Some("may write rows that matter to")
+    } else if !is_query && !is_plain(statement) {
+        Some("may change the meaning of")
+    } else if is_type && statement.made().is_none() && !only_names_type(statement) && later.is_heavy() {
+        Some("changes a type before")
+    } else if statement.new_name().is_some_and(|name| is_type && later.statement.may_name_type(&name)) {
+        Some("gives a type the name that is used by")
+    } else if object.is_some_and(|object| object.kind == "FUNCTION" && later.is_heavy() && later.statement.words().contains(&object.path.name))
+        && !statement.begins_with(&["drop"])
+    {
+        Some("changes a function that is used by")
+    } else {
+        None
+    }
+}
+
+/// Fails unless `late` means the same once a copy has taken in the statements of `absorbed`, which follow it.
+pub(super) fn check_after_copy<'a>(late: &Surveyed, absorbed: impl Iterator<Item = &'a Surveyed>) -> Attempt<()> {
+    let statement = &late.statement;
+    let is_plain_table = statement.made().is_some_and(|made| made.kind == "TABLE")
+        && !["like", "inherits", "of", "select"].iter().any(|word| statement.says(&[word]));
+    let sees_only_names = is_plain_table || statement.begins_with(&["drop", "comment", "grant", "revoke", "lock", "alter", "analyze"]);
+    let words = statement.words();
+    for later in absorbed {
+        let shares_table = later.subject.is_some_and(|tree| late.tables.contains(&tree));
+        let loses_name = shares_table && names_lost(&later.statement).iter().any(|name| words.contains(name));
+        if loses_name || (shares_table && !sees_only_names && reshapes(&later.statement)) {
+            let cause = format!("needs its table as it is before the statement at {}", later.statement.location);
+            return Err(Stop::at(statement, cause));
+        }
+    }
+    Ok(())
+}
+
+fn is_plain(statement: &Statement) -> bool {
+    let names_plain_object = significant(&statement.sql).iter().skip(1).take(4).any(|word| word.is_any(&PLAIN_OBJECTS));
+    names_plain_object || !statement.begins_with(&["create", "alter", "drop"])
+}
+
+/// Whether it leaves the values of the type, and the columns that have it, as they are.
+fn only_names_type(statement: &Statement) -> bool {
+    let is_dropped = statement.begins_with(&["drop"]) && !statement.says(&["cascade"]);
+    is_dropped || statement.new_name().is_some() || statement.says(&["add", "value"]) || statement.says(&["owner", "to"])
+}
+
+fn reshapes(statement: &Statement) -> bool {
+    let changes_column = |effect: &Effect| matches!(effect, Effect::AddColumn { .. } | Effect::SetType { .. } | Effect::SetExpression { .. });
+    statement.row_change().is_some()
+        || statement.actions().iter().any(|action| changes_column(&action.effect))
+        || (!names_lost(statement).is_empty() && !statement.says(&["constraint"]))
+}
+
+/// The columns and constraints that an ALTER TABLE drops or renames.
+fn names_lost(statement: &Statement) -> Vec<Ident> {
+    let lost = |sql: &str| {
+        let tokens = significant(sql);
+        let (verb, rest) = tokens.split_first()?;
+        let name = rest.iter().find(|word| !word.is_any(&["column", "constraint", "if", "exists"]))?;
+        name.ident().filter(|_| verb.is_any(&["drop", "rename"]) && !name.is("to"))
+    };
+    statement.actions().iter().filter_map(|action| lost(&action.sql)).collect()
+}
+
+/// The name that a new object gets. `default_schema` is where an unqualified one goes.
+pub(super) fn name_of(made: &Subject, default_schema: &Ident) -> Name {
+    Name { schema: made.path.schema.as_ref().unwrap_or(default_schema).clone(), name: made.path.name.clone() }
+}
+
+pub(super) async fn default_schema(session: &mut Session) -> Result<Ident> {
+    let schema: Option<String> = session.scalar_as_user("SELECT pg_catalog.current_schema()::text").await?;
+    Ok(Ident::new(schema.unwrap_or_default()))
+}
+
+/// Whether the statement is one that leaves alone, or replaces, an object that is there now.
+pub(super) async fn finds_its_object(session: &mut Session, statement: &Statement, default_schema: &Ident) -> Result<bool> {
+    let Some(made) = statement.made().filter(|_| statement.is_conditional()) else { return Ok(false) };
+    let input = json!({"kind": made.kind, "name": name_of(&made, default_schema)});
+    Ok(session.json::<bool>(include_str!("exists.sql"), input).await?.contains(&true))
+}

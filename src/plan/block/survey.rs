@@ -1,0 +1,334 @@
+//! Goes through a transaction on a replica, and weighs each statement as if it ran alone.
+
+use std::collections::BTreeSet;
+
+use super::access::Access;
+use super::trees::{Tree, Trees, is_part_of_table};
+use super::{Attempt, Setting, Stop, describe};
+use crate::db::{Relation, Session};
+use crate::model::{Obstacle, Recipe, Step};
+use crate::plan::classify::Planner;
+use crate::plan::planned::{Planned, Strategy};
+use crate::plan::redirect::{redirect, search_replica_first};
+use crate::plan::script_replica::ScriptReplica;
+use crate::sql::{Kind, Name, Path, Renamer, Statement, qualified};
+use crate::{ErrorKind, Result};
+
+pub(super) struct Survey {
+    pub statements: Vec<Surveyed>,
+    pub trees: Trees,
+    /// The first statement that failed on the replica, if that may be only the replica's fault.
+    doubt: Option<Obstacle>,
+}
+
+pub(super) struct Surveyed {
+    pub statement: Statement,
+    pub weight: Weight,
+    /// The table that it alters or writes, unless the transaction makes that.
+    pub subject: Option<Tree>,
+    /// All the tables that it names, other than new ones.
+    pub tables: BTreeSet<Tree>,
+}
+
+pub(super) enum Weight {
+    /// It can run as written, under the locks of the last step.
+    Light,
+    /// Its slow part can be done beforehand. The recipe has the real names.
+    Prepared(Recipe),
+    /// It rewrites a big table.
+    Rewrite,
+    /// It may read or write every row of a big table.
+    Rows,
+    Impossible(Vec<Obstacle>),
+}
+
+impl Surveyed {
+    pub fn is_heavy(&self) -> bool {
+        !matches!(self.weight, Weight::Light)
+    }
+
+    /// Whether it is, or may run, a statement that writes rows.
+    pub fn may_write(&self) -> bool {
+        self.statement.begins_with(&["insert", "update", "delete", "merge", "with", "truncate", "copy", "do", "call"])
+    }
+}
+
+impl Survey {
+    /// Leaves the transaction dirty.
+    pub async fn take(session: &mut Session, setting: &Setting<'_>, statements: Vec<Statement>) -> Attempt<Self> {
+        let Some(replica) = ScriptReplica::make(session, &statements).await? else {
+            let Some(first) = statements.iter().find(|one| one.may_read_rows()) else { return Ok(Self::empty()) };
+            return Err(Stop::at(first, "is in a transaction that reaches more tables than the server can lock at once"));
+        };
+        let frees_names = |one: &Statement| one.begins_with(&["alter", "drop"]) && (one.says(&["drop"]) || one.says(&["rename"]));
+        let avoids_names = statements.iter().any(frees_names);
+        let is_uncertain = replica.has_flaws();
+        let mut surveyor = Surveyor { setting, replica: &replica, survey: Self::empty(), avoids_names, is_uncertain };
+        for statement in statements {
+            surveyor.add(session, statement).await?;
+        }
+        Ok(surveyor.survey)
+    }
+
+    fn empty() -> Self {
+        Self { statements: Vec::new(), trees: Trees::default(), doubt: None }
+    }
+
+    pub fn heavy(&self) -> impl Iterator<Item = &Surveyed> {
+        self.statements.iter().filter(|one| one.is_heavy())
+    }
+
+    pub fn named_tables(&self) -> Vec<u32> {
+        self.trees.members(&self.statements.iter().flat_map(|one| &one.tables).copied().collect())
+    }
+
+    /// Whether, as written, it would be slow only while it holds no lock on a whole table.
+    pub fn blocks_no_table(&self) -> bool {
+        let last = self.statements.iter().rposition(Surveyed::is_heavy).unwrap_or(0);
+        let locks = |one: &Surveyed| {
+            let takes_lock = one.statement.relations.iter().any(|mention| mention.lock.is_some());
+            !one.tables.is_empty() && (takes_lock || one.statement.may_read_rows() || one.statement.begins_with(&["lock"]))
+        };
+        self.heavy().all(|one| matches!(one.weight, Weight::Rows)) && !self.statements.iter().take(last).any(locks)
+    }
+
+    /// Fails for a statement that no route can take.
+    pub fn check(&self) -> Attempt<()> {
+        if let Some(doubt) = &self.doubt {
+            return Err(Stop::Doubt(doubt.clone()));
+        }
+        for Surveyed { statement, weight, .. } in &self.statements {
+            let cause = match weight {
+                Weight::Impossible(obstacles) => return Err(Stop::Obstacles(obstacles.clone())),
+                _ if statement.needs_no_transaction() => "cannot run inside a transaction",
+                _ if statement.begins_with(&["savepoint", "release", "rollback", "prepare"]) => "controls the transaction",
+                _ if statement.says(&["set", "transaction"]) => "sets the transaction's mode",
+                _ if matches!(statement.kind, Kind::Setting { .. }) && !is_our_setting(statement) => {
+                    "changes a setting between two changes, which run under one set of settings"
+                }
+                _ => continue,
+            };
+            return Err(Stop::at(statement, cause));
+        }
+        Ok(())
+    }
+}
+
+/// Whether it sets a limit or the level of messages, which pgrecast chooses for itself.
+pub(super) fn is_our_setting(statement: &Statement) -> bool {
+    let is_ours = |name: &String| name.to_lowercase().ends_with("_timeout") || name.eq_ignore_ascii_case("client_min_messages");
+    matches!(&statement.kind, Kind::Setting { name: Some(name) } if is_ours(name))
+}
+
+struct Surveyor<'a> {
+    setting: &'a Setting<'a>,
+    replica: &'a ScriptReplica,
+    survey: Survey,
+    avoids_names: bool,
+    /// Whether the replica may differ from what the real tables would be by now.
+    is_uncertain: bool,
+}
+
+impl Surveyor<'_> {
+    async fn add(&mut self, session: &mut Session, statement: Statement) -> Attempt<()> {
+        session.execute("SAVEPOINT weighing").await?;
+        let mut one = Surveyed { statement, weight: Weight::Light, subject: None, tables: BTreeSet::new() };
+        let weighed = self.weigh(session, &mut one).await;
+        session.undo("weighing").await?;
+        let renamer = self.replica.renamer();
+        match weighed.map_err(|error| error.reworded(|text| renamer.to_real_prose(text))) {
+            Ok(()) => self.perform(session, &one.statement).await?,
+            Err(error) if !self.is_uncertain && error.kind() == ErrorKind::Failed => {
+                return Err(error.at(&one.statement.location).into());
+            }
+            Err(error) => {
+                let is_big = one.tables.iter().any(|tree| self.survey.trees.big.contains(tree));
+                one.weight = if is_big { Weight::Rewrite } else { Weight::Light };
+                self.doubt(Stop::failed(&one.statement, error, str::to_owned))?;
+            }
+        }
+        self.survey.statements.push(one);
+        Ok(())
+    }
+
+    fn doubt(&mut self, stop: Stop) -> Attempt<()> {
+        let Stop::Doubt(obstacle) = stop else { return Err(stop) };
+        self.survey.doubt.get_or_insert(obstacle);
+        self.is_uncertain = true;
+        Ok(())
+    }
+
+    async fn weigh(&mut self, session: &mut Session, one: &mut Surveyed) -> Result<()> {
+        let statement = &one.statement;
+        let is_parsed = !statement.relations.is_empty();
+        let named = if is_parsed { self.mentioned(session, statement).await? } else { self.worded(session, statement).await? };
+        for (index, relation) in named.iter().enumerate() {
+            let Some(tree) = self.tree_of(session, relation.as_ref()).await? else { continue };
+            one.tables.insert(tree);
+            if is_parsed && index == 0 && statement.creates.is_none() | statement.moves_or_renames() {
+                one.subject = Some(tree);
+            }
+        }
+        let is_on_new_table = is_parsed && one.tables.is_empty() && named.iter().all(Option::is_some);
+        if statement.may_read_rows() && !(is_on_new_table && !matches!(statement.kind, Kind::Blocking { .. })) {
+            let mut planner = Planner::new(session, self.setting.tuning);
+            planner.avoids_names = self.avoids_names;
+            let planned = self.replica.plan(&mut planner, statement).await?;
+            one.weight = self.weight_of(session, statement, planned).await?;
+        } else if is_query(statement) {
+            self.weigh_query(session, one).await?;
+        } else if statement.begins_with(&["do", "call"]) && self.any_is_big(&one.tables) {
+            one.weight = Weight::Rows;
+        }
+        Ok(())
+    }
+
+    async fn mentioned(&self, session: &mut Session, statement: &Statement) -> Result<Vec<Option<Relation>>> {
+        let aimed = statement.rewritten(&self.replica.aim(session, statement).await?.0)?;
+        session.resolve(&aimed.relations.iter().map(|mention| &mention.path).collect::<Vec<_>>()).await
+    }
+
+    /// What the words of a statement that is not parsed could stand for.
+    async fn worded(&self, session: &mut Session, statement: &Statement) -> Result<Vec<Option<Relation>>> {
+        let renamer = self.replica.renamer();
+        let words = if statement.begins_with(&["do", "call", "select"]) { statement.all_words() } else { statement.words() };
+        let mut paths: Vec<Path> = words.into_iter().map(|name| Path { schema: None, name }).collect();
+        let texts = format!("{}\n{}", statement.sql, statement.sql.replace(['$', '\''], " "));
+        let names: BTreeSet<Name> = qualified(&redirect(session, renamer, &texts, &[]).await?).into_iter().map(|one| one.name).collect();
+        paths.extend(names.iter().map(Path::from));
+        search_replica_first(session, renamer, None).await?;
+        session.resolve(&paths.iter().collect::<Vec<_>>()).await
+    }
+
+    async fn tree_of(&mut self, session: &mut Session, relation: Option<&Relation>) -> Result<Option<Tree>> {
+        match relation.filter(|relation| is_part_of_table(relation)).and_then(|relation| self.replica.source_of(relation)) {
+            Some(table) => self.survey.trees.of(session, self.setting, table).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    fn any_is_big(&self, trees: &BTreeSet<Tree>) -> bool {
+        !trees.is_disjoint(&self.survey.trees.big)
+    }
+
+    async fn weight_of(&mut self, session: &mut Session, statement: &Statement, planned: Planned) -> Result<Weight> {
+        let mut trees = BTreeSet::new();
+        for table in planned.tables.iter().chain(&planned.referrers) {
+            if let Some(real) = self.replica.source_of_table(session, *table).await? {
+                trees.insert(self.survey.trees.of(session, self.setting, real).await?);
+            }
+        }
+        let is_small = planned.is_size_known && !planned.tables.is_empty() && !self.any_is_big(&trees);
+        let impossible = |cause: &str| Obstacle::new(describe(statement), cause, super::APART);
+        let is_brief = |step: &Step| matches!(step, Step::DropIndex { .. } | Step::Detach { .. });
+        Ok(match planned.strategy {
+            _ if planned.remakes_dependents => Weight::Impossible(vec![impossible("needs views to be made again around it")]),
+            Strategy::Direct | Strategy::Unanalysed => Weight::Light,
+            _ if is_small => Weight::Light,
+            Strategy::Recipe(recipe) if recipe.steps.iter().all(is_brief) => Weight::Light,
+            Strategy::Recipe(recipe) if recipe.steps.iter().any(|step| matches!(step, Step::Reindex { .. })) => {
+                Weight::Impossible(vec![impossible("rebuilds an index, which cannot be undone")])
+            }
+            Strategy::Recipe(recipe) => Weight::Prepared(with_real_names(&recipe, self.replica.renamer())?),
+            Strategy::Transform(_) => Weight::Rewrite,
+            Strategy::Blocking { obstacles, .. } => {
+                let real = |text: &String| self.replica.to_real(text);
+                let others = obstacles.iter().map(|one| Obstacle::new(real(&one.object), real(&one.cause), &one.remedy));
+                Weight::Impossible(std::iter::once(impossible(&real(&planned.reason))).chain(others).collect())
+            }
+        })
+    }
+
+    async fn weigh_query(&mut self, session: &mut Session, one: &mut Surveyed) -> Result<()> {
+        let renamer = self.replica.renamer();
+        let sql = redirect(session, renamer, &one.statement.sql, &[]).await?;
+        if !one.statement.relations.is_empty() {
+            search_replica_first(session, renamer, None).await?;
+        }
+        session.execute("SAVEPOINT access").await?;
+        let access = Access::of(session, &sql).await;
+        session.undo("access").await?;
+        let access = match access {
+            Ok(access) => access,
+            // It may need what could not be made on the replica.
+            Err(error) if !error.is_transient() && !self.any_is_big(&one.tables) => return Ok(()),
+            Err(error) => return Err(error),
+        };
+        let (written, scanned) = (self.trees_of(session, &access.written).await?, self.trees_of(session, &access.scanned).await?);
+        let looked_up = self.trees_of(session, &access.looked_up).await?;
+        one.subject = written.first().copied().filter(|_| access.written.len() == 1);
+        if self.any_is_big(&scanned) {
+            one.weight = Weight::Rows;
+        }
+        // What a SELECT does through its functions, only its words can show.
+        if !one.statement.begins_with(&["select"]) {
+            one.tables.clear();
+        }
+        one.tables.extend(written.into_iter().chain(scanned).chain(looked_up));
+        Ok(())
+    }
+
+    async fn trees_of(&mut self, session: &mut Session, tables: &[Name]) -> Result<BTreeSet<Tree>> {
+        let paths: Vec<Path> = tables.iter().map(Path::from).collect();
+        let mut trees = BTreeSet::new();
+        for relation in session.resolve(&paths.iter().collect::<Vec<_>>()).await? {
+            trees.extend(self.tree_of(session, relation.as_ref()).await?);
+        }
+        Ok(trees)
+    }
+
+    async fn perform(&mut self, session: &mut Session, statement: &Statement) -> Attempt<()> {
+        if self.replica.is_full(session).await? {
+            self.is_uncertain = true;
+            return Ok(());
+        }
+        session.execute("SAVEPOINT performance").await?;
+        match perform(session, self.replica, statement).await {
+            Ok(is_done) => {
+                self.is_uncertain |= !is_done;
+                Ok(session.execute("RELEASE performance").await.map(drop)?)
+            }
+            Err(error) => {
+                session.undo("performance").await?;
+                let was_uncertain = std::mem::replace(&mut self.is_uncertain, true);
+                let stop = Stop::failed(statement, error, |text| self.replica.to_real(text));
+                if was_uncertain && matches!(stop, Stop::Doubt(_)) { Ok(()) } else { self.doubt(stop) }
+            }
+        }
+    }
+}
+
+fn is_query(statement: &Statement) -> bool {
+    let fills_new_table = statement.creates.is_some()
+        && (statement.says(&["as", "select"]) || statement.says(&["as", "with"]) || statement.says(&["as", "("]))
+        && (statement.says(&["materialized"]) || !matches!(statement.kind, Kind::CreateView))
+        && !statement.says(&["generated"])
+        && !statement.says(&["no", "data"]);
+    let is_dml = statement.begins_with(&["select", "insert", "update", "delete", "merge", "with"]);
+    fills_new_table || (is_dml && !matches!(statement.kind, Kind::Setting { .. }))
+}
+
+/// Gives the statement its effect on the replica's definition, and says whether that was possible.
+pub(super) async fn perform(session: &mut Session, replica: &ScriptReplica, statement: &Statement) -> Result<bool> {
+    let leaves_definitions = ["comment", "grant", "revoke", "analyze", "lock", "set", "reset", "insert", "update", "delete"];
+    if statement.begins_with(&leaves_definitions) {
+        return Ok(true);
+    }
+    // Renaming a type locks no table. The real tables keep it from being dropped, so that is a renaming too.
+    let of_type = |verb: &str| statement.subject_of(verb).filter(|subject| ["TYPE", "DOMAIN"].contains(&subject.kind));
+    if of_type("alter").is_some() && statement.new_name().is_some() {
+        return session.execute(&statement.sql).await.map(|_| true);
+    }
+    if let Some(dropped) = of_type("drop").filter(|_| !statement.says(&["exists"])) {
+        let aside = format!("recast_dropped_{}", uuid::Uuid::new_v4().simple());
+        session.execute(&format!("ALTER {} {} RENAME TO {aside}", dropped.kind, dropped.path)).await?;
+        return Ok(!statement.says(&["cascade"]));
+    }
+    let is_inert = matches!(statement.kind, Kind::Reindex { .. } | Kind::VacuumFull | Kind::Blocking { .. });
+    Ok(is_inert || (ScriptReplica::is_safe(statement) && replica.perform(session, statement).await?))
+}
+
+fn with_real_names(recipe: &Recipe, renamer: &Renamer) -> Result<Recipe> {
+    let real = |text: &str| renamer.real_schema(text).map_or_else(|| renamer.to_real_quoted(text), |schema| schema.as_str().to_owned());
+    recipe.reworded(&real)
+}

@@ -1,0 +1,59 @@
+//! The part of a transaction that runs as written, once the shadows are in place.
+
+use super::Step;
+use super::after::drop_old_tables;
+use crate::model::{Object, Rest, Stage, Workspace, schemas};
+use crate::sql::{Literal, Name, constraint_name};
+use crate::sync::{SyncSet, plpgsql};
+
+pub(super) fn steps(space: &Workspace, set: &SyncSet, rest: &Rest) -> Vec<Step> {
+    let (first, last) = rest.statements.split_at(rest.before_drop.unwrap_or(usize::MAX).min(rest.statements.len()));
+    // The server deletes their files only after it has released the locks.
+    let drops = rest.before_drop.map(|_| [drop_old_tables(space), vec![set.drop_logs()]].concat());
+    // Without CASCADE it proves that the cleanup will take nothing of the user's along.
+    let close = (!rest.early.is_empty()).then(|| format!("DROP SCHEMA {}", schemas::made(&space.schema)));
+    vec![
+        Step::new("let go of the other tables", set.let_go()),
+        Step::new("note the constraints to validate", note_unvalidated(space)),
+        Step::new("run the rest of the transaction", first.to_vec()),
+        Step::new("drop the old tables, which use what it drops", drops.unwrap_or_default()),
+        Step::new("run the end of the transaction", last.to_vec()),
+        Step::new("drop the schema of its new objects", close),
+    ]
+}
+
+fn unvalidated(space: &Workspace) -> Name {
+    space.own("unvalidated")
+}
+
+pub(crate) fn create_unvalidated(space: &Workspace) -> String {
+    format!("CREATE TABLE {} (step int, oid oid)", unvalidated(space))
+}
+
+/// The statements that follow may rename or drop these constraints and their tables, so they are found again by OID.
+fn note_unvalidated(space: &Workspace) -> Vec<String> {
+    let note = |(step, object): (usize, &Object)| {
+        let (name, _) = constraint_name(object.create.as_ref()?)?;
+        Some(format!(
+            "INSERT INTO {} SELECT {step}, oid FROM pg_catalog.pg_constraint
+             WHERE conrelid OPERATOR(pg_catalog.=) {} AND conname OPERATOR(pg_catalog.=) {}",
+            unvalidated(space),
+            object.host.as_ref()?.regclass(),
+            Literal(name.as_str())
+        ))
+    };
+    let scans = space.blueprint.objects().filter(|object| object.stage == Stage::Validate && object.create.is_some());
+    scans.enumerate().filter_map(note).collect()
+}
+
+pub(super) fn validate(space: &Workspace, step: usize) -> String {
+    let body = format!(
+        "FOR statement IN
+             SELECT pg_catalog.format('ALTER TABLE %s VALIDATE CONSTRAINT %I', conrelid::pg_catalog.regclass, conname)
+             FROM {} u JOIN pg_catalog.pg_constraint c ON c.oid OPERATOR(pg_catalog.=) u.oid
+             WHERE step OPERATOR(pg_catalog.=) {step}
+         LOOP EXECUTE statement; END LOOP;",
+        unvalidated(space)
+    );
+    format!("DO {}", plpgsql("statement text;", &body))
+}

@@ -30,7 +30,7 @@ const COLUMNS: [&str; 18] = [
     "100%s",
     "back\\slash",
     "é雪",
-    "a_name_that_takes_all_of_the_sixty_three_bytes_that_a_name_may_1",
+    "a_name_that_takes_all_of_the_sixty_three_bytes_that_a_name_may1",
 ];
 
 /// A column, and what has been decided about it so far.
@@ -264,7 +264,7 @@ impl Generator {
             let indexes = [
                 format!("({name} DESC) INCLUDE (hits)"),
                 format!("({name}) WHERE tag % 2 = 0"),
-                format!("(coalesce({name}, NULL), (tag + 1))"),
+                format!("(coalesce({name}, {name}), (tag + 1))"),
                 format!("(tag) WHERE {name} IS NOT NULL"),
             ];
             let index = self.pick(&indexes);

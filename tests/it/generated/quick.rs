@@ -8,7 +8,7 @@ use crate::conformance::Moment;
 
 /// The seeds below this one are the candidates.
 const CANDIDATES: u64 = 500;
-const FEATURES: [&str; 17] = [
+const FEATURES: [&str; 18] = [
     "no key",
     "a composite key",
     "partitions",
@@ -22,6 +22,7 @@ const FEATURES: [&str; 17] = [
     "a volatile column",
     "TOAST",
     "an update of TOAST",
+    "a delete",
     "an upsert",
     "COPY",
     "--together",
@@ -68,6 +69,7 @@ fn has(model: &Model, feature: &str) -> bool {
         "a volatile column" => model.actions().any(|action| action.draws),
         "TOAST" => model.columns().any(|column| *column.kind == TOASTED) && writes(|sql| *sql == Statement::Move),
         "an update of TOAST" => writes(|sql| matches!(sql, Statement::Update(column) if *column.kind == TOASTED)),
+        "a delete" => writes(|sql| *sql == Statement::Delete),
         "an upsert" => writes(|sql| matches!(sql, Statement::Upsert(_))),
         "COPY" => writes(|sql| *sql == Statement::Copy),
         "--together" => model.companions().next().is_some(),

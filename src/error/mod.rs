@@ -231,7 +231,7 @@ impl Error {
 fn abridged(mut text: String, limit: usize) -> String {
     if text.len() > limit {
         let middle = text.floor_char_boundary(limit / 2)..text.ceil_char_boundary(text.len() - limit / 2);
-        text.replace_range(middle, "…");
+        text.replace_range(middle, "...");
         text.shrink_to_fit();
     }
     text

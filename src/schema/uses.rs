@@ -16,7 +16,7 @@ const DESCRIBED: &str = "
 /// The server's functions that tell one session from another, whatever role and settings it takes on.
 const SESSION_READERS: &str = r"
     SELECT to_jsonb(word) FROM used, substring(lower(definition) FROM
-        '\m(current_setting|session_user|system_user|current_query|currval|lastval|pg_backend_pid|inet_client_(?:addr|port))\M') word
+        '\m(current_setting|show(?=\s)|pg_settings|pg_show_all_settings|session_user|system_user|current_query|currval|lastval|pg_backend_pid|inet_client_(?:addr|port))\M') word
     WHERE word IS NOT NULL LIMIT 1";
 
 impl Use {

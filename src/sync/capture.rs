@@ -6,7 +6,7 @@ use crate::Result;
 use crate::db::{Session, pinned, pinned_plpgsql, strip_attachments, strip_grants};
 use crate::model::Lock;
 use crate::runtime::Job;
-use crate::sql::{Literal, LockMode, Name, list};
+use crate::sql::{Ident, Literal, LockMode, Name, list};
 
 /// Attaches the triggers to the users' tables, one short lock at a time.
 pub(crate) async fn start_capture(job: &Job<'_>, session: &mut Session, set: &SyncSet) -> Result<()> {
@@ -44,8 +44,10 @@ impl SyncSet {
         let mut sql = format!("CREATE TABLE {} (is_on boolean);", self.own("mirror"));
         for link in self.links.iter().filter(|link| link.evicted == link.recorder.helper("evicted")) {
             let (table, columns) = (&link.evicted, link.recorder.log_columns());
-            sql +=
-                &format!("CREATE TABLE {table} (link int, {columns}) {LOG_OPTIONS}; CREATE INDEX ON {table} (link);");
+            // The status view takes every relation whose name begins with `log_` for a log.
+            let index = Ident::new(format!("index_of_{}", table.name.as_str()));
+            sql += &format!("CREATE TABLE {table} (link int, {columns}) {LOG_OPTIONS};");
+            sql += &format!("CREATE INDEX {index} ON {table} (link);");
         }
         sql + &self.define_replay()
     }

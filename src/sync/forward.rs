@@ -54,6 +54,7 @@ fn link(space: &Workspace, transfer: &Transfer, number: usize, evicted: Name) ->
         arbiter: primary.map(|(name, _)| name.name.clone()),
         deferrable: deferrable.into_iter().map(|(name, _)| space.shadow(name)).collect(),
         recomputed: transfer.recomputed.clone(),
+        has_generated: target.table(&transfer.table).is_some_and(|new| new.columns.len() > transfer.columns.len()),
         recorder: Recorder::new(space.own(&format!("log_{number}")), transfer.table.clone(), logged, old),
         evicted,
     }

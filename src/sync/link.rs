@@ -22,6 +22,8 @@ pub(super) struct Link {
     pub deferrable: Vec<Name>,
     /// The stored generated columns that should be equal at both ends.
     pub recomputed: Vec<Ident>,
+    /// Whether `to` has any generated column.
+    pub has_generated: bool,
     pub recorder: Recorder,
     /// The keys whose rows are missing from `to` until a later replay. Links with like keys share it.
     pub evicted: Name,

@@ -370,7 +370,7 @@ async fn databases_in_other_encodings_work_or_the_error_names_the_object() {
 #[test]
 fn our_own_sql_fits_every_server_encoding() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let never_sent = ["src/cli", "src/sql/lex.rs"].map(|path| root.join(path));
+    let never_sent = ["src/cli", "src/sql/arbitrary.rs", "src/sql/lex.rs"].map(|path| root.join(path));
     let files = ["src", "migrations"].into_iter().flat_map(|folder| walkdir::WalkDir::new(root.join(folder)));
     for file in files.map(|entry| entry.unwrap().into_path()).filter(|path| path.is_file()) {
         let text = fs::read_to_string(&file).unwrap();

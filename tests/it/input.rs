@@ -87,7 +87,7 @@ async fn no_error_or_notice_echoes_all_of_a_long_value() {
     let raise = |level: &str| format!("DO $$ BEGIN RAISE {level} '{long}' USING DETAIL = '{long}'; END $$");
     for (sql, status) in [(format!("SELECT '{long}'::int"), 1), (raise("EXCEPTION"), 1), (raise("NOTICE"), 0)] {
         let ended = db.spawn(&["apply", "--file", "-"]).feed(sql.as_bytes()).await;
-        ended.failed(status, &["éé…"]);
+        ended.failed(status, &["éé..."]);
         assert!(ended.err.len() < 20_000);
     }
 }

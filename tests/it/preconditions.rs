@@ -38,7 +38,6 @@ fn obstacles() -> Vec<(String, &'static str)> {
         ("ALTER EXTENSION plpgsql ADD TABLE t", "extension plpgsql"),
         ("INSERT INTO pg_seclabel VALUES ('t'::regclass, 'pg_class'::regclass, 0, 'selinux', 'secret')", "security label"),
         ("SET ROLE app_owner; CREATE AGGREGATE last(t) (sfunc = array_append, stype = t[])", "last("),
-        ("SET ROLE app_owner; CREATE TABLE holder (whole t)", "public.holder"),
         ("REVOKE CREATE ON SCHEMA public FROM app_owner, PUBLIC", "does not let role app_owner create"),
         (
             "CREATE TABLE tracked (relation regclass); INSERT INTO tracked VALUES ('t'); GRANT SELECT ON tracked TO PUBLIC;
@@ -62,6 +61,16 @@ async fn each_obstacle_stops_the_swap_when_it_is_made_during_a_hold_and_is_then_
         db.assert_nothing_left().await;
         as_owner(&db, &["plan", WIDEN]).await.failed(3, &[word]);
     }
+}
+
+#[tokio::test]
+async fn a_statement_that_plain_ddl_has_come_to_reject_fails_with_the_servers_error() {
+    let db = Db::new(SMALL_TABLE).await;
+    db.hold(WIDEN).await;
+    db.sql("CREATE TABLE holder (whole t)").await;
+    db.run(&["cutover", "t"]).await.failed(1, &["holder.whole", "intact"]);
+    assert!(!db.is(IS_WIDE).await);
+    db.assert_nothing_left().await;
 }
 
 #[tokio::test]

@@ -38,7 +38,8 @@ async fn mirroring_makes_no_conflict_between_serializable_writers_of_neighbourin
         for round in 0..2 {
             for (number, writer) in writers.iter_mut().enumerate() {
                 writer.sql(&format!("UPDATE t SET n = n + 1 WHERE id = {}", 1 + number)).await;
-                writer.sql(&format!("DELETE FROM t WHERE id = {}", 3 + 2 * round + number)).await;
+                let id = 3 + 2 * round + number;
+                writer.sql(&format!("UPDATE t SET n = 0 WHERE id = {id}; DELETE FROM t WHERE id = {id}")).await;
             }
         }
         let on_shadows = "SELECT count(*) FROM pg_locks JOIN pg_class c ON c.oid = relation

@@ -47,7 +47,14 @@ impl Transform<'_> {
         let queue = Mutex::new(builds.into_iter().enumerate());
         let sessions = helpers.iter_mut().chain([&mut *session]);
         try_join_all(sessions.map(|session| self.build_indexes(session, &queue, total))).await?;
-        if rest.is_empty() { Ok(()) } else { self.job.transact(session, &self.make_all(&rest)).await }
+        match stage {
+            _ if rest.is_empty() => Ok(()),
+            // It alters the shadows, and is quick.
+            Stage::Index => {
+                self.job.transact_between_dumps(session, &self.space.shadow_tables(), &self.make_all(&rest)).await
+            }
+            _ => self.job.transact(session, &self.make_all(&rest)).await,
+        }
     }
 
     pub(super) async fn missing(&self, session: &mut Session, stage: Stage) -> Result<Vec<Piece>> {

@@ -1,5 +1,6 @@
 //! The first phase: makes the shadows, and starts to capture writes.
 
+use super::pieces::{Piece, pieces};
 use super::{Transform, cleanup};
 use crate::db::{Session, strip_attachments, strip_grants};
 use crate::model::{POSITION, Stage, create_tables};
@@ -19,8 +20,9 @@ impl Transform<'_> {
         for (table, key) in blueprint.kept_keys().filter(|_| job.change.tuning.verify) {
             sync::check_enforced(job, session, &Reference::new(&blueprint.target, table, key, Name::clone)).await?;
         }
-        job.transact(session, &self.create()).await?;
-        self.make(session, Stage::Early).await?;
+        // One transaction, since a dump fails on a table that it has listed and that then gains a constraint.
+        let early: Vec<Piece> = pieces(&self.space).into_iter().filter(|piece| piece.stage == Stage::Early).collect();
+        job.transact(session, &format!("{}; {}", self.create(), self.make_all(&early))).await?;
         sync::start_capture(job, session, &self.set).await
     }
 

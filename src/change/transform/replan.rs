@@ -14,6 +14,8 @@ use crate::sql::{Literal, list, parse};
 use crate::sync::SyncSet;
 use crate::{Error, Result};
 
+const INTACT: &str = "The table was changed during the transform, and is intact.";
+
 impl Transform<'_> {
     /// Fails with [`SqlState::TableChanged`] unless the blueprint still describes the tables.
     pub(super) async fn ensure_current(&self, session: &mut Session) -> Result<()> {
@@ -95,10 +97,13 @@ impl Transform<'_> {
         self.job.status.enlist(&session);
         let mut planner = Planner::new(&mut session, &change.tuning);
         planner.must_copy(constants);
-        let planned = planner.plan(&parse(&change.statement, None)?).await?;
+        let planned = match planner.plan(&parse(&change.statement, None)?).await {
+            Err(error) if !error.is_transient() => return Err(error.with_hint(INTACT)),
+            result => result?,
+        };
         match (planned.refusal(), planned.strategy) {
             (_, Strategy::Transform(new)) if new.request.tables == old.request.tables => Ok(*new),
-            (Some(refusal), _) => Err(refusal.with_hint("The table was changed during the transform, and is intact.")),
+            (Some(refusal), _) => Err(refusal.with_hint(INTACT)),
             _ => Err(Error::failed("the table was dropped, renamed or replaced during the transform")),
         }
     }

@@ -13,8 +13,8 @@ const ONLY_LOGS: &str = "recast.only_logs";
 /// What the function must not take from the writer's session, whatever it converts.
 const OWN_SETTINGS: &str = "
     SET search_path FROM CURRENT SET lock_timeout FROM CURRENT SET standard_conforming_strings = on
-    SET row_security = off SET client_min_messages = error SET enable_seqscan = off SET enable_tidscan = on
-    SET enable_indexscan = on SET plan_cache_mode = force_generic_plan";
+    SET exit_on_error = off SET row_security = off SET client_min_messages = error SET enable_seqscan = off
+    SET enable_tidscan = on SET enable_indexscan = on SET plan_cache_mode = force_generic_plan";
 
 pub(super) struct Installation<'a> {
     pub set: &'a SyncSet,
@@ -51,7 +51,8 @@ impl Installation<'_> {
 
     fn link(&self, link: &Link, column_count: i32, column_names: &str) -> String {
         let function = link.recorder.helper("mirror");
-        let converts = link.filter.is_some() || link.columns.iter().any(|mapped| !mapped.is_unconverted);
+        let converts =
+            link.filter.is_some() || link.has_generated || link.columns.iter().any(|mapped| !mapped.is_unconverted);
         let (clauses, has_same_settings) =
             if converts { self.settings.for_function() } else { (String::new(), "true".to_owned()) };
         let body = Writer { link, draw: &self.set.own("draw") }.body();
@@ -111,12 +112,14 @@ pub(super) fn column_names_function(set: &SyncSet) -> Name {
 /// Makes the function that digests the names of a table's first columns, and of the one after them.
 /// It reads the server's caches, which unlike a query of the catalog are never behind.
 pub(super) fn define_column_names(set: &SyncSet) -> String {
-    pinned(&format!(
-        "CREATE OR REPLACE FUNCTION {}(regclass, int) RETURNS text IMMUTABLE RETURN (
-             SELECT md5(array_agg((pg_identify_object_as_address('pg_class'::regclass, $1, n)).object_names[3] ORDER BY n)::text)
-             FROM generate_series(1, $2 + 1) n)",
+    let address =
+        "pg_catalog.pg_identify_object_as_address('pg_catalog.pg_class'::pg_catalog.regclass::pg_catalog.oid, $1, n)";
+    format!(
+        "CREATE OR REPLACE FUNCTION {}(pg_catalog.regclass, int) RETURNS pg_catalog.text IMMUTABLE RETURN (
+             SELECT pg_catalog.md5(pg_catalog.array_agg(({address}).object_names[3] ORDER BY n)::pg_catalog.text)
+             FROM pg_catalog.generate_series(1, $2 OPERATOR(pg_catalog.+) 1) n)",
         column_names_function(set)
-    ))
+    )
 }
 
 pub(super) fn only_log(set: &SyncSet) -> String {

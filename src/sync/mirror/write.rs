@@ -19,6 +19,11 @@ pub(super) const ARGUMENTS: &str = "TG_OP, OLD, NEW, OLD.ctid, NEW.ctid";
 pub(super) const PARAMETERS: &str = "recast_operation text, recast_old anyelement, recast_new anyelement, \
     recast_old_place pg_catalog.tid, recast_new_place pg_catalog.tid";
 
+const IS_SERIALIZABLE: &str =
+    "pg_catalog.current_setting('transaction_isolation') OPERATOR(pg_catalog.=) 'serializable'";
+/// Set for the rest of a SERIALIZABLE transaction that has inserted a row or changed a key.
+const HAS_ADDED: &str = "recast.has_added";
+
 pub(super) struct Writer<'a> {
     pub link: &'a Link,
     /// The function that stands in for `nextval`.
@@ -33,16 +38,18 @@ impl Writer<'_> {
             // A check at the commit would be beyond our handler, and fail the writer.
             names => format!("SET CONSTRAINTS {} IMMEDIATE;", list(names)),
         };
+        let (is_insert, is_delete) = (is("INSERT"), is("DELETE"));
         let body = format!(
             "{check_now}
-             IF {} OR ({} AND NOT ({})) THEN {} END IF;
-             IF NOT {} THEN {} END IF;
+             IF {is_delete} OR {is_insert} OR NOT ({}) THEN
+                 IF NOT {is_insert} THEN {} END IF;
+                 IF {is_delete} THEN RETURN true; END IF;
+                 IF {IS_SERIALIZABLE} THEN PERFORM pg_catalog.set_config('{HAS_ADDED}', 'on', true); END IF;
+             END IF;
+             {}
              RETURN true;",
-            is("DELETE"),
-            is("UPDATE"),
             self.keeps_its_copy(),
             self.remove(),
-            is("DELETE"),
             self.put()
         );
         plpgsql("recast_place pg_catalog.tid; recast_kept record; recast_has_kept boolean := false;", &body)
@@ -69,9 +76,14 @@ impl Writer<'_> {
         );
         let Some((conflict, touched)) = self.conflict().zip(self.updatable().next()) else { return by_key };
         let find = link.insert_from("(SELECT recast_old.*)", "recast_old_place", |mapped| self.value(mapped), "true");
-        // A copy that this transaction has written may be that of a later row with the same key.
-        let is_safe =
-            if link.key.is_empty() { "true" } else { "pg_catalog.age(recast_row.xmin) OPERATOR(pg_catalog.>) 0" };
+        // Once the transaction has added a key, a copy that it has written may be that of a later row.
+        let is_safe = match link.key.is_empty() {
+            true => "true".to_owned(),
+            false => format!(
+                "pg_catalog.age(recast_row.xmin) OPERATOR(pg_catalog.>) 0 OR ({IS_SERIALIZABLE}
+                 AND coalesce(pg_catalog.current_setting('{HAS_ADDED}', true), '') OPERATOR(pg_catalog.<>) 'on')"
+            ),
+        };
         format!(
             "{find} {conflict} DO UPDATE SET {touched} = recast_row.{touched} WHERE {is_safe}
              RETURNING recast_row.ctid INTO recast_place;
@@ -94,20 +106,22 @@ impl Writer<'_> {
                 .filter(|column| !self.is_invented(column))
                 .map(|column| format!("{column} = excluded.{column}")),
         );
-        if assignments.is_empty() {
-            return by_key;
-        }
         let is_key = |column: &Ident| self.link.key.iter().any(|key| key.to == *column);
         let fixed = self.link.columns.iter().filter(|one| one.is_identity && !one.is_added && !is_key(&one.column));
         let unchanged: String =
             fixed.map(|one| format!(" AND recast_row.{0} OPERATOR(pg_catalog.=) excluded.{0}", one.column)).collect();
+        let action = match assignments.is_empty() {
+            true => "NOTHING".to_owned(),
+            false => format!("UPDATE SET {assignments} WHERE true{unchanged}"),
+        };
         let is_new = format!("{}.ctid OPERATOR(pg_catalog.=) recast_new_place", self.link.alias);
-        let upsert = self.insert(&is_new, &format!("{conflict} DO UPDATE SET {assignments} WHERE true{unchanged}"));
+        let upsert = self.insert(&is_new, &format!("{conflict} DO {action}"));
         if unchanged.is_empty() || self.link.key.is_empty() {
-            upsert
-        } else {
-            format!("{upsert} IF NOT FOUND THEN {by_key} END IF;")
+            return upsert;
         }
+        let is_current =
+            format!("EXISTS (SELECT FROM ONLY {} AS {} WHERE {is_new})", self.link.from.name, self.link.alias);
+        format!("{upsert} IF NOT FOUND AND {is_current} THEN {by_key} END IF;")
     }
 
     fn delete_by_key(&self, row: &str) -> String {

@@ -14,6 +14,8 @@ use crate::sql::{Block, Literal, list, parse};
 use crate::sync::SyncSet;
 use crate::{Error, Result};
 
+const INTACT: &str = "The table was changed during the transform, and is intact.";
+
 impl Transform<'_> {
     /// Fails with [`SqlState::TableChanged`] unless the blueprint still describes the tables.
     pub(super) async fn ensure_current(&self, session: &mut Session) -> Result<()> {
@@ -97,17 +99,18 @@ impl Transform<'_> {
         let planned = match (&old.block, Block::at_start_of(&statements)) {
             (Some(rest), Some(block)) => {
                 let sizes = Sizes::Again { big: &rest.big_tables, constants };
-                plan_block(&mut session, &change.tuning, block, sizes).await?
+                plan_block(&mut session, &change.tuning, block, sizes).await
             }
             _ => {
                 let mut planner = Planner::new(&mut session, &change.tuning);
                 planner.must_copy(constants);
-                planner.plan(&statements).await?
+                planner.plan(&statements).await
             }
         };
+        let planned = planned.map_err(|error| if error.is_transient() { error } else { error.with_hint(INTACT) })?;
         match (planned.refusal(), planned.strategy) {
             (_, Strategy::Transform(new)) if new.request.tables == old.request.tables => Ok(*new),
-            (Some(refusal), _) => Err(refusal.with_hint("The table was changed during the transform, and is intact.")),
+            (Some(refusal), _) => Err(refusal.with_hint(INTACT)),
             _ => Err(Error::failed("the table was dropped, renamed or replaced during the transform")),
         }
     }

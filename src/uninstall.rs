@@ -9,7 +9,7 @@ use crate::{Error, Result};
 const IN_USE: &str = "
     SELECT format('%s %s on %s is %s', kind, id, table_name, state) FROM recast.registry WHERE finished_at IS NULL
     UNION ALL
-    SELECT format('migration %s of %s is half applied', version, history) FROM recast.files WHERE done <> '{}'
+    SELECT format('migration %s of %s is half applied', version, history) FROM recast.files WHERE done <> '{}' AND history <> ''
     UNION ALL
     SELECT format('%s holds %s lock \"%s\"', owner, kind, key) FROM recast.locks WHERE kind NOT IN ('work', 'cutover')
     UNION ALL

@@ -236,6 +236,12 @@ pub struct Tuning {
     /// Run a statement that has no online way as plain DDL
     #[arg(long)]
     allow_blocking: bool,
+    /// Take every table that is already there for big, so that an empty database gets production's answer
+    #[arg(long)]
+    assume_large: bool,
+    /// Run a transaction that cannot be kept whole statement by statement, instead of refusing it
+    #[arg(long)]
+    step_by_step: bool,
     /// Wait this long for a table that another change holds
     #[arg(long, value_parser = parse_duration, value_name = "TIME")]
     wait: Option<Duration>,
@@ -317,6 +323,8 @@ impl Tuning {
         let options = Options::new()
             .rebuild_views(self.rebuild_views)
             .allow_blocking(self.allow_blocking)
+            .assume_large(self.assume_large)
+            .step_by_step(self.step_by_step)
             .retry_for(self.retry_for)
             .lease_ttl(self.lease_ttl)
             .chunk_time(self.chunk_time)

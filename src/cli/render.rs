@@ -1,10 +1,11 @@
 //! Results in words. Whatever may hold a name goes through [`escape`].
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use indicatif::{HumanBytes, HumanCount};
 use pgrecast::lease::{Grant, MoveReport};
-use pgrecast::{Error, Headroom, Migration, Outcome, Plan, State, Status};
+use pgrecast::{Class, Error, Headroom, Migration, Outcome, Plan, State, Status};
 
 use super::escape;
 
@@ -37,50 +38,82 @@ pub(super) fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<I
 }
 
 pub(super) fn plans(plans: &[Plan]) -> String {
-    let plan = |plan: &Plan| {
-        let place =
-            plan.file.as_ref().map(|file| format!("{}:{}: ", escape::line(file), plan.line)).unwrap_or_default();
-        [
-            format!("{place}{}\n", excerpt(&plan.sql)),
-            field("class", [format!("{} ({})", plan.class, plan.reason)]),
-            field(
-                "steps",
-                plan.steps.iter().enumerate().map(|(index, step)| format!("{}. {}", index + 1, excerpt(step))),
-            ),
-            field("locks", plan.locks.clone()),
-            field(
-                "disk",
-                plan.extra_disk_bytes
-                    .map(|bytes| format!("about {} more while it runs, and as much WAL", HumanBytes(bytes))),
-            ),
-            field("note", plan.notes.clone()),
-        ]
-        .concat()
+    if plans.is_empty() { changes(plans) } else { format!("{}\n{}", summary(&Vec::from_iter(plans)), changes(plans)) }
+}
+
+fn summary(plans: &[&Plan]) -> String {
+    let changes = plans.iter().filter(|plan| !plan.continues).count();
+    let copies: Vec<&str> = plans.iter().flat_map(|plan| &plan.copies).map(String::as_str).collect();
+    let locked: BTreeSet<&str> = plans.iter().flat_map(|plan| &plan.locked).map(String::as_str).collect();
+    let disk = plans.iter().filter_map(|plan| plan.extra_disk_bytes).max();
+    let length = match plans.iter().any(|plan| plan.class == Class::Blocking) {
+        true => ", not all of them briefly",
+        false => ", each for a moment",
     };
-    if plans.is_empty() {
-        "There are no statements.\n".to_owned()
-    } else {
-        plans.iter().map(plan).collect::<Vec<_>>().join("\n")
+    let refused: Vec<&str> = plans.iter().filter_map(|plan| plan.refusal.as_ref()?.location()).collect();
+    [
+        format!("{changes} {}\n", if changes == 1 { "change" } else { "changes" }),
+        field("copies", [some_of(copies)]),
+        field("disk", disk.map(|bytes| format!("at most about {} more", HumanBytes(bytes)))),
+        field("locks", [if locked.is_empty() { some_of(locked) } else { some_of(locked) + length }]),
+        field("refused", [some_of(refused)]),
+    ]
+    .concat()
+}
+
+fn some_of<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    let names: Vec<&str> = names.into_iter().collect();
+    match names.split_at_checked(8) {
+        Some((first, more @ [_, ..])) => format!("{} and {} more", first.join(", "), more.len()),
+        _ if names.is_empty() => "nothing".to_owned(),
+        _ => names.join(", "),
     }
 }
 
-pub(super) fn outcomes(outcomes: &[Outcome]) -> String {
-    let outcome = |outcome: &Outcome| {
-        let next = outcome.id.and_then(|id| match outcome.state {
-            State::Completed => None,
-            State::Ready => Some(format!("pgrecast cutover {id}")),
-            _ => Some(format!("a monitor picks it up; follow it with pgrecast status --watch {id}")),
-        });
-        format!(
-            "{} ({}): {}\n{}{}",
-            outcome.state,
-            outcome.class,
-            excerpt(&outcome.sql),
-            field("next", next),
-            field("note", outcome.notes.clone())
-        )
+/// The statements of each change, and then what becomes of them.
+fn changes(plans: &[Plan]) -> String {
+    let statement = |plan: &Plan| {
+        let place =
+            plan.file.as_ref().map(|file| format!("{}:{}: ", escape::line(file), plan.line)).unwrap_or_default();
+        format!("{place}{}\n", excerpt(&plan.sql))
     };
-    if outcomes.is_empty() { "There are no statements.\n".to_owned() } else { outcomes.iter().map(outcome).collect() }
+    let change = |plans: &[Plan]| {
+        let plan = plans.first()?;
+        let steps = plan.steps.iter().enumerate().map(|(index, step)| format!("{}. {}", index + 1, excerpt(step)));
+        let disk = plan
+            .extra_disk_bytes
+            .map(|bytes| format!("about {} more while it runs, and as much WAL", HumanBytes(bytes)));
+        let fields = [
+            plans.iter().map(statement).collect(),
+            field("class", [format!("{} ({})", plan.class, plan.reason)]),
+            field("steps", steps),
+            field("locks", plan.locks.clone()),
+            field("disk", disk),
+            field("note", plan.notes.clone()),
+        ];
+        Some(fields.concat())
+    };
+    if plans.is_empty() {
+        return "There are no statements.\n".to_owned();
+    }
+    plans.chunk_by(|_, next| next.continues).filter_map(change).collect::<Vec<_>>().join("\n")
+}
+
+pub(super) fn outcomes(outcomes: &[Outcome]) -> String {
+    let line = |outcome: &Outcome| format!("{} ({}): {}\n", outcome.state, outcome.class, excerpt(&outcome.sql));
+    let change = |outcomes: &[Outcome]| {
+        let next = outcomes.first().and_then(|outcome| match (outcome.id?, &outcome.state) {
+            (_, State::Completed) => None,
+            (id, State::Ready) => Some(format!("pgrecast cutover {id}")),
+            (id, _) => Some(format!("a monitor picks it up; follow it with pgrecast status --watch {id}")),
+        });
+        let notes = outcomes.iter().flat_map(|outcome| outcome.notes.clone());
+        outcomes.iter().map(line).chain([field("next", next), field("note", notes)]).collect::<String>()
+    };
+    if outcomes.is_empty() {
+        return "There are no statements.\n".to_owned();
+    }
+    outcomes.chunk_by(|one, next| one.id.is_some() && one.id == next.id).map(change).collect()
 }
 
 pub(super) fn migrations(migrations: &[Migration], dry_run: bool) -> String {
@@ -89,16 +122,17 @@ pub(super) fn migrations(migrations: &[Migration], dry_run: bool) -> String {
             (escape::line(&migration.name), if migration.atomic { "in one transaction" } else { "step by step" });
         let notes = migration.outcomes.iter().flat_map(|outcome| outcome.notes.clone());
         if dry_run {
-            format!("== {name}, {how}\n{}\n", plans(&migration.plans))
+            format!("== {name}, {how}\n{}\n", changes(&migration.plans))
         } else {
             format!("applied {name}, {how}\n{}", field("note", notes))
         }
     };
     if migrations.is_empty() {
-        "No migration is pending.\n".to_owned()
-    } else {
-        migrations.iter().map(migration).collect()
+        return "No migration is pending.\n".to_owned();
     }
+    let plans: Vec<&Plan> = migrations.iter().flat_map(|migration| &migration.plans).collect();
+    let opening = dry_run.then(|| summary(&plans) + "\n");
+    opening.into_iter().chain(migrations.iter().map(migration)).collect()
 }
 
 pub(super) fn error(error: &Error) -> String {

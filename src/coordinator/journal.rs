@@ -1,8 +1,8 @@
 //! Runs a script unit by unit, and records each so that a later run goes on where this one stopped.
 //!
 //! A migration file has a row of its own, found by its version, so that its later statements may be
-//! edited. A script of `apply` may run where no catalog can be installed, so it records nothing
-//! until it registers a change, and from then on writes to that change's row.
+//! edited. So has a script that is run step by step. Any other may run where no catalog can be installed,
+//! so it records nothing until it registers a change, and from then on writes to that change's row.
 
 use std::ops::Range;
 
@@ -14,8 +14,8 @@ use super::{Checkpoint, Coordinator, Outcome, Receipt};
 use crate::db::{Session, Settings};
 use crate::failpoint::failpoint;
 use crate::model::State;
-use crate::registry::{FileKey, Origin};
-use crate::sql::{Statement, lasting_settings};
+use crate::registry::{self, FileKey, Origin, Selection};
+use crate::sql::{Kind, Statement, change_at, lasting_settings, text_of};
 use crate::{Error, Result};
 
 /// How far a script or a file has come.
@@ -43,8 +43,40 @@ impl<'a> Journal<'a> {
         Self { statements, done, store: Store::Changes(digest) }
     }
 
-    pub fn of_file(key: FileKey<'a>, statements: &'a [Statement], done: usize) -> Self {
-        Self { statements, done, store: Store::File(key) }
+    pub fn of_file(key: FileKey<'a>, statements: &'a [Statement]) -> Self {
+        Self { statements, done: 0, store: Store::File(key) }
+    }
+
+    /// Skips what an earlier run has done of a file. Returns the change that it was about to register, and perhaps did.
+    pub async fn read(&mut self, coordinator: &Coordinator<'_>, name: &str) -> Result<Option<Uuid>> {
+        let Store::File(key) = self.store else { return Ok(None) };
+        let Some(progress) = key.read(coordinator.db.pool(), self.statements).await? else { return Ok(None) };
+        if !progress.is_unedited {
+            return Err(Error::refused(format!("{name} has been edited in a part that is already applied"))
+                .with_hint(format!("Restore its first {} statements. The later ones may be changed.", progress.done)));
+        }
+        let own = self.statements.iter().enumerate().filter(|(_, one)| !one.is_implied);
+        self.done = own.take(progress.done).last().map_or(0, |(last, _)| last + 1);
+        Ok(progress.change)
+    }
+
+    /// The same, and finishes that change.
+    pub async fn catch_up(&mut self, coordinator: &mut Coordinator<'_>, name: &str) -> Result<()> {
+        let Some(id) = self.read(coordinator, name).await? else { return Ok(()) };
+        let status = registry::statuses(coordinator.db.pool(), Selection::One(id)).await?.pop();
+        let Some(status) = status.filter(|status| !matches!(status.state, State::Failed | State::Cancelled)) else {
+            return Ok(());
+        };
+        ensure_completed(&coordinator.follow(id).await?)?;
+        let left = self.left();
+        let mut changes = (0..left.len()).map(|start| (start, change_at(left, start)));
+        let Some((start, own)) = changes.find(|(_, own)| text_of(own) == status.statement) else {
+            return Err(Error::refused(format!("{name} no longer holds a statement that is applied"))
+                .with_detail(status.statement));
+        };
+        let end = start + own.len();
+        let is_followed_by_commit = left.get(end).is_some_and(|next| matches!(next.kind, Kind::Commit));
+        self.commit(coordinator, self.done + end + usize::from(is_followed_by_commit), None).await
     }
 
     /// The statements that are not done.
@@ -56,11 +88,6 @@ impl<'a> Journal<'a> {
     pub fn remaining(&self) -> Vec<Statement> {
         let done = self.statements.get(..self.done).unwrap_or(self.statements);
         [&lasting_settings(done), self.left()].concat()
-    }
-
-    /// Records that the next `count` statements took effect after their run had stopped.
-    pub async fn skip(&mut self, coordinator: &mut Coordinator<'_>, count: usize) -> Result<()> {
-        self.commit(coordinator, self.done + count, None).await
     }
 
     /// `script` must be made of [`Journal::remaining`].
@@ -96,7 +123,9 @@ impl<'a> Journal<'a> {
                 coordinator.ledger.advance(range.end).map(|advance| Box::new(advance) as _)
             }
             Store::File(key) => {
-                if may_register && self.statements.get(range.start).is_some_and(Statement::may_read_rows) {
+                if may_register
+                    && (range.len() > 1 || self.statements.get(range.start).is_some_and(Statement::may_read_rows))
+                {
                     self.commit(coordinator, self.done, Some(receipt.id)).await?;
                 }
                 Some(Box::new(self.mark(key, range.end, None)))
@@ -126,11 +155,11 @@ impl<'a> Journal<'a> {
 
     fn mark(&self, key: FileKey<'_>, done: usize, change: Option<Uuid>) -> Mark {
         let next = self.statements.get(self.done..done).unwrap_or_default();
-        Mark(key.advance_sql(self.done, next, change))
+        Mark(key.advance_sql(self.statements.get(..self.done).unwrap_or_default(), next, change))
     }
 
     /// Says so if earlier statements have been applied.
-    fn explain(&self, error: Error) -> Error {
+    pub fn explain(&self, error: Error) -> Error {
         if self.done > 0 { error.in_mid_script() } else { error }
     }
 }

@@ -10,7 +10,7 @@ use crate::db::{Session, catalog};
 use crate::error::SqlState;
 use crate::lease::{Kind, Lease, PostgresStore, Terms};
 use crate::model::{ChangeKind, Options};
-use crate::plan::{Planned, Strategy, plan_script};
+use crate::plan::{Planned, Strategy, Verdict, plan_script};
 use crate::registry::{self, Change, Claimant};
 use crate::schema::family;
 use crate::sql::{self, Name, Statement, parse};
@@ -113,7 +113,10 @@ impl Coordinator<'_> {
     /// Whether the statements from `first` on would be accepted.
     async fn is_possible(&mut self, statements: &[Statement], first: usize, options: &Options) -> Result<bool> {
         match plan_script(&mut self.session, &self.settings, statements, options).await {
-            Ok(plans) => Ok(plans.iter().skip(first).all(|one| one.plan.refusal.is_none())),
+            Ok(plans) => Ok(match plans.get(first).and_then(|begin| begin.verdict.as_ref()) {
+                Some(verdict) => !matches!(verdict, Verdict::Split(_)),
+                None => plans.iter().skip(first).all(|one| one.plan.refusal.is_none()),
+            }),
             Err(error) if error.is_transient() => Err(error),
             Err(_) => Ok(false),
         }

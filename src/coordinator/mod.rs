@@ -8,6 +8,7 @@ mod register;
 mod rerun;
 mod routines;
 mod script;
+mod unfinished;
 mod units;
 mod waste;
 
@@ -26,9 +27,9 @@ use crate::db::{Database, Session, Settings, catalog};
 use crate::failpoint::failpoint;
 use crate::lease::Kind;
 use crate::model::{Options, State};
-use crate::plan::{Planned, Planner, Strategy};
+use crate::plan::{Planned, Planner, Sizes, Strategy, plan_block};
 use crate::registry::Origin;
-use crate::sql::Statement;
+use crate::sql::{Block, Statement};
 use crate::{Class, ErrorKind, Result, worker};
 
 /// What became of one statement.
@@ -98,7 +99,7 @@ impl<'a> Coordinator<'a> {
         Ok(Self { db, options, session, settings, guard: Default::default(), ledger: Default::default(), lapses: 0 })
     }
 
-    /// Runs one statement, or several that take effect together.
+    /// Runs one statement, a transaction, or several statements that take effect together.
     pub async fn change(&mut self, statements: &[Statement], receipt: Receipt<'_>) -> Result<Vec<Outcome>> {
         let began = Instant::now();
         self.lapses = 0;
@@ -175,7 +176,11 @@ impl<'a> Coordinator<'a> {
     }
 
     async fn plan(&mut self, statements: &[Statement]) -> Result<Planned> {
-        let planned = Planner::new(&mut self.session, &self.options.tuning).plan(statements).await?;
+        let (session, tuning) = (&mut self.session, &self.options.tuning);
+        let planned = match Block::at_start_of(statements) {
+            Some(block) => Box::pin(plan_block(session, tuning, block, Sizes::of(self.options))).await?,
+            None => Planner::new(session, tuning).plan(statements).await?,
+        };
         match planned.refusal() {
             Some(refusal) if !self.options.allow_blocking => Err(refusal),
             _ => Ok(planned),
@@ -213,5 +218,5 @@ fn outcomes(statements: &[Statement], class: Class, id: Option<Uuid>, state: &St
         state: state.clone(),
         notes: std::mem::take(&mut notes),
     };
-    statements.iter().map(outcome).collect()
+    statements.iter().filter(|one| !one.is_implied).map(outcome).collect()
 }

@@ -13,7 +13,7 @@ use crate::model::{ChangeKind, Options};
 use crate::plan::{Planned, Strategy};
 use crate::registry::{self, Claimant, Command, Origin, Registration, Unreported};
 use crate::schema::Fingerprint;
-use crate::sql::{Statement, same_words};
+use crate::sql::{Path, Statement, same_words, text_of};
 use crate::{Class, Error, ErrorKind, Result};
 
 /// How often a registration is sent again when it gets no answer.
@@ -22,18 +22,17 @@ const RESENDS: u32 = 8;
 const MOST_LAPSES: u32 = 5;
 const ALREADY_DONE: &str = "An earlier run was interrupted, and its change has completed since. It was not made again.";
 
-fn text_of(statements: &[Statement]) -> String {
-    statements.iter().map(|statement| statement.sql.as_str()).collect::<Vec<_>>().join(";\n")
-}
-
 impl Coordinator<'_> {
     /// The unfinished change that these very statements were registered as.
     pub(super) async fn find_duplicate(&mut self, statements: &[Statement]) -> Result<Option<Claimant>> {
-        let Some(mention) = statements.iter().find(|one| one.may_read_rows()).and_then(Statement::target) else {
+        let may_register = |one: &&Statement| statements.len() > 1 || one.may_read_rows();
+        let paths: Vec<&Path> =
+            statements.iter().filter(may_register).filter_map(|one| Some(&one.target()?.path)).collect();
+        if paths.is_empty() {
             return Ok(None);
-        };
-        let Some(target) = self.session.resolve_one(&mention.path).await? else { return Ok(None) };
-        let (claimants, text) = (registry::claimants(self.db.pool(), &[target.table_oid]).await?, text_of(statements));
+        }
+        let tables: Vec<u32> = self.session.resolve(&paths).await?.iter().flatten().map(|one| one.table_oid).collect();
+        let (claimants, text) = (registry::claimants(self.db.pool(), &tables).await?, text_of(statements));
         Ok(claimants.into_iter().find(|other| other.ours && !other.ending && same_words(&other.statement, &text)))
     }
 
@@ -66,7 +65,7 @@ impl Coordinator<'_> {
     }
 
     /// Follows a change that an earlier call has registered, with this call's hold, window and limits.
-    async fn join(
+    pub async fn join(
         &mut self,
         id: Uuid,
         kind: &ChangeKind,

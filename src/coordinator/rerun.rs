@@ -12,7 +12,7 @@ use super::{Checkpoint, Coordinator};
 use crate::Result;
 use crate::db::{Backoff, Session, Settings, ask};
 use crate::registry::{Origin, Unreported};
-use crate::sql::{Statement, lasting_settings, same_words};
+use crate::sql::{Statement, change_at, lasting_settings, same_words};
 
 /// How often a report is sent before the change is left unreported.
 const TRIES: u32 = 5;
@@ -129,11 +129,12 @@ impl Coordinator<'_> {
         let mut own = Vec::new();
         for change in self.ledger.earlier.iter().filter(|change| change.in_script).cloned().collect::<Vec<_>>() {
             let Some(position) = change.position else { continue };
-            let (before, rest) = statements.split_at(position.min(statements.len()));
-            for setting in lasting_settings(before) {
+            let own_statements = change_at(statements, position);
+            let opening = own_statements.iter().take_while(|one| !one.is_change()).count();
+            for setting in lasting_settings(statements.get(..position + opening).unwrap_or(statements)) {
                 self.set(&setting).await?;
             }
-            if self.means_the_same(&change, rest.get(..1).unwrap_or_default()).await? {
+            if self.means_the_same(&change, own_statements).await? {
                 own.push((change, position));
             }
             self.reset().await?;

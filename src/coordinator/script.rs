@@ -4,11 +4,13 @@ use std::ops::Range;
 
 use sha2::{Digest, Sha256};
 
-use super::units::{Script, Unit, followed, is_change};
+use super::unfinished::followed;
+use super::units::{Script, Unit};
 use super::{Coordinator, Journal, Outcome, Receipt};
 use crate::plan::{Planner, plan_script, size_of};
-use crate::sql::{Kind, Statement, lasting_settings};
-use crate::{Class, Error, Plan, Result};
+use crate::registry::FileKey;
+use crate::sql::{Kind, Statement, change_at, lasting_settings};
+use crate::{Class, Error, Options, Plan, Result};
 
 /// Past this many statements, the server checks the syntax only of those that our parser doubts.
 const MOST_SYNTAX_CHECKS: usize = 1000;
@@ -21,8 +23,8 @@ impl Coordinator<'_> {
             self.session.check_syntax(&statement.sql).await.map_err(|error| error.at(&statement.location))?;
         }
         let plans = plan_script(&mut self.session, &self.settings, &statements, self.options).await?;
-        let mut script = Script::new(statements, plans)?;
-        script.refuse_unfinished(self.options);
+        let mut script = Script::new(statements, plans, self.options)?;
+        self.refuse_unfinished(&mut script).await?;
         if self.options.allow_blocking {
             script
                 .plans
@@ -40,23 +42,42 @@ impl Coordinator<'_> {
         let changes = self.set_all(statements).await?;
         let planned = Planner::new(&mut self.session, &self.options.tuning).plan(&changes).await?;
         let (_, bytes) = size_of(&mut self.session, &planned.tables).await?;
-        let mut plans: Vec<Plan> =
-            changes.iter().map(|statement| planned.describe(statement, bytes, self.options)).collect();
-        for plan in plans.iter_mut().skip(1) {
-            plan.reason = "takes effect together with the first statement".to_owned();
-            (plan.steps, plan.locks, plan.notes, plan.obstacles) = Default::default();
-            (plan.table, plan.extra_disk_bytes, plan.refusal) = Default::default();
-        }
-        Ok(plans)
+        let Some((first, others)) = changes.split_first() else { return Ok(Vec::new()) };
+        let plan = planned.describe(first, bytes, self.options);
+        let others: Vec<Plan> = others.iter().map(|statement| plan.continued_by(statement)).collect();
+        Ok([vec![plan], others].concat())
     }
 
     pub async fn apply_script(&mut self, statements: Vec<Statement>) -> Result<Vec<Outcome>> {
+        let Options { step_by_step, hold, detach, together, .. } = *self.options;
+        if step_by_step && !(hold || detach || together) && statements.iter().filter(|one| one.is_change()).count() > 1
+        {
+            return Box::pin(self.apply_step_by_step(&statements)).await;
+        }
         let digest =
             statements.iter().fold(Sha256::new(), |digest, one| digest.chain_update(&one.sql).chain_update([0]));
         let script = digest.finalize().into();
         self.open_ledger(script).await?;
         let result = self.apply_remaining(statements, script).await;
         self.close_ledger(result).await
+    }
+
+    /// Records each statement, as for a migration file, so that the next call goes on at the one that failed.
+    async fn apply_step_by_step(&mut self, statements: &[Statement]) -> Result<Vec<Outcome>> {
+        let key = FileKey::of_script(statements);
+        let mut journal = Journal::of_file(key, statements);
+        if self.db.open_catalog().await? {
+            journal.catch_up(self, "the script").await?;
+        }
+        if let Some(next) = journal.left().first().filter(|_| journal.left().len() < statements.len()) {
+            tracing::info!("going on at {}, since an earlier run has applied what comes before", next.location);
+        }
+        let script = self.prepare_script(journal.remaining()).await.map_err(|error| journal.explain(error))?;
+        script.check().map_err(|error| journal.explain(error))?;
+        self.db.install(self.options.tuning.allow_publish_all).await?;
+        let outcomes = journal.run(self, &script).await?;
+        self.session.execute(&format!("BEGIN; {}; COMMIT", self.settings.as_login(&key.delete_sql()))).await?;
+        Ok(outcomes)
     }
 
     /// Runs what no interrupted call has run of the script with this digest.
@@ -67,7 +88,7 @@ impl Coordinator<'_> {
         }
         // A single change refuses by itself, and planning it first would keep it from joining its duplicate.
         if statements.iter().filter(|one| !matches!(one.kind, Kind::Setting { .. })).count() <= 1 {
-            let single = Script::new(statements, Vec::new())?;
+            let single = Script::new(statements, Vec::new(), self.options)?;
             return Journal::of_single_change(&single.statements).run(self, &single).await;
         }
         let Some((change, position)) = self.find_stop(&statements).await? else {
@@ -77,12 +98,13 @@ impl Coordinator<'_> {
         };
 
         // The statements before that change have run, and perhaps some after it. None must run again.
-        let journal = Journal::of_script(script, &statements, change.script_done.unwrap_or(position + 1));
+        let own = change_at(&statements, position);
+        let journal = Journal::of_script(script, &statements, change.script_done.unwrap_or(position + own.len()));
         let is_left_unfinished = !change.is_completed && (self.options.hold || self.options.detach);
-        if is_left_unfinished && journal.left().iter().any(is_change) {
+        if is_left_unfinished && journal.left().iter().any(Statement::is_change) {
             return Err(followed());
         }
-        let joined = self.rejoin(&change, statements.get(position..=position).unwrap_or_default(), None).await;
+        let joined = self.rejoin(&change, own, None).await;
         let mut outcomes = joined.map_err(Error::in_mid_script)?;
         let rest = self.prepare_script(journal.remaining()).await.map_err(Error::in_mid_script)?;
         rest.check().map_err(Error::in_mid_script)?;

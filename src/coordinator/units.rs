@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use crate::model::Options;
-use crate::plan::StatementPlan;
-use crate::sql::{Kind, Statement};
-use crate::{Class, Error, Result};
+use crate::plan::{StatementPlan, Verdict};
+use crate::sql::{Block, Kind, Statement, gaps};
+use crate::{Error, Plan, Result};
 
 /// The statements that run as one.
 #[derive(Debug, Clone)]
@@ -13,7 +13,7 @@ pub(crate) enum Unit {
     Setting(usize),
     /// Ends the local settings of the statements before this one, which have been widened to the session.
     Commit(usize),
-    /// Classified when its turn comes.
+    /// A statement or a whole transaction, which is classified when its turn comes.
     Change(Range<usize>),
     /// Run as written, in one transaction.
     Quick(Range<usize>),
@@ -26,41 +26,28 @@ pub(crate) struct Script {
     pub plans: Vec<StatementPlan>,
 }
 
-pub(super) fn is_change(statement: &Statement) -> bool {
-    !matches!(statement.kind, Kind::Setting { .. } | Kind::Begin | Kind::Commit | Kind::Rollback)
-}
-
 impl Script {
     /// Groups the statements, and marks the plans of those that cannot run where they stand.
-    pub fn new(statements: Vec<Statement>, mut plans: Vec<StatementPlan>) -> Result<Self> {
+    pub fn new(statements: Vec<Statement>, mut plans: Vec<StatementPlan>, options: &Options) -> Result<Self> {
         let mut units = Vec::new();
         let (mut next, mut has_local_settings) = (0, false);
-        while let Some(statement) = statements.get(next) {
-            let mut end = next + 1;
-            match statement.kind {
-                Kind::Setting { .. } => units.push(Unit::Setting(next)),
-                Kind::Commit | Kind::Rollback => {}
-                Kind::Begin => {
-                    let length =
-                        statements.iter().skip(next).position(|one| matches!(one.kind, Kind::Commit | Kind::Rollback));
-                    end += length.ok_or_else(|| {
-                        Error::refused("cannot run a BEGIN that has no COMMIT").at(&statement.location)
-                    })?;
-                    units.extend(block(&statements, &mut plans, next..end));
+        while let Some(rest @ [statement, ..]) = statements.get(next..) {
+            let block = Block::at_start_of(rest);
+            let part = block.map_or(std::slice::from_ref(statement), |block| block.0);
+            let plans = plans.get_mut(next..next + part.len()).unwrap_or_default();
+            match block {
+                Some(block) => units.extend(Transaction { block, plans, start: next }.units(options)),
+                None if matches!(statement.kind, Kind::Begin) => {
+                    return Err(Error::refused("cannot run a BEGIN that has no COMMIT").at(&statement.location));
                 }
-                _ if plans.get(next).is_some_and(|one| one.is_settled) => units.push(Unit::Quick(next..end)),
-                _ => units.push(Unit::Change(next..end)),
+                None => units.extend(alone(statement, plans.first_mut(), next)),
             }
-            if let Some((one, what)) = plans.get_mut(next).zip(statement.leaves_for_its_transaction()) {
-                one.plan.refusal = Some(outlived(what).at(&statement.location));
-            }
-            let part = statements.get(next..end).unwrap_or_default();
+            next += part.len();
             has_local_settings |= part.iter().any(Statement::is_local_setting);
             if has_local_settings && part.last().is_some_and(|last| matches!(last.kind, Kind::Commit)) {
-                units.push(Unit::Commit(end));
+                units.push(Unit::Commit(next));
                 has_local_settings = false;
             }
-            next = end;
         }
         Ok(Self { statements, units, plans })
     }
@@ -69,31 +56,20 @@ impl Script {
     pub fn check(&self) -> Result<()> {
         self.plans.iter().find_map(|one| one.plan.refusal.clone()).map_or(Ok(()), Err)
     }
-
-    /// Nothing can follow a change that is left unfinished, and what runs as written cannot be held.
-    pub(super) fn refuse_unfinished(&mut self, &Options { hold, detach, .. }: &Options) {
-        let last = self.statements.iter().rposition(is_change).unwrap_or(0);
-        for unit in &self.units {
-            let (Unit::Change(range) | Unit::Quick(range)) = unit else { continue };
-            let plans = self.statements.iter().zip(&mut self.plans).take(range.end).skip(range.start);
-            for (statement, StatementPlan { plan, .. }) in plans {
-                let is_held = hold && plan.class == Class::Transform;
-                let is_left = is_held || (detach && matches!(plan.class, Class::Transform | Class::Online));
-                let error = match unit {
-                    Unit::Change(_) if is_left && range.start < last => followed(),
-                    Unit::Quick(_) if is_held => Error::refused("cannot hold a change that is inside a transaction")
-                        .with_hint("Remove the BEGIN and COMMIT."),
-                    _ => continue,
-                };
-                plan.refusal = Some(error.at(&statement.location));
-            }
-        }
-    }
 }
 
-pub(super) fn followed() -> Error {
-    Error::refused("cannot hold or detach a change that other statements follow")
-        .with_hint("Apply the statements up to this one first, and the rest once it has completed.")
+/// The unit of a statement that is a transaction of its own.
+fn alone(statement: &Statement, plan: Option<&mut StatementPlan>, index: usize) -> Option<Unit> {
+    let is_settled = plan.as_ref().is_some_and(|one| one.is_settled);
+    if let Some((one, what)) = plan.zip(statement.leaves_for_its_transaction()) {
+        one.plan.refusal = Some(outlived(what).at(&statement.location));
+    }
+    match statement.kind {
+        Kind::Setting { .. } => Some(Unit::Setting(index)),
+        _ if statement.is_implied || !statement.is_change() => None,
+        _ if is_settled => Some(Unit::Quick(index..index + 1)),
+        _ => Some(Unit::Change(index..index + 1)),
+    }
 }
 
 fn outlived(what: &str) -> Error {
@@ -102,31 +78,122 @@ fn outlived(what: &str) -> Error {
         .with_hint("Put BEGIN and COMMIT around this statement and those that rely on it, or remove it.")
 }
 
-/// The units of a `BEGIN` … `COMMIT` block.
-fn block(statements: &[Statement], plans: &mut [StatementPlan], range: Range<usize>) -> Vec<Unit> {
-    let inside = statements.get(range.clone()).unwrap_or_default();
-    let plans = plans.get_mut(range.clone()).unwrap_or_default();
-    if plans.iter().all(|one| one.is_quick) {
-        plans.iter_mut().for_each(|one| one.plan = one.plan.clone().run_as_written());
-        return vec![Unit::Quick(range)];
+/// A block with its statements' plans, which it brings into line with the way that it runs.
+struct Transaction<'a> {
+    block: Block<'a>,
+    plans: &'a mut [StatementPlan],
+    /// Its place in the script.
+    start: usize,
+}
+
+impl Transaction<'_> {
+    fn units(mut self, options: &Options) -> Vec<Unit> {
+        match self.plans.first().and_then(|begin| begin.verdict.clone()) {
+            Some(Verdict::Quick) => self.run_as_written(),
+            Some(Verdict::Whole(plan, tables)) => self.whole(&plan, &tables),
+            Some(Verdict::Split(plan)) => self.split(*plan, options),
+            None if self.plans.iter().all(|one| one.is_quick) => self.run_as_written(),
+            None if self.block.commits() => self.pieces(|index, _, _| Some(Unit::Change(index..index + 1))),
+            None => {
+                self.refuse_rollback();
+                vec![Unit::Quick(self.range())]
+            }
+        }
     }
-    let commits = inside.last().is_some_and(|last| matches!(last.kind, Kind::Commit));
-    if commits && inside.iter().filter(|one| is_change(one)).count() == 1 {
-        let unit = |(index, statement): (usize, &Statement)| match statement.kind {
-            Kind::Setting { .. } => Some(Unit::Setting(index)),
-            _ => is_change(statement).then_some(Unit::Change(index..index + 1)),
+
+    fn range(&self) -> Range<usize> {
+        self.start..self.start + self.block.0.len()
+    }
+
+    fn run_as_written(&mut self) -> Vec<Unit> {
+        for one in self.plans.iter_mut() {
+            (one.plan, one.is_quick) = (one.plan.clone().run_as_written(), true);
+        }
+        vec![Unit::Quick(self.range())]
+    }
+
+    /// The settings, and what `unit` makes of each change that the block holds itself.
+    fn pieces(&mut self, unit: impl Fn(usize, &Statement, &mut StatementPlan) -> Option<Unit>) -> Vec<Unit> {
+        let statements = self.range().zip(self.block.0).zip(self.plans.iter_mut());
+        let piece = |((index, statement), plan): ((usize, &Statement), &mut StatementPlan)| match statement.kind {
+            Kind::Setting { .. } if statement.leaves_for_its_transaction().is_none() => Some(Unit::Setting(index)),
+            Kind::Setting { .. } => None,
+            _ if statement.is_change() && !statement.is_implied => unit(index, statement, plan),
+            _ => None,
         };
-        return range.zip(inside).filter_map(unit).collect();
+        statements.filter_map(piece).collect()
     }
-    // What could not be planned is left to the guard.
-    if plans.iter().all(|one| one.is_quick || !one.plan.analysed) {
-        plans.iter_mut().for_each(|one| one.plan = one.plan.clone().run_as_written());
+
+    fn whole(&mut self, plan: &Plan, tables: &[u32]) -> Vec<Unit> {
+        self.describe_as_one(plan, tables);
+        let is_setting =
+            |index: &usize| self.block.0.get(*index).is_some_and(|one| matches!(one.kind, Kind::Setting { .. }));
+        let settings = |range: Range<usize>| range.filter(is_setting).map(|index| Unit::Setting(self.start + index));
+        let (opening, closing) =
+            (settings(0..self.block.opening()), settings(self.block.closing()..self.block.0.len()));
+        opening.chain([Unit::Change(self.range())]).chain(closing).collect()
     }
-    for (statement, one) in inside.iter().zip(plans).filter(|(_, one)| !one.is_quick && one.plan.analysed) {
-        let error = Error::refused("cannot make this change online inside a transaction with other statements")
-            .with_detail(format!("It {}.", one.plan.reason))
-            .with_hint("Move it out of the BEGIN and COMMIT, or remove those.");
-        one.plan.refusal = Some(error.at(&statement.location));
+
+    fn describe_as_one(&mut self, plan: &Plan, tables: &[u32]) {
+        let first = self.block.0.iter().position(|one| !one.is_implied);
+        for (index, (statement, one)) in self.block.0.iter().zip(self.plans.iter_mut()).enumerate() {
+            one.plan = if Some(index) == first { plan.clone() } else { plan.continued_by(statement) };
+            (one.is_quick, one.tables) = (false, tables.to_vec());
+        }
     }
-    vec![Unit::Quick(range)]
+
+    /// For a transaction that cannot be kept whole online. The refusal in `plan` says why.
+    fn split(&mut self, mut plan: Plan, options: &Options) -> Vec<Unit> {
+        let gaps = self.gaps();
+        if options.step_by_step || (self.block.is_implied() && gaps.is_empty()) {
+            return self.step_by_step(&plan, gaps);
+        }
+        // What could not be planned is left to the guard.
+        let is_unplanned = self.plans.iter().all(|one| one.is_quick || !one.plan.analysed)
+            && self.plans.iter().any(|one| !one.is_quick);
+        if is_unplanned && !self.block.is_implied() {
+            return self.run_as_written();
+        }
+        plan.refusal = plan.refusal.filter(|_| !options.allow_blocking).map(|refusal| {
+            let causes = refusal.detail().map(str::to_owned).into_iter();
+            let risks = gaps.iter().map(|(_, gap)| format!("Step by step, {gap}."));
+            refusal.with_detail(causes.chain(risks).collect::<Vec<_>>().join("\n"))
+        });
+        self.describe_as_one(&plan, &[]);
+        vec![Unit::Quick(self.range())]
+    }
+
+    fn step_by_step(&mut self, plan: &Plan, gaps: Vec<(usize, String)>) -> Vec<Unit> {
+        let causes = plan.obstacles.iter().map(|one| format!("It runs step by step. {} {}.", one.object, one.cause));
+        let first = self.block.0.iter().position(|one| !one.is_implied).unwrap_or(0);
+        let notes = causes.take(1).map(|cause| (first, cause));
+        for (index, note) in notes.chain(gaps.into_iter().map(|(from, gap)| (from, format!("Step by step, {gap}.")))) {
+            self.plans.get_mut(index).into_iter().for_each(|one| one.plan.notes.push(note.clone()));
+        }
+        self.plans.iter_mut().take(1).for_each(|begin| begin.is_quick = false);
+        self.pieces(|index, statement, plan| alone(statement, Some(plan), index))
+    }
+
+    /// What would be amiss if it ran step by step, each with the statement at which that begins.
+    fn gaps(&self) -> Vec<(usize, String)> {
+        let statements = self.block.0;
+        let is_slow = |index: usize| {
+            self.plans.get(index).is_some_and(|one| !one.is_quick)
+                || statements.get(index).is_some_and(Statement::may_scan_as_query)
+        };
+        let place = |index: usize| statements.get(index).map(|one| one.location.to_string()).unwrap_or_default();
+        let gaps = gaps(statements, is_slow).into_iter();
+        gaps.map(|gap| (gap.from, format!("{} from {} until {}", gap.state, place(gap.from), place(gap.until))))
+            .collect()
+    }
+
+    fn refuse_rollback(&mut self) {
+        let slow = self.block.0.iter().zip(self.plans.iter_mut()).filter(|(_, one)| !one.is_quick && one.plan.analysed);
+        for (statement, one) in slow {
+            let error = Error::refused("cannot make this change online inside a transaction that rolls back")
+                .with_detail(format!("It {}.", one.plan.reason))
+                .with_hint("To see what it would do, run `pgrecast plan` with a COMMIT at its end.");
+            one.plan.refusal = Some(error.at(&statement.location));
+        }
+    }
 }

@@ -6,8 +6,6 @@
 use std::hash::{Hash, Hasher};
 
 use siphasher::sip::SipHasher13;
-use time::OffsetDateTime;
-use time::format_description::well_known::Rfc3339;
 
 use super::Session;
 use crate::sql::Literal;
@@ -72,13 +70,18 @@ impl RefineryHistory<'_> {
     }
 
     pub async fn record(&self, session: &mut Session, entry: &RefineryEntry<'_>) -> Result<()> {
+        session.execute(&self.record_sql(entry)?).await.map(drop)
+    }
+
+    /// It is the same text whenever it is made.
+    pub fn record_sql(&self, entry: &RefineryEntry<'_>) -> Result<String> {
+        const NOW: &str = r#"pg_catalog.to_char(pg_catalog.timezone('UTC'::pg_catalog.text, pg_catalog.now()),
+                                                'YYYY-MM-DD"T"HH24:MI:SS.US"Z"'::pg_catalog.text)"#;
         let RefineryEntry { version, name, .. } = entry;
         let checksum = entry.checksum(self.width);
         let checksum = checksum.ok_or_else(|| Error::failed(format!("version {version} does not fit the history")))?;
-        let now = OffsetDateTime::now_utc().format(&Rfc3339).map_err(|error| Error::failed(error.to_string()))?;
-        let values = format!("{version}, {}, '{now}', '{checksum}'", Literal(name));
-        let sql = format!("INSERT INTO {} (version, name, applied_on, checksum) VALUES ({values})", self.table);
-        session.execute(&sql).await.map(drop)
+        let values = format!("{version}, {}, {NOW}, '{checksum}'", Literal(name));
+        Ok(format!("INSERT INTO {} (version, name, applied_on, checksum) VALUES ({values})", self.table))
     }
 
     /// Runs and records those of the migrations that the table lacks.

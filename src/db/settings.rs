@@ -117,7 +117,9 @@ impl Settings {
 
     /// Statements that give the named settings their values here, until the transaction ends.
     pub fn set_locally(&self, names: &[&str]) -> String {
-        let value = |name: &str| self.values.get(name).map_or("DEFAULT".to_owned(), |value| crate::sql::Literal(value).to_string());
+        let value = |name: &str| {
+            self.values.get(name).map_or("DEFAULT".to_owned(), |value| crate::sql::Literal(value).to_string())
+        };
         names.iter().map(|name| format!("SET LOCAL {name} TO {};", value(name))).collect()
     }
 

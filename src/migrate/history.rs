@@ -8,7 +8,8 @@ use super::runners::IS_BARRIER;
 use crate::coordinator::Checkpoint;
 use crate::db::{RefineryEntry, RefineryHistory, Session, Settings, Width};
 use crate::error::SqlState;
-use crate::sql::{Ident, Name, SQLX, Tool};
+use crate::registry::FileKey;
+use crate::sql::{Ident, Literal, Name, SQLX, Tool};
 use crate::{Error, Result};
 
 #[derive(Clone)]
@@ -58,6 +59,41 @@ impl History {
 
     fn of_refinery(&self) -> RefineryHistory<'_> {
         RefineryHistory { table: &self.table, width: self.width }
+    }
+
+    /// Makes the table if it was missing.
+    pub async fn create(&self, session: &mut Session) -> Result<()> {
+        match self.exists {
+            true => Ok(()),
+            false if self.tool == &SQLX => Ok(session.connection().ensure_migrations_table(&self.table).await?),
+            false => self.of_refinery().create(session).await,
+        }
+    }
+
+    /// How every statement that records a file begins.
+    pub fn record_prefix(&self) -> String {
+        format!("INSERT INTO {} (version, ", self.table)
+    }
+
+    /// The statement that records the file.
+    pub fn record_sql(&self, file: &File) -> Result<String> {
+        match &file.entry {
+            Entry::Refinery { description } => self.of_refinery().record_sql(&refinery_entry(file, description)),
+            Entry::Sqlx(entry) => {
+                let checksum: String = entry.checksum.iter().map(|byte| format!("{byte:02x}")).collect();
+                Ok(format!(
+                    "{}description, success, checksum, execution_time) VALUES ({}, {}, true, {}, -1)",
+                    self.record_prefix(),
+                    entry.version,
+                    Literal(&entry.description),
+                    Literal(&format!("\\x{checksum}"))
+                ))
+            }
+        }
+    }
+
+    pub fn key(&self, file: &File) -> FileKey<'_> {
+        FileKey { history: &self.table, version: file.version }
     }
 
     pub async fn applied(&self, session: &mut Session, files: &[File]) -> Result<Vec<Applied>> {
@@ -139,20 +175,8 @@ pub(super) struct Row<'a>(pub &'a History, pub &'a File);
 impl Checkpoint for Row<'_> {
     async fn write(&self, session: &mut Session, _: &Settings) -> Result<()> {
         let Self(history, file) = self;
-        match &file.entry {
-            Entry::Sqlx(entry) => {
-                if !history.exists {
-                    session.connection().ensure_migrations_table(&history.table).await?;
-                }
-                Ok(session.connection().skip(&history.table, entry).await?)
-            }
-            Entry::Refinery { description } => {
-                if !history.exists {
-                    history.of_refinery().create(session).await?;
-                }
-                history.of_refinery().record(session, &refinery_entry(file, description)).await
-            }
-        }
+        history.create(session).await?;
+        session.execute(&history.record_sql(file)?).await.map(drop)
     }
 }
 

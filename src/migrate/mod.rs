@@ -4,8 +4,8 @@ mod config;
 mod folder;
 mod foreign;
 mod history;
+mod pending;
 mod runners;
-mod steps;
 
 use serde::Serialize;
 use serde_json::json;
@@ -13,14 +13,14 @@ use serde_json::json;
 pub use folder::Folder;
 use folder::{Contents, File};
 use foreign::OtherHistories;
-use history::{History, Row};
+use history::History;
+use pending::Pending;
 use runners::Exclusion;
-use steps::Steps;
 
-use crate::coordinator::{Coordinator, Receipt, Script};
+use crate::coordinator::{Coordinator, Script};
 use crate::db::Session;
-use crate::plan::SMALL;
-use crate::sql::{Ident, Kind, Statement, parse};
+use crate::registry::{self, Claimant};
+use crate::sql::{Ident, parse};
 use crate::{Error, Outcome, Plan, Result};
 
 /// A file that was pending.
@@ -31,7 +31,7 @@ pub struct Migration {
     pub version: i64,
     /// Its file's name.
     pub name: String,
-    /// Whether it runs in one transaction, rather than step by step.
+    /// Whether it takes effect in one transaction, rather than step by step.
     pub atomic: bool,
     /// What its statements would do, in a dry run.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -52,9 +52,9 @@ struct Agenda<'a> {
     /// The statements that make the schemas which `sqlx.toml` asks for.
     creation: String,
     history: History,
-    /// The versions that an earlier run has begun.
-    begun: Vec<i64>,
-    pending: Vec<(&'a File, Vec<Statement>)>,
+    pending: Vec<Pending<'a>>,
+    /// Changes of earlier runs that have taken effect or been cancelled, and await their last steps.
+    leftovers: Vec<Claimant>,
 }
 
 impl<'a> Agenda<'a> {
@@ -62,16 +62,35 @@ impl<'a> Agenda<'a> {
     async fn of(coordinator: &mut Coordinator<'_>, folder: &Folder, contents: &'a Contents) -> Result<Self> {
         let creation = creation_of(&mut coordinator.session, &contents.schemas).await?;
         let history = History::locate(&mut coordinator.session, contents, &creation).await?;
-        let begun = Steps::begun(coordinator, &history).await?;
+        let (mut begun, mut changes) = (Vec::new(), Vec::new());
+        if coordinator.db.open_catalog().await? {
+            begun = registry::begun_files(coordinator.db.pool(), &history.table).await?;
+            // Before the history is read, since one of them may add to it at any moment.
+            changes = registry::claimants_saying(coordinator.db.pool(), &history.record_prefix()).await?;
+        }
         let session = &mut coordinator.session;
         let others = OtherHistories::find(session, folder, &history).await?;
         let applied = history.applied(session, &contents.files).await?;
         let mut files = history.pending(&applied, &contents.files)?;
         files.retain(|file| folder.target.is_none_or(|target| file.version <= target));
-        let pending = files.iter().map(|&file| Ok((file, parse(&file.sql, Some(&file.name))?)));
-        let pending = pending.collect::<Result<_>>()?;
+        let pending = files.iter().map(|file| Pending::new(file, &history, begun.contains(&file.version)));
+        let mut pending: Vec<Pending<'_>> = pending.collect::<Result<_>>()?;
         others.check(session, contents, &files, applied.is_empty() && begun.is_empty()).await?;
-        Ok(Self { creation, history, begun, pending })
+
+        let mut leftovers = Vec::new();
+        for change in changes {
+            match pending.iter_mut().find(|one| one.is_registered_as(&change) && !change.ending) {
+                Some(one) => one.change = Some(change),
+                None if change.ending || change.state.has_taken_effect() => leftovers.push(change),
+                None => {
+                    let hint = format!("Restore that file, or run `pgrecast cancel {}`.", change.id);
+                    return Err(change
+                        .in_the_way_of("go on, since a file that is under way has been edited or left out")
+                        .with_hint(hint));
+                }
+            }
+        }
+        Ok(Self { creation, history, pending, leftovers })
     }
 }
 
@@ -95,103 +114,36 @@ pub(crate) async fn run(mut coordinator: Coordinator<'_>, folder: &Folder) -> Re
 }
 
 async fn apply_all(coordinator: &mut Coordinator<'_>, agenda: Agenda<'_>) -> Result<Vec<Migration>> {
-    let Agenda { creation, mut history, begun, pending } = agenda;
-    coordinator.session.execute(&creation).await?;
-    let mut migrations = Vec::new();
-    for (file, statements) in pending {
-        migrations.push(apply(coordinator, &history, file, statements, begun.contains(&file.version)).await?);
-        history.exists = true;
-        tracing::info!("applied {}", file.name);
-    }
-    Ok(migrations)
-}
-
-async fn apply(
-    coordinator: &mut Coordinator<'_>,
-    history: &History,
-    file: &File,
-    statements: Vec<Statement>,
-    is_begun: bool,
-) -> Result<Migration> {
-    let mut steps = Steps::new(history, file, &statements);
-    if is_begun {
-        steps = Steps::read(coordinator, history, file, &statements).await?;
-        steps.finish_change(coordinator).await?;
-    }
-    let may_be_atomic = !is_begun && fits_one_transaction(file, &statements);
-    let may_skip_planning = may_be_atomic && !coordinator.options.tuning.rebuild_views;
-    if !(may_skip_planning && touches_only_small_tables(&mut coordinator.session, &statements).await?) {
-        let script = coordinator.prepare_script(steps.remaining()).await?;
-        if !(may_be_atomic && script.plans.iter().all(|one| one.is_quick)) {
-            script.check()?;
-            return Ok(Migration { outcomes: steps.run(coordinator, &script).await?, ..Migration::of(file, false) });
+    let Agenda { creation, mut history, pending, leftovers } = agenda;
+    for change in leftovers {
+        match coordinator.follow(change.id).await {
+            Err(error) if !change.ending || error.is_transient() => return Err(error),
+            _ => {}
         }
     }
-    let outcomes = coordinator
-        .run_quickly(&statements, Receipt { checkpoint: Some(&Row(history, file)), ..Receipt::new() })
-        .await?;
-    if statements
-        .iter()
-        .any(|one| matches!(one.kind, Kind::Setting { .. }) || one.begins_with(&["do", "select", "call"]))
-    {
-        coordinator.reset().await?;
+    coordinator.session.execute(&creation).await?;
+    let mut migrations = Vec::new();
+    for one in pending {
+        migrations.push(one.apply(coordinator, &history).await?);
+        history.exists = true;
+        tracing::info!("applied {}", one.file.name);
     }
-    Ok(Migration { outcomes, ..Migration::of(file, true) })
+    Ok(migrations)
 }
 
 /// Plans all the files as one script, so that each is seen after those before it.
 pub(crate) async fn plan(mut coordinator: Coordinator<'_>, folder: &Folder) -> Result<Vec<Migration>> {
     let contents = folder.read()?;
-    let Agenda { creation, history, begun, mut pending } = Agenda::of(&mut coordinator, folder, &contents).await?;
-    for (file, statements) in pending.iter_mut().filter(|(file, _)| begun.contains(&file.version)) {
-        *statements = Steps::read(&coordinator, &history, file, statements).await?.remaining();
+    let Agenda { creation, history, pending, .. } = Agenda::of(&mut coordinator, folder, &contents).await?;
+    let mut files = Vec::new();
+    for one in &pending {
+        files.push(one.remaining(&coordinator, &history).await?);
     }
-    let mut script = parse(&creation, None)?;
-    let schemas = script.len();
-    script.extend(pending.iter().flat_map(|(_, statements)| statements.clone()));
-    let Script { plans, .. } = coordinator.prepare_script(script).await?;
-    let mut plans = plans.into_iter().skip(schemas);
-    let migration = |(file, statements): &(&File, Vec<Statement>)| {
-        let own: Vec<_> = plans.by_ref().take(statements.len()).collect();
-        let atomic = !begun.contains(&file.version)
-            && fits_one_transaction(file, statements)
-            && own.iter().all(|one| one.is_quick);
-        let plans = own.into_iter().map(|one| if atomic { one.plan.run_as_written() } else { one.plan });
-        Migration { plans: plans.collect(), ..Migration::of(file, atomic) }
-    };
-    Ok(pending.iter().map(migration).collect())
-}
-
-/// Whether the file could be one transaction. A `BEGIN` and `COMMIT` of its own must enclose all of it.
-fn fits_one_transaction(file: &File, statements: &[Statement]) -> bool {
-    // An index of a small table comes out the same without `CONCURRENTLY`.
-    if statements.iter().all(|one| matches!(one.kind, Kind::CreateIndex { .. })) {
-        return true;
-    }
-    let inside = match statements {
-        [first, inside @ .., last] if matches!((&first.kind, &last.kind), (Kind::Begin, Kind::Commit)) => inside,
-        all => all,
-    };
-    let stands_alone =
-        |one: &Statement| matches!(one.kind, Kind::Begin | Kind::Commit | Kind::Rollback) || one.needs_no_transaction();
-    !file.forbids_transaction() && !inside.iter().any(stands_alone)
-}
-
-/// Saves planning a file that cannot meet a big table, as all do on a fresh database.
-async fn touches_only_small_tables(session: &mut Session, statements: &[Statement]) -> Result<bool> {
-    let readers: Vec<&Statement> = statements.iter().filter(|one| one.may_read_rows()).collect();
-    if readers.iter().any(|one| one.relations.is_empty()) {
-        return Ok(false);
-    }
-    // A partitioned table rejects `CONCURRENTLY`, and planning says so.
-    let concurrent =
-        readers.iter().filter(|one| one.needs_no_transaction()).filter_map(|one| Some(&one.target()?.path));
-    if session.resolve(&concurrent.collect::<Vec<_>>()).await?.iter().flatten().any(|table| table.kind == 'p') {
-        return Ok(false);
-    }
-    // The file may rename or move a table, or set the search path, so every name counts, in any schema.
-    let names: Vec<&Ident> =
-        statements.iter().flat_map(|one| &one.relations).map(|mention| &mention.path.name).collect();
-    Ok(readers.is_empty()
-        || session.json::<u64>(include_str!("weight.sql"), json!(names)).await?.iter().all(|&bytes| bytes < SMALL))
+    let schemas = parse(&creation, None)?;
+    let Script { plans, .. } = coordinator.prepare_script([schemas.clone(), files.concat()].concat()).await?;
+    let mut plans = plans.into_iter().skip(schemas.len());
+    let files = pending.iter().zip(&files);
+    Ok(files
+        .map(|(one, statements)| one.describe(statements, plans.by_ref().take(statements.len()).collect()))
+        .collect())
 }

@@ -26,7 +26,7 @@ pub struct Options {
     pub(crate) hold: bool,
     pub(crate) detach: bool,
     pub(crate) together: bool,
-    assume_large: bool,
+    pub(crate) assume_large: bool,
     pub(crate) step_by_step: bool,
     pub(crate) allow_blocking: bool,
     pub(crate) file: Option<String>,

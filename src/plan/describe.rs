@@ -1,5 +1,7 @@
 //! Puts a plan into words.
 
+use std::collections::BTreeSet;
+
 use super::planned::{Planned, Strategy};
 use super::report::Plan;
 use crate::model::{Blueprint, Detail, Lock, Options, Stage, Step};
@@ -49,8 +51,23 @@ impl Planned {
                 Strategy::Transform(blueprint) => blueprint.source.roots().map(|table| table.name.plain()).collect(),
                 _ => Vec::new(),
             },
+            locked: self.locked(),
             continues: false,
         }
+    }
+
+    fn locked(&self) -> Vec<String> {
+        let of_step = |step: &Step| match step {
+            Step::Brief { locks, .. } => locks.iter().map(|lock| lock.relation.plain()).collect(),
+            Step::Detach { child, .. } => vec![child.plain()],
+            _ => Vec::new(),
+        };
+        let names: BTreeSet<String> = match &self.strategy {
+            Strategy::Recipe(recipe) => recipe.steps.iter().flat_map(of_step).collect(),
+            Strategy::Transform(blueprint) => blueprint.swap_locks().iter().map(|lock| lock.relation.plain()).collect(),
+            _ => self.locks.iter().map(|lock| lock.relation.plain()).collect(),
+        };
+        names.into_iter().collect()
     }
 }
 
@@ -88,7 +105,10 @@ impl Blueprint {
         if !self.risky_keys.is_empty() {
             steps.push(format!("check {}", foreign_keys(self.risky_keys.len())));
         }
-        steps.push("swap the shadow in".to_owned());
+        steps.push(match self.block.as_ref().map(|rest| rest.statements.len()) {
+            None | Some(0) => "swap the shadow in".to_owned(),
+            Some(rest) => format!("swap the shadow in, and run {} as written", count(rest, "statement", "statements")),
+        });
         if scans > 0 {
             steps.push(format!("validate {}", count(scans, "constraint", "constraints")));
         }

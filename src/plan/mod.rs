@@ -1,8 +1,8 @@
 //! Decides how a statement is to run. PostgreSQL does the deciding: the statement is rehearsed on
 //! an empty replica, in a transaction that is rolled back.
 //!
-//! `script` plans many statements with `block`, which plans a transaction, and `classify`, which plans one. That runs a `rehearsal`, and
-//! draws a `recipe` or a `blueprint` from it. The files beside this one are what they share.
+//! `script` plans many statements, `block` a transaction, and `classify` one statement. That runs a
+//! `rehearsal`, and draws a `recipe` or a `blueprint` from it. The files beside this one are what they share.
 
 mod block;
 mod blueprint;

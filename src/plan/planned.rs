@@ -72,7 +72,10 @@ impl Planned {
     }
 
     pub(super) fn in_turn() -> Self {
-        Self::new(Strategy::Unanalysed, "is not analysed: it depends on earlier statements, and is planned when its turn comes")
+        Self::new(
+            Strategy::Unanalysed,
+            "is not analysed: it depends on earlier statements, and is planned when its turn comes",
+        )
     }
 
     pub(super) fn blocking(reason: impl Into<String>, rewrites: bool) -> Self {
@@ -99,7 +102,9 @@ impl Planned {
         if self.is_block {
             let causes: Vec<String> = obstacles.iter().map(ToString::to_string).collect();
             let error = Error::refused("cannot keep this transaction whole").with_detail(causes.join("\n"));
-            return Some(error.with_hint("To run its statements one by one, each taking effect by itself, pass --step-by-step."));
+            return Some(
+                error.with_hint("To run its statements one by one, each taking effect by itself, pass --step-by-step."),
+            );
         }
         let subject =
             self.table.as_ref().map_or("this statement".to_owned(), |t| format!("this change to {}", t.plain()));

@@ -6,20 +6,33 @@ use crate::db::Session;
 use crate::sql::{Ident, Literal, Name, Path, Renamer, list, qualified, splice};
 
 /// Puts each scratch schema before its real one, until the savepoint or transaction is rolled back.
-pub(super) async fn search_replica_first(session: &mut Session, renamer: &Renamer, first: Option<&Ident>) -> Result<()> {
+pub(super) async fn search_replica_first(
+    session: &mut Session,
+    renamer: &Renamer,
+    first: Option<&Ident>,
+) -> Result<()> {
     let mut path: Vec<Ident> = first.into_iter().cloned().collect();
     for schema in search_path(session).await? {
         path.extend([renamer.scratch(&Name::new(&schema, "")).schema, schema]);
     }
-    session.execute(&format!("SELECT pg_catalog.set_config('search_path', {}, true)", Literal(&list(path)))).await.map(drop)
+    session
+        .execute(&format!("SELECT pg_catalog.set_config('search_path', {}, true)", Literal(&list(path))))
+        .await
+        .map(drop)
 }
 
 /// `sql` with the replica's name for each qualified one that has, or has had, a copy there.
 /// `others` pairs more real names with what stands for them.
-pub(super) async fn redirect(session: &mut Session, renamer: &Renamer, sql: &str, others: &[(Name, Name)]) -> Result<String> {
+pub(super) async fn redirect(
+    session: &mut Session,
+    renamer: &Renamer,
+    sql: &str,
+    others: &[(Name, Name)],
+) -> Result<String> {
     let names = qualified(sql);
     let copies: Vec<Path> = names.iter().map(|one| Path::from(&renamer.scratch(&one.name))).collect();
-    let is_candidate = |path: &&Path| path.schema.as_ref().is_some_and(|schema| renamer.real_schema(schema.as_str()).is_some());
+    let is_candidate =
+        |path: &&Path| path.schema.as_ref().is_some_and(|schema| renamer.real_schema(schema.as_str()).is_some());
     let found = session.resolve(&copies.iter().filter(is_candidate).collect::<Vec<_>>()).await?;
     let mut edits = Vec::new();
     for one in names {

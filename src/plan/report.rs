@@ -61,6 +61,8 @@ pub struct Plan {
     pub refusal: Option<Error>,
     /// The tables that would be copied.
     pub copies: Vec<String>,
+    /// The relations that [`locks`](Self::locks) names.
+    pub locked: Vec<String>,
     /// Whether it is part of one change with the statement before it. The first of them describes that change.
     pub continues: bool,
 }
@@ -72,7 +74,15 @@ impl Plan {
             return Self { refusal: None, ..self };
         }
         let notes = vec!["Its tables are new or under 1 MB, so it runs as written.".to_owned()];
-        Self { notes, steps: Vec::new(), obstacles: Vec::new(), extra_disk_bytes: None, refusal: None, copies: Vec::new(), ..self }
+        Self {
+            notes,
+            steps: Vec::new(),
+            obstacles: Vec::new(),
+            extra_disk_bytes: None,
+            refusal: None,
+            copies: Vec::new(),
+            ..self
+        }
     }
 
     /// The plan for a later statement of the change that this plan describes.
@@ -92,6 +102,7 @@ impl Plan {
             obstacles: Vec::new(),
             refusal: None,
             copies: Vec::new(),
+            locked: Vec::new(),
             continues: true,
         }
     }
@@ -104,6 +115,7 @@ impl Plan {
         texts.extend(&mut self.locks);
         texts.extend(&mut self.notes);
         texts.extend(&mut self.copies);
+        texts.extend(&mut self.locked);
         for obstacle in &mut self.obstacles {
             texts.extend([&mut obstacle.object, &mut obstacle.cause]);
         }

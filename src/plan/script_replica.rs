@@ -7,8 +7,8 @@ use crate::Result;
 use crate::db::{Relation, Session};
 use crate::model::{Definition, Obstacle, Request, Tuning};
 use crate::plan::classify::Planner;
-use crate::plan::planned::{Planned, Strategy};
 use crate::plan::lock_table::{self, Load, LockTable};
+use crate::plan::planned::{Planned, Strategy};
 use crate::schema::{Replica, Scope, preconditions};
 use crate::sql::{Ident, Kind, Literal, Mention, Name, Path, Renamer, Space, Statement, list};
 
@@ -129,8 +129,7 @@ impl ScriptReplica {
 
     /// The same for a table's OID.
     pub async fn source_of_table(&self, session: &mut Session, table: u32) -> Result<Option<u32>> {
-        const SCHEMA: &str =
-            "SELECT to_jsonb(nspname) FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace WHERE pg_class.oid = ($1 #>> '{}')::oid";
+        const SCHEMA: &str = "SELECT to_jsonb(nspname) FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace WHERE pg_class.oid = ($1 #>> '{}')::oid";
         if let Some(source) = self.sources.get(&table) {
             return Ok(Some(*source));
         }
@@ -187,12 +186,7 @@ impl ScriptReplica {
     }
 
     /// The real tables' obstacles, which a replica lacks, less those that the script drops.
-    async fn hidden_obstacles(
-        &self,
-        session: &mut Session,
-        tables: &[u32],
-        tuning: &Tuning,
-    ) -> Result<Vec<Obstacle>> {
+    async fn hidden_obstacles(&self, session: &mut Session, tables: &[u32], tuning: &Tuning) -> Result<Vec<Obstacle>> {
         let tables: Vec<u32> = tables.iter().filter_map(|oid| self.sources.get(oid).copied()).collect();
         let request = Request { tables, rebuild_views: tuning.rebuild_views, ..Request::default() };
         let mut scope = Scope::find(session, &request).await?;

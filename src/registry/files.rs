@@ -1,15 +1,16 @@
-//! The table `recast.files`: how far each migration file that runs step by step has come.
+//! The table `recast.files`: how far each file that runs step by step has come.
 
+use sha2::{Digest, Sha256};
 use sqlx::PgPool;
 use uuid::Uuid;
 
 use crate::Result;
-use crate::sql::{Literal, Statement, list};
+use crate::sql::{Literal, Statement, list, text_of};
 
 /// Names a file's row.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct FileKey<'a> {
-    /// The history table of its tool.
+    /// The history table of its tool, or nothing for a script of `apply`.
     pub history: &'a str,
     pub version: i64,
 }
@@ -31,21 +32,35 @@ pub(crate) async fn begun_files(pool: &PgPool, history: &str) -> Result<Vec<i64>
 }
 
 impl FileKey<'_> {
-    pub async fn read(&self, pool: &PgPool, statements: &[Statement]) -> Result<FileProgress> {
+    /// For a script of `apply`. Only its beginning counts, so that its later statements may be edited.
+    pub fn of_script(statements: &[Statement]) -> Self {
+        let first = statements.iter().position(Statement::is_change).unwrap_or(0);
+        let digest = Sha256::digest(text_of(statements.get(..=first).unwrap_or_default()));
+        let version = digest.iter().take(7).fold(0, |version, byte| version << 8 | i64::from(*byte));
+        Self { history: "", version }
+    }
+
+    /// Only the statements that the file itself holds count, here and in [`advance_sql`](Self::advance_sql).
+    pub async fn read(&self, pool: &PgPool, statements: &[Statement]) -> Result<Option<FileProgress>> {
         const SQL: &str = "
             SELECT cardinality(done), change_id, done = ARRAY(
                 SELECT encode(sha256(convert_to(sql, 'UTF8')), 'hex') FROM unnest(($3::text[])[:cardinality(done)]) sql)
             FROM recast.files WHERE history = $1 AND version = $2";
-        let texts: Vec<&str> = statements.iter().map(|statement| statement.sql.as_str()).collect();
+        let texts: Vec<&str> = own(statements).map(|statement| statement.sql.as_str()).collect();
         let query = sqlx::query_as(SQL).bind(self.history).bind(self.version).bind(texts);
-        let (done, change, is_unedited): (i32, Option<Uuid>, bool) = query.fetch_one(pool).await?;
-        Ok(FileProgress { done: done.try_into().unwrap_or(0), is_unedited, change })
+        let row: Option<(i32, Option<Uuid>, bool)> = query.fetch_optional(pool).await?;
+        Ok(row.map(|(done, change, is_unedited)| FileProgress {
+            done: done.try_into().unwrap_or(0),
+            is_unedited,
+            change,
+        }))
     }
 
     /// The statement that records `next` as done, after the `known` statements that the row has.
-    pub fn advance_sql(&self, known: usize, next: &[Statement], change: Option<Uuid>) -> String {
+    pub fn advance_sql(&self, known: &[Statement], next: &[Statement], change: Option<Uuid>) -> String {
+        let known = own(known).count();
         let hash = |one: &Statement| format!("encode(sha256(convert_to({}, 'UTF8')), 'hex')", Literal(&one.sql));
-        let hashes = list(next.iter().map(hash));
+        let hashes = list(own(next).map(hash));
         let change = change.map_or("NULL".to_owned(), |id| format!("'{id}'"));
         format!(
             "INSERT INTO recast.files AS f VALUES ({}, {}, ARRAY[{hashes}]::text[], {change})
@@ -58,4 +73,8 @@ impl FileKey<'_> {
     pub fn delete_sql(&self) -> String {
         format!("DELETE FROM recast.files WHERE history = {} AND version = {}", Literal(self.history), self.version)
     }
+}
+
+fn own(statements: &[Statement]) -> impl Iterator<Item = &Statement> {
+    statements.iter().filter(|one| !one.is_implied)
 }

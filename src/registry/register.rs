@@ -95,18 +95,27 @@ impl Claimant {
     }
 }
 
+const CLAIMANTS: &str = "
+    SELECT to_jsonb(claimant) FROM (
+        SELECT id, kind, state, table_name, statement, progress, login = session_user AS ours,
+               ending IS NOT NULL AS ending, greatest(0, date_part('epoch', now() - created_at))::bigint AS age_seconds
+        FROM recast.registry
+        WHERE id IN (SELECT id FROM recast.claims WHERE relation = ANY ($1::oid[])
+                     UNION SELECT id FROM recast.claims JOIN recast.registry USING (id) WHERE strpos(statement, $2) > 0)
+        ORDER BY created_at) claimant";
+
 /// The changes that hold any of the tables.
 pub(crate) async fn claimants(pool: &PgPool, tables: &[u32]) -> Result<Vec<Claimant>> {
-    const SQL: &str = "
-        SELECT to_jsonb(claimant) FROM (
-            SELECT id, kind, state, table_name, statement, progress, login = session_user AS ours,
-                   ending IS NOT NULL AS ending, greatest(0, date_part('epoch', now() - created_at))::bigint AS age_seconds
-            FROM recast.registry WHERE id IN (SELECT id FROM recast.claims WHERE relation = ANY ($1::oid[]))
-            ORDER BY created_at) claimant";
-    if tables.is_empty() {
-        return Ok(Vec::new());
-    }
-    let query = sqlx::query_scalar(SQL).bind(oids(tables));
+    if tables.is_empty() { Ok(Vec::new()) } else { find(pool, tables, None).await }
+}
+
+/// The unfinished changes whose statements hold this text.
+pub(crate) async fn claimants_saying(pool: &PgPool, text: &str) -> Result<Vec<Claimant>> {
+    find(pool, &[], Some(text)).await
+}
+
+async fn find(pool: &PgPool, tables: &[u32], text: Option<&str>) -> Result<Vec<Claimant>> {
+    let query = sqlx::query_scalar(CLAIMANTS).bind(oids(tables)).bind(text);
     let rows = if_readable(pool, async { ask!(pool, |connection| query.fetch_all(connection)) }).await?;
     Ok(rows.into_iter().map(serde_json::from_value).collect::<Result<_, _>>()?)
 }

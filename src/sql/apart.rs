@@ -49,11 +49,14 @@ mod tests {
         let sql = "ALTER TABLE t ADD a int CONSTRAINT k REFERENCES p DEFERRABLE NOT NULL UNIQUE CHECK (a > 0), DROP a, ADD IF NOT EXISTS b int UNIQUE";
         let parts: Vec<String> = parse(sql, None).unwrap()[0].apart().unwrap().into_iter().map(|one| one.sql).collect();
         let parts: Vec<String> = parts.iter().map(|sql| sql.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
-        assert_eq!(parts, [
-            "ALTER TABLE t DROP a",
-            "ALTER TABLE t ADD a int NOT NULL",
-            "ALTER TABLE t ADD IF NOT EXISTS b int UNIQUE",
-            "ALTER TABLE t ADD CONSTRAINT k FOREIGN KEY (a) REFERENCES p DEFERRABLE, ADD UNIQUE (a), ADD CHECK (a > 0)",
-        ]);
+        assert_eq!(
+            parts,
+            [
+                "ALTER TABLE t DROP a",
+                "ALTER TABLE t ADD a int NOT NULL",
+                "ALTER TABLE t ADD IF NOT EXISTS b int UNIQUE",
+                "ALTER TABLE t ADD CONSTRAINT k FOREIGN KEY (a) REFERENCES p DEFERRABLE, ADD UNIQUE (a), ADD CHECK (a > 0)",
+            ]
+        );
     }
 }

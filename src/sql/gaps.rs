@@ -3,11 +3,11 @@
 use super::lex::significant;
 use super::{Effect, Ident, Kind, Statement};
 
-/// Something that is missing from one statement until a later one.
+/// What is amiss from one statement until a later one.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Gap {
-    /// As in `constraint issue_repo of issue`.
-    pub object: String,
+    /// As in `constraint issue_repo of issue is missing`.
+    pub state: String,
     pub from: usize,
     pub until: usize,
 }
@@ -27,18 +27,42 @@ pub(crate) fn gaps(statements: &[Statement], is_slow: impl Fn(usize) -> bool) ->
     for (from, statement) in statements.iter().enumerate() {
         for gone in things(statement, false) {
             // A constraint often comes back under another name.
-            let replaces = |new: &Thing| *new == gone || (gone.kind == "constraint" && (new.kind, &new.table) == (gone.kind, &gone.table));
+            let replaces = |new: &Thing| {
+                *new == gone || (gone.kind == "constraint" && (new.kind, &new.table) == (gone.kind, &gone.table))
+            };
             let later = || added.iter().enumerate().skip(from);
             let exact = later().find(|(_, things)| things.contains(&gone));
-            let Some((until, _)) = exact.or_else(|| later().find(|(_, things)| things.iter().any(replaces))) else { continue };
+            let Some((until, _)) = exact.or_else(|| later().find(|(_, things)| things.iter().any(replaces))) else {
+                continue;
+            };
             if (from + 1..=until).any(&is_slow) {
                 let table = gone.table.map(|table| format!(" of {}", table.as_str())).unwrap_or_default();
-                let object = format!("{} {}{table}", gone.kind, gone.name.as_ref().map_or("", Ident::as_str));
-                gaps.push(Gap { object, from, until });
+                let state = format!("{} {}{table} is missing", gone.kind, gone.name.as_ref().map_or("", Ident::as_str));
+                gaps.push(Gap { state, from, until });
             }
         }
+        gaps.extend(unfilled(statements, from));
     }
     gaps
+}
+
+/// For a statement that moves a column's values elsewhere, the time until that column is dropped.
+fn unfilled(statements: &[Statement], from: usize) -> Option<Gap> {
+    let words = statements.get(from).filter(|one| one.may_scan_as_query() && !one.begins_with(&["delete"]))?.words();
+    statements.iter().enumerate().skip(from).find_map(|(until, later)| {
+        let table = later.target().map(|table| &table.path.name).filter(|table| words.contains(table))?;
+        let column =
+            later.actions().iter().filter_map(|action| dropped_column(&action.sql)).find(|one| words.contains(one))?;
+        let state = format!("what is written to column {} of {} is lost", column.as_str(), table.as_str());
+        Some(Gap { state, from, until })
+    })
+}
+
+fn dropped_column(action: &str) -> Option<Ident> {
+    let tokens = significant(action);
+    let mut words = tokens.iter().filter(|word| !word.is_any(&["column", "if", "exists"]));
+    words.next().filter(|verb| verb.is("drop"))?;
+    words.next().filter(|name| !name.is("constraint"))?.ident()
 }
 
 /// What the statement adds, or else what it takes away.
@@ -46,10 +70,17 @@ fn things(statement: &Statement, adds: bool) -> Vec<Thing> {
     let table = statement.target().map(|mention| mention.path.name.clone());
     if matches!(statement.kind, Kind::AlterTable(_)) {
         let thing = |(kind, name)| Thing { kind, table: table.clone(), name };
-        return statement.actions().iter().filter_map(|action| of_action(&action.sql, &action.effect, adds)).map(thing).collect();
+        return statement
+            .actions()
+            .iter()
+            .filter_map(|action| of_action(&action.sql, &action.effect, adds))
+            .map(thing)
+            .collect();
     }
     let tokens = significant(&statement.sql);
-    let is_filler = |word: &&super::lex::Token<'_>| word.is_any(&["or", "replace", "constraint", "materialized", "if", "not", "exists"]);
+    let is_filler = |word: &&super::lex::Token<'_>| {
+        word.is_any(&["or", "replace", "constraint", "materialized", "if", "not", "exists"])
+    };
     let words: Vec<_> = tokens.iter().take(8).filter(|word| !is_filler(word)).collect();
     let [verb, kind, name, ..] = words.as_slice() else { return Vec::new() };
     let kind = ["trigger", "policy", "rule", "view"].into_iter().find(|word| kind.is(word));
@@ -65,17 +96,26 @@ fn things(statement: &Statement, adds: bool) -> Vec<Thing> {
 
 fn of_action(sql: &str, effect: &Effect, adds: bool) -> Option<(&'static str, Option<Ident>)> {
     let tokens = significant(sql);
-    let words: Vec<_> = tokens.iter().filter(|word| !word.is_any(&["column", "if", "exists", "always", "replica"])).collect();
+    let words: Vec<_> =
+        tokens.iter().filter(|word| !word.is_any(&["column", "if", "exists", "always", "replica"])).collect();
     let either = |adding: &'static str, removing: &'static str| if adds { adding } else { removing };
     match words.as_slice() {
         [alter, column, verb, what, ..] if alter.is("alter") && verb.is(either("set", "drop")) => {
             let kind = if what.is("default") { "the default of column" } else { "NOT NULL on column" };
             what.is_any(&["default", "not"]).then(|| (kind, column.ident()))
         }
-        [verb, what, name, ..] if verb.is(either("add", "drop")) && what.is("constraint") => Some(("constraint", name.ident())),
-        [verb, what, name, ..] if verb.is(either("enable", "disable")) && what.is("trigger") => Some(("trigger", name.ident())),
-        [verb, what, ..] if verb.is(either("enable", "disable")) && what.is("row") => Some(("row", Some(Ident::new("security")))),
-        [verb, ..] if adds && verb.is("add") && !matches!(effect, Effect::AddColumn { .. }) => Some(("constraint", None)),
+        [verb, what, name, ..] if verb.is(either("add", "drop")) && what.is("constraint") => {
+            Some(("constraint", name.ident()))
+        }
+        [verb, what, name, ..] if verb.is(either("enable", "disable")) && what.is("trigger") => {
+            Some(("trigger", name.ident()))
+        }
+        [verb, what, ..] if verb.is(either("enable", "disable")) && what.is("row") => {
+            Some(("row", Some(Ident::new("security"))))
+        }
+        [verb, ..] if adds && verb.is("add") && !matches!(effect, Effect::AddColumn { .. }) => {
+            Some(("constraint", None))
+        }
         _ => None,
     }
 }
@@ -91,7 +131,14 @@ mod tests {
             DROP TRIGGER g ON t; CREATE TRIGGER g AFTER INSERT ON t EXECUTE FUNCTION f(); ALTER TABLE t ALTER a TYPE bigint;
             ALTER TABLE t ADD CHECK (a > 0), ALTER a SET DEFAULT 1; CREATE OR REPLACE VIEW v AS SELECT";
         let found = gaps(&parse(script, None).unwrap(), |index| index == 4);
-        let found: Vec<_> = found.iter().map(|gap| (gap.object.as_str(), gap.from, gap.until)).collect();
-        assert_eq!(found, [("view v", 0, 6), ("constraint k of t", 1, 5), ("the default of column a of t", 1, 5)]);
+        let found: Vec<_> = found.iter().map(|gap| (gap.state.as_str(), gap.from, gap.until)).collect();
+        assert_eq!(
+            found,
+            [
+                ("view v is missing", 0, 6),
+                ("constraint k of t is missing", 1, 5),
+                ("the default of column a of t is missing", 1, 5)
+            ]
+        );
     }
 }

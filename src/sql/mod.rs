@@ -2,39 +2,39 @@
 
 mod analyse;
 mod apart;
-mod gaps;
-mod objects;
-mod row_change;
-mod transaction;
 #[cfg(test)]
 mod arbitrary;
 mod chain;
 mod file;
+mod gaps;
 mod ident;
 mod lex;
 mod lifetime;
 mod markers;
+mod objects;
 mod phrases;
 mod plpgsql;
 mod rename;
 mod reparse;
+mod row_change;
 mod split;
 mod statement;
 mod tools;
+mod transaction;
 
 pub(crate) use analyse::parse;
 pub use file::read_script;
+pub(crate) use gaps::gaps;
 pub(crate) use ident::{Ident, Literal, Name, Path, list};
 pub(crate) use lex::{significant, splice};
 pub(crate) use lifetime::lasting_settings;
 pub(crate) use markers::{Patterns, compiled};
+pub(crate) use objects::{Subject, qualified};
 pub(crate) use phrases::{clock_readings, constraint_name, same_words};
 pub(crate) use plpgsql::type_mentions;
 pub(crate) use rename::{Renamer, Space, Spellings, mentions};
 pub(crate) use reparse::preserve_shape;
+pub(crate) use row_change::RowChange;
 pub(crate) use statement::{Action, AlterTable, Effect, Kind, Location, LockMode, Mention, ReindexTarget, Statement};
 pub(crate) use tools::{REFINERY, SQLX, TOOLS, Tool};
-pub(crate) use gaps::gaps;
-pub(crate) use objects::{Subject, qualified};
-pub(crate) use row_change::RowChange;
-pub(crate) use transaction::{Block, change_at, in_runners_transaction, text_of};
+pub(crate) use transaction::{Block, change_at, in_runners_transactions, mixes_rows_and_ddl, text_of};

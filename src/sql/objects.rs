@@ -47,7 +47,9 @@ impl Statement {
     pub fn unconditional(&self) -> String {
         let tokens = significant(&self.sql);
         let span_of = |phrase: &[&str]| {
-            let found = tokens.windows(phrase.len()).find(|words| words.iter().zip(phrase).all(|(word, wanted)| word.is(wanted)))?;
+            let found = tokens
+                .windows(phrase.len())
+                .find(|words| words.iter().zip(phrase).all(|(word, wanted)| word.is(wanted)))?;
             Some((found.first()?.start..found.last()?.end(), String::new()))
         };
         splice(&self.sql, span_of(&["or", "replace"]).into_iter().chain(span_of(&["if", "not", "exists"])).collect())
@@ -64,7 +66,9 @@ impl Statement {
     /// The old name and the new, if it renames a table's column.
     pub fn renamed_column(&self) -> Option<(Ident, Ident)> {
         match significant(&self.sql).as_slice() {
-            [.., rename, old, to, new] if rename.is_any(&["rename", "column"]) && to.is("to") && self.says(&["rename"]) => {
+            [.., rename, old, to, new]
+                if rename.is_any(&["rename", "column"]) && to.is("to") && self.says(&["rename"]) =>
+            {
                 old.ident().zip(new.ident()).filter(|_| matches!(self.kind, Kind::AlterTable(_)))
             }
             _ => None,
@@ -87,7 +91,8 @@ impl Statement {
     pub fn may_name_type(&self, name: &Ident) -> bool {
         const BEFORE_A_COLUMN: [&str; 12] =
             ["(", ",", "=", "column", "alter", "add", "drop", "set", "using", "where", "and", "or"];
-        let is_type = |[before, word]: &[Token<'_>; 2]| word.ident().as_ref() == Some(name) && !before.is_any(&BEFORE_A_COLUMN);
+        let is_type =
+            |[before, word]: &[Token<'_>; 2]| word.ident().as_ref() == Some(name) && !before.is_any(&BEFORE_A_COLUMN);
         significant(&self.sql).array_windows().any(is_type)
     }
 }
@@ -103,7 +108,8 @@ pub(crate) struct Qualified {
 pub(crate) fn qualified(sql: &str) -> Vec<Qualified> {
     let tokens = significant(sql);
     let at = |(index, [first, dot, second]): (usize, &[Token<'_>; 3])| {
-        let follows = |word: &str| index.checked_sub(1).and_then(|index| tokens.get(index)).is_some_and(|token| token.is(word));
+        let follows =
+            |word: &str| index.checked_sub(1).and_then(|index| tokens.get(index)).is_some_and(|token| token.is(word));
         let name = if second.is("*") { Ident::new("*") } else { second.ident()? };
         let is_call_or_type = follows(":") || tokens.get(index + 3).is_some_and(|next| next.is("("));
         let name = Name { schema: first.ident()?, name };
@@ -119,7 +125,11 @@ mod tests {
     #[test]
     fn a_made_object_is_found_behind_any_condition() {
         let script = r#"CREATE OR REPLACE FUNCTION s."F"() RETURNS int RETURN 1; create table if not exists T ()"#;
-        let found: Vec<_> = parse(script, None).unwrap().iter().map(|one| (one.made().unwrap().path.to_string(), one.unconditional())).collect();
+        let found: Vec<_> = parse(script, None)
+            .unwrap()
+            .iter()
+            .map(|one| (one.made().unwrap().path.to_string(), one.unconditional()))
+            .collect();
         assert_eq!(found[0], (r#""s"."F""#.into(), r#"CREATE  FUNCTION s."F"() RETURNS int RETURN 1"#.into()));
         assert_eq!(found[1], (r#""t""#.into(), "create table  T ()".into()));
     }

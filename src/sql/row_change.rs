@@ -46,7 +46,8 @@ impl Statement {
     }
 
     fn assignments(&self, tokens: &[Token<'_>]) -> Option<Vec<(Ident, &str)>> {
-        let follows_distinct = |index: usize| index.checked_sub(1).and_then(|i| tokens.get(i)).is_some_and(|t| t.is("distinct"));
+        let follows_distinct =
+            |index: usize| index.checked_sub(1).and_then(|i| tokens.get(i)).is_some_and(|t| t.is("distinct"));
         if outermost(tokens, "from").any(|index| !follows_distinct(index)) {
             return None;
         }
@@ -59,7 +60,8 @@ impl Statement {
             }
             let values = in_brackets(strip(values?, "row").1)?;
             let (columns, values) = (split_at_commas(in_brackets(columns)?), split_at_commas(values));
-            if columns.len() != values.len() || values.first()?.first()?.is_any(&["select", "with", "values", "table"]) {
+            if columns.len() != values.len() || values.first()?.first()?.is_any(&["select", "with", "values", "table"])
+            {
                 return None;
             }
             for (column, value) in columns.into_iter().zip(values) {
@@ -80,7 +82,9 @@ type Tokens<'a, 'b> = &'a [Token<'b>];
 /// The name at the start of the tokens, and what follows it.
 pub(super) fn path_at<'a, 'b>(tokens: Tokens<'a, 'b>) -> Option<(Path, Tokens<'a, 'b>)> {
     match tokens {
-        [schema, dot, name, rest @ ..] if dot.is(".") => Some((Path { schema: Some(schema.ident()?), name: name.ident()? }, rest)),
+        [schema, dot, name, rest @ ..] if dot.is(".") => {
+            Some((Path { schema: Some(schema.ident()?), name: name.ident()? }, rest))
+        }
         [name, rest @ ..] => Some((Path { schema: None, name: name.ident()? }, rest)),
         [] => None,
     }
@@ -134,8 +138,16 @@ mod tests {
     fn read(sql: &str) -> Option<String> {
         let statement = parse(sql, None).unwrap().remove(0);
         let change = statement.row_change()?;
-        let assignments: Vec<_> = change.assignments.iter().map(|(column, value)| format!("{column}:={value}")).collect();
-        Some(format!("{} {} {} [{}] {:?}", change.only, change.table, change.alias, assignments.join("|"), change.condition))
+        let assignments: Vec<_> =
+            change.assignments.iter().map(|(column, value)| format!("{column}:={value}")).collect();
+        Some(format!(
+            "{} {} {} [{}] {:?}",
+            change.only,
+            change.table,
+            change.alias,
+            assignments.join("|"),
+            change.condition
+        ))
     }
 
     #[test]

@@ -245,6 +245,12 @@ impl Statement {
         }
     }
 
+    /// Whether it is a query that writes, and may read a whole table to do so.
+    pub fn may_scan_as_query(&self) -> bool {
+        let fills = || self.begins_with(&["insert"]) || self.says(&["create", "table"]) || self.says(&["materialized"]);
+        self.begins_with(&["update", "delete", "merge", "with"]) || (fills() && self.says(&["select"]))
+    }
+
     /// The statement in the form that can run inside a transaction, with the names that `rename`
     /// gives in place of those that it mentions or creates.
     pub fn retarget(&self, rename: impl Fn(&Mention) -> Option<Name>) -> String {

@@ -1,6 +1,6 @@
 //! Where a script's transactions begin and end.
 
-use super::{Kind, Location, Statement, parse};
+use super::{Kind, Statement};
 use crate::Result;
 
 /// The statements from a `BEGIN` to its `COMMIT` or `ROLLBACK`.
@@ -33,10 +33,14 @@ impl<'a> Block<'a> {
         self.0.iter().take_while(|one| !one.is_change()).count()
     }
 
+    /// How many statements come before what follows the last change that it holds itself.
+    pub fn closing(self) -> usize {
+        self.0.iter().rposition(|one| one.is_change() && !one.is_implied).map_or(0, |last| last + 1)
+    }
+
     /// From its first change to the last that it holds itself, and then what its runner adds.
     pub fn body(self) -> Vec<&'a Statement> {
-        let end = self.0.iter().rposition(|one| one.is_change() && !one.is_implied).map_or(0, |last| last + 1);
-        let (own, after) = self.0.split_at(end);
+        let (own, after) = self.0.split_at(self.closing());
         own.iter().skip(self.opening()).chain(after.iter().filter(|one| one.is_change())).collect()
     }
 }
@@ -52,17 +56,69 @@ pub(crate) fn text_of(statements: &[Statement]) -> String {
     statements.iter().map(|statement| statement.sql.as_str()).collect::<Vec<_>>().join(";\n")
 }
 
-/// A file's statements between the `BEGIN` and `COMMIT` of its runner, where it has none of its
-/// own. `record` is the runner's last statement.
-pub(crate) fn in_runners_transaction(statements: &[Statement], record: &str) -> Result<Vec<Statement>> {
-    let (Some(first), Some(last)) = (statements.first(), statements.last()) else { return Ok(Vec::new()) };
-    let implied = |sql: &str, location: &Location| -> Result<Vec<Statement>> {
-        let place = |one: Statement| Statement { location: location.clone(), is_implied: true, ..one };
-        Ok(parse(sql, None)?.into_iter().map(place).collect())
-    };
-    let record = implied(record, &last.location)?;
-    Ok(match (Block::at_start_of(statements), statements.split_last()) {
-        (Some(block), Some((end, own))) if block.0.len() == statements.len() => [own, &record, std::slice::from_ref(end)].concat(),
-        _ => [&implied("BEGIN", &first.location)?, statements, &record, &implied("COMMIT", &last.location)?].concat(),
-    })
+/// Whether there is DDL beside a statement that may read a whole table, which that statement's own plan does not show.
+pub(crate) fn mixes_rows_and_ddl(statements: &[Statement]) -> bool {
+    let own = || statements.iter().filter(|one| !one.is_implied);
+    own().any(|one| one.begins_with(&["create", "alter", "drop"])) && own().any(Statement::may_scan_as_query)
+}
+
+/// A file's statements, with the `BEGIN` and `COMMIT` that its runner implies. If they make one
+/// transaction, that ends with `record`.
+pub(crate) fn in_runners_transactions(statements: &[Statement], record: Option<&str>) -> Result<Vec<Statement>> {
+    let Some(last) = statements.last() else { return Ok(Vec::new()) };
+    let implied = |sql: &str, beside: &Statement| Statement { is_implied: true, ..beside.clone() }.rewritten(sql);
+    let is_end = |one: &Statement| matches!(one.kind, Kind::Commit | Kind::Rollback);
+    let (mut all, mut rest, mut has_left) = (Vec::new(), statements, false);
+    while let Some(first) = rest.first() {
+        let is_begun = matches!(first.kind, Kind::Begin);
+        let bound = rest.iter().position(|one| is_end(one) || (!is_begun && matches!(one.kind, Kind::Begin)));
+        let has_end = bound.and_then(|bound| rest.get(bound)).is_some_and(is_end);
+        let (part, after) = rest.split_at(bound.map_or(rest.len(), |bound| bound + usize::from(has_end)));
+        let is_whole = part.len() == statements.len();
+        // A new label cannot be used in the transaction that adds it.
+        let may_need_commits = |one: &Statement| one.says(&["add", "value"]) || one.begins_with(&["call"]);
+        let is_wrapped = !is_begun
+            && !has_left
+            && part.iter().any(Statement::is_change)
+            && (is_whole || has_end || !part.iter().any(may_need_commits));
+        if is_wrapped {
+            all.push(implied("BEGIN", first)?);
+        }
+        all.extend_from_slice(part);
+        if (is_begun || is_wrapped) && !has_end {
+            all.push(implied("COMMIT", part.last().unwrap_or(first))?);
+        }
+        has_left = !is_begun && (has_left || has_end);
+        rest = after;
+    }
+    if let Some(record) = record.filter(|_| is_one_transaction(&all)) {
+        all.insert(all.len() - 1, implied(record, last)?);
+    }
+    Ok(all)
+}
+
+fn is_one_transaction(statements: &[Statement]) -> bool {
+    Block::at_start_of(statements).is_some_and(|block| block.commits() && block.0.len() == statements.len())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sql::parse;
+
+    #[test]
+    fn a_file_is_in_its_runners_transaction_until_it_leaves() {
+        for (file, expected) in [
+            ("a; b", "<BEGIN> a b <record> <COMMIT>"),
+            ("BEGIN; a; COMMIT", "BEGIN a <record> COMMIT"),
+            ("a; COMMIT; b; c; BEGIN; d", "<BEGIN> a COMMIT b c BEGIN d <COMMIT>"),
+            ("COMMIT; a; BEGIN", "COMMIT a BEGIN <COMMIT>"),
+            ("a; BEGIN; b; COMMIT; c", "<BEGIN> a <COMMIT> BEGIN b COMMIT <BEGIN> c <COMMIT>"),
+            ("a; ROLLBACK", "<BEGIN> a ROLLBACK"),
+        ] {
+            let statements = in_runners_transactions(&parse(file, None).unwrap(), Some("record")).unwrap();
+            let show = |one: &Statement| if one.is_implied { format!("<{}>", one.sql) } else { one.sql.clone() };
+            assert_eq!(statements.iter().map(show).collect::<Vec<_>>().join(" "), expected);
+        }
+    }
 }

@@ -79,7 +79,9 @@ impl Transform<'_> {
                 }
                 // A statement of the user's that takes too long will not get quicker.
                 Some(SqlState::QueryCanceled) if self.space.blueprint.block.is_some() => {
-                    return Err(error.with_detail("A statement of the transaction would hold the swap's locks for too long."));
+                    return Err(
+                        error.with_detail("A statement of the transaction would hold the swap's locks for too long.")
+                    );
                 }
                 Some(SqlState::QueryCanceled) => {
                     self.job.status.reason.set(OUTPACED.to_owned());

@@ -21,12 +21,18 @@ use crate::sql::{Ident, Kind, Name, Path, Statement, splice};
 pub(super) async fn plan(session: &mut Session, setting: &Setting<'_>, survey: &Survey) -> Attempt<Planned> {
     let schema = default_schema(session).await?;
     let sorted = sort(session, survey, &schema).await?;
-    let late = survey.statements.iter().zip(&sorted.parts).filter(|(_, part)| matches!(part, Part::Late | Part::LateAndRehearsed));
+    let late = survey
+        .statements
+        .iter()
+        .zip(&sorted.parts)
+        .filter(|(_, part)| matches!(part, Part::Late | Part::LateAndRehearsed));
     let locks = locks_as_written(session, late.map(|(one, _)| &one.statement)).await?;
-    let mut rehearsal = match Rehearsal::open(session, request(survey, &sorted), Load::Rewrite, Some(Ident::new(schemas::MADE))).await? {
-        Rehearsed::Done(rehearsal) => *rehearsal,
-        Rehearsed::TooMany { obstacle, .. } => return Err(Stop::Obstacles(vec![obstacle])),
-    };
+    let mut rehearsal =
+        match Rehearsal::open(session, request(survey, &sorted), Load::Rewrite, Some(Ident::new(schemas::MADE))).await?
+        {
+            Rehearsed::Done(rehearsal) => *rehearsal,
+            Rehearsed::TooMany { obstacle, .. } => return Err(Stop::Obstacles(vec![obstacle])),
+        };
     let mut obstacles = rehearsal.obstacles(session, setting.tuning.allow_publish_all).await?;
     obstacles.extend(rehearsal.lock_table.obstacle(Load::Transform));
     if !obstacles.is_empty() {
@@ -41,7 +47,8 @@ pub(super) async fn plan(session: &mut Session, setting: &Setting<'_>, survey: &
     let mut refusals = Refusals(&mut obstacles);
     refusals.cascades(session, &rehearsal, &performed.dropped_views).await?;
     let (transfers, altered) = transfers(&rehearsal, &performed.origins, &mut refusals);
-    let mut blueprint = blueprint::assemble(session, &rehearsal, transfers, &altered, &constants, &mut refusals).await?;
+    let mut blueprint =
+        blueprint::assemble(session, &rehearsal, transfers, &altered, &constants, &mut refusals).await?;
     let rest = rest(survey, &sorted, &schema);
     check_rest(survey, &sorted, &blueprint)?;
     blueprint.block = Some(Rest { early: performed.early, locks, big_tables: survey.trees.big.clone(), ..rest });
@@ -57,7 +64,8 @@ pub(super) async fn plan(session: &mut Session, setting: &Setting<'_>, survey: &
         many => format!("rewrites {many} tables"),
     };
     let first = survey.heavy().find_map(|one| one.subject.filter(|tree| sorted.copied.contains(tree)));
-    let table = rehearsal.source.roots().find(|root| survey.trees.known(root.oid) == first).map(|root| root.name.clone());
+    let table =
+        rehearsal.source.roots().find(|root| survey.trees.known(root.oid) == first).map(|root| root.name.clone());
     let planned = Planned::new(Strategy::Transform(Box::new(blueprint)), reason);
     Ok(Planned { table, tables, notes, fingerprint: Some(rehearsal.fingerprint), ..planned })
 }
@@ -93,7 +101,9 @@ async fn perform(
         let mut performer = Performer::new(lineage, rehearsal, &made, schema);
         for (one, part) in survey.statements.iter().zip(&sorted.parts) {
             performer.perform(one, *part).await.map_err(|stop| match stop {
-                Stop::Error(error) => Stop::failed(&one.statement, error, |text| rehearsal.replica.renamer.to_real_prose(text)),
+                Stop::Error(error) => {
+                    Stop::failed(&one.statement, error, |text| rehearsal.replica.renamer.to_real_prose(text))
+                }
                 stop => stop,
             })?;
         }
@@ -149,7 +159,8 @@ impl<'a> Performer<'a> {
 
     async fn aim(&mut self, statement: &Statement) -> Attempt<Statement> {
         let renamer = &self.rehearsal.replica.renamer;
-        Ok(statement.rewritten(&redirect(self.lineage.evaluator.session, renamer, &statement.sql, &self.early_names).await?)?)
+        Ok(statement
+            .rewritten(&redirect(self.lineage.evaluator.session, renamer, &statement.sql, &self.early_names).await?)?)
     }
 
     fn is_scratch(&self, relation: &Relation) -> bool {
@@ -159,15 +170,19 @@ impl<'a> Performer<'a> {
     async fn absorb(&mut self, statement: &Statement) -> Attempt<()> {
         let aimed = self.aim(statement).await?;
         let change = aimed.row_change();
-        let paths: Vec<&Path> = change.iter().map(|change| &change.table).chain(aimed.relations.iter().map(|one| &one.path)).collect();
+        let paths: Vec<&Path> =
+            change.iter().map(|change| &change.table).chain(aimed.relations.iter().map(|one| &one.path)).collect();
         let relations = self.session().resolve(&paths).await?;
         // A policy or a rule may read any table, but nothing else must reach a real one from here.
         let is_altered = |index: usize| index == 0 || !matches!(aimed.kind, Kind::Definition { .. });
-        let is_real = |(index, relation): (usize, &Option<Relation>)| is_altered(index) && relation.as_ref().is_some_and(|one| !self.is_scratch(one));
+        let is_real = |(index, relation): (usize, &Option<Relation>)| {
+            is_altered(index) && relation.as_ref().is_some_and(|one| !self.is_scratch(one))
+        };
         if relations.iter().enumerate().any(is_real) {
             return Err(Stop::at(statement, "also changes something that is not part of the copy"));
         }
-        let Some(Some(target)) = relations.first().filter(|target| target.as_ref().is_some_and(Relation::is_table)) else {
+        let Some(Some(target)) = relations.first().filter(|target| target.as_ref().is_some_and(Relation::is_table))
+        else {
             return Ok(self.session().execute(&aimed.sql).await.map(drop)?);
         };
         let step = Step { statement, aimed: &aimed, table: (target.oid, &target.name) };
@@ -186,9 +201,13 @@ impl<'a> Performer<'a> {
     async fn make_early(&mut self, statement: &Statement) -> Attempt<()> {
         let aimed = self.aim(statement).await?;
         let (Some(real), Some(made)) = (statement.made(), aimed.made()) else { return Ok(()) };
-        let (real, aside) = (name_of(&real, self.default_schema), Name { schema: self.made.clone(), name: made.path.name });
+        let (real, aside) =
+            (name_of(&real, self.default_schema), Name { schema: self.made.clone(), name: made.path.name });
         if self.early_names.iter().any(|(other, _)| other.schema != real.schema || other.name == real.name) {
-            return Err(Stop::at(statement, "makes an object for the copy in a second schema, or under a name that another has"));
+            return Err(Stop::at(
+                statement,
+                "makes an object for the copy in a second schema, or under a name that another has",
+            ));
         }
         let mut statements = Vec::new();
         if self.early_names.is_empty() {
@@ -224,7 +243,8 @@ impl<'a> Performer<'a> {
     /// The real names of the views whose copies are still there.
     async fn views(&mut self) -> Attempt<BTreeSet<Name>> {
         let Rehearsal { source, replica, .. } = self.rehearsal;
-        let views: Vec<&Name> = source.objects.iter().filter(|object| object.is_view()).filter_map(|view| view.host.as_ref()).collect();
+        let views: Vec<&Name> =
+            source.objects.iter().filter(|object| object.is_view()).filter_map(|view| view.host.as_ref()).collect();
         let paths: Vec<Path> = views.iter().map(|view| Path::from(&replica.renamer.scratch(view))).collect();
         let found = self.session().resolve(&paths.iter().collect::<Vec<_>>()).await?;
         Ok(views.into_iter().zip(found).filter_map(|(view, copy)| copy.map(|_| view.clone())).collect())
@@ -238,14 +258,19 @@ impl<'a> Performer<'a> {
 }
 
 /// The transfers, and the columns by which a foreign key could break.
-fn transfers<'a>(rehearsal: &'a Rehearsal, origins: &Origins, refusals: &mut Refusals<'_>) -> (Vec<Transfer>, Altered<'a>) {
+fn transfers<'a>(
+    rehearsal: &'a Rehearsal,
+    origins: &Origins,
+    refusals: &mut Refusals<'_>,
+) -> (Vec<Transfer>, Altered<'a>) {
     let Rehearsal { source, after, .. } = rehearsal;
     let leaves = || after.tables.iter().filter(|table| table.holds_rows());
     let columns = leaves().flat_map(|table| origins.altered(table).map(|column| (table.name.clone(), column.clone())));
     let mut altered = Altered { target: after, columns: columns.collect() };
     let mut transfers = Vec::new();
     for table in leaves() {
-        let is_lost = |value: &Value| matches!(value, Value::Drawn(name) if after.sequences().all(|(_, other, _)| other != name));
+        let is_lost =
+            |value: &Value| matches!(value, Value::Drawn(name) if after.sequences().all(|(_, other, _)| other != name));
         let transfer = origins.transfer(table).and_then(|transfer| {
             let lost = transfer.columns.iter().find(|conversion| is_lost(&conversion.value));
             lost.and_then(|lost| table.column(&lost.column)).map_or(Ok(transfer.clone()), |column| Err(&column.name))
@@ -298,9 +323,13 @@ fn check_rest(survey: &Survey, sorted: &Sorted, blueprint: &Blueprint) -> Attemp
         }
         let is_on_table = matches!(statement.kind, Kind::AlterTable(_)) || statement.says(&["drop", "table"]);
         if settles && is_on_table && (statement.says(&["drop"]) || statement.moves_or_renames()) {
-            return Err(Stop::at(statement, "drops or renames, while a partitioned table's foreign keys have yet to be tied together"));
+            return Err(Stop::at(
+                statement,
+                "drops or renames, while a partitioned table's foreign keys have yet to be tied together",
+            ));
         }
-        let function = statement.made().or_else(|| statement.subject_of("alter")).filter(|object| object.kind == "FUNCTION");
+        let function =
+            statement.made().or_else(|| statement.subject_of("alter")).filter(|object| object.kind == "FUNCTION");
         let is_used = |name: &Ident| blueprint.uses.iter().any(|used| used.label.contains(name.as_str()));
         if index < last && function.is_some_and(|function| is_used(&function.path.name)) {
             return Err(Stop::at(statement, "changes a function that the copy uses"));

@@ -53,7 +53,10 @@ enum Origin {
     /// It equals that of this column in the old row.
     Old(Ident),
     /// Its expression has the column's exact type, and real names.
-    Computed { sql: String, is_volatile: bool },
+    Computed {
+        sql: String,
+        is_volatile: bool,
+    },
     Drawn(Name),
     /// A generated column, whose value only the shadow will know.
     Unknown,
@@ -130,7 +133,9 @@ impl<'a> Lineage<'a> {
                     let origin = self.fill(step, new, default.as_deref()).await?;
                     let tables = after.iter().filter(|(oid, _)| self.rows.contains_key(oid));
                     let numbered = tables.filter_map(|(oid, shape)| Some((*oid, shape.slot(column)?.column.number)));
-                    let is_new = |(oid, number): &(u32, usize)| self.rows.get(oid).is_some_and(|rows| !rows.origins.contains_key(number));
+                    let is_new = |(oid, number): &(u32, usize)| {
+                        self.rows.get(oid).is_some_and(|rows| !rows.origins.contains_key(number))
+                    };
                     changes.extend(numbered.filter(is_new).map(|(oid, number)| (oid, number, origin.clone())));
                 }
                 Effect::SetExpression { .. } => changes.extend(self.generated_columns(step, false)),
@@ -143,7 +148,13 @@ impl<'a> Lineage<'a> {
         Ok(())
     }
 
-    async fn retype(&mut self, step: Step<'_>, old: &Column, new: &Slot, using: Option<&str>) -> Attempt<Vec<(u32, usize, Origin)>> {
+    async fn retype(
+        &mut self,
+        step: Step<'_>,
+        old: &Column,
+        new: &Slot,
+        using: Option<&str>,
+    ) -> Attempt<Vec<(u32, usize, Origin)>> {
         let is_narrowed = old.integer_bytes() > new.column.integer_bytes();
         if keeps_values(old, &new.column, using) && !is_narrowed {
             return Ok(Vec::new());
@@ -180,7 +191,10 @@ impl<'a> Lineage<'a> {
         let printed = self.print(step, &step.table.1.name, &assign(step.statement, &expression, new)?).await?;
         Ok(match printed.is_volatile {
             true => Origin::Computed { sql: format!("({})", printed.sql), is_volatile: true },
-            false => Origin::Computed { sql: self.evaluator.constant(&expression, &new.column.type_name).await?, is_volatile: false },
+            false => Origin::Computed {
+                sql: self.evaluator.constant(&expression, &new.column.type_name).await?,
+                is_volatile: false,
+            },
         })
     }
 
@@ -196,7 +210,9 @@ impl<'a> Lineage<'a> {
 
         let mut values = Vec::new();
         for (column, value) in &change.assignments {
-            let Some(slot) = self.shapes.get(&step.table.0).and_then(|shape| shape.slot(column)).cloned() else { continue };
+            let Some(slot) = self.shapes.get(&step.table.0).and_then(|shape| shape.slot(column)).cloned() else {
+                continue;
+            };
             let is_default = value.eq_ignore_ascii_case("default");
             if is_default && (slot.is_identity || slot.column.generated.is_some()) {
                 return Err(Stop::at(step.statement, "gives an identity or a generated column its default"));
@@ -213,9 +229,12 @@ impl<'a> Lineage<'a> {
         if kept.is_volatile {
             return Err(Stop::at(step.statement, "chooses its rows by a volatile condition"));
         }
-        let texts: Vec<String> = values.iter().map(|(_, value)| value).chain([&kept]).map(|printed| printed.sql.clone()).collect();
+        let texts: Vec<String> =
+            values.iter().map(|(_, value)| value).chain([&kept]).map(|printed| printed.sql.clone()).collect();
         let functions = new_functions.iter().filter(|sql| !sql.is_empty()).cloned();
-        if let Some(table) = Use::find_table_read(self.session(), &texts.into_iter().chain(functions).collect::<Vec<_>>()).await? {
+        if let Some(table) =
+            Use::find_table_read(self.session(), &texts.into_iter().chain(functions).collect::<Vec<_>>()).await?
+        {
             return Err(Stop::at(step.statement, format!("reads table {table}, and a copy sees one row at a time")));
         }
 
@@ -235,7 +254,9 @@ impl<'a> Lineage<'a> {
 
     /// A later condition must not be tried on a row that an earlier one has deleted.
     fn filter(&mut self, step: Step<'_>, table: u32, kept: &Printed) -> Attempt<()> {
-        let (Origin::Computed { sql, .. }, Some(rows)) = (self.compose(step, table, kept, &[])?, self.rows.get_mut(&table)) else {
+        let (Origin::Computed { sql, .. }, Some(rows)) =
+            (self.compose(step, table, kept, &[])?, self.rows.get_mut(&table))
+        else {
             return Ok(());
         };
         rows.filter = Some(match &rows.filter {
@@ -252,7 +273,9 @@ impl<'a> Lineage<'a> {
         let is_volatile = self.evaluator.is_volatile(step.table.1, alias, &sql).await?;
         let others = qualified(&sql).into_iter().filter(|one| !one.is_call_or_type && one.name.schema != *alias);
         let others: Vec<Path> = others.map(|one| Path::from(&one.name)).collect();
-        if let Some(other) = self.session().resolve(&others.iter().collect::<Vec<_>>()).await?.into_iter().flatten().next() {
+        if let Some(other) =
+            self.session().resolve(&others.iter().collect::<Vec<_>>()).await?.into_iter().flatten().next()
+        {
             let cause = format!("reads table {}, and a copy sees one row at a time", other.name.name.as_str());
             return Err(Stop::at(step.statement, cause));
         }
@@ -262,7 +285,9 @@ impl<'a> Lineage<'a> {
     /// The expression over the old row. `replaced` are the columns that take its value.
     fn compose(&self, step: Step<'_>, table: u32, printed: &Printed, replaced: &[&Ident]) -> Attempt<Origin> {
         let (mut edits, mut is_volatile, mut spent) = (Vec::new(), printed.is_volatile, BTreeSet::new());
-        for reference in qualified(&printed.sql).into_iter().filter(|one| !one.is_call_or_type && one.name.schema == printed.alias) {
+        for reference in
+            qualified(&printed.sql).into_iter().filter(|one| !one.is_call_or_type && one.name.schema == printed.alias)
+        {
             let name = reference.name.name;
             let slot = self.shapes.get(&table).and_then(|shape| shape.slot(&name));
             let origin = slot.and_then(|slot| self.rows.get(&table)?.origins.get(&slot.column.number));
@@ -276,7 +301,8 @@ impl<'a> Lineage<'a> {
                 }
                 _ if name.as_str() == "*" => return Err(Stop::at(step.statement, "reads the whole row as one value")),
                 _ => {
-                    let cause = format!("reads column {}, whose value is not known until the row is written", name.as_str());
+                    let cause =
+                        format!("reads column {}, whose value is not known until the row is written", name.as_str());
                     return Err(Stop::at(step.statement, cause));
                 }
             };
@@ -294,14 +320,17 @@ impl<'a> Lineage<'a> {
 
     /// The tables with rows that the statement reaches.
     fn leaves(&self, step: Step<'_>, only: bool) -> Vec<(u32, Shape)> {
-        let is_reached = |oid: u32, shape: &Shape| if only { oid == step.table.0 } else { shape.ancestors.contains(&step.table.0) };
+        let is_reached =
+            |oid: u32, shape: &Shape| if only { oid == step.table.0 } else { shape.ancestors.contains(&step.table.0) };
         let shapes = self.shapes.iter().filter(|(oid, shape)| self.rows.contains_key(oid) && is_reached(**oid, shape));
         shapes.map(|(oid, shape)| (*oid, shape.clone())).collect()
     }
 
     fn real_tables(&self, step: Step<'_>) -> Vec<&'a Name> {
         let is_kin = |table: &&Table| {
-            let descends = |child: u32, parent: u32| self.shapes.get(&child).is_some_and(|shape| shape.ancestors.contains(&parent));
+            let descends = |child: u32, parent: u32| {
+                self.shapes.get(&child).is_some_and(|shape| shape.ancestors.contains(&parent))
+            };
             descends(table.oid, step.table.0) || descends(step.table.0, table.oid)
         };
         self.rehearsal.before.tables.iter().filter(is_kin).map(|table| &table.name).collect()
@@ -333,7 +362,8 @@ pub(super) struct Origins(BTreeMap<u32, Rows>);
 impl Origins {
     /// The table's columns whose values may not equal those of the old column of the same name.
     pub fn altered<'a>(&self, table: &'a Table) -> impl Iterator<Item = &'a Ident> {
-        let columns = table.columns.iter().filter(|column| self.of(table, column) != Some(&Origin::Old(column.name.clone())));
+        let columns =
+            table.columns.iter().filter(|column| self.of(table, column) != Some(&Origin::Old(column.name.clone())));
         columns.map(|column| &column.name)
     }
 

@@ -21,7 +21,7 @@ use super::resolved::locks_of;
 use super::script_replica::ScriptReplica;
 use super::stamp::Stamp;
 use crate::db::Session;
-use crate::model::{Constants, Lock, Obstacle, Tuning};
+use crate::model::{Constants, Lock, Obstacle, Options, Tuning};
 use crate::sql::{Block, Kind, Path, Statement};
 use crate::{Error, ErrorKind, Result};
 use survey::{Survey, Weight};
@@ -33,7 +33,16 @@ pub(crate) enum Sizes<'a> {
     /// All that are there before the transaction.
     Assumed,
     /// For a transform that is under way: as its first plan had them, and with that plan's constants.
-    Again { big: &'a BTreeSet<u32>, constants: Constants },
+    Again {
+        big: &'a BTreeSet<u32>,
+        constants: Constants,
+    },
+}
+
+impl Sizes<'_> {
+    pub fn of(options: &Options) -> Self {
+        if options.assumes_large() { Self::Assumed } else { Self::Measured }
+    }
 }
 
 /// What a transaction is planned against.
@@ -75,7 +84,8 @@ impl Stop {
             return Self::Error(error);
         }
         let code = error.sqlstate().map(|code| format!(" ({code})")).unwrap_or_default();
-        let cause = format!("fails when it is rehearsed on empty copies of the tables: {}{code}", reword(error.message()));
+        let cause =
+            format!("fails when it is rehearsed on empty copies of the tables: {}{code}", reword(error.message()));
         Self::Doubt(Obstacle::new(describe(statement), cause, "Correct it, or move it to a transaction of its own."))
     }
 }
@@ -87,7 +97,12 @@ fn describe(statement: &Statement) -> String {
 }
 
 /// It changes nothing. The settings with which the block opens must be in force.
-pub(crate) async fn plan_block(session: &mut Session, tuning: &Tuning, block: Block<'_>, sizes: Sizes<'_>) -> Result<Planned> {
+pub(crate) async fn plan_block(
+    session: &mut Session,
+    tuning: &Tuning,
+    block: Block<'_>,
+    sizes: Sizes<'_>,
+) -> Result<Planned> {
     let setting = Setting { tuning, sizes, outer: None, is_uncertain: false };
     let mut stamp = Stamp::take(session, block.0).await?;
     loop {
@@ -101,7 +116,11 @@ pub(crate) async fn plan_block(session: &mut Session, tuning: &Tuning, block: Bl
 }
 
 /// Leaves the transaction dirty: the caller must roll it back.
-pub(super) async fn plan_in_transaction(session: &mut Session, setting: &Setting<'_>, block: Block<'_>) -> Result<Planned> {
+pub(super) async fn plan_in_transaction(
+    session: &mut Session,
+    setting: &Setting<'_>,
+    block: Block<'_>,
+) -> Result<Planned> {
     let locks = locks_as_written(session, block.changes()).await?;
     let refuse = |obstacles| Planned::new(Strategy::Blocking { obstacles, rewrites: false }, "cannot be kept whole");
     let planned = match Box::pin(choose_route(session, setting, block)).await {
@@ -123,7 +142,8 @@ async fn choose_route(session: &mut Session, setting: &Setting<'_>, block: Block
     session.execute("SAVEPOINT block").await?;
     let survey = Survey::take(session, setting, statements).await?;
     let must_copy = matches!(setting.sizes, Sizes::Again { .. });
-    let as_written = Planned { tables: survey.named_tables(), ..Planned::new(Strategy::Direct, "holds no big table for long") };
+    let as_written =
+        Planned { tables: survey.named_tables(), ..Planned::new(Strategy::Direct, "holds no big table for long") };
     if survey.heavy().next().is_none() && !must_copy {
         return Ok(as_written);
     }
@@ -152,7 +172,10 @@ fn check_opening(block: Block<'_>) -> Attempt<()> {
 }
 
 /// The locks that the statements would take on the tables that are there now.
-async fn locks_as_written<'a>(session: &mut Session, statements: impl Iterator<Item = &'a Statement>) -> Result<Vec<Lock>> {
+async fn locks_as_written<'a>(
+    session: &mut Session,
+    statements: impl Iterator<Item = &'a Statement>,
+) -> Result<Vec<Lock>> {
     let mut locks: Vec<Lock> = Vec::new();
     for statement in statements.filter(|one| one.relations.iter().any(|mention| mention.lock.is_some())) {
         let paths: Vec<&Path> = statement.relations.iter().map(|mention| &mention.path).collect();
@@ -166,7 +189,13 @@ async fn locks_as_written<'a>(session: &mut Session, statements: impl Iterator<I
 /// One lock for each relation, since to raise a lock's mode is to invite a deadlock.
 fn add_lock(locks: &mut Vec<Lock>, lock: Lock) {
     match locks.iter_mut().find(|other| other.relation == lock.relation) {
-        Some(other) => *other = Lock::table(&lock.relation, lock.mode.max(other.mode), !lock.covers_descendants() && !other.covers_descendants()),
+        Some(other) => {
+            *other = Lock::table(
+                &lock.relation,
+                lock.mode.max(other.mode),
+                !lock.covers_descendants() && !other.covers_descendants(),
+            )
+        }
         None => locks.push(lock),
     }
 }

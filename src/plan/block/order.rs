@@ -11,8 +11,26 @@ use crate::sql::{Effect, Ident, Kind, Name, Statement, Subject, significant};
 
 /// The objects whose DDL has no effect on a later statement but to give it something to name.
 const PLAIN_OBJECTS: [&str; 20] = [
-    "table", "view", "index", "sequence", "schema", "extension", "function", "procedure", "trigger", "policy", "rule",
-    "type", "domain", "collation", "statistics", "role", "user", "publication", "aggregate", "privileges",
+    "table",
+    "view",
+    "index",
+    "sequence",
+    "schema",
+    "extension",
+    "function",
+    "procedure",
+    "trigger",
+    "policy",
+    "rule",
+    "type",
+    "domain",
+    "collation",
+    "statistics",
+    "role",
+    "user",
+    "publication",
+    "aggregate",
+    "privileges",
 ];
 
 /// Fails unless `late` can run after the statements of `early`, which follow it in the transaction.
@@ -39,8 +57,9 @@ fn conflict(late: &Surveyed, later: &Surveyed) -> Option<&'static str> {
         Some("changes a type before")
     } else if statement.new_name().is_some_and(|name| is_type && later.statement.may_name_type(&name)) {
         Some("gives a type the name that is used by")
-    } else if object.is_some_and(|object| object.kind == "FUNCTION" && later.is_heavy() && later.statement.words().contains(&object.path.name))
-        && !statement.begins_with(&["drop"])
+    } else if object.is_some_and(|object| {
+        object.kind == "FUNCTION" && later.is_heavy() && later.statement.words().contains(&object.path.name)
+    }) && !statement.begins_with(&["drop"])
     {
         Some("changes a function that is used by")
     } else {
@@ -53,7 +72,8 @@ pub(super) fn check_after_copy<'a>(late: &Surveyed, absorbed: impl Iterator<Item
     let statement = &late.statement;
     let is_plain_table = statement.made().is_some_and(|made| made.kind == "TABLE")
         && !["like", "inherits", "of", "select"].iter().any(|word| statement.says(&[word]));
-    let sees_only_names = is_plain_table || statement.begins_with(&["drop", "comment", "grant", "revoke", "lock", "alter", "analyze"]);
+    let sees_only_names =
+        is_plain_table || statement.begins_with(&["drop", "comment", "grant", "revoke", "lock", "alter", "analyze"]);
     let words = statement.words();
     for later in absorbed {
         let shares_table = later.subject.is_some_and(|tree| late.tables.contains(&tree));
@@ -74,11 +94,16 @@ fn is_plain(statement: &Statement) -> bool {
 /// Whether it leaves the values of the type, and the columns that have it, as they are.
 fn only_names_type(statement: &Statement) -> bool {
     let is_dropped = statement.begins_with(&["drop"]) && !statement.says(&["cascade"]);
-    is_dropped || statement.new_name().is_some() || statement.says(&["add", "value"]) || statement.says(&["owner", "to"])
+    is_dropped
+        || statement.new_name().is_some()
+        || statement.says(&["add", "value"])
+        || statement.says(&["owner", "to"])
 }
 
 fn reshapes(statement: &Statement) -> bool {
-    let changes_column = |effect: &Effect| matches!(effect, Effect::AddColumn { .. } | Effect::SetType { .. } | Effect::SetExpression { .. });
+    let changes_column = |effect: &Effect| {
+        matches!(effect, Effect::AddColumn { .. } | Effect::SetType { .. } | Effect::SetExpression { .. })
+    };
     statement.row_change().is_some()
         || statement.actions().iter().any(|action| changes_column(&action.effect))
         || (!names_lost(statement).is_empty() && !statement.says(&["constraint"]))
@@ -106,7 +131,11 @@ pub(super) async fn default_schema(session: &mut Session) -> Result<Ident> {
 }
 
 /// Whether the statement is one that leaves alone, or replaces, an object that is there now.
-pub(super) async fn finds_its_object(session: &mut Session, statement: &Statement, default_schema: &Ident) -> Result<bool> {
+pub(super) async fn finds_its_object(
+    session: &mut Session,
+    statement: &Statement,
+    default_schema: &Ident,
+) -> Result<bool> {
     let Some(made) = statement.made().filter(|_| statement.is_conditional()) else { return Ok(false) };
     let input = json!({"kind": made.kind, "name": name_of(&made, default_schema)});
     Ok(session.json::<bool>(include_str!("exists.sql"), input).await?.contains(&true))

@@ -25,7 +25,8 @@ pub(super) async fn plan(session: &mut Session, survey: &Survey) -> Attempt<Opti
     let all = &survey.statements;
     let schema = default_schema(session).await?;
     let first = needed_first(session, survey, &schema).await?;
-    let new_tables: BTreeSet<Ident> = first.iter().filter_map(|index| Some(all.get(*index)?.statement.made()?.path.name)).collect();
+    let new_tables: BTreeSet<Ident> =
+        first.iter().filter_map(|index| Some(all.get(*index)?.statement.made()?.path.name)).collect();
     let mut parts = Parts::default();
     for (index, one) in all.iter().enumerate() {
         let renames = Renames::of(all.get(..index).unwrap_or_default());
@@ -72,17 +73,24 @@ async fn needed_first(session: &mut Session, survey: &Survey, schema: &Ident) ->
             _ if one.is_heavy() => false,
             // Columns must come in their order, so one that is needed brings the earlier ones along.
             (Some(column), _) if one.subject.is_some() => {
-                (words.contains(column) || tables_that_grow.contains(&one.subject)) && !has_column(session, one, column).await?
+                (words.contains(column) || tables_that_grow.contains(&one.subject))
+                    && !has_column(session, one, column).await?
             }
             (_, Some(made)) => {
                 (words.contains(&made.path.name) || (made.kind == "EXTENSION" && !words.is_empty()))
                     && !finds_its_object(session, statement, schema).await?
             }
-            _ if statement.says(&["not", "valid"]) => constraint_name(&statement.sql).is_some_and(|(name, _)| words.contains(&name)),
+            _ if statement.says(&["not", "valid"]) => {
+                constraint_name(&statement.sql).is_some_and(|(name, _)| words.contains(&name))
+            }
             // A foreign key needs the columns and the unique indexes of a new table.
             _ => {
-                let adds_key = statement.says(&["unique"]) || statement.says(&["primary", "key"]) || added_column(statement).is_some();
-                one.subject.is_none() && adds_key && statement.target().is_some_and(|table| words.contains(&table.path.name))
+                let adds_key = statement.says(&["unique"])
+                    || statement.says(&["primary", "key"])
+                    || added_column(statement).is_some();
+                one.subject.is_none()
+                    && adds_key
+                    && statement.target().is_some_and(|table| words.contains(&table.path.name))
             }
         };
         if is_needed {
@@ -116,7 +124,8 @@ struct Renames(Vec<(Ident, Ident)>);
 impl Renames {
     fn of(earlier: &[Surveyed]) -> Self {
         let of_table = |one: &Statement| Some((one.target()?.path.name.clone(), one.new_name()?));
-        let renames = earlier.iter().filter_map(|one| one.statement.renamed_column().or_else(|| of_table(&one.statement)));
+        let renames =
+            earlier.iter().filter_map(|one| one.statement.renamed_column().or_else(|| of_table(&one.statement)));
         Self(renames.map(|(old, new)| (new, old)).collect())
     }
 
@@ -140,11 +149,15 @@ impl Renames {
     fn undo_step(&self, step: &Step) -> Step {
         let all = |statements: &[String]| statements.iter().map(|sql| self.undo(sql)).collect();
         match step.clone() {
-            Step::Brief { locks, statements, undo } => {
-                Step::Brief { locks: locks.iter().map(|lock| self.undo_lock(lock)).collect(), statements: all(&statements), undo: all(&undo) }
-            }
+            Step::Brief { locks, statements, undo } => Step::Brief {
+                locks: locks.iter().map(|lock| self.undo_lock(lock)).collect(),
+                statements: all(&statements),
+                undo: all(&undo),
+            },
             Step::Scan { sql, rejection } => Step::Scan { sql: self.undo(&sql), rejection },
-            Step::BuildIndex { index, final_name, unique, body } => Step::BuildIndex { index, final_name, unique, body: self.undo(&body) },
+            Step::BuildIndex { index, final_name, unique, body } => {
+                Step::BuildIndex { index, final_name, unique, body: self.undo(&body) }
+            }
             other => other,
         }
     }
@@ -168,18 +181,27 @@ struct Parts {
 
 impl Parts {
     /// It fails rather than find the object there, or undoing it would drop what is not ours.
-    async fn add_first(&mut self, session: &mut Session, statement: &Statement, renames: &Renames, schema: &Ident) -> Result<()> {
+    async fn add_first(
+        &mut self,
+        session: &mut Session,
+        statement: &Statement,
+        renames: &Renames,
+        schema: &Ident,
+    ) -> Result<()> {
         let statement = statement.rewritten(&renames.undo(&statement.unconditional()))?;
         let table = match statement.target().filter(|_| matches!(statement.kind, Kind::AlterTable(_))) {
             Some(mention) => session.resolve_one(&mention.path).await?.map(|table| table.name),
             None => None,
         };
         let undo = match (table, added_column(&statement), statement.made()) {
-            (Some(table), Some(column), _) => Some(format!("ALTER TABLE IF EXISTS {table} DROP COLUMN IF EXISTS {column}")),
-            (Some(table), ..) => {
-                constraint_name(&statement.sql).map(|(name, _)| format!("ALTER TABLE IF EXISTS {table} DROP CONSTRAINT IF EXISTS {name}"))
+            (Some(table), Some(column), _) => {
+                Some(format!("ALTER TABLE IF EXISTS {table} DROP COLUMN IF EXISTS {column}"))
             }
-            (.., Some(made)) if made.kind == "EXTENSION" => Some(format!("DROP EXTENSION IF EXISTS {}", made.path.name)),
+            (Some(table), ..) => constraint_name(&statement.sql)
+                .map(|(name, _)| format!("ALTER TABLE IF EXISTS {table} DROP CONSTRAINT IF EXISTS {name}")),
+            (.., Some(made)) if made.kind == "EXTENSION" => {
+                Some(format!("DROP EXTENSION IF EXISTS {}", made.path.name))
+            }
             (.., Some(made)) => Some(format!("DROP {} IF EXISTS {}", made.kind, name_of(&made, schema))),
             _ => None,
         };
@@ -229,7 +251,11 @@ impl Parts {
             add_lock(&mut locks, lock.clone());
         }
         if !self.last.is_empty() {
-            steps.push(Step::Brief { locks, statements: self.last.iter().map(|(sql, _)| sql.clone()).collect(), undo: Vec::new() });
+            steps.push(Step::Brief {
+                locks,
+                statements: self.last.iter().map(|(sql, _)| sql.clone()).collect(),
+                undo: Vec::new(),
+            });
         }
         steps.extend(self.after.iter().cloned());
         Ok(Recipe { steps, decisive, probes: self.probes.clone(), index_probes: self.index_probes.clone() })
@@ -257,7 +283,10 @@ impl Parts {
     async fn rehearse(&self, session: &mut Session, replica: &ScriptReplica) -> Result<bool> {
         let ours = |sql: String, is_brief: bool| (sql, true, is_brief);
         let of_steps = |steps: &'_ [Step]| -> Vec<_> {
-            steps.iter().map(|step| ours(step.statements(false).join("\n;"), matches!(step, Step::Brief { .. }))).collect()
+            steps
+                .iter()
+                .map(|step| ours(step.statements(false).join("\n;"), matches!(step, Step::Brief { .. })))
+                .collect()
         };
         let first = self.first.iter().map(|one| ours(one.sql.clone(), false));
         let last = self.last.iter().map(|(sql, is_ours)| (sql.clone(), *is_ours, *is_ours));
@@ -288,7 +317,8 @@ async fn try_to_perform(session: &mut Session, replica: &ScriptReplica, statemen
 }
 
 async fn read(session: &mut Session, replica: &ScriptReplica) -> Result<Definition> {
-    let tables: BTreeSet<u32> = observe(session, replica.renamer()).await?.iter().map(|relation| relation.table).collect();
+    let tables: BTreeSet<u32> =
+        observe(session, replica.renamer()).await?.iter().map(|relation| relation.table).collect();
     let scope = Scope::find(session, &Request { tables: tables.into_iter().collect(), ..Request::default() }).await?;
     Definition::read(session, &scope, Some(replica.renamer())).await
 }

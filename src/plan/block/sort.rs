@@ -50,13 +50,15 @@ pub(super) async fn sort(session: &mut Session, survey: &Survey, default_schema:
     let all = survey.statements.as_slice();
     let last = all.iter().rposition(Surveyed::is_heavy).unwrap_or(0);
     let mut sorter = Sorter { all, links: links(session, survey).await?, copied: BTreeSet::new(), last };
-    sorter.copied = survey.heavy().filter(|one| !only_adds_keys(&one.statement)).filter_map(|one| one.subject).collect();
+    sorter.copied =
+        survey.heavy().filter(|one| !only_adds_keys(&one.statement)).filter_map(|one| one.subject).collect();
     while sorter.widen() {}
 
     let mut parts: Vec<Part> = (0..all.len()).map(|index| sorter.part(index)).collect();
     let mut words = BTreeSet::new();
     for (one, part) in all.iter().zip(&mut parts).rev() {
-        let is_needed = one.statement.made().is_some_and(|made| made.kind != "EXTENSION" && words.contains(&made.path.name));
+        let is_needed =
+            one.statement.made().is_some_and(|made| made.kind != "EXTENSION" && words.contains(&made.path.name));
         if is_needed && !finds_its_object(session, &one.statement, default_schema).await? {
             *part = Part::Early;
         }
@@ -74,7 +76,8 @@ async fn links(session: &mut Session, survey: &Survey) -> Result<Vec<Link>> {
         SELECT jsonb_build_array(conname, conrelid::bigint, confrelid::bigint)
         FROM jsonb_array_elements_text($1) given JOIN pg_constraint ON conrelid = given::oid AND contype = 'f'";
     let keys: Vec<(Ident, u32, u32)> = session.json(SQL, json!(survey.named_tables())).await?;
-    let link = |(name, child, parent)| Link { name, child: survey.trees.known(child), parent: survey.trees.known(parent) };
+    let link =
+        |(name, child, parent)| Link { name, child: survey.trees.known(child), parent: survey.trees.known(parent) };
     Ok(keys.into_iter().map(link).collect())
 }
 
@@ -92,7 +95,9 @@ impl Sorter<'_> {
             if one.is_heavy() && one.tables.is_disjoint(&self.copied) {
                 self.copied.insert(subject);
             }
-            let is_needed = |(later, other): (usize, &Surveyed)| other.tables.contains(&subject) && self.part(later) == Part::Absorbed;
+            let is_needed = |(later, other): (usize, &Surveyed)| {
+                other.tables.contains(&subject) && self.part(later) == Part::Absorbed
+            };
             let is_late = matches!(self.part(index), Part::Late) && !only_adds_keys(&one.statement);
             if is_late && is_absorbable(&one.statement) && self.all.iter().enumerate().skip(index + 1).any(is_needed) {
                 self.copied.insert(subject);
@@ -104,7 +109,9 @@ impl Sorter<'_> {
     /// Whether the table is copied, or a foreign key joins it to one that is.
     fn is_linked(&self, tree: Tree) -> bool {
         let is_copied = |end: Option<Tree>| end.is_some_and(|end| self.copied.contains(&end));
-        let joins = |link: &Link| (link.child == Some(tree) && is_copied(link.parent)) || (link.parent == Some(tree) && is_copied(link.child));
+        let joins = |link: &Link| {
+            (link.child == Some(tree) && is_copied(link.parent)) || (link.parent == Some(tree) && is_copied(link.child))
+        };
         let adds_link = |one: &Surveyed| {
             one.statement.says(&["references"]) && one.tables.contains(&tree) && !one.tables.is_disjoint(&self.copied)
         };
@@ -114,12 +121,14 @@ impl Sorter<'_> {
     fn part(&self, index: usize) -> Part {
         let Some(one) = self.all.get(index) else { return Part::Moot };
         let (statement, is_copied) = (&one.statement, one.subject.is_some_and(|tree| self.copied.contains(&tree)));
-        let drops_relation = statement.begins_with(&["drop"]) && (statement.says(&["drop", "view"]) || statement.says(&["drop", "table"]));
+        let drops_relation = statement.begins_with(&["drop"])
+            && (statement.says(&["drop", "view"]) || statement.says(&["drop", "table"]));
         if is_our_setting(statement) {
             Part::Moot
         } else if index > self.last {
             Part::Late
-        } else if statement.says(&["set", "constraints"]) && statement.says(&["immediate"]) && !statement.says(&["all"]) {
+        } else if statement.says(&["set", "constraints"]) && statement.says(&["immediate"]) && !statement.says(&["all"])
+        {
             // Nothing is pending yet, and the constraint may be gone by the swap.
             Part::Moot
         } else if drops_relation || (is_copied && renames_table(statement)) {
@@ -135,8 +144,11 @@ impl Sorter<'_> {
 
     /// A default may name a sequence that another late statement makes, and a few rows need no folding.
     fn can_wait(&self, index: usize, one: &Surveyed) -> bool {
-        let mut slow_later = self.all.iter().skip(index + 1).filter(|later| later.is_heavy() || retypes(&later.statement));
-        let is_default = |action: &Action| significant(&action.sql).iter().take(5).any(|word| word.is("default")) && action.effect == Effect::Catalog;
+        let mut slow_later =
+            self.all.iter().skip(index + 1).filter(|later| later.is_heavy() || retypes(&later.statement));
+        let is_default = |action: &Action| {
+            significant(&action.sql).iter().take(5).any(|word| word.is("default")) && action.effect == Effect::Catalog
+        };
         match one.statement.actions() {
             _ if one.is_heavy() => false,
             [] => one.may_write() && slow_later.all(|later| later.tables.is_disjoint(&one.tables)),
@@ -148,7 +160,8 @@ impl Sorter<'_> {
         let drops_key = |action: &Action| {
             let sql = action.sql.replace("IF EXISTS", "").replace("if exists", "");
             let name = constraint_name(&sql).filter(|_| significant(&sql).first().is_some_and(|verb| verb.is("drop")));
-            let is_it = |link: &&Link| link.child == one.subject && name.as_ref().is_some_and(|(name, _)| *name == link.name);
+            let is_it =
+                |link: &&Link| link.child == one.subject && name.as_ref().is_some_and(|(name, _)| *name == link.name);
             self.links.iter().filter(is_it).any(|link| link.parent.is_some_and(|parent| self.copied.contains(&parent)))
         };
         !one.statement.actions().is_empty() && one.statement.actions().iter().all(drops_key)
@@ -160,7 +173,8 @@ impl Sorted {
         let with_part = |from: usize, wanted: Part| {
             all.iter().zip(&self.parts).skip(from).filter(move |(_, part)| **part == wanted).map(|(one, _)| one)
         };
-        let early: BTreeSet<Ident> = with_part(0, Part::Early).filter_map(|one| Some(one.statement.made()?.path.name)).collect();
+        let early: BTreeSet<Ident> =
+            with_part(0, Part::Early).filter_map(|one| Some(one.statement.made()?.path.name)).collect();
         for (index, (one, part)) in all.iter().zip(&self.parts).enumerate() {
             let statement = &one.statement;
             let is_followed = with_part(index + 1, Part::Absorbed).any(Surveyed::is_heavy);
@@ -170,11 +184,18 @@ impl Sorted {
                     "may read or write a whole big table. Only a plain UPDATE or DELETE that reads its own row alone can be part of a copy"
                 }
                 _ if one.is_heavy() => "holds a big table, in a way that a copy cannot take in",
-                Part::Early if statement.says(&["as", "range"]) || statement.says(&["as", "select"]) || !one.tables.is_empty() => {
+                Part::Early
+                    if statement.says(&["as", "range"])
+                        || statement.says(&["as", "select"])
+                        || !one.tables.is_empty() =>
+                {
                     "makes an object that the copy needs, and that cannot be made beforehand"
                 }
                 Part::Early => continue,
-                _ if matches!(statement.kind, Kind::NotAnalysed) && is_followed && !statement.all_words().is_disjoint(&early) => {
+                _ if matches!(statement.kind, Kind::NotAnalysed)
+                    && is_followed
+                    && !statement.all_words().is_disjoint(&early) =>
+                {
                     "uses a new object before the copy does"
                 }
                 _ => {
@@ -198,19 +219,24 @@ pub(super) fn renames_table(statement: &Statement) -> bool {
 }
 
 fn only_adds_keys(statement: &Statement) -> bool {
-    let adds_key = |action: &Action| significant(&action.sql).array_windows().any(|[a, b]| a.is("foreign") && b.is("key"));
+    let adds_key =
+        |action: &Action| significant(&action.sql).array_windows().any(|[a, b]| a.is("foreign") && b.is("key"));
     !statement.actions().is_empty() && statement.actions().iter().all(adds_key)
 }
 
 /// Whether all that it does to a table shows in that table's definition or rows.
 fn is_absorbable(statement: &Statement) -> bool {
-    let is_on_table = ["index", "trigger", "policy", "rule"].iter().any(|kind| significant(&statement.sql).iter().take(5).any(|word| word.is(kind)));
+    let is_on_table = ["index", "trigger", "policy", "rule"]
+        .iter()
+        .any(|kind| significant(&statement.sql).iter().take(5).any(|word| word.is(kind)));
     match &statement.kind {
         Kind::AlterTable(alter) => {
             let is_special = |action: &Action| action.effect.changes_tree() || action.effect == Effect::Restart;
-            let moves = statement.says(&["set", "schema"]) || alter.actions.iter().any(|action| {
-                significant(&action.sql).iter().take(2).any(|word| word.is("inherit"))
-            });
+            let moves = statement.says(&["set", "schema"])
+                || alter
+                    .actions
+                    .iter()
+                    .any(|action| significant(&action.sql).iter().take(2).any(|word| word.is("inherit")));
             statement.understood && !moves && !alter.actions.iter().any(is_special)
         }
         Kind::CreateIndex { .. } | Kind::DropIndex => true,

@@ -58,9 +58,13 @@ impl Survey {
     pub async fn take(session: &mut Session, setting: &Setting<'_>, statements: Vec<Statement>) -> Attempt<Self> {
         let Some(replica) = ScriptReplica::make(session, &statements).await? else {
             let Some(first) = statements.iter().find(|one| one.may_read_rows()) else { return Ok(Self::empty()) };
-            return Err(Stop::at(first, "is in a transaction that reaches more tables than the server can lock at once"));
+            return Err(Stop::at(
+                first,
+                "is in a transaction that reaches more tables than the server can lock at once",
+            ));
         };
-        let frees_names = |one: &Statement| one.begins_with(&["alter", "drop"]) && (one.says(&["drop"]) || one.says(&["rename"]));
+        let frees_names =
+            |one: &Statement| one.begins_with(&["alter", "drop"]) && (one.says(&["drop"]) || one.says(&["rename"]));
         let avoids_names = statements.iter().any(frees_names);
         let is_uncertain = replica.has_flaws();
         let mut surveyor = Surveyor { setting, replica: &replica, survey: Self::empty(), avoids_names, is_uncertain };
@@ -87,7 +91,8 @@ impl Survey {
         let last = self.statements.iter().rposition(Surveyed::is_heavy).unwrap_or(0);
         let locks = |one: &Surveyed| {
             let takes_lock = one.statement.relations.iter().any(|mention| mention.lock.is_some());
-            !one.tables.is_empty() && (takes_lock || one.statement.may_read_rows() || one.statement.begins_with(&["lock"]))
+            !one.tables.is_empty()
+                && (takes_lock || one.statement.may_read_rows() || one.statement.begins_with(&["lock"]))
         };
         self.heavy().all(|one| matches!(one.weight, Weight::Rows)) && !self.statements.iter().take(last).any(locks)
     }
@@ -101,7 +106,9 @@ impl Survey {
             let cause = match weight {
                 Weight::Impossible(obstacles) => return Err(Stop::Obstacles(obstacles.clone())),
                 _ if statement.needs_no_transaction() => "cannot run inside a transaction",
-                _ if statement.begins_with(&["savepoint", "release", "rollback", "prepare"]) => "controls the transaction",
+                _ if statement.begins_with(&["savepoint", "release", "rollback", "prepare"]) => {
+                    "controls the transaction"
+                }
                 _ if statement.says(&["set", "transaction"]) => "sets the transaction's mode",
                 _ if matches!(statement.kind, Kind::Setting { .. }) && !is_our_setting(statement) => {
                     "changes a setting between two changes, which run under one set of settings"
@@ -116,7 +123,8 @@ impl Survey {
 
 /// Whether it sets a limit or the level of messages, which pgrecast chooses for itself.
 pub(super) fn is_our_setting(statement: &Statement) -> bool {
-    let is_ours = |name: &String| name.to_lowercase().ends_with("_timeout") || name.eq_ignore_ascii_case("client_min_messages");
+    let is_ours =
+        |name: &String| name.to_lowercase().ends_with("_timeout") || name.eq_ignore_ascii_case("client_min_messages");
     matches!(&statement.kind, Kind::Setting { name: Some(name) } if is_ours(name))
 }
 
@@ -131,8 +139,12 @@ struct Surveyor<'a> {
 
 impl Surveyor<'_> {
     async fn add(&mut self, session: &mut Session, statement: Statement) -> Attempt<()> {
-        session.execute("SAVEPOINT weighing").await?;
         let mut one = Surveyed { statement, weight: Weight::Light, subject: None, tables: BTreeSet::new() };
+        if one.statement.is_implied {
+            self.survey.statements.push(one);
+            return Ok(());
+        }
+        session.execute("SAVEPOINT weighing").await?;
         let weighed = self.weigh(session, &mut one).await;
         session.undo("weighing").await?;
         let renamer = self.replica.renamer();
@@ -161,7 +173,8 @@ impl Surveyor<'_> {
     async fn weigh(&mut self, session: &mut Session, one: &mut Surveyed) -> Result<()> {
         let statement = &one.statement;
         let is_parsed = !statement.relations.is_empty();
-        let named = if is_parsed { self.mentioned(session, statement).await? } else { self.worded(session, statement).await? };
+        let named =
+            if is_parsed { self.mentioned(session, statement).await? } else { self.worded(session, statement).await? };
         for (index, relation) in named.iter().enumerate() {
             let Some(tree) = self.tree_of(session, relation.as_ref()).await? else { continue };
             one.tables.insert(tree);
@@ -191,17 +204,22 @@ impl Surveyor<'_> {
     /// What the words of a statement that is not parsed could stand for.
     async fn worded(&self, session: &mut Session, statement: &Statement) -> Result<Vec<Option<Relation>>> {
         let renamer = self.replica.renamer();
-        let words = if statement.begins_with(&["do", "call", "select"]) { statement.all_words() } else { statement.words() };
+        let words =
+            if statement.begins_with(&["do", "call", "select"]) { statement.all_words() } else { statement.words() };
         let mut paths: Vec<Path> = words.into_iter().map(|name| Path { schema: None, name }).collect();
         let texts = format!("{}\n{}", statement.sql, statement.sql.replace(['$', '\''], " "));
-        let names: BTreeSet<Name> = qualified(&redirect(session, renamer, &texts, &[]).await?).into_iter().map(|one| one.name).collect();
+        let names: BTreeSet<Name> =
+            qualified(&redirect(session, renamer, &texts, &[]).await?).into_iter().map(|one| one.name).collect();
         paths.extend(names.iter().map(Path::from));
         search_replica_first(session, renamer, None).await?;
         session.resolve(&paths.iter().collect::<Vec<_>>()).await
     }
 
     async fn tree_of(&mut self, session: &mut Session, relation: Option<&Relation>) -> Result<Option<Tree>> {
-        match relation.filter(|relation| is_part_of_table(relation)).and_then(|relation| self.replica.source_of(relation)) {
+        match relation
+            .filter(|relation| is_part_of_table(relation))
+            .and_then(|relation| self.replica.source_of(relation))
+        {
             Some(table) => self.survey.trees.of(session, self.setting, table).await.map(Some),
             None => Ok(None),
         }
@@ -222,7 +240,9 @@ impl Surveyor<'_> {
         let impossible = |cause: &str| Obstacle::new(describe(statement), cause, super::APART);
         let is_brief = |step: &Step| matches!(step, Step::DropIndex { .. } | Step::Detach { .. });
         Ok(match planned.strategy {
-            _ if planned.remakes_dependents => Weight::Impossible(vec![impossible("needs views to be made again around it")]),
+            _ if planned.remakes_dependents => {
+                Weight::Impossible(vec![impossible("needs views to be made again around it")])
+            }
             Strategy::Direct | Strategy::Unanalysed => Weight::Light,
             _ if is_small => Weight::Light,
             Strategy::Recipe(recipe) if recipe.steps.iter().all(is_brief) => Weight::Light,
@@ -233,7 +253,8 @@ impl Surveyor<'_> {
             Strategy::Transform(_) => Weight::Rewrite,
             Strategy::Blocking { obstacles, .. } => {
                 let real = |text: &String| self.replica.to_real(text);
-                let others = obstacles.iter().map(|one| Obstacle::new(real(&one.object), real(&one.cause), &one.remedy));
+                let others =
+                    obstacles.iter().map(|one| Obstacle::new(real(&one.object), real(&one.cause), &one.remedy));
                 Weight::Impossible(std::iter::once(impossible(&real(&planned.reason))).chain(others).collect())
             }
         })
@@ -254,7 +275,8 @@ impl Surveyor<'_> {
             Err(error) if !error.is_transient() && !self.any_is_big(&one.tables) => return Ok(()),
             Err(error) => return Err(error),
         };
-        let (written, scanned) = (self.trees_of(session, &access.written).await?, self.trees_of(session, &access.scanned).await?);
+        let (written, scanned) =
+            (self.trees_of(session, &access.written).await?, self.trees_of(session, &access.scanned).await?);
         let looked_up = self.trees_of(session, &access.looked_up).await?;
         one.subject = written.first().copied().filter(|_| access.written.len() == 1);
         if self.any_is_big(&scanned) {
@@ -310,8 +332,9 @@ fn is_query(statement: &Statement) -> bool {
 
 /// Gives the statement its effect on the replica's definition, and says whether that was possible.
 pub(super) async fn perform(session: &mut Session, replica: &ScriptReplica, statement: &Statement) -> Result<bool> {
-    let leaves_definitions = ["comment", "grant", "revoke", "analyze", "lock", "set", "reset", "insert", "update", "delete"];
-    if statement.begins_with(&leaves_definitions) {
+    let leaves_definitions =
+        ["comment", "grant", "revoke", "analyze", "lock", "set", "reset", "insert", "update", "delete"];
+    if statement.is_implied || statement.begins_with(&leaves_definitions) {
         return Ok(true);
     }
     // Renaming a type locks no table. The real tables keep it from being dropped, so that is a renaming too.
@@ -329,6 +352,8 @@ pub(super) async fn perform(session: &mut Session, replica: &ScriptReplica, stat
 }
 
 fn with_real_names(recipe: &Recipe, renamer: &Renamer) -> Result<Recipe> {
-    let real = |text: &str| renamer.real_schema(text).map_or_else(|| renamer.to_real_quoted(text), |schema| schema.as_str().to_owned());
+    let real = |text: &str| {
+        renamer.real_schema(text).map_or_else(|| renamer.to_real_quoted(text), |schema| schema.as_str().to_owned())
+    };
     recipe.reworded(&real)
 }

@@ -34,7 +34,8 @@ impl<'a> Evaluator<'a> {
         if let Some((_, volatile)) = self.known.iter().find(|(known, _)| known == expression) {
             return Ok(*volatile);
         }
-        let probe = format!("EXPLAIN WITH probe AS (SELECT {expression} FROM ONLY {table} AS {alias}) SELECT FROM probe");
+        let probe =
+            format!("EXPLAIN WITH probe AS (SELECT {expression} FROM ONLY {table} AS {alias}) SELECT FROM probe");
         let plan: Vec<(String,)> = self.session.rows_as_user(&probe).await?;
         let volatile = plan.iter().any(|(line,)| line.contains("CTE Scan on probe"));
         self.known.push((expression.to_owned(), volatile));

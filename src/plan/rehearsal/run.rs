@@ -54,10 +54,11 @@ impl Rehearsal {
             creation_schema =
                 created.statement.creates.as_ref().and_then(|c| c.path.schema.clone()).or(current.map(Ident::new));
         }
-        let mut this = match Self::open(session, request(all, rebuild_views), Load::of_rehearsal(all), creation_schema).await? {
-            Rehearsed::Done(this) => this,
-            too_many => return Ok(too_many),
-        };
+        let mut this =
+            match Self::open(session, request(all, rebuild_views), Load::of_rehearsal(all), creation_schema).await? {
+                Rehearsed::Done(this) => this,
+                too_many => return Ok(too_many),
+            };
         match this.perform(session, all, false).await {
             // Neither end of a foreign key can go first to a type that the other cannot be compared with.
             Err(error) if error.is(SqlState::DatatypeMismatch) && all.len() > 1 => {
@@ -72,7 +73,12 @@ impl Rehearsal {
     }
 
     /// Makes the replica, and runs nothing on it yet. `creation_schema` gets a scratch schema too.
-    pub async fn open(session: &mut Session, request: Request, load: Load, creation_schema: Option<Ident>) -> Result<Rehearsed> {
+    pub async fn open(
+        session: &mut Session,
+        request: Request,
+        load: Load,
+        creation_schema: Option<Ident>,
+    ) -> Result<Rehearsed> {
         let mut replica = Replica::open(session).await?;
         let scope = Scope::find(session, &request).await?;
         let lock_table = LockTable::read(session, &scope).await?;

@@ -3,17 +3,17 @@
 use std::collections::BTreeSet;
 
 use super::transaction::{self, Verdict};
-use crate::plan::script_replica::ScriptReplica;
 use crate::db::{Session, Settings};
 use crate::error::SqlState;
 use crate::model::Options;
 use crate::plan::classify::Planner;
 use crate::plan::planned::{Planned, Strategy};
 use crate::plan::report::{Class, Plan};
+use crate::plan::script_replica::ScriptReplica;
 use crate::plan::size::{SMALL, size_of};
 use crate::plan::stamp::Stamp;
 use crate::schema::family;
-use crate::sql::{Block, Ident, Kind, Statement, lasting_settings, significant};
+use crate::sql::{Block, Ident, Kind, Statement, lasting_settings, mixes_rows_and_ddl, significant};
 use crate::{Error, ErrorKind, Result};
 
 /// A transaction can lock only so many tables, so a script that makes more is not run on a replica.
@@ -101,7 +101,12 @@ impl<'a> ScriptPlanner<'a> {
     }
 
     /// Each statement's own plan, which is what runs if the transaction is split, and the verdict on the whole.
-    async fn plan_transaction(&mut self, session: &mut Session, block: Block<'_>, rest: &[Statement]) -> Result<Vec<StatementPlan>> {
+    async fn plan_transaction(
+        &mut self,
+        session: &mut Session,
+        block: Block<'_>,
+        rest: &[Statement],
+    ) -> Result<Vec<StatementPlan>> {
         if !block.commits() || block.changes().count() < 2 {
             return self.plan_each(session, block.0.len(), rest).await;
         }
@@ -110,13 +115,14 @@ impl<'a> ScriptPlanner<'a> {
         let (before, body) = (self.clone(), rest.get(opening..).unwrap_or_default());
         session.execute("SAVEPOINT transaction").await?;
         plans.extend(self.plan_each(session, block.0.len() - opening, body).await?);
-        if plans.iter().all(|one| one.is_quick) && !transaction::mixes_rows_and_ddl(block) {
+        if plans.iter().all(|one| one.is_quick) && !mixes_rows_and_ddl(block.0) {
             session.execute("RELEASE transaction").await?;
             return Ok(plans);
         }
 
         session.execute("ROLLBACK TO transaction").await?;
-        let verdict = transaction::judge(session, self.options, (before.replica.as_ref(), before.is_uncertain), block).await?;
+        let verdict =
+            transaction::judge(session, self.options, (before.replica.as_ref(), before.is_uncertain), block).await?;
         session.undo("transaction").await?;
         *self = Self { created: std::mem::take(&mut self.created), ..before };
         for (index, statement) in body.iter().enumerate().take(block.0.len() - opening) {
@@ -127,7 +133,12 @@ impl<'a> ScriptPlanner<'a> {
     }
 
     /// Plans the first `count` of the statements that are left, each by itself.
-    async fn plan_each(&mut self, session: &mut Session, count: usize, rest: &[Statement]) -> Result<Vec<StatementPlan>> {
+    async fn plan_each(
+        &mut self,
+        session: &mut Session,
+        count: usize,
+        rest: &[Statement],
+    ) -> Result<Vec<StatementPlan>> {
         let mut plans = Vec::new();
         for (index, statement) in rest.iter().enumerate().take(count) {
             let plan = self.step(session, statement, rest.get(index..).unwrap_or_default()).await;
@@ -147,7 +158,12 @@ impl<'a> ScriptPlanner<'a> {
     }
 
     /// `rest` begins with the statement.
-    async fn step(&mut self, session: &mut Session, statement: &Statement, rest: &[Statement]) -> Result<StatementPlan> {
+    async fn step(
+        &mut self,
+        session: &mut Session,
+        statement: &Statement,
+        rest: &[Statement],
+    ) -> Result<StatementPlan> {
         let is_on_new = statement.target().is_some_and(|target| self.created.contains(&target.path.name));
         let is_settled = self.is_bulk && (is_on_new || (statement.creates.is_some() && statement.relations.is_empty()));
         if let Some(new) = &statement.creates
@@ -183,7 +199,7 @@ impl<'a> ScriptPlanner<'a> {
     }
 
     async fn judge(&mut self, session: &mut Session, statement: &Statement) -> Result<StatementPlan> {
-        let planned = if statement.relations.is_empty() && !statement.may_read_rows() {
+        let planned = if statement.is_implied || (statement.relations.is_empty() && !statement.may_read_rows()) {
             Planned::without_server(statement)
         } else {
             session.execute("SAVEPOINT judgement").await?;
@@ -204,10 +220,18 @@ impl<'a> ScriptPlanner<'a> {
             rows += size_of(session, &Vec::from_iter(referrers)).await?.0;
         }
         let is_unknown = matches!(planned.strategy, Strategy::Unanalysed) && statement.may_read_rows();
-        let is_small = planned.is_size_known && !planned.tables.is_empty() && rows < SMALL && !self.options.assumes_large();
+        let is_new = statement.target().is_some_and(|target| self.created.contains(&target.path.name));
+        let is_measured = !self.options.assumes_large() || (is_new && planned.referrers.is_empty());
+        let is_small = planned.is_size_known && !planned.tables.is_empty() && rows < SMALL && is_measured;
         let is_quick = !is_unknown && !planned.remakes_dependents && (planned.class() == Class::Direct || is_small);
         let plan = planned.describe(statement, total, self.options).reworded(|text| self.to_real(text));
-        Ok(StatementPlan { plan, is_quick, is_settled: false, tables: planned.tables.iter().map(real).collect(), verdict: None })
+        Ok(StatementPlan {
+            plan,
+            is_quick,
+            is_settled: false,
+            tables: planned.tables.iter().map(real).collect(),
+            verdict: None,
+        })
     }
 
     async fn plan(&self, session: &mut Session, statement: &Statement) -> Result<Planned> {

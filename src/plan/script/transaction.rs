@@ -1,5 +1,6 @@
 //! Plans a transaction in a script: as written if that holds nothing up, and else as one change.
 
+use crate::Result;
 use crate::db::Session;
 use crate::model::Options;
 use crate::plan::block::{self, Setting, Sizes};
@@ -9,7 +10,6 @@ use crate::plan::report::Plan;
 use crate::plan::script_replica::ScriptReplica;
 use crate::plan::size::size_of;
 use crate::sql::{Block, Kind, Name, Statement};
-use crate::{Error, Result};
 
 /// What becomes of a transaction with several changes.
 #[derive(Debug, Clone)]
@@ -18,17 +18,8 @@ pub(crate) enum Verdict {
     Quick,
     /// It is one recipe or transform, or is planned when its turn comes. The plan is that of its first statement.
     Whole(Box<Plan>, Vec<u32>),
-    /// It cannot be kept whole, and the error says why.
-    Split(Error),
-}
-
-/// Whether it has DDL beside a statement that may read a whole table, which the statement's own plan does not show.
-pub(super) fn mixes_rows_and_ddl(block: Block<'_>) -> bool {
-    let reads_rows = |one: &Statement| {
-        one.begins_with(&["update", "delete", "merge", "with"])
-            || (one.says(&["select"]) && (one.begins_with(&["insert"]) || one.says(&["create", "table"]) || one.says(&["materialized"])))
-    };
-    block.changes().any(|one| one.begins_with(&["create", "alter", "drop"])) && block.changes().any(reads_rows)
+    /// It cannot be kept whole, and the plan's refusal says why.
+    Split(Box<Plan>),
 }
 
 /// `outer` is the replica on which the script's earlier statements have run. It leaves the transaction dirty.
@@ -42,8 +33,7 @@ pub(super) async fn judge(
         Some(outer) => aim(session, outer, block).await?,
         None => block.0.to_vec(),
     };
-    let sizes = if options.assumes_large() { Sizes::Assumed } else { Sizes::Measured };
-    let setting = Setting { tuning: &options.tuning, sizes, outer, is_uncertain };
+    let setting = Setting { tuning: &options.tuning, sizes: Sizes::of(options), outer, is_uncertain };
     let to_real = |text: &str| outer.map_or_else(|| text.to_owned(), |outer| outer.to_real(text));
     session.execute("SAVEPOINT verdict").await?;
     let planned = block::plan_in_transaction(session, &setting, Block(&statements)).await;
@@ -51,15 +41,15 @@ pub(super) async fn judge(
     let planned: Planned = planned.map_err(|error| error.reworded(to_real))?;
 
     let Some(first) = block.0.iter().find(|one| !one.is_implied) else { return Ok(Verdict::Quick) };
-    if let Some(refusal) = planned.refusal() {
-        return Ok(Verdict::Split(refusal.reworded(to_real).at(&first.location)));
-    }
-    if matches!(planned.strategy, Strategy::Direct) {
-        return Ok(Verdict::Quick);
-    }
     let tables: Vec<u32> = planned.tables.iter().map(|oid| outer.map_or(*oid, |outer| outer.real_oid(*oid))).collect();
     let (_, bytes) = size_of(session, &tables).await?;
-    Ok(Verdict::Whole(Box::new(planned.describe(first, bytes, options).reworded(to_real)), tables))
+    let refusal = planned.refusal().map(|refusal| refusal.at(&first.location));
+    let plan = Box::new(Plan { refusal, ..planned.describe(first, bytes, options) }.reworded(to_real));
+    Ok(match planned.strategy {
+        Strategy::Direct => Verdict::Quick,
+        Strategy::Blocking { .. } => Verdict::Split(plan),
+        _ => Verdict::Whole(plan, tables),
+    })
 }
 
 /// The statements, with the replica's relations taken for the real ones.

@@ -63,7 +63,9 @@ pub(super) fn parts(action: &SyntaxNode) -> Vec<String> {
 fn as_table_constraint(constraint: &SyntaxNode, column: &SyntaxNode) -> Option<String> {
     let text = constraint.to_string();
     let tokens = significant(&text);
-    let find = |words: &[&str]| tokens.iter().skip(if tokens.first()?.is("constraint") { 2 } else { 0 }).find(|token| token.is_any(words));
+    let find = |words: &[&str]| {
+        tokens.iter().skip(if tokens.first()?.is("constraint") { 2 } else { 0 }).find(|token| token.is_any(words))
+    };
     let (place, addition) = match constraint.kind() {
         S::CHECK_CONSTRAINT => return Some(text.clone()),
         S::REFERENCES_CONSTRAINT => (find(&["references"])?.start, format!("FOREIGN KEY ({column}) ")),

@@ -44,7 +44,9 @@ pub(super) fn kind_of(node: &SyntaxNode) -> Kind {
             only: child(node, S::TABLE_RELATION_NAME).is_some_and(|name| keyword(&name, S::ONLY_KW).is_some()),
             concurrently: child(node, S::DETACH_PARTITION)
                 .and_then(|detach| detach.descendants().find_map(|n| keyword(&n, S::CONCURRENTLY_KW))),
-            actions: actions(node).map(|action| Action { sql: action.to_string(), effect: effect(&action), parts: parts(&action) }).collect(),
+            actions: actions(node)
+                .map(|action| Action { sql: action.to_string(), effect: effect(&action), parts: parts(&action) })
+                .collect(),
         }),
         S::CREATE_INDEX => Kind::CreateIndex { concurrently: keyword(node, S::CONCURRENTLY_KW) },
         S::CREATE_TABLE if has(S::PARTITION_OF) => Kind::CreatePartition,

@@ -163,7 +163,8 @@ impl Writer<'_> {
 
     /// The new columns whose values owe nothing to the row, and would come out differently a second time.
     fn invented(&self) -> impl Iterator<Item = &Ident> {
-        let reads_row = |mapped: &Mapped| qualified(&mapped.expression()).iter().any(|one| one.name.schema == self.link.alias);
+        let reads_row =
+            |mapped: &Mapped| qualified(&mapped.expression()).iter().any(|one| one.name.schema == self.link.alias);
         let added = self.link.columns.iter().filter(move |mapped| mapped.is_added && !reads_row(mapped));
         added.filter(|mapped| !matches!(mapped.value, Value::Repeatable(_))).map(|mapped| &mapped.column)
     }

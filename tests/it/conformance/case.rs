@@ -5,7 +5,7 @@ use std::collections::HashMap;
 const HEADERS: [&str; 10] =
     ["about", "expect", "refusal", "group", "copy", "writes", "role", "since", "flags", "unordered"];
 const SECTIONS: [&str; 5] = ["setup", "change", "plain", "writes", "after"];
-const GROUPS: [&str; 6] = ["rows", "keyless", "objects", "partitions", "recipes", "borders"];
+const GROUPS: [&str; 7] = ["rows", "keyless", "objects", "partitions", "recipes", "borders", "transactions"];
 
 #[derive(Debug, PartialEq)]
 pub enum Expectation {

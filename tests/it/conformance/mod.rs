@@ -85,3 +85,8 @@ async fn recipes_end_up_as_after_plain_ddl() {
 async fn what_lies_outside_the_table_ends_up_as_after_plain_ddl() {
     run_group("borders").await;
 }
+
+#[tokio::test]
+async fn transactions_end_up_as_after_plain_ddl() {
+    run_group("transactions").await;
+}

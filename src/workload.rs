@@ -46,14 +46,21 @@ pub struct Report {
     pub errors: Vec<sqlx::Error>,
 }
 
+/// Picks a statement, whose parameter is the id of a row.
+type Choice = fn(&mut fastrand::Rng) -> &'static str;
+
 pub struct Writers {
     stop: CancellationToken,
     tasks: JoinSet<Report>,
 }
 
 impl Writers {
-    /// Commits do not wait for the disk, so that a stall is the change's doing.
     pub async fn start(url: &str, rows: i32, per_second: u32) -> sqlx::Result<Self> {
+        Self::start_with(url, rows, per_second, choose_write).await
+    }
+
+    /// Commits do not wait for the disk, so that a stall is the change's doing.
+    pub async fn start_with(url: &str, rows: i32, per_second: u32, choose: Choice) -> sqlx::Result<Self> {
         let options = url.parse::<PgConnectOptions>()?.options([("synchronous_commit", "off")]);
         let mut writers = Self { stop: CancellationToken::new(), tasks: JoinSet::new() };
         let period = Duration::from_secs(CONNECTIONS as u64) / per_second;
@@ -64,8 +71,8 @@ impl Writers {
                 .acquire_timeout(Duration::from_secs(1));
             writers.tasks.spawn(write(
                 pool.connect_with(options.clone()).await?,
-                lane,
-                rows,
+                (lane, rows),
+                choose,
                 period,
                 writers.stop.clone(),
             ));
@@ -82,20 +89,30 @@ impl Writers {
     }
 }
 
+fn choose_write(random: &mut fastrand::Rng) -> &'static str {
+    match random.u8(..20) {
+        0..9 => "WITH o AS (UPDATE orders SET total = total + 1, status = 'paid' WHERE id = $1) UPDATE control SET total = total + 1, status = 'paid' WHERE id = $1",
+        9..11 => "WITH o AS (UPDATE orders SET note = NULL WHERE id = $1) UPDATE control SET note = NULL WHERE id = $1",
+        11 => "WITH o AS (UPDATE orders SET id = -id WHERE id = $1) UPDATE control SET id = -id WHERE id = $1",
+        12..14 => "WITH o AS (DELETE FROM orders WHERE id = $1) DELETE FROM control WHERE id = $1",
+        _ => "WITH o AS (INSERT INTO orders (customer_id, status, total, created_at, note) VALUES ($1, 'new', 1, now(), 'fresh') RETURNING *)
+              INSERT INTO control SELECT id, customer_id, status, total, created_at, note FROM o",
+    }
+}
+
 /// Each lane has rows of its own, so that writers never wait for each other.
-async fn write(pool: PgPool, lane: i32, rows: i32, period: Duration, stop: CancellationToken) -> Report {
+async fn write(
+    pool: PgPool,
+    (lane, rows): (i32, i32),
+    choose: Choice,
+    period: Duration,
+    stop: CancellationToken,
+) -> Report {
     let (mut random, mut report) = (fastrand::Rng::with_seed(lane as u64), Report::default());
     let mut ticks = tokio::time::interval(period);
     while !stop.is_cancelled() {
         ticks.tick().await;
-        let sql = match random.u8(..20) {
-            0..9 => "WITH o AS (UPDATE orders SET total = total + 1, status = 'paid' WHERE id = $1) UPDATE control SET total = total + 1, status = 'paid' WHERE id = $1",
-            9..11 => "WITH o AS (UPDATE orders SET note = NULL WHERE id = $1) UPDATE control SET note = NULL WHERE id = $1",
-            11 => "WITH o AS (UPDATE orders SET id = -id WHERE id = $1) UPDATE control SET id = -id WHERE id = $1",
-            12..14 => "WITH o AS (DELETE FROM orders WHERE id = $1) DELETE FROM control WHERE id = $1",
-            _ => "WITH o AS (INSERT INTO orders (customer_id, status, total, created_at, note) VALUES ($1, 'new', 1, now(), 'fresh') RETURNING *)
-                  INSERT INTO control SELECT id, customer_id, status, total, created_at, note FROM o",
-        };
+        let sql = choose(&mut random);
         let (id, began) = (1 + lane + CONNECTIONS * random.i32(0..rows / CONNECTIONS), Instant::now());
         match sqlx::query(sql).bind(id).execute(&pool).await {
             Ok(_) => report.writes += 1,

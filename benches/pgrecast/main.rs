@@ -2,6 +2,7 @@
 //! others, and `all` every one. Each prints rows of the table in `docs/benchmarks.md`.
 
 mod chart;
+mod django;
 mod history;
 mod mirror;
 mod overheads;
@@ -15,7 +16,7 @@ mod workload;
 
 use rig::{Result, Rig};
 
-const ALL: [&str; 15] = [
+const ALL: [&str; 16] = [
     "idle",
     "scale",
     "shapes",
@@ -23,6 +24,7 @@ const ALL: [&str; 15] = [
     "peak",
     "partitions",
     "widen",
+    "django",
     "recipes",
     "readers",
     "capture",
@@ -59,6 +61,7 @@ async fn main() -> Result {
             "peak" => stalls::live(&rig, 3000).await?,
             "partitions" => stalls::partitions(&rig).await?,
             "widen" => stalls::widen(&rig).await?,
+            "django" => django::big_keys(&rig).await?,
             "recipes" => stalls::recipes(&rig).await?,
             "readers" => stalls::slow_readers(&rig).await?,
             "capture" => overheads::capture(&rig).await?,

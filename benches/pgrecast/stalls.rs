@@ -39,7 +39,7 @@ async fn duel(
     Ok([stall(rig, rows, per_second, rig.pgrecast(command)).await?, baseline])
 }
 
-async fn report_swap(rig: &Rig<'_>, subject: &str) -> Result {
+pub async fn report_swap(rig: &Rig<'_>, subject: &str) -> Result {
     let sql = "SELECT date_part('epoch', max(held)) * 1000 FROM recast.events WHERE detail LIKE '%to swap'";
     state(&format!("strong lock held, {subject}"), "ms", sqlx::query_scalar(sql).fetch_one(&rig.pool).await?);
     Ok(())

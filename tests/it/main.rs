@@ -38,4 +38,5 @@ mod search_path;
 mod servers;
 mod snapshots;
 mod stalls;
+mod transactions;
 mod widen;

@@ -6,24 +6,10 @@ use pgrecast::{Folder, Options};
 use sqlx::migrate::{MigrateError, Migrator, ResolveConfig, ResolveWith};
 use tempfile::TempDir;
 
-use crate::support::{Db, Process, assert_same};
+use crate::support::{Db, Process, assert_same, folder, path};
 
 const BIG: &str =
     "CREATE TABLE big (id int PRIMARY KEY, n int); INSERT INTO big SELECT g, g FROM generate_series(1, 40000) g;";
-
-fn folder(files: &[(&str, &str)]) -> TempDir {
-    let folder = tempfile::tempdir().unwrap();
-    for (name, text) in files {
-        let path = folder.path().join(name);
-        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-        std::fs::write(path, text).unwrap();
-    }
-    folder
-}
-
-fn path(folder: &TempDir) -> &str {
-    folder.path().to_str().unwrap()
-}
 
 /// Each file appends its number, so one that runs twice or not at all shows.
 fn counting(names: [&str; 4]) -> TempDir {

@@ -95,6 +95,7 @@ pub fn generate(seed: u64) -> Model {
         layout: random.choice([Single, Single, Single, Single, Range, Hash, Nested, Inherited]).unwrap(),
         rows: if random.u32(..12) == 0 { 0 } else { random.u32(12..=writes::MOST_ROWS) },
         moment: random.choice([Moment::Held, Moment::Cutover]).unwrap(),
+        is_block: false,
         parts: Vec::new(),
     };
     let mut names = COLUMNS.to_vec();
@@ -108,6 +109,9 @@ pub fn generate(seed: u64) -> Model {
     generator.add_dependents();
     generator.add_child();
     generator.add_writes();
+    if generator.one_in(3) {
+        generator.make_block();
+    }
     generator.model
 }
 
@@ -347,6 +351,38 @@ impl Generator {
             }
             self.add(&[child], Body::Companion(sql));
         }
+    }
+
+    /// Its steps are those that a copy can take in: no row change meets a trigger, a cascade or a check that is not valid.
+    fn make_block(&mut self) {
+        self.model.is_block = true;
+        let may_change_rows = !["TRIGGER", "NOT VALID"].iter().any(|text| self.model.has_object(text));
+        if self.random.bool() {
+            let check = self.add_object(&[], "ALTER TABLE @ ADD CONSTRAINT tagged CHECK (tag > 0)");
+            let sql = "ALTER TABLE @ DROP CONSTRAINT tagged;\nALTER TABLE @ ADD CONSTRAINT tagged CHECK (tag > 1)";
+            self.add_step(&[check], sql);
+        }
+        if may_change_rows && self.random.bool() {
+            let sql = "ALTER TABLE @ ADD filled varchar(9);\nUPDATE @ SET filled = tag + hits WHERE zone > 0;\n\
+                       UPDATE @ SET filled = coalesce(filled, 'none');\nALTER TABLE @ ALTER filled SET NOT NULL";
+            let filled = self.add_step(&[], sql);
+            if self.random.bool() {
+                self.add_step(&[filled], "ALTER TABLE @ RENAME filled TO \"Label\"");
+            }
+        }
+        if may_change_rows && !self.model.has_object("ON DELETE") && !self.model.must_fail() && self.random.bool() {
+            self.add_step(&[], "DELETE FROM @ WHERE (tag + hits) % 4 = 0");
+        }
+        if self.one_in(3) {
+            self.add_step(&[], "CREATE INDEX ON @ (hits, tag)");
+        }
+        if self.one_in(3) {
+            self.add_step(&[], "CREATE TABLE fresh (id serial PRIMARY KEY);\nINSERT INTO fresh DEFAULT VALUES");
+        }
+    }
+
+    fn add_step(&mut self, needs: &[usize], sql: &str) -> usize {
+        self.add(needs, Body::Step(sql.replace('@', &self.model.table)))
     }
 
     fn add_writes(&mut self) {

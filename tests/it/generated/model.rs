@@ -21,6 +21,8 @@ pub struct Model {
     pub layout: Layout,
     pub rows: u32,
     pub moment: Moment,
+    /// Whether the change is a transaction, with a statement for each action.
+    pub is_block: bool,
     /// A part comes after those that it needs.
     pub parts: Vec<Part>,
 }
@@ -56,6 +58,8 @@ pub enum Body {
     Action(Action),
     /// An ALTER TABLE of another table, for `--together`.
     Companion(String),
+    /// Statements of a block, which follow its actions.
+    Step(String),
     Write(Write),
 }
 
@@ -124,6 +128,14 @@ impl Model {
         self.bodies().filter_map(|body| if let Body::Companion(sql) = body { Some(sql) } else { None })
     }
 
+    pub fn steps(&self) -> impl Iterator<Item = &String> {
+        self.bodies().filter_map(|body| if let Body::Step(sql) = body { Some(sql) } else { None })
+    }
+
+    pub fn has_object(&self, text: &str) -> bool {
+        self.bodies().any(|body| matches!(body, Body::Object(sql) if sql.contains(text)))
+    }
+
     /// The columns that an insert must give a value, apart from `tag` and `zone`.
     pub fn given(&self) -> impl Iterator<Item = &Column> {
         self.columns().filter(|column| column.source == Source::Given)
@@ -146,6 +158,11 @@ impl Model {
     }
 
     fn change(&self) -> String {
+        if self.is_block {
+            let actions = self.actions().map(|action| format!("ALTER TABLE {} {}", self.table, action.sql));
+            let statements = actions.chain(self.companions().chain(self.steps()).cloned());
+            return format!("BEGIN;\n{}COMMIT;\n", statements.map(|sql| format!("{sql};\n")).collect::<String>());
+        }
         let actions: Vec<&str> = self.actions().map(|action| action.sql.as_str()).collect();
         let first = format!("ALTER TABLE {} {};\n", self.table, actions.join(",\n    "));
         self.companions().fold(first, |script, companion| format!("{script}{companion};\n"))
@@ -202,7 +219,9 @@ impl Display for Model {
         writeln!(f, "-- expect: {}", if self.must_fail() { "error" } else { "transform" })?;
         writeln!(f, "-- group: {}", if self.layout == Layout::Single { "rows" } else { "partitions" })?;
         writeln!(f, "-- writes: {}", self.moment.name())?;
-        if self.companions().next().is_some() {
+        if self.is_block {
+            writeln!(f, "-- flags: --assume-large")?;
+        } else if self.companions().next().is_some() {
             writeln!(f, "-- flags: --together")?;
         }
         if draws {

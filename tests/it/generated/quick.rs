@@ -8,7 +8,7 @@ use crate::conformance::Moment;
 
 /// The seeds below this one are the candidates.
 const CANDIDATES: u64 = 500;
-const FEATURES: [&str; 18] = [
+const FEATURES: [&str; 20] = [
     "no key",
     "a composite key",
     "partitions",
@@ -26,6 +26,8 @@ const FEATURES: [&str; 18] = [
     "an upsert",
     "COPY",
     "--together",
+    "a block that fills",
+    "a block that deletes",
     "a value that does not convert",
 ];
 
@@ -72,7 +74,9 @@ fn has(model: &Model, feature: &str) -> bool {
         "a delete" => writes(|sql| *sql == Statement::Delete),
         "an upsert" => writes(|sql| matches!(sql, Statement::Upsert(_))),
         "COPY" => writes(|sql| *sql == Statement::Copy),
-        "--together" => model.companions().next().is_some(),
+        "--together" => !model.is_block && model.companions().next().is_some(),
+        "a block that fills" => model.steps().any(|sql| sql.contains("UPDATE")),
+        "a block that deletes" => model.steps().any(|sql| sql.contains("DELETE")),
         level => kept().any(|write| write.isolation == level),
     }
 }

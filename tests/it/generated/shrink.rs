@@ -35,6 +35,7 @@ fn candidates(model: &Model) -> Vec<Model> {
     }
     candidates.push(Model { layout: Layout::Single, ..model.clone() });
     candidates.push(Model { moment: Moment::Held, ..model.clone() });
+    candidates.push(Model { is_block: model.steps().next().is_some(), ..model.clone() });
     candidates.push(Model { rows: model.rows.min(3), ..model.clone() });
     candidates
 }

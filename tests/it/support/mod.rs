@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use pgrecast::{Client, Options};
 use sqlx::postgres::PgPoolOptions;
 use sqlx::{AssertSqlSafe, Connection, PgConnection, PgPool, Row};
+use tempfile::TempDir;
 use url::Url;
 
 pub use process::{Ended, Process};
@@ -201,6 +202,21 @@ impl Session {
             }
         }
     }
+}
+
+/// A directory with these files.
+pub fn folder(files: &[(&str, &str)]) -> TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, text) in files {
+        let path = folder.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, text).unwrap();
+    }
+    folder
+}
+
+pub fn path(folder: &TempDir) -> &str {
+    folder.path().to_str().unwrap()
 }
 
 pub async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {

@@ -243,6 +243,11 @@ impl Client {
         Ok(self.db.open_catalog().await? && PostgresStore::new(&self.db, Kind::Transform).break_lock(&key).await?)
     }
 
+    /// Makes the catalog, or brings it up to date. Every call that needs it does so too.
+    pub async fn install(&self) -> Result<()> {
+        self.db.install(self.allow_publish_all).await
+    }
+
     /// Whether the database holds the catalog.
     pub async fn is_installed(&self) -> Result<bool> {
         crate::db::catalog::exists(self.db.pool()).await

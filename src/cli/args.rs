@@ -134,6 +134,8 @@ pub enum Command {
         #[arg(long, default_value_t = 1_000_000, value_parser = clap::value_parser!(i32).range(1000..))]
         rows: i32,
     },
+    /// Make the catalog, or bring it up to date
+    Install,
     /// Remove the catalog and every other trace
     Uninstall,
     /// Print a shell's completion script

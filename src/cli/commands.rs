@@ -63,6 +63,7 @@ impl Context<'_> {
                 self.show(&status, render::status)
             }
             Command::Lock(command) => lock::run(&self, command).await,
+            Command::Install => self.install().await,
             Command::Uninstall => self.uninstall().await,
             Command::Demo { .. } | Command::Completions { .. } => Ok(DONE),
         }
@@ -103,6 +104,12 @@ impl Context<'_> {
         };
         self.show(&*migrations, |migrations| render::migrations(migrations, dry_run))?;
         Ok(self.report_refusals(migrations.iter().flat_map(|migration| &migration.plans)))
+    }
+
+    async fn install(&self) -> Result<u8> {
+        let created = !self.client.is_installed().await?;
+        self.client.install().await?;
+        self.show(&serde_json::json!({ "created": created }), |_| render::installed(created))
     }
 
     async fn uninstall(&self) -> Result<u8> {

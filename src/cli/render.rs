@@ -148,6 +148,12 @@ pub(super) fn error(error: &Error) -> String {
     text
 }
 
+pub(super) fn installed(created: bool) -> String {
+    let text =
+        if created { "Made the catalog in schema recast." } else { "The catalog in schema recast is up to date." };
+    format!("{text}\n")
+}
+
 pub(super) fn uninstalled(removed: bool) -> String {
     let text = if removed {
         "Removed schema recast and every other trace of pgrecast."

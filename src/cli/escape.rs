@@ -47,7 +47,7 @@ impl Write for Log {
         let text = String::from_utf8_lossy(event);
         let text = text.trim_end_matches('\n');
         let end = if self.is_json { text.len() } else { text.floor_char_boundary(LONGEST_LOG_LINE) };
-        let ending = if end < text.len() { "…\n" } else { "\n" };
+        let ending = if end < text.len() { "...\n" } else { "\n" };
         std::io::stderr().write_all((line(text.get(..end).unwrap_or_default()) + ending).as_bytes())?;
         Ok(event.len())
     }

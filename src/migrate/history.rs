@@ -1,7 +1,7 @@
 //! The folder's own history table, in refinery's or sqlx's form.
 
 use async_trait::async_trait;
-use sqlx::migrate::{Migrate, MigrateError};
+use sqlx::migrate::MigrateError;
 
 use super::folder::{Contents, Entry, File};
 use super::runners::IS_BARRIER;
@@ -65,7 +65,12 @@ impl History {
     pub async fn create(&self, session: &mut Session) -> Result<()> {
         match self.exists {
             true => Ok(()),
-            false if self.tool == &SQLX => Ok(session.connection().ensure_migrations_table(&self.table).await?),
+            false if self.tool == &SQLX => {
+                let columns = "version bigint PRIMARY KEY, description text NOT NULL,
+                    installed_on timestamptz NOT NULL DEFAULT pg_catalog.now(), success boolean NOT NULL,
+                    checksum bytea NOT NULL, execution_time bigint NOT NULL";
+                session.execute(&format!("CREATE TABLE IF NOT EXISTS {} ({columns})", self.table)).await.map(drop)
+            }
             false => self.of_refinery().create(session).await,
         }
     }

@@ -99,7 +99,7 @@ impl Exclusion {
                 "turning away the migration runner in session {runner}, since a concurrent step cannot end while it waits; \
                  it will report that migration -1 is partially applied, and can be started again"
             );
-            self.session.connection().ensure_migrations_table(&history.table).await?;
+            history.create(&mut self.session).await?;
             self.session.execute(&format!("INSERT INTO {} {BARRIER}", history.table)).await?;
         }
         self.session.connection().unlock().await?;

@@ -110,7 +110,7 @@ async fn a_file_on_small_tables_is_one_transaction_and_needs_no_catalog() {
 
 #[tokio::test]
 async fn a_file_resumes_at_its_unfinished_statement() {
-    let sql = "SET search_path = s; INSERT INTO ran VALUES (1); ALTER TABLE big ALTER n TYPE bigint USING n * 2; INSERT INTO ran VALUES (2);
+    let sql = "-- no-transaction\nSET search_path = s; INSERT INTO ran VALUES (1); ALTER TABLE big ALTER n TYPE bigint USING n * 2; INSERT INTO ran VALUES (2);
                CREATE INDEX ON big (n); INSERT INTO ran VALUES (3)";
     let files = folder(&[("V1__a.sql", sql)]);
     let try_point = async |point: &str| {
@@ -132,17 +132,13 @@ async fn a_file_resumes_at_its_unfinished_statement() {
 }
 
 #[tokio::test]
-async fn an_online_change_inside_a_files_own_transaction_is_refused_by_line() {
+async fn an_online_change_inside_a_files_own_transaction_runs_online() {
     let db = Db::new(BIG).await;
-    let files = folder(&[("1_a.sql", "BEGIN;\nALTER TABLE big ADD c int;\nCREATE INDEX ON big (c);\nCOMMIT;")]);
-    for flags in [&["--dry-run"][..], &[]] {
-        db.run(&[&["migrate", path(&files)], flags].concat()).await.failed(3, &["1_a.sql:3", "BEGIN"]);
-    }
-    let alone = folder(&[
-        ("1_a.sql", "BEGIN; CREATE INDEX ON big (n); COMMIT;"),
+    let files = folder(&[
+        ("1_a.sql", "BEGIN; ALTER TABLE big ADD c int; CREATE INDEX ON big (c); COMMIT;"),
         ("2_b.sql", "-- no-transaction\nCREATE INDEX CONCURRENTLY ON big (id, n)"),
     ]);
-    db.run(&["migrate", path(&alone)]).await.succeeded();
+    db.run(&["migrate", path(&files)]).await.succeeded();
     assert_eq!(db.events("event = 'completed'").await, 2);
 }
 
@@ -167,12 +163,13 @@ async fn a_dry_run_sees_each_file_after_the_ones_before() {
         ("V3__c.sql", "ALTER TABLE large ALTER n TYPE bigint"),
     ]);
     let summary = |files: serde_json::Value| {
-        files.as_array().unwrap().iter().map(|file| file["atomic"].as_bool().unwrap()).collect::<Vec<_>>()
+        files.as_array().unwrap().iter().map(|file| file.to_string().contains("swap the shadow in")).collect::<Vec<_>>()
     };
     let before = db.dump().await;
-    assert_eq!(summary(db.run(&["migrate", path(&files), "--dry-run", "--json"]).await.json()), [true, true, false]);
+    assert_eq!(summary(db.run(&["migrate", path(&files), "--dry-run", "--json"]).await.json()), [false, false, true]);
     assert!(db.dump().await == before && db.is("to_regclass('refinery_schema_history') IS NULL").await);
-    assert_eq!(summary(db.run(&["migrate", path(&files), "--json"]).await.json()), [true, true, false]);
+    db.run(&["migrate", path(&files)]).await.succeeded();
+    assert_eq!(db.text("SELECT string_agg(table_name, ',') FROM recast.transforms").await, "public.large");
 }
 
 #[tokio::test]
@@ -202,7 +199,10 @@ async fn a_file_that_relies_on_its_transaction_is_not_taken_apart() {
         ("CREATE TEMP TABLE ids (id int) ON COMMIT DROP", "a temporary table"),
         ("SET CONSTRAINTS ALL DEFERRED", "a transaction mode"),
     ] {
-        let files = folder(&[("V1__a.sql", &format!("UPDATE big SET n = 0;\n{first}; CREATE INDEX ON big (n)"))]);
+        let files = folder(&[(
+            "V1__a.sql",
+            &format!("UPDATE big SET n = (SELECT -max(id) FROM big);\n{first}; CREATE INDEX ON big (n)"),
+        )]);
         db.run(&["migrate", path(&files), "--dry-run"]).await.failed(3, &[what, "V1__a.sql:2"]);
         db.run(&["migrate", path(&files)]).await.failed(3, &[what, "V1__a.sql:2"]);
     }
@@ -241,13 +241,13 @@ async fn a_small_table_is_not_small_if_a_big_one_must_be_checked_against_it() {
         ("V2__b.sql", "ALTER TABLE kinds ALTER id TYPE bigint"),
     ]);
     let applied = db.client().await.migrate(&Folder::new(files.path()), &Options::new()).await.unwrap();
-    assert_eq!(applied.iter().map(|file| file.atomic).collect::<Vec<_>>(), [true, false]);
+    assert_eq!(applied.iter().map(|file| file.outcomes[0].id.is_some()).collect::<Vec<_>>(), [false, true]);
 }
 
 #[tokio::test]
 async fn a_half_applied_file_keeps_the_catalog_from_being_removed() {
     let db = Db::new(BIG).await;
-    let files = folder(&[("V1__a.sql", "CREATE INDEX ON big (n); INSERT INTO later VALUES (1)")]);
+    let files = folder(&[("V1__a.sql", "CREATE INDEX CONCURRENTLY ON big (n); INSERT INTO later VALUES (1)")]);
     db.run(&["migrate", path(&files)]).await.failed(1, &["later", "before this one have been applied"]);
     db.run(&["uninstall"]).await.failed(3, &["half applied"]);
     db.sql("CREATE TABLE later (n int)").await;

@@ -37,7 +37,7 @@ async fn an_error_says_whether_earlier_statements_have_been_applied() {
     db.sql("DROP MATERIALIZED VIEW m").await;
     let before = db.dump().await;
     db.run(&["apply", "ALTER TABLE t ADD x int; DISCARD ALL"]).await.failed(3, &["prepared statements"]);
-    db.run(&["apply", "--hold", &format!("BEGIN; {WIDEN}; COMMIT")]).await.failed(3, &["cannot hold"]);
+    db.run(&["apply", "--hold", &format!("{WIDEN}; ALTER TABLE t ADD x int")]).await.failed(3, &["cannot hold"]);
     assert_eq!(db.dump().await, before);
 }
 

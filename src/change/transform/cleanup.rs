@@ -70,7 +70,11 @@ pub(super) async fn abandon(mut job: Job<'_>) -> Result<()> {
     let mut session = job.session().await?;
     // Without this, a lock on a user's table would be all that keeps the space taken.
     if dumps::outlast(&mut session, &job.status.reason, Duration::ZERO).await? {
-        discard(&job, &mut session).await?;
+        match discard(&job, &mut session).await {
+            // An event trigger may reject DROP TABLE, which the rest of the cleanup does without.
+            Err(error) if !error.is_transient() && !error.is(SqlState::Steered) => session.rollback().await?,
+            result => result?,
+        }
     }
     remove(&job, &mut session).await?;
     let ending = job.change.ending.clone().unwrap_or(State::Cancelled);

@@ -3,10 +3,12 @@
 use std::collections::BTreeSet;
 
 use super::lineage::{Lineage, Origins, Step};
+use super::locks::locks_as_written;
 use super::order::{default_schema, name_of};
+use super::setting::{Setting, Sizes};
 use super::sort::{Part, Sorted, renames_table, sort};
+use super::stop::{APART, Attempt, Stop};
 use super::survey::{Survey, Surveyed};
-use super::{APART, Attempt, Setting, Sizes, Stop, locks_as_written};
 use crate::db::{Relation, Session};
 use crate::model::{Blueprint, Constants, Request, Rest, Stage, Transfer, Value, schemas};
 use crate::plan::blueprint::{self, Altered, Evaluator, Refusals};

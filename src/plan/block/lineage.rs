@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Attempt, Stop};
+use super::stop::{Attempt, Stop};
 use crate::Result;
 use crate::db::Session;
 use crate::model::{Column, Conversion, Table, Transfer, Use, Value};

@@ -7,94 +7,28 @@
 mod access;
 mod copy;
 mod lineage;
+mod locks;
 mod order;
 mod recipe;
+mod setting;
 mod sort;
+mod stop;
 mod survey;
 mod trees;
 
-use std::collections::BTreeSet;
+pub(super) use setting::Setting;
+pub(crate) use setting::Sizes;
 
 use super::classify::Planner;
 use super::planned::{Planned, Strategy};
-use super::resolved::locks_of;
-use super::script_replica::ScriptReplica;
 use super::stamp::Stamp;
 use crate::db::Session;
-use crate::model::{Constants, Lock, Obstacle, Options, Tuning};
-use crate::sql::{Block, Kind, Path, Statement};
-use crate::{Error, ErrorKind, Result};
+use crate::model::Tuning;
+use crate::sql::{Block, Kind, Statement};
+use crate::{ErrorKind, Result};
+use locks::locks_as_written;
+use stop::{Attempt, Stop};
 use survey::{Survey, Weight};
-
-/// Which tables count as big.
-#[derive(Clone)]
-pub(crate) enum Sizes<'a> {
-    Measured,
-    /// All that are there before the transaction.
-    Assumed,
-    /// For a transform that is under way: as its first plan had them, and with that plan's constants.
-    Again {
-        big: &'a BTreeSet<u32>,
-        constants: Constants,
-    },
-}
-
-impl Sizes<'_> {
-    pub fn of(options: &Options) -> Self {
-        if options.assumes_large() { Self::Assumed } else { Self::Measured }
-    }
-}
-
-/// What a transaction is planned against.
-pub(super) struct Setting<'a> {
-    pub tuning: &'a Tuning,
-    pub sizes: Sizes<'a>,
-    /// The replica on which a script's earlier statements have run.
-    pub outer: Option<&'a ScriptReplica>,
-    /// Whether some of those could not be run, so that a failed rehearsal says nothing.
-    pub is_uncertain: bool,
-}
-
-/// Why a route is not taken.
-enum Stop {
-    Obstacles(Vec<Obstacle>),
-    /// A statement failed on the replica, where it might not on the real tables.
-    Doubt(Obstacle),
-    Error(Error),
-}
-
-type Attempt<T> = Result<T, Stop>;
-
-impl From<Error> for Stop {
-    fn from(error: Error) -> Self {
-        Self::Error(error)
-    }
-}
-
-const APART: &str = "Move it to a transaction of its own.";
-
-impl Stop {
-    /// `cause` completes a sentence that begins with the statement.
-    fn at(statement: &Statement, cause: impl Into<String>) -> Self {
-        Self::Obstacles(vec![Obstacle::new(describe(statement), cause, APART)])
-    }
-
-    fn failed(statement: &Statement, error: Error, reword: impl Fn(&str) -> String) -> Self {
-        if error.is_transient() && !error.gave_way() {
-            return Self::Error(error);
-        }
-        let code = error.sqlstate().map(|code| format!(" ({code})")).unwrap_or_default();
-        let cause =
-            format!("fails when it is rehearsed on empty copies of the tables: {}{code}", reword(error.message()));
-        Self::Doubt(Obstacle::new(describe(statement), cause, "Correct it, or move it to a transaction of its own."))
-    }
-}
-
-fn describe(statement: &Statement) -> String {
-    let words: Vec<&str> = statement.sql.split_whitespace().take(9).collect();
-    let start: String = words.iter().take(8).copied().collect::<Vec<_>>().join(" ").chars().take(100).collect();
-    format!("The statement at {} ({start}{})", statement.location, if words.len() > 8 { " ..." } else { "" })
-}
 
 /// It changes nothing. The settings with which the block opens must be in force.
 pub(crate) async fn plan_block(
@@ -169,33 +103,4 @@ async fn choose_route(session: &mut Session, setting: &Setting<'_>, block: Block
 fn check_opening(block: Block<'_>) -> Attempt<()> {
     let sets_mode = |one: &&Statement| matches!(one.kind, Kind::Begin) && one.says(&["read", "only"]);
     block.0.iter().find(sets_mode).map_or(Ok(()), |begin| Err(Stop::at(begin, "makes the transaction read-only")))
-}
-
-/// The locks that the statements would take on the tables that are there now.
-async fn locks_as_written<'a>(
-    session: &mut Session,
-    statements: impl Iterator<Item = &'a Statement>,
-) -> Result<Vec<Lock>> {
-    let mut locks: Vec<Lock> = Vec::new();
-    for statement in statements.filter(|one| one.relations.iter().any(|mention| mention.lock.is_some())) {
-        let paths: Vec<&Path> = statement.relations.iter().map(|mention| &mention.path).collect();
-        for lock in locks_of(statement, &session.resolve(&paths).await?) {
-            add_lock(&mut locks, lock);
-        }
-    }
-    Ok(locks)
-}
-
-/// One lock for each relation, since to raise a lock's mode is to invite a deadlock.
-fn add_lock(locks: &mut Vec<Lock>, lock: Lock) {
-    match locks.iter_mut().find(|other| other.relation == lock.relation) {
-        Some(other) => {
-            *other = Lock::table(
-                &lock.relation,
-                lock.mode.max(other.mode),
-                !lock.covers_descendants() && !other.covers_descendants(),
-            )
-        }
-        None => locks.push(lock),
-    }
 }

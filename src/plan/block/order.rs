@@ -3,8 +3,8 @@
 
 use serde_json::json;
 
+use super::stop::{Attempt, Stop};
 use super::survey::Surveyed;
-use super::{Attempt, Stop};
 use crate::Result;
 use crate::db::Session;
 use crate::sql::{Effect, Ident, Kind, Name, Statement, Subject, significant};

@@ -8,9 +8,10 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
+use super::locks::{add_lock, locks_as_written};
 use super::order::{check_late, default_schema, finds_its_object, name_of};
+use super::stop::Attempt;
 use super::survey::{Survey, Surveyed, Weight, is_our_setting, perform};
-use super::{Attempt, add_lock, locks_as_written};
 use crate::Result;
 use crate::db::Session;
 use crate::model::{Definition, Lock, Probe, Recipe, Request, Step};

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use serde_json::json;
 
 use super::order::{check_after_copy, check_late, finds_its_object};
+use super::stop::{Attempt, Stop};
 use super::survey::{Survey, Surveyed, Weight, is_our_setting};
 use super::trees::Tree;
-use super::{Attempt, Stop};
 use crate::Result;
 use crate::db::Session;
 use crate::sql::{Action, Effect, Ident, Kind, Statement, constraint_name, significant};

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::access::Access;
+use super::setting::Setting;
+use super::stop::{APART, Attempt, Stop, describe};
 use super::trees::{Tree, Trees, is_part_of_table};
-use super::{Attempt, Setting, Stop, describe};
 use crate::db::{Relation, Session};
 use crate::model::{Obstacle, Recipe, Step};
 use crate::plan::classify::Planner;
@@ -237,7 +238,7 @@ impl Surveyor<'_> {
             }
         }
         let is_small = planned.is_size_known && !planned.tables.is_empty() && !self.any_is_big(&trees);
-        let impossible = |cause: &str| Obstacle::new(describe(statement), cause, super::APART);
+        let impossible = |cause: &str| Obstacle::new(describe(statement), cause, APART);
         let is_brief = |step: &Step| matches!(step, Step::DropIndex { .. } | Step::Detach { .. });
         Ok(match planned.strategy {
             _ if planned.remakes_dependents => {

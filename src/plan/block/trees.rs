@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 
-use super::{Setting, Sizes};
+use super::setting::{Setting, Sizes};
 use crate::Result;
 use crate::db::{Relation, Session};
 use crate::plan::size::{SMALL, size_of};

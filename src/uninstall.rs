@@ -19,11 +19,16 @@ const IN_USE: &str = "
     CROSS JOIN pg_identify_object(d.classid, d.objid, 0) outside
     WHERE member.refclassid = 'pg_namespace'::regclass AND member.refobjid = 'recast'::regnamespace
       AND d.classid <> 'pg_trigger'::regclass AND outside.identity !~ '(^| on | for )recast\\.'";
+/// The same, for a catalog that has submissions.
+const SUBMITTED: &str = "
+    LOCK recast.queue IN SHARE MODE;
+    SELECT format('submission %s is %s', id, state) FROM recast.queue WHERE finished_at IS NULL AND NOT stopping";
 
 pub(crate) async fn run(db: &Database) -> Result<()> {
     if !db.open_catalog().await? {
         return Ok(());
     }
+    let has_submissions = db.is_catalog_current().await?;
     let mut session = db.session().await?;
     // The locks keep anything from being registered or granted between the look and the drop.
     let look = format!(
@@ -32,11 +37,16 @@ pub(crate) async fn run(db: &Database) -> Result<()> {
     );
     for is_last in [false, true] {
         session.execute(&look).await?;
-        let uses: Vec<(String,)> = session.rows(IN_USE).await?;
+        let mut uses: Vec<(String,)> = session.rows(IN_USE).await?;
+        if has_submissions {
+            uses.extend(session.rows(SUBMITTED).await?);
+        }
         if !uses.is_empty() {
             return Err(Error::refused("cannot uninstall while the catalog is in use")
                 .with_detail(uses.into_iter().map(|(phrase,)| format!("{phrase}.")).collect::<Vec<_>>().join("\n"))
-                .with_hint("Finish or cancel each change, finish each migration, and release each lock."));
+                .with_hint(
+                    "Finish or cancel each change and submission, finish each migration, and release each lock.",
+                ));
         }
         if is_last {
             session.execute("SET LOCAL lock_timeout = '200ms'; DROP SCHEMA recast CASCADE; COMMIT").await?;

@@ -63,7 +63,7 @@ impl Coordinator<'_> {
 
     /// Forgets whatever the statements so far have set.
     pub async fn reset(&mut self) -> Result<()> {
-        self.settings = self.db.settings().clone();
+        self.settings = self.first_settings.clone();
         self.settings.restore(&mut self.session).await
     }
 
@@ -142,6 +142,9 @@ impl Coordinator<'_> {
 
     /// Once only, since part of it may have committed when it fails.
     async fn run_alone(&mut self, statement: &Statement, receipt: Receipt<'_>) -> Result<()> {
+        if let Some(checkpoint) = receipt.checkpoint {
+            checkpoint.announce().await?;
+        }
         // A plain VACUUM locks a table only to shorten it, and gives way to whoever waits.
         let gives_way = statement.begins_with(&["vacuum"]) && matches!(statement.kind, Kind::NotAnalysed);
         let watch = if gives_way { None } else { self.watch().await? };

@@ -8,6 +8,7 @@ mod register;
 mod rerun;
 mod routines;
 mod script;
+mod submission;
 mod unfinished;
 mod units;
 mod waste;
@@ -16,11 +17,13 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use serde::Serialize;
+use sqlx::PgConnection;
 use tokio::time::Instant;
 use uuid::Uuid;
 
 pub(crate) use journal::{Journal, ensure_completed};
 pub(crate) use lockout::root_names;
+pub(crate) use submission::run_submission;
 pub(crate) use units::Script;
 
 use crate::db::{Database, Session, Settings, catalog};
@@ -58,6 +61,16 @@ pub(crate) trait Checkpoint: Sync {
     async fn amend(&self, _session: &mut Session, _settings: &Settings) -> Result<()> {
         Ok(())
     }
+
+    /// Runs before a statement that commits by itself, and so cannot be recorded until afterwards.
+    async fn announce(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Runs in the transaction that registers the statement as a change, which then runs none of the above.
+    async fn register(&self, _connection: &mut PgConnection, _id: Uuid) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// How a change is recorded, so that a caller that dies can tell afterwards whether it happened.
@@ -83,6 +96,10 @@ pub(crate) struct Coordinator<'a> {
     pub session: Session,
     /// The session's settings, which a script's `SET` statements change.
     pub settings: Settings,
+    /// Those with which it began.
+    first_settings: Settings,
+    /// Whether it follows another call's change of the same statement, rather than finding that in its way.
+    joins_duplicates: bool,
     guard: guard::Guard,
     ledger: rerun::Ledger,
     /// How often in a row a table's lock has ended before the registration.
@@ -92,11 +109,25 @@ pub(crate) struct Coordinator<'a> {
 impl<'a> Coordinator<'a> {
     pub async fn new(db: &'a Database, options: &'a Options) -> Result<Self> {
         options.validate()?;
+        Self::in_session(db, options, db.session().await?, db.settings().clone()).await
+    }
+
+    /// `session` must have `settings`.
+    async fn in_session(db: &'a Database, options: &'a Options, session: Session, settings: Settings) -> Result<Self> {
         if let Some(window) = &options.window {
             db.check_zone(&window.zone).await?;
         }
-        let (session, settings) = (db.session().await?, db.settings().clone());
-        Ok(Self { db, options, session, settings, guard: Default::default(), ledger: Default::default(), lapses: 0 })
+        Ok(Self {
+            db,
+            options,
+            session,
+            first_settings: settings.clone(),
+            settings,
+            joins_duplicates: true,
+            guard: Default::default(),
+            ledger: Default::default(),
+            lapses: 0,
+        })
     }
 
     /// Runs one statement, a transaction, or several statements that take effect together.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use sqlx::{AssertSqlSafe, Connection, PgConnection, Row};
 use uuid::Uuid;
 
-use super::{Coordinator, Outcome, Receipt, outcomes};
+use super::{Checkpoint, Coordinator, Outcome, Receipt, outcomes};
 use crate::db::{Backoff, ask, catalog};
 use crate::error::SqlState;
 use crate::lease::Lease;
@@ -28,7 +28,7 @@ impl Coordinator<'_> {
         let may_register = |one: &&Statement| statements.len() > 1 || one.may_read_rows();
         let paths: Vec<&Path> =
             statements.iter().filter(may_register).filter_map(|one| Some(&one.target()?.path)).collect();
-        if paths.is_empty() {
+        if paths.is_empty() || !self.joins_duplicates {
             return Ok(None);
         }
         let tables: Vec<u32> = self.session.resolve(&paths).await?.iter().flatten().map(|one| one.table_oid).collect();
@@ -99,7 +99,7 @@ impl Coordinator<'_> {
         &mut self,
         statements: &[Statement],
         planned: &Planned,
-        Receipt { id, origin, .. }: Receipt<'_>,
+        Receipt { id, origin, checkpoint }: Receipt<'_>,
         leases: &[Lease],
     ) -> Result<bool> {
         let (kind, spec, tables) = match &planned.strategy {
@@ -130,7 +130,14 @@ impl Coordinator<'_> {
         let mut backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(2));
         for _ in 0..RESENDS {
             let fingerprint = planned.fingerprint.as_ref();
-            match ask!(self.db.pool(), |connection| swap_in(connection, &registration, fingerprint, leases, marks)) {
+            match ask!(self.db.pool(), |connection| swap_in(
+                connection,
+                &registration,
+                fingerprint,
+                leases,
+                marks,
+                checkpoint
+            )) {
                 // It may have committed. Sending it again waits for that, and then finds its row.
                 Err(error) if error.kind() == ErrorKind::Connection || error.gave_way() => backoff.pause().await,
                 Err(error) if error.kind() == ErrorKind::LeaseLost => {
@@ -163,6 +170,7 @@ async fn swap_in(
     fingerprint: Option<&Fingerprint>,
     leases: &[Lease],
     marks: bool,
+    checkpoint: Option<&dyn Checkpoint>,
 ) -> Result<bool> {
     let mut transaction = connection.begin().await?;
     let claimed = match registration.insert(&mut transaction).await {
@@ -174,6 +182,9 @@ async fn swap_in(
     }
     if marks {
         Unreported::mark(&mut transaction, registration.id, registration.origin).await?;
+    }
+    if let Some(checkpoint) = checkpoint {
+        checkpoint.register(&mut transaction, registration.id).await?;
     }
     for lease in leases {
         lease.fence(&mut transaction).await?;

@@ -54,6 +54,17 @@ impl Settings {
         Ok(Self { values: rows.into_iter().map(|row| row.0).collect(), ..Self::default() })
     }
 
+    /// Gives `session` the `values` that another session had, and returns those that it lacked.
+    pub async fn adopt(session: &mut Session, values: &BTreeMap<String, String>) -> Result<Self> {
+        const DIFFERING: &str = "
+            SELECT jsonb_build_array(key, value) FROM jsonb_each_text($1)
+            WHERE key = 'search_path' OR current_setting(key, true) IS DISTINCT FROM value";
+        let differing: Vec<(String, String)> = session.json(DIFFERING, json!(values)).await?;
+        let settings = Self { values: differing.into_iter().collect(), ..Self::default() };
+        settings.apply(session).await?;
+        Ok(settings)
+    }
+
     pub(super) fn with_search_path(mut self, path: Option<String>) -> Self {
         self.values.extend(path.map(|path| (SEARCH_PATH.to_owned(), path)));
         self

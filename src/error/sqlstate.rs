@@ -45,6 +45,7 @@ sqlstates! {
     DependentObjectsStillExist = "2BP01",
     InvalidTransactionTermination = "2D000",
     InvalidSchemaName = "3F000",
+    StatementCompletionUnknown = "40003",
     DeadlockDetected = "40P01",
     InsufficientPrivilege = "42501",
     SyntaxError = "42601",
@@ -63,6 +64,7 @@ sqlstates! {
     CrashShutdown = "57P02",
     CannotConnectNow = "57P03",
     IdleSessionTimeout = "57P05",
+    RaiseException = "P0001",
     DataCorrupted = "XX001",
     /// Another change holds the table or the lock.
     Busy = "42Z25",

@@ -2,6 +2,8 @@
 
 #[cfg(feature = "metrics")]
 mod metrics;
+mod options;
+mod submissions;
 
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
@@ -28,7 +30,8 @@ const VISITORS: usize = 2;
 /// The least time between two visits to a change.
 const BETWEEN_VISITS: Duration = Duration::from_secs(1);
 
-/// Works on the changes that its own login has registered. Any number may run, on any hosts.
+/// Works on the changes that its own login has registered, or has submitted in SQL.
+/// Any number may run, on any hosts.
 #[must_use]
 pub struct Monitor {
     db: Database,
@@ -80,7 +83,8 @@ impl Monitor {
         }
     }
 
-    /// How many changes it works on at once. Those that it only keeps caught up do not count. Default: 2.
+    /// How many changes it works on at once. Those that it only keeps caught up do not count, and nor does
+    /// the one submission that it may be running. Default: 2.
     pub fn max_changes(mut self, changes: usize) -> Self {
         self.max_changes = changes;
         self
@@ -116,6 +120,9 @@ impl Monitor {
     }
 
     async fn work(&self) -> Result<()> {
+        // A task of its own, since a caller in SQL takes a slow answer for none.
+        let serving = tokio::spawn(submissions::serve(self.db.clone(), self.poll_interval));
+        let _serving = tokio_util::task::AbortOnDropHandle::new(serving);
         let mut signal = self.db.signal();
         let mut assignments = Assignments::default();
         let mut jobs = FuturesUnordered::new();

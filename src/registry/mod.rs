@@ -5,6 +5,7 @@ mod control;
 mod files;
 mod register;
 mod status;
+mod submission;
 mod unreported;
 
 pub(crate) use change::{Change, Consequence, FORMAT, Limits, Progress, Workable, workable};
@@ -12,6 +13,7 @@ pub(crate) use control::{Command, cancel_overflowing, follow_lock_timeout, set_l
 pub(crate) use files::{FileKey, begun_files};
 pub(crate) use register::{Claimant, Origin, Registration, claimants, claimants_saying};
 pub(crate) use status::{Selection, status, statuses};
+pub(crate) use submission::{Submission, SubmissionRow};
 pub(crate) use unreported::Unreported;
 
 use crate::Error;

@@ -38,5 +38,6 @@ mod search_path;
 mod servers;
 mod snapshots;
 mod stalls;
+mod submissions;
 mod transactions;
 mod widen;

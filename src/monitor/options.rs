@@ -1,0 +1,106 @@
+//! The options of a submission: the flags of `apply`, as a JSON object.
+
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::{Error, Options, Result};
+
+/// The flags that an error may advise.
+const ADVISED: [&str; 4] = ["allow_blocking", "allow_publish_all", "rebuild_views", "step_by_step"];
+
+pub(super) fn read(given: &Value) -> Result<Options> {
+    let given = given.as_object().ok_or_else(|| Error::usage("the options must be a JSON object"))?;
+    let mut options = Options::new();
+    for (name, value) in given {
+        options = set(options, &Given { name, value })?;
+    }
+    options.validate()?;
+    Ok(options)
+}
+
+fn set(options: Options, given: &Given<'_>) -> Result<Options> {
+    let throttle = options.throttle.clone();
+    Ok(match given.name {
+        "allow_blocking" => options.allow_blocking(given.flag()?),
+        "allow_publish_all" => options.allow_publish_all(given.flag()?),
+        "assume_large" => options.assume_large(given.flag()?),
+        "hold" => options.hold(given.flag()?),
+        "no_verify" => options.verify(!given.flag()?),
+        "rebuild_views" => options.rebuild_views(given.flag()?),
+        "step_by_step" => options.step_by_step(given.flag()?),
+        "chunk_time" => options.chunk_time(given.time()?),
+        "lease_ttl" => options.lease_ttl(given.time()?),
+        "lock_timeout" => options.lock_timeout(given.time()?),
+        "retry_for" => options.retry_for(given.time()?),
+        "wait" => options.wait(given.time()?),
+        "jobs" => options.jobs(given.number()?),
+        "cutover_window" => options.cutover_window(given.read::<String>("a string")?.parse()?),
+        "max_active" => options.throttle(throttle.max_active(given.number()?)),
+        "max_backlog" => options.throttle(throttle.max_backlog(given.number()?)),
+        "max_lag" => options.throttle(throttle.max_lag(given.time()?)),
+        "max_rate" => options.throttle(throttle.max_rate(given.number()?)),
+        name => {
+            return Err(Error::usage(format!("there is no option \"{name}\""))
+                .with_hint("The options are the flags of `pgrecast apply`, written with underscores."));
+        }
+    })
+}
+
+/// The text, with the flags that it advises written as options.
+pub(super) fn in_place_of_flags(text: &str) -> String {
+    let flag = |name: &str| format!("--{}", name.replace('_', "-"));
+    ADVISED.iter().fold(text.to_owned(), |text, name| text.replace(&flag(name), &format!("{{\"{name}\": true}}")))
+}
+
+struct Given<'a> {
+    name: &'a str,
+    value: &'a Value,
+}
+
+impl Given<'_> {
+    fn flag(&self) -> Result<bool> {
+        self.read("true or false")
+    }
+
+    fn number<T: DeserializeOwned>(&self) -> Result<T> {
+        self.read("a whole number")
+    }
+
+    fn time(&self) -> Result<Duration> {
+        let time = self.value.as_str().and_then(|text| humantime::parse_duration(text).ok());
+        time.ok_or_else(|| self.is_not("a time such as \"500ms\""))
+    }
+
+    fn read<T: DeserializeOwned>(&self, expected: &str) -> Result<T> {
+        T::deserialize(self.value).map_err(|_| self.is_not(expected))
+    }
+
+    fn is_not(&self, expected: &str) -> Error {
+        Error::usage(format!("option \"{}\" must be {expected}, not {}", self.name, self.value))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn limits_add_up_and_nothing_is_ignored() {
+        let options = read(&json!({"max_rate": 5, "max_lag": "2s", "no_verify": true})).unwrap();
+        assert_eq!((options.throttle.max_rate, options.throttle.max_lag), (Some(5), Some(Duration::from_secs(2))));
+        assert!(!options.tuning.verify);
+        for (given, message) in [
+            (json!({"detach": true}), "there is no option \"detach\""),
+            (json!({"hold": null}), "option \"hold\" must be true or false, not null"),
+            (json!({"max_rate": -1}), "option \"max_rate\" must be a whole number, not -1"),
+            (json!({"wait": 5}), "option \"wait\" must be a time such as \"500ms\", not 5"),
+            (json!({"jobs": 0}), "the number of jobs must be between 1 and 64"),
+        ] {
+            assert_eq!(read(&given).unwrap_err().message(), message);
+        }
+    }
+}

@@ -154,7 +154,7 @@ impl ScriptReplica {
     pub fn is_safe(statement: &Statement) -> bool {
         statement.understood
             && match statement.kind {
-                Kind::Definition { rehearsable } => rehearsable,
+                Kind::Definition { rehearsable } => rehearsable || statement.renames_type(),
                 Kind::NotAnalysed | Kind::Rollback | Kind::ChangeType { .. } => false,
                 _ => true,
             }

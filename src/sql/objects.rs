@@ -19,6 +19,12 @@ pub(crate) struct Subject {
     pub span: Range<usize>,
 }
 
+impl Subject {
+    pub fn is_type(&self) -> bool {
+        ["TYPE", "DOMAIN"].contains(&self.kind)
+    }
+}
+
 impl Statement {
     /// The object that it makes, if it is one that others can need.
     pub fn made(&self) -> Option<Subject> {
@@ -61,6 +67,10 @@ impl Statement {
             [alter, .., rename, to, name] if alter.is("alter") && rename.is("rename") && to.is("to") => name.ident(),
             _ => None,
         }
+    }
+
+    pub fn renames_type(&self) -> bool {
+        self.subject_of("alter").is_some_and(|subject| subject.is_type()) && self.new_name().is_some()
     }
 
     /// The old name and the new, if it renames a table's column.

@@ -47,7 +47,7 @@ pub(crate) struct Mention {
     pub lock: Option<LockMode>,
     /// Whether the lock leaves the relation's partitions and children alone.
     pub only: bool,
-    /// Whether it is named only as the far end of a foreign key.
+    /// Whether it is named only as the far end of a foreign key, or as a sequence's owner.
     pub referenced: bool,
 }
 

@@ -82,7 +82,7 @@ async fn a_recipe_that_is_killed_keeps_its_drops_and_its_version_for_the_end() {
     let block = "BEGIN; ALTER TABLE big ADD flag bool DEFAULT false NOT NULL; ALTER TABLE big ALTER flag DROP DEFAULT;
         CREATE INDEX ON big (flag); ALTER TABLE big DROP n; UPDATE alembic_version SET v = 'b' WHERE v = 'a'; COMMIT";
     let apply = ["apply", block, "--lease-ttl", "1s"];
-    db.spawn_failing(&apply, "step 2:SIGKILL").wait().await.was_killed();
+    db.spawn_failing(&apply, "step 1:SIGKILL").wait().await.was_killed();
     db.sql("INSERT INTO big (id, n) VALUES (0, 0)").await;
     assert_eq!(db.text("TABLE alembic_version").await, "a");
     db.run(&apply).await.succeeded();

@@ -48,7 +48,7 @@ fn conflict(late: &Surveyed, later: &Surveyed) -> Option<&'static str> {
     let (statement, shares_table) = (&late.statement, !late.tables.is_disjoint(&later.tables));
     let is_query = matches!(statement.kind, Kind::NotAnalysed);
     let object = statement.made().or_else(|| statement.subject_of("alter")).or_else(|| statement.subject_of("drop"));
-    let is_type = object.as_ref().is_some_and(|object| ["TYPE", "DOMAIN"].contains(&object.kind));
+    let is_type = object.as_ref().is_some_and(Subject::is_type);
     if late.may_write() && shares_table && later.is_heavy() {
         Some("may write rows that matter to")
     } else if !is_query && !is_plain(statement) {

@@ -338,12 +338,8 @@ pub(super) async fn perform(session: &mut Session, replica: &ScriptReplica, stat
     if statement.is_implied || statement.begins_with(&leaves_definitions) {
         return Ok(true);
     }
-    // Renaming a type locks no table. The real tables keep it from being dropped, so that is a renaming too.
-    let of_type = |verb: &str| statement.subject_of(verb).filter(|subject| ["TYPE", "DOMAIN"].contains(&subject.kind));
-    if of_type("alter").is_some() && statement.new_name().is_some() {
-        return session.execute(&statement.sql).await.map(|_| true);
-    }
-    if let Some(dropped) = of_type("drop").filter(|_| !statement.says(&["exists"])) {
+    // The real tables keep a type from being dropped, so it is only renamed.
+    if let Some(dropped) = statement.subject_of("drop").filter(|one| one.is_type() && !statement.says(&["exists"])) {
         let aside = format!("recast_dropped_{}", uuid::Uuid::new_v4().simple());
         session.execute(&format!("ALTER {} {} RENAME TO {aside}", dropped.kind, dropped.path)).await?;
         return Ok(!statement.says(&["cascade"]));

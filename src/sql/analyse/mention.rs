@@ -4,12 +4,16 @@ use squawk_syntax::{SyntaxKind as S, SyntaxNode};
 
 use super::action::{action_lock, actions};
 use super::tree::{child, keyword, path, span};
-use crate::sql::{LockMode, Mention};
+use crate::sql::row_change::path_at;
+use crate::sql::{LockMode, Mention, significant};
 
 /// The mention that `name` is, if it names an existing relation.
 pub(super) fn relation(statement: &SyntaxNode, name: &SyntaxNode) -> Option<Mention> {
     use LockMode::{AccessExclusive, ShareRowExclusive};
     let parent = name.parent()?;
+    if parent.kind() == S::OPTION_OWNED_BY {
+        return owner(name);
+    }
     let is_relation = matches!(name.kind(), S::TABLE_NAME_REF | S::RELATION_NAME_REF | S::VIEW_REF | S::SEQUENCE_REF)
         || (name.kind() == S::INDEX_REF && !matches!(statement.kind(), S::ALTER_TABLE | S::CLUSTER | S::REPACK));
     if !is_relation {
@@ -32,6 +36,15 @@ pub(super) fn relation(statement: &SyntaxNode, name: &SyntaxNode) -> Option<Ment
         || parent.kind() == S::PARTITION_OF
         || (parent.kind() == S::TABLE_RELATION_NAME && child(statement, S::DETACH_PARTITION).is_some());
     Some(Mention { path: path(name)?, span: span(name), lock, only, referenced })
+}
+
+/// The table of the column that a sequence is `OWNED BY`.
+fn owner(column: &SyntaxNode) -> Option<Mention> {
+    let (text, start) = (column.to_string(), span(column).start);
+    let tokens = significant(&text);
+    let [table @ .., _dot, _column] = tokens.as_slice() else { return None };
+    let span = start + table.first()?.start..start + table.last()?.end();
+    Some(Mention { path: path_at(table)?.0, span, lock: None, only: false, referenced: true })
 }
 
 pub(super) fn created(statement: &SyntaxNode) -> Option<Mention> {

@@ -38,6 +38,7 @@ pub(crate) async fn run_submission(db: &Database, options: &Options, row: Submis
         return Ok(());
     }
     ensure_may_go_on(&submission, left)?;
+    ensure_nothing_temporary(done)?;
 
     let mut session = db.session_with(&Settings::default()).await?;
     submission.settings.insert(MARK.to_owned(), submission.id.to_string());
@@ -69,6 +70,23 @@ fn ensure_may_go_on(submission: &Submission, left: &[Statement]) -> Result<()> {
     }
     let interrupted = || Error::failed(format!("submission {id} was interrupted {MOST_ATTEMPTS} times in a row"));
     Err(error.clone().unwrap_or_else(interrupted).with_kind(ErrorKind::Failed))
+}
+
+/// A temporary table has gone with the last attempt's session, and its name may now stand for a real one.
+fn ensure_nothing_temporary(done: &[Statement]) -> Result<()> {
+    let Some(statement) = done.iter().find(|one| leaves_temporary(one)) else { return Ok(()) };
+    Err(Error::failed("cannot go on without a temporary object that an interruption has removed")
+        .with_sqlstate(SqlState::ObjectNotInPrerequisiteState)
+        .with_hint("See what has been done, and submit the rest.")
+        .at(&statement.location))
+}
+
+fn leaves_temporary(statement: &Statement) -> bool {
+    let is_temporary = statement.makes_temporary()
+        || statement.says(&["into", "temp"])
+        || statement.says(&["into", "temporary"])
+        || statement.sql.to_lowercase().contains("pg_temp.");
+    is_temporary && !statement.says(&["commit", "drop"])
 }
 
 /// Sees a change through, also past a hold, and fails with the error that ended it.

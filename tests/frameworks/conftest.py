@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+import time
 import uuid
 from pathlib import Path
 
@@ -24,16 +25,29 @@ class Database:
     def run(self, script, fails=False):
         """Runs a shell script in the project, and returns what it prints, or else its error."""
         ended = subprocess.run(
-            ["sh", "-ec", script], cwd=self.directory, env=self.environment, capture_output=True, text=True, timeout=300
+            ["sh", "-c", script], cwd=self.directory, env=self.environment, capture_output=True, text=True, timeout=300
         )
         assert (ended.returncode != 0) == fails, ended.stdout + ended.stderr
         return ended.stderr if fails else ended.stdout
 
-    def rows(self, sql):
+    def start(self, command):
+        return subprocess.Popen(command.split(), cwd=self.directory, env=self.environment)
+
+    def connect(self):
         host, name = self.environment["PGHOST"], self.environment["PGDATABASE"]
-        with psycopg.connect(host=host, user="postgres", dbname=name, autocommit=True) as connection:
+        return psycopg.connect(host=host, user="postgres", dbname=name, autocommit=True)
+
+    def rows(self, sql):
+        with self.connect() as connection:
             cursor = connection.execute(sql)
             return cursor.fetchall() if cursor.description else None
+
+    def until(self, query):
+        """Waits for a query to have a row."""
+        deadline = time.monotonic() + 60
+        while not self.rows(query):
+            assert time.monotonic() < deadline, query
+            time.sleep(0.05)
 
     def schema(self):
         dump = self.run("pg_dump --schema-only --exclude-schema=recast")
@@ -77,7 +91,7 @@ def plain(sockets, tmp_path):
 @pytest.fixture
 def monitor(ours):
     ours.run("pgrecast install")
-    with subprocess.Popen(["pgrecast", "monitor"], env=ours.environment) as process:
+    with ours.start("pgrecast monitor") as process:
         yield
         process.terminate()
 

@@ -18,6 +18,16 @@ CONCURRENTLY = """
     with op.get_context().autocommit_block():
         op.create_index("by_both", "orders", ["cents", "id"], postgresql_concurrently=True)
 """
+REFER = """
+    op.create_table("shops", sa.Column("id", sa.Integer, primary_key=True), sa.Column("kind", sa.Enum("a", "b", name="kind")))
+    op.add_column("orders", sa.Column("shop_id", sa.Integer, sa.ForeignKey("shops.id"), index=True))
+    op.add_column("orders", sa.Column("state", sa.Text, nullable=False, server_default="new", comment="100%"))
+"""
+ENUMERATE = """
+    sa.Enum("new", "paid", name="state").create(op.get_bind())
+    op.alter_column("orders", "state", server_default=None)
+    op.alter_column("orders", "state", type_=sa.Enum(name="state"), postgresql_using="state::state")
+"""
 WIDEN = """
     op.alter_column("orders", "id", type_=sa.BigInteger)
 """
@@ -57,7 +67,7 @@ def deploy(add, guide, ours, tmp_path):
 
 
 def test_it_ends_as_upgrade_does(add, deploy, ours, plain):
-    for body in [CENTS, CONSTRAIN, CONCURRENTLY, WIDEN]:
+    for body in [CENTS, CONSTRAIN, CONCURRENTLY, REFER, ENUMERATE, WIDEN]:
         add(body)
     # The second deploy has nothing to do.
     ours.run(deploy)
@@ -67,7 +77,8 @@ def test_it_ends_as_upgrade_does(add, deploy, ours, plain):
     assert ours.schema() == plain.schema()
     for query in [VERSION, "TABLE orders ORDER BY id"]:
         assert ours.rows(query) == plain.rows(query)
-    assert ours.changes() == [(kind, "completed") for kind in ["transform", "recipe", "recipe", "transform"]]
+    kinds = ["transform", "recipe", "recipe", "recipe", "transform", "transform"]
+    assert ours.changes() == [(kind, "completed") for kind in kinds]
 
 
 def test_a_revision_that_fails_is_neither_applied_nor_recorded(add, deploy, ours):

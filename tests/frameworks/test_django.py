@@ -21,6 +21,26 @@ ROWS = """
 """
 WIDEN = 'migrations.AlterField("Order", "total", models.BigIntegerField()),'
 DOUBLE = 'migrations.RunPython(lambda apps, _: apps.get_model("shop", "Order").objects.filter(id=1).update(total=2)),'
+USUAL = [
+    """migrations.CreateModel("Shop", [("id", models.BigAutoField(primary_key=True)), ("name", models.SlugField())]),
+       migrations.AddField("Order", "shop", models.ForeignKey("Shop", models.CASCADE, null=True))""",
+    'migrations.AddField("Order", "watchers", models.ManyToManyField("Customer", related_name="+"))',
+    'migrations.AddField("Order", "code", models.CharField(max_length=9, null=True, unique=True))',
+    'migrations.AddField("Order", "items", models.PositiveIntegerField(default=1))',
+    'migrations.AddField("Order", "paid", models.BooleanField(db_default=False))',
+    'migrations.AddIndex("Order", models.Index(fields=["-total", "note"], name="by_total"))',
+    'migrations.AddConstraint("Order", models.CheckConstraint(condition=models.Q(total__gt=0), name="positive"))',
+    'migrations.AlterUniqueTogether("Order", {("customer", "total")})',
+    'migrations.AlterField("Order", "customer", models.ForeignKey("Customer", models.CASCADE, null=True))',
+    'migrations.AlterField("Order", "customer", models.ForeignKey("Customer", models.CASCADE))',
+    'migrations.AlterField("Order", "code", models.TextField(null=True, unique=True))',
+    'migrations.AlterField("Order", "note", models.CharField(max_length=20, null=True, db_index=True))',
+    'migrations.AlterField("Order", "id", models.BigAutoField(primary_key=True))',
+    'migrations.AlterField("Order", "total", models.DecimalField(max_digits=12, decimal_places=2))',
+    """migrations.AddField("Order", "twice", models.GeneratedField(
+           expression=models.F("items") * 2, output_field=models.IntegerField(), db_persist=True))""",
+    'migrations.RenameField("Order", "note", "remark"), migrations.RemoveField("Order", "shop"), migrations.DeleteModel("Shop")',
+]
 HISTORY = "SELECT app, name FROM django_migrations ORDER BY id"
 OURS = "python -m django recast_migrate --settings=settings"
 THEIRS = "python -m django migrate --settings=settings"
@@ -76,6 +96,39 @@ def test_it_ends_as_migrate_does(add, ours, plain):
         assert ours.rows(query) == plain.rows(query)
     assert ours.changes() == [("transform", "completed")] * 3 + [("recipe", "completed")]
     assert "No migrations to apply" in ours.run(THEIRS)
+
+
+def test_the_usual_operations_end_as_under_migrate(add, ours, plain):
+    plain.run(THEIRS)
+    plain.rows(ROWS)
+    for operations in USUAL:
+        add(operations)
+    ours.run(OURS)
+    plain.run(THEIRS)
+
+    assert ours.schema() == plain.schema()
+    for query in [HISTORY, "TABLE shop_order ORDER BY id"]:
+        assert ours.rows(query) == plain.rows(query)
+    assert {state for _, state in ours.changes()} == {"completed"}
+
+
+@pytest.mark.parametrize("is_noticed", [False, True])
+def test_the_deploy_after_a_killed_one_applies_a_migration_once(add, ours, is_noticed):
+    add(WIDEN + 'migrations.RunSQL("UPDATE shop_order SET total = total * 2"),')
+    with ours.connect() as reader:
+        # The swap waits for this snapshot.
+        reader.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+        with ours.start(OURS) as killed:
+            ours.until("SELECT FROM recast.transforms WHERE waiting_for LIKE '%snapshot%'")
+            killed.kill()
+        if is_noticed:
+            ours.until("SELECT FROM recast.submissions WHERE state = 'cancelled'")
+        (submitted,) = ours.rows("SELECT count(*) FROM recast.submissions")[0]
+        deploy = ours.start(OURS)
+        ours.until(f"SELECT FROM recast.submissions OFFSET {submitted}")
+    assert deploy.wait(timeout=120) == 0
+    assert ours.rows("SELECT max(total) FROM shop_order") == [(100_000,)]
+    assert ours.rows(HISTORY).count(("shop", "0002_step")) == 1
 
 
 def test_a_migration_that_fails_is_neither_applied_nor_recorded(add, ours):

@@ -2,6 +2,7 @@
 //!
 //! An `sh` block runs in a shell and an `sql` block in psql. The commands of a `console` block must
 //! print what it shows, but for the figures. A `rust` block must be part of an example, which runs here.
+//! The page on frameworks needs those, and is left to `scripts/test-frameworks`.
 
 use std::path::Path;
 
@@ -50,12 +51,14 @@ fn words(text: &str) -> String {
 async fn every_example_in_the_manual_works() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let pages = std::fs::read_dir(root.join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let pages = pages.filter(|path| !path.ends_with("frameworks.md"));
     let (other, mut blocks) = (Db::new("").await, 0);
     for path in pages.filter(|path| path.extension().is_some_and(|end| end == "md")).chain([root.join("README.md")]) {
         let (page, directory, db) =
             (std::fs::read_to_string(&path).unwrap(), tempfile::tempdir().unwrap(), shop().await);
         for (language, block) in page.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap()) {
             println!("{}:\n{block}", path.display());
+            let _monitor = block.contains("CALL recast.").then(|| Process::spawn(&db.url, &["monitor"], &[]));
             match language {
                 // The scripts build the project and run these very tests.
                 "sh" if block.starts_with("scripts/") => continue,

@@ -246,6 +246,41 @@ async fn the_next_monitor_goes_on_where_one_has_died() {
 }
 
 #[tokio::test]
+async fn the_next_monitor_does_not_take_a_real_table_for_a_temporary_one() {
+    let db = installed(SMALL_TABLE).await;
+    let id = submit(&db, "CREATE TEMP TABLE t (n int); DELETE FROM t", SHORT_LEASE).await;
+    db.spawn_failing(&["monitor"], "statement 1:SIGKILL").wait().await.was_killed();
+    let _monitor = monitor(&db.url).await;
+    assert_eq!(ending(&db, &id).await, "failed 55000");
+    assert_eq!(db.text(FIRST).await, "1");
+}
+
+#[tokio::test]
+async fn a_call_outlasts_the_restart_of_its_monitor() {
+    let db = Db::new(SMALL_TABLE).await;
+    let first = monitor(&db.url).await;
+    let call = apply_meanwhile(db.session("").await, SCALE, HELD);
+    db.until_change("state = 'ready'").await;
+    first.signal(Signal::SIGTERM);
+    first.wait().await.succeeded();
+    db.sql("SELECT recast.cutover('t')").await;
+    let _second = monitor(&db.url).await;
+    call.await.unwrap().unwrap();
+    assert_eq!(db.text(FIRST).await, "100");
+}
+
+#[tokio::test]
+async fn a_submission_is_part_of_the_transaction_that_makes_it() {
+    let db = Db::new(SMALL_TABLE).await;
+    let _monitor = monitor(&db.url).await;
+    let mut caller = db.session("BEGIN; SELECT recast.submit('DROP TABLE t'); ROLLBACK").await;
+    let id = caller.text(&format!("SELECT recast.submit('{SCALE}')")).await;
+    caller.sql(&format!("CALL recast.wait('{id}')")).await;
+    assert_eq!(db.text(FIRST).await, "100");
+    assert_eq!(db.text("SELECT count(*) FROM recast.submissions").await, "1");
+}
+
+#[tokio::test]
 async fn a_monitor_that_wakes_after_its_lease_repeats_nothing() {
     let db = installed(SMALL_TABLE).await;
     let id = submit(&db, &format!("UPDATE t SET n = n + 1; {SCALE}"), SHORT_LEASE).await;

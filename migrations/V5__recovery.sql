@@ -5,6 +5,9 @@
 CREATE TYPE recast.version_5 AS ();
 
 -- Readers lock the view before the table, and so does this.
+ALTER VIEW recast.transforms RESET (check_option);
+ALTER TABLE recast.registry ADD waiting_since timestamptz, ADD blocker_pid integer;
+
 CREATE OR REPLACE VIEW recast.transforms AS
 SELECT r.id, r.kind, r.table_name, r.statement, r.state,
        CASE WHEN r.state = 'completed' THEN 100 ELSE r.progress END::double precision AS progress,
@@ -33,7 +36,9 @@ SELECT r.id, r.kind, r.table_name, r.statement, r.state,
        r.login, r.created_at, r.finished_at,
        CASE WHEN r.finished_at IS NULL THEN r.ending END AS ending,
        make_interval(secs => (r.tuning #>> '{lock_timeout,secs}')::float8
-                           + (r.tuning #>> '{lock_timeout,nanos}')::float8 / 1e9) AS lock_timeout
+                           + (r.tuning #>> '{lock_timeout,nanos}')::float8 / 1e9) AS lock_timeout,
+       CASE WHEN l.key IS NOT NULL AND r.waiting_for IS NOT NULL THEN r.waiting_since END AS waiting_since,
+       CASE WHEN l.key IS NOT NULL AND r.waiting_for IS NOT NULL THEN r.blocker_pid END AS blocker_pid
 FROM recast.registry r
 LEFT JOIN recast.mutex m ON m.kind = 'work' AND m.key = r.id::text
 LEFT JOIN recast.locks l ON l.kind = 'work' AND l.key = r.id::text;

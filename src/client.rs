@@ -134,6 +134,10 @@ impl Client {
     /// work unless a monitor does. Of `options`, only the lock timeout and the progress
     /// callback apply.
     pub async fn cutover(&self, target: &str, options: &Options) -> Result<Status> {
+        let last = self.status(target).await?;
+        if matches!(last.state, State::Failed | State::Cancelled) {
+            return Err(registry::nothing_to_cut_over(target, &last));
+        }
         self.see_through(target, Command::Cutover, options).await
     }
 

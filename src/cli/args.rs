@@ -8,6 +8,8 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use humantime::parse_duration;
 use pgrecast::{Error, ErrorKind, Options, Result, Throttle, Window, read_script};
 
+use super::review::Review;
+
 /// Runs plain PostgreSQL DDL on big tables that must stay in service.
 #[derive(Parser)]
 #[command(version, after_help = "Exit status: 0 done, 1 failed, 2 usage, 3 refused with nothing changed, 4 busy.")]
@@ -37,7 +39,12 @@ pub enum LogFormat {
 #[derive(Subcommand)]
 pub enum Command {
     /// Say what `apply` would do, and change nothing
-    Plan(Change),
+    Plan {
+        #[command(flatten)]
+        change: Change,
+        #[command(flatten)]
+        review: Review,
+    },
     /// Run DDL without stalling the application
     Apply(Change),
     /// Apply a folder of refinery or sqlx migrations
@@ -58,6 +65,8 @@ pub enum Command {
         ignore_history: Vec<String>,
         #[command(flatten)]
         tuning: Tuning,
+        #[command(flatten)]
+        review: Review,
     },
     /// Widen an integer key, its sequence and all that refers to it
     Widen {

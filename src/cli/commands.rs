@@ -1,12 +1,14 @@
 //! What each command asks of the library.
 
+use std::path::Path;
 use std::time::Duration;
 
-use pgrecast::{Client, Error, ErrorKind, Folder, Options, Plan, Result, Status};
+use pgrecast::{Client, Error, ErrorKind, Folder, Migration, Options, Plan, Result, Status};
 use serde::Serialize;
 
 use super::args::{Arguments, Command, Steering, Target};
 use super::progress::Progress;
+use super::review::{self, Finding, Format, Review};
 use super::{DONE, FAILED, failure, lock, print, render, report, say};
 
 pub(super) struct Context<'a> {
@@ -20,13 +22,22 @@ impl Context<'_> {
     pub async fn run(self, input: Option<(String, Options)>) -> Result<u8> {
         let (client, (sql, options)) = (self.client, input.unwrap_or_default());
         match &self.arguments.command {
-            Command::Plan(_) => self.show_plans(&client.plan(&sql, &self.complete(options)).await?),
+            Command::Plan { review, .. } => {
+                let plans = client.plan(&sql, &self.complete(options)).await;
+                self.review(review, None, plans, |plans| plans.iter().collect(), render::plans)
+            }
             Command::Apply(_) => self.show(&*client.apply(&sql, &self.complete(options)).await?, render::outcomes),
-            Command::Migrate { dir, dry_run, target, history_table, ignore_history, tuning } => {
+            Command::Migrate { dir, dry_run, target, history_table, ignore_history, tuning, review } => {
                 let folder = target.iter().copied().fold(Folder::new(dir), Folder::target);
                 let folder = ignore_history.iter().fold(folder, Folder::ignore_history);
-                self.migrate(&history_table.iter().fold(folder, Folder::history_table), *dry_run, tuning.options())
-                    .await
+                let folder = history_table.iter().fold(folder, Folder::history_table);
+                match dry_run {
+                    true => self.plan_migrations(&folder, dir, review, tuning.options()).await,
+                    false if review.format.is_some() || !review.deny.is_empty() => {
+                        Err(Error::new(ErrorKind::Usage, "--deny and --format need --dry-run"))
+                    }
+                    false => self.migrate(&folder, tuning.options()).await,
+                }
             }
             Command::Widen { column: None, threshold, .. } => self.check_headroom(*threshold).await,
             Command::Widen { column: Some(column), to, dry_run, timing, tuning, .. } => {
@@ -38,7 +49,12 @@ impl Context<'_> {
             }
             Command::Status { target, watch } => self.status(target.as_deref(), *watch).await,
             Command::Cutover(steering) => {
-                self.show(&client.cutover(&steering.target, &self.complete(steering.options())).await?, render::status)
+                let before = client.status(&steering.target).await?;
+                let status = client.cutover(&steering.target, &self.complete(steering.options())).await?;
+                if before.state.is_finished() {
+                    say(&format!("Nothing is pending: {} {} had already completed.", status.kind, status.id));
+                }
+                self.show(&status, render::status)
             }
             Command::Pause(Target { target }) => self.show(&client.pause(target).await?, render::status),
             Command::Resume { steering, detach } => {
@@ -82,28 +98,48 @@ impl Context<'_> {
     /// Prints a result, as JSON or in words.
     pub fn show<T: Serialize + ?Sized>(&self, result: &T, in_words: impl Fn(&T) -> String) -> Result<u8> {
         self.progress.clear();
-        let text = if self.arguments.json {
-            serde_json::to_string_pretty(result).map_err(failure)? + "\n"
-        } else {
-            in_words(result)
-        };
+        let text = if self.arguments.json { as_json(result)? } else { in_words(result) };
         print(&text).map(|()| DONE)
     }
 
-    fn show_plans(&self, plans: &[Plan]) -> Result<u8> {
-        self.show(plans, render::plans)?;
-        Ok(self.report_refusals(plans))
+    /// Prints what has been planned, or the error that kept it from being planned, as the review asks.
+    fn review<T: Serialize>(
+        &self,
+        review: &Review,
+        folder: Option<&Path>,
+        planned: Result<Vec<T>>,
+        plans_of: fn(&[T]) -> Vec<&Plan>,
+        in_words: impl Fn(&[T]) -> String,
+    ) -> Result<u8> {
+        let plans = planned.as_deref().map(plans_of);
+        let findings = || {
+            let findings = plans.as_ref().map_or_else(|error| vec![Finding::of_error(error)], |plans| review.findings(plans));
+            findings.into_iter().map(|finding| folder.into_iter().fold(finding, Finding::in_folder)).collect::<Vec<_>>()
+        };
+        match (review.format, &planned) {
+            (Some(format), _) if self.arguments.json && format != Format::Json => {
+                return Err(Error::new(ErrorKind::Usage, "--json and --format ask for different output"));
+            }
+            (Some(Format::Github), _) => print(&review::github(&findings()))?,
+            (Some(Format::Sarif), _) => print(&review::sarif(&findings()))?,
+            (Some(Format::Json), Ok(planned)) => print(&as_json(planned)?)?,
+            (_, Ok(planned)) => drop(self.show(planned.as_slice(), in_words)?),
+            (_, Err(_)) => {}
+        }
+        let plans = plans.map_err(Error::clone)?;
+        let refused = self.report_refusals(plans.iter().copied());
+        Ok(review.denials(&plans).iter().map(|denial| report(denial, self.arguments.log_format)).fold(refused, u8::max))
     }
 
-    async fn migrate(&self, folder: &Folder, dry_run: bool, options: Options) -> Result<u8> {
-        let options = self.complete(options);
-        let migrations = if dry_run {
-            self.client.plan_migrations(folder, &options).await?
-        } else {
-            self.client.migrate(folder, &options).await?
-        };
-        self.show(&*migrations, |migrations| render::migrations(migrations, dry_run))?;
-        Ok(self.report_refusals(migrations.iter().flat_map(|migration| &migration.plans)))
+    async fn plan_migrations(&self, folder: &Folder, path: &Path, review: &Review, options: Options) -> Result<u8> {
+        let migrations = self.client.plan_migrations(folder, &self.complete(options)).await;
+        let in_words = |migrations: &[Migration]| render::migrations(migrations, true);
+        self.review(review, Some(path), migrations, |all| all.iter().flat_map(|one| &one.plans).collect(), in_words)
+    }
+
+    async fn migrate(&self, folder: &Folder, options: Options) -> Result<u8> {
+        let migrations = self.client.migrate(folder, &self.complete(options)).await?;
+        self.show(&*migrations, |migrations| render::migrations(migrations, false))
     }
 
     async fn install(&self) -> Result<u8> {
@@ -176,4 +212,8 @@ impl Context<'_> {
         let refusals = plans.into_iter().filter_map(|plan| plan.refusal.as_ref());
         refusals.map(|refusal| report(refusal, self.arguments.log_format)).max().unwrap_or(DONE)
     }
+}
+
+fn as_json<T: Serialize + ?Sized>(result: &T) -> Result<String> {
+    Ok(serde_json::to_string_pretty(result).map_err(failure)? + "\n")
 }

@@ -7,6 +7,7 @@ mod escape;
 mod lock;
 mod progress;
 mod render;
+mod review;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -49,7 +50,7 @@ async fn run(arguments: &Arguments) -> Result<u8> {
         Command::Demo { rows } => {
             return until_signal(demo::run(*rows)).await?.unwrap_or_else(|signal| Ok(killed_by(signal)));
         }
-        Command::Plan(change) | Command::Apply(change) => Some(change.read()?),
+        Command::Plan { change, .. } | Command::Apply(change) => Some(change.read()?),
         _ => None,
     };
     let client = match database_url(arguments)? {

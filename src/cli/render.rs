@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use indicatif::{HumanBytes, HumanCount};
 use pgrecast::lease::{Grant, MoveReport};
-use pgrecast::{Class, Error, Headroom, Migration, Outcome, Plan, State, Status};
+use pgrecast::{Class, Error, Headroom, Migration, Outcome, Plan, Risk, State, Status};
 
 use super::escape;
 
@@ -50,12 +50,14 @@ fn summary(plans: &[&Plan]) -> String {
         true => ", not all of them briefly",
         false => ", each for a moment",
     };
+    let risks: BTreeSet<String> = plans.iter().flat_map(|plan| &plan.risks).map(Risk::to_string).collect();
     let refused: Vec<&str> = plans.iter().filter_map(|plan| plan.refusal.as_ref()?.location()).collect();
     [
         format!("{changes} {}\n", if changes == 1 { "change" } else { "changes" }),
         field("copies", [some_of(copies)]),
         field("disk", disk.map(|bytes| format!("at most about {} more", HumanBytes(bytes)))),
         field("locks", [if locked.is_empty() { some_of(locked) } else { some_of(locked) + length }]),
+        field("risks", (!risks.is_empty()).then(|| some_of(risks.iter().map(String::as_str)))),
         field("refused", [some_of(refused)]),
     ]
     .concat()
@@ -83,9 +85,11 @@ fn changes(plans: &[Plan]) -> String {
         let disk = plan
             .extra_disk_bytes
             .map(|bytes| format!("about {} more while it runs, and as much WAL", HumanBytes(bytes)));
+        let risks: BTreeSet<&Risk> = plans.iter().flat_map(|plan| &plan.risks).collect();
         let fields = [
             plans.iter().map(statement).collect(),
             field("class", [format!("{} ({})", plan.class, plan.reason)]),
+            field("risks", risks.iter().map(|risk| format!("{risk} ({})", risk.consequence()))),
             field("steps", steps),
             field("locks", plan.locks.clone()),
             field("disk", disk),
@@ -171,10 +175,24 @@ fn count(number: f64) -> HumanCount {
     HumanCount(number as u64)
 }
 
+/// The figures, and on more lines what the change waits for.
+pub(super) fn progress(status: &Status) -> Vec<String> {
+    let mut lines = if status.state == State::Pending && status.blocker.is_none() { Vec::new() } else { wait(status) };
+    match lines.first_mut() {
+        Some(first) => *first = format!("{}, waiting {first}", figures(status)),
+        None => lines.push(figures(status)),
+    }
+    lines.iter().map(|line| escape::line(line)).collect()
+}
+
 pub(super) fn progress_line(status: &Status) -> String {
-    let waiting = status.waiting_for.as_ref().filter(|_| status.state != State::Pending);
-    let waiting = waiting.map(|reason| format!(", waiting for {reason}")).unwrap_or_default();
-    escape::line(&(figures(status) + &waiting))
+    progress(status).join(". ")
+}
+
+fn wait(status: &Status) -> Vec<String> {
+    let length = status.seconds_waited.map(|seconds| format!(" ({} so far)", time(seconds))).unwrap_or_default();
+    let reason = status.waiting_for.iter().map(|reason| format!("for {reason}{length}"));
+    reason.chain(status.blocker.iter().flat_map(|blocker| [blocker.describe(), blocker.remedy()])).collect()
 }
 
 fn figures(status: &Status) -> String {
@@ -189,26 +207,40 @@ fn figures(status: &Status) -> String {
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
+/// A time in RFC 3339 form, without its fraction of a second.
+fn moment(time: &str) -> String {
+    let (whole, fraction) = time.split_once('.').unwrap_or((time, ""));
+    whole.replace('T', " ") + fraction.trim_start_matches(|c: char| c.is_ascii_digit())
+}
+
 pub(super) fn status(status: &Status) -> String {
     let Status { id, kind, worker, heartbeat_at, .. } = status;
+    let span = if status.state.is_finished() { format!("and took {}", time(status.seconds)) } else { format!("{} ago", time(status.seconds)) };
     let beat = heartbeat_at.as_ref().filter(|_| !status.state.is_finished());
     [
         format!("{kind} {id}\n"),
         field("sql", [excerpt(&status.statement)]),
         field("state", [figures(status)]),
-        field("waits", status.waiting_for.iter().map(|reason| format!("for {reason}"))),
+        field("started", [format!("{}, {span}", moment(&status.created_at))]),
+        field("waits", wait(status)),
         field("worker", beat.map(|beat| format!("{}, last heartbeat at {beat}", worker.as_deref().unwrap_or("none")))),
         field("error", status.error.clone()),
     ]
     .concat()
 }
 
+/// The unfinished changes come last, where a terminal leaves them in sight.
 pub(super) fn statuses(statuses: &[Status]) -> String {
     if statuses.is_empty() {
-        "There are no transforms.\n".to_owned()
-    } else {
-        statuses.iter().map(status).collect::<Vec<_>>().join("\n")
+        return "There are no transforms.\n".to_owned();
     }
+    let (ended, unfinished): (Vec<&Status>, Vec<&Status>) = statuses.iter().partition(|one| one.state.is_finished());
+    let heading = match unfinished.len() {
+        _ if statuses.len() == 1 => None,
+        0 => Some("Nothing is unfinished.\n".to_owned()),
+        count => Some(format!("== {count} unfinished\n")),
+    };
+    ended.into_iter().map(status).chain(heading).chain(unfinished.into_iter().map(status)).collect::<Vec<_>>().join("\n")
 }
 
 pub(super) fn locks(grants: &[Grant]) -> String {

@@ -22,7 +22,7 @@ pub(crate) async fn outlast(session: &mut Session, reason: &Reason, patience: Du
     let mut backoff = Backoff::new(Duration::from_millis(1), Duration::from_millis(2));
     let look = format!("SELECT WHERE pg_stat_clear_snapshot() IS NULL; {DUMPS}");
     while let Some((pid,)) = session.rows::<(i32,)>(&look).await?.pop() {
-        reason.set(format!("pg_dump in session {pid}"));
+        reason.set_blocker(format!("pg_dump in session {pid}"), Some(pid));
         if began.elapsed() > patience {
             return Ok(false);
         }

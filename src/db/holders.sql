@@ -6,12 +6,14 @@ WITH RECURSIVE wanted (relation, exclusive, tree) AS (
     UNION
     SELECT i.inhrelid, w.exclusive, true FROM wanted w JOIN pg_inherits i ON w.tree AND i.inhparent = w.relation
 )
-SELECT jsonb_build_array(l.virtualtransaction,
+SELECT jsonb_build_object('transaction', l.virtualtransaction, 'subject',
        format('%s, which holds a lock on %s',
               coalesce('session ' || l.pid || ' (' || concat_ws(', ', pg_get_userbyid(a.usesysid),
                            nullif(a.application_name, ''), nullif(a.state, 'active')) || ')',
                        'a prepared transaction'),
-              l.relation::regclass))
+              l.relation::regclass),
+       'blocker', CASE WHEN l.pid IS NOT NULL THEN jsonb_build_object('pid', l.pid, 'state', a.state,
+           'transaction_seconds', date_part('epoch', clock_timestamp() - a.xact_start)) END)
 FROM pg_locks l
 JOIN wanted w ON w.relation = l.relation
 LEFT JOIN pg_stat_get_activity(NULL) a ON a.pid = l.pid
@@ -20,4 +22,4 @@ WHERE l.locktype = 'relation' AND l.granted AND l.mode <> 'SIReadLock'
   AND (l.pid IS NULL OR (l.pid <> pg_backend_pid() AND a.usesysid IS NOT NULL))
   AND (w.exclusive OR l.mode NOT IN ('AccessShareLock', 'RowShareLock'))
   AND ($1 -> 'awaited' = 'null' OR $1 -> 'awaited' ? l.virtualtransaction)
-ORDER BY l.pid
+ORDER BY a.xact_start, l.pid

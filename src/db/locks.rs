@@ -6,14 +6,14 @@
 
 use std::time::Duration;
 
+use serde::Deserialize;
 use serde_json::json;
 use sqlx::PgPool;
-use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::{Backoff, Session, millis, pinned, pinned_plpgsql};
+use super::{Backoff, Reason, Session, Wait, millis, pinned, pinned_plpgsql};
 use crate::error::SqlState;
-use crate::model::Lock;
+use crate::model::{Blocker, Lock};
 use crate::sql::{Literal, LockMode, list};
 use crate::{Error, Result};
 
@@ -26,22 +26,13 @@ const FIRST_BUDGET: Duration = Duration::from_millis(25);
 /// The time that work under such locks gets, however short the lock timeout.
 pub(crate) const SHORTEST_WORK: Duration = Duration::from_millis(200);
 
-/// What a piece of work is waiting for, for whoever reports on it.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Reason(watch::Sender<Option<String>>);
-
-impl Reason {
-    pub fn set(&self, reason: String) {
-        self.0.send_replace(Some(reason));
-    }
-
-    pub fn clear(&self) {
-        self.0.send_replace(None);
-    }
-
-    pub fn get(&self) -> Option<String> {
-        self.0.borrow().clone()
-    }
+/// A transaction whose lock is in the way.
+#[derive(Deserialize)]
+struct Holder {
+    transaction: String,
+    subject: String,
+    /// A prepared transaction has no session.
+    blocker: Option<Blocker>,
 }
 
 /// One try after another at a set of locks.
@@ -51,6 +42,9 @@ pub(crate) struct Contender {
     attempts: u32,
     backoff: Backoff,
     reason: Reason,
+    /// The session that was last in the way.
+    blocker: Option<Blocker>,
+    began: Instant,
 }
 
 impl Contender {
@@ -61,7 +55,7 @@ impl Contender {
     /// Never gives up.
     pub fn new(timeout: Duration, reason: &Reason) -> Self {
         let backoff = Backoff::new(timeout.min(Duration::from_millis(40)), Duration::from_secs(2));
-        Self { timeout, give_up: None, attempts: 0, backoff, reason: reason.clone() }
+        Self { timeout, give_up: None, attempts: 0, backoff, reason: reason.clone(), blocker: None, began: Instant::now() }
     }
 
     pub fn for_at_most(mut self, time: Duration) -> Self {
@@ -83,11 +77,11 @@ impl Contender {
     }
 
     /// One look, which takes at most the lock timeout.
-    pub async fn is_clear(&self, session: &mut Session, locks: &[Lock]) -> Result<bool> {
+    pub async fn is_clear(&mut self, session: &mut Session, locks: &[Lock]) -> Result<bool> {
         Ok(self.slow_holder(session, locks).await?.map(|holder| self.blocked_by(holder)).is_none())
     }
 
-    async fn slow_holder(&self, session: &mut Session, locks: &[Lock]) -> Result<Option<String>> {
+    async fn slow_holder(&self, session: &mut Session, locks: &[Lock]) -> Result<Option<Holder>> {
         let deadline = Instant::now() + self.timeout;
         let mut backoff = Backoff::new(Duration::from_millis(2), Duration::from_millis(50));
         let mut awaited: Option<Vec<String>> = None;
@@ -98,12 +92,11 @@ impl Contender {
         let wanted: Vec<_> = locks.iter().map(describe).collect();
         while !locks.is_empty() {
             let input = json!({"wanted": wanted, "awaited": awaited});
-            let holders: Vec<(String, String)> = session.json(include_str!("holders.sql"), input).await?;
-            match holders.first() {
-                None => break,
-                Some((_, holder)) if Instant::now() >= deadline => return Ok(Some(holder.clone())),
-                Some(_) => awaited = Some(holders.into_iter().map(|(transaction, _)| transaction).collect()),
+            let holders: Vec<Holder> = session.json(include_str!("holders.sql"), input).await?;
+            if holders.is_empty() || Instant::now() >= deadline {
+                return Ok(holders.into_iter().next());
             }
+            awaited = Some(holders.into_iter().map(|holder| holder.transaction).collect());
             backoff.pause().await;
         }
         Ok(None)
@@ -209,20 +202,28 @@ impl Contender {
         }
     }
 
-    fn blocked_by(&self, holder: String) {
-        if self.reason.get().as_ref() != Some(&holder) {
-            tracing::info!("waiting for {holder}");
-            self.reason.set(holder);
+    fn blocked_by(&mut self, Holder { subject, blocker, .. }: Holder) {
+        if self.reason.get().is_none_or(|wait| wait.subject != subject) {
+            let more = blocker.as_ref().map(|one| format!(". {}. {}", one.describe(), one.remedy()));
+            tracing::info!("waiting for {subject}{}", more.unwrap_or_default());
+            self.reason.set_blocker(subject, blocker.as_ref().map(|blocker| blocker.pid));
         }
+        self.blocker = blocker;
     }
 
     fn check_deadline(&self) -> Result<()> {
         if self.give_up.is_none_or(|give_up| Instant::now() < give_up) {
             return Ok(());
         }
-        Err(Error::lock_timeout("could not get a lock without stalling the application")
-            .with_detail(format!("It was waiting for {}.", self.reason.get().unwrap_or_default()))
-            .with_hint("Try again when that has ended, or keep trying for longer with --retry-for."))
+        let subject = self.reason.get().map(|wait| wait.subject).unwrap_or_default();
+        let mut detail = format!("It was waiting for {subject}, and gave up after {:.1?}.", self.began.elapsed());
+        let mut hint = "Try again when that has ended, or keep trying for longer with --retry-for.".to_owned();
+        if let Some(blocker) = &self.blocker {
+            detail = format!("{detail} {}.", blocker.describe());
+            hint = format!("{hint} {}", blocker.remedy());
+        }
+        let error = Error::lock_timeout("could not get a lock without stalling the application");
+        Err(error.with_detail(detail).with_hint(hint))
     }
 }
 
@@ -245,7 +246,7 @@ pub(crate) async fn outlast_writers(session: &mut Session, tables: &[u32], reaso
     loop {
         let writers: Vec<(String, i32)> = session.json(WRITERS, json!({"tables": tables, "awaited": awaited})).await?;
         let Some((_, pid)) = writers.first() else { break };
-        reason.set(format!("session {pid}, which has written to the table, to end its transaction"));
+        reason.set_blocker(format!("session {pid}, which has written to the table, to end its transaction"), Some(*pid));
         awaited = Some(writers.into_iter().map(|(transaction, _)| transaction).collect());
         backoff.pause().await;
     }
@@ -254,8 +255,9 @@ pub(crate) async fn outlast_writers(session: &mut Session, tables: &[u32], reaso
 }
 
 /// Who else keeps these sessions waiting right now.
-pub(crate) async fn blockers_of(pool: &PgPool, pids: &[i32]) -> Result<Option<String>> {
-    let sql = "SELECT string_agg(DISTINCT 'session ' || blocker, ', ')
+pub(crate) async fn blockers_of(pool: &PgPool, pids: &[i32]) -> Result<Option<Wait>> {
+    let sql = "SELECT string_agg(DISTINCT 'session ' || blocker, ', '), min(nullif(blocker, 0))
                FROM unnest($1::int[]) pid, unnest(pg_blocking_pids(pid)) blocker WHERE blocker <> ALL ($1)";
-    Ok(sqlx::query_scalar(sql).bind(pids).fetch_one(pool).await?)
+    let (subject, pid): (Option<String>, Option<i32>) = sqlx::query_as(sql).bind(pids).fetch_one(pool).await?;
+    Ok(subject.map(|subject| Wait { subject, pid }))
 }

@@ -59,14 +59,15 @@ impl OldSnapshots {
         let sql = OLD_SNAPSHOTS.replace("@WAITING_RUNNERS@", WAITING_RUNNERS);
         let old: Vec<(String, i32)> =
             session.json(&sql, json!({"horizon": self.horizon, "awaited": self.transactions})).await?;
-        let mut place = old.first().map(|(_, pid)| format!("in session {pid}"));
+        let pid = old.first().map(|(_, pid)| *pid);
+        let mut place = pid.map(|pid| format!("in session {pid}"));
         self.transactions = Some(old.into_iter().map(|(transaction, _)| transaction).collect());
         if place.is_none() && self.has_standbys {
             let standby = session.json::<String>(OLD_STANDBYS, json!(self.horizon)).await?.pop();
             place = standby.map(|standby| format!("on {standby}"));
         }
         match &place {
-            Some(place) => reason.set(format!("an old snapshot {place}")),
+            Some(place) => reason.set_blocker(format!("an old snapshot {place}"), pid),
             None => reason.clear(),
         }
         Ok(place.is_some())

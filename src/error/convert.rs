@@ -21,8 +21,8 @@ impl Error {
             Some(SyntaxError) => Some("Check the statement's syntax."),
             Some(UndefinedTable) => Some("Check the name, the database and the search path."),
             Some(InsufficientPrivilege) => Some(
-                "Connect as the owner, or as a member of the owning role. \
-                 The owner of schema recast can grant access to it: SELECT recast.grant_access('ROLE', 'operator').",
+                "Connect as the owner, or as a member of the owning role. The owner of schema recast can grant access \
+                 to it: SELECT recast.grant_access('ROLE', 'status') to read the status, or 'operator' to make changes.",
             ),
             Some(ReadOnlyTransaction) => Some("Connect to the primary server."),
             _ => None,

@@ -184,12 +184,21 @@ impl Error {
         self
     }
 
+    /// The same error, with one more line of detail.
+    pub(crate) fn noting(self, line: &str) -> Self {
+        let detail = self.detail().map_or(line.to_owned(), |detail| format!("{detail}\n{line}"));
+        self.with_detail(detail)
+    }
+
+    /// The same error, naming the object whose definition raised it.
+    pub(crate) fn raised_by(self, label: &str) -> Self {
+        if self.is_transient() { self } else { self.noting(&format!("It comes from the {label}.")) }
+    }
+
     /// The same error, for a statement that follows others which have already been applied.
     pub(crate) fn in_mid_script(self) -> Self {
-        const APPLIED: &str = "The statements before this one have been applied.";
         let kind = if self.kind() == ErrorKind::Refused { ErrorKind::Failed } else { self.kind() };
-        let detail = self.detail().map_or(APPLIED.to_owned(), |detail| format!("{detail}\n{APPLIED}"));
-        self.with_kind(kind).with_detail(detail)
+        self.with_kind(kind).noting("The statements before this one have been applied.")
     }
 
     pub(crate) fn state(&self) -> Option<SqlState> {

@@ -22,7 +22,7 @@ pub(crate) use options::{Observer, Tuning, validate_ttl};
 pub use options::{Options, Throttle, Window};
 pub(crate) use recipe::{Probe, Recipe, Step};
 pub(crate) use status::ChangeKind;
-pub use status::{State, Status};
+pub use status::{Blocker, State, Status};
 pub(crate) use table::{Column, KeyColumn, SHAPE, Table, create_tables};
 pub(crate) use uses::Use;
 pub(crate) use workspace::{POSITION, Workspace};

@@ -1,6 +1,7 @@
 //! The kinds and states of a change, and what anyone may know about one.
 
 use std::fmt;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -104,6 +105,10 @@ pub struct Status {
     pub heartbeat_at: Option<String>,
     /// What keeps it from going on.
     pub waiting_for: Option<String>,
+    /// How long it has waited for that, if its worker is waiting.
+    pub seconds_waited: Option<f64>,
+    /// The session that it waits for.
+    pub blocker: Option<Blocker>,
     /// Whether it stops at [`State::Ready`].
     pub held: bool,
     /// Why it failed, or the last error that it is retrying after.
@@ -112,4 +117,35 @@ pub struct Status {
     pub created_at: String,
     /// When it ended, in RFC 3339 form.
     pub finished_at: Option<String>,
+    /// The time from its registration until it ended, or else until now.
+    #[serde(default)]
+    pub seconds: f64,
+}
+
+/// A session that keeps a change waiting.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Blocker {
+    /// Its server process.
+    pub pid: i32,
+    /// As in `idle in transaction`. The server hides another role's, unless this one has `pg_read_all_stats`.
+    pub state: Option<String>,
+    /// The age of its transaction, which is hidden likewise.
+    pub transaction_seconds: Option<f64>,
+}
+
+impl Blocker {
+    /// Its state and its transaction's age, in words.
+    pub fn describe(&self) -> String {
+        let age = self.transaction_seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds.ceil()).ok());
+        match self.state.as_ref().zip(age.map(humantime::format_duration)) {
+            Some((state, age)) => format!("Session {} is {state}, and its transaction is {age} old", self.pid),
+            None => format!("The state and age of session {} are shown to roles with pg_read_all_stats", self.pid),
+        }
+    }
+
+    /// The statement that would end it, in words.
+    pub fn remedy(&self) -> String {
+        format!("To end it: SELECT pg_terminate_backend({});", self.pid)
+    }
 }

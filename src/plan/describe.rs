@@ -53,6 +53,7 @@ impl Planned {
             },
             locked: self.locked(),
             continues: false,
+            risks: statement.risks(),
         }
     }
 

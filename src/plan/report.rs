@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::Error;
 use crate::model::Obstacle;
-use crate::sql::Statement;
+use crate::sql::{Risk, Statement};
 
 /// The way in which a statement runs. It does not depend on the table's size.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -65,6 +65,8 @@ pub struct Plan {
     pub locked: Vec<String>,
     /// Whether it is part of one change with the statement before it. The first of them describes that change.
     pub continues: bool,
+    /// The ways in which the statement may lose data or break a running application.
+    pub risks: Vec<Risk>,
 }
 
 impl Plan {
@@ -104,6 +106,7 @@ impl Plan {
             copies: Vec::new(),
             locked: Vec::new(),
             continues: true,
+            risks: statement.risks(),
         }
     }
 

@@ -3,11 +3,11 @@
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use sqlx::types::Json;
-use sqlx::{Connection, PgPool};
+use sqlx::{AssertSqlSafe, Connection, PgPool};
 use uuid::Uuid;
 
 use super::no_such_change;
-use crate::db::{Settings, ask};
+use crate::db::{Database, Settings, Wait, ask};
 use crate::error::SqlState;
 use crate::lease::Lease;
 use crate::model::{ChangeKind, State, Tuning};
@@ -55,7 +55,7 @@ pub(crate) struct Progress {
     pub rows_copied: Option<i64>,
     pub rows_per_second: Option<f64>,
     pub seconds_left: Option<f64>,
-    pub waiting_for: Option<String>,
+    pub waiting_for: Option<Wait>,
 }
 
 /// What an error means for its change.
@@ -72,7 +72,7 @@ pub(crate) enum Consequence {
 impl Change {
     pub async fn read(pool: &PgPool, id: Uuid) -> Result<Self> {
         let sql = include_str!("change.sql").replace("@IN_WINDOW@", include_str!("in_window.sql"));
-        let query = sqlx::query_scalar(sqlx::AssertSqlSafe(sql)).bind(id);
+        let query = sqlx::query_scalar(AssertSqlSafe(sql)).bind(id);
         let row = ask!(pool, |connection| query.fetch_optional(connection))?;
         Ok(serde_json::from_value(row.ok_or_else(|| no_such_change(&id.to_string()))?)?)
     }
@@ -130,11 +130,18 @@ impl Change {
         )
     }
 
-    pub async fn report(&self, pool: &PgPool, lease: &Lease, progress: &Progress) -> Result<()> {
-        let query = sqlx::query(include_str!("report.sql")).bind(self.id).bind(lease.holder());
+    pub async fn report(&self, db: &Database, lease: &Lease, progress: &Progress) -> Result<()> {
+        const WAIT: &str = ", blocker_pid = $8, waiting_since = CASE
+            WHEN waiting_for IS NOT NULL AND waiting_since IS NOT NULL THEN waiting_since ELSE clock_timestamp() END";
+        let wait = progress.waiting_for.as_ref();
+        // An older release's catalog cannot be upgraded while that release has work under way.
+        let has_columns = wait.is_some() && db.is_catalog_current().await?;
+        let sql = include_str!("report.sql").replace("@WAIT@", if has_columns { WAIT } else { "" });
+        let query = sqlx::query(AssertSqlSafe(sql)).bind(self.id).bind(lease.holder());
         let query = query.bind(progress.percent).bind(progress.rows_copied).bind(progress.rows_per_second);
-        let query = query.bind(progress.seconds_left).bind(&progress.waiting_for);
-        ask!(pool, |connection| query.execute(connection)).map(drop)
+        let query = query.bind(progress.seconds_left).bind(wait.map(|wait| &wait.subject));
+        let query = query.bind(wait.and_then(|wait| wait.pid));
+        ask!(db.pool(), |connection| query.execute(connection)).map(drop)
     }
 
     pub async fn record(&self, pool: &PgPool, lease: &Lease, error: &Error, consequence: Consequence) -> Result<()> {

@@ -16,9 +16,19 @@ pub(crate) use unreported::Unreported;
 
 use crate::Error;
 use crate::error::SqlState;
+use crate::model::Status;
 
 pub(crate) fn no_such_change(target: &str) -> Error {
     Error::failed(format!("there is no transform for \"{target}\""))
         .with_sqlstate(SqlState::UndefinedObject)
         .with_hint("Give an id or a table that `pgrecast status` lists.")
+}
+
+/// `last` is the newest change of the target, and has not completed.
+pub(crate) fn nothing_to_cut_over(target: &str, last: &Status) -> Error {
+    let Status { kind, id, state, .. } = last;
+    Error::failed(format!("nothing is pending for \"{target}\", so there is nothing to cut over"))
+        .with_sqlstate(SqlState::ObjectNotInPrerequisiteState)
+        .with_detail(format!("Its last change, {kind} {id}, has ended as {state}."))
+        .with_hint(format!("`pgrecast status {id}` says more. To try again, apply the statement again."))
 }

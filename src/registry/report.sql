@@ -2,5 +2,6 @@
 UPDATE recast.registry
 SET progress = coalesce($3, progress), rows_copied = coalesce($4, rows_copied), rows_per_second = $5,
     time_left = $6 * interval '1 s', waiting_for = $7, failures = CASE WHEN $4 > rows_copied THEN 0 ELSE failures END
+    @WAIT@
 WHERE id = (SELECT id FROM recast.registry WHERE id = $1 AND finished_at IS NULL FOR NO KEY UPDATE SKIP LOCKED)
   AND EXISTS (SELECT FROM recast.locks WHERE kind = 'work' AND key = $1::text AND holder = $2)

@@ -184,7 +184,7 @@ impl Job<'_> {
 
     /// Moves the change to `state`, together with whatever `sql` does.
     pub async fn enter(&mut self, session: &mut Session, state: State, sql: &str) -> Result<()> {
-        self.change.report(self.db.pool(), self.lease, &self.status.progress()).await?;
+        self.change.report(self.db, self.lease, &self.status.progress()).await?;
         // A caller who is told that the change rests or has ended must find it so after a crash.
         let durably =
             if state == State::Ready || state.is_finished() { "SET LOCAL synchronous_commit TO DEFAULT" } else { "" };

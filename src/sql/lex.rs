@@ -42,6 +42,15 @@ impl Token<'_> {
         unquote(self.text, "'").filter(|_| plain)
     }
 
+    /// The value of a plain or dollar-quoted string constant.
+    pub(super) fn body(&self) -> Option<String> {
+        if !matches!(self.kind, TokenKind::Literal { kind: LiteralKind::DollarQuotedString { terminated: true } }) {
+            return self.string();
+        }
+        let quote = self.text.get(..self.text.get(1..)?.find('$')? + 2)?;
+        Some(self.text.strip_prefix(quote)?.strip_suffix(quote)?.to_owned())
+    }
+
     /// A character of a bare word that passes for a space or a quote, as pasted text often has.
     pub fn impostor(&self) -> Option<char> {
         let is_impostor = |c: &char| c.is_whitespace() || "\u{200b}\u{feff}‘’“”".contains(*c);

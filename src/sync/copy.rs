@@ -7,12 +7,13 @@ use futures_util::future::try_join_all;
 use tokio::time::Instant;
 
 use super::chunks::{Chunk, Ledger};
+use super::link::Link;
 use super::{SyncSet, plpgsql};
-use crate::Result;
 use crate::db::{Session, pinned};
 use crate::failpoint::failpoint;
 use crate::runtime::Job;
 use crate::sql::Literal;
+use crate::{Error, Result};
 
 /// The share of the progress figure that the copy has.
 pub(crate) const COPIED: f64 = 55.0;
@@ -47,7 +48,10 @@ impl Copier<'_> {
             let Some(chunk) = ledger().take(size as i64) else { return Ok(()) };
             let began = Instant::now();
             let sql = format!("{}; SET LOCAL enable_seqscan = off; {}; COMMIT", job.begin(), self.set.copy(&chunk));
-            let rows: i64 = session.scalar_as_user(&sql).await?;
+            let rows: i64 = match session.scalar_as_user(&sql).await {
+                Ok(rows) => rows,
+                Err(error) => return Err(self.name_misfit(session, &chunk, error).await),
+            };
             ledger().credit(&chunk, rows);
             job.status.set_progress(ledger().progress());
             failpoint!("chunk");
@@ -57,6 +61,19 @@ impl Copier<'_> {
             size = (chunk.len() as f64 * fit).min(size * 4.0).max(1.0);
         }
     }
+
+    async fn name_misfit(&self, session: &mut Session, chunk: &Chunk, error: Error) -> Error {
+        let Some(link) = self.set.links.get(chunk.link) else { return error };
+        match link.find_misfit(self.job, session, &in_blocks(link, &chunk.blocks), &error).await {
+            Some(misfit) => error.noting(&misfit),
+            None => error,
+        }
+    }
+}
+
+fn in_blocks(link: &Link, Range { start, end }: &Range<i64>) -> String {
+    let alias = &link.alias;
+    format!("{alias}.ctid OPERATOR(pg_catalog.>=) '({start},0)' AND {alias}.ctid OPERATOR(pg_catalog.<) '({end},0)'")
 }
 
 impl SyncSet {
@@ -64,14 +81,11 @@ impl SyncSet {
     fn copy(&self, chunk: &Chunk) -> String {
         let Some(link) = self.links.get(chunk.link) else { return String::new() };
         let Range { start, end } = chunk.blocks;
-        let (chunks, log, alias) = (self.own("chunks"), Literal(link.recorder.log.name.as_str()), &link.alias);
-        let in_range = format!(
-            "{alias}.ctid OPERATOR(pg_catalog.>=) '({start},0)' AND {alias}.ctid OPERATOR(pg_catalog.<) '({end},0)'"
-        );
+        let (chunks, log) = (self.own("chunks"), Literal(link.recorder.log.name.as_str()));
         let body = format!(
             "{}; GET DIAGNOSTICS recast_rows = ROW_COUNT;
              INSERT INTO {chunks} VALUES ({log}, {start}, {end}, recast_rows); {}",
-            link.insert(&in_range),
+            link.insert(&in_blocks(link, &chunk.blocks)),
             link.check_shape()
         );
         let count = pinned(&format!("SELECT rows FROM {chunks} WHERE log = {log} AND first = {start}"));

@@ -11,6 +11,7 @@ mod copy;
 mod forward;
 mod link;
 mod mirror;
+mod misfit;
 mod recorder;
 mod replay;
 mod suspects;

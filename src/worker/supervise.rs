@@ -113,7 +113,7 @@ async fn look(
         let blockers = tokio::time::timeout(ANSWER_LIMIT, blockers_of(db.pool(), &job_status.pids())).await;
         progress.waiting_for = blockers.map_err(|_| no_answer())??;
     }
-    change.report(db.pool(), lease, &progress).await?;
+    change.report(db, lease, &progress).await?;
     if let Some(observer) = observer {
         observer(&registry::status(db.pool(), id).await?);
     }

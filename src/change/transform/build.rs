@@ -5,6 +5,7 @@ use std::sync::{Mutex, PoisonError};
 
 use futures_util::future::try_join_all;
 use serde_json::json;
+use sqlx::types::Json;
 
 use super::pieces::{Piece, pieces};
 use super::{INDEXED, Transform};
@@ -53,6 +54,14 @@ impl Transform<'_> {
             Stage::Index => {
                 self.job.transact_between_dumps(session, &self.space.shadow_tables(), &self.make_all(&rest)).await
             }
+            // One at a time, so that a view whose query fails can be named.
+            Stage::Derived => {
+                for piece in &rest {
+                    let made = self.job.transact(session, &self.make_all(std::slice::from_ref(piece))).await;
+                    made.map_err(|error| error.raised_by(&piece.label))?;
+                }
+                Ok(())
+            }
             _ => self.job.transact(session, &self.make_all(&rest)).await,
         }
     }
@@ -84,7 +93,8 @@ impl Transform<'_> {
                 "SELECT set_config(name, least(setting::int, {spare})::text, true)
                  FROM pg_settings WHERE name = 'max_parallel_maintenance_workers'"
             ));
-            self.job.transact(session, &format!("{limit}; {}", self.journalled(&piece))).await?;
+            let built = self.job.transact(session, &format!("{limit}; {}", self.journalled(&piece))).await;
+            built.map_err(|error| error.raised_by(&piece.label))?;
         }
         Ok(())
     }
@@ -92,8 +102,9 @@ impl Transform<'_> {
     /// The journal, oldest first.
     pub(super) async fn made(&self, session: &mut Session) -> Result<Vec<Piece>> {
         let sql = format!("SELECT stage, statement, undo FROM {} ORDER BY position", self.space.own("made"));
-        let rows: Vec<(sqlx::types::Json<Stage>, String, String)> = session.rows(&sql).await?;
-        Ok(rows.into_iter().map(|(stage, sql, undo)| Piece { stage: stage.0, sql, undo, is_build: false }).collect())
+        let rows: Vec<(Json<Stage>, String, String)> = session.rows(&sql).await?;
+        let piece = |(Json(stage), sql, undo)| Piece { stage, sql, undo, is_build: false, label: String::new() };
+        Ok(rows.into_iter().map(piece).collect())
     }
 
     fn journalled(&self, Piece { stage, sql, undo, .. }: &Piece) -> String {

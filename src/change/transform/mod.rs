@@ -148,6 +148,10 @@ impl<'a> Transform<'a> {
         if self.replan(session).await? || error.is(SqlState::TableChanged) {
             return Ok(());
         }
+        let error = match self.job.change.state {
+            State::Pending | State::Copying => error,
+            _ => self.set.name_logged_misfit(&self.job, session, error).await,
+        };
         let error = error.reworded(|text| self.space.shadows.to_real_prose(text));
         Err(if self.breaks_old_check(&error) { error.with_hint(OLD_CHECK) } else { error })
     }

@@ -11,15 +11,18 @@ pub(super) struct Piece {
     pub undo: String,
     /// Whether it is an index build, which can run beside others.
     pub is_build: bool,
+    /// The object that it makes, for an error to name.
+    pub label: String,
 }
 
 impl Piece {
     fn quick(object: &Object, sql: String) -> Self {
-        Self { stage: object.stage, sql, undo: object.drop.clone().unwrap_or_default(), is_build: false }
+        let undo = object.drop.clone().unwrap_or_default();
+        Self { stage: object.stage, sql, undo, is_build: false, label: object.label.clone() }
     }
 
-    fn build(sql: String, undo: String) -> Self {
-        Self { stage: Stage::Index, sql, undo, is_build: true }
+    fn build(label: &str, sql: String, undo: String) -> Self {
+        Self { stage: Stage::Index, sql, undo, is_build: true, label: label.to_owned() }
     }
 }
 
@@ -31,7 +34,7 @@ pub(super) fn pieces(space: &Workspace) -> Vec<Piece> {
         let shadow = space.shadow(&transfer.table);
         let index = Name::new(&shadow.schema, format!("{POSITION}_{number}_key"));
         let create = format!("CREATE UNIQUE INDEX {} ON {shadow} ({POSITION})", index.name);
-        pieces.push(Piece::build(create, format!("DROP INDEX {index}")));
+        pieces.push(Piece::build("index of row positions", create, format!("DROP INDEX {index}")));
     }
     for object in space.blueprint.objects() {
         let Some(create) = &object.create else { continue };
@@ -60,11 +63,12 @@ fn of_index(object: &Object, index: &Index, create: &str) -> Vec<Piece> {
     };
     let Some(build) = &index.build else {
         return vec![Piece::build(
+            &object.label,
             create.to_owned(),
             format!("ALTER TABLE {table} DROP CONSTRAINT IF EXISTS {}", name.name),
         )];
     };
-    let mut pieces = vec![Piece::build(build.clone(), format!("DROP INDEX IF EXISTS {name}"))];
+    let mut pieces = vec![Piece::build(&object.label, build.clone(), format!("DROP INDEX IF EXISTS {name}"))];
     if !index.finish.is_empty() {
         pieces.push(Piece::quick(object, index.finish.clone()));
     }

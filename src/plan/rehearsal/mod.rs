@@ -1,5 +1,6 @@
 //! Runs statements on an empty replica, and watches what they do to it.
 
+mod blame;
 mod findings;
 mod late;
 mod run;

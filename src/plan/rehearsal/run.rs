@@ -7,7 +7,7 @@ use serde_json::json;
 use super::late;
 use super::work::{Observed, Work, new_bounds, observe};
 use crate::db::Session;
-use crate::error::SqlState;
+use crate::error::{SqlClass, SqlState};
 use crate::model::{Definition, Object, Obstacle, Request};
 use crate::plan::lock_table::{Load, LockTable};
 use crate::plan::resolved::Resolved;
@@ -66,6 +66,9 @@ impl Rehearsal {
             }
             Err(error) if error.is(SqlState::FeatureNotSupported) && !rebuild_views => {
                 return Err(late::suggest_rebuild(session, &this.scope, &this.request, error).await?);
+            }
+            Err(error) if error.class() == Some(SqlClass::SyntaxOrAccess) => {
+                return Err(this.blame(session, all, error).await?);
             }
             result => result?,
         }
@@ -136,7 +139,7 @@ impl Rehearsal {
         }
     }
 
-    async fn perform_once(
+    pub(super) async fn perform_once(
         &self,
         session: &mut Session,
         all: &[Resolved<'_>],

@@ -1,0 +1,164 @@
+//! A plan as a check on a pull request: what is denied, and findings for GitHub and SARIF readers.
+
+use std::path::{Path, PathBuf};
+
+use clap::{Args, ValueEnum};
+use pgrecast::{Class, Error, ErrorKind, Plan, Risk};
+use serde_json::{Value, json};
+
+#[derive(Args)]
+#[command(next_help_heading = "Checking a pull request")]
+pub struct Review {
+    /// Exit 3 if a statement is of one of these kinds
+    #[arg(long, value_enum, value_delimiter = ',', value_name = "KINDS")]
+    pub deny: Vec<Kind>,
+    /// How to print the plan [default: text]
+    #[arg(long, value_enum, value_name = "FORMAT")]
+    pub format: Option<Format>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+    Github,
+    Sarif,
+}
+
+/// A risk or a class.
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Kind {
+    Drop,
+    Rename,
+    Retype,
+    Require,
+    Dml,
+    Code,
+    Online,
+    Transform,
+    Blocking,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Level {
+    Note,
+    Warning,
+    Error,
+}
+
+pub(super) struct Finding {
+    level: Level,
+    rule: String,
+    text: String,
+    /// The file and the line.
+    place: Option<(String, usize)>,
+}
+
+impl Review {
+    fn denies(&self, name: &str) -> bool {
+        Kind::from_str(name, false).is_ok_and(|kind| self.deny.contains(&kind))
+    }
+
+    /// An error for each statement of a kind that is denied.
+    pub fn denials(&self, plans: &[&Plan]) -> Vec<Error> {
+        let denial = |plan: &Plan, (kind, effect): (String, String)| {
+            let place = plan.file.as_ref().map_or(format!("line {}", plan.line), |file| format!("{file}:{}", plan.line));
+            Error::new(ErrorKind::Refused, format!("the statement at {place} is denied by --deny {kind}"))
+                .with_detail(format!("It {effect}."))
+        };
+        let denied = |plan: &&Plan| {
+            kinds(plan).into_iter().filter(|(kind, _)| self.denies(kind)).map(|one| denial(plan, one)).collect::<Vec<_>>()
+        };
+        plans.iter().flat_map(denied).collect()
+    }
+
+    pub(super) fn findings(&self, plans: &[&Plan]) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        for plan in plans {
+            let place = plan.file.clone().map(|file| (file, plan.line));
+            for (rule, effect) in kinds(plan) {
+                let level = match plan.class {
+                    _ if self.denies(&rule) => Level::Error,
+                    Class::Online | Class::Transform if rule == plan.class.to_string() => Level::Note,
+                    _ => Level::Warning,
+                };
+                findings.push(Finding { level, rule, text: format!("It {effect}."), place: place.clone() });
+            }
+            findings.extend(plan.refusal.iter().map(Finding::of_error));
+        }
+        findings
+    }
+}
+
+/// Each kind that the statement is of, with a phrase that follows "it".
+fn kinds(plan: &Plan) -> Vec<(String, String)> {
+    let of_risk = |risk: &Risk| (risk.to_string(), risk.consequence().to_owned());
+    let class = (plan.class != Class::Direct && !plan.continues).then(|| (plan.class.to_string(), plan.reason.clone()));
+    plan.risks.iter().map(of_risk).chain(class).collect()
+}
+
+impl Finding {
+    pub fn of_error(error: &Error) -> Self {
+        let place = error.location().and_then(|place| place.rsplit_once(':'));
+        let place = place.and_then(|(file, line)| Some((file.to_owned(), line.parse().ok()?)));
+        let rule = if error.kind() == ErrorKind::Refused { "refused" } else { "error" };
+        Self { level: Level::Error, rule: rule.to_owned(), text: error.to_string(), place }
+    }
+
+    /// A migration is named within its folder, and a reader needs its path from the working directory.
+    pub fn in_folder(mut self, folder: &Path) -> Self {
+        if let Some((file, _)) = &mut self.place {
+            let paths = walkdir::WalkDir::new(folder).follow_links(true).into_iter().flatten();
+            let found = Some(folder.join(&*file)).filter(|path| path.is_file());
+            let found = found.or_else(|| paths.map(walkdir::DirEntry::into_path).find(|path| path.ends_with(&*file)));
+            *file = found.map_or(file.clone(), |path| path.display().to_string());
+        }
+        self
+    }
+
+    fn relative_place(&self) -> Option<(String, usize)> {
+        let (file, line) = self.place.as_ref()?;
+        let here = std::env::current_dir().unwrap_or_default();
+        let path = Path::new(file);
+        let path: PathBuf = path.strip_prefix(&here).or(path.strip_prefix(".")).unwrap_or(path).into();
+        Some((path.display().to_string(), *line))
+    }
+}
+
+/// Workflow commands, one to a line.
+pub(super) fn github(findings: &[Finding]) -> String {
+    let data = |text: &str| text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
+    let property = |text: &str| data(text).replace(':', "%3A").replace(',', "%2C");
+    let command = |finding: &Finding| {
+        let level = match finding.level {
+            Level::Note => "notice",
+            Level::Warning => "warning",
+            Level::Error => "error",
+        };
+        let place = finding.relative_place().map(|(file, line)| format!("file={},line={line},", property(&file)));
+        format!("::{level} {}title=pgrecast {}::{}\n", place.unwrap_or_default(), finding.rule, data(&finding.text))
+    };
+    findings.iter().map(command).collect()
+}
+
+/// A log in SARIF 2.1.0.
+pub(super) fn sarif(findings: &[Finding]) -> String {
+    const IN_PATH: &percent_encoding::AsciiSet =
+        &percent_encoding::NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'_').remove(b'-');
+    let location = |(file, line): (String, usize)| {
+        let uri = percent_encoding::utf8_percent_encode(&file, IN_PATH).to_string();
+        json!({"physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": line}}})
+    };
+    let result = |finding: &Finding| {
+        let level = match finding.level {
+            Level::Note => "note",
+            Level::Warning => "warning",
+            Level::Error => "error",
+        };
+        let locations: Vec<Value> = finding.relative_place().map(location).into_iter().collect();
+        json!({"ruleId": finding.rule, "level": level, "message": {"text": finding.text}, "locations": locations})
+    };
+    let driver = json!({"name": "pgrecast", "version": env!("CARGO_PKG_VERSION")});
+    let run = json!({"tool": {"driver": driver}, "results": findings.iter().map(result).collect::<Vec<_>>()});
+    format!("{:#}\n", json!({"version": "2.1.0", "runs": [run]}))
+}

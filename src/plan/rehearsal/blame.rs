@@ -1,0 +1,43 @@
+//! Finds the index or constraint that does not suit a column's new type, which the server does not name.
+
+use super::{Rehearsal, late};
+use crate::db::Session;
+use crate::model::Object;
+use crate::plan::resolved::Resolved;
+use crate::{Error, Result};
+
+/// Each costs one more rehearsal.
+const MOST_SUSPECTS: usize = 32;
+
+impl Rehearsal {
+    /// The error, naming the object without which the statements do not raise it.
+    pub(super) async fn blame(&self, session: &mut Session, all: &[Resolved<'_>], error: Error) -> Result<Error> {
+        let late = late::objects(&self.source, &self.scope, &self.request, false);
+        let uses_retyped = |object: &&Object| {
+            let mut dependents = self.scope.dependents.iter();
+            dependents.any(|dependent| dependent.oid == object.oid && dependent.uses_any(&self.request.retyped))
+        };
+        let suspects = self.source.objects.iter().filter(uses_retyped).filter(|object| !late.contains(object));
+        let mut culprit = None;
+        session.execute("SAVEPOINT blame").await?;
+        // The suspects stay dropped, since two of them may raise the same error.
+        for suspect in suspects.take(MOST_SUSPECTS) {
+            let Some(drop) = &suspect.drop else { continue };
+            if self.replica.attempt(session, vec![drop.clone()]).await?.is_some() {
+                continue;
+            }
+            session.execute("SAVEPOINT trial").await?;
+            let again = self.perform_once(session, all, &late).await.err();
+            session.undo("trial").await?;
+            if again.is_none_or(|again| again.sqlstate() != error.sqlstate()) {
+                culprit = Some(&suspect.label);
+                break;
+            }
+        }
+        session.undo("blame").await?;
+        Ok(match culprit {
+            Some(label) => error.raised_by(label),
+            None => error,
+        })
+    }
+}

@@ -87,7 +87,7 @@ async fn a_role_without_access_is_told_of_the_status_level() {
     let db = Db::new(SMALL_TABLE).await;
     db.hold(WIDEN).await;
     let url = db.url_as("app_owner");
-    db.run(&["status", "--url", &url]).await.failed(1, &["recast.grant_access('ROLE', 'status')"]);
+    db.run(&["status", "--database-url", &url]).await.failed(1, &["recast.grant_access('ROLE', 'status')"]);
     db.sql("SELECT recast.grant_access('app_owner', 'status')").await;
-    assert!(db.run(&["status", "--url", &url]).await.succeeded().contains(WIDEN));
+    assert!(db.run(&["status", "--database-url", &url]).await.succeeded().contains(WIDEN));
 }

@@ -15,7 +15,9 @@ use crate::model::State;
 use crate::registry::{self, Change, Command, Selection};
 use crate::sql::{Name, parse};
 use crate::worker::{self, Role};
-use crate::{Error, Folder, Headroom, Migration, Monitor, Options, Outcome, Plan, Result, Status, Throttle, Window};
+use crate::{
+    Error, Folder, FolderStatus, Headroom, Migration, Monitor, Options, Outcome, Plan, Result, Status, Throttle, Window,
+};
 use crate::{migrate, uninstall, widen};
 
 /// One database. Clones share its connections.
@@ -86,6 +88,12 @@ impl Client {
     /// The folder's pending migrations, with their plans. It changes nothing.
     pub async fn plan_migrations(&self, folder: &Folder, options: &Options) -> Result<Vec<Migration>> {
         Box::pin(migrate::plan(Coordinator::new(&self.db, options).await?, folder)).await
+    }
+
+    /// Which of the folder's files are applied and which are pending. It changes nothing, and fails
+    /// as [`migrate`](Self::migrate) would if the folder and its history disagree.
+    pub async fn migration_status(&self, folder: &Folder) -> Result<FolderStatus> {
+        Box::pin(migrate::status(Coordinator::new(&self.db, &Options::new()).await?, folder)).await
     }
 
     /// Widens `TABLE.COLUMN` to the integer type `to`, with its sequence and every column that

@@ -41,7 +41,7 @@ mod worker;
 pub use client::Client;
 pub use coordinator::Outcome;
 pub use error::{Error, ErrorKind, Result};
-pub use migrate::{Folder, Migration};
+pub use migrate::{FileState, FileStatus, Folder, FolderStatus, Migration, Tool};
 pub use model::{Obstacle, Options, State, Status, Throttle, Window};
 pub use monitor::Monitor;
 pub use plan::{Class, Plan};

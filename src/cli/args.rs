@@ -4,9 +4,10 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use humantime::parse_duration;
-use pgrecast::{Error, ErrorKind, Options, Result, Throttle, Window, read_script};
+use pgrecast::{Error, ErrorKind, Folder, Options, Result, Throttle, Tool, Window, read_script};
 
 /// Runs plain PostgreSQL DDL on big tables that must stay in service.
 #[derive(Parser)]
@@ -40,25 +41,8 @@ pub enum Command {
     Plan(Change),
     /// Run DDL without stalling the application
     Apply(Change),
-    /// Apply a folder of refinery or sqlx migrations
-    Migrate {
-        /// The folder
-        dir: PathBuf,
-        /// Plan the pending files, and change nothing
-        #[arg(long)]
-        dry_run: bool,
-        /// The last version to apply
-        #[arg(long, value_name = "VERSION")]
-        target: Option<i64>,
-        /// The history table, if it is not the tool's default
-        #[arg(long, value_name = "TABLE")]
-        history_table: Option<String>,
-        /// Another history table, which records none of these files
-        #[arg(long, value_name = "TABLE")]
-        ignore_history: Vec<String>,
-        #[command(flatten)]
-        tuning: Tuning,
-    },
+    /// Apply a folder of migrations, and keep its own tool's history
+    Migrate(Migrate),
     /// Widen an integer key, its sequence and all that refers to it
     Widen {
         /// The key
@@ -176,6 +160,43 @@ pub enum LockCommand {
         #[arg(long, default_value = "60s", value_parser = parse_duration, value_name = "TIME")]
         wait: Duration,
     },
+}
+
+const TOOLS: [&str; 8] = ["refinery", "sqlx", "flyway", "golang-migrate", "goose", "dbmate", "diesel", "prisma"];
+
+#[derive(Args)]
+pub struct Migrate {
+    /// The folder
+    dir: PathBuf,
+    /// The tool that the folder is written for, if its files and history leave a doubt
+    #[arg(long, value_parser = PossibleValuesParser::new(TOOLS).try_map(|name| name.parse::<Tool>()))]
+    tool: Option<Tool>,
+    /// List the applied and the pending files, and change nothing
+    #[arg(long, conflicts_with_all = ["dry_run", "target"])]
+    pub status: bool,
+    /// Plan the pending files, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// The last version to apply
+    #[arg(long, value_name = "VERSION")]
+    target: Option<String>,
+    /// The history table, if it is not the tool's default
+    #[arg(long, value_name = "TABLE")]
+    history_table: Option<String>,
+    /// Another history table, which records none of these files
+    #[arg(long, value_name = "TABLE")]
+    ignore_history: Vec<String>,
+    #[command(flatten)]
+    pub tuning: Tuning,
+}
+
+impl Migrate {
+    pub fn folder(&self) -> Folder {
+        let folder = self.tool.into_iter().fold(Folder::new(&self.dir), Folder::tool);
+        let folder = self.target.iter().fold(folder, Folder::target_version);
+        let folder = self.history_table.iter().fold(folder, Folder::history_table);
+        self.ignore_history.iter().fold(folder, Folder::ignore_history)
+    }
 }
 
 #[derive(Args)]

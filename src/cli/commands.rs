@@ -5,7 +5,7 @@ use std::time::Duration;
 use pgrecast::{Client, Error, ErrorKind, Folder, Options, Plan, Result, Status};
 use serde::Serialize;
 
-use super::args::{Arguments, Command, Steering, Target};
+use super::args::{Arguments, Command, Migrate, Steering, Target};
 use super::progress::Progress;
 use super::{DONE, FAILED, failure, lock, print, render, report, say};
 
@@ -22,12 +22,7 @@ impl Context<'_> {
         match &self.arguments.command {
             Command::Plan(_) => self.show_plans(&client.plan(&sql, &self.complete(options)).await?),
             Command::Apply(_) => self.show(&*client.apply(&sql, &self.complete(options)).await?, render::outcomes),
-            Command::Migrate { dir, dry_run, target, history_table, ignore_history, tuning } => {
-                let folder = target.iter().copied().fold(Folder::new(dir), Folder::target);
-                let folder = ignore_history.iter().fold(folder, Folder::ignore_history);
-                self.migrate(&history_table.iter().fold(folder, Folder::history_table), *dry_run, tuning.options())
-                    .await
-            }
+            Command::Migrate(migrate) => self.migrate(migrate).await,
             Command::Widen { column: None, threshold, .. } => self.check_headroom(*threshold).await,
             Command::Widen { column: Some(column), to, dry_run, timing, tuning, .. } => {
                 self.widen(column, to, *dry_run, timing.apply(tuning.options())).await
@@ -95,15 +90,30 @@ impl Context<'_> {
         Ok(self.report_refusals(plans))
     }
 
-    async fn migrate(&self, folder: &Folder, dry_run: bool, options: Options) -> Result<u8> {
-        let options = self.complete(options);
-        let migrations = if dry_run {
-            self.client.plan_migrations(folder, &options).await?
-        } else {
-            self.client.migrate(folder, &options).await?
-        };
-        self.show(&*migrations, |migrations| render::migrations(migrations, dry_run))?;
-        Ok(self.report_refusals(migrations.iter().flat_map(|migration| &migration.plans)))
+    async fn migrate(&self, migrate: &Migrate) -> Result<u8> {
+        let (folder, options) = (migrate.folder(), self.complete(migrate.tuning.options()));
+        if migrate.status {
+            return self.show(&self.client.migration_status(&folder).await?, render::folder_status);
+        }
+        if migrate.dry_run {
+            let migrations = self.client.plan_migrations(&folder, &options).await?;
+            self.show(&*migrations, render::planned_migrations)?;
+            return Ok(self.report_refusals(migrations.iter().flat_map(|migration| &migration.plans)));
+        }
+        let folder = if self.arguments.json { folder } else { self.printing_each_file(folder) };
+        let migrations = self.client.migrate(&folder, &options).await?;
+        self.show(&*migrations, |all| if all.is_empty() { render::NO_MIGRATION.to_owned() } else { String::new() })
+    }
+
+    /// Each is printed as it is applied, so that a later error does not hide it.
+    fn printing_each_file(&self, folder: Folder) -> Folder {
+        let progress = self.progress.clone();
+        folder.on_applied(move |migration| {
+            progress.clear();
+            if let Err(error) = print(&render::applied_migration(migration)) {
+                tracing::warn!("applied {}, and could not print that: {error}", migration.name);
+            }
+        })
     }
 
     async fn install(&self) -> Result<u8> {

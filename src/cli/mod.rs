@@ -13,7 +13,7 @@ use std::process::ExitCode;
 
 use clap::CommandFactory;
 use nix::sys::signal::Signal;
-use pgrecast::{Client, Error, ErrorKind, Folder, Result};
+use pgrecast::{Client, Error, ErrorKind, Result};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
@@ -75,10 +75,10 @@ async fn run(arguments: &Arguments) -> Result<u8> {
 
 /// The URL on the command line, or else the one in the variable that `sqlx.toml` names.
 fn database_url(arguments: &Arguments) -> Result<Option<String>> {
-    let (None, Command::Migrate { dir, .. }) = (&arguments.database_url, &arguments.command) else {
+    let (None, Command::Migrate(migrate)) = (&arguments.database_url, &arguments.command) else {
         return Ok(arguments.database_url.clone());
     };
-    let variable = Folder::new(dir).database_url_var()?.filter(|variable| variable != "DATABASE_URL");
+    let variable = migrate.folder().database_url_var()?.filter(|variable| variable != "DATABASE_URL");
     let Some(variable) = variable else { return Ok(None) };
     match std::env::var(&variable) {
         Ok(url) if !url.trim().is_empty() => Ok(Some(url)),

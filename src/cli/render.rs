@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use indicatif::{HumanBytes, HumanCount};
 use pgrecast::lease::{Grant, MoveReport};
-use pgrecast::{Class, Error, Headroom, Migration, Outcome, Plan, State, Status};
+use pgrecast::{Class, Error, FileState, FolderStatus, Headroom, Migration, Outcome, Plan, State, Status};
 
 use super::escape;
 
@@ -116,23 +116,36 @@ pub(super) fn outcomes(outcomes: &[Outcome]) -> String {
     outcomes.chunk_by(|one, next| one.id.is_some() && one.id == next.id).map(change).collect()
 }
 
-pub(super) fn migrations(migrations: &[Migration], dry_run: bool) -> String {
-    let migration = |migration: &Migration| {
-        let (name, how) =
-            (escape::line(&migration.name), if migration.atomic { "in one transaction" } else { "step by step" });
-        let notes = migration.outcomes.iter().flat_map(|outcome| outcome.notes.clone());
-        if dry_run {
-            format!("== {name}, {how}\n{}\n", changes(&migration.plans))
-        } else {
-            format!("applied {name}, {how}\n{}", field("note", notes))
-        }
-    };
+pub(super) const NO_MIGRATION: &str = "No migration is pending.\n";
+
+fn name_and_route(migration: &Migration) -> String {
+    let route = if migration.atomic { "in one transaction" } else { "step by step" };
+    format!("{}, {route}", escape::line(&migration.name))
+}
+
+pub(super) fn applied_migration(migration: &Migration) -> String {
+    let notes = migration.outcomes.iter().flat_map(|outcome| outcome.notes.clone());
+    format!("applied {}\n{}", name_and_route(migration), field("note", notes))
+}
+
+pub(super) fn planned_migrations(migrations: &[Migration]) -> String {
     if migrations.is_empty() {
-        return "No migration is pending.\n".to_owned();
+        return NO_MIGRATION.to_owned();
     }
     let plans: Vec<&Plan> = migrations.iter().flat_map(|migration| &migration.plans).collect();
-    let opening = dry_run.then(|| summary(&plans) + "\n");
-    opening.into_iter().chain(migrations.iter().map(migration)).collect()
+    let file = |migration: &Migration| format!("== {}\n{}\n", name_and_route(migration), changes(&migration.plans));
+    summary(&plans) + "\n" + &migrations.iter().map(file).collect::<String>()
+}
+
+pub(super) fn folder_status(status: &FolderStatus) -> String {
+    let count = |states: &[FileState]| status.files.iter().filter(|file| states.contains(&file.state)).count();
+    let (applied, pending) = (count(&[FileState::Applied]), count(&[FileState::Pending, FileState::Begun]));
+    let (tool, history) = (status.tool, escape::line(&status.history_table));
+    let rows = status.files.iter().map(|file| [file.state.to_string(), file.name.clone()]);
+    format!(
+        "{}\n{applied} applied and {pending} pending, by {tool}'s history in {history}.\n",
+        table(["STATE", "FILE"], rows)
+    )
 }
 
 pub(super) fn error(error: &Error) -> String {

@@ -58,10 +58,13 @@ pub(crate) struct RefineryHistory<'a> {
 
 impl RefineryHistory<'_> {
     pub async fn create(&self, session: &mut Session) -> Result<()> {
+        session.execute(&self.create_sql()).await.map(drop)
+    }
+
+    pub fn create_sql(&self) -> String {
         let version = if self.width == Width::Int8 { "int8" } else { "int4" };
         let columns = "name varchar(255), applied_on varchar(255), checksum varchar(255)";
-        let sql = format!("CREATE TABLE IF NOT EXISTS {} (version {version} PRIMARY KEY, {columns})", self.table);
-        session.execute(&sql).await.map(drop)
+        format!("CREATE TABLE IF NOT EXISTS {} (version {version} PRIMARY KEY, {columns})", self.table)
     }
 
     /// The version and checksum of each row.

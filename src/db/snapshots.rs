@@ -5,10 +5,14 @@ use serde_json::json;
 use super::{Reason, Session};
 use crate::Result;
 
-/// The sessions in which sqlx's migration runner waits for its lock. Its key is a multiple of a constant of sqlx's.
+/// The sessions in which a migration tool's runner waits for its lock. sqlx's key is a multiple of a constant.
+/// Any other is known by the session that holds it for `migrate`, which also holds the keys that spell "reca" and "tool".
 pub(crate) const WAITING_RUNNERS: &str = "
-    SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND NOT granted AND objsubid = 1 AND classid <> 0
-                               AND ((classid::int8 << 32) | objid::int8) % x'3d32ad9e'::int8 = 0";
+    SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND NOT granted AND objsubid = 1
+    AND (classid <> 0 AND ((classid::int8 << 32) | objid::int8) % x'3d32ad9e'::int8 = 0
+         OR pg_blocking_pids(pid) && ARRAY(
+             SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND objsubid = 2
+                                        AND classid::int8 = x'72656361'::int8 AND objid::int8 = x'746f6f6c'::int8))";
 
 /// Background workers, VACUUM and our own workers hold snapshots too, but never read rows for an application.
 /// Nor does a migration runner while it waits for its lock, which the run that waits here may hold.

@@ -1,13 +1,13 @@
-//! What a project's `sqlx.toml` and `Cargo.toml` say about its migrations.
+//! What a project's `sqlx.toml`, `Cargo.toml` and `.env` say about its migrations.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use toml::{Table, Value};
 
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 pub(super) const SQLX_TOML: &str = "sqlx.toml";
 
@@ -76,13 +76,9 @@ impl SqlxConfig {
     }
 
     pub fn read(root: &Path) -> Result<Self> {
-        let path = root.join(SQLX_TOML);
-        let text = std::fs::read_to_string(&path).map_err(|error| unreadable(&path, error))?;
-        toml::from_str(&text).map_err(|error| {
-            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-            Error::refused(format!("cannot read {SQLX_TOML}: {}", error.message()))
-                .with_hint("Correct it. pgrecast knows the keys of sqlx 0.9.")
-                .at(format!("{}:{}", path.display(), 1 + before.matches('\n').count()))
+        read_toml(&root.join(SQLX_TOML)).map_err(|error| match error.kind() {
+            ErrorKind::Refused => error.with_hint("Correct it. pgrecast knows the keys of sqlx 0.9."),
+            _ => error,
         })
     }
 
@@ -90,6 +86,15 @@ impl SqlxConfig {
     pub fn folder(&self, root: &Path) -> PathBuf {
         root.join(self.migrate.migrations_dir.as_deref().unwrap_or("migrations"))
     }
+}
+
+pub(super) fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    let text = std::fs::read_to_string(path).map_err(|error| unreadable(path, error))?;
+    toml::from_str(&text).map_err(|error| {
+        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+        Error::refused(format!("cannot read {}: {}", path.file_name().unwrap_or_default().display(), error.message()))
+            .at(format!("{}:{}", path.display(), 1 + before.matches('\n').count()))
+    })
 }
 
 fn project_root(folder: &Path) -> Option<&Path> {
@@ -106,6 +111,33 @@ pub(super) fn has_int8_versions(folder: &Path) -> bool {
         lists.flatten().any(|feature| feature.as_str() == Some("int8-versions"))
     };
     canonical(folder).is_ok_and(|folder| folder.ancestors().filter_map(manifest).any(enables))
+}
+
+/// A variable of the environment, or else of the `.env` file that goose and dbmate read in the working directory.
+pub(super) fn variable(name: &str) -> Result<Option<String>> {
+    let value = std::env::var(name).map_or_else(|_| from_dotenv(name), |value| Ok(Some(value)))?;
+    Ok(value.filter(|value| !value.is_empty()))
+}
+
+fn from_dotenv(name: &str) -> Result<Option<String>> {
+    let path = Path::new(".env");
+    if !path.is_file() {
+        return Ok(None);
+    }
+    let text = std::fs::read_to_string(path).map_err(|error| unreadable(path, error))?;
+    let mut found = None;
+    for entry in dotenvy::from_read_iter(text.trim_start_matches('\u{feff}').as_bytes()) {
+        match entry {
+            Ok((key, value)) if key == name => found = Some(value),
+            // The line is not shown, since it may hold a secret.
+            Err(dotenvy::Error::LineParse(line, _)) if line.contains(name) => {
+                return Err(Error::refused(format!("cannot read {name} in .env"))
+                    .with_hint("Correct the file, or set the variable in the environment."));
+            }
+            _ => {}
+        }
+    }
+    Ok(found)
 }
 
 fn canonical(path: &Path) -> Result<PathBuf> {

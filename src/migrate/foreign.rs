@@ -6,11 +6,13 @@
 use serde::Deserialize;
 use serde_json::json;
 
-use super::folder::{Contents, File, Folder};
+use super::file::File;
+use super::folder::{Contents, Folder};
 use super::history::History;
-use crate::db::{Session, Width, on_users_path};
+use super::tools::Tool;
+use crate::db::{Session, on_users_path};
 use crate::model::schemas;
-use crate::sql::{Ident, Name, TOOLS, Tool, significant};
+use crate::sql::{Ident, Name, Profile, TOOLS, significant};
 use crate::{Error, Result};
 
 /// Versions from here on are dates, which two applications do not share by chance.
@@ -23,6 +25,7 @@ struct Table {
     name: Name,
     columns: Vec<String>,
     is_own: bool,
+    is_ignored: bool,
     /// On the search path, or beside the folder's own history.
     is_near: bool,
     /// In a schema with no tables of an application, so that it records what was done elsewhere.
@@ -42,23 +45,41 @@ enum Evidence {
 }
 
 /// The other history tables of the database.
-pub(super) struct OtherHistories(Vec<(Table, &'static Tool)>);
+pub(super) struct OtherHistories(Vec<(Table, &'static Profile)>);
+
+/// The tables that look like histories, but for those that are declared unrelated.
+async fn tables(session: &mut Session, folder: &Folder, own: &History<'_>) -> Result<Vec<Table>> {
+    let names: Vec<&str> = TOOLS.iter().filter_map(|tool| tool.history.name.rsplit('.').next()).collect();
+    let mut shapes: Vec<_> = TOOLS.iter().map(shape).filter(|shape| !shape.is_empty()).collect();
+    shapes.push(vec![own.contents.tool.profile().history.version]);
+    let wanted = json!({"own": own.text, "names": names, "shapes": shapes, "ignored": folder.ignored_histories});
+    let sql = schemas::expand(include_str!("histories.sql"))
+        .replace("@IGNORED@", &on_users_path("to_regclass(name)::oid"))
+        .replace("@PATH@", &on_users_path("current_schemas(false)"));
+    session.json(&sql, wanted).await
+}
+
+/// Whether the table in the history's place is its tool's, can be read, and is not declared unrelated.
+pub(super) async fn is_own_history(session: &mut Session, folder: &Folder, history: &History<'_>) -> Result<bool> {
+    let tables = tables(session, folder, history).await?;
+    let own = tables.iter().find(|table| table.is_own && table.is_readable && !table.is_ignored);
+    Ok(own.is_some_and(|table| table.suits(history.contents.tool.profile())))
+}
 
 impl OtherHistories {
     /// It fails if the folder's own history is itself another tool's.
-    pub async fn find(session: &mut Session, folder: &Folder, own: &History) -> Result<Self> {
-        let names: Vec<&str> = TOOLS.iter().filter_map(|tool| tool.history.name.rsplit('.').next()).collect();
-        let shapes: Vec<_> = TOOLS.iter().map(shape).filter(|shape| !shape.is_empty()).collect();
-        let wanted = json!({"own": own.table, "names": names, "shapes": shapes, "ignored": folder.ignored_histories});
+    pub async fn find(session: &mut Session, folder: &Folder, own: &History<'_>) -> Result<Self> {
+        let own_tool = own.contents.tool.profile();
         let mut others = Vec::new();
-        let sql = schemas::expand(include_str!("histories.sql"))
-            .replace("@IGNORED@", &on_users_path("to_regclass(name)::oid"))
-            .replace("@PATH@", &on_users_path("current_schemas(false)"));
-        for table in session.json::<Table>(&sql, wanted).await? {
-            match table.tool() {
-                tool if table.is_own => table.check_form(own.tool, tool)?,
+        for table in tables(session, folder, own).await? {
+            // dbmate's one column is too little to know its table by, except beside a folder of its own.
+            match table
+                .tool()
+                .or_else(|| table.suits(own_tool).then_some(own_tool).filter(|_| table.columns.len() == 1))
+            {
+                _ if table.is_own => table.check_form(own_tool)?,
                 // Whoever names one of a tool's several histories has chosen among them.
-                Some(tool) if tool == own.tool && folder.history_table.is_some() => {}
+                Some(tool) if tool == own_tool && folder.history_table.is_some() => {}
                 Some(tool) => others.push((table, tool)),
                 None => {}
             }
@@ -70,7 +91,7 @@ impl OtherHistories {
     pub async fn check(
         &self,
         session: &mut Session,
-        contents: &Contents,
+        own: &History<'_>,
         pending: &[&File],
         is_first_run: bool,
     ) -> Result<()> {
@@ -79,10 +100,10 @@ impl OtherHistories {
         }
         for (table, tool) in &self.0 {
             let is_worked_in = pending.iter().any(|file| names_schema(file, &table.name.schema));
-            let found = if *tool != contents.tool {
+            let found = if *tool != own.contents.tool.profile() {
                 table.evidence(session, tool, pending).await?
             } else if table.is_near || table.is_alone || is_worked_in {
-                table.same_checksum(session, contents, pending).await?
+                table.same_record(session, own.contents, pending).await?
             } else {
                 // One among the tables of another schema is a tenant's.
                 None
@@ -94,7 +115,7 @@ impl OtherHistories {
                 _ => Evidence::File,
             };
             if evidence >= enough {
-                return Err(table.refusal(tool, contents, file));
+                return Err(table.refusal(tool, own, file));
             }
             if let Some(file) = file.filter(|_| table.is_near || is_worked_in) {
                 tracing::warn!(
@@ -110,10 +131,10 @@ impl OtherHistories {
 }
 
 fn names_schema(file: &File, schema: &Ident) -> bool {
-    significant(&file.sql).array_windows().any(|[name, dot]| dot.is(".") && name.ident().as_ref() == Some(schema))
+    significant(&file.text).array_windows().any(|[name, dot]| dot.is(".") && name.ident().as_ref() == Some(schema))
 }
 
-fn shape(tool: &Tool) -> Vec<&'static str> {
+fn shape(tool: &Profile) -> Vec<&'static str> {
     let mut columns = tool.history.columns.to_vec();
     columns.sort_unstable();
     columns
@@ -127,10 +148,10 @@ impl Table {
     }
 
     /// A name with its schema says most, then the columns, and then a name alone.
-    fn tool(&self) -> Option<&'static Tool> {
+    fn tool(&self) -> Option<&'static Profile> {
         let (qualified, name) = (self.name.plain(), self.name.name.as_str());
         // A plain word such as `changelog` may also name an application's table.
-        let by_name = |tool: &&Tool| {
+        let by_name = |tool: &&Profile| {
             name.eq_ignore_ascii_case(tool.history.name) && (name.contains('_') || self.has_form_of(tool))
         };
         let by_schema = TOOLS.iter().find(|tool| tool.history.name == qualified);
@@ -138,39 +159,53 @@ impl Table {
         by_schema.or_else(by_columns).or_else(|| TOOLS.iter().find(by_name))
     }
 
-    fn has_form_of(&self, tool: &Tool) -> bool {
+    fn has_form_of(&self, tool: &Profile) -> bool {
         tool.history.columns.iter().all(|column| self.has(column))
     }
 
-    fn check_form(&self, expected: &Tool, found: Option<&Tool>) -> Result<()> {
-        if self.has_form_of(expected) {
+    /// A tool whose table has only a version can use any that has one, unless that is known to be another's.
+    fn suits(&self, tool: &Profile) -> bool {
+        let is_distinct = !tool.history.columns.is_empty() || self.tool().is_none_or(|found| found == tool);
+        is_distinct && self.has_form_of(tool) && self.has(tool.history.version)
+    }
+
+    fn check_form(&self, expected: &Profile) -> Result<()> {
+        if self.suits(expected) {
             return Ok(());
         }
         let error = Error::refused(format!("cannot keep {}'s history in {}", expected.name, self.name.plain()));
-        Err(match found.filter(|&found| found != expected) {
+        Err(match self.tool().filter(|&found| found != expected) {
             Some(found) => error.with_detail(format!("It is {}'s table.", found.name)),
-            None => error.with_detail(format!("It lacks some of the columns {}.", expected.history.columns.join(", "))),
+            None => error.with_detail(format!("It lacks some of the columns of {}.", expected.history.name)),
         }
-        .with_hint("Run the folder with the tool that keeps that table, or name another with --history-table."))
+        .with_hint("Pass --tool with the tool that keeps that table, or name another with --history-table."))
     }
 
     /// For another history of the folder's own tool.
-    async fn same_checksum<'a>(
+    async fn same_record<'a>(
         &self,
         session: &mut Session,
         contents: &Contents,
         pending: &[&'a File],
     ) -> Result<Finding<'a>> {
-        if !(self.is_readable && self.has_form_of(contents.tool)) {
+        if !(self.is_readable && self.suits(contents.tool.profile())) {
             return Ok(None);
         }
-        let history = History { tool: contents.tool, table: self.name.to_string(), exists: true, width: Width::Int8 };
-        let applied = history.applied(session, &contents.files).await?;
-        let file = pending.iter().find(|file| applied.iter().any(|row| row.is_same && row.version == file.version));
-        Ok(file.map(|&file| (Evidence::File, Some(file))))
+        let history = History::at(contents, self.name.clone());
+        let records = history.records(session).await?;
+        let finding = |&file: &&'a File| {
+            let record = records.iter().find(|record| record.id == file.id)?;
+            let evidence = match record.checksum {
+                Some(_) => history.is_of(record, Some(file)).then_some(Evidence::File)?,
+                None if file.number() >= FIRST_DATE => Evidence::File,
+                None => Evidence::Version,
+            };
+            Some((evidence, Some(file)))
+        };
+        Ok(pending.iter().find_map(finding))
     }
 
-    async fn evidence<'a>(&self, session: &mut Session, tool: &Tool, pending: &[&'a File]) -> Result<Finding<'a>> {
+    async fn evidence<'a>(&self, session: &mut Session, tool: &Profile, pending: &[&'a File]) -> Result<Finding<'a>> {
         if !self.is_readable {
             return Ok(Some((Evidence::Version, None)));
         }
@@ -186,8 +221,10 @@ impl Table {
             records.filter(|record| record.version != Some(0) || record.label.is_some()).collect();
         let mut best = (!records.is_empty()).then_some((Evidence::Rows, None));
         for &file in pending.iter().rev() {
-            let label = label(&file.name);
-            let found = records.iter().filter_map(|record| record.evidence(tool, file.version, label.as_deref())).max();
+            // Where each file has a subfolder, that has the words.
+            let label = label(file.name.trim_end_matches("/up.sql").trim_end_matches("/migration.sql"));
+            let found =
+                records.iter().filter_map(|record| record.evidence(tool, file.number(), label.as_deref())).max();
             if found.is_some() && found >= best.map(|(evidence, _)| evidence) {
                 best = found.map(|evidence| (evidence, Some(file)));
             }
@@ -195,26 +232,25 @@ impl Table {
         Ok(best)
     }
 
-    fn refusal(&self, tool: &Tool, contents: &Contents, file: Option<&File>) -> Error {
-        let (table, name) = (self.name.plain(), tool.name);
+    fn refusal(&self, tool: &Profile, own: &History<'_>, file: Option<&File>) -> Error {
+        let (table, name, own_table) = (self.name.plain(), tool.name, own.table.name.plain());
         let detail = match file {
-            Some(file) => format!(
-                "It may record {}, which {} does not, so that would run again.",
-                file.name, contents.history_table
-            ),
+            Some(file) => format!("It may record {}, which {own_table} does not, so that would run again.", file.name),
             None if self.is_readable => {
-                format!("It records migrations and {} records none, so every file would run.", contents.history_table)
+                format!("It records migrations and {own_table} records none, so every file would run.")
             }
             None => "This role may not read it, so it may record any of the files.".to_owned(),
         };
-        let remedy = if tool == contents.tool {
-            format!("If it is this folder's history, pass --history-table {table}.")
-        } else {
-            format!("If it is this folder's history, run the folder with {name}.")
+        let remedy = match Tool::of(tool) {
+            Some(tool) if tool == own.contents.tool => format!("pass --history-table {table}"),
+            Some(tool) => format!("pass --tool {tool} --history-table {table}"),
+            None => format!("run the folder with {name}"),
         };
         Error::refused(format!("cannot tell which files are applied: {table} is a history of {name}'s"))
             .with_detail(detail)
-            .with_hint(format!("{remedy} If it records none of the pending files, pass --ignore-history {table}."))
+            .with_hint(format!(
+                "If it is this folder's history, {remedy}. If it records none of the pending files, pass --ignore-history {table}."
+            ))
     }
 }
 
@@ -231,7 +267,7 @@ impl Record {
         Self { version: digits.and_then(|digits| digits.parse().ok()), label: file.and_then(label) }
     }
 
-    fn evidence(&self, tool: &Tool, version: i64, label: Option<&str>) -> Option<Evidence> {
+    fn evidence(&self, tool: &Profile, version: i64, label: Option<&str>) -> Option<Evidence> {
         let is_baseline = self.label.as_deref() == Some("flywaybaseline");
         let is_covered = self.version == Some(version)
             || ((tool.history.is_cumulative || is_baseline) && self.version > Some(version));

@@ -18,6 +18,7 @@ SELECT jsonb_build_object(
     'name', jsonb_build_object('schema', nspname, 'name', relname),
     'columns', columns,
     'is_own', is_own,
+    'is_ignored', array_position(ignored, named.oid) IS NOT NULL,
     'is_near', nspname = ANY (path)
                OR starts_with(own, '"' || replace(nspname, '"', '""') || '".'),
     'is_alone', NOT EXISTS (

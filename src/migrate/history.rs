@@ -1,180 +1,186 @@
-//! The folder's own history table, in refinery's or sqlx's form.
+//! The folder's own history table.
 
 use async_trait::async_trait;
-use sqlx::migrate::MigrateError;
+use serde_json::json;
+use sqlx::types::Json;
 
-use super::folder::{Contents, Entry, File};
-use super::runners::IS_BARRIER;
+use super::file::{File, FileState};
+use super::folder::{Contents, Folder};
+use super::record::Record;
+use super::tools::{Setup, Table};
 use crate::coordinator::Checkpoint;
-use crate::db::{RefineryEntry, RefineryHistory, Session, Settings, Width};
+use crate::db::{Session, Settings, Width};
 use crate::error::SqlState;
 use crate::registry::FileKey;
-use crate::sql::{Ident, Literal, Name, SQLX, Tool};
+use crate::sql::{Ident, Name, significant};
 use crate::{Error, Result};
 
 #[derive(Clone)]
-pub(super) struct History {
-    pub tool: &'static Tool,
-    /// With its schema, so that a migration that sets the search path cannot hide it.
-    pub table: String,
+pub(super) struct History<'a> {
+    pub contents: &'a Contents,
+    pub table: Table,
+    /// The table as SQL names it.
+    pub text: String,
     pub exists: bool,
-    pub width: Width,
+    /// The statements that make the missing schemas, one of which may be the table's.
+    pub creation: String,
 }
 
-/// A row of the history.
-pub(super) struct Applied {
-    pub version: i64,
-    /// Whether the folder's file of that version has the row's checksum.
-    pub is_same: bool,
-    is_whole: bool,
-}
-
-impl History {
-    /// `creation` makes the schemas that are missing, one of which may be the table's.
-    pub async fn locate(session: &mut Session, contents: &Contents, creation: &str) -> Result<Self> {
-        const IS_WIDE: &str = "
-            SELECT to_jsonb(atttypid = 'int8'::regtype) FROM pg_attribute WHERE attrelid = ($1 #>> '{}')::oid AND attname = 'version'";
-        let (tool, name) = (contents.tool, contents.history_table.as_str());
-        if let Some(relation) = session.resolve_text(name).await? {
-            let table = relation.name.to_string();
-            let is_wide = session.json(IS_WIDE, relation.oid.into()).await?.contains(&true);
-            return Ok(Self { tool, table, exists: true, width: if is_wide { Width::Int8 } else { Width::Int4 } });
-        }
-        session.execute(&format!("BEGIN; {creation}")).await?;
-        let parts = sqlx::query_scalar(
-            "SELECT pg_catalog.array_prepend(pg_catalog.current_schema()::text, pg_catalog.parse_ident($1))",
-        )
-        .bind(name);
-        let parts: Vec<Option<String>> = parts.fetch_one(session.connection()).await?;
-        session.rollback().await?;
-        match parts.as_slice() {
-            [.., Some(schema), Some(name)] => {
-                let table = Name::new(&Ident::new(schema), name).to_string();
-                Ok(Self { tool, table, exists: false, width: contents.width })
-            }
-            _ => Err(Error::failed("no schema has been selected to create the history table in")
-                .with_sqlstate(SqlState::InvalidSchemaName)),
-        }
+impl<'a> History<'a> {
+    /// One that is known to exist.
+    pub fn at(contents: &'a Contents, name: Name) -> Self {
+        let text = name.to_string();
+        Self { contents, table: Table { name, width: None }, text, exists: true, creation: String::new() }
     }
 
-    fn of_refinery(&self) -> RefineryHistory<'_> {
-        RefineryHistory { table: &self.table, width: self.width }
+    pub async fn locate(session: &mut Session, folder: &Folder, contents: &'a Contents) -> Result<Self> {
+        let history = Self::find(session, folder, contents).await?.ok_or_else(|| {
+            Error::failed("no schema has been selected to create the history table in")
+                .with_sqlstate(SqlState::InvalidSchemaName)
+        })?;
+        history.check_current_schema(session).await?;
+        Ok(history)
+    }
+
+    /// There is none if the search path has no schema for it.
+    pub async fn find(session: &mut Session, folder: &Folder, contents: &'a Contents) -> Result<Option<Self>> {
+        let setup = contents.format.setup();
+        let named = folder.history_table.as_deref().or(setup.table.as_deref());
+        let given = named.unwrap_or(contents.tool.profile().history.name);
+        let creation = creation_of(session, &setup).await?;
+        let on_path = if setup.searches_path { session.resolve_text(given).await? } else { None };
+        let name = match on_path {
+            Some(relation) => Some(relation.name),
+            None => qualified(session, given, &creation).await?,
+        };
+        let Some(name) = name else { return Ok(None) };
+        let mut history = Self { creation, ..Self::at(contents, name) };
+        history.refresh(session).await?;
+        Ok(Some(history))
+    }
+
+    /// Looks again whether the table exists.
+    pub async fn refresh(&mut self, session: &mut Session) -> Result<()> {
+        const IS_WIDE: &str = "
+            SELECT to_jsonb(atttypid = 'int8'::regtype) FROM pg_attribute WHERE attrelid = ($1 #>> '{}')::oid AND attname = 'version'";
+        let relation = session.resolve_text(&self.text).await?;
+        self.exists = relation.is_some();
+        if let Some(relation) = relation {
+            let is_wide = session.json(IS_WIDE, relation.oid.into()).await?.contains(&true);
+            self.table.width = Some(if is_wide { Width::Int8 } else { Width::Int4 });
+        }
+        Ok(())
+    }
+
+    /// The search path is the connection's to set, so a project that sets another would put its tables elsewhere.
+    async fn check_current_schema(&self, session: &mut Session) -> Result<()> {
+        let Some(wanted) = self.contents.format.setup().current_schema else { return Ok(()) };
+        if qualified(session, "any", &self.creation).await?.is_some_and(|name| name.schema == wanted) {
+            return Ok(());
+        }
+        let (tool, schema) = (self.contents.tool.profile().name, wanted.as_str());
+        Err(Error::refused(format!(
+            "{tool}'s settings put schema {schema} first on the search path, and the connection does not"
+        ))
+        .with_hint(format!("Add currentSchema={schema},public to the database's URL.")))
+    }
+
+    /// Tables that no history accounts for may be those that the first files make.
+    pub async fn check_empty_schema(&self, session: &mut Session) -> Result<()> {
+        const ANY_TABLE: &str = "
+            SELECT to_jsonb(relname) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+            WHERE nspname = $1 #>> '{}' AND relkind IN ('r', 'p') AND NOT EXISTS (
+                SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e')
+            ORDER BY relname LIMIT 1";
+        if self.exists || !self.contents.format.setup().needs_empty_schema {
+            return Ok(());
+        }
+        let schema = &self.table.name.schema;
+        let Some(table) = session.json::<String>(ANY_TABLE, json!(schema)).await?.pop() else { return Ok(()) };
+        let tool = self.contents.tool.profile().name;
+        Err(Error::refused(format!("cannot begin {tool}'s history in schema {}, which is not empty", schema.as_str()))
+            .with_detail(format!("It has tables such as {table}, so some of the files may be applied already."))
+            .with_hint(format!("Baseline the database with {tool} first.")))
     }
 
     /// Makes the table if it was missing.
     pub async fn create(&self, session: &mut Session) -> Result<()> {
-        match self.exists {
-            true => Ok(()),
-            false if self.tool == &SQLX => {
-                let columns = "version bigint PRIMARY KEY, description text NOT NULL,
-                    installed_on timestamptz NOT NULL DEFAULT pg_catalog.now(), success boolean NOT NULL,
-                    checksum bytea NOT NULL, execution_time bigint NOT NULL";
-                session.execute(&format!("CREATE TABLE IF NOT EXISTS {} ({columns})", self.table)).await.map(drop)
-            }
-            false => self.of_refinery().create(session).await,
+        if !self.exists {
+            session.execute(&self.contents.format.create_sql(&self.table)).await?;
         }
+        Ok(())
     }
 
-    /// How every statement that records a file begins.
-    pub fn record_prefix(&self) -> String {
-        format!("INSERT INTO {} (version, ", self.table)
+    /// What every statement that records a file holds.
+    pub fn record_phrase(&self) -> String {
+        format!("INSERT INTO {} (", self.table)
     }
 
     /// The statement that records the file.
     pub fn record_sql(&self, file: &File) -> Result<String> {
-        match &file.entry {
-            Entry::Refinery { description } => self.of_refinery().record_sql(&refinery_entry(file, description)),
-            Entry::Sqlx(entry) => {
-                let checksum: String = entry.checksum.iter().map(|byte| format!("{byte:02x}")).collect();
-                Ok(format!(
-                    "{}description, success, checksum, execution_time) VALUES ({}, {}, true, {}, -1)",
-                    self.record_prefix(),
-                    entry.version,
-                    Literal(&entry.description),
-                    Literal(&format!("\\x{checksum}"))
-                ))
-            }
-        }
+        self.contents.format.record_sql(&self.table, file)
     }
 
     pub fn key(&self, file: &File) -> FileKey<'_> {
-        FileKey { history: &self.table, version: file.version }
+        FileKey { history: &self.text, version: file.key() }
     }
 
-    pub async fn applied(&self, session: &mut Session, files: &[File]) -> Result<Vec<Applied>> {
+    pub async fn records(&self, session: &mut Session) -> Result<Vec<Record>> {
         if !self.exists {
             return Ok(Vec::new());
         }
-        let rows: Vec<(i64, Vec<u8>, bool)> = if self.tool == &SQLX {
-            let sql =
-                format!("SELECT version, checksum, success FROM {} WHERE NOT ({IS_BARRIER}) ORDER BY 1", self.table);
-            session.rows(&sql).await?
-        } else {
-            let rows = self.of_refinery().applied(session).await?;
-            rows.into_iter().map(|(version, checksum)| (version, checksum.into_bytes(), true)).collect()
-        };
-        let applied = |(version, checksum, is_whole): (i64, Vec<u8>, bool)| {
-            let is_same = files.iter().any(|file| file.version == version && has_checksum(file, &checksum));
-            Applied { version, is_same, is_whole }
-        };
-        Ok(rows.into_iter().map(applied).collect())
+        let sql = format!("SELECT to_jsonb(record) FROM ({}) record", self.contents.format.records_sql(&self.table));
+        let rows: Vec<(Json<Record>,)> = session.rows(&sql).await?;
+        Ok(rows.into_iter().map(|(Json(record),)| record).collect())
     }
 
-    /// The files that are yet to be applied. It fails if the history and the folder disagree.
-    pub fn pending<'a>(&self, applied: &[Applied], files: &'a [File]) -> Result<Vec<&'a File>> {
-        if let Some(Applied { version, .. }) = applied.iter().find(|row| !row.is_whole) {
-            return Err(Error::refused(format!("the history says that migration {version} was only partly applied"))
-                .with_hint("Finish or undo it by hand, and correct its row."));
-        }
-        if let Some(Applied { version, .. }) = applied.iter().find(|row| !row.is_same) {
-            return Err(match files.iter().find(|file| file.version == *version) {
-                Some(file) => Error::refused(format!("{} has been edited since it was applied", file.name))
-                    .with_hint("Restore it, line endings included, and put the change in a new migration."),
-                None => Error::refused(format!("migration {version} was applied, and its file is missing"))
-                    .with_hint("Restore the file."),
-            });
-        }
-        let pending: Vec<&File> =
-            files.iter().filter(|file| applied.iter().all(|row| row.version != file.version)).collect();
-        if self.tool != &SQLX {
-            let newest = applied.iter().map(|row| row.version).max();
-            pending.iter().try_for_each(|file| self.check_refinery_version(file, newest))?;
-        }
-        Ok(pending)
+    /// Whether the record has the file's checksum.
+    pub fn is_of(&self, record: &Record, file: Option<&File>) -> bool {
+        let checksum = record.checksum.as_deref();
+        checksum.is_some() && file.is_some_and(|file| self.contents.format.has_checksum(file, checksum))
     }
 
-    fn check_refinery_version(&self, file: &File, newest: Option<i64>) -> Result<()> {
-        // sqlx applies a file that arrives late, and refinery does so only for a U file.
-        if file.name.starts_with('V') && Some(file.version) < newest {
-            return Err(Error::refused(format!("{} is older than migrations that are already applied", file.name))
-                .with_hint("Give it a new version."));
-        }
-        if self.width == Width::Int4 && file.version > i32::MAX.into() {
-            return Err(Error::refused(format!("the version of {} does not fit the history table", file.name))
-                .with_hint(format!(
-                    "Give it a smaller one, or run ALTER TABLE {} ALTER version TYPE int8.",
-                    self.table
-                )));
-        }
-        Ok(())
+    /// The state of each file. It fails if the history and the folder disagree.
+    pub fn states(&self, records: &[Record]) -> Result<Vec<FileState>> {
+        self.contents.format.states(&self.table, records, &self.contents.files)
     }
 }
 
-fn has_checksum(file: &File, checksum: &[u8]) -> bool {
-    match &file.entry {
-        Entry::Sqlx(entry) => *entry.checksum == *checksum,
-        Entry::Refinery { description } => {
-            refinery_entry(file, description).has_checksum(&String::from_utf8_lossy(checksum))
+/// The statements that make those of the tool's schemas that are missing.
+async fn creation_of(session: &mut Session, setup: &Setup) -> Result<String> {
+    const UNMET_PATH: &str =
+        "SELECT pg_catalog.current_setting('search_path') WHERE pg_catalog.current_schema() IS NULL";
+    const MISSING: &str = "
+        SELECT pg_catalog.to_jsonb((pg_catalog.parse_ident(name))[1]) FROM pg_catalog.jsonb_array_elements_text($1) name
+        WHERE pg_catalog.to_regnamespace(name) IS NULL";
+    let mut schemas = setup.schemas.clone();
+    if setup.creates_current_schema && schemas.is_empty() {
+        let path = session.rows_as_user::<(String,)>(UNMET_PATH).await?.pop().unwrap_or_default().0;
+        if let [only] = significant(&path).as_slice() {
+            schemas.extend(
+                only.ident().filter(|name| !["", "$user"].contains(&name.as_str())).map(|name| name.to_string()),
+            );
         }
     }
+    let missing: Vec<Ident> = session.json(MISSING, json!(schemas)).await?;
+    Ok(missing.iter().map(|schema| format!("CREATE SCHEMA IF NOT EXISTS {schema};")).collect())
 }
 
-fn refinery_entry<'a>(file: &'a File, description: &'a str) -> RefineryEntry<'a> {
-    RefineryEntry { version: file.version, name: description, sql: &file.sql }
+/// The table that `CREATE TABLE name` would make after `creation`.
+async fn qualified(session: &mut Session, name: &str, creation: &str) -> Result<Option<Name>> {
+    const PARTS: &str =
+        "SELECT pg_catalog.array_prepend(pg_catalog.current_schema()::text, pg_catalog.parse_ident($1))";
+    session.execute(&format!("BEGIN; {creation}")).await?;
+    let parts: Vec<Option<String>> = sqlx::query_scalar(PARTS).bind(name).fetch_one(session.connection()).await?;
+    session.rollback().await?;
+    Ok(match parts.as_slice() {
+        [.., Some(schema), Some(name)] => Some(Name::new(&Ident::new(schema), name)),
+        _ => None,
+    })
 }
 
 /// A file's row in the history.
-pub(super) struct Row<'a>(pub &'a History, pub &'a File);
+pub(super) struct Row<'a>(pub &'a History<'a>, pub &'a File);
 
 #[async_trait]
 impl Checkpoint for Row<'_> {
@@ -182,14 +188,5 @@ impl Checkpoint for Row<'_> {
         let Self(history, file) = self;
         history.create(session).await?;
         session.execute(&history.record_sql(file)?).await.map(drop)
-    }
-}
-
-impl From<MigrateError> for Error {
-    fn from(error: MigrateError) -> Self {
-        match error {
-            MigrateError::Execute(error) => error.into(),
-            other => Self::failed(other.to_string()),
-        }
     }
 }

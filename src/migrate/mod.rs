@@ -1,35 +1,44 @@
-//! Runs a refinery or sqlx folder, and keeps that tool's own history.
+//! Runs another tool's folder of migrations, and keeps that tool's own history.
 
+mod agenda;
 mod config;
+mod file;
 mod folder;
 mod foreign;
 mod history;
+mod listing;
 mod pending;
+mod recognise;
+mod record;
 mod runners;
+mod status;
+mod tools;
+mod version;
 
 use serde::Serialize;
-use serde_json::json;
 
+use agenda::Agenda;
+use file::File;
+pub use file::FileState;
 pub use folder::Folder;
-use folder::{Contents, File};
-use foreign::OtherHistories;
 use history::History;
-use pending::Pending;
-use runners::Exclusion;
+use recognise::recognise;
+use runners::Turn;
+pub(crate) use status::status;
+pub use status::{FileStatus, FolderStatus};
+pub use tools::Tool;
 
 use crate::coordinator::{Coordinator, Script};
-use crate::db::Session;
-use crate::registry::{self, Claimant};
-use crate::sql::{Ident, parse};
+use crate::sql::parse;
 use crate::{Error, Outcome, Plan, Result};
 
 /// A file that was pending.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Migration {
-    /// Its version.
+    /// Its version. Of one such as Flyway's `1.2` it is the first number, and without one it is 0.
     pub version: i64,
-    /// Its file's name.
+    /// Its file's name. For Flyway, Diesel and Prisma that is its path within the folder.
     pub name: String,
     /// Whether it takes effect in one transaction, rather than step by step.
     pub atomic: bool,
@@ -43,103 +52,63 @@ pub struct Migration {
 
 impl Migration {
     fn of(file: &File, atomic: bool) -> Self {
-        Self { version: file.version, name: file.name.clone(), atomic, plans: Vec::new(), outcomes: Vec::new() }
+        Self { version: file.number(), name: file.name.clone(), atomic, plans: Vec::new(), outcomes: Vec::new() }
     }
-}
-
-/// What a run has to do.
-struct Agenda<'a> {
-    /// The statements that make the schemas which `sqlx.toml` asks for.
-    creation: String,
-    history: History,
-    pending: Vec<Pending<'a>>,
-    /// Changes of earlier runs that have taken effect or been cancelled, and await their last steps.
-    leftovers: Vec<Claimant>,
-}
-
-impl<'a> Agenda<'a> {
-    /// It changes nothing. A file that cannot be read stops all of them.
-    async fn of(coordinator: &mut Coordinator<'_>, folder: &Folder, contents: &'a Contents) -> Result<Self> {
-        let creation = creation_of(&mut coordinator.session, &contents.schemas).await?;
-        let history = History::locate(&mut coordinator.session, contents, &creation).await?;
-        let (mut begun, mut changes) = (Vec::new(), Vec::new());
-        if coordinator.db.open_catalog().await? {
-            begun = registry::begun_files(coordinator.db.pool(), &history.table).await?;
-            // Before the history is read, since one of them may add to it at any moment.
-            changes = registry::claimants_saying(coordinator.db.pool(), &history.record_prefix()).await?;
-        }
-        let session = &mut coordinator.session;
-        let others = OtherHistories::find(session, folder, &history).await?;
-        let applied = history.applied(session, &contents.files).await?;
-        let mut files = history.pending(&applied, &contents.files)?;
-        files.retain(|file| folder.target.is_none_or(|target| file.version <= target));
-        let pending = files.iter().map(|file| Pending::new(file, &history, begun.contains(&file.version)));
-        let mut pending: Vec<Pending<'_>> = pending.collect::<Result<_>>()?;
-        others.check(session, contents, &files, applied.is_empty() && begun.is_empty()).await?;
-
-        let mut leftovers = Vec::new();
-        for change in changes {
-            match pending.iter_mut().find(|one| one.is_registered_as(&change) && !change.ending) {
-                Some(one) => one.change = Some(change),
-                None if change.ending || change.state.has_taken_effect() => leftovers.push(change),
-                None => {
-                    let hint = format!("Restore that file, or run `pgrecast cancel {}`.", change.id);
-                    return Err(change
-                        .in_the_way_of("go on, since a file that is under way has been edited or left out")
-                        .with_hint(hint));
-                }
-            }
-        }
-        Ok(Self { creation, history, pending, leftovers })
-    }
-}
-
-/// The statements that make those of the schemas that are missing.
-async fn creation_of(session: &mut Session, schemas: &[String]) -> Result<String> {
-    const MISSING: &str = "
-        SELECT pg_catalog.to_jsonb((pg_catalog.parse_ident(name))[1]) FROM pg_catalog.jsonb_array_elements_text($1) name
-        WHERE pg_catalog.to_regnamespace(name) IS NULL";
-    let missing: Vec<Ident> = session.json(MISSING, json!(schemas)).await?;
-    Ok(missing.iter().map(|schema| format!("CREATE SCHEMA IF NOT EXISTS {schema};")).collect())
 }
 
 pub(crate) async fn run(mut coordinator: Coordinator<'_>, folder: &Folder) -> Result<Vec<Migration>> {
     if coordinator.options.hold || coordinator.options.detach || coordinator.options.together {
         return Err(Error::usage("migrations cannot be held, detached or run together"));
     }
-    let contents = folder.read()?;
-    let exclusion = Exclusion::acquire(&mut coordinator).await?;
-    let agenda = Agenda::of(&mut coordinator, folder, &contents).await?;
-    exclusion.during(&agenda.history.clone(), Box::pin(apply_all(&mut coordinator, agenda))).await
+    let contents = recognise(&mut coordinator.session, folder).await?;
+    let turn = Turn::wait(&mut coordinator).await?;
+    let mut history = History::locate(&mut coordinator.session, folder, &contents).await?;
+    let exclusion = turn.exclude_tool(&mut coordinator, &history).await?;
+    // The tool's runner that had the lock may have made the table.
+    history.refresh(&mut coordinator.session).await?;
+    let agenda = Agenda::of(&mut coordinator, folder, &history).await?;
+    exclusion.during(&history, Box::pin(apply_all(&mut coordinator, folder, history.clone(), agenda))).await
 }
 
-async fn apply_all(coordinator: &mut Coordinator<'_>, agenda: Agenda<'_>) -> Result<Vec<Migration>> {
-    let Agenda { creation, mut history, pending, leftovers } = agenda;
-    for change in leftovers {
+async fn apply_all(
+    coordinator: &mut Coordinator<'_>,
+    folder: &Folder,
+    mut history: History<'_>,
+    agenda: Agenda<'_>,
+) -> Result<Vec<Migration>> {
+    for change in agenda.leftovers {
         match coordinator.follow(change.id).await {
             Err(error) if !change.ending || error.is_transient() => return Err(error),
             _ => {}
         }
     }
-    coordinator.session.execute(&creation).await?;
+    if !history.exists && folder.tool.is_none() {
+        let (tool, table) = (history.contents.tool.profile().name, history.table.name.plain());
+        tracing::info!(
+            "taking the folder for {tool}'s, and beginning its history in {table}; --tool names another tool"
+        );
+    }
+    coordinator.session.execute(&history.creation).await?;
     let mut migrations = Vec::new();
-    for one in pending {
-        migrations.push(one.apply(coordinator, &history).await?);
+    for one in agenda.pending {
+        let migration = one.apply(coordinator, &history).await?;
         history.exists = true;
-        tracing::info!("applied {}", one.file.name);
+        folder.announce(&migration);
+        migrations.push(migration);
     }
     Ok(migrations)
 }
 
 /// Plans all the files as one script, so that each is seen after those before it.
 pub(crate) async fn plan(mut coordinator: Coordinator<'_>, folder: &Folder) -> Result<Vec<Migration>> {
-    let contents = folder.read()?;
-    let Agenda { creation, history, pending, .. } = Agenda::of(&mut coordinator, folder, &contents).await?;
+    let contents = recognise(&mut coordinator.session, folder).await?;
+    let history = History::locate(&mut coordinator.session, folder, &contents).await?;
+    let Agenda { pending, .. } = Agenda::of(&mut coordinator, folder, &history).await?;
     let mut files = Vec::new();
     for one in &pending {
         files.push(one.remaining(&coordinator, &history).await?);
     }
-    let schemas = parse(&creation, None)?;
+    let schemas = parse(&history.creation, None)?;
     let Script { plans, .. } = coordinator.prepare_script([schemas.clone(), files.concat()].concat()).await?;
     let mut plans = plans.into_iter().skip(schemas.len());
     let files = pending.iter().zip(&files);

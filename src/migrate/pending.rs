@@ -3,13 +3,13 @@
 use serde_json::json;
 
 use super::Migration;
-use super::folder::File;
+use super::file::File;
 use super::history::{History, Row};
 use crate::coordinator::{Checkpoint, Coordinator, Journal, Receipt, Script, ensure_completed};
 use crate::db::Session;
 use crate::plan::{SMALL, StatementPlan};
 use crate::registry::Claimant;
-use crate::sql::{Ident, Kind, Literal, Statement, in_runners_transactions, mixes_rows_and_ddl, parse, text_of};
+use crate::sql::{Ident, Kind, Literal, Statement, in_runners_transactions, mixes_rows_and_ddl, text_of};
 use crate::{Outcome, Result};
 
 /// A file that the history lacks.
@@ -33,9 +33,10 @@ enum Route {
 }
 
 impl<'a> Pending<'a> {
-    pub fn new(file: &'a File, history: &History, is_begun: bool) -> Result<Self> {
-        let mut statements = parse(&file.sql, Some(&file.name))?;
-        if !file.forbids_transaction() && !statements.iter().any(Statement::needs_no_transaction) {
+    pub fn new(file: &'a File, history: &History<'_>, is_begun: bool) -> Result<Self> {
+        let script = history.contents.script(file)?;
+        let mut statements = script.statements;
+        if script.is_transaction && !statements.iter().any(Statement::needs_no_transaction) {
             let record = if is_begun { None } else { Some(as_login(history.record_sql(file)?, &statements)) };
             statements = in_runners_transactions(&statements, record.as_deref())?;
         }
@@ -47,7 +48,7 @@ impl<'a> Pending<'a> {
     }
 
     /// The statements that are yet to run.
-    pub async fn remaining(&self, coordinator: &Coordinator<'_>, history: &History) -> Result<Vec<Statement>> {
+    pub async fn remaining(&self, coordinator: &Coordinator<'_>, history: &History<'_>) -> Result<Vec<Statement>> {
         let mut journal = Journal::of_file(history.key(self.file), &self.statements);
         if self.is_begun {
             journal.read(coordinator, &self.file.name).await?;
@@ -63,7 +64,7 @@ impl<'a> Pending<'a> {
         Migration { plans: plans.collect(), ..Migration::of(self.file, route != Route::Steps) }
     }
 
-    pub async fn apply(&self, coordinator: &mut Coordinator<'_>, history: &History) -> Result<Migration> {
+    pub async fn apply(&self, coordinator: &mut Coordinator<'_>, history: &History<'_>) -> Result<Migration> {
         let (atomic, outcomes) = match &self.change {
             Some(change) => (true, coordinator.join(change.id, &change.kind, &self.statements, None).await?),
             None => Box::pin(self.run(coordinator, history)).await?,
@@ -78,7 +79,7 @@ impl<'a> Pending<'a> {
     }
 
     /// Also says whether it ran as one transaction.
-    async fn run(&self, coordinator: &mut Coordinator<'_>, history: &History) -> Result<(bool, Vec<Outcome>)> {
+    async fn run(&self, coordinator: &mut Coordinator<'_>, history: &History<'_>) -> Result<(bool, Vec<Outcome>)> {
         let mut journal = Journal::of_file(history.key(self.file), &self.statements);
         if self.is_begun {
             journal.catch_up(coordinator, &self.file.name).await?;
@@ -101,7 +102,7 @@ impl<'a> Pending<'a> {
         Ok((true, Journal::of_single_change(&script.statements).run(coordinator, &script).await?))
     }
 
-    async fn run_as_written(&self, coordinator: &mut Coordinator<'_>, history: &History) -> Result<Vec<Outcome>> {
+    async fn run_as_written(&self, coordinator: &mut Coordinator<'_>, history: &History<'_>) -> Result<Vec<Outcome>> {
         let own: Vec<Statement> = self.statements.iter().filter(|one| !one.is_implied).cloned().collect();
         coordinator.run_quickly(&own, Receipt { checkpoint: Some(&Row(history, self.file)), ..Receipt::new() }).await
     }
@@ -110,7 +111,7 @@ impl<'a> Pending<'a> {
     async fn run_steps(
         &self,
         coordinator: &mut Coordinator<'_>,
-        history: &History,
+        history: &History<'_>,
         journal: Journal<'_>,
         script: &Script,
     ) -> Result<Vec<Outcome>> {

@@ -5,26 +5,26 @@ use std::sync::LazyLock;
 use regex::{Regex, RegexSet};
 use squawk_lexer::TokenKind;
 
-use super::lex::Token;
-use super::{TOOLS, Tool};
+use super::lex::{Token, all_tokens};
+use super::{DBMATE, GOOSE, Profile, TOOLS};
 use crate::{Error, Result};
 
 const REMEDY: &str = "Run the file with that tool, or keep only the statements to apply and remove the markers.";
 
 /// One kind of pattern, of every tool that has it.
 pub(crate) struct Patterns {
-    tools: Vec<&'static Tool>,
+    tools: Vec<&'static Profile>,
     set: Result<RegexSet, regex::Error>,
 }
 
 impl Patterns {
-    pub fn new(pattern: impl Fn(&Tool) -> Option<String>) -> Self {
+    pub fn new(pattern: impl Fn(&Profile) -> Option<String>) -> Self {
         let (tools, patterns): (Vec<_>, Vec<_>) = TOOLS.iter().filter_map(|tool| Some((tool, pattern(tool)?))).unzip();
         Self { tools, set: RegexSet::new(patterns) }
     }
 
     /// The first tool whose pattern the text matches.
-    pub fn tool_of(&self, text: &str) -> Result<Option<&'static Tool>> {
+    pub fn tool_of(&self, text: &str) -> Result<Option<&'static Profile>> {
         let matches = compiled(&self.set)?.matches(text);
         Ok(matches.iter().next().and_then(|index| self.tools.get(index).copied()))
     }
@@ -47,10 +47,9 @@ pub(super) struct Markers {
 impl Markers {
     pub fn check(&mut self, token: Token<'_>, is_in_statement: bool) -> Result<()> {
         if token.kind == TokenKind::LineComment {
-            let text = token.text.trim_start_matches(|c: char| c == '-' || c.is_whitespace()).trim_end();
-            check_comment(token.text, text)?;
+            check_comment(token.text)?;
             if !is_in_statement {
-                self.follow_heading(text);
+                self.follow_heading(without_dashes(token.text));
             }
         } else if !token.is_blank() {
             self.check_placeholder(token)?;
@@ -97,15 +96,34 @@ impl Markers {
     }
 }
 
-/// `text` is the comment without its dashes.
-fn check_comment(comment: &str, text: &str) -> Result<()> {
+/// The tool of the first marker among the comments with which a script begins.
+pub(crate) fn opening_marker(script: &str) -> Result<Option<&'static Profile>> {
+    let opening = all_tokens(script.trim_start_matches('\u{feff}')).take_while(Token::is_blank);
+    let comments = opening.filter(|token| token.kind == TokenKind::LineComment);
+    comments.map(|comment| tool_of(comment.text)).find_map(Result::transpose).transpose()
+}
+
+fn tool_of(comment: &str) -> Result<Option<&'static Profile>> {
     static MARKERS: LazyLock<Patterns> =
         LazyLock::new(|| Patterns::new(|tool| tool.markers.map(|pattern| format!("(?i)^(?:{pattern})"))));
-    let Some(Tool { name, .. }) = MARKERS.tool_of(text)? else { return Ok(()) };
+    MARKERS.tool_of(without_dashes(comment))
+}
+
+fn without_dashes(comment: &str) -> &str {
+    comment.trim_start_matches(|c: char| c == '-' || c.is_whitespace()).trim_end()
+}
+
+fn check_comment(comment: &str) -> Result<()> {
+    let Some(tool @ Profile { name, .. }) = tool_of(comment)? else { return Ok(()) };
     let marker: String = comment.trim_end().chars().take(80).collect();
+    let hint = if [GOOSE, DBMATE].contains(tool) {
+        format!("Run its folder with `pgrecast migrate --tool {name}`, or keep only the statements to apply.")
+    } else {
+        REMEDY.to_owned()
+    };
     Err(Error::refused(format!("cannot run a file that is written for {name}"))
         .with_detail(format!(
             "\"{marker}\" is a command to {name}. As plain SQL, all of the file would run, even a down section."
         ))
-        .with_hint(REMEDY))
+        .with_hint(hint))
 }

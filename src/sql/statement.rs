@@ -248,7 +248,9 @@ impl Statement {
     /// Whether it is a query that writes, and may read a whole table to do so.
     pub fn may_scan_as_query(&self) -> bool {
         let fills = || self.begins_with(&["insert"]) || self.says(&["create", "table"]) || self.says(&["materialized"]);
-        self.begins_with(&["update", "delete", "merge", "with"]) || (fills() && self.says(&["select"]))
+        let scans = self.begins_with(&["update", "delete", "merge", "with"]) || (fills() && self.says(&["select"]));
+        // A runner's statement reads only its history.
+        scans && !self.is_implied
     }
 
     /// The statement in the form that can run inside a transaction, with the names that `rename`

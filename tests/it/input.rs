@@ -1,6 +1,6 @@
 //! Input that is not what it seems or has no end, and names that would disturb a terminal.
 
-use pgrecast::{ErrorKind, Folder, Options};
+use pgrecast::{ErrorKind, Folder, Options, Tool};
 
 use crate::support::{Db, SMALL_TABLE, WIDEN};
 
@@ -35,7 +35,7 @@ async fn another_tools_markers_are_refused_by_name() {
             let errors = [
                 client.plan(&sql, &options).await.unwrap_err(),
                 client.apply(&sql, &options).await.unwrap_err(),
-                client.migrate(&Folder::new(folder.path()), &options).await.unwrap_err(),
+                client.migrate(&Folder::new(folder.path()).tool(Tool::Sqlx), &options).await.unwrap_err(),
             ];
             for error in errors {
                 assert!(error.kind() == ErrorKind::Refused && error.to_string().contains(tool), "{sql}: {error}");

@@ -1,0 +1,128 @@
+//! Tells which tool a folder was written for.
+//!
+//! Flyway's names are also refinery's, and goose's, dbmate's and golang-migrate's are also sqlx's.
+//! So a folder is refinery's or sqlx's unless its files, or a history table, say otherwise.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use super::file::FileState;
+use super::folder::{Contents, Folder};
+use super::foreign::is_own_history;
+use super::history::History;
+use super::listing::{Listing, name_of, text_of};
+use super::record::with_files;
+use super::tools::Tool;
+use crate::db::Session;
+use crate::sql::{list, opening_marker};
+use crate::{Error, Result};
+
+pub(super) async fn recognise(session: &mut Session, folder: &Folder) -> Result<Contents> {
+    let listing = Listing::of(&folder.path)?;
+    if let Some(tool) = folder.tool {
+        return Contents::read(tool, &listing);
+    }
+    let usual = usual_tool(&listing);
+    let marks = marks(&listing, usual)?;
+    let Some(marked) = marks.first() else { return by_history(session, folder, &listing, usual).await };
+    // A project that has changed its tool keeps the old one's markers in the files that are applied.
+    if let Some(claim) = Claim::of(session, folder, &listing, usual).await?.filter(|claim| claim.has_a_checksum) {
+        return Ok(claim.contents);
+    }
+    if marks.len() > 1 {
+        let causes = marks.iter().map(|Mark { tool, file }| format!("{file} is {}'s", tool.profile().name));
+        return Err(doubt(marks.iter().map(|mark| mark.tool), format!("{}.", list(causes))));
+    }
+    Contents::read(marked.tool, &listing)
+}
+
+/// The tool that a folder with such names is taken for, if nothing says otherwise.
+pub(super) fn usual_tool(listing: &Listing) -> Tool {
+    let is_versioned = |path: &Path| ['V', 'U'].iter().any(|&prefix| version_after(prefix, path).is_some());
+    if listing.scripts().any(|path| is_versioned(path)) { Tool::Refinery } else { Tool::Sqlx }
+}
+
+/// The version in a name such as `V1__name.sql`.
+fn version_after(prefix: char, path: &Path) -> Option<u128> {
+    name_of(path).strip_prefix(prefix)?.split_once("__")?.0.parse().ok()
+}
+
+/// A file that only one tool would read as it is.
+struct Mark {
+    tool: Tool,
+    file: String,
+}
+
+/// The first mark of each tool.
+fn marks(listing: &Listing, usual: Tool) -> Result<Vec<Mark>> {
+    let is_numbered = |path: &Path| name_of(path).starts_with(|c: char| c.is_ascii_digit());
+    let numbered: Vec<_> = listing.top_scripts().filter(|path| is_numbered(path)).collect();
+    let versions: HashSet<u128> = listing.scripts().filter_map(|path| version_after('V', path)).collect();
+    let mut found = Vec::new();
+    for path in &listing.paths {
+        // To refinery a U file is one more to apply, so it cannot share its version.
+        let is_undo = version_after('U', path).is_some_and(|version| versions.contains(&version));
+        let tool = if is_undo { Some(Tool::Flyway) } else { listing.tool_by_name(path)?.and_then(Tool::of) };
+        // refinery and sqlx pass over some subfolders and files, which then say nothing.
+        let counts = |tool: &Tool| match tool {
+            Tool::Flyway => numbered.is_empty(),
+            Tool::Diesel | Tool::Prisma => numbered.is_empty() && usual == Tool::Sqlx,
+            _ => usual == Tool::Sqlx,
+        };
+        found.extend(tool.filter(counts).map(|tool| (tool, path)));
+    }
+    for path in numbered {
+        // Whichever tool reads the folder will say what is wrong with the file.
+        let Ok(text) = text_of(path) else { continue };
+        let tool = opening_marker(&text)?.and_then(Tool::of).filter(|tool| matches!(tool, Tool::Goose | Tool::Dbmate));
+        found.extend(tool.map(|tool| (tool, path)));
+    }
+    let mut seen = HashSet::new();
+    found.retain(|(tool, _)| seen.insert(*tool));
+    Ok(found.into_iter().map(|(tool, path)| Mark { tool, file: listing.relative(path) }).collect())
+}
+
+/// For a folder with no marks, which may still be Flyway's or golang-migrate's.
+async fn by_history(session: &mut Session, folder: &Folder, listing: &Listing, usual: Tool) -> Result<Contents> {
+    let alike = if usual == Tool::Refinery { Tool::Flyway } else { Tool::GolangMigrate };
+    let Some(rival) = Claim::of(session, folder, listing, alike).await? else { return Contents::read(usual, listing) };
+    match Claim::of(session, folder, listing, usual).await? {
+        None => Ok(rival.contents),
+        Some(own) if own.has_a_checksum && rival.applied.is_subset(&own.applied) => Ok(own.contents),
+        Some(own) => Err(doubt([usual, alike], format!("Both {} and {} record migrations.", own.table, rival.table))),
+    }
+}
+
+/// A tool that can read the folder, and whose history has rows.
+struct Claim {
+    contents: Contents,
+    table: String,
+    /// Whether a row has the checksum of a file.
+    has_a_checksum: bool,
+    /// The names of the files that are applied. There are none if the history and the folder disagree.
+    applied: HashSet<String>,
+}
+
+impl Claim {
+    async fn of(session: &mut Session, folder: &Folder, listing: &Listing, tool: Tool) -> Result<Option<Self>> {
+        let Ok(contents) = Contents::read(tool, listing) else { return Ok(None) };
+        let history = History::find(session, folder, &contents).await?;
+        let Some(history) = history.filter(|history| history.exists) else { return Ok(None) };
+        if !is_own_history(session, folder, &history).await? {
+            return Ok(None);
+        }
+        let records = history.records(session).await?;
+        let has_a_checksum = with_files(&records, &contents.files).any(|(record, file)| history.is_of(record, file));
+        let states = contents.files.iter().zip(history.states(&records).unwrap_or_default());
+        let applied = states.filter(|(_, state)| *state == FileState::Applied).map(|(file, _)| file.name.clone());
+        let (applied, table) = (applied.collect(), history.table.name.plain());
+        Ok((!records.is_empty()).then_some(Self { contents, table, has_a_checksum, applied }))
+    }
+}
+
+fn doubt(tools: impl IntoIterator<Item = Tool>, detail: String) -> Error {
+    let flags: Vec<String> = tools.into_iter().map(|tool| format!("--tool {tool}")).collect();
+    Error::refused("cannot tell which tool the folder is written for")
+        .with_detail(detail)
+        .with_hint(format!("Pass {}.", flags.join(" or ")))
+}

@@ -6,7 +6,7 @@ use std::time::Duration;
 use pgrecast::{Client, Error, ErrorKind, Folder, Migration, Options, Plan, Result, Status};
 use serde::Serialize;
 
-use super::args::{Arguments, Command, Steering, Target};
+use super::args::{Arguments, Command, Migrate, Steering, Target};
 use super::progress::Progress;
 use super::review::{self, Finding, Format, Review};
 use super::{DONE, FAILED, failure, lock, print, render, report, say};
@@ -27,18 +27,7 @@ impl Context<'_> {
                 self.review(review, None, plans, |plans| plans.iter().collect(), render::plans)
             }
             Command::Apply(_) => self.show(&*client.apply(&sql, &self.complete(options)).await?, render::outcomes),
-            Command::Migrate { dir, dry_run, target, history_table, ignore_history, tuning, review } => {
-                let folder = target.iter().copied().fold(Folder::new(dir), Folder::target);
-                let folder = ignore_history.iter().fold(folder, Folder::ignore_history);
-                let folder = history_table.iter().fold(folder, Folder::history_table);
-                match dry_run {
-                    true => self.plan_migrations(&folder, dir, review, tuning.options()).await,
-                    false if review.format.is_some() || !review.deny.is_empty() => {
-                        Err(Error::new(ErrorKind::Usage, "--deny and --format need --dry-run"))
-                    }
-                    false => self.migrate(&folder, tuning.options()).await,
-                }
-            }
+            Command::Migrate(migrate) => self.migrate(migrate).await,
             Command::Widen { column: None, threshold, .. } => self.check_headroom(*threshold).await,
             Command::Widen { column: Some(column), to, dry_run, timing, tuning, .. } => {
                 self.widen(column, to, *dry_run, timing.apply(tuning.options())).await
@@ -131,15 +120,33 @@ impl Context<'_> {
         Ok(review.denials(&plans).iter().map(|denial| report(denial, self.arguments.log_format)).fold(refused, u8::max))
     }
 
-    async fn plan_migrations(&self, folder: &Folder, path: &Path, review: &Review, options: Options) -> Result<u8> {
-        let migrations = self.client.plan_migrations(folder, &self.complete(options)).await;
-        let in_words = |migrations: &[Migration]| render::migrations(migrations, true);
-        self.review(review, Some(path), migrations, |all| all.iter().flat_map(|one| &one.plans).collect(), in_words)
+    async fn migrate(&self, migrate: &Migrate) -> Result<u8> {
+        let (folder, options) = (migrate.folder(), self.complete(migrate.tuning.options()));
+        if migrate.dry_run {
+            let planned = self.client.plan_migrations(&folder, &options).await;
+            let plans_of: fn(&[Migration]) -> Vec<&Plan> = |files| files.iter().flat_map(|file| &file.plans).collect();
+            return self.review(&migrate.review, Some(&migrate.dir), planned, plans_of, render::planned_migrations);
+        }
+        if migrate.review.format.is_some() || !migrate.review.deny.is_empty() {
+            return Err(Error::new(ErrorKind::Usage, "--deny and --format need --dry-run"));
+        }
+        if migrate.status {
+            return self.show(&self.client.migration_status(&folder).await?, render::folder_status);
+        }
+        let folder = if self.arguments.json { folder } else { self.printing_each_file(folder) };
+        let migrations = self.client.migrate(&folder, &options).await?;
+        self.show(&*migrations, |all| if all.is_empty() { render::NO_MIGRATION.to_owned() } else { String::new() })
     }
 
-    async fn migrate(&self, folder: &Folder, options: Options) -> Result<u8> {
-        let migrations = self.client.migrate(folder, &self.complete(options)).await?;
-        self.show(&*migrations, |migrations| render::migrations(migrations, false))
+    /// Each is printed as it is applied, so that a later error does not hide it.
+    fn printing_each_file(&self, folder: Folder) -> Folder {
+        let progress = self.progress.clone();
+        folder.on_applied(move |migration| {
+            progress.clear();
+            if let Err(error) = print(&render::applied_migration(migration)) {
+                tracing::warn!("applied {}, and could not print that: {error}", migration.name);
+            }
+        })
     }
 
     async fn install(&self) -> Result<u8> {

@@ -102,7 +102,8 @@ impl Context<'_> {
     ) -> Result<u8> {
         let plans = planned.as_deref().map(plans_of);
         let findings = || {
-            let findings = plans.as_ref().map_or_else(|error| vec![Finding::of_error(error)], |plans| review.findings(plans));
+            let findings =
+                plans.as_ref().map_or_else(|error| vec![Finding::of_error(error)], |plans| review.findings(plans));
             findings.into_iter().map(|finding| folder.into_iter().fold(finding, Finding::in_folder)).collect::<Vec<_>>()
         };
         match (review.format, &planned) {

@@ -45,8 +45,7 @@ impl Progress {
             display.last.take().filter(|(last, at)| is_same(last) && at.elapsed() < REMINDER).map(|(_, at)| at);
         if display.wants_bar {
             // `wide_msg` would cut the text at the terminal's edge, where `msg` wraps.
-            let style =
-                ProgressStyle::with_template("{bar:24} {msg}").unwrap_or_else(|_| ProgressStyle::default_bar());
+            let style = ProgressStyle::with_template("{bar:24} {msg}").unwrap_or_else(|_| ProgressStyle::default_bar());
             let bar = display.bar.get_or_insert_with(|| ProgressBar::new(100).with_style(style));
             bar.set_position(status.progress as u64);
             bar.set_message(render::progress(status).join("\n"));

@@ -228,7 +228,11 @@ fn moment(time: &str) -> String {
 
 pub(super) fn status(status: &Status) -> String {
     let Status { id, kind, worker, heartbeat_at, .. } = status;
-    let span = if status.state.is_finished() { format!("and took {}", time(status.seconds)) } else { format!("{} ago", time(status.seconds)) };
+    let span = if status.state.is_finished() {
+        format!("and took {}", time(status.seconds))
+    } else {
+        format!("{} ago", time(status.seconds))
+    };
     let beat = heartbeat_at.as_ref().filter(|_| !status.state.is_finished());
     [
         format!("{kind} {id}\n"),
@@ -253,7 +257,13 @@ pub(super) fn statuses(statuses: &[Status]) -> String {
         0 => Some("Nothing is unfinished.\n".to_owned()),
         count => Some(format!("== {count} unfinished\n")),
     };
-    ended.into_iter().map(status).chain(heading).chain(unfinished.into_iter().map(status)).collect::<Vec<_>>().join("\n")
+    ended
+        .into_iter()
+        .map(status)
+        .chain(heading)
+        .chain(unfinished.into_iter().map(status))
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 pub(super) fn locks(grants: &[Grant]) -> String {

@@ -62,12 +62,17 @@ impl Review {
     /// An error for each statement of a kind that is denied.
     pub fn denials(&self, plans: &[&Plan]) -> Vec<Error> {
         let denial = |plan: &Plan, (kind, effect): (String, String)| {
-            let place = plan.file.as_ref().map_or(format!("line {}", plan.line), |file| format!("{file}:{}", plan.line));
+            let place =
+                plan.file.as_ref().map_or(format!("line {}", plan.line), |file| format!("{file}:{}", plan.line));
             Error::new(ErrorKind::Refused, format!("the statement at {place} is denied by --deny {kind}"))
                 .with_detail(format!("It {effect}."))
         };
         let denied = |plan: &&Plan| {
-            kinds(plan).into_iter().filter(|(kind, _)| self.denies(kind)).map(|one| denial(plan, one)).collect::<Vec<_>>()
+            kinds(plan)
+                .into_iter()
+                .filter(|(kind, _)| self.denies(kind))
+                .map(|one| denial(plan, one))
+                .collect::<Vec<_>>()
         };
         plans.iter().flat_map(denied).collect()
     }

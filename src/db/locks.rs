@@ -55,7 +55,15 @@ impl Contender {
     /// Never gives up.
     pub fn new(timeout: Duration, reason: &Reason) -> Self {
         let backoff = Backoff::new(timeout.min(Duration::from_millis(40)), Duration::from_secs(2));
-        Self { timeout, give_up: None, attempts: 0, backoff, reason: reason.clone(), blocker: None, began: Instant::now() }
+        Self {
+            timeout,
+            give_up: None,
+            attempts: 0,
+            backoff,
+            reason: reason.clone(),
+            blocker: None,
+            began: Instant::now(),
+        }
     }
 
     pub fn for_at_most(mut self, time: Duration) -> Self {
@@ -246,7 +254,8 @@ pub(crate) async fn outlast_writers(session: &mut Session, tables: &[u32], reaso
     loop {
         let writers: Vec<(String, i32)> = session.json(WRITERS, json!({"tables": tables, "awaited": awaited})).await?;
         let Some((_, pid)) = writers.first() else { break };
-        reason.set_blocker(format!("session {pid}, which has written to the table, to end its transaction"), Some(*pid));
+        reason
+            .set_blocker(format!("session {pid}, which has written to the table, to end its transaction"), Some(*pid));
         awaited = Some(writers.into_iter().map(|(transaction, _)| transaction).collect());
         backoff.pause().await;
     }

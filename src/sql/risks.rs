@@ -9,8 +9,20 @@ use super::lex::{Token, significant};
 
 /// What an application can miss, as opposed to an index or a constraint.
 const USED_BY_NAME: [&str; 14] = [
-    "table", "view", "materialized", "foreign", "schema", "database", "sequence", "type", "domain", "function",
-    "procedure", "routine", "extension", "owned",
+    "table",
+    "view",
+    "materialized",
+    "foreign",
+    "schema",
+    "database",
+    "sequence",
+    "type",
+    "domain",
+    "function",
+    "procedure",
+    "routine",
+    "extension",
+    "owned",
 ];
 
 /// A kind of statement that a review should not miss.
@@ -136,8 +148,12 @@ fn of_subcommand(tokens: Vec<Token<'_>>) -> Option<Risk> {
         "drop" | "detach" => Some(Risk::Drop),
         "rename" if !next.is("constraint") => Some(Risk::Rename),
         "set" if next.is("schema") => Some(Risk::Rename),
-        "alter" if column_action.first().is_some_and(|word| word.is("type")) || says("data", "type") => Some(Risk::Retype),
-        "alter" | "set" if says("set", "not") || says("drop", "default") || says("drop", "identity") => Some(Risk::Require),
+        "alter" if column_action.first().is_some_and(|word| word.is("type")) || says("data", "type") => {
+            Some(Risk::Retype)
+        }
+        "alter" | "set" if says("set", "not") || says("drop", "default") || says("drop", "identity") => {
+            Some(Risk::Require)
+        }
         "add" if (says("not", "null") || says("primary", "key")) && !is_filled() => Some(Risk::Require),
         _ => None,
     }
@@ -152,13 +168,22 @@ mod tests {
         for (sql, expected) in [
             ("DROP TABLE IF EXISTS a, b", "drop"),
             ("DROP INDEX i; ALTER INDEX i RENAME TO j; ALTER TABLE t DROP CONSTRAINT k, ALTER a DROP NOT NULL", ""),
-            ("ALTER TABLE t ADD c int CHECK (c IS NOT NULL), ADD d int NOT NULL DEFAULT 0, ALTER type SET DEFAULT 1", ""),
+            (
+                "ALTER TABLE t ADD c int CHECK (c IS NOT NULL), ADD d int NOT NULL DEFAULT 0, ALTER type SET DEFAULT 1",
+                "",
+            ),
             ("ALTER TABLE ONLY s.t ADD c numeric(4, 2) NOT NULL, DROP COLUMN IF EXISTS d", "drop require"),
             ("ALTER TABLE t ALTER COLUMN type TYPE text; ALTER TABLE t ALTER a SET DATA TYPE int", "retype retype"),
-            ("ALTER TABLE t RENAME a TO b; ALTER TYPE e RENAME VALUE 'a' TO 'b'; ALTER VIEW v SET SCHEMA s", "rename rename rename"),
+            (
+                "ALTER TABLE t RENAME a TO b; ALTER TYPE e RENAME VALUE 'a' TO 'b'; ALTER VIEW v SET SCHEMA s",
+                "rename rename rename",
+            ),
             ("TRUNCATE t; WITH gone AS (DELETE FROM t RETURNING *) TABLE gone", "drop dml dml"),
             ("CREATE FUNCTION f() RETURNS void LANGUAGE sql AS 'DROP TABLE t'; COMMENT ON TABLE t IS 'drop table'", ""),
-            ("DO $$ BEGIN IF true THEN ALTER TABLE t DROP c; END IF; EXECUTE 'UPDATE t SET a = 1'; END $$", "drop dml code"),
+            (
+                "DO $$ BEGIN IF true THEN ALTER TABLE t DROP c; END IF; EXECUTE 'UPDATE t SET a = 1'; END $$",
+                "drop dml code",
+            ),
             ("SELECT set_config('a.b', '', false); SELECT purge()", "code"),
         ] {
             let risks: Vec<String> =

@@ -34,7 +34,13 @@ impl SyncSet {
 
 impl Link {
     /// A sentence on the first row that meets `condition` and raises the same error, if there is one.
-    pub async fn find_misfit(&self, job: &Job<'_>, session: &mut Session, condition: &str, error: &Error) -> Option<String> {
+    pub async fn find_misfit(
+        &self,
+        job: &Job<'_>,
+        session: &mut Session,
+        condition: &str,
+        error: &Error,
+    ) -> Option<String> {
         let code = error.sqlstate().filter(|_| !error.is_transient())?;
         let search = self.search(condition, code)?;
         let sql = format!(

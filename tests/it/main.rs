@@ -41,5 +41,6 @@ mod servers;
 mod snapshots;
 mod stalls;
 mod submissions;
+mod tools;
 mod transactions;
 mod widen;

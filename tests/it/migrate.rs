@@ -259,16 +259,13 @@ const CENTS: &str = "CREATE TABLE p (cents int); INSERT INTO p VALUES (5);";
 const SCALE: &str = "UPDATE public.p SET cents = cents * 100";
 
 #[tokio::test]
-async fn another_tools_files_are_refused_by_name() {
+async fn the_files_of_a_tool_that_is_not_supported_are_refused_by_name() {
     let db = Db::new("").await;
     for (names, tool) in [
-        (["V1__a.sql", "U1__a.sql"], "Flyway"),
-        (["V1__a.sql", "R__views.sql"], "Flyway"),
-        (["V1__a.sql", "V1.1__b.sql"], "Flyway"),
-        (["V1__a.sql", "V1__a.sql.conf"], "Flyway"),
-        (["1_a.sql", "2_b.go"], "goose"),
-        (["2024-01-01_a/up.sql", "2024-01-01_a/down.sql"], "Diesel"),
-        (["20240101_a/migration.sql", "migration_lock.toml"], "Prisma"),
+        (["1_a.sql", "tern.conf"], "tern"),
+        (["1.sql", "2.sql"], "Play"),
+        (["1.do.a.sql", "1.undo.a.sql"], "Postgrator"),
+        (["20240101_a.rb", "20240102_b.rb"], "Rails"),
     ] {
         db.run(&["migrate", path(&folder(&names.map(|name| (name, "CREATE TABLE made ()"))))]).await.failed(3, &[tool]);
     }

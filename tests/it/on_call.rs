@@ -71,7 +71,8 @@ async fn a_conversion_error_names_the_column_and_the_key() {
 
 #[tokio::test]
 async fn an_error_from_an_index_or_a_view_names_it() {
-    let db = Db::new(&format!("{CODES}; CREATE INDEX plain ON t (code); CREATE INDEX lowered ON t (lower(code))")).await;
+    let db =
+        Db::new(&format!("{CODES}; CREATE INDEX plain ON t (code); CREATE INDEX lowered ON t (lower(code))")).await;
     db.run(&["apply", TO_NUMBERS]).await.failed(1, &["42883", "index public.lowered"]);
 
     db.sql("CREATE TABLE n (v numeric); INSERT INTO n VALUES (0.2); CREATE INDEX inverse ON n ((1 / v))").await;

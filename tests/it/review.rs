@@ -28,8 +28,10 @@ async fn only_the_kinds_named_are_denied_and_each_with_its_line() {
 #[tokio::test]
 async fn findings_in_a_folder_name_the_path_and_the_line() {
     let db = Db::new(SMALL_TABLE).await;
-    let files = folder(&[("1_a,b.sql", "SELECT set_config('a.b', '', true);\nALTER TABLE t\n  DROP note;\nDELETE FROM t")]);
-    let check = async |format| db.run(&["migrate", path(&files), "--dry-run", "--deny", "drop", "--format", format]).await;
+    let files =
+        folder(&[("1_a,b.sql", "SELECT set_config('a.b', '', true);\nALTER TABLE t\n  DROP note;\nDELETE FROM t")]);
+    let check =
+        async |format| db.run(&["migrate", path(&files), "--dry-run", "--deny", "drop", "--format", format]).await;
 
     let github = check("github").await;
     github.failed(3, &[]);

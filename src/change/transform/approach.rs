@@ -31,7 +31,7 @@ impl Approach {
         let (job, set) = (&transform.job, &transform.set);
         let inexact_because = Mirror::obstacle(session, set).await?;
         let mut approach = Self { mirror: None, inexact_because, is_visible: true, rounds: 0 };
-        if !approach.await_moment(transform, session, &job.contender(), locks).await? {
+        if !approach.await_moment(transform, session, &mut job.contender(), locks).await? {
             return Ok(None);
         }
         if approach.inexact_because.is_none() {
@@ -72,7 +72,7 @@ impl Approach {
         &mut self,
         transform: &Transform<'_>,
         session: &mut Session,
-        contender: &Contender,
+        contender: &mut Contender,
         locks: &[Lock],
     ) -> Result<bool> {
         let mut awaited = None;

@@ -59,7 +59,7 @@ impl Transform<'_> {
         let locks = self.space.blueprint.swap_locks();
         let Some(mut approach) = Approach::begin(self, session, &locks).await? else { return Ok(false) };
         let (mut contender, mut deferrals) = (self.job.contender(), 0);
-        while approach.await_moment(self, session, &contender, &locks).await? {
+        while approach.await_moment(self, session, &mut contender, &locks).await? {
             failpoint!("clear");
             let gives_way_to_serializable = deferrals < MOST_DEFERRALS;
             let attempt = Attempt { lease, contender: &contender, approach: &approach, gives_way_to_serializable };

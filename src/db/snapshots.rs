@@ -42,12 +42,14 @@ pub(crate) struct OldSnapshots {
     horizon: String,
     transactions: Option<Vec<String>>,
     has_standbys: bool,
+    /// Whether the last look found one. Otherwise the reason for waiting is somebody else's to clear.
+    had_some: bool,
 }
 
 impl OldSnapshots {
     /// Those on this server that are older than the transaction with this id.
     pub fn before(horizon: String) -> Self {
-        Self { horizon, transactions: None, has_standbys: false }
+        Self { horizon, transactions: None, has_standbys: false, had_some: false }
     }
 
     /// Those on this server that are open now.
@@ -72,8 +74,10 @@ impl OldSnapshots {
         }
         match &place {
             Some(place) => reason.set_blocker(format!("an old snapshot {place}"), pid),
-            None => reason.clear(),
+            None if self.had_some => reason.clear(),
+            None => {}
         }
-        Ok(place.is_some())
+        self.had_some = place.is_some();
+        Ok(self.had_some)
     }
 }

@@ -19,7 +19,6 @@ use crate::{Error, Result};
 pub(crate) struct Submission {
     pub id: Uuid,
     pub sql: String,
-    pub options: serde_json::Value,
     pub settings: BTreeMap<String, String>,
     /// Whether it is to go no further.
     pub stopping: bool,

@@ -29,12 +29,16 @@ impl Job<'_> {
 
     /// Returns once lag and load are within their limits.
     pub async fn await_calm(&self) -> Result<()> {
+        let mut has_waited = false;
         while let Some(strain) = self.strain().await? {
             self.status.reason.set(strain);
             self.status.set_throttled();
+            has_waited = true;
             sleep(POLL).await;
         }
-        self.status.reason.clear();
+        if has_waited {
+            self.status.reason.clear();
+        }
         Ok(())
     }
 

@@ -24,7 +24,7 @@ async fn a_wait_shows_its_blocker_and_how_to_end_it() {
     assert!(status["seconds_waited"].as_f64() >= Some(1.0), "{status}");
     assert!(status["blocker"]["transaction_seconds"].as_f64() > status["seconds_waited"].as_f64(), "{status}");
 
-    cutover.says(&remedy).await;
+    assert_eq!(cutover.says(&remedy).await.matches(&remedy).count(), 1);
     db.sql(&remedy).await;
     cutover.wait().await.succeeded();
     assert!(db.is("SELECT blocker_pid IS NULL AND waiting_since IS NULL FROM recast.transforms").await);

@@ -58,7 +58,10 @@ async fn each_tools_files_run_once_and_its_history_commits_with_the_swap() {
         let named: &[&str] = if tool == Tool::GolangMigrate { &["--tool", "golang-migrate"] } else { &[] };
         migrate(&db, &files, &[named, &["--target", "1"]].concat()).await.succeeded();
 
-        db.spawn_failing(&["migrate", path(&files)], "verifying:SIGKILL").wait().await.was_killed();
+        db.spawn_failing(&["migrate", path(&files), "--lease-ttl", "1s"], "verifying:SIGKILL")
+            .wait()
+            .await
+            .was_killed();
         assert_eq!((db.text(RAN).await, db.text(&versions(tool)).await), ("1".into(), "1".into()), "{tool}");
         let status = db.client().await.migration_status(&Folder::new(files.path())).await.unwrap();
         let states: Vec<FileState> = status.files.iter().map(|file| file.state).collect();
@@ -93,7 +96,10 @@ async fn a_file_that_its_tool_applied_meanwhile_does_not_take_effect_twice() {
         (Tool::Prisma, "INSERT INTO _prisma_migrations (id, checksum, migration_name) VALUES ('a', '', '2_x')"),
     ] {
         let (db, files, name) = (Db::new("").await, written_for(tool, &[FIRST, SECOND]), tool.to_string());
-        db.spawn_failing(&["migrate", path(&files), "--tool", &name], "verifying:SIGKILL").wait().await.was_killed();
+        db.spawn_failing(&["migrate", path(&files), "--tool", &name, "--lease-ttl", "1s"], "verifying:SIGKILL")
+            .wait()
+            .await
+            .was_killed();
         db.sql(record).await;
         db.run(&["resume", "big"]).await.failed(1, &[]);
         assert_eq!(db.text(RAN).await, "1", "{tool}");

@@ -128,6 +128,15 @@ impl Client {
         }
     }
 
+    /// How many submissions from SQL no monitor has begun. The view `recast.submissions` shows them.
+    pub async fn queued_submissions(&self) -> Result<i64> {
+        if self.db.open_catalog().await? && self.db.is_catalog_current().await? {
+            registry::Submission::count_queued(self.db.pool()).await
+        } else {
+            Ok(0)
+        }
+    }
+
     /// The change with this id, or a table's unfinished change, or else its newest.
     pub async fn status(&self, target: &str) -> Result<Status> {
         let qualified = self.qualify(target).await?;

@@ -188,6 +188,11 @@ impl Context<'_> {
     }
 
     async fn status(&self, target: Option<&str>, watch: bool) -> Result<u8> {
+        if target.is_none()
+            && let queued @ 1.. = self.client.queued_submissions().await?
+        {
+            tracing::warn!("submissions that wait for a monitor: {queued}; the view recast.submissions shows them");
+        }
         let mut shown: Option<Vec<Status>> = None;
         loop {
             let statuses = match target {

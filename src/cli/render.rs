@@ -254,7 +254,7 @@ pub(super) fn statuses(statuses: &[Status]) -> String {
     let (ended, unfinished): (Vec<&Status>, Vec<&Status>) = statuses.iter().partition(|one| one.state.is_finished());
     let heading = match unfinished.len() {
         _ if statuses.len() == 1 => None,
-        0 => Some("Nothing is unfinished.\n".to_owned()),
+        0 => Some("All of these have ended.\n".to_owned()),
         count => Some(format!("== {count} unfinished\n")),
     };
     ended

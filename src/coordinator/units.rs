@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::model::Options;
 use crate::plan::{StatementPlan, Verdict};
-use crate::sql::{Block, Kind, Statement, gaps};
+use crate::sql::{Block, Gap, Kind, Statement, gaps};
 use crate::{Error, Plan, Result};
 
 /// The statements that run as one.
@@ -183,8 +183,11 @@ impl Transaction<'_> {
         };
         let place = |index: usize| statements.get(index).map(|one| one.location.to_string()).unwrap_or_default();
         let gaps = gaps(statements, is_slow).into_iter();
-        gaps.map(|gap| (gap.from, format!("{} from {} until {}", gap.state, place(gap.from), place(gap.until))))
-            .collect()
+        let describe =
+            |gap: Gap| (gap.from, format!("{} from {} until {}", gap.state, place(gap.from), place(gap.until)));
+        let mut gaps: Vec<_> = gaps.map(describe).collect();
+        gaps.dedup();
+        gaps
     }
 
     fn refuse_rollback(&mut self) {

@@ -89,7 +89,9 @@ impl File {
 
     pub fn has_version(&self, wanted: &str) -> bool {
         let Some(version) = &self.version else { return false };
-        version == wanted || Version::parse(wanted).is_some_and(|wanted| Version::parse(version) == Some(wanted))
+        // Diesel's folders spell it with dashes, and Prisma names a migration by its whole subfolder.
+        let is_spelt_so = [wanted, &wanted.replace('-', "")].contains(&version.as_str()) || self.id == wanted;
+        is_spelt_so || Version::parse(wanted).is_some_and(|wanted| Version::parse(version) == Some(wanted))
     }
 
     /// Its lines with their ends and their numbers.

@@ -4,7 +4,7 @@
 //! So a folder is refinery's or sqlx's unless its files, or a history table, say otherwise.
 
 use std::collections::HashSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::file::FileState;
 use super::folder::{Contents, Folder};
@@ -77,6 +77,9 @@ fn marks(listing: &Listing, usual: Tool) -> Result<Vec<Mark>> {
         let tool = opening_marker(&text)?.and_then(Tool::of).filter(|tool| matches!(tool, Tool::Goose | Tool::Dbmate));
         found.extend(tool.map(|tool| (tool, path)));
     }
+    let settings = ["flyway.toml", "flyway.conf"].map(PathBuf::from);
+    let in_working_directory = settings.iter().filter(|path| usual == Tool::Refinery && path.exists());
+    found.extend(in_working_directory.map(|path| (Tool::Flyway, path)));
     let mut seen = HashSet::new();
     found.retain(|(tool, _)| seen.insert(*tool));
     Ok(found.into_iter().map(|(tool, path)| Mark { tool, file: listing.relative(path) }).collect())
@@ -88,15 +91,18 @@ async fn by_history(session: &mut Session, folder: &Folder, listing: &Listing, u
     let Some(rival) = Claim::of(session, folder, listing, alike).await? else { return Contents::read(usual, listing) };
     match Claim::of(session, folder, listing, usual).await? {
         None => Ok(rival.contents),
+        Some(own) if rival.is_empty => Ok(own.contents),
+        Some(own) if own.is_empty => Ok(rival.contents),
         Some(own) if own.has_a_checksum && rival.applied.is_subset(&own.applied) => Ok(own.contents),
         Some(own) => Err(doubt([usual, alike], format!("Both {} and {} record migrations.", own.table, rival.table))),
     }
 }
 
-/// A tool that can read the folder, and whose history has rows.
+/// A tool that can read the folder, and whose history table exists.
 struct Claim {
     contents: Contents,
     table: String,
+    is_empty: bool,
     /// Whether a row has the checksum of a file.
     has_a_checksum: bool,
     /// The names of the files that are applied. There are none if the history and the folder disagree.
@@ -116,7 +122,7 @@ impl Claim {
         let states = contents.files.iter().zip(history.states(&records).unwrap_or_default());
         let applied = states.filter(|(_, state)| *state == FileState::Applied).map(|(file, _)| file.name.clone());
         let (applied, table) = (applied.collect(), history.table.name.plain());
-        Ok((!records.is_empty()).then_some(Self { contents, table, has_a_checksum, applied }))
+        Ok(Some(Self { contents, table, is_empty: records.is_empty(), has_a_checksum, applied }))
     }
 }
 

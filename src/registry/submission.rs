@@ -53,6 +53,12 @@ impl Submission {
         ask!(pool, |connection| sqlx::query_as(SQL).fetch_optional(connection))
     }
 
+    /// Those of every login.
+    pub async fn count_queued(pool: &PgPool) -> Result<i64> {
+        const SQL: &str = "SELECT count(*) FROM recast.submissions WHERE state = 'queued'";
+        ask!(pool, |connection| sqlx::query_scalar(SQL).fetch_one(connection))
+    }
+
     /// Stops those of this login whose caller has gone, and those that a dump has brought.
     pub async fn stop_abandoned(pool: &PgPool) -> Result<()> {
         ask!(pool, |connection| sqlx::query("SELECT recast.stop_abandoned()").execute(connection)).map(drop)

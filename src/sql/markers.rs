@@ -89,8 +89,9 @@ impl Markers {
         };
         self.follows_dollar = token.text.ends_with('$');
         if is_found {
-            return Err(Error::refused("cannot fill in a ${...} placeholder, as Flyway or Liquibase would")
-                .with_hint("Run the file with that tool, or write the value in its place."));
+            return Err(Error::refused("cannot fill in a ${...} placeholder, as Flyway or Liquibase would").with_hint(
+                "Write the value in its place. For a folder of Flyway's, use `pgrecast migrate --tool flyway`.",
+            ));
         }
         Ok(())
     }
@@ -117,7 +118,7 @@ fn check_comment(comment: &str) -> Result<()> {
     let Some(tool @ Profile { name, .. }) = tool_of(comment)? else { return Ok(()) };
     let marker: String = comment.trim_end().chars().take(80).collect();
     let hint = if [GOOSE, DBMATE].contains(tool) {
-        format!("Run its folder with `pgrecast migrate --tool {name}`, or keep only the statements to apply.")
+        format!("`pgrecast migrate --tool {name}` runs such a folder, if each marker has a line of its own.")
     } else {
         REMEDY.to_owned()
     };

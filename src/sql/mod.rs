@@ -25,7 +25,7 @@ mod transaction;
 
 pub(crate) use analyse::parse;
 pub use file::read_script;
-pub(crate) use gaps::gaps;
+pub(crate) use gaps::{Gap, gaps};
 pub(crate) use ident::{Ident, Literal, Name, Path, list};
 pub(crate) use lex::{significant, splice};
 pub(crate) use lifetime::lasting_settings;

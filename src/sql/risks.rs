@@ -73,9 +73,6 @@ impl Statement {
             false if self.is_change() && !self.is_implied => of_statement(&tokens),
             false => Vec::new(),
         };
-        if self.begins_with(&["call", "select"]) && self.is_change() {
-            risks.push(Risk::Code);
-        }
         risks.sort();
         risks.dedup();
         risks
@@ -99,25 +96,42 @@ fn in_strings(tokens: &[Token<'_>], depth: u8) -> Vec<Risk> {
 
 fn of_statement(tokens: &[Token<'_>]) -> Vec<Risk> {
     let [verb, object, rest @ ..] = tokens else { return Vec::new() };
-    let is_write = |[verb, next]: &[Token<'_>; 2]| {
-        (verb.is_any(&["insert", "merge"]) && next.is("into"))
-            || (verb.is("delete") && next.is("from"))
-            || (verb.is_any(&["(", ")"]) && next.is("update"))
-    };
     if verb.is("truncate") {
         vec![Risk::Drop, Risk::Dml]
     } else if verb.is_any(&["insert", "update", "delete", "merge"])
         || (verb.is("copy") && !rest.iter().any(|word| word.is("to")))
-        || (verb.is("with") && tokens.array_windows().any(is_write))
     {
         vec![Risk::Dml]
+    } else if runs_a_query(tokens) {
+        vec![if tokens.array_windows().any(begins_a_write) { Risk::Dml } else { Risk::Code }]
     } else if verb.is("drop") && (object.is_any(&USED_BY_NAME) || rest.last().is_some_and(|last| last.is("cascade"))) {
         vec![Risk::Drop]
     } else if verb.is("alter") && object.is_any(&USED_BY_NAME) {
-        subcommands(rest).into_iter().filter_map(of_subcommand).collect()
+        let by_check = rest.array_windows().any(is_null_check).then_some(Risk::Require);
+        subcommands(rest).into_iter().filter_map(of_subcommand).chain(by_check).collect()
     } else {
         Vec::new()
     }
+}
+
+fn runs_a_query(tokens: &[Token<'_>]) -> bool {
+    const VERBS: [&str; 11] =
+        ["select", "values", "with", "(", "call", "explain", "prepare", "execute", "declare", "refresh", "for"];
+    let [verb, object, ..] = tokens else { return false };
+    let makes_rows = tokens.iter().take(4).any(|word| word.is_any(&["table", "materialized"]))
+        && subcommands(tokens).iter().flatten().any(|word| word.is("as"));
+    verb.is_any(&VERBS) || (verb.is("copy") && object.is("(")) || (verb.is("create") && makes_rows)
+}
+
+fn begins_a_write([before, verb, next]: &[Token<'_>; 3]) -> bool {
+    (verb.is_any(&["insert", "merge"]) && next.is("into"))
+        || (verb.is("delete") && next.is("from"))
+        || (verb.is("update") && !before.is_any(&["for", "key", "."]))
+}
+
+/// `CHECK (column IS NOT NULL`
+fn is_null_check([check, _, _, is, not, null]: &[Token<'_>; 6]) -> bool {
+    check.is("check") && is.is("is") && not.is("not") && null.is("null")
 }
 
 /// Split at the commas outside brackets, and without what is inside them. The first begins with the object's name.
@@ -142,19 +156,19 @@ fn of_subcommand(tokens: Vec<Token<'_>>) -> Option<Risk> {
     let has = |wanted: &[&str]| words.iter().any(|word| word.is_any(wanted));
     let [verb, next, rest @ ..] = words.as_slice() else { return None };
     let column_action = if next.is_any(&["column", "attribute"]) { rest.get(1..)? } else { rest };
-    let is_filled = || has(&["default", "generated", "serial", "bigserial", "smallserial"]);
+    let has_default = has(&["default"]) && !says("default", "null") && !says("set", "default");
+    let is_filled = has_default || has(&["generated", "serial", "bigserial", "smallserial"]);
+    let loses_value = ["default", "identity", "expression"].iter().any(|what| says("drop", what));
     match verb.text.to_ascii_lowercase().as_str() {
-        "drop" if next.is_any(&["constraint", "default", "not"]) => None,
+        "drop" if next.is_any(&["constraint", "default", "not"]) && !has(&["cascade"]) => None,
         "drop" | "detach" => Some(Risk::Drop),
         "rename" if !next.is("constraint") => Some(Risk::Rename),
         "set" if next.is("schema") => Some(Risk::Rename),
         "alter" if column_action.first().is_some_and(|word| word.is("type")) || says("data", "type") => {
             Some(Risk::Retype)
         }
-        "alter" | "set" if says("set", "not") || says("drop", "default") || says("drop", "identity") => {
-            Some(Risk::Require)
-        }
-        "add" if (says("not", "null") || says("primary", "key")) && !is_filled() => Some(Risk::Require),
+        "alter" | "set" if says("set", "not") || says("default", "null") || loses_value => Some(Risk::Require),
+        "add" if (says("not", "null") || says("primary", "key")) && !is_filled => Some(Risk::Require),
         _ => None,
     }
 }
@@ -168,10 +182,7 @@ mod tests {
         for (sql, expected) in [
             ("DROP TABLE IF EXISTS a, b", "drop"),
             ("DROP INDEX i; ALTER INDEX i RENAME TO j; ALTER TABLE t DROP CONSTRAINT k, ALTER a DROP NOT NULL", ""),
-            (
-                "ALTER TABLE t ADD c int CHECK (c IS NOT NULL), ADD d int NOT NULL DEFAULT 0, ALTER type SET DEFAULT 1",
-                "",
-            ),
+            ("ALTER TABLE t ADD c int CHECK (c > 0), ADD d int NOT NULL DEFAULT 0, ALTER type SET DEFAULT 1", ""),
             ("ALTER TABLE ONLY s.t ADD c numeric(4, 2) NOT NULL, DROP COLUMN IF EXISTS d", "drop require"),
             ("ALTER TABLE t ALTER COLUMN type TYPE text; ALTER TABLE t ALTER a SET DATA TYPE int", "retype retype"),
             (
@@ -184,6 +195,23 @@ mod tests {
                 "DO $$ BEGIN IF true THEN ALTER TABLE t DROP c; END IF; EXECUTE 'UPDATE t SET a = 1'; END $$",
                 "drop dml code",
             ),
+            (
+                "CREATE TABLE old AS WITH x AS (DELETE FROM t RETURNING *) TABLE x; EXPLAIN ANALYZE UPDATE t SET a = 1",
+                "dml dml",
+            ),
+            ("PREPARE q AS DELETE FROM t; EXECUTE q; COPY (DELETE FROM t RETURNING a) TO '/f'", "dml code dml"),
+            ("(SELECT purge()); VALUES (purge()); CREATE TABLE c AS SELECT purge() FOR UPDATE OF t", "code code code"),
+            (
+                "CREATE TABLE c (a int GENERATED ALWAYS AS (1) STORED REFERENCES t ON UPDATE CASCADE); CREATE VIEW v AS SELECT",
+                "",
+            ),
+            ("DO $$ BEGIN FOR r IN DELETE FROM t RETURNING * LOOP END LOOP; END $$", "dml code"),
+            ("ALTER TABLE t DROP CONSTRAINT k CASCADE, ALTER b SET DEFAULT NULL", "drop require"),
+            (
+                "ALTER TABLE t ADD CHECK (a IS NOT NULL) NOT VALID; ALTER TABLE t ALTER g DROP EXPRESSION",
+                "require require",
+            ),
+            ("ALTER TABLE t ADD z int NOT NULL REFERENCES t ON DELETE SET DEFAULT", "require"),
             ("SELECT set_config('a.b', '', false); SELECT purge()", "code"),
         ] {
             let risks: Vec<String> =

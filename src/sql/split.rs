@@ -144,8 +144,8 @@ impl<'a> Open<'a> {
             return Err(Error::refused("cannot run a psql backslash command")
                 .with_hint("Remove the line. The \\restrict and \\unrestrict lines of a dump matter only to psql."));
         } else if self.first.is("copy") && self.last.is_any(&["from", "to"]) && token.is_any(&["stdin", "stdout"]) {
-            return Err(Error::refused("cannot run COPY with inline data")
-                .with_hint("Write the rows as INSERT statements, or load them with psql."));
+            return Err(Error::refused("cannot run COPY with inline data, or to standard output")
+                .with_hint("Run it with psql. Rows to load can also be written as INSERT statements."));
         } else if self.last.is_any(&["discard", "deallocate"]) && self.tokens == 1 && token.is("all") {
             return Err(Error::refused("cannot run a statement that would discard pgrecast's own prepared statements")
                 .with_hint("Remove the line, or write RESET ALL."));

@@ -24,7 +24,7 @@ async fn a_wait_shows_its_blocker_and_how_to_end_it() {
     assert!(status["seconds_waited"].as_f64() >= Some(1.0), "{status}");
     assert!(status["blocker"]["transaction_seconds"].as_f64() > status["seconds_waited"].as_f64(), "{status}");
 
-    assert_eq!(cutover.says(&remedy).await.matches(&remedy).count(), 1);
+    assert_eq!(cutover.says(&remedy).await.matches("\nwaiting for").count(), 1);
     db.sql(&remedy).await;
     cutover.wait().await.succeeded();
     assert!(db.is("SELECT blocker_pid IS NULL AND waiting_since IS NULL FROM recast.transforms").await);
@@ -91,4 +91,12 @@ async fn a_role_without_access_is_told_of_the_status_level() {
     db.run(&["status", "--database-url", &url]).await.failed(1, &["recast.grant_access('ROLE', 'status')"]);
     db.sql("SELECT recast.grant_access('app_owner', 'status')").await;
     assert!(db.run(&["status", "--database-url", &url]).await.succeeded().contains(WIDEN));
+}
+
+#[tokio::test]
+async fn status_tells_of_a_submission_that_no_monitor_has_taken() {
+    let db = Db::new(SMALL_TABLE).await;
+    db.run(&["install"]).await.succeeded();
+    db.sql(&format!("SELECT recast.submit('{WIDEN}')")).await;
+    db.run(&["status"]).await.failed(0, &["submissions that wait for a monitor: 1"]);
 }

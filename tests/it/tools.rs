@@ -279,3 +279,27 @@ async fn a_folder_with_no_marks_stays_refinerys_or_sqlxs_until_a_history_says_ot
         assert_eq!(db.text(RAN).await, "1");
     }
 }
+
+#[tokio::test]
+async fn an_empty_history_or_flyways_settings_in_the_working_directory_tell_the_tool() {
+    let db = Db::new("CREATE TABLE schema_migrations (version bigint PRIMARY KEY, dirty boolean NOT NULL)").await;
+    migrate(&db, &written_for(Tool::GolangMigrate, &[FIRST]), &[]).await.succeeded();
+    assert_eq!(db.text(&versions(Tool::GolangMigrate)).await, "1");
+
+    let db = Db::new("").await;
+    let project = folder(&[("flyway.conf", "flyway.table=applied"), ("m/V1__a.sql", FIRST), ("m/U2__b.sql", DOWN)]);
+    let mut command = tokio::process::Command::new(env!("CARGO_BIN_EXE_pgrecast"));
+    command.args(["migrate", "m", "--database-url", &db.url]).current_dir(project.path());
+    Process::start(command).wait().await.succeeded();
+    assert_eq!(db.text(&format!("SELECT script || ' ' || ({RAN}) FROM applied")).await, "V1__a.sql 1");
+}
+
+#[tokio::test]
+async fn a_target_may_be_spelt_as_its_folder_is() {
+    for (script, target) in [("up.sql", "2024-01-01-000000"), ("migration.sql", "2024-01-01-000000_a")] {
+        let (first, second) = (format!("2024-01-01-000000_a/{script}"), format!("2024-01-02-000000_b/{script}"));
+        let db = Db::new("").await;
+        migrate(&db, &folder(&[(&first, FIRST), (&second, THIRD)]), &["--target", target]).await.succeeded();
+        assert_eq!(db.text(RAN).await, "1");
+    }
+}

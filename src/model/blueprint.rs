@@ -65,6 +65,16 @@ pub(crate) struct Transfer {
     /// The condition that a row must meet to be kept.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub filter: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub assertions: Vec<Assertion>,
+}
+
+/// A condition that every old row must meet, whether or not it is kept, and the error for one that does not.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Assertion {
+    pub condition: String,
+    pub sqlstate: String,
+    pub message: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -169,6 +179,7 @@ impl Blueprint {
             let Some((old, new)) = tables else { continue };
             texts.extend(new.columns.iter().filter_map(|column| column.generated.clone()));
             texts.extend(transfer.filter.clone());
+            texts.extend(transfer.assertions.iter().map(|assertion| assertion.condition.clone()));
             for Conversion { column, type_name, value } in &transfer.columns {
                 let (Value::Repeatable(sql) | Value::Volatile(sql)) = value else { continue };
                 let keeps_type = old.column(column).is_some_and(|old| old.type_name == *type_name);

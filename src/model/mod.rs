@@ -14,7 +14,7 @@ mod table;
 mod uses;
 mod workspace;
 
-pub(crate) use blueprint::{Blueprint, Constants, Conversion, KeyPart, Rest, Transfer, Value};
+pub(crate) use blueprint::{Assertion, Blueprint, Constants, Conversion, KeyPart, Rest, Transfer, Value};
 pub(crate) use definition::{Definition, Detail, ForeignKey, Index, KeyPair, Object, Request, Sequence, Stage};
 pub(crate) use lock::Lock;
 pub use obstacle::Obstacle;

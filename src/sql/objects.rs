@@ -44,6 +44,13 @@ impl Statement {
         Some(Subject { kind, path, span })
     }
 
+    /// The table, if it is an `INSERT` of nothing but `VALUES`.
+    pub fn filled_table(&self) -> Option<Path> {
+        let tokens = significant(&self.sql);
+        let is_plain = self.begins_with(&["insert"]) && self.says(&["values"]) && !self.says(&["select"]);
+        Some(path_at(tokens.get(2..).filter(|_| is_plain)?)?.0)
+    }
+
     /// Whether it leaves alone, or replaces, an object that is already there.
     pub fn is_conditional(&self) -> bool {
         self.says(&["if", "not", "exists"]) || self.says(&["create", "or", "replace"])

@@ -6,8 +6,10 @@ use super::SyncSet;
 use super::link::{Key, Link, Mapped, Origin};
 use super::recorder::{Logged, Recorder};
 use super::suspects::{Reference, Side, Suspects};
-use crate::model::{Column, Conversion, Definition, Detail, Index, KeyPair, Table, Transfer, Value, Workspace};
-use crate::sql::{Ident, Name};
+use crate::model::{
+    Assertion, Column, Conversion, Definition, Detail, Index, KeyPair, Table, Transfer, Value, Workspace,
+};
+use crate::sql::{Ident, Literal, Name};
 
 impl SyncSet {
     pub fn forward(space: &Workspace, is_published: bool) -> Self {
@@ -44,12 +46,16 @@ fn link(space: &Workspace, transfer: &Transfer, number: usize, evicted: Name) ->
         indexes(target, &transfer.table).partition(|(_, index)| !index.deferral.is_empty());
     let primary = immediate.into_iter().find(|(_, index)| index.primary);
     let logged = transfer.key.iter().map(Logged::from).collect();
+    let rejection = |Assertion { condition, sqlstate, message }: &Assertion| {
+        format!("WHEN NOT ({condition}) THEN {}({}, {}) ", space.own("reject"), Literal(sqlstate), Literal(message))
+    };
     Link {
         from,
         to: space.shadow(&transfer.table),
         alias: transfer.alias.clone(),
         columns: transfer.columns.iter().map(|conversion| mapped(space, transfer, old, conversion)).collect(),
         filter: transfer.filter.clone(),
+        rejections: transfer.assertions.iter().map(rejection).collect(),
         key: key.collect(),
         arbiter: primary.map(|(name, _)| name.name.clone()),
         deferrable: deferrable.into_iter().map(|(name, _)| space.shadow(name)).collect(),

@@ -14,6 +14,8 @@ pub(super) struct Link {
     pub columns: Vec<Mapped>,
     /// The condition that a row must meet to be in `to`.
     pub filter: Option<String>,
+    /// The `WHEN` clauses that raise an error for a row which fails the change.
+    pub rejections: String,
     /// What identifies a row at both ends. If it is empty, that is the row's place in `from`.
     pub key: Vec<Key>,
     /// The constraint on the key in `to`, unless there is none or it is deferrable.
@@ -100,9 +102,12 @@ impl Link {
     }
 
     pub fn filtered(&self, condition: &str) -> String {
-        match &self.filter {
-            Some(filter) => format!("{condition} AND ({filter}\n)"),
-            None => condition.to_owned(),
+        match (&self.filter, self.rejections.as_str()) {
+            (None, "") => condition.to_owned(),
+            (Some(filter), "") => format!("{condition} AND ({filter}\n)"),
+            (filter, rejections) => {
+                format!("{condition} AND CASE {rejections} ELSE {}\n END", filter.as_deref().unwrap_or("true"))
+            }
         }
     }
 

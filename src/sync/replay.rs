@@ -55,10 +55,20 @@ impl SyncSet {
         );
         format!(
             "CREATE OR REPLACE FUNCTION {}(recast_limit bigint, OUT recast_entries bigint, OUT recast_is_last boolean)
-             LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS {}; {}",
+             LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS {}; {}; {}",
             self.own("replay"),
             plpgsql("recast_room bigint := recast_limit; recast_count bigint;", &body),
-            self.suspects.define_check(&self.own("check_suspects"))
+            self.suspects.define_check(&self.own("check_suspects")),
+            self.define_reject()
+        )
+    }
+
+    /// The function that [rejections](Link::rejections) call.
+    fn define_reject(&self) -> String {
+        format!(
+            "CREATE OR REPLACE FUNCTION {}(pg_catalog.text, pg_catalog.text) RETURNS boolean LANGUAGE plpgsql PARALLEL SAFE AS {}",
+            self.own("reject"),
+            plpgsql("", "RAISE USING ERRCODE = $1, MESSAGE = $2;")
         )
     }
 }

@@ -45,7 +45,8 @@ fn is_alike(was: &Blueprint, now: &Blueprint) -> bool {
         objects.filter_map(|object| object.create.clone()).collect()
     };
     let is_extended = |(a, b): (&Transfer, &Transfer)| {
-        a.table == b.table && a.key == b.key && a.filter == b.filter && b.columns.starts_with(&a.columns)
+        (&a.table, &a.key, &a.filter, &a.assertions) == (&b.table, &b.key, &b.filter, &b.assertions)
+            && b.columns.starts_with(&a.columns)
     };
     was.source.tables.len() == now.source.tables.len()
         && was.transfers.len() == now.transfers.len()

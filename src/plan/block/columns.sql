@@ -2,6 +2,11 @@
 SELECT jsonb_build_array(c.oid::bigint, jsonb_build_object(
     'ancestors', ARRAY(WITH RECURSIVE up (oid) AS (SELECT c.oid UNION SELECT inhparent FROM up JOIN pg_inherits ON inhrelid = up.oid)
                        SELECT oid::bigint FROM up),
+    'name', c.relname,
+    'checks', ARRAY(
+        SELECT jsonb_build_object('name', conname, 'sql', pg_get_expr(conbin, c.oid), 'columns', ARRAY(
+                   SELECT attname FROM pg_attribute WHERE attrelid = c.oid AND attnum = ANY (conkey) AND attnum > 0 ORDER BY attnum))
+        FROM pg_constraint WHERE conrelid = c.oid AND contype = 'c' AND convalidated AND 0 < ALL (conkey) ORDER BY conname),
     'columns', ARRAY(
         SELECT jsonb_build_object(
             'number', a.attnum, 'name', a.attname, 'type', format_type(a.atttypid, a.atttypmod), 'local', a.attislocal,
@@ -10,6 +15,8 @@ SELECT jsonb_build_array(c.oid::bigint, jsonb_build_object(
             'type_default', (SELECT pg_get_expr(typdefaultbin, 0) FROM pg_type WHERE oid = a.atttypid),
             'default', pg_get_expr(d.adbin, c.oid),
             'is_identity', a.attidentity <> '',
+            'is_required', a.attnotnull AND NOT EXISTS (
+                SELECT FROM pg_constraint WHERE conrelid = c.oid AND contype = 'n' AND conkey = ARRAY[a.attnum] AND NOT convalidated),
             'sequence', (SELECT jsonb_build_object('schema', n.nspname, 'name', s.relname)
                          FROM pg_class s JOIN pg_namespace n ON n.oid = s.relnamespace
                          WHERE s.oid = pg_get_serial_sequence(c.oid::regclass::text, a.attname)::regclass),

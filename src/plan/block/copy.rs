@@ -202,7 +202,11 @@ impl<'a> Performer<'a> {
 
     async fn make_early(&mut self, statement: &Statement) -> Attempt<()> {
         let aimed = self.aim(statement).await?;
-        let (Some(real), Some(made)) = (statement.made(), aimed.made()) else { return Ok(()) };
+        let (Some(real), Some(made)) = (statement.made(), aimed.made()) else {
+            // It inserts rows. A rehearsal needs none, and must not draw from a real sequence.
+            self.early.push(self.rehearsal.replica.renamer.to_real_quoted(&aimed.sql));
+            return Ok(());
+        };
         let (real, aside) =
             (name_of(&real, self.default_schema), Name { schema: self.made.clone(), name: made.path.name });
         if self.early_names.iter().any(|(other, _)| other.schema != real.schema || other.name == real.name) {

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::Deserialize;
 use serde_json::json;
 
+use super::demands::{self, Moment};
+use super::shape::{Check, Shape, Slot, assign, exact_type};
 use super::stop::{Attempt, Stop};
 use crate::Result;
 use crate::db::Session;
@@ -12,40 +13,12 @@ use crate::model::{Column, Conversion, Table, Transfer, Use, Value};
 use crate::plan::blueprint::{Evaluator, keeps_values};
 use crate::plan::rehearsal::Rehearsal;
 use crate::schema::print_expression;
-use crate::sql::{Effect, Ident, Name, Path, RowChange, Statement, qualified, splice};
+use crate::sql::{Effect, Ident, Name, Path, RowChange, Statement, list, qualified, splice};
 
 /// The name of the old row in the finished expressions.
 const ROW: &str = "recast_source";
 /// A column that is updated again and again doubles its expression each time.
 const LONGEST: usize = 200_000;
-
-/// A table of the replica, at one moment.
-#[derive(Clone, Deserialize)]
-struct Shape {
-    /// Itself too.
-    ancestors: Vec<u32>,
-    columns: Vec<Slot>,
-}
-
-#[derive(Clone, Deserialize)]
-struct Slot {
-    #[serde(flatten)]
-    column: Column,
-    default: Option<String>,
-    is_identity: bool,
-    sequence: Option<Name>,
-    limit: Option<Limit>,
-}
-
-/// A length to which a cast cuts a value, where an assignment fails.
-#[derive(Clone, Deserialize)]
-struct Limit {
-    base: Ident,
-    modifier: i32,
-    is_element: bool,
-    /// The column's type without it, unless a domain has it.
-    unlimited: Option<String>,
-}
 
 /// Where a column's value comes from.
 #[derive(Clone, PartialEq)]
@@ -66,6 +39,8 @@ enum Origin {
 struct Rows {
     origins: BTreeMap<usize, Origin>,
     filter: Option<String>,
+    /// One for the start, and one after each statement.
+    moments: Vec<Moment>,
 }
 
 /// An expression as the server prints it, over the columns that a table has at one moment.
@@ -96,11 +71,12 @@ impl<'a> Lineage<'a> {
     pub async fn start(evaluator: Evaluator<'a>, rehearsal: &'a Rehearsal) -> Result<Self> {
         let as_it_is = |table: &Table| {
             let origins = table.columns.iter().map(|column| (column.number, Origin::Old(column.name.clone())));
-            (table.oid, Rows { origins: origins.collect(), filter: None })
+            (table.oid, Rows { origins: origins.collect(), ..Rows::default() })
         };
         let rows = rehearsal.before.tables.iter().filter(|table| table.holds_rows()).map(as_it_is).collect();
         let mut lineage = Self { evaluator, rehearsal, shapes: BTreeMap::new(), rows };
         lineage.shapes = lineage.read_shapes().await?;
+        lineage.record(Vec::new());
         Ok(lineage)
     }
 
@@ -109,8 +85,7 @@ impl<'a> Lineage<'a> {
     }
 
     async fn read_shapes(&mut self) -> Result<BTreeMap<u32, Shape>> {
-        let tables: Vec<u32> = self.rehearsal.before.tables.iter().map(|table| table.oid).collect();
-        Ok(self.session().json(include_str!("columns.sql"), json!(tables)).await?.into_iter().collect())
+        Shape::read(self.evaluator.session, &self.rehearsal.before.tables).await
     }
 
     /// Runs an ALTER TABLE on the replica, and notes what it does to the rows.
@@ -284,6 +259,10 @@ impl<'a> Lineage<'a> {
 
     /// The expression over the old row. `replaced` are the columns that take its value.
     fn compose(&self, step: Step<'_>, table: u32, printed: &Printed, replaced: &[&Ident]) -> Attempt<Origin> {
+        self.substitute(table, printed, replaced).map_err(|cause| Stop::at(step.statement, cause))
+    }
+
+    fn substitute(&self, table: u32, printed: &Printed, replaced: &[&Ident]) -> Result<Origin, String> {
         let (mut edits, mut is_volatile, mut spent) = (Vec::new(), printed.is_volatile, BTreeSet::new());
         for reference in
             qualified(&printed.sql).into_iter().filter(|one| !one.is_call_or_type && one.name.schema == printed.alias)
@@ -299,11 +278,10 @@ impl<'a> Lineage<'a> {
                     is_volatile = true;
                     sql.clone()
                 }
-                _ if name.as_str() == "*" => return Err(Stop::at(step.statement, "reads the whole row as one value")),
+                _ if name.as_str() == "*" => return Err("reads the whole row as one value".to_owned()),
                 _ => {
-                    let cause =
-                        format!("reads column {}, whose value is not known until the row is written", name.as_str());
-                    return Err(Stop::at(step.statement, cause));
+                    let column = name.as_str();
+                    return Err(format!("reads column {column}, whose value is not known until the row is written"));
                 }
             };
             let Some(Slot { column, .. }) = slot else { continue };
@@ -313,7 +291,7 @@ impl<'a> Lineage<'a> {
         }
         let sql = format!("({})", splice(&printed.sql, edits));
         if sql.len() > LONGEST {
-            return Err(Stop::at(step.statement, "changes a column that too many statements have changed already"));
+            return Err("changes a column that too many statements have changed already".to_owned());
         }
         Ok(Origin::Computed { sql, is_volatile })
     }
@@ -349,6 +327,35 @@ impl<'a> Lineage<'a> {
         for (table, number, origin) in changes {
             self.rows.get_mut(&table).map(|rows| rows.origins.insert(number, origin));
         }
+        let moments: Vec<Moment> = self.rows.iter().map(|(table, rows)| self.moment(*table, rows)).collect();
+        self.rows.values_mut().zip(moments).for_each(|(rows, moment)| rows.moments.push(moment));
+    }
+
+    /// It leaves out what rests on a volatile or generated value, which cannot be had twice.
+    fn moment(&self, table: u32, rows: &Rows) -> Moment {
+        let mut moment = Moment { filter: rows.filter.clone(), ..Moment::default() };
+        let Some(shape) = self.shapes.get(&table) else { return moment };
+        for Slot { column, is_required, .. } in &shape.columns {
+            let value = match rows.origins.get(&column.number) {
+                Some(Origin::Old(old)) => format!("{ROW}.{old}"),
+                Some(Origin::Computed { sql, is_volatile }) if !is_volatile => {
+                    moment.values.extend(sql.contains(ROW).then(|| sql.clone()));
+                    sql.clone()
+                }
+                _ => continue,
+            };
+            moment.constraints.extend(is_required.then(|| demands::not_null(&shape.name, &column.name, &value)));
+        }
+        for Check { name, sql, columns } in &shape.checks {
+            let (alias, sql) = (Ident::new("recast_checked"), self.rehearsal.replica.renamer.to_real_quoted(sql));
+            let row = list(columns.iter().map(|column| format!("{alias}.{column} AS {column}")));
+            let printed =
+                Printed { sql: format!("SELECT {sql} FROM (SELECT {row}) {alias}"), alias, is_volatile: false };
+            if let Ok(Origin::Computed { sql, .. }) = self.substitute(table, &printed, &[]) {
+                moment.constraints.push(demands::check(&shape.name, name, &sql));
+            }
+        }
+        moment
     }
 
     pub fn finish(self) -> Origins {
@@ -389,36 +396,17 @@ impl Origins {
             };
             columns.push(Conversion { column: column.name.clone(), type_name: column.type_name.clone(), value });
         }
-        let filter = self.0.get(&table.oid).and_then(|rows| rows.filter.clone());
-        Ok(Transfer { table: table.name.clone(), alias: Ident::new(ROW), columns, recomputed, key: Vec::new(), filter })
+        let rows = self.0.get(&table.oid);
+        let filter = rows.and_then(|rows| rows.filter.clone());
+        let assertions = rows.map(|rows| demands::assertions(&rows.moments)).unwrap_or_default();
+        Ok(Transfer {
+            table: table.name.clone(),
+            alias: Ident::new(ROW),
+            columns,
+            recomputed,
+            key: Vec::new(),
+            filter,
+            assertions,
+        })
     }
-}
-
-impl Shape {
-    fn slot(&self, name: &Ident) -> Option<&Slot> {
-        self.columns.iter().find(|slot| slot.column.name == *name)
-    }
-}
-
-/// The type to which a column's value can be cast without being cut.
-fn exact_type(slot: Option<&Slot>) -> &str {
-    let Some(slot) = slot else { return "" };
-    slot.limit.as_ref().and_then(|limit| limit.unlimited.as_deref()).unwrap_or(&slot.column.type_name)
-}
-
-/// `expression` as an assignment to the column would convert it.
-fn assign(statement: &Statement, expression: &str, slot: &Slot) -> Attempt<String> {
-    let cast = |value: &str, type_name: &str| format!("CAST(({value}\n) AS {type_name})");
-    Ok(match &slot.limit {
-        None => cast(expression, &slot.column.type_name),
-        // The INSERT into the shadow applies the limit.
-        Some(Limit { is_element: true, unlimited: Some(unlimited), .. }) => cast(expression, unlimited),
-        Some(Limit { is_element: true, .. }) => {
-            return Err(Stop::at(statement, "assigns to an array whose domain limits the length of its elements"));
-        }
-        Some(Limit { base, modifier, .. }) => {
-            let base = format!("pg_catalog.{base}");
-            cast(&format!("{base}({}, {modifier}, false)", cast(expression, &base)), &slot.column.type_name)
-        }
-    })
 }

@@ -6,11 +6,14 @@
 
 mod access;
 mod copy;
+mod demands;
 mod lineage;
 mod locks;
 mod order;
+mod reach;
 mod recipe;
 mod setting;
+mod shape;
 mod sort;
 mod stop;
 mod survey;

@@ -1,6 +1,8 @@
 //! Both routes do the slow statements' work first, and run the others at the end. This says when
 //! that would change what a statement means.
 
+use std::collections::BTreeSet;
+
 use serde_json::json;
 
 use super::stop::{Attempt, Stop};
@@ -51,6 +53,8 @@ fn conflict(late: &Surveyed, later: &Surveyed) -> Option<&'static str> {
     let is_type = object.as_ref().is_some_and(Subject::is_type);
     if late.may_write() && shares_table && later.is_heavy() {
         Some("may write rows that matter to")
+    } else if later.is_heavy() && late.reach.matters_to(later) {
+        Some("may, through a foreign key, a trigger or a rule, write rows that matter to")
     } else if !is_query && !is_plain(statement) {
         Some("may change the meaning of")
     } else if is_type && statement.made().is_none() && !only_names_type(statement) && later.is_heavy() {
@@ -81,6 +85,38 @@ pub(super) fn check_after_copy<'a>(late: &Surveyed, absorbed: impl Iterator<Item
         if loses_name || (shares_table && !sees_only_names && reshapes(&later.statement)) {
             let cause = format!("needs its table as it is before the statement at {}", later.statement.location);
             return Err(Stop::at(statement, cause));
+        }
+    }
+    Ok(())
+}
+
+/// Fails if `one` compares rows with each other, and a statement of `absorbed` then takes away what it has found.
+pub(super) fn check_proof<'a>(
+    one: &Surveyed,
+    new_columns: &BTreeSet<Ident>,
+    absorbed: impl Iterator<Item = &'a Surveyed>,
+) -> Attempt<()> {
+    let statement = &one.statement;
+    let compares_rows = ["unique", "primary", "exclude", "references"].iter().any(|word| statement.says(&[word]));
+    let adds_column = statement.actions().iter().any(|action| matches!(action.effect, Effect::AddColumn { .. }));
+    if !compares_rows || adds_column || statement.says(&["not", "valid"]) {
+        return Ok(());
+    }
+    let words = &statement.words() - new_columns;
+    for later in absorbed.filter(|later| later.subject.is_some_and(|tree| one.tables.contains(&tree))) {
+        let undoes = match later.statement.row_change() {
+            Some(change) if change.assignments.is_empty() => true,
+            Some(change) => change.assignments.iter().any(|(column, _)| words.contains(column)),
+            None if later.statement.moves_or_renames() => false,
+            None => {
+                let mut indexes = later.statement.relations.iter().filter(|_| later.statement.begins_with(&["drop"]));
+                names_lost(&later.statement).iter().any(|name| words.contains(name))
+                    || indexes.any(|index| words.contains(&index.path.name))
+            }
+        };
+        if undoes {
+            let place = &later.statement.location;
+            return Err(Stop::at(statement, format!("checks the rows as they are before the statement at {place}")));
         }
     }
     Ok(())

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
-use super::order::{check_after_copy, check_late, finds_its_object};
+use super::order::{check_after_copy, check_late, check_proof, finds_its_object};
 use super::stop::{Attempt, Stop};
 use super::survey::{Survey, Surveyed, Weight, is_our_setting};
 use super::trees::Tree;
@@ -66,9 +66,30 @@ pub(super) async fn sort(session: &mut Session, survey: &Survey, default_schema:
             words.extend(one.statement.all_words());
         }
     }
+    fill_early_tables(all, &mut parts);
     let sorted = Sorted { copied: sorter.copied, parts };
     sorted.check(all)?;
     Ok(sorted)
+}
+
+/// Gives a table that is made early its first rows too, which a copy's foreign key may need.
+fn fill_early_tables(all: &[Surveyed], parts: &mut [Part]) {
+    let (mut tables, mut late) = (BTreeSet::new(), BTreeSet::new());
+    for (Surveyed { statement, tables: old_tables, .. }, part) in all.iter().zip(parts) {
+        let made = statement.made().map(|made| made.path.name);
+        let is_self_contained = old_tables.is_empty() && statement.all_words().is_disjoint(&late);
+        match part {
+            Part::Early => tables.extend(made),
+            Part::Late
+                if is_self_contained && statement.filled_table().is_some_and(|one| tables.contains(&one.name)) =>
+            {
+                *part = Part::Early;
+            }
+            // An index, a trigger or a late row would have a say in what follows.
+            Part::Late => late.extend(made.into_iter().chain(&statement.words() & &tables)),
+            _ => {}
+        }
+    }
 }
 
 async fn links(session: &mut Session, survey: &Survey) -> Result<Vec<Link>> {
@@ -175,11 +196,21 @@ impl Sorted {
         };
         let early: BTreeSet<Ident> =
             with_part(0, Part::Early).filter_map(|one| Some(one.statement.made()?.path.name)).collect();
+        let added = |action: &Action| match &action.effect {
+            Effect::AddColumn { column, .. } => Some(column.clone()),
+            _ => None,
+        };
+        let new_columns =
+            with_part(0, Part::Absorbed).flat_map(|one| one.statement.actions()).filter_map(added).collect();
         for (index, (one, part)) in all.iter().zip(&self.parts).enumerate() {
             let statement = &one.statement;
             let is_followed = with_part(index + 1, Part::Absorbed).any(Surveyed::is_heavy);
             let cause = match part {
-                Part::Absorbed | Part::Moot => continue,
+                Part::Moot => continue,
+                Part::Absorbed => {
+                    check_proof(one, &new_columns, with_part(index + 1, Part::Absorbed))?;
+                    continue;
+                }
                 _ if matches!(one.weight, Weight::Rows) => {
                     "may read or write a whole big table. Only a plain UPDATE or DELETE that reads its own row alone can be part of a copy"
                 }
@@ -196,7 +227,7 @@ impl Sorted {
                     && is_followed
                     && !statement.all_words().is_disjoint(&early) =>
                 {
-                    "uses a new object before the copy does"
+                    "uses a new table, type or function that the copy needs first. Only INSERT with VALUES can fill such a table"
                 }
                 _ => {
                     check_late(one, with_part(index + 1, Part::Absorbed))?;

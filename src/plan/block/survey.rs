@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::access::Access;
+use super::reach::Reach;
 use super::setting::Setting;
 use super::stop::{APART, Attempt, Stop, describe};
 use super::trees::{Tree, Trees, is_part_of_table};
@@ -29,6 +30,7 @@ pub(super) struct Surveyed {
     pub subject: Option<Tree>,
     /// All the tables that it names, other than new ones.
     pub tables: BTreeSet<Tree>,
+    pub reach: Reach,
 }
 
 pub(super) enum Weight {
@@ -72,7 +74,21 @@ impl Survey {
         for statement in statements {
             surveyor.add(session, statement).await?;
         }
-        Ok(surveyor.survey)
+        let mut survey = surveyor.survey;
+        survey.find_reaches(session).await?;
+        Ok(survey)
+    }
+
+    /// Only a write that a slow statement follows can be put out of order.
+    async fn find_reaches(&mut self, session: &mut Session) -> Result<()> {
+        for index in 0..self.statements.iter().rposition(Surveyed::is_heavy).unwrap_or(0) {
+            if let (earlier, [one, ..]) = self.statements.split_at_mut(index)
+                && one.may_write()
+            {
+                one.reach = Reach::of(session, &self.trees, one, earlier).await?;
+            }
+        }
+        Ok(())
     }
 
     fn empty() -> Self {
@@ -140,7 +156,13 @@ struct Surveyor<'a> {
 
 impl Surveyor<'_> {
     async fn add(&mut self, session: &mut Session, statement: Statement) -> Attempt<()> {
-        let mut one = Surveyed { statement, weight: Weight::Light, subject: None, tables: BTreeSet::new() };
+        let mut one = Surveyed {
+            statement,
+            weight: Weight::Light,
+            subject: None,
+            tables: BTreeSet::new(),
+            reach: Reach::default(),
+        };
         if one.statement.is_implied {
             self.survey.statements.push(one);
             return Ok(());

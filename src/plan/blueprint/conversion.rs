@@ -112,7 +112,15 @@ impl<'a, 'r: 'a> Converter<'a, 'r> {
             );
         }
         let key = self.altered.key(&self.rehearsal.source, table);
-        Ok(Transfer { table: table.name.clone(), alias: alias.clone(), columns, recomputed, key, filter: None })
+        Ok(Transfer {
+            table: table.name.clone(),
+            alias: alias.clone(),
+            columns,
+            recomputed,
+            key,
+            filter: None,
+            assertions: Vec::new(),
+        })
     }
 
     async fn using(&mut self, table: &Name, alias: &Ident, expression: &str) -> Result<Value> {

@@ -55,7 +55,7 @@ impl Mirror {
                     texts.extend([sql.clone(), mapped.type_name.clone()]);
                 }
             }
-            texts.extend(link.filter.clone());
+            texts.extend(link.filter.iter().chain([&link.rejections]).filter(|sql| !sql.is_empty()).cloned());
         }
         let reader = Use::find_session_reader(session, &texts).await?;
         Ok(reader.map(|function| format!("a conversion uses {function}, which depends on the session")))

@@ -154,13 +154,19 @@ impl Sorter<'_> {
             Part::Moot
         } else if drops_relation || (is_copied && renames_table(statement)) {
             Part::LateAndRehearsed
-        } else if is_copied && is_absorbable(statement) && !self.can_wait(index, one) {
-            Part::Absorbed
-        } else if !is_copied && ((one.is_heavy() && only_adds_keys(statement)) || self.only_drops_keys_to_copies(one)) {
+        } else if self.is_taken_in(index, one, is_copied) {
             Part::Absorbed
         } else {
             Part::Late
         }
+    }
+
+    /// Of a table that is not copied, only its foreign keys to the copies are.
+    fn is_taken_in(&self, index: usize, one: &Surveyed, is_copied: bool) -> bool {
+        if is_copied {
+            return is_absorbable(&one.statement) && !self.can_wait(index, one);
+        }
+        (one.is_heavy() && only_adds_keys(&one.statement)) || self.only_drops_keys_to_copies(one)
     }
 
     /// A default may name a sequence that another late statement makes, and a few rows need no folding.

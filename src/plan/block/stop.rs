@@ -42,6 +42,6 @@ pub(super) fn describe(statement: &Statement) -> String {
     let words: Vec<&str> = statement.sql.split_whitespace().take(9).collect();
     let start: String = words.iter().take(8).copied().collect::<Vec<_>>().join(" ").chars().take(100).collect();
     // An open quote would make all that follows in the message pass for a name.
-    let start = if start.matches('"').count() % 2 == 0 { start } else { start + "\"" };
+    let start = if start.matches('"').count().is_multiple_of(2) { start } else { start + "\"" };
     format!("The statement at {} ({start}{})", statement.location, if words.len() > 8 { " ..." } else { "" })
 }

@@ -206,7 +206,7 @@ impl Surveyor<'_> {
             }
         }
         let is_on_new_table = is_parsed && one.tables.is_empty() && named.iter().all(Option::is_some);
-        if statement.may_read_rows() && !(is_on_new_table && !matches!(statement.kind, Kind::Blocking { .. })) {
+        if statement.may_read_rows() && (!is_on_new_table || matches!(statement.kind, Kind::Blocking { .. })) {
             let mut planner = Planner::new(session, self.setting.tuning);
             planner.avoids_names = self.avoids_names;
             let planned = self.replica.plan(&mut planner, statement).await?;

@@ -16,9 +16,10 @@ use crate::registry::{self, Change, Command, Selection};
 use crate::sql::{Name, parse};
 use crate::worker::{self, Role};
 use crate::{
-    Error, Folder, FolderStatus, Headroom, Migration, Monitor, Options, Outcome, Plan, Result, Status, Throttle, Window,
+    Error, Folder, FolderStatus, Headroom, Migration, Monitor, Options, Outcome, Plan, Result, Status, Throttle, Undo,
+    Window,
 };
-use crate::{migrate, uninstall, widen};
+use crate::{migrate, revert, uninstall, widen};
 
 /// One database. Clones share its connections.
 ///
@@ -99,18 +100,39 @@ impl Client {
     /// Widens `TABLE.COLUMN` to the integer type `to`, with its sequence and every column that
     /// refers to it, as one transform. The result is empty if there is nothing to widen.
     pub async fn widen(&self, column: &str, to: &str, options: &Options) -> Result<Vec<Outcome>> {
-        let widening = widen::find(&self.db, column, to).await?;
+        self.widen_keys(&[column], to, options).await
+    }
+
+    /// The same for several keys, which copies each table once. The first outcome's notes name
+    /// what may hold the keys' values too, and stays narrow.
+    pub async fn widen_keys(&self, columns: &[&str], to: &str, options: &Options) -> Result<Vec<Outcome>> {
+        let widening = widen::find(&self.db, columns, to).await?;
         let options = options.clone().together(true);
         if let Some(id) = widening.unfinished {
             Coordinator::new(&self.db, &options).await?.follow(id).await?;
         }
-        self.apply(&widening.sql, &options).await.map_err(Error::unplaced)
+        if widening.sql.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut outcomes = self.apply(&widening.sql, &options).await.map_err(Error::unplaced)?;
+        outcomes.iter_mut().take(1).for_each(|first| first.notes.extend(widening.misses.clone()));
+        Ok(outcomes)
     }
 
     /// The statements that [`widen`](Self::widen) would run, with their plan.
     pub async fn plan_widen(&self, column: &str, to: &str, options: &Options) -> Result<Vec<Plan>> {
-        let widening = widen::find(&self.db, column, to).await?;
-        self.plan(&widening.sql, &options.clone().together(true)).await.map_err(Error::unplaced)
+        self.plan_widen_keys(&[column], to, options).await
+    }
+
+    /// The statements that [`widen_keys`](Self::widen_keys) would run, with their plan.
+    pub async fn plan_widen_keys(&self, columns: &[&str], to: &str, options: &Options) -> Result<Vec<Plan>> {
+        let widening = widen::find(&self.db, columns, to).await?;
+        if widening.sql.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut plans = self.plan(&widening.sql, &options.clone().together(true)).await.map_err(Error::unplaced)?;
+        plans.iter_mut().take(1).for_each(|first| first.notes.extend(widening.misses.clone()));
+        Ok(plans)
     }
 
     /// The integer columns that a sequence feeds, and the references that are narrower than their
@@ -122,6 +144,7 @@ impl Client {
     /// Every unfinished change and the last 20 of any state, oldest first.
     pub async fn statuses(&self) -> Result<Vec<Status>> {
         if self.db.open_catalog().await? {
+            revert::tend(&self.db).await;
             registry::statuses(self.db.pool(), Selection::Recent).await
         } else {
             Ok(Vec::new())
@@ -140,18 +163,36 @@ impl Client {
     /// The change with this id, or a table's unfinished change, or else its newest.
     pub async fn status(&self, target: &str) -> Result<Status> {
         let qualified = self.qualify(target).await?;
-        let statuses = registry::statuses(self.db.pool(), Selection::Named(&qualified)).await?;
-        statuses
-            .into_iter()
-            .max_by_key(|status| !status.state.is_finished())
-            .ok_or_else(|| registry::no_such_change(target))
+        revert::tend(&self.db).await;
+        self.last_change(target, &qualified, |_| true).await
+    }
+
+    /// Swaps back the old tables that [`Options::keep_old`] has kept, and returns when that has completed.
+    /// If it fails, they are still kept. It is [refused](crate::ErrorKind::Refused) if there are none.
+    ///
+    /// Of `options`, only `keep_old`, `detach`, the lock timeout and the progress callback apply.
+    pub async fn revert(&self, target: &str, options: &Options) -> Result<Status> {
+        options.validate()?;
+        revert::take(&self.db, &self.qualify(target).await?, options).await
+    }
+
+    /// Drops the old tables that are kept, and returns when they are gone.
+    pub async fn discard(&self, target: &str) -> Result<Status> {
+        revert::discard(&self.db, &self.qualify(target).await?).await
+    }
+
+    /// The statements that would undo a completed change, or a table's last one, without its old tables. It changes nothing.
+    pub async fn plan_revert(&self, target: &str) -> Result<Undo> {
+        let qualified = self.qualify(target).await?;
+        let change = self.last_change(target, &qualified, |status| status.state == State::Completed).await?;
+        revert::plan(&self.db, change.id).await
     }
 
     /// Lets a change swap as soon as it is ready, and returns when it has completed. It does the
     /// work unless a monitor does. Of `options`, only the lock timeout and the progress
     /// callback apply.
     pub async fn cutover(&self, target: &str, options: &Options) -> Result<Status> {
-        let last = self.status(target).await?;
+        let last = self.steered_change(target).await?;
         if matches!(last.state, State::Failed | State::Cancelled) {
             return Err(registry::nothing_to_cut_over(target, &last));
         }
@@ -304,10 +345,16 @@ impl Client {
         Ok(root_names(&mut self.db.session().await?, &[oid]).await?.into_iter().next().unwrap_or_else(|| name.plain()))
     }
 
-    /// Removes what a restored dump has brought of another database's changes. Whatever keeps this
+    /// Removes what a restored dump has brought of another database's changes, and old tables whose time is up. Whatever keeps this
     /// from working either does not concern the call, or stops it with an error of its own.
     async fn sweep(&self) {
-        let swept = async { if self.db.open_catalog().await? { transform::sweep(&self.db).await } else { Ok(0) } };
+        let swept = async {
+            if !self.db.open_catalog().await? {
+                return Ok(0);
+            }
+            revert::tend(&self.db).await;
+            transform::sweep(&self.db).await
+        };
         if let Err(error) = Box::pin(swept).await {
             tracing::debug!(%error, "could not look for orphaned workspaces");
         }
@@ -325,6 +372,22 @@ impl Client {
         Ok(relation.map_or_else(|| target.to_owned(), |relation| relation.name.plain()))
     }
 
+    /// Of the target's changes that are wanted, the unfinished one, or else the newest.
+    async fn last_change(&self, target: &str, qualified: &str, is_wanted: impl Fn(&Status) -> bool) -> Result<Status> {
+        let statuses = registry::statuses(self.db.pool(), Selection::Named(qualified)).await?;
+        let last = statuses.into_iter().filter(is_wanted).max_by_key(|status| !status.state.is_finished());
+        last.ok_or_else(|| registry::no_such_change(target))
+    }
+
+    /// A table's name does not stand for a way back that nobody has asked to take.
+    async fn steered_change(&self, target: &str) -> Result<Status> {
+        let is_id = Uuid::try_parse(target).is_ok();
+        self.last_change(target, &self.qualify(target).await?, |status| {
+            is_id || status.reverts.is_none() || !status.held
+        })
+        .await
+    }
+
     async fn steer(&self, target: &str, command: Command<'_>) -> Result<Status> {
         let id = registry::steer(self.db.pool(), &self.qualify(target).await?, command).await?;
         registry::status(self.db.pool(), id).await
@@ -334,7 +397,7 @@ impl Client {
         options.validate()?;
         let id = match self.steer(target, command).await {
             // A monitor may have been quicker. What matters to the caller is how the change ended.
-            Err(error) if error.is(SqlState::ObjectNotInPrerequisiteState) => self.status(target).await?.id,
+            Err(error) if error.is(SqlState::ObjectNotInPrerequisiteState) => self.steered_change(target).await?.id,
             status => status?.id,
         };
         let Change { kind, state, ending, .. } = Change::read(self.db.pool(), id).await?;

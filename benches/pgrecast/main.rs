@@ -16,7 +16,7 @@ mod workload;
 
 use rig::{Result, Rig};
 
-const ALL: [&str; 16] = [
+const ALL: [&str; 18] = [
     "idle",
     "scale",
     "shapes",
@@ -25,6 +25,8 @@ const ALL: [&str; 16] = [
     "partitions",
     "widen",
     "django",
+    "revert",
+    "estimate",
     "recipes",
     "readers",
     "capture",
@@ -62,6 +64,8 @@ async fn main() -> Result {
             "partitions" => stalls::partitions(&rig).await?,
             "widen" => stalls::widen(&rig).await?,
             "django" => django::big_keys(&rig).await?,
+            "revert" => stalls::revert(&rig).await?,
+            "estimate" => speed::estimates(&rig).await?,
             "recipes" => stalls::recipes(&rig).await?,
             "readers" => stalls::slow_readers(&rig).await?,
             "capture" => overheads::capture(&rig).await?,

@@ -59,8 +59,13 @@ impl<'a> Rig<'a> {
     }
 
     pub async fn pgrecast(&self, arguments: &[&str]) -> Result<Run> {
+        run(&mut self.command(arguments)).await
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_pgrecast"));
-        run(command.env("DATABASE_URL", &self.url).env("RUST_LOG", "off").args(arguments)).await
+        command.env("DATABASE_URL", &self.url).env("RUST_LOG", "off").args(arguments);
+        command
     }
 
     pub fn tool(&self, name: &str) -> Result<Command> {

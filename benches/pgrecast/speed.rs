@@ -56,18 +56,41 @@ pub async fn scale(rig: &Rig<'_>) -> Result {
     Ok(())
 }
 
-pub async fn shapes(rig: &Rig<'_>) -> Result {
+/// Each with its number of rows, and the statements that make it of the usual table.
+fn table_shapes() -> [(&'static str, i32, &'static str); 4] {
     let toast = "ALTER TABLE orders ALTER note SET STORAGE EXTERNAL; UPDATE orders SET note = repeat(note, 100)";
     let uuid = "ALTER TABLE orders DROP CONSTRAINT orders_pkey, ADD key uuid PRIMARY KEY DEFAULT gen_random_uuid()";
     let indexes = "CREATE INDEX ON orders (status); CREATE INDEX ON orders (total); CREATE INDEX ON orders (note);
                    CREATE INDEX ON orders (customer_id, created_at); CREATE INDEX ON orders (lower(status), id)";
-    let shapes = [
+    [
         ("100,000 rows of 6 kB in TOAST", 100_000, toast),
         ("2M rows with a uuid key", 2_000_000, uuid),
         ("2M rows with eight indexes", 2_000_000, indexes),
         ("2M rows with no key", 2_000_000, "ALTER TABLE orders DROP CONSTRAINT orders_pkey"),
-    ];
-    for (shape, rows, sql) in shapes {
+    ]
+}
+
+pub async fn estimates(rig: &Rig<'_>) -> Result {
+    for (shape, rows, sql) in [("2M rows", 2_000_000, "")].into_iter().chain(table_shapes()) {
+        workload::create(&rig.pool, rows, false).await?;
+        rig.sql(sql).await?;
+        rig.settle().await?;
+        let plans = rig.command(&["plan", "--estimate", "--json", CHANGE]).output().await?.stdout;
+        let plans: serde_json::Value = serde_json::from_slice(&plans)?;
+        let estimate = plans[0]["estimated_seconds"].as_f64().ok_or("there is no estimate")?;
+        compare(
+            &format!("estimate, {shape}"),
+            "s",
+            estimate,
+            "the change",
+            rig.pgrecast(&["apply", CHANGE]).await?.seconds,
+        );
+    }
+    Ok(())
+}
+
+pub async fn shapes(rig: &Rig<'_>) -> Result {
+    for (shape, rows, sql) in table_shapes() {
         workload::create(&rig.pool, rows, false).await?;
         rig.sql(sql).await?;
         race(rig, shape).await?;

@@ -51,6 +51,30 @@ pub async fn live(rig: &Rig<'_>, per_second: u32) -> Result {
     report_swap(rig, &format!("{per_second} writes a second")).await
 }
 
+/// A monitor keeps the old table in step. The change rounds a column and drops another, so old values must be kept.
+pub async fn revert(rig: &Rig<'_>) -> Result {
+    let change = format!("{CHANGE}, ALTER total TYPE numeric(14,3), DROP origin");
+    let mut seconds = Vec::new();
+    for rows in [ROWS / 10, ROWS] {
+        workload::create(&rig.pool, rows, true).await?;
+        rig.sql("ALTER TABLE orders ADD origin int DEFAULT 1").await?;
+        rig.pgrecast(&["apply", &change, "--keep-old", "1h"]).await?;
+        let _monitor = rig.command(&["monitor"]).kill_on_drop(true).spawn()?;
+        let go_back = async {
+            tokio::time::sleep(Duration::from_secs(5)).await;
+            seconds.push(rig.pgrecast(&["revert", "orders"]).await?.seconds);
+            Result::Ok(())
+        };
+        let ours = stall(rig, rows, 1000, go_back).await?;
+        if rows == ROWS {
+            let plain = stall(rig, rows, 1000, rig.sql(&change)).await?;
+            compare("worst stall, `revert`", "ms", ours, "plain ALTER", plain);
+        }
+    }
+    compare("time of `revert`, 2M rows", "s", seconds[1], "200,000 rows", seconds[0]);
+    Ok(())
+}
+
 pub async fn partitions(rig: &Rig<'_>) -> Result {
     let partition =
         |n: u32| format!("CREATE TABLE orders_{n} PARTITION OF orders FOR VALUES WITH (MODULUS 200, REMAINDER {n});");

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use humantime::parse_duration;
 use pgrecast::{Error, ErrorKind, Folder, Options, Result, Throttle, Tool, Window, read_script};
 
@@ -45,33 +45,17 @@ pub enum Command {
         change: Change,
         #[command(flatten)]
         review: Review,
+        #[command(flatten)]
+        preview: Preview,
     },
     /// Run DDL without stalling the application
     Apply(Change),
     /// Apply a folder of migrations, and keep its own tool's history
     Migrate(Migrate),
-    /// Widen an integer key, its sequence and all that refers to it
-    Widen {
-        /// The key
-        #[arg(value_name = "TABLE.COLUMN", required_unless_present = "check", conflicts_with = "check")]
-        column: Option<String>,
-        /// The new type
-        #[arg(long, default_value = "bigint", value_name = "TYPE")]
-        to: String,
-        /// Print the statements and the plan, and change nothing
-        #[arg(long)]
-        dry_run: bool,
-        /// List integer columns by how much of their range is used
-        #[arg(long)]
-        check: bool,
-        /// With --check, exit 1 if any column has used this much
-        #[arg(long, default_value_t = 80.0, value_name = "PERCENT", requires = "check")]
-        threshold: f64,
-        #[command(flatten)]
-        timing: Timing,
-        #[command(flatten)]
-        tuning: Tuning,
-    },
+    /// Widen integer keys, their sequences and all that refers to them
+    Widen(Widen),
+    /// Go back to the tables that --keep-old has kept
+    Revert(Revert),
     /// Work on registered changes until stopped
     Monitor {
         /// How many changes to work on at once
@@ -169,6 +153,59 @@ pub enum LockCommand {
     },
 }
 
+#[derive(Args)]
+#[command(group = ArgGroup::new("survey").args(["check", "all"]))]
+pub struct Widen {
+    /// The keys
+    #[arg(value_name = "TABLE.COLUMN", required_unless_present = "survey", conflicts_with = "survey")]
+    pub columns: Vec<String>,
+    /// Widen every key that has used as much of its range as --threshold says
+    #[arg(long)]
+    pub all: bool,
+    /// The new type
+    #[arg(long, default_value = "bigint", value_name = "TYPE")]
+    pub to: String,
+    /// Print the statements and the plan, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// List integer columns by how much of their range is used
+    #[arg(long)]
+    pub check: bool,
+    /// The share of its range from which --all widens a key, and --check exits 1
+    #[arg(long, default_value_t = 80.0, value_name = "PERCENT", requires = "survey")]
+    pub threshold: f64,
+    #[command(flatten)]
+    timing: Timing,
+    #[command(flatten)]
+    tuning: Tuning,
+}
+
+#[derive(Args)]
+pub struct Revert {
+    #[command(flatten)]
+    pub steering: Steering,
+    /// Drop the old tables instead
+    #[arg(long, conflicts_with_all = ["keep_old", "detach"])]
+    pub discard: bool,
+    /// Keep the tables that the revert retires for this long, so that it can be reverted too
+    #[arg(long, value_parser = parse_duration, value_name = "TIME")]
+    keep_old: Option<Duration>,
+    /// Leave the work to a monitor
+    #[arg(long)]
+    detach: bool,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Trying the real rows")]
+pub struct Preview {
+    /// Count the rows that would fail or be rounded, and exit 1 if any would fail
+    #[arg(long)]
+    pub check_rows: bool,
+    /// Time a sample of the work, and give its duration, disk and WAL
+    #[arg(long)]
+    pub estimate: bool,
+}
+
 const TOOLS: [&str; 8] = ["refinery", "sqlx", "flyway", "golang-migrate", "goose", "dbmate", "diesel", "prisma"];
 
 #[derive(Args)]
@@ -258,6 +295,12 @@ pub struct Timing {
     /// Stop a transform at `ready`. `cutover` finishes it
     #[arg(long)]
     hold: bool,
+    /// Keep the old tables in step for this long, so that `revert` can go back to them
+    #[arg(long, value_parser = parse_duration, value_name = "TIME")]
+    keep_old: Option<Duration>,
+    /// With --keep-old, how an old column follows from the new row. It can be repeated
+    #[arg(long, value_parser = column_and_expression, value_name = "COLUMN=EXPRESSION", requires = "keep_old")]
+    down: Vec<(String, String)>,
 }
 
 #[derive(Args)]
@@ -323,6 +366,23 @@ fn checked<T: std::str::FromStr<Err = Error>>(text: &str) -> Result<T> {
     text.parse()
 }
 
+fn column_and_expression(text: &str) -> Result<(String, String)> {
+    let parts = text.split_once('=').map(|(column, expression)| (column.trim().to_owned(), expression.to_owned()));
+    parts.ok_or_else(|| Error::new(ErrorKind::Usage, "write it as COLUMN=EXPRESSION"))
+}
+
+impl Widen {
+    pub fn options(&self) -> Options {
+        self.timing.apply(self.tuning.options())
+    }
+}
+
+impl Revert {
+    pub fn options(&self) -> Options {
+        self.keep_old.into_iter().fold(self.steering.options(), Options::keep_old).detach(self.detach)
+    }
+}
+
 impl Change {
     /// The SQL, and the options to run it with.
     pub fn read(&self) -> Result<(String, Options)> {
@@ -346,7 +406,8 @@ impl Steering {
 
 impl Timing {
     pub fn apply(&self, options: Options) -> Options {
-        options.hold(self.hold).detach(self.detach)
+        let options = self.down.iter().fold(options, |options, (column, expression)| options.down(column, expression));
+        self.keep_old.into_iter().fold(options, Options::keep_old).hold(self.hold).detach(self.detach)
     }
 }
 

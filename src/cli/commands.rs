@@ -3,13 +3,16 @@
 use std::path::Path;
 use std::time::Duration;
 
-use pgrecast::{Client, Error, ErrorKind, Folder, Migration, Options, Plan, Result, Status};
+use pgrecast::{Client, Error, ErrorKind, Folder, Headroom, Migration, Options, Plan, Result, State, Status};
 use serde::Serialize;
 
-use super::args::{Arguments, Command, Migrate, Steering, Target};
+use super::args::{Arguments, Command, Migrate, Revert, Steering, Target, Widen};
 use super::progress::Progress;
 use super::review::{self, Finding, Format, Review};
 use super::{DONE, FAILED, failure, lock, print, render, report, say};
+
+/// The SQLSTATE with which a revert is refused for want of an old table.
+const NOT_KEPT: &str = "42704";
 
 pub(super) struct Context<'a> {
     pub client: &'a Client,
@@ -22,16 +25,21 @@ impl Context<'_> {
     pub async fn run(self, input: Option<(String, Options)>) -> Result<u8> {
         let (client, (sql, options)) = (self.client, input.unwrap_or_default());
         match &self.arguments.command {
-            Command::Plan { review, .. } => {
-                let plans = client.plan(&sql, &self.complete(options)).await;
-                self.review(review, None, plans, |plans| plans.iter().collect(), render::plans)
+            Command::Plan { review, preview, .. } => {
+                let options = self.complete(options).check_rows(preview.check_rows).estimate(preview.estimate);
+                self.review(
+                    review,
+                    None,
+                    client.plan(&sql, &options).await,
+                    |plans| plans.iter().collect(),
+                    render::plans,
+                )
             }
             Command::Apply(_) => self.show(&*client.apply(&sql, &self.complete(options)).await?, render::outcomes),
             Command::Migrate(migrate) => self.migrate(migrate).await,
-            Command::Widen { column: None, threshold, .. } => self.check_headroom(*threshold).await,
-            Command::Widen { column: Some(column), to, dry_run, timing, tuning, .. } => {
-                self.widen(column, to, *dry_run, timing.apply(tuning.options())).await
-            }
+            Command::Widen(widen) if widen.check => self.check_headroom(widen.threshold).await,
+            Command::Widen(widen) => self.widen(widen).await,
+            Command::Revert(revert) => self.revert(revert).await,
             Command::Monitor { max_changes, poll_interval, listen } => {
                 let monitor = client.monitor().max_changes(*max_changes).poll_interval(*poll_interval);
                 listen.iter().copied().fold(monitor, pgrecast::Monitor::listen).run().await.map(|()| DONE)
@@ -40,7 +48,7 @@ impl Context<'_> {
             Command::Cutover(steering) => {
                 let before = client.status(&steering.target).await?;
                 let status = client.cutover(&steering.target, &self.complete(steering.options())).await?;
-                if before.state.is_finished() {
+                if before.state.is_finished() || before.is_kept() {
                     say(&format!("Nothing is pending: {} {} had already completed.", status.kind, status.id));
                 }
                 self.show(&status, render::status)
@@ -117,7 +125,8 @@ impl Context<'_> {
             (_, Err(_)) => {}
         }
         let plans = plans.map_err(Error::clone)?;
-        let refused = self.report_refusals(plans.iter().copied());
+        let has_bad_rows = plans.iter().filter_map(|plan| plan.rows.as_ref()).any(|rows| !rows.failing.is_empty());
+        let refused = self.report_refusals(plans.iter().copied()).max(if has_bad_rows { FAILED } else { DONE });
         Ok(review.denials(&plans).iter().map(|denial| report(denial, self.arguments.log_format)).fold(refused, u8::max))
     }
 
@@ -176,15 +185,43 @@ impl Context<'_> {
         Ok(if columns.iter().any(|column| column.used_percent >= Some(threshold)) { FAILED } else { DONE })
     }
 
-    async fn widen(&self, column: &str, to: &str, dry_run: bool, options: Options) -> Result<u8> {
-        let nothing = || format!("Nothing to do: {column} and all that refers to it are already {to} or wider.\n");
-        if dry_run {
-            let plans = self.client.plan_widen(column, to, &self.complete(options)).await?;
-            self.show(&*plans, |plans| if plans.is_empty() { nothing() } else { render::plans(plans) })?;
+    async fn widen(&self, widen: &Widen) -> Result<u8> {
+        let (mut keys, to, options) = (widen.columns.clone(), &widen.to, self.complete(widen.options()));
+        let mut nothing =
+            format!("Nothing to do: {} and all that refers to it are already {to} or wider.\n", keys.join(", "));
+        if widen.all {
+            let columns = self.client.headroom().await?;
+            keys = columns
+                .iter()
+                .filter(|column| column.used_percent >= Some(widen.threshold))
+                .map(Headroom::key)
+                .collect();
+            nothing =
+                format!("Nothing to do: no key that could be wider has used {}% of its range.\n", widen.threshold);
+        }
+        let keys: Vec<&str> = keys.iter().map(String::as_str).collect();
+        if widen.dry_run {
+            let plans = self.client.plan_widen_keys(&keys, to, &options).await?;
+            self.show(&*plans, |plans| if plans.is_empty() { nothing.clone() } else { render::plans(plans) })?;
             return Ok(self.report_refusals(&plans));
         }
-        let outcomes = self.client.widen(column, to, &self.complete(options)).await?;
-        self.show(&*outcomes, |outcomes| if outcomes.is_empty() { nothing() } else { render::outcomes(outcomes) })
+        let outcomes = self.client.widen_keys(&keys, to, &options).await?;
+        self.show(&*outcomes, |outcomes| if outcomes.is_empty() { nothing.clone() } else { render::outcomes(outcomes) })
+    }
+
+    /// With no kept table, it prints the statements that would go back.
+    async fn revert(&self, revert: &Revert) -> Result<u8> {
+        let target = &revert.steering.target;
+        if revert.discard {
+            return self.show(&self.client.discard(target).await?, render::status);
+        }
+        match self.client.revert(target, &self.complete(revert.options())).await {
+            Err(error) if error.sqlstate() == Some(NOT_KEPT) && error.kind() == ErrorKind::Refused => {
+                self.show(&self.client.plan_revert(target).await?, render::undo)?;
+                Err(error.with_hint("Nothing was changed. To go back without it, read the statements, and give them to `pgrecast apply`."))
+            }
+            status => self.show(&status?, render::status),
+        }
     }
 
     async fn status(&self, target: Option<&str>, watch: bool) -> Result<u8> {
@@ -212,7 +249,10 @@ impl Context<'_> {
                 };
                 print(&(line + "\n"))?;
             }
-            if statuses.iter().all(|status| status.state.is_finished()) {
+            if statuses
+                .iter()
+                .all(|status| status.state.is_finished() || (status.is_kept() && status.state == State::Ready))
+            {
                 say("Nothing is unfinished.");
                 return Ok(DONE);
             }

@@ -5,7 +5,10 @@ use std::time::Duration;
 
 use indicatif::{HumanBytes, HumanCount};
 use pgrecast::lease::{Grant, MoveReport};
-use pgrecast::{Class, Error, FileState, FolderStatus, Headroom, Migration, Outcome, Plan, Risk, State, Status};
+use pgrecast::{
+    Class, Error, FileState, FolderStatus, Headroom, Migration, Outcome, Plan, Risk, RowCheck, RowGroup, State, Status,
+    Undo,
+};
 
 use super::escape;
 
@@ -82,9 +85,9 @@ fn changes(plans: &[Plan]) -> String {
     let change = |plans: &[Plan]| {
         let plan = plans.first()?;
         let steps = plan.steps.iter().enumerate().map(|(index, step)| format!("{}. {}", index + 1, excerpt(step)));
-        let disk = plan
-            .extra_disk_bytes
-            .map(|bytes| format!("about {} more while it runs, and as much WAL", HumanBytes(bytes)));
+        let wal = plan.estimated_wal_bytes.map_or("as much".to_owned(), |bytes| format!("{} of", HumanBytes(bytes)));
+        let disk =
+            plan.extra_disk_bytes.map(|bytes| format!("about {} more while it runs, and {wal} WAL", HumanBytes(bytes)));
         let risks: BTreeSet<&Risk> = plans.iter().flat_map(|plan| &plan.risks).collect();
         let fields = [
             plans.iter().map(statement).collect(),
@@ -93,6 +96,8 @@ fn changes(plans: &[Plan]) -> String {
             field("steps", steps),
             field("locks", plan.locks.clone()),
             field("disk", disk),
+            field("time", plan.estimated_seconds.map(|seconds| format!("about {}, on an idle server", time(seconds)))),
+            field("rows", plan.rows.iter().flat_map(row_check)),
             field("note", plan.notes.clone()),
         ];
         Some(fields.concat())
@@ -101,6 +106,30 @@ fn changes(plans: &[Plan]) -> String {
         return "There are no statements.\n".to_owned();
     }
     plans.chunk_by(|_, next| next.continues).filter_map(change).collect::<Vec<_>>().join("\n")
+}
+
+fn row_check(check: &RowCheck) -> Vec<String> {
+    let total = |groups: &[RowGroup]| HumanCount(groups.iter().map(|group| group.count).sum());
+    let (read, failing, rounded) = (HumanCount(check.rows), total(&check.failing), total(&check.rounded));
+    let lines = |group: &RowGroup| {
+        let code = group.sqlstate.as_ref().map(|code| format!(" ({code})")).unwrap_or_default();
+        let more = if group.count > group.keys.len() as u64 { ", ..." } else { "" };
+        [
+            format!("{} in {}: {}{code}", HumanCount(group.count), group.table, group.cause),
+            format!("  {}{more}", group.keys.join(", ")),
+        ]
+    };
+    let summary = format!("{read} read: {failing} would fail, and {rounded} values would be rounded or cut");
+    std::iter::once(summary).chain(check.failing.iter().chain(&check.rounded).flat_map(lines)).collect()
+}
+
+/// A script, with its losses as comments.
+pub(super) fn undo(undo: &Undo) -> String {
+    let losses: String = undo.losses.iter().map(|loss| format!("-- {}\n", escape::line(loss))).collect();
+    if undo.statements.is_empty() {
+        return losses + "-- The tables have the definition that they had before.\n";
+    }
+    format!("{losses}BEGIN;\n{};\nCOMMIT;\n", undo.statements.join(";\n"))
 }
 
 pub(super) fn outcomes(outcomes: &[Outcome]) -> String {
@@ -239,6 +268,11 @@ pub(super) fn status(status: &Status) -> String {
         field("sql", [excerpt(&status.statement)]),
         field("state", [figures(status)]),
         field("started", [format!("{}, {span}", moment(&status.created_at))]),
+        field(
+            "kept",
+            status.kept_until.iter().filter(|_| status.is_kept()).map(|until| format!("until {}", moment(until))),
+        ),
+        field("misfits", status.misfits.map(|rows| format!("{rows} of the rows do not fit the old tables"))),
         field("waits", wait(status)),
         field("worker", beat.map(|beat| format!("{}, last heartbeat at {beat}", worker.as_deref().unwrap_or("none")))),
         field("error", status.error.clone()),

@@ -89,6 +89,12 @@ impl Review {
                 };
                 findings.push(Finding { level, rule, text: format!("It {effect}."), place: place.clone() });
             }
+            for group in plan.rows.iter().flat_map(|rows| rows.failing.iter().chain(&rows.rounded)) {
+                let level = if group.sqlstate.is_some() { Level::Error } else { Level::Warning };
+                let text =
+                    format!("{} in {}: {}. First: {}", group.count, group.table, group.cause, group.keys.join(", "));
+                findings.push(Finding { level, rule: "rows".to_owned(), text, place: place.clone() });
+            }
             findings.extend(plan.refusal.iter().map(Finding::of_error));
         }
         findings

@@ -61,7 +61,11 @@ impl Coordinator<'_> {
             _ => (ChangeKind::Transform, planned.tables.clone()),
         };
         let table = planned.table.as_ref().map_or("the tables".to_owned(), |table| format!("table {}", table.plain()));
-        match self.claimants(&tables, &kind).await?.first() {
+        let mut claimants = self.claimants(&tables, &kind).await?;
+        if kind == ChangeKind::Transform {
+            claimants.extend(self.claimants(&tables, &ChangeKind::Revert).await?);
+        }
+        match claimants.first() {
             Some(other) => Err(other.in_the_way_of(&format!("start a {kind} on {table}"))),
             None => Ok(()),
         }
@@ -100,7 +104,25 @@ impl Coordinator<'_> {
                 return Err(pending.in_the_way_of("run a statement that would make a pending transform impossible"));
             }
         }
+        self.warn_of_ways_back(statements, planned).await?;
         Ok(leases)
+    }
+
+    /// DDL may end a way back, as it could from psql. The server would refuse to drop its table.
+    async fn warn_of_ways_back(&self, statements: &[Statement], planned: &Planned) -> Result<()> {
+        let is_ddl = statements.iter().any(|one| one.begins_with(&["create", "alter", "drop", "truncate"]));
+        for kept in
+            self.claimants(&planned.tables, &ChangeKind::Revert).await?.iter().filter(|kept| is_ddl && !kept.ending)
+        {
+            if statements.iter().any(|one| one.says(&["drop", "table"])) {
+                return Err(kept.in_the_way_of("drop the table"));
+            }
+            tracing::warn!(
+                "if this changes {} or what depends on it, its old tables are dropped, and it can no longer be reverted",
+                kept.table_name
+            );
+        }
+        Ok(())
     }
 
     async fn would_break(&mut self, statements: &[Statement], pending: &Claimant) -> Result<bool> {

@@ -4,6 +4,7 @@ mod direct;
 mod guard;
 mod journal;
 mod lockout;
+mod preview;
 mod register;
 mod rerun;
 mod routines;
@@ -30,9 +31,9 @@ use crate::db::{Database, Session, Settings, catalog};
 use crate::failpoint::failpoint;
 use crate::lease::Kind;
 use crate::model::{Options, State};
-use crate::plan::{Planned, Planner, Sizes, Strategy, plan_block};
+use crate::plan::{Planned, Sizes, Strategy, plan_change};
 use crate::registry::Origin;
-use crate::sql::{Block, Statement};
+use crate::sql::Statement;
 use crate::{Class, ErrorKind, Result, worker};
 
 /// What became of one statement.
@@ -207,11 +208,7 @@ impl<'a> Coordinator<'a> {
     }
 
     async fn plan(&mut self, statements: &[Statement]) -> Result<Planned> {
-        let (session, tuning) = (&mut self.session, &self.options.tuning);
-        let planned = match Block::at_start_of(statements) {
-            Some(block) => Box::pin(plan_block(session, tuning, block, Sizes::of(self.options))).await?,
-            None => Planner::new(session, tuning).plan(statements).await?,
-        };
+        let planned = plan_change(&mut self.session, &self.options.tuning, statements, Sizes::of(self.options)).await?;
         match planned.refusal() {
             Some(refusal) if !self.options.allow_blocking => Err(refusal),
             _ => Ok(planned),

@@ -9,10 +9,10 @@ use super::{Checkpoint, Coordinator, Outcome, Receipt, outcomes};
 use crate::db::{Backoff, ask, catalog};
 use crate::error::SqlState;
 use crate::lease::Lease;
-use crate::model::{ChangeKind, Options};
+use crate::model::{ChangeKind, Definition, Options, Recipe, Request};
 use crate::plan::{Planned, Strategy};
-use crate::registry::{self, Claimant, Command, Origin, Registration, Unreported};
-use crate::schema::Fingerprint;
+use crate::registry::{self, Change, Claimant, Command, Origin, Registration, Unreported};
+use crate::schema::{Fingerprint, Scope};
 use crate::sql::{Path, Statement, same_words, text_of};
 use crate::{Class, Error, ErrorKind, Result};
 
@@ -73,6 +73,12 @@ impl Coordinator<'_> {
         origin: Option<Origin>,
     ) -> Result<Vec<Outcome>> {
         self.db.install(true).await?;
+        if self.options.tuning.keep_old.is_some() && Change::read(self.db.pool(), id).await?.tuning.keep_old.is_none() {
+            return Err(Error::refused(format!(
+                "cannot keep the old tables of {kind} {id}, which was begun without --keep-old"
+            ))
+            .with_hint("Cancel it and apply the statement again, or leave the flag out."));
+        }
         tracing::info!(%id, "joining the {kind} of the same statement");
         self.adopt(id, origin).await?;
         registry::follow_lock_timeout(self.db, id, self.options).await?;
@@ -93,6 +99,13 @@ impl Coordinator<'_> {
         Ok(outcomes(statements, class, Some(id), &self.follow(id).await?, &[]))
     }
 
+    async fn read_definition(&mut self, tables: &[u32]) -> Result<Definition> {
+        self.session.execute("BEGIN").await?;
+        let scope = Scope::find(&mut self.session, &Request { tables: tables.to_vec(), ..Request::default() }).await?;
+        let definition = Definition::read(&mut self.session, &scope, None).await?;
+        self.session.rollback().await.map(|()| definition)
+    }
+
     /// Says whether it registered. It does not if the tables are no longer as they were planned,
     /// or no longer locked.
     pub(super) async fn register(
@@ -106,10 +119,17 @@ impl Coordinator<'_> {
             Strategy::Transform(blueprint) => {
                 (ChangeKind::Transform, serde_json::to_value(blueprint)?, blueprint.claims())
             }
-            Strategy::Recipe(recipe) => (ChangeKind::Recipe, serde_json::to_value(recipe)?, planned.tables.clone()),
+            Strategy::Recipe(recipe) => {
+                let recipe = Recipe { old: Some(self.read_definition(&planned.tables).await?), ..recipe.clone() };
+                (ChangeKind::Recipe, serde_json::to_value(recipe)?, planned.tables.clone())
+            }
             _ => return Ok(false),
         };
         if !self.db.is_catalog_current().await? {
+            if self.options.tuning.keep_old.is_some() {
+                return Err(Error::refused("cannot keep old tables in a catalog of an older release")
+                    .with_hint(catalog::UPGRADE_REMEDY));
+            }
             tracing::warn!(
                 "the catalog is of an older release, so a rerun may repeat this change. {}",
                 catalog::UPGRADE_REMEDY

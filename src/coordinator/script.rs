@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 use super::unfinished::followed;
 use super::units::{Script, Unit};
 use super::{Coordinator, Journal, Outcome, Receipt};
-use crate::plan::{Planner, plan_script, size_of};
+use crate::plan::{Sizes, plan_change, plan_script, size_of};
 use crate::registry::FileKey;
 use crate::sql::{Kind, Statement, change_at, lasting_settings};
 use crate::{Class, Error, Options, Plan, Result};
@@ -21,6 +21,9 @@ impl Coordinator<'_> {
         let is_checked = |statement: &&Statement| !statement.understood || statements.len() <= MOST_SYNTAX_CHECKS;
         for statement in statements.iter().filter(is_checked) {
             self.session.check_syntax(&statement.sql).await.map_err(|error| error.at(&statement.location))?;
+        }
+        if self.options.tuning.keep_old.is_some() {
+            return Script::of_one_change(statements);
         }
         let plans = plan_script(&mut self.session, &self.settings, &statements, self.options).await?;
         let mut script = Script::new(statements, plans, self.options)?;
@@ -36,11 +39,28 @@ impl Coordinator<'_> {
     }
 
     pub async fn plan_script(&mut self, statements: Vec<Statement>) -> Result<Vec<Plan>> {
-        if !self.options.together {
-            return Ok(self.prepare_script(statements).await?.plans.into_iter().map(|one| one.plan).collect());
+        let Options { together, check_rows, estimate, .. } = *self.options;
+        let mut plans = if together || self.options.tuning.keep_old.is_some() {
+            self.plan_as_one(statements.clone()).await?
+        } else {
+            self.prepare_script(statements.clone()).await?.plans.into_iter().map(|one| one.plan).collect()
+        };
+        if (check_rows || estimate) && plans.iter().all(|plan| plan.refusal.is_none()) {
+            Box::pin(self.preview(statements, &mut plans)).await?;
         }
-        let changes = self.set_all(statements).await?;
-        let planned = Planner::new(&mut self.session, &self.options.tuning).plan(&changes).await?;
+        Ok(plans)
+    }
+
+    async fn plan_as_one(&mut self, statements: Vec<Statement>) -> Result<Vec<Plan>> {
+        let changes = match self.options.together {
+            true => self.set_all(statements).await?,
+            false => {
+                let script = Script::of_one_change(statements)?;
+                self.set_all(script.statements.clone()).await?;
+                script.only_change().to_vec()
+            }
+        };
+        let planned = plan_change(&mut self.session, &self.options.tuning, &changes, Sizes::of(self.options)).await?;
         let (_, bytes) = size_of(&mut self.session, &planned.tables).await?;
         let Some((first, others)) = changes.split_first() else { return Ok(Vec::new()) };
         let plan = planned.describe(first, bytes, self.options);
@@ -50,7 +70,10 @@ impl Coordinator<'_> {
 
     pub async fn apply_script(&mut self, statements: Vec<Statement>) -> Result<Vec<Outcome>> {
         let Options { step_by_step, hold, detach, together, .. } = *self.options;
-        if step_by_step && !(hold || detach || together) && statements.iter().filter(|one| one.is_change()).count() > 1
+        let keeps = self.options.tuning.keep_old.is_some();
+        if step_by_step
+            && !(keeps || hold || detach || together)
+            && statements.iter().filter(|one| one.is_change()).count() > 1
         {
             return Box::pin(self.apply_step_by_step(&statements)).await;
         }
@@ -85,6 +108,10 @@ impl Coordinator<'_> {
         if self.options.together {
             let changes = self.set_all(statements).await?;
             return self.change(&changes, Receipt::new()).await;
+        }
+        if self.options.tuning.keep_old.is_some() {
+            let single = Script::of_one_change(statements)?;
+            return Journal::of_single_change(&single.statements).run(self, &single).await;
         }
         // A single change refuses by itself, and planning it first would keep it from joining its duplicate.
         if statements.iter().filter(|one| !matches!(one.kind, Kind::Setting { .. })).count() <= 1 {
@@ -137,7 +164,7 @@ impl Coordinator<'_> {
     }
 
     /// Applies the settings, which must come first, and returns the changes.
-    async fn set_all(&mut self, statements: Vec<Statement>) -> Result<Vec<Statement>> {
+    pub(super) async fn set_all(&mut self, statements: Vec<Statement>) -> Result<Vec<Statement>> {
         let mut changes = Vec::new();
         for statement in statements {
             match statement.kind {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::model::Options;
 use crate::plan::{StatementPlan, Verdict};
-use crate::sql::{Block, Gap, Kind, Statement, gaps};
+use crate::sql::{Block, Gap, Kind, Statement, change_at, gaps};
 use crate::{Error, Plan, Result};
 
 /// The statements that run as one.
@@ -50,6 +50,34 @@ impl Script {
             }
         }
         Ok(Self { statements, units, plans })
+    }
+
+    /// For a script that must be one statement or one transaction, after any settings. It plans nothing.
+    pub fn of_one_change(statements: Vec<Statement>) -> Result<Self> {
+        let is_setting = |one: &Statement| matches!(one.kind, Kind::Setting { .. });
+        let start = statements.iter().position(|one| !is_setting(one)).unwrap_or(statements.len());
+        let change = change_at(&statements, start);
+        if start + change.len() < statements.len()
+            || change.last().is_none_or(|last| matches!(last.kind, Kind::Rollback))
+        {
+            return Err(Error::refused("cannot keep a way back from anything but one change")
+                .with_hint("Put BEGIN and COMMIT around the statements, or apply them one at a time."));
+        }
+        let first = statements.iter().position(Statement::is_change).unwrap_or(start);
+        // By itself, a statement can have its views made again.
+        let is_single = change.iter().filter(|one| one.is_change()).count() == 1;
+        let range = if is_single { first..first + 1 } else { start..statements.len() };
+        let settings = statements.iter().enumerate().take(first).filter(|(_, one)| is_setting(one));
+        let units = settings.map(|(index, _)| Unit::Setting(index)).chain([Unit::Change(range)]).collect();
+        Ok(Self { statements, units, plans: Vec::new() })
+    }
+
+    /// The statements of a script [of one change](Self::of_one_change), without its settings.
+    pub fn only_change(&self) -> &[Statement] {
+        match self.units.last() {
+            Some(Unit::Change(range)) => self.statements.get(range.clone()).unwrap_or_default(),
+            _ => &[],
+        }
     }
 
     /// The first refusal.

@@ -60,6 +60,11 @@ pub(crate) async fn run(mut coordinator: Coordinator<'_>, folder: &Folder) -> Re
     if coordinator.options.hold || coordinator.options.detach || coordinator.options.together {
         return Err(Error::usage("migrations cannot be held, detached or run together"));
     }
+    if coordinator.options.tuning.keep_old.is_some() {
+        return Err(Error::usage(
+            "a migration cannot keep its old tables, since a revert would leave it in the history",
+        ));
+    }
     let contents = recognise(&mut coordinator.session, folder).await?;
     let turn = Turn::wait(&mut coordinator).await?;
     let mut history = History::locate(&mut coordinator.session, folder, &contents).await?;

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 
-use super::{Definition, Detail, ForeignKey, Lock, Object, Request, Sequence, Table, Use};
-use crate::sql::{Ident, LockMode, Name, significant};
+use super::{Definition, Detail, ForeignKey, Lock, Object, Request, Reversal, Sequence, Table, Use};
+use crate::sql::{Ident, LockMode, Name, only_casts, significant, unqualified};
 
 /// Expressions that are evaluated once for the whole table, each with its value as a constant.
 pub(crate) type Constants = BTreeMap<String, String>;
@@ -33,6 +34,12 @@ pub(crate) struct Blueprint {
     /// The rest of the transaction, if it is one that the transform keeps whole.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub block: Option<Rest>,
+    /// How it is undone, if its old tables may be kept.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reversal: Option<Reversal>,
+    /// The change that it undoes, if it is a way back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reverts: Option<Uuid>,
 }
 
 /// What a transaction does beside changing the tables that are copied.
@@ -195,6 +202,29 @@ impl Blueprint {
             }
         }
         texts.into_iter().collect()
+    }
+
+    /// What no change of the definition can take back, each as a sentence.
+    pub fn losses(&self) -> Vec<String> {
+        let mut losses = BTreeSet::new();
+        for Transfer { table, alias, columns, filter, .. } in &self.transfers {
+            let root = self.source.roots().find(|root| self.source.descends(table, &root.name));
+            let (old, name) = (self.source.table(table), root.map_or(table, |root| &root.name).plain());
+            losses
+                .extend(filter.as_ref().map(|_| format!("The rows that the change has deleted from {name} are gone.")));
+            for Conversion { column, value, .. } in
+                columns.iter().filter(|one| old.and_then(|old| old.column(&one.column)).is_some())
+            {
+                if !matches!(value, Value::Repeatable(sql) if only_casts(&unqualified(sql, &[alias]), column)) {
+                    losses.insert(format!(
+                        "The values that an expression has given column {} of {name} stay.",
+                        column.as_str()
+                    ));
+                }
+            }
+        }
+        let others = self.block.iter().flat_map(|rest| &rest.statements);
+        losses.into_iter().chain(others.map(|sql| format!("This statement may need undoing by hand: {sql}"))).collect()
     }
 
     /// Whether a comparison with the source would notice any wrong value in the shadows.

@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::Status;
+use crate::sql::significant;
 use crate::{Error, Result};
 
 /// A caller's progress callback.
@@ -29,6 +30,8 @@ pub struct Options {
     pub(crate) assume_large: bool,
     pub(crate) step_by_step: bool,
     pub(crate) allow_blocking: bool,
+    pub(crate) check_rows: bool,
+    pub(crate) estimate: bool,
     pub(crate) file: Option<String>,
     pub(crate) observer: Option<Observer>,
 }
@@ -45,6 +48,15 @@ pub(crate) struct Tuning {
     pub verify: bool,
     pub allow_publish_all: bool,
     pub rebuild_views: bool,
+    pub keep_old: Option<Duration>,
+    pub down: Vec<Down>,
+}
+
+/// How an old column follows from the new row, as the caller has written both.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Down {
+    pub column: String,
+    pub expression: String,
 }
 
 impl Default for Tuning {
@@ -58,6 +70,8 @@ impl Default for Tuning {
             verify: true,
             allow_publish_all: false,
             rebuild_views: false,
+            keep_old: None,
+            down: Vec::new(),
         }
     }
 }
@@ -162,6 +176,31 @@ impl Options {
         self
     }
 
+    /// Keeps the old tables in step for this long, so that [`Client::revert`](crate::Client::revert) can go back to them.
+    /// The SQL must be one change, which then copies its tables even if it need not.
+    pub fn keep_old(mut self, time: Duration) -> Self {
+        self.tuning.keep_old = Some(time);
+        self
+    }
+
+    /// With [`keep_old`](Self::keep_old), the value of an old `COLUMN` or `TABLE.COLUMN`, as an expression over the new row.
+    pub fn down(mut self, column: impl Into<String>, expression: impl Into<String>) -> Self {
+        self.tuning.down.push(Down { column: column.into(), expression: expression.into() });
+        self
+    }
+
+    /// Has a plan read the real rows, and find those that would fail or lose part of a value.
+    pub fn check_rows(mut self, check: bool) -> Self {
+        self.check_rows = check;
+        self
+    }
+
+    /// Has a plan time a sample of the work.
+    pub fn estimate(mut self, estimate: bool) -> Self {
+        self.estimate = estimate;
+        self
+    }
+
     /// What runs as written cannot be held, so a hold takes no shortcut for small tables either.
     pub(crate) fn assumes_large(&self) -> bool {
         self.assume_large || self.hold
@@ -192,13 +231,23 @@ impl Options {
     }
 
     pub(crate) fn validate(&self) -> Result<()> {
-        let Tuning { lock_timeout, retry_for, chunk_time, jobs, .. } = self.tuning;
+        let Tuning { lock_timeout, retry_for, chunk_time, jobs, keep_old, ref down, .. } = self.tuning;
+        let is_expression = |down: &Down| {
+            let tokens = significant(&down.expression);
+            !tokens.is_empty() && !tokens.iter().any(|token| token.is(";"))
+        };
         let (millisecond, day) = (Duration::from_millis(1), Duration::from_secs(86_400));
         let rules = [
             ((millisecond..=day).contains(&lock_timeout), "the lock timeout must be between 1 ms and a day"),
             ((millisecond..=day).contains(&chunk_time), "the chunk time must be between 1 ms and a day"),
             (retry_for <= day, "the retry time must be at most a day"),
             ((1..=64).contains(&jobs), "the number of jobs must be between 1 and 64"),
+            (
+                keep_old.is_none_or(|time| (Duration::from_secs(1)..=day * 366).contains(&time)),
+                "old tables can be kept for between a second and a year",
+            ),
+            (keep_old.is_some() || down.is_empty(), "--down needs --keep-old"),
+            (down.iter().all(is_expression), "--down takes a column and one expression"),
         ];
         match rules.into_iter().find(|(holds, _)| !holds) {
             Some((_, rule)) => Err(Error::usage(rule)),

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Lock;
+use super::{Definition, Lock};
 use crate::sql::{Ident, Name};
 use crate::{Error, Result};
 
@@ -20,11 +20,14 @@ pub(crate) struct Recipe {
     /// Run only once another probe has found a row, since they cost as much as building the indexes.
     #[serde(default)]
     pub index_probes: Vec<Probe>,
+    /// Its tables as they were, for whoever wants to go back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub old: Option<Definition>,
 }
 
 impl Recipe {
     pub fn new(steps: Vec<Step>, decisive: usize) -> Self {
-        Self { steps, decisive, probes: Vec::new(), index_probes: Vec::new() }
+        Self { steps, decisive, probes: Vec::new(), index_probes: Vec::new(), old: None }
     }
 
     /// The same recipe, with `reword` applied to each of its texts and names.

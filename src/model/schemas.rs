@@ -34,6 +34,20 @@ pub(crate) fn retired_prefix(workspace: &Ident) -> String {
     format!("{}_old", workspace.as_str())
 }
 
+/// Stands in a plan for the schema that takes what a transaction drops, if its old tables are kept.
+pub(crate) const GONE: &str = "recast_dropped_by_a_transaction";
+
+/// The schema that [`GONE`] stands for.
+pub(crate) fn gone(workspace: &Ident) -> Ident {
+    Ident::new(format!("{}_gone", retired_prefix(workspace)))
+}
+
+/// The id of the way back from a change. Its workspace is made before its row, and is known for
+/// that change's by the first eight digits of its name.
+pub(crate) fn way_back(id: Uuid) -> Uuid {
+    Uuid::from_u128(id.as_u128() & !0xffff | id.as_u128().wrapping_add(1) & 0xffff)
+}
+
 /// The start of the names of one rehearsal's schemas.
 pub(crate) fn rehearsal_prefix() -> String {
     format!("recast_rehearsal_{}", Uuid::new_v4().as_fields().0)
@@ -45,7 +59,7 @@ pub(crate) fn expand(text: &str) -> String {
     text.replace("@ANY@", "@WORKSPACE@(?:_|$)")
         .replace("@WORKSPACE@", "recast_([0-9a-f]{12})")
         .replace("@SHADOW@", "_new_(?:[0-9]+|made)")
-        .replace("@RETIRED@", "_old_[0-9]+")
+        .replace("@RETIRED@", "_old_(?:[0-9]+|gone)")
         .replace("@REHEARSAL@", "recast_rehearsal_")
 }
 

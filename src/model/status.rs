@@ -12,6 +12,8 @@ use uuid::Uuid;
 pub(crate) enum ChangeKind {
     Transform,
     Recipe,
+    /// The way back from a transform, which is a transform whose shadows are the old tables.
+    Revert,
     /// A kind of a later release.
     #[serde(untagged)]
     Unknown(String),
@@ -79,7 +81,7 @@ impl fmt::Display for State {
 pub struct Status {
     /// Its id.
     pub id: Uuid,
-    /// `transform` or `recipe`.
+    /// `transform`, `recipe` or `revert`.
     pub kind: String,
     /// The table that its first statement names.
     pub table_name: String,
@@ -120,6 +122,19 @@ pub struct Status {
     /// The time from its registration until it ended, or else until now.
     #[serde(default)]
     pub seconds: f64,
+    /// For a `revert`, the change that it undoes.
+    pub reverts: Option<Uuid>,
+    /// For a `revert`, when its old tables are dropped, in RFC 3339 form.
+    pub kept_until: Option<String>,
+    /// For an unfinished `revert`, how many rows do not fit the old tables.
+    pub misfits: Option<i64>,
+}
+
+impl Status {
+    /// Whether it is a way back that nobody has asked to take.
+    pub fn is_kept(&self) -> bool {
+        self.reverts.is_some() && self.held && !self.state.is_finished()
+    }
 }
 
 /// A session that keeps a change waiting.

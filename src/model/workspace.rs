@@ -2,7 +2,7 @@
 
 use uuid::Uuid;
 
-use super::{Blueprint, Object, Table, schemas};
+use super::{Blueprint, Object, Stage, Table, schemas};
 use crate::Result;
 use crate::sql::{Ident, Name, Renamer};
 
@@ -23,7 +23,7 @@ impl Workspace {
         let schema = schemas::workspace(id);
         if blueprint.block.is_some() {
             let placed = serde_json::to_string(&blueprint)?.replace(schemas::MADE, schemas::made(&schema).as_str());
-            blueprint = serde_json::from_str(&placed)?;
+            blueprint = serde_json::from_str(&placed.replace(schemas::GONE, schemas::gone(&schema).as_str()))?;
         }
         let shadows = renamer(schemas::shadow_prefix(&schema), blueprint.objects());
         let retired = renamer(schemas::retired_prefix(&schema), blueprint.source.objects.iter());
@@ -66,6 +66,12 @@ impl Workspace {
         let Blueprint { target, transfers, .. } = &self.blueprint;
         let keyless = || transfers.iter().filter(|transfer| transfer.key.is_empty());
         target.roots().filter(move |root| keyless().any(|transfer| target.descends(&transfer.table, &root.name)))
+    }
+
+    /// Whether a way back makes the object again. Its shadows have all others already.
+    pub fn makes_again(&self, object: &Object) -> bool {
+        let is_in = |host: &Name| self.positioned_roots().any(|root| self.blueprint.target.descends(host, &root.name));
+        object.stage == Stage::Index && !object.in_place && object.host.as_ref().is_some_and(is_in)
     }
 
     /// Gives the shadows their storage parameters, and keeps autovacuum off them.

@@ -178,6 +178,7 @@ impl Monitor {
             }
         }
         registry::cancel_overflowing(self.db.pool()).await?;
+        registry::expire(&self.db).await?;
         assignments.cooling.retain(|_, until| *until > Instant::now());
         let mut changes = registry::workable(self.db.pool()).await?;
         assignments.visited.retain(|id, _| changes.iter().any(|change| change.id == *id && change.resting));

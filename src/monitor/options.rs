@@ -1,5 +1,6 @@
 //! The options of a submission: the flags of `apply`, as a JSON object.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
@@ -31,6 +32,11 @@ fn set(options: Options, given: &Given<'_>) -> Result<Options> {
         "rebuild_views" => options.rebuild_views(given.flag()?),
         "step_by_step" => options.step_by_step(given.flag()?),
         "chunk_time" => options.chunk_time(given.time()?),
+        "keep_old" => options.keep_old(given.time()?),
+        "down" => {
+            let downs: BTreeMap<String, String> = given.read("an object of columns and expressions")?;
+            downs.into_iter().fold(options, |options, (column, expression)| options.down(column, expression))
+        }
         "lease_ttl" => options.lease_ttl(given.time()?),
         "lock_timeout" => options.lock_timeout(given.time()?),
         "retry_for" => options.retry_for(given.time()?),

@@ -54,6 +54,9 @@ impl Planned {
             locked: self.locked(),
             continues: false,
             risks: statement.risks(),
+            rows: None,
+            estimated_seconds: None,
+            estimated_wal_bytes: None,
         }
     }
 
@@ -113,7 +116,8 @@ impl Blueprint {
         if scans > 0 {
             steps.push(format!("validate {}", count(scans, "constraint", "constraints")));
         }
-        steps.push("drop the old table".to_owned());
+        steps
+            .push(if self.reversal.is_some() { "keep the old table in step" } else { "drop the old table" }.to_owned());
         steps
     }
 

@@ -6,6 +6,7 @@
 
 mod block;
 mod blueprint;
+mod change;
 mod classify;
 mod describe;
 mod lock_table;
@@ -15,15 +16,18 @@ mod redirect;
 mod rehearsal;
 mod report;
 mod resolved;
+mod reversal;
 mod script;
 mod script_replica;
 mod size;
 mod stamp;
+mod undo;
 
-pub(crate) use block::{Sizes, plan_block};
-pub(crate) use classify::Planner;
+pub(crate) use block::Sizes;
+pub(crate) use change::plan_change;
 pub(crate) use planned::{Planned, Strategy};
-pub use report::{Class, Plan};
+pub use report::{Class, Plan, RowCheck, RowGroup};
 pub(crate) use resolved::locks_of;
 pub(crate) use script::{StatementPlan, Verdict, plan_script};
 pub(crate) use size::{SMALL, size_of};
+pub use undo::Undo;

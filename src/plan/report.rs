@@ -67,6 +67,43 @@ pub struct Plan {
     pub continues: bool,
     /// The ways in which the statement may lose data or break a running application.
     pub risks: Vec<Risk>,
+    /// What [`Options::check_rows`](crate::Options::check_rows) has found, for the whole script.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rows: Option<RowCheck>,
+    /// With [`Options::estimate`](crate::Options::estimate), about how long the whole script takes on an idle server.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub estimated_seconds: Option<f64>,
+    /// About how much WAL it writes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub estimated_wal_bytes: Option<u64>,
+}
+
+/// What a change would make of the rows as they are now.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct RowCheck {
+    /// How many were read.
+    pub rows: u64,
+    /// Those that would fail the change. A row counts once, under the first error that it meets.
+    pub failing: Vec<RowGroup>,
+    /// Those of which a cast would round or cut a value.
+    pub rounded: Vec<RowGroup>,
+}
+
+/// The rows of one table that have one cause.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct RowGroup {
+    /// Their table.
+    pub table: String,
+    /// The code of their error, if they fail.
+    pub sqlstate: Option<String>,
+    /// The first one's error, or what becomes of their values.
+    pub cause: String,
+    /// How many there are.
+    pub count: u64,
+    /// The first ten, each as in `(id)=(417)`.
+    pub keys: Vec<String>,
 }
 
 impl Plan {
@@ -107,6 +144,9 @@ impl Plan {
             locked: Vec::new(),
             continues: true,
             risks: statement.risks(),
+            rows: None,
+            estimated_seconds: None,
+            estimated_wal_bytes: None,
         }
     }
 

@@ -37,6 +37,7 @@ pub(crate) struct Change {
     pub ending: Option<State>,
     pub failures: u32,
     pub error: Option<Error>,
+    pub misfits: Option<i64>,
     #[serde(flatten)]
     pub limits: Limits,
 }
@@ -99,8 +100,7 @@ impl Change {
                 .with_hint("Upgrade pgrecast."));
         }
         // Removing a shadow runs none of the SQL that its login has stored.
-        let only_removes =
-            self.kind == ChangeKind::Transform && self.ending.is_some() && !self.state.has_taken_effect();
+        let only_removes = self.kind != ChangeKind::Recipe && self.ending.is_some() && !self.state.has_taken_effect();
         if !self.ours && !only_removes {
             return Err(Error::refused(format!("cannot work on {} {} with this login", self.kind, self.id))
                 .with_hint(format!("Connect as \"{}\", which registered it.", self.login)));

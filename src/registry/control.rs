@@ -17,6 +17,9 @@ pub(crate) enum Command<'a> {
     Cancel,
     Cutover,
     Hold(bool),
+    /// With the time for which to keep the tables that the revert retires.
+    Revert(Option<Duration>),
+    Discard,
     LockTimeout(Duration),
     Throttle(&'a Throttle),
     Window(Option<&'a Window>),
@@ -30,6 +33,10 @@ pub(crate) async fn steer(pool: &PgPool, target: &str, command: Command<'_>) -> 
         Command::Resume => call("SELECT recast.resume($1)"),
         Command::Cancel => call("SELECT recast.cancel($1)"),
         Command::Cutover => call("SELECT recast.cutover($1)"),
+        Command::Revert(keep) => {
+            call("SELECT recast.revert($1, $2 * interval '1 s')").bind(keep.map(|time| time.as_secs_f64()))
+        }
+        Command::Discard => call("SELECT recast.discard($1)"),
         Command::Hold(hold) => call(
             "UPDATE recast.registry SET hold = $2 WHERE id = (SELECT id FROM recast.steer($1, 'hold')) RETURNING id",
         )

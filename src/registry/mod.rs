@@ -7,6 +7,7 @@ mod register;
 mod status;
 mod submission;
 mod unreported;
+mod way_back;
 
 pub(crate) use change::{Change, Consequence, FORMAT, Limits, Progress, Workable, workable};
 pub(crate) use control::{Command, cancel_overflowing, follow_lock_timeout, set_lock_timeout, steer};
@@ -15,6 +16,7 @@ pub(crate) use register::{Claimant, Origin, Registration, claimants, claimants_s
 pub(crate) use status::{Selection, status, statuses};
 pub(crate) use submission::{Submission, SubmissionRow};
 pub(crate) use unreported::Unreported;
+pub(crate) use way_back::{WayBack, expire, unattended};
 
 use crate::Error;
 use crate::error::SqlState;

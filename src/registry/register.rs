@@ -85,6 +85,11 @@ impl Claimant {
     /// The error for work that must wait for this change. `work` completes "could not".
     pub fn in_the_way_of(&self, work: &str) -> Error {
         let Self { id, kind, state, table_name, progress, .. } = self;
+        if *kind == ChangeKind::Revert && !self.ending {
+            return Error::busy(format!("could not {work}"))
+                .with_detail(format!("The old tables of {table_name} are kept for revert {id}, and could not follow."))
+                .with_hint(format!("Give them up with `pgrecast revert --discard {table_name}`, or go back to them with `pgrecast revert {table_name}`."));
+        }
         let age = humantime::format_duration(Duration::from_secs(self.age_seconds));
         let ending = if self.ending { " It has been cancelled or has failed, and awaits its cleanup." } else { "" };
         Error::busy(format!("could not {work}"))

@@ -1,6 +1,7 @@
 //! What work on a change is done with. Only a live work lease gives a [`Job`], and every
 //! transaction that a job opens begins by checking that lease.
 
+pub(crate) mod forecast;
 mod journal;
 mod throttle;
 
@@ -9,6 +10,9 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use tokio::sync::watch;
+
+use forecast::Forecast;
+pub(crate) use throttle::strain;
 
 use crate::Result;
 use crate::db::{Contender, Database, Reason, Session, dumps, millis};
@@ -24,14 +28,15 @@ pub(crate) struct JobStatus {
     pub latest: watch::Sender<Change>,
     pub reason: Reason,
     progress: Mutex<Progress>,
+    forecast: Mutex<Forecast>,
     pids: Mutex<Vec<i32>>,
     throttled: AtomicBool,
 }
 
 impl JobStatus {
     pub fn new(change: &Change) -> Self {
-        let (reason, progress, pids, throttled) = Default::default();
-        Self { latest: watch::Sender::new(change.clone()), reason, progress, pids, throttled }
+        let (reason, progress, forecast, pids, throttled) = Default::default();
+        Self { latest: watch::Sender::new(change.clone()), reason, progress, forecast, pids, throttled }
     }
 
     pub fn set_progress(&self, progress: Progress) {
@@ -43,11 +48,20 @@ impl JobStatus {
         self.set_progress(Progress { percent: Some(percent), rows_copied, ..Progress::default() });
     }
 
+    /// Tells the [`forecast`] how many seconds a copy of the tables takes.
+    pub fn set_pace(&self, seconds: f64) {
+        self.forecast.lock().unwrap_or_else(PoisonError::into_inner).set_pace(seconds);
+    }
+
+    /// Tells it how much work is left after the copy.
+    pub fn set_work_left(&self, work: f64) {
+        self.forecast.lock().unwrap_or_else(PoisonError::into_inner).set_work_left(work);
+    }
+
     pub fn progress(&self) -> Progress {
-        Progress {
-            waiting_for: self.reason.get(),
-            ..self.progress.lock().unwrap_or_else(PoisonError::into_inner).clone()
-        }
+        let progress = self.progress.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let forecast = self.forecast.lock().unwrap_or_else(PoisonError::into_inner).seconds_left();
+        Progress { waiting_for: self.reason.get(), seconds_left: progress.seconds_left.or(forecast), ..progress }
     }
 
     /// Says that the job's sessions are idle on purpose.

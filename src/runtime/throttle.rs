@@ -6,7 +6,7 @@ use tokio::time::{Instant, sleep};
 
 use super::Job;
 use crate::Result;
-use crate::db::{WAITING_RUNNERS, ask};
+use crate::db::{Database, WAITING_RUNNERS, ask};
 use crate::registry::Limits;
 
 const POLL: Duration = Duration::from_millis(100);
@@ -44,11 +44,20 @@ impl Job<'_> {
 
     async fn strain(&self) -> Result<Option<String>> {
         let Limits { max_lag_seconds, max_active, .. } = self.status.latest.borrow().limits;
-        if max_lag_seconds.is_none() && max_active.is_none() {
-            return Ok(None);
-        }
-        let sql = include_str!("strain.sql").replace("@WAITING_RUNNERS@", WAITING_RUNNERS);
-        let query = sqlx::query_scalar(sqlx::AssertSqlSafe(sql)).bind(max_lag_seconds).bind(max_active);
-        ask!(self.db.pool(), |connection| query.fetch_optional(connection))
+        strain(self.db, max_lag_seconds, max_active).await
     }
+}
+
+/// What heavy work must wait for, if standbys lag or other connections are active beyond these limits.
+pub(crate) async fn strain(
+    db: &Database,
+    max_lag_seconds: Option<f64>,
+    max_active: Option<i64>,
+) -> Result<Option<String>> {
+    if max_lag_seconds.is_none() && max_active.is_none() {
+        return Ok(None);
+    }
+    let sql = include_str!("strain.sql").replace("@WAITING_RUNNERS@", WAITING_RUNNERS);
+    let query = sqlx::query_scalar(sqlx::AssertSqlSafe(sql)).bind(max_lag_seconds).bind(max_active);
+    ask!(db.pool(), |connection| query.fetch_optional(connection))
 }

@@ -4,6 +4,7 @@ mod analyse;
 mod apart;
 #[cfg(test)]
 mod arbitrary;
+mod casts;
 mod chain;
 mod file;
 mod gaps;
@@ -24,10 +25,11 @@ mod tools;
 mod transaction;
 
 pub(crate) use analyse::parse;
+pub(crate) use casts::{columns_read, only_casts, unqualified};
 pub use file::read_script;
 pub(crate) use gaps::{Gap, gaps};
 pub(crate) use ident::{Ident, Literal, Name, Path, list};
-pub(crate) use lex::{significant, splice};
+pub(crate) use lex::{Token, significant, splice};
 pub(crate) use lifetime::lasting_settings;
 pub(crate) use markers::{Patterns, compiled, opening_marker};
 pub(crate) use objects::{Subject, qualified};

@@ -1,7 +1,7 @@
 //! What is left to do when the swap has committed.
 
-use super::rest;
 use super::tables::of_stage;
+use super::{rest, way_back};
 use crate::model::{Detail, Lock, Object, Stage, Step, Workspace};
 use crate::sql::list;
 
@@ -21,7 +21,8 @@ pub(crate) fn validation(space: &Workspace) -> Vec<Step> {
 }
 
 pub(crate) fn drop_retired(space: &Workspace) -> Vec<String> {
-    let mut sql = drop_old_tables(space);
+    let mut sql = Vec::from_iter(way_back::drop_gone(space));
+    sql.extend(drop_old_tables(space));
     sql.push(format!("DROP SCHEMA IF EXISTS {}", list(space.retired_schemas())));
     sql
 }

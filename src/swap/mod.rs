@@ -1,5 +1,6 @@
 //! From a blueprint to the named steps that put the shadows in place of the tables. It does no I/O.
 
+mod adopt;
 mod after;
 mod guard;
 mod rest;
@@ -7,13 +8,16 @@ mod sequences;
 mod tables;
 #[cfg(test)]
 mod tests;
+mod way_back;
 
 use std::fmt;
 use std::time::Duration;
 
+pub(crate) use adopt::adopt;
 pub(crate) use after::{drop_retired, validation};
 pub(crate) use guard::guard_function;
 pub(crate) use rest::create_unvalidated;
+pub(crate) use way_back::Successor;
 
 use crate::db::{millis, strip_grants};
 use crate::model::{Lock, Stage, Workspace};
@@ -62,6 +66,7 @@ impl Swap {
                 "make the old tables' schemas",
                 space.retired_schemas().iter().map(|schema| format!("CREATE SCHEMA {schema}")),
             ),
+            Step::new("make a schema for what is dropped", way_back::create_gone(space)),
             Step::new("let the owners into the shadows' schemas", [open_schemas(&shadow_schemas)]),
             Step::new("take away what others have granted", [strip_grants(&shadow_schemas)]),
             Step::new("set the storage parameters", [space.final_options()]),
@@ -88,6 +93,7 @@ impl Swap {
             Step::new("take our own things off the shadows", tables::uncover(space, set)),
             Step::new("take the sequences", sequences::take(space)),
             Step::new("move the old tables out", tables::retire(space)),
+            Step::new("undo what the change did beside its tables", way_back::undo_edits(space)),
             Step::new("move the shadows in", tables::move_in(space)),
             Step::new("give the sequences to the new tables", sequences::give(space)),
             Step::new("attach what depends on the new tables", tables::of_stage(space, Stage::Swap)),
@@ -98,8 +104,16 @@ impl Swap {
         let shadow = |name| Lock::table(&space.shadow(name), LockMode::AccessExclusive, false);
         let shadow_locks = space.blueprint.target.roots().map(|root| shadow(&root.name)).collect();
         let as_user = space.blueprint.block.iter().flat_map(|block| rest::steps(space, set, block));
-        let as_user = as_user.map(|step| Step { timeout: Some(limit + AS_WRITTEN), ..step }).collect();
+        let mut as_user: Vec<Step> = as_user.map(|step| Step { timeout: Some(limit + AS_WRITTEN), ..step }).collect();
+        as_user.push(Step::new("require that nothing uses what is dropped", way_back::require_unused(space)));
         Self { before, locks: space.blueprint.swap_locks(), shadow_locks, under_locks, as_user }
+    }
+
+    /// Has it begin the way back too.
+    pub fn followed_by(mut self, space: &Workspace, successor: &Successor) -> Self {
+        self.before.extend(successor.before(space));
+        self.under_locks.extend(successor.under_locks(space));
+        self
     }
 }
 

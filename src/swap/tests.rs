@@ -14,7 +14,7 @@ fn orders() -> Workspace {
 
 fn swap(mode: Mode) -> Swap {
     let space = orders();
-    Swap::new(&space, &SyncSet::forward(&space, false), mode, Duration::from_millis(200))
+    Swap::new(&space, &SyncSet::of(&space, false), mode, Duration::from_millis(200))
 }
 
 #[test]

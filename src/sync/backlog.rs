@@ -19,11 +19,19 @@ const CAUGHT_UP: Duration = Duration::from_millis(10);
 
 /// Replays until the backlog is as small as it will get. Each piece commits.
 pub(crate) async fn catch_up(job: &Job<'_>, session: &mut Session, set: &SyncSet) -> Result<()> {
-    let piece = format!("{BY_INDEX}; {}", set.replay_and_check(PIECE));
+    work_off(job, session, set, &format!("{BY_INDEX}; {}", set.replay_and_check(PIECE))).await
+}
+
+/// The same for a way back that is held, which neither a misfit nor an orphan stops.
+pub(crate) async fn keep_up(job: &Job<'_>, session: &mut Session, set: &SyncSet) -> Result<()> {
+    work_off(job, session, set, &format!("{} {BY_INDEX}; {}", set.suspects.forget(), set.replay(PIECE))).await
+}
+
+async fn work_off(job: &Job<'_>, session: &mut Session, set: &SyncSet, piece: &str) -> Result<()> {
     let mut previous = i64::MAX;
     loop {
         let began = Instant::now();
-        let entries = pass(job, session, set, &piece).await?;
+        let entries = pass(job, session, set, piece).await?;
         let took = began.elapsed();
         // Now and then even small replays have left enough dead entries to slow the next.
         if entries > fastrand::i64(0..2000) {

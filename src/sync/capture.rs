@@ -10,7 +10,17 @@ use crate::sql::{Ident, Literal, LockMode, Name, list};
 
 /// Attaches the triggers to the users' tables, one short lock at a time.
 pub(crate) async fn start_capture(job: &Job<'_>, session: &mut Session, set: &SyncSet) -> Result<()> {
-    for recorder in set.links.iter().map(|link| &link.recorder).chain(set.suspects.recorders(true)) {
+    attach(job, session, set, set.links.iter().map(|link| &link.recorder).collect()).await?;
+    watch_references(job, session, set).await
+}
+
+/// The same for the users' tables at the other end of a risky foreign key.
+pub(crate) async fn watch_references(job: &Job<'_>, session: &mut Session, set: &SyncSet) -> Result<()> {
+    attach(job, session, set, set.suspects.recorders(true).collect()).await
+}
+
+async fn attach(job: &Job<'_>, session: &mut Session, set: &SyncSet, recorders: Vec<&Recorder>) -> Result<()> {
+    for recorder in recorders {
         let lock = [Lock::table(&recorder.table, LockMode::ShareRowExclusive, true)];
         job.transact_briefly(session, &lock, "capture writes", &set.start(recorder)).await?;
     }
@@ -81,12 +91,31 @@ impl SyncSet {
         published.map(|link| format!("ALTER TABLE ONLY {} REPLICA IDENTITY {identity};", link.to)).collect()
     }
 
+    /// Starts to capture, for a caller that has locked the tables.
+    pub fn start_links(&self) -> String {
+        self.links.iter().map(|link| self.start(&link.recorder) + ";").collect()
+    }
+
+    /// Notes that the tables whose old rows are there already need no copy.
+    pub fn skip_keyed_tables(&self) -> String {
+        let keyed = self.links.iter().filter(|link| !link.key.is_empty());
+        let logs = list(keyed.map(|link| Literal(link.recorder.log.name.as_str())));
+        pinned(&format!("UPDATE {} SET blocks = 0 WHERE log = ANY (ARRAY[{logs}]::name[])", self.own("watched")))
+    }
+
+    /// Makes what a way back could not have before its tables were as they are now.
+    pub fn finish_adoption(&self) -> String {
+        let suspects: String = self.suspects.sides.iter().map(|side| side.recorder.create()).collect();
+        [suspects, self.define_replay(), self.strip(), self.hide_logs()].join(";\n")
+    }
+
     /// Under the lock no write is in flight, so every row beyond the blocks counted here gets logged.
     fn start(&self, recorder: &Recorder) -> String {
         let table = recorder.table.regclass();
         let note = format!(
             "INSERT INTO {} SELECT {}, oid, xmin, pg_relation_size({table}) / current_setting('block_size')::bigint
-             FROM pg_trigger WHERE tgrelid = {table} AND tgname = {}",
+             FROM pg_trigger WHERE tgrelid = {table} AND tgname = {}
+             ON CONFLICT (log) DO UPDATE SET trigger = excluded.trigger, version = excluded.version",
             self.own("watched"),
             Literal(recorder.log.name.as_str()),
             Literal(recorder.trigger().as_str())
@@ -137,6 +166,7 @@ impl SyncSet {
     /// The tables that hold the keys of rows which may differ between the two ends.
     pub(super) fn backlogs(&self) -> Vec<&Name> {
         let evicted: std::collections::BTreeSet<&Name> = self.links.iter().map(|link| &link.evicted).collect();
-        self.links.iter().map(|link| &link.recorder.log).chain(evicted).collect()
+        let of_way_back = self.links.iter().flat_map(|link| link.stash.iter().chain(&link.recorder.moves));
+        self.links.iter().map(|link| &link.recorder.log).chain(evicted).chain(of_way_back).collect()
     }
 }

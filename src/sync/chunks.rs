@@ -23,6 +23,8 @@ pub(super) struct Ledger {
     now: Tally,
     /// When this worker began, and the tally then.
     start: (Instant, Tally),
+    /// The seconds that this worker's chunks have taken, which a throttle does not lengthen.
+    busy: f64,
 }
 
 #[derive(Clone, Copy)]
@@ -54,7 +56,7 @@ impl Ledger {
         }
         let now =
             Tally { blocks_left: gaps.iter().map(Chunk::len).sum(), rows: done.iter().map(|(.., rows)| rows).sum() };
-        Ok(Self { gaps, blocks, now, start: (Instant::now(), now) })
+        Ok(Self { gaps, blocks, now, start: (Instant::now(), now), busy: 0.0 })
     }
 
     pub fn blocks_left(&self) -> i64 {
@@ -70,24 +72,30 @@ impl Ledger {
         Some(Chunk { link, blocks: blocks.start..end })
     }
 
-    pub fn credit(&mut self, chunk: &Chunk, rows: i64) {
+    pub fn credit(&mut self, chunk: &Chunk, rows: i64, seconds: f64) {
+        self.busy += seconds;
         self.now.blocks_left -= chunk.len();
         self.now.rows += rows;
     }
 
-    pub fn progress(&self) -> Progress {
+    /// The seconds that all blocks take, unthrottled.
+    pub fn pace(&self) -> Option<f64> {
+        let done = self.start.1.blocks_left - self.now.blocks_left;
+        (done > 0).then(|| self.busy * self.blocks as f64 / done as f64)
+    }
+
+    /// `later` is the work that follows the copy, in copies.
+    pub fn progress(&self, later: f64) -> Progress {
         let (began, then) = self.start;
         let seconds = began.elapsed().as_secs_f64();
         let all = self.blocks.max(1) as f64;
         let left = self.now.blocks_left as f64;
         let done = (then.blocks_left - self.now.blocks_left) as f64;
-        // The later phases take about as long as their share of the progress figure says.
-        let ahead = left + all * (100.0 - COPIED) / COPIED;
         Progress {
             percent: Some(COPIED * (1.0 - left / all)),
             rows_copied: Some(self.now.rows),
             rows_per_second: (done > 0.0).then(|| (self.now.rows - then.rows) as f64 / seconds),
-            seconds_left: (done > 0.0).then(|| ahead * seconds / done),
+            seconds_left: self.pace().map(|pace| left * seconds / done + later * pace),
             waiting_for: None,
         }
     }

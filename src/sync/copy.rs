@@ -20,14 +20,15 @@ pub(crate) const COPIED: f64 = 55.0;
 /// The blocks in a connection's first chunk.
 const FIRST_CHUNK: i64 = 64;
 
-pub(crate) async fn copy(job: &Job<'_>, session: &mut Session, set: &SyncSet) -> Result<()> {
+/// `later` is the work that follows the copy, for the [forecast](crate::runtime::forecast).
+pub(crate) async fn copy(job: &Job<'_>, session: &mut Session, set: &SyncSet, later: f64) -> Result<()> {
     let ledger = Ledger::read(session, set).await?;
-    job.status.set_progress(ledger.progress());
+    job.status.set_progress(ledger.progress(later));
     let worthwhile = usize::try_from(ledger.blocks_left() / FIRST_CHUNK).unwrap_or(0);
     let connections = job.change.tuning.jobs.min(worthwhile).max(1);
     let mut helpers = try_join_all((1..connections).map(|_| job.session())).await?;
 
-    let copier = Copier { job, set, ledger: Mutex::new(ledger), connections };
+    let copier = Copier { job, set, ledger: Mutex::new(ledger), connections, later };
     try_join_all(helpers.iter_mut().chain([session]).map(|session| copier.run(session))).await.map(drop)
 }
 
@@ -36,6 +37,7 @@ struct Copier<'a> {
     set: &'a SyncSet,
     ledger: Mutex<Ledger>,
     connections: usize,
+    later: f64,
 }
 
 impl Copier<'_> {
@@ -52,8 +54,9 @@ impl Copier<'_> {
                 Ok(rows) => rows,
                 Err(error) => return Err(self.name_misfit(session, &chunk, error).await),
             };
-            ledger().credit(&chunk, rows);
-            job.status.set_progress(ledger().progress());
+            ledger().credit(&chunk, rows, began.elapsed().as_secs_f64() / self.connections as f64);
+            job.status.set_progress(ledger().progress(self.later));
+            job.status.set_pace(ledger().pace().unwrap_or_default());
             failpoint!("chunk");
             job.keep_rate(rows as f64, began, self.connections as f64).await;
 
@@ -71,7 +74,7 @@ impl Copier<'_> {
     }
 }
 
-fn in_blocks(link: &Link, Range { start, end }: &Range<i64>) -> String {
+pub(super) fn in_blocks(link: &Link, Range { start, end }: &Range<i64>) -> String {
     let alias = &link.alias;
     format!("{alias}.ctid OPERATOR(pg_catalog.>=) '({start},0)' AND {alias}.ctid OPERATOR(pg_catalog.<) '({end},0)'")
 }

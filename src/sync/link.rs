@@ -29,6 +29,8 @@ pub(super) struct Link {
     pub recorder: Recorder,
     /// The keys whose rows are missing from `to` until a later replay. Links with like keys share it.
     pub evicted: Name,
+    /// A way back's [stash](super::stash), which it uses instead.
+    pub stash: Option<Name>,
 }
 
 /// A table as it was when the mapping was made.
@@ -48,6 +50,8 @@ pub(super) struct Mapped {
     pub is_unconverted: bool,
     /// An identity column may refuse any UPDATE.
     pub is_identity: bool,
+    /// The condition on which it keeps the value that it has in the row `recast_kept`.
+    pub kept_if: Option<String>,
 }
 
 pub(super) struct Key {
@@ -57,6 +61,11 @@ pub(super) struct Key {
 }
 
 impl Mapped {
+    /// Its value in a row that `to` had before, if that can be another than `fresh`.
+    pub fn keeping(&self, fresh: &str) -> Option<String> {
+        Some(format!("CASE WHEN {} THEN recast_kept.{} ELSE {fresh} END", self.kept_if.as_ref()?, self.column))
+    }
+
     pub fn expression(&self) -> String {
         match &self.value {
             Value::Repeatable(sql) | Value::Volatile(sql) => sql.clone(),
@@ -66,6 +75,10 @@ impl Mapped {
 }
 
 impl Link {
+    pub fn keeps_old_values(&self) -> bool {
+        self.columns.iter().any(|mapped| mapped.kept_if.is_some())
+    }
+
     /// The statement that converts the rows which meet `condition`.
     pub fn insert(&self, condition: &str) -> String {
         self.insert_with(Mapped::expression, condition)

@@ -5,25 +5,30 @@
 //! write, so that every snapshot finds both ends equal. `docs/architecture.md` has the argument.
 
 mod backlog;
+mod backward;
 mod capture;
 mod chunks;
 mod copy;
-mod forward;
 mod link;
+mod links;
 mod mirror;
 mod misfit;
 mod recorder;
 mod replay;
+mod stash;
 mod suspects;
+mod trial;
 mod verify;
 
-pub(crate) use backlog::{catch_up, catch_up_unindexed, replay_to_snapshot};
-pub(crate) use capture::{resume, start_capture};
+pub(crate) use backlog::{catch_up, catch_up_unindexed, keep_up, replay_to_snapshot};
+pub(crate) use capture::{resume, start_capture, watch_references};
 pub(crate) use copy::{COPIED, copy};
 pub(crate) use mirror::{Found, Mirror};
 pub(crate) use recorder::trigger_function;
 pub(crate) use replay::BY_INDEX;
+pub(crate) use stash::ROW_ERRORS;
 pub(crate) use suspects::{Reference, check_enforced};
+pub(crate) use trial::Trial;
 pub(crate) use verify::verify;
 
 use crate::db::pinned_plpgsql;
@@ -44,6 +49,8 @@ pub(crate) struct SyncSet {
     is_published: bool,
     /// The tables whose row security, if one has any, must hide our copies of their rows.
     guarded_by: Vec<u32>,
+    /// The source of the functions that the mappings call.
+    routines: Vec<String>,
 }
 
 impl SyncSet {

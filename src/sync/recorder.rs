@@ -18,6 +18,8 @@ pub(super) struct Recorder {
     pub columns: Vec<Logged>,
     /// A user's table can have its columns renamed at any time, and a shadow cannot.
     identity: Option<Identity>,
+    /// A second log, of deletions and changes of key in their order. Its columns are `position`, `k0`, … and `to0`, ….
+    pub moves: Option<Name>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -54,7 +56,7 @@ impl Recorder {
             oid: real.oid,
             numbers: columns.iter().filter_map(|part| Some(real.column(&part.column)?.number)).collect(),
         });
-        Self { log, table, columns, identity }
+        Self { log, table, columns, identity, moves: None }
     }
 
     pub fn function(&self) -> Name {
@@ -72,7 +74,17 @@ impl Recorder {
     /// Makes the log and the functions.
     pub fn create(&self) -> String {
         let helpers = self.identity.as_ref().map(|identity| self.helpers(identity)).unwrap_or_default();
-        format!("CREATE TABLE {} ({}) {LOG_OPTIONS}; {helpers} {}", self.log, self.log_columns(), self.define(""))
+        let (columns, ends) = (self.log_columns(), self.columns.iter().enumerate());
+        let ends = list(ends.map(|(index, part)| format!("to{index} {}", part.declared_type)));
+        let moves = self.moves.as_ref().map(|moves| {
+            format!("CREATE TABLE {moves} (position pg_catalog.pg_lsn, {columns}, {ends}) {LOG_OPTIONS};")
+        });
+        format!(
+            "CREATE TABLE {} ({columns}) {LOG_OPTIONS}; {} {helpers} {}",
+            self.log,
+            moves.unwrap_or_default(),
+            self.define("")
+        )
     }
 
     pub fn log_columns(&self) -> String {
@@ -120,11 +132,17 @@ impl Recorder {
             |Logged { column, equals, .. }: &Logged| Some(format!("OLD.{column} {} NEW.{column}", equals.as_ref()?));
         let same: Option<Vec<String>> = self.columns.iter().map(is_same).collect();
         let same = same.filter(|all| !all.is_empty()).map_or("false".to_owned(), |all| all.join(" AND "));
+        // Two writes of one key follow each other in the WAL as they do in time. A sequence would change the writer's `lastval`.
+        let moved = self
+            .moves
+            .as_ref()
+            .map(|moves| format!("INSERT INTO {moves} VALUES (pg_catalog.pg_current_wal_insert_lsn(), {old}, {new});"));
+        let moved = moved.unwrap_or_default();
         format!(
             "IF {same} THEN INSERT INTO {log} VALUES ({new});
              ELSIF TG_OP OPERATOR(pg_catalog.=) 'INSERT' THEN INSERT INTO {log} VALUES ({new});
-             ELSIF TG_OP OPERATOR(pg_catalog.=) 'DELETE' THEN INSERT INTO {log} VALUES ({old});
-             ELSE INSERT INTO {log} VALUES ({old}), ({new});
+             ELSIF TG_OP OPERATOR(pg_catalog.=) 'DELETE' THEN INSERT INTO {log} VALUES ({old}); {moved}
+             ELSE INSERT INTO {log} VALUES ({old}), ({new}); {moved}
              END IF;"
         )
     }

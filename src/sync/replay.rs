@@ -6,7 +6,7 @@
 //! piece is first *evicted*: its rows are only deleted, and their keys kept for later pieces.
 
 use super::link::Link;
-use super::{SyncSet, plpgsql};
+use super::{SyncSet, plpgsql, stash};
 use crate::sql::list;
 
 /// A log's statistics are always stale, and one bad guess would scan a big table under a lock.
@@ -48,7 +48,12 @@ impl SyncSet {
 
     /// It is a function so that a replay under a lock finds its statements already planned.
     pub fn define_replay(&self) -> String {
-        let links: String = self.links.iter().enumerate().map(|(number, link)| replay(link, number)).collect();
+        let of_link = |(number, link): (usize, &Link)| match &link.stash {
+            Some(table) => stash::replay(link, table),
+            None => replay(link, number),
+        };
+        let links: String = self.links.iter().enumerate().map(of_link).collect();
+        let variables = format!("recast_room bigint := recast_limit; recast_count bigint; {}", stash::VARIABLES);
         let body = format!(
             "{links} recast_entries := recast_limit OPERATOR(pg_catalog.-) recast_room;
              recast_is_last := recast_room OPERATOR(pg_catalog.>) 0;"
@@ -57,14 +62,14 @@ impl SyncSet {
             "CREATE OR REPLACE FUNCTION {}(recast_limit bigint, OUT recast_entries bigint, OUT recast_is_last boolean)
              LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS {}; {}; {}",
             self.own("replay"),
-            plpgsql("recast_room bigint := recast_limit; recast_count bigint;", &body),
-            self.suspects.define_check(&self.own("check_suspects")),
+            plpgsql(&variables, &body),
+            self.suspects.define_check(&self.own("check_suspects"), &self.reject_misfits()),
             self.define_reject()
         )
     }
 
     /// The function that [rejections](Link::rejections) call.
-    fn define_reject(&self) -> String {
+    pub fn define_reject(&self) -> String {
         format!(
             "CREATE OR REPLACE FUNCTION {}(pg_catalog.text, pg_catalog.text) RETURNS boolean LANGUAGE plpgsql PARALLEL SAFE AS {}",
             self.own("reject"),

@@ -81,22 +81,26 @@ impl Suspects {
         self.recorders(false).map(Recorder::attach).collect()
     }
 
+    pub fn forget(&self) -> String {
+        self.sides.iter().map(|side| format!("DELETE FROM {};", side.recorder.log)).collect()
+    }
+
     /// Checks every key in full. It must follow a replay in the same snapshot.
     pub fn check_all(&self) -> String {
         if self.references.is_empty() {
             return String::new();
         }
         let free = "SET LOCAL enable_seqscan = on; SET LOCAL enable_hashjoin = on; SET LOCAL enable_mergejoin = on";
-        let forget: String = self.sides.iter().map(|side| format!("DELETE FROM {};", side.recorder.log)).collect();
+        let forget = self.forget();
         let checks: String = self.references.iter().map(|reference| reference.reject_orphans("", "")).collect();
         format!("{free}; {forget} DO {}", plpgsql("recast_orphan text;", &checks))
     }
 
-    /// Makes the function that checks and empties the logs, if its argument is true.
-    pub fn define_check(&self, function: &Name) -> String {
+    /// Makes the function that checks and empties the logs, if its argument is true. It runs `first` before that.
+    pub fn define_check(&self, function: &Name, first: &str) -> String {
         let check = |side: &Side| Some(self.references.get(side.reference)?.check(side));
         let checks: String = self.sides.iter().filter_map(check).collect();
-        let body = plpgsql("recast_orphan text;", &format!("IF $1 THEN {checks} END IF;"));
+        let body = plpgsql("recast_orphan text;", &format!("IF $1 THEN {first} {checks} END IF;"));
         format!("CREATE OR REPLACE FUNCTION {function}(boolean) RETURNS void LANGUAGE plpgsql AS {body}")
     }
 }
@@ -134,26 +138,26 @@ impl Reference {
         format!("IF EXISTS (SELECT FROM {log}) THEN {} END IF;", self.reject_orphans(&with, &only))
     }
 
-    /// Raises the error that `ALTER TABLE` gives for a row without its parent.
-    fn reject_orphans(&self, with: &str, only: &str) -> String {
-        let Self { table, key, child_rows, parent_rows, collations } = self;
-        let values = list(key.pairs.iter().map(|pair| format!("c.{}", pair.child)));
+    /// The `FROM` and `WHERE` of a query for the rows `c` that have no parent.
+    pub fn orphans(&self) -> String {
+        let Self { child_rows, parent_rows, collations, .. } = self;
         let present = self.all(|_, pair| format!("c.{} IS NOT NULL", pair.child));
         let has_parent = self.all(|i, pair| {
-            format!(
-                "p.{} {} c.{}{}",
-                pair.parent,
-                pair.equals,
-                pair.child,
-                collations.get(i).map_or("", String::as_str)
-            )
+            let collation = collations.get(i).map_or("", String::as_str);
+            format!("p.{} {} c.{}{collation}", pair.parent, pair.equals, pair.child)
         });
+        format!("FROM {child_rows} c WHERE {present} AND NOT EXISTS (SELECT FROM {parent_rows} p WHERE {has_parent})")
+    }
+
+    /// Raises the error that `ALTER TABLE` gives for a row without its parent.
+    fn reject_orphans(&self, with: &str, only: &str) -> String {
+        let (Self { table, key, .. }, orphans) = (self, self.orphans());
+        let values = list(key.pairs.iter().map(|pair| format!("c.{}", pair.child)));
         let message = format!("insert or update on table {} violates foreign key constraint {}", table.name, key.name);
         let before = format!("Key ({})=(", list(key.pairs.iter().map(|pair| Ident::as_str(&pair.child))));
         let after = format!(") is not present in table {}.", key.parent.name);
         format!(
-            "{with} SELECT pg_catalog.min(pg_catalog.concat_ws(', ', {values})) INTO recast_orphan FROM {child_rows} c
-             WHERE {present} AND NOT EXISTS (SELECT FROM {parent_rows} p WHERE {has_parent}) {only};
+            "{with} SELECT pg_catalog.min(pg_catalog.concat_ws(', ', {values})) INTO recast_orphan {orphans} {only};
              IF recast_orphan IS NOT NULL THEN
                  RAISE foreign_key_violation USING MESSAGE = {}, DETAIL = pg_catalog.concat({}, recast_orphan, {});
              END IF;",

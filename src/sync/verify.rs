@@ -78,7 +78,7 @@ fn mismatch(link: &Link, (expected, wanted, _): &Digest, (found, copied, _): &Di
 }
 
 /// The query for the source, and the one for the copy.
-fn digests(link: &Link) -> (String, String) {
+pub(super) fn digests(link: &Link) -> (String, String) {
     let (mut expected, mut found) = (Vec::new(), Vec::new());
     for mapped in &link.columns {
         if let Value::Repeatable(expression) = &mapped.value {

@@ -5,7 +5,7 @@ use serde_json::json;
 use squawk_syntax::quote::quote_ident;
 use uuid::Uuid;
 
-use crate::db::Database;
+use crate::db::{Database, Session};
 use crate::error::SqlState;
 use crate::model::schemas;
 use crate::registry;
@@ -37,6 +37,13 @@ pub struct Headroom {
     pub used_percent: Option<f64>,
 }
 
+impl Headroom {
+    /// As [`Client::widen`](crate::Client::widen) takes it.
+    pub fn key(&self) -> String {
+        format!("{}.{}", self.table, quote_ident(&self.column))
+    }
+}
+
 pub(crate) async fn headroom(db: &Database) -> Result<Vec<Headroom>> {
     let mut session = db.session().await?;
     session.json(include_str!("headroom.sql"), json!(schemas::any())).await
@@ -47,6 +54,8 @@ pub(crate) struct Widening {
     pub sql: String,
     /// A transform of the table that has swapped, and has yet to clean up.
     pub unfinished: Option<Uuid>,
+    /// What it leaves narrow, and probably should not, each as a sentence.
+    pub misses: Vec<String>,
 }
 
 /// A table with its columns that are too narrow, or a sequence that is.
@@ -60,7 +69,7 @@ struct Narrow {
     obstacle: Option<String>,
 }
 
-pub(crate) async fn find(db: &Database, column: &str, to: &str) -> Result<Widening> {
+pub(crate) async fn find(db: &Database, columns: &[&str], to: &str) -> Result<Widening> {
     let to = match to.trim().to_lowercase().as_str() {
         "bigint" | "int8" => "bigint",
         "integer" | "int" | "int4" => "integer",
@@ -69,23 +78,13 @@ pub(crate) async fn find(db: &Database, column: &str, to: &str) -> Result<Wideni
                 .with_hint("For another type, use apply --together."));
         }
     };
-    let (table, column) =
-        parse_column(column).ok_or_else(|| Error::usage("name the column as TABLE.COLUMN or SCHEMA.TABLE.COLUMN"))?;
-    let mut session = db.session().await?;
-    let Some(table) = session.resolve_one(&table).await?.filter(|relation| relation.is_table()) else {
-        return Err(Error::failed(format!("table {table} does not exist")).with_sqlstate(SqlState::UndefinedTable));
-    };
-    let input = json!({"table": table.oid, "column": column, "to": to});
-    let kind = "SELECT to_jsonb(atttypid::regtype) FROM pg_attribute WHERE attrelid = ($1 ->> 'table')::oid AND attname = $1 ->> 'column'";
-    match session.json::<String>(kind, input.clone()).await?.pop().as_deref() {
-        Some("smallint" | "integer" | "bigint") => {}
-        Some(other) => return Err(Error::refused(format!("cannot widen column {column}, which is of type {other}"))),
-        None => {
-            return Err(Error::failed(format!("column {column} of {} does not exist", table.name.plain()))
-                .with_sqlstate(SqlState::UndefinedColumn));
-        }
+    let (mut session, mut keys) = (db.session().await?, Vec::new());
+    for column in columns {
+        keys.push(find_key(&mut session, column).await?);
     }
-    let narrow: Vec<Narrow> = session.json(include_str!("narrow.sql"), input).await?;
+    let input = json!({"keys": keys, "to": to});
+    let query = |sql: &str| schemas::expand(&sql.replace("@REACHED@", include_str!("reached.sql")));
+    let narrow: Vec<Narrow> = session.json(&query(include_str!("narrow.sql")), input.clone()).await?;
     refuse_obstacles(&narrow)?;
     let statement = |Narrow { relation, columns, is_capped, .. }: Narrow| match columns {
         Some(columns) => {
@@ -98,9 +97,33 @@ pub(crate) async fn find(db: &Database, column: &str, to: &str) -> Result<Wideni
         }
     };
     let sql = narrow.into_iter().map(statement).collect();
-    let claimants = registry::claimants(db.pool(), &[table.oid]).await?;
+    let claimants = registry::claimants(db.pool(), &keys.iter().map(|key| key.table).collect::<Vec<_>>()).await?;
     let unfinished = claimants.iter().find(|other| other.ours && other.state.has_taken_effect()).map(|other| other.id);
-    Ok(Widening { sql, unfinished })
+    Ok(Widening { sql, unfinished, misses: session.json(&query(include_str!("misses.sql")), input).await? })
+}
+
+#[derive(Serialize)]
+struct Key {
+    table: u32,
+    column: Ident,
+}
+
+async fn find_key(session: &mut Session, column: &str) -> Result<Key> {
+    let (table, column) =
+        parse_column(column).ok_or_else(|| Error::usage("name the column as TABLE.COLUMN or SCHEMA.TABLE.COLUMN"))?;
+    let Some(table) = session.resolve_one(&table).await?.filter(|relation| relation.is_table()) else {
+        return Err(Error::failed(format!("table {table} does not exist")).with_sqlstate(SqlState::UndefinedTable));
+    };
+    let kind = "SELECT to_jsonb(atttypid::regtype) FROM pg_attribute WHERE attrelid = ($1 ->> 'table')::oid AND attname = $1 ->> 'column'";
+    match session.json::<String>(kind, json!({"table": table.oid, "column": column})).await?.pop().as_deref() {
+        Some("smallint" | "integer" | "bigint") => {}
+        Some(other) => return Err(Error::refused(format!("cannot widen column {column}, which is of type {other}"))),
+        None => {
+            return Err(Error::failed(format!("column {column} of {} does not exist", table.name.plain()))
+                .with_sqlstate(SqlState::UndefinedColumn));
+        }
+    }
+    Ok(Key { table: table.oid, column })
 }
 
 fn refuse_obstacles(narrow: &[Narrow]) -> Result<()> {

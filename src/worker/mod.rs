@@ -14,8 +14,8 @@ use uuid::Uuid;
 
 use crate::db::Database;
 use crate::lease::{Kind, Lease, PostgresStore, Terms};
-use crate::model::{Observer, Options, State, Status};
-use crate::registry::{self, Change};
+use crate::model::{Observer, Options, State, Status, schemas};
+use crate::registry::{self, Change, Selection};
 use crate::{Error, ErrorKind, Result};
 use retry::{Next, Retries};
 
@@ -54,12 +54,24 @@ pub(crate) async fn follow(db: &Database, id: Uuid, options: &Options) -> Result
     let (role, observer) =
         if options.detach { (Role::Onlooker, None) } else { (Role::Caller, options.observer.as_ref()) };
     let status = Box::pin(attend(db, id, role, observer)).await?;
+    if status.state == State::Completed && options.tuning.keep_old.is_some() {
+        prepare_way_back(db, id, observer).await?;
+    }
     if !matches!(status.state, State::Failed | State::Cancelled) {
         return Ok(status);
     }
     let error = Change::read(db.pool(), id).await?.error.filter(|_| status.error.is_some());
     let cancelled = || Error::failed(format!("the change {id} was cancelled")).with_detail("The table is as it was.");
     Err(error.map_or_else(cancelled, |error| error.with_kind(ErrorKind::Failed)))
+}
+
+/// Tables with no key are copied again before the way back from a change is ready.
+async fn prepare_way_back(db: &Database, id: Uuid, observer: Option<&Observer>) -> Result<()> {
+    let way_back = registry::statuses(db.pool(), Selection::One(schemas::way_back(id))).await?.pop();
+    match way_back.filter(|status| status.is_kept() && status.state != State::Ready) {
+        Some(status) => Box::pin(attend(db, status.id, Role::Caller, observer)).await.map(drop),
+        None => Ok(()),
+    }
 }
 
 /// Returns the status in which it left the change.

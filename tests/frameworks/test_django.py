@@ -119,13 +119,13 @@ def test_the_deploy_after_a_killed_one_applies_a_migration_once(add, ours, is_no
         # The swap waits for this snapshot.
         reader.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
         with ours.start(OURS) as killed:
-            ours.until("SELECT FROM recast.transforms WHERE waiting_for LIKE '%snapshot%'")
+            ours.until("SELECT 1 FROM recast.transforms WHERE waiting_for LIKE '%snapshot%'")
             killed.kill()
         if is_noticed:
-            ours.until("SELECT FROM recast.submissions WHERE state = 'cancelled'")
+            ours.until("SELECT 1 FROM recast.submissions WHERE state = 'cancelled'")
         (submitted,) = ours.rows("SELECT count(*) FROM recast.submissions")[0]
         deploy = ours.start(OURS)
-        ours.until(f"SELECT FROM recast.submissions OFFSET {submitted}")
+        ours.until(f"SELECT 1 FROM recast.submissions OFFSET {submitted}")
     assert deploy.wait(timeout=120) == 0
     assert ours.rows("SELECT max(total) FROM shop_order") == [(100_000,)]
     assert ours.rows(HISTORY).count(("shop", "0002_step")) == 1

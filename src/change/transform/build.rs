@@ -19,6 +19,7 @@ use crate::sync::{self, COPIED};
 impl Transform<'_> {
     pub(super) async fn build(&self, session: &mut Session) -> Result<()> {
         self.job.status.set_percent(COPIED);
+        self.job.status.set_work_left(self.work_left(1.0));
         // The chunks come from different snapshots, so a row that moved may be there twice until now.
         sync::catch_up_unindexed(&self.job, session, &self.set).await?;
         self.make(session, Stage::Early).await?;
@@ -84,6 +85,7 @@ impl Transform<'_> {
         total: usize,
     ) -> Result<()> {
         let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
+        let (all, verification) = (self.work_left(1.0), self.work_left(0.0));
         while let Some((index, piece)) = next() {
             self.job.await_calm().await?;
             self.job.status.set_percent(COPIED + (INDEXED - COPIED) * index as f64 / total as f64);
@@ -95,6 +97,9 @@ impl Transform<'_> {
             ));
             let built = self.job.transact(session, &format!("{limit}; {}", self.journalled(&piece))).await;
             built.map_err(|error| error.raised_by(&piece.label))?;
+            self.job
+                .status
+                .set_work_left(verification + (all - verification) * (total - index - 1) as f64 / total as f64);
         }
         Ok(())
     }

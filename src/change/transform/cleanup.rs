@@ -114,8 +114,11 @@ async fn empty_logs(job: &Job<'_>, session: &mut Session, schema: &Ident) -> Res
 }
 
 pub(super) async fn remove(job: &Job<'_>, session: &mut Session) -> Result<()> {
-    let schema = schemas::workspace(job.change.id);
-    let hosts = hosts(session, &schema).await?;
+    remove_workspace(job, session, &schemas::workspace(job.change.id)).await
+}
+
+pub(super) async fn remove_workspace(job: &Job<'_>, session: &mut Session, schema: &Ident) -> Result<()> {
+    let hosts = hosts(session, schema).await?;
     if !hosts.is_empty() {
         // This takes no lock on a table, so the logs stop growing even if a trigger cannot go yet.
         let functions: std::collections::BTreeSet<&Name> = hosts.iter().flat_map(|host| &host.functions).collect();
@@ -123,7 +126,7 @@ pub(super) async fn remove(job: &Job<'_>, session: &mut Session) -> Result<()> {
             functions.into_iter().map(|function| trigger_function(function, "VOLATILE", "BEGIN RETURN NULL; END"));
         job.transact(session, &idle.collect::<String>()).await?;
         if job.change.ending.is_some() {
-            empty_logs(job, session, &schema).await?;
+            empty_logs(job, session, schema).await?;
         }
     }
     for host in &hosts {
@@ -131,7 +134,7 @@ pub(super) async fn remove(job: &Job<'_>, session: &mut Session) -> Result<()> {
         job.transact_briefly(session, &host.lock(), "remove triggers", &(host.drop_triggers() + &dumps::give_way()))
             .await?;
     }
-    let schemas = schemas_of(session, &schema, DISPOSABLE).await?;
+    let schemas = schemas_of(session, schema, DISPOSABLE).await?;
     if schemas.is_empty() {
         return Ok(());
     }
@@ -156,7 +159,7 @@ pub(crate) async fn sweep(db: &Database) -> Result<usize> {
         SELECT DISTINCT substring(nspname FROM '^(@WORKSPACE@)') FROM pg_namespace
         WHERE nspname ~ '^@WORKSPACE@(@SHADOW@)?$' AND pg_has_role(nspowner, 'USAGE')
           AND NOT EXISTS (SELECT FROM recast.registry
-                          WHERE finished_at IS NULL AND right(id::text, 12) = substring(nspname FROM '^@WORKSPACE@'))";
+                          WHERE finished_at IS NULL AND substr(id::text, 25, 8) = left(substring(nspname FROM '^@WORKSPACE@'), 8))";
     let orphans = sqlx::query_scalar(AssertSqlSafe(schemas::expand(ORPHANS)));
     let orphans: Vec<String> = ask!(db.pool(), |connection| orphans.fetch_all(connection))?;
     for schema in orphans.iter().map(Ident::new) {

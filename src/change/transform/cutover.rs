@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::Transform;
 use super::approach::{Approach, OUTPACED};
+use super::prepare::strip_shadows;
 use crate::db::{Contender, SHORTEST_WORK, Session, dumps, pinned_plpgsql};
 use crate::error::SqlState;
 use crate::failpoint::failpoint;
@@ -30,6 +31,9 @@ struct Attempt<'a> {
 
 impl Transform<'_> {
     pub(super) async fn cut_over(&mut self, session: &mut Session) -> Result<()> {
+        if self.is_way_back() {
+            self.check_fit(session).await?;
+        }
         let ttl = self.job.change.tuning.lease_ttl;
         let leases = PostgresStore::new(self.job.db, Kind::Cutover).locks();
         let lease = leases.acquire(&self.job.change.id.to_string(), &Terms::new().ttl(ttl).wait(ttl * 2)).await?;
@@ -50,7 +54,7 @@ impl Transform<'_> {
         // Release 0.1 gave the positions an index that is not unique.
         self.make(session, Stage::Index).await?;
         let defaults = self.make_all(&self.missing(session, Stage::Outfit).await?);
-        let sql = format!("{defaults}; {}", self.strip_shadows());
+        let sql = format!("{defaults}; {}", strip_shadows(&self.space, &self.set));
         self.job.transact_between_dumps(session, &self.space.shadow_tables(), &sql).await
     }
 
@@ -96,7 +100,10 @@ impl Transform<'_> {
     async fn swap(&self, session: &mut Session, attempt: &Attempt<'_>) -> Result<()> {
         let (job, blueprint) = (&self.job, &self.space.blueprint);
         let limit = job.change.tuning.lock_timeout.max(SHORTEST_WORK);
-        let swap = Swap::new(&self.space, &self.set, attempt.approach.mode(), limit);
+        let mut swap = Swap::new(&self.space, &self.set, attempt.approach.mode(), limit);
+        if let Some(successor) = self.successor(session).await? {
+            swap = swap.followed_by(&self.space, &successor);
+        }
         tracing::trace!("{swap}");
         let locks = [vary(swap.locks.clone(), attempt.contender.attempts()), swap.shadow_locks.clone()].concat();
 

@@ -18,7 +18,7 @@ impl Transform<'_> {
         let blueprint = &self.space.blueprint;
         let scope = Scope::find(session, &blueprint.request).await?;
         let is_same = Definition::read(session, &scope, None).await? == blueprint.source
-            && Use::find(session, &blueprint.expressions()).await? == blueprint.uses;
+            && (self.is_way_back() || Use::find(session, &blueprint.expressions()).await? == blueprint.uses);
         Ok(is_same.then_some(scope))
     }
 
@@ -33,6 +33,10 @@ impl Transform<'_> {
             return Err(Error::failed("cannot swap the table: an obstacle has come up since the change was planned")
                 .with_detail(causes.join("\n"))
                 .with_hint("The table is intact. Remove the obstacle, and apply the change again."));
+        }
+        // The old tables were not made from the blueprint, and their types may have other names until the swap.
+        if self.is_way_back() {
+            return Ok(());
         }
         match self.stray_in_shadows(session).await? {
             None => Ok(()),

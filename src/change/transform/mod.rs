@@ -6,9 +6,11 @@ mod build;
 mod cleanup;
 mod cutover;
 mod inspect;
-mod pieces;
+mod keep;
+pub(super) mod pieces;
 mod prepare;
 mod replan;
+mod revert;
 mod validate;
 
 use std::time::Duration;
@@ -20,7 +22,7 @@ pub(crate) use cleanup::{discard, remove_triggers, sweep};
 use crate::db::Session;
 use crate::error::SqlState;
 use crate::model::{Detail, Object, State, Workspace};
-use crate::runtime::Job;
+use crate::runtime::{Job, forecast};
 use crate::sync::{self, SyncSet};
 use crate::{Error, Result};
 
@@ -61,7 +63,7 @@ pub(crate) async fn visit(job: Job<'_>) -> Result<()> {
     let mut transform = Transform::load(job).await?;
     let round = async {
         transform.resume(&mut session).await?;
-        transform.catch_up(&mut session).await?;
+        transform.keep_caught_up(&mut session).await?;
         transform.ensure_current(&mut session).await
     };
     match round.await {
@@ -73,7 +75,7 @@ pub(crate) async fn visit(job: Job<'_>) -> Result<()> {
 impl<'a> Transform<'a> {
     async fn load(job: Job<'a>) -> Result<Self> {
         let space = Workspace::new(job.change.id, job.change.spec(job.db.pool()).await?)?;
-        let set = SyncSet::forward(&space, job.change.tuning.allow_publish_all);
+        let set = SyncSet::of(&space, job.change.tuning.allow_publish_all);
         Ok(Self { job, space, set, is_resumed: false })
     }
 
@@ -86,7 +88,8 @@ impl<'a> Transform<'a> {
         }
         let next = match state {
             State::Pending => self.prepare(session).await.map(|()| State::Copying)?,
-            State::Copying => sync::copy(&self.job, session, &self.set).await.map(|()| State::Indexing)?,
+            State::Copying => self.copy(session).await.map(|()| State::Indexing)?,
+            State::Indexing if self.is_way_back() => self.build(session).await.map(|()| State::Ready)?,
             State::Indexing => self.build(session).await.map(|()| State::Verifying)?,
             State::Verifying => self.verify(session).await.map(|()| State::Ready)?,
             State::Ready if !self.may_cut_over() => return self.rest(session, keeps).await,
@@ -109,14 +112,31 @@ impl<'a> Transform<'a> {
         Ok(())
     }
 
+    async fn copy(&self, session: &mut Session) -> Result<()> {
+        sync::copy(&self.job, session, &self.set, self.work_left(1.0)).await
+    }
+
+    /// The work until it is ready, while this share of the indexes is still to be built.
+    fn work_left(&self, share: f64) -> f64 {
+        let builds = pieces::pieces(&self.space).iter().filter(|piece| piece.is_build).count();
+        let indexes = builds as f64 / self.space.blueprint.transfers.len().max(1) as f64;
+        share * indexes * forecast::INDEX + if self.job.change.tuning.verify { forecast::VERIFICATION } else { 0.0 }
+    }
+
     async fn verify(&self, session: &mut Session) -> Result<()> {
+        self.job.status.set_work_left(self.work_left(0.0));
         sync::verify(&self.job, session, &self.set).await?;
+        self.job.status.set_work_left(0.0);
         self.job.status.set_percent(VERIFIED);
         Ok(())
     }
 
     async fn catch_up(&self, session: &mut Session) -> Result<()> {
         sync::catch_up(&self.job, session, &self.set).await
+    }
+
+    async fn keep_caught_up(&self, session: &mut Session) -> Result<()> {
+        if self.is_way_back() { self.keep_in_step(session).await } else { self.catch_up(session).await }
     }
 
     fn may_cut_over(&self) -> bool {
@@ -127,7 +147,7 @@ impl<'a> Transform<'a> {
     async fn rest(&mut self, session: &mut Session, keeps: bool) -> Result<bool> {
         let mut checked = Instant::now();
         while keeps && !self.may_cut_over() {
-            self.catch_up(session).await?;
+            self.keep_caught_up(session).await?;
             if checked.elapsed() > Duration::from_secs(5) {
                 self.ensure_current(session).await?;
                 checked = Instant::now();
@@ -145,6 +165,9 @@ impl<'a> Transform<'a> {
             return Err(error);
         }
         session.rollback().await?;
+        if self.is_way_back() {
+            return self.recover_way_back(session, error).await;
+        }
         if self.replan(session).await? || error.is(SqlState::TableChanged) {
             return Ok(());
         }

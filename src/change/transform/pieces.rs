@@ -5,7 +5,7 @@ use crate::sql::{Name, list};
 
 /// One statement on the shadows, and the one that undoes it.
 #[derive(Debug, Clone)]
-pub(super) struct Piece {
+pub(in crate::change) struct Piece {
     pub stage: Stage,
     pub sql: String,
     pub undo: String,
@@ -27,7 +27,7 @@ impl Piece {
 }
 
 /// In the order in which they can be made.
-pub(super) fn pieces(space: &Workspace) -> Vec<Piece> {
+pub(in crate::change) fn pieces(space: &Workspace) -> Vec<Piece> {
     let mut pieces = Vec::new();
     let transfers = space.blueprint.transfers.iter().enumerate();
     for (number, transfer) in transfers.filter(|(_, transfer)| transfer.key.is_empty()) {
@@ -36,7 +36,8 @@ pub(super) fn pieces(space: &Workspace) -> Vec<Piece> {
         let create = format!("CREATE UNIQUE INDEX {} ON {shadow} ({POSITION})", index.name);
         pieces.push(Piece::build("index of row positions", create, format!("DROP INDEX {index}")));
     }
-    for object in space.blueprint.objects() {
+    let is_wanted = |object: &&Object| space.blueprint.reverts.is_none() || space.makes_again(object);
+    for object in space.blueprint.objects().filter(is_wanted) {
         let Some(create) = &object.create else { continue };
         match (object.stage, &object.detail) {
             (Stage::Index, Some(Detail::Index(index))) if !index.partitioned => {

@@ -3,11 +3,11 @@
 use super::pieces::{Piece, pieces};
 use super::{Transform, cleanup};
 use crate::db::{Session, strip_attachments, strip_grants, with_schema_first};
-use crate::model::{POSITION, Rest, Stage, create_tables, schemas};
+use crate::model::{POSITION, Rest, Stage, Workspace, create_tables, schemas};
 use crate::registry::Progress;
 use crate::schema::{close_schemas, open_schemas};
 use crate::sql::Name;
-use crate::sync::Reference;
+use crate::sync::{Reference, SyncSet};
 use crate::{Result, swap, sync};
 
 impl Transform<'_> {
@@ -46,7 +46,7 @@ impl Transform<'_> {
             space.working_options(),
             self.set.create(),
             strip_grants(&schemas),
-            self.strip_shadows(),
+            strip_shadows(space, &self.set),
             close_schemas(&schemas),
         ]
         .join(";\n")
@@ -64,10 +64,10 @@ impl Transform<'_> {
         }
         sql.join(";\n")
     }
+}
 
-    /// Takes off the shadows what event triggers have put on them, and puts on what we need.
-    pub(super) fn strip_shadows(&self) -> String {
-        let hide = self.set.hide(&self.space.shadow_tables());
-        [strip_attachments(&self.space.shadow_schemas()), self.set.identify_copies("FULL"), hide].join(";\n")
-    }
+/// Takes off the shadows what event triggers have put on them, and puts on what we need.
+pub(super) fn strip_shadows(space: &Workspace, set: &SyncSet) -> String {
+    [strip_attachments(&space.shadow_schemas()), set.identify_copies("FULL"), set.hide(&space.shadow_tables())]
+        .join(";\n")
 }

@@ -9,8 +9,8 @@ use super::pieces::pieces;
 use crate::db::{Session, dumps};
 use crate::error::SqlState;
 use crate::model::{Blueprint, Constants, Stage, State, Use, Workspace};
-use crate::plan::{Planner, Sizes, Strategy, plan_block};
-use crate::sql::{Block, Literal, list, parse};
+use crate::plan::{Sizes, Strategy, plan_change};
+use crate::sql::{Literal, list, parse};
 use crate::sync::SyncSet;
 use crate::{Error, Result};
 
@@ -25,7 +25,7 @@ impl Transform<'_> {
         if is_current && self.is_intact(session).await? { Ok(()) } else { Err(moved()) }
     }
 
-    async fn is_intact(&self, session: &mut Session) -> Result<bool> {
+    pub(super) async fn is_intact(&self, session: &mut Session) -> Result<bool> {
         if self.job.change.state == State::Pending {
             return Ok(true);
         }
@@ -52,7 +52,7 @@ impl Transform<'_> {
         let values_hold = redefined.is_none() && (blueprint.uses == old.uses || is_checked);
         let new = Workspace::new(self.job.change.id, blueprint)?;
         let state = self.job.change.state.clone();
-        let set = SyncSet::forward(&new, self.job.change.tuning.allow_publish_all);
+        let set = SyncSet::of(&new, self.job.change.tuning.allow_publish_all);
         let rows_hold = values_hold && state != State::Pending && set.has_suspects_of(&self.set);
         let adaptation = match added_columns(&self.space, &new) {
             Some(columns) if rows_hold && self.is_intact(session).await? => {
@@ -96,17 +96,9 @@ impl Transform<'_> {
         let mut session = self.job.db.session_with(&change.settings).await?;
         self.job.status.enlist(&session);
         let statements = parse(&change.statement, None)?;
-        let planned = match (&old.block, Block::at_start_of(&statements)) {
-            (Some(rest), Some(block)) => {
-                let sizes = Sizes::Again { big: &rest.big_tables, constants };
-                plan_block(&mut session, &change.tuning, block, sizes).await
-            }
-            _ => {
-                let mut planner = Planner::new(&mut session, &change.tuning);
-                planner.must_copy(constants);
-                planner.plan(&statements).await
-            }
-        };
+        let none = BTreeSet::new();
+        let sizes = Sizes::Again { big: old.block.as_ref().map_or(&none, |rest| &rest.big_tables), constants };
+        let planned = plan_change(&mut session, &change.tuning, &statements, sizes).await;
         let planned = planned.map_err(|error| if error.is_transient() { error } else { error.with_hint(INTACT) })?;
         match (planned.refusal(), planned.strategy) {
             (_, Strategy::Transform(new)) if new.request.tables == old.request.tables => Ok(*new),

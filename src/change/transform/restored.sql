@@ -16,4 +16,4 @@ HAVING bool_and(
         ) member
         JOIN pg_depend d ON (d.refclassid, d.refobjid) = (member.classid, member.objid) AND d.deptype = 'n'
         CROSS JOIN pg_identify_object(d.classid, d.objid, 0) dependent
-        WHERE dependent.identity !~ ('(^| on | for )' || old.workspace || '@RETIRED@\.')))
+        WHERE dependent.identity !~ ('(^| on |\mfor )' || old.workspace || '@RETIRED@\.')))

@@ -20,6 +20,9 @@ impl Transform<'_> {
             self.outlast_old_snapshots(session).await?;
         }
         cleanup::remove(&self.job, session).await?;
+        if self.keep_old_tables(session).await? {
+            return Ok(());
+        }
         let old_tables = cleanup::tables_in(session, &self.space.retired_schemas()).await?;
         match self.job.transact_between_dumps(session, &old_tables, &swap::drop_retired(&self.space).join(";")).await {
             // Something has come to depend on an old table. It is not ours to drop, so the table stays.

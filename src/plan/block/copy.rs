@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::lineage::{Lineage, Origins, Step};
 use super::locks::locks_as_written;
 use super::order::{default_schema, name_of};
-use super::setting::{Setting, Sizes};
+use super::setting::Setting;
 use super::sort::{Part, Sorted, renames_table, sort};
 use super::stop::{APART, Attempt, Stop};
 use super::survey::{Survey, Surveyed};
@@ -22,7 +22,10 @@ use crate::sql::{Ident, Kind, Name, Path, Statement, splice};
 /// It leaves the transaction dirty.
 pub(super) async fn plan(session: &mut Session, setting: &Setting<'_>, survey: &Survey) -> Attempt<Planned> {
     let schema = default_schema(session).await?;
-    let sorted = sort(session, survey, &schema).await?;
+    let sorted = sort(session, survey, &schema, setting.tuning.keep_old.is_some()).await?;
+    if sorted.copied.is_empty() {
+        return Ok(Planned::direct());
+    }
     let late = survey
         .statements
         .iter()
@@ -41,10 +44,7 @@ pub(super) async fn plan(session: &mut Session, setting: &Setting<'_>, survey: &
         return Err(Stop::Obstacles(obstacles));
     }
 
-    let mut constants = match &setting.sizes {
-        Sizes::Again { constants, .. } => constants.clone(),
-        _ => Constants::new(),
-    };
+    let mut constants = setting.sizes.constants();
     let performed = perform(session, &mut rehearsal, (survey, &sorted), &schema, &mut constants).await?;
     let mut refusals = Refusals(&mut obstacles);
     refusals.cascades(session, &rehearsal, &performed.dropped_views).await?;
@@ -66,6 +66,7 @@ pub(super) async fn plan(session: &mut Session, setting: &Setting<'_>, survey: &
         many => format!("rewrites {many} tables"),
     };
     let first = survey.heavy().find_map(|one| one.subject.filter(|tree| sorted.copied.contains(tree)));
+    let first = first.or(sorted.copied.first().copied());
     let table =
         rehearsal.source.roots().find(|root| survey.trees.known(root.oid) == first).map(|root| root.name.clone());
     let planned = Planned::new(Strategy::Transform(Box::new(blueprint)), reason);

@@ -78,7 +78,7 @@ async fn choose_route(session: &mut Session, setting: &Setting<'_>, block: Block
     }
     session.execute("SAVEPOINT block").await?;
     let survey = Survey::take(session, setting, statements).await?;
-    let must_copy = matches!(setting.sizes, Sizes::Again { .. });
+    let must_copy = setting.sizes.must_copy();
     let as_written =
         Planned { tables: survey.named_tables(), ..Planned::new(Strategy::Direct, "holds no big table for long") };
     if survey.heavy().next().is_none() && !must_copy {

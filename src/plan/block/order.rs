@@ -53,7 +53,7 @@ fn conflict(late: &Surveyed, later: &Surveyed) -> Option<&'static str> {
     let is_type = object.as_ref().is_some_and(Subject::is_type);
     if late.may_write() && shares_table && later.is_heavy() {
         Some("may write rows that matter to")
-    } else if later.is_heavy() && late.reach.matters_to(later) {
+    } else if later.is_heavy() && late.reach.matters_to(later.touch()) {
         Some("may, through a foreign key, a trigger or a rule, write rows that matter to")
     } else if !is_query && !is_plain(statement) {
         Some("may change the meaning of")

@@ -5,12 +5,19 @@ use std::collections::BTreeSet;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::survey::Surveyed;
 use super::trees::{Tree, Trees};
 use crate::Result;
 use crate::db::Session;
 use crate::model::schemas;
 use crate::sql::{Ident, Statement};
+
+/// A statement, with the table that it alters or writes, and all that it names.
+#[derive(Clone, Copy)]
+pub(super) struct Touch<'a> {
+    pub statement: &'a Statement,
+    pub subject: Option<Tree>,
+    pub tables: &'a BTreeSet<Tree>,
+}
 
 #[derive(Default)]
 pub(super) struct Reach {
@@ -31,8 +38,8 @@ struct Found {
 
 impl Reach {
     /// `earlier` are the statements before the write, whose keys and triggers the catalog does not show yet.
-    pub async fn of(session: &mut Session, trees: &Trees, write: &Surveyed, earlier: &[Surveyed]) -> Result<Self> {
-        let statement = &write.statement;
+    pub async fn of(session: &mut Session, trees: &Trees, write: Touch<'_>, earlier: &[Touch<'_>]) -> Result<Self> {
+        let statement = write.statement;
         let named = write.subject.map_or_else(|| write.tables.clone(), |tree| BTreeSet::from([tree]));
         let words = statement.all_words();
         let says = |word: &str| words.contains(&Ident::new(word));
@@ -50,22 +57,22 @@ impl Reach {
         }
         for one in earlier.iter().filter(|one| !one.tables.is_disjoint(&named)) {
             if one.statement.says(&["references"]) {
-                reach.written.extend(&one.tables);
+                reach.written.extend(one.tables);
             }
-            reach.runs_code |= makes_trigger_or_rule(&one.statement);
+            reach.runs_code |= makes_trigger_or_rule(one.statement);
         }
         Ok(reach)
     }
 
     /// Whether the write must come before the work of a slow statement.
-    pub fn matters_to(&self, later: &Surveyed) -> bool {
+    pub fn matters_to(&self, later: Touch<'_>) -> bool {
         let is_key = |column: &Ident| later.subject.is_some_and(|tree| self.keys.contains(&(tree, column.clone())));
         let changes_key = match later.statement.row_change() {
             Some(change) if change.assignments.is_empty() => self.keys.iter().any(|key| Some(key.0) == later.subject),
             Some(change) => change.assignments.iter().any(|(column, _)| is_key(column)),
             None => later.statement.says(&["using"]) && later.statement.words().iter().any(is_key),
         };
-        self.runs_code || changes_key || !self.written.is_disjoint(&later.tables)
+        self.runs_code || changes_key || !self.written.is_disjoint(later.tables)
     }
 }
 

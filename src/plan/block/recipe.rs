@@ -259,7 +259,11 @@ impl Parts {
             });
         }
         steps.extend(self.after.iter().cloned());
-        Ok(Recipe { steps, decisive, probes: self.probes.clone(), index_probes: self.index_probes.clone() })
+        Ok(Recipe {
+            probes: self.probes.clone(),
+            index_probes: self.index_probes.clone(),
+            ..Recipe::new(steps, decisive)
+        })
     }
 
     async fn is_sound(&self, session: &mut Session, statements: &[Statement]) -> Result<bool> {

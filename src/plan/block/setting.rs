@@ -11,6 +11,8 @@ pub(crate) enum Sizes<'a> {
     Measured,
     /// All that are there before the transaction.
     Assumed,
+    /// The same, and the change copies its tables even if it need not.
+    Forced,
     /// For a transform that is under way: as its first plan had them, and with that plan's constants.
     Again {
         big: &'a BTreeSet<u32>,
@@ -20,7 +22,20 @@ pub(crate) enum Sizes<'a> {
 
 impl Sizes<'_> {
     pub fn of(options: &Options) -> Self {
-        if options.assumes_large() { Self::Assumed } else { Self::Measured }
+        match options.tuning.keep_old {
+            Some(_) => Self::Forced,
+            None if options.assumes_large() => Self::Assumed,
+            None => Self::Measured,
+        }
+    }
+
+    pub fn must_copy(&self) -> bool {
+        matches!(self, Self::Forced | Self::Again { .. })
+    }
+
+    /// The values that an earlier plan has already written into rows.
+    pub fn constants(&self) -> Constants {
+        if let Self::Again { constants, .. } = self { constants.clone() } else { Constants::new() }
     }
 }
 

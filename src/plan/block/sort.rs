@@ -44,15 +44,26 @@ struct Sorter<'a> {
     copied: BTreeSet<Tree>,
     /// The last statement that the copy must take in.
     last: usize,
+    takes_all: bool,
 }
 
-pub(super) async fn sort(session: &mut Session, survey: &Survey, default_schema: &Ident) -> Attempt<Sorted> {
+/// With `takes_all`, no statement about a table is left to the swap, since the old table must stay without its effect.
+pub(super) async fn sort(
+    session: &mut Session,
+    survey: &Survey,
+    default_schema: &Ident,
+    takes_all: bool,
+) -> Attempt<Sorted> {
     let all = survey.statements.as_slice();
-    let last = all.iter().rposition(Surveyed::is_heavy).unwrap_or(0);
-    let mut sorter = Sorter { all, links: links(session, survey).await?, copied: BTreeSet::new(), last };
+    let last = if takes_all { all.len() } else { all.iter().rposition(Surveyed::is_heavy).unwrap_or(0) };
+    let mut sorter = Sorter { all, links: links(session, survey).await?, copied: BTreeSet::new(), last, takes_all };
     sorter.copied =
         survey.heavy().filter(|one| !only_adds_keys(&one.statement)).filter_map(|one| one.subject).collect();
     while sorter.widen() {}
+    while takes_all && let Some(left) = (0..all.len()).find_map(|index| sorter.table_left_to_the_swap(index)) {
+        sorter.copied.insert(left);
+        while sorter.widen() {}
+    }
 
     let mut parts: Vec<Part> = (0..all.len()).map(|index| sorter.part(index)).collect();
     let mut words = BTreeSet::new();
@@ -127,6 +138,12 @@ impl Sorter<'_> {
         before != (self.copied.len(), self.last)
     }
 
+    /// A table that is not copied, and that this statement would alter in the swap.
+    fn table_left_to_the_swap(&self, index: usize) -> Option<Tree> {
+        let one = self.all.get(index).filter(|one| is_absorbable(&one.statement) && !one.may_write())?;
+        one.subject.filter(|tree| !self.copied.contains(tree) && self.part(index) == Part::Late)
+    }
+
     /// Whether the table is copied, or a foreign key joins it to one that is.
     fn is_linked(&self, tree: Tree) -> bool {
         let is_copied = |end: Option<Tree>| end.is_some_and(|end| self.copied.contains(&end));
@@ -177,7 +194,7 @@ impl Sorter<'_> {
             significant(&action.sql).iter().take(5).any(|word| word.is("default")) && action.effect == Effect::Catalog
         };
         match one.statement.actions() {
-            _ if one.is_heavy() => false,
+            _ if one.is_heavy() || self.takes_all => false,
             [] => one.may_write() && slow_later.all(|later| later.tables.is_disjoint(&one.tables)),
             actions => actions.iter().all(is_default) && slow_later.all(|later| later.subject != one.subject),
         }

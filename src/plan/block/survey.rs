@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::access::Access;
-use super::reach::Reach;
+use super::reach::{Reach, Touch};
 use super::setting::Setting;
 use super::stop::{APART, Attempt, Stop, describe};
 use super::trees::{Tree, Trees, is_part_of_table};
@@ -46,6 +46,10 @@ pub(super) enum Weight {
 }
 
 impl Surveyed {
+    pub fn touch(&self) -> Touch<'_> {
+        Touch { statement: &self.statement, subject: self.subject, tables: &self.tables }
+    }
+
     pub fn is_heavy(&self) -> bool {
         !matches!(self.weight, Weight::Light)
     }
@@ -85,7 +89,8 @@ impl Survey {
             if let (earlier, [one, ..]) = self.statements.split_at_mut(index)
                 && one.may_write()
             {
-                one.reach = Reach::of(session, &self.trees, one, earlier).await?;
+                let earlier: Vec<Touch<'_>> = earlier.iter().map(Surveyed::touch).collect();
+                one.reach = Reach::of(session, &self.trees, one.touch(), &earlier).await?;
             }
         }
         Ok(())

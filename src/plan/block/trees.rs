@@ -34,7 +34,7 @@ impl Trees {
         self.of_table.extend(members.iter().map(|member| (*member, tree)));
         let is_big = match &setting.sizes {
             Sizes::Again { big, .. } => big.contains(&tree),
-            Sizes::Assumed if !is_bookkeeping(session, tree).await? => true,
+            Sizes::Assumed | Sizes::Forced if !is_bookkeeping(session, tree).await? => true,
             _ => {
                 let real = members.iter().map(|oid| setting.outer.map_or(*oid, |outer| outer.real_oid(*oid)));
                 size_of(session, &real.collect::<Vec<_>>()).await?.0 >= SMALL

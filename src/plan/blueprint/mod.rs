@@ -63,6 +63,8 @@ pub(super) async fn assemble(
         constants: constants.clone(),
         uses: Vec::new(),
         block: None,
+        reversal: None,
+        reverts: None,
     };
     blueprint.uses = Use::find(session, &blueprint.expressions()).await?;
     Ok(blueprint)

@@ -30,7 +30,7 @@ impl<'a> Planner<'a> {
         Self { session, tuning, constants: Constants::new(), must_copy: false, avoids_names: false }
     }
 
-    /// For a transform that is under way: it stays one, even if a quicker way has opened since.
+    /// Makes it a transform, even if there is a quicker way.
     pub fn must_copy(&mut self, constants: Constants) {
         self.constants = constants;
         self.must_copy = true;
@@ -111,6 +111,9 @@ impl<'a> Planner<'a> {
                 Ok(Planned::blocking("copies an index under lock; write ALTER INDEX instead", false))
             }
             Kind::CreatePartition if !self.has_default_partition(one).await? => Ok(Planned::direct()),
+            Kind::AlterTable(_) if on_tables && self.must_copy && !statement.moves_or_renames() => {
+                self.rehearse(std::slice::from_ref(one)).await
+            }
             _ if on_tables && statement.may_read_rows() => self.rehearse(std::slice::from_ref(one)).await,
             _ => Ok(Planned::without_server(statement)),
         }
@@ -169,7 +172,8 @@ impl<'a> Planner<'a> {
         let must_copy = rewrites || rehearsal.remakes_dependents || self.must_copy;
         let reason = match rehearsal.work.describe() {
             _ if vacuums => "rewrites the table".to_owned(),
-            None if must_copy => "changes a column that other objects use".to_owned(),
+            None if rehearsal.remakes_dependents => "changes a column that other objects use".to_owned(),
+            None if must_copy => "is to leave an old table behind".to_owned(),
             None if rehearsal.replica.misleading => "may scan the table".to_owned(),
             reason => reason.unwrap_or_default(),
         };

@@ -126,7 +126,7 @@ impl<'a> Draft<'a> {
         let position = steps.len();
         steps.extend(decisive.into_iter().chain(self.rescans));
         self.probes.append(&mut self.key_probes);
-        Recipe { steps, decisive: position, probes: self.probes, index_probes: self.index_probes }
+        Recipe { probes: self.probes, index_probes: self.index_probes, ..Recipe::new(steps, position) }
     }
 
     fn brief(&self, transaction: Transaction, mut locks: Vec<Lock>) -> Option<Step> {

@@ -51,7 +51,7 @@ impl Installation<'_> {
 
     fn link(&self, link: &Link, column_count: i32, column_names: &str) -> String {
         let function = link.recorder.helper("mirror");
-        let has_conditions = link.filter.is_some() || !link.rejections.is_empty();
+        let has_conditions = link.filter.is_some() || !link.rejections.is_empty() || link.keeps_old_values();
         let converts = has_conditions || link.has_generated || link.columns.iter().any(|mapped| !mapped.is_unconverted);
         let (clauses, has_same_settings) =
             if converts { self.settings.for_function() } else { (String::new(), "true".to_owned()) };

@@ -48,7 +48,7 @@ pub(crate) enum Found {
 impl Mirror {
     /// Why a conversion might come out differently in a writer's session, if it might.
     pub async fn obstacle(session: &mut Session, set: &SyncSet) -> Result<Option<String>> {
-        let mut texts = Vec::new();
+        let mut texts = set.routines.clone();
         for link in &set.links {
             for mapped in link.columns.iter().filter(|mapped| !mapped.is_unconverted) {
                 if let Value::Repeatable(sql) | Value::Volatile(sql) = &mapped.value {

@@ -57,7 +57,7 @@ impl Writer<'_> {
 
     /// The condition that an UPDATE can be repeated on the same row of the copy.
     fn keeps_its_copy(&self) -> String {
-        if self.link.key.is_empty() || self.link.filter.is_some() {
+        if self.link.key.is_empty() || self.link.filter.is_some() || self.link.keeps_old_values() {
             return "false".to_owned();
         }
         let parts = self.link.key.iter().map(|key| format!("recast_old.{0} {1} recast_new.{0}", key.from, key.equals));
@@ -141,19 +141,20 @@ impl Writer<'_> {
     /// Converts the rows that meet the condition, with the values that were made up for the deleted copy.
     fn insert(&self, condition: &str, ending: &str) -> String {
         let fresh = format!("{} {ending};", self.link.insert_with(|mapped| self.value(mapped), condition));
-        if self.invented().next().is_none() {
+        if self.invented().next().is_none() && !self.link.keeps_old_values() {
             return fresh;
         }
         let kept = |mapped: &Mapped| match self.is_invented(&mapped.column) {
             true => format!("recast_kept.{}", mapped.column),
-            false => self.value(mapped),
+            false => mapped.keeping(&self.value(mapped)).unwrap_or_else(|| self.value(mapped)),
         };
         format!("IF recast_has_kept THEN {} {ending}; ELSE {fresh} END IF;", self.link.insert_with(kept, condition))
     }
 
     /// The clause with which a DELETE remembers the values that [`insert`](Self::insert) carries over.
     fn keep_invented(&self) -> String {
-        let columns = list(self.invented().map(|column| format!("recast_row.{column}")));
+        let invented = list(self.invented().map(|column| format!("recast_row.{column}")));
+        let columns = if self.link.keeps_old_values() { "recast_row.*".to_owned() } else { invented };
         if columns.is_empty() {
             columns
         } else {

@@ -1,8 +1,9 @@
-//! The direction of a transform: from the real tables to their shadows.
+//! The links of a blueprint: from the real tables to their shadows, which for a way back are the old tables.
 
 use std::collections::BTreeMap;
 
 use super::SyncSet;
+use super::backward::keep_old_values;
 use super::link::{Key, Link, Mapped, Origin};
 use super::recorder::{Logged, Recorder};
 use super::suspects::{Reference, Side, Suspects};
@@ -12,7 +13,7 @@ use crate::model::{
 use crate::sql::{Ident, Literal, Name};
 
 impl SyncSet {
-    pub fn forward(space: &Workspace, is_published: bool) -> Self {
+    pub fn of(space: &Workspace, is_published: bool) -> Self {
         let (source, target) = (&space.blueprint.source, &space.blueprint.target);
         let mut evicted_by_types = BTreeMap::new();
         let mut links = Vec::new();
@@ -21,7 +22,13 @@ impl SyncSet {
             let evicted = evicted_by_types.entry(types).or_insert_with(|| space.own(&format!("log_{number}_evicted")));
             links.push(link(space, transfer, number, evicted.clone()));
         }
+        let reversal = space.blueprint.reversal.as_ref().filter(|_| space.blueprint.reverts.is_some());
+        let pairings = reversal.iter().flat_map(|reversal| &reversal.pairings);
+        for (number, (link, pairing)) in links.iter_mut().zip(pairings).enumerate() {
+            keep_old_values(link, space, pairing, number);
+        }
         Self {
+            routines: reversal.map(|reversal| reversal.routines.clone()).unwrap_or_default(),
             schema: space.schema.clone(),
             links,
             suspects: suspects(space),
@@ -63,6 +70,7 @@ fn link(space: &Workspace, transfer: &Transfer, number: usize, evicted: Name) ->
         has_generated: target.table(&transfer.table).is_some_and(|new| new.columns.len() > transfer.columns.len()),
         recorder: Recorder::new(space.own(&format!("log_{number}")), transfer.table.clone(), logged, old),
         evicted,
+        stash: None,
     }
 }
 
@@ -92,6 +100,7 @@ fn mapped(space: &Workspace, transfer: &Transfer, old_table: Option<&Table>, con
             other => other.clone(),
         },
         is_added: old.is_none(),
+        kept_if: None,
         is_unconverted: is_bare && old.zip(new).is_some_and(is_alike),
         is_identity: identities.any(|one| one.column == *column && target.descends(&transfer.table, &one.table)),
     }

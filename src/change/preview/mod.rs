@@ -1,0 +1,131 @@
+//! Tries a blueprint on the real rows, in one transaction that is rolled back.
+//!
+//! The rows go into scratch shadows by the copy's own statements, so the server judges them as it would then.
+
+mod estimate;
+mod findings;
+mod rows;
+
+use std::ops::Range;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+use uuid::Uuid;
+
+use super::transform::pieces::{Piece, pieces};
+use crate::Result;
+use crate::db::{Database, Session, with_schema_first};
+use crate::model::{Blueprint, Detail, Object, Options, POSITION, Stage, Value, Workspace, create_tables, schemas};
+use crate::runtime::strain;
+use crate::schema::open_schemas;
+use crate::sql::{Name, Token, significant, splice};
+use crate::sync::SyncSet;
+
+const POLL: Duration = Duration::from_millis(100);
+const SETTINGS: &str = "
+    SET LOCAL row_security = off; SET LOCAL check_function_bodies = off; SET LOCAL default_tablespace = '';
+    SET LOCAL client_min_messages = error; SET LOCAL idle_in_transaction_session_timeout = 0;
+    SET LOCAL application_name = 'pgrecast worker'";
+
+pub(crate) struct Preview<'a> {
+    db: &'a Database,
+    options: &'a Options,
+    space: Workspace,
+    set: SyncSet,
+}
+
+impl<'a> Preview<'a> {
+    pub fn new(db: &'a Database, options: &'a Options, blueprint: Blueprint) -> Result<Self> {
+        let mut space = Workspace::new(Uuid::now_v7(), blueprint)?;
+        spare_real_sequences(&mut space);
+        Ok(Self { db, options, set: SyncSet::of(&space, false), space })
+    }
+
+    /// Opens the transaction, and makes the shadows as the copy finds them.
+    async fn open(&self, session: &mut Session, is_logged: bool) -> Result<()> {
+        let (space, own) = (&self.space, &self.space.schema);
+        let mut tables = space.blueprint.target.tables.clone();
+        tables.iter_mut().for_each(|table| table.unlogged |= !is_logged && table.holds_rows());
+        let mut statements = create_tables(&tables);
+        let first = space.blueprint.objects().filter(|object| object.stage == Stage::Table);
+        statements.extend(first.filter_map(|object| object.create.clone()));
+        statements.extend(
+            space.positioned_roots().map(|root| format!("ALTER TABLE {} ADD {POSITION} pg_catalog.tid", root.name)),
+        );
+
+        let made = schemas::made(own);
+        let shadows = space.shadow_schemas();
+        let early = space.blueprint.block.iter().flat_map(|rest| &rest.early);
+        let sql = [
+            format!("BEGIN ISOLATION LEVEL REPEATABLE READ; {SETTINGS}"),
+            shadows.iter().chain([&own, &&made]).map(|schema| format!("CREATE SCHEMA {schema};")).collect(),
+            open_schemas(&shadows),
+            format!("CREATE SEQUENCE {}; {}", space.own("draws"), self.set.define_reject()),
+            format!(
+                "CREATE FUNCTION {}(pg_catalog.regclass) RETURNS bigint RETURN pg_catalog.nextval({})",
+                space.own("draw"),
+                space.own("draws").regclass()
+            ),
+            early.map(|sql| with_schema_first(&made, sql) + ";").collect(),
+            space.on_shadows(statements),
+            self.pieces(Stage::Early).map(|piece| piece.sql + "\n;").collect(),
+        ];
+        session.execute(&sql.join(";\n")).await.map(drop)
+    }
+
+    fn pieces(&self, stage: Stage) -> impl Iterator<Item = Piece> {
+        pieces(&self.space).into_iter().filter(move |piece| piece.stage == stage)
+    }
+
+    /// Whether the tables have no such index yet.
+    fn is_new_index(&self, index: &Object) -> bool {
+        let body = |object: &Object| match &object.detail {
+            Some(Detail::Index(index)) => Some((object.label.clone(), index.unique, index.body.clone())),
+            _ => None,
+        };
+        body(index).is_some() && self.space.blueprint.source.objects.iter().all(|old| body(old) != body(index))
+    }
+
+    async fn count_blocks(session: &mut Session, table: &Name) -> Result<i64> {
+        session
+            .scalar(&format!("SELECT pg_relation_size({}) / current_setting('block_size')::bigint", table.regclass()))
+            .await
+    }
+
+    /// Returns once `rows`, read since `since`, are within the caller's limits.
+    async fn throttle(&self, rows: i64, since: Instant) -> Result<()> {
+        let limits = &self.options.throttle;
+        if let Some(rate) = limits.max_rate.filter(|rate| *rate > 0) {
+            sleep(Duration::from_secs_f64(rows as f64 / rate as f64).saturating_sub(since.elapsed())).await;
+        }
+        let lag = limits.max_lag.filter(|lag| !lag.is_zero()).map(|lag| lag.as_secs_f64());
+        let active = limits.max_active.filter(|active| *active > 0).map(i64::from);
+        let mut has_told = false;
+        while let Some(strain) = strain(self.db, lag, active).await? {
+            if !std::mem::replace(&mut has_told, true) {
+                tracing::info!("waiting for {strain}");
+            }
+            sleep(POLL).await;
+        }
+        Ok(())
+    }
+}
+
+/// No rollback gives back what `nextval` has drawn.
+fn spare_real_sequences(space: &mut Workspace) {
+    let draw = space.own("draw").to_string();
+    for conversion in space.blueprint.transfers.iter_mut().flat_map(|transfer| &mut transfer.columns) {
+        let Value::Volatile(sql) = &mut conversion.value else { continue };
+        let tokens = significant(sql);
+        let call = |(index, token): (usize, &Token<'_>)| {
+            let schema = tokens.get(index.saturating_sub(2)).filter(|schema| schema.is("pg_catalog"));
+            token.is("nextval").then(|| (schema.unwrap_or(token).start..token.end(), draw.clone()))
+        };
+        *sql = splice(sql, tokens.iter().enumerate().filter_map(call).collect());
+    }
+}
+
+/// Consecutive ranges of `size` blocks.
+fn chunks(blocks: i64, size: i64) -> impl Iterator<Item = Range<i64>> {
+    (0..blocks).step_by(size.max(1) as usize).map(move |start| start..(start + size).min(blocks))
+}

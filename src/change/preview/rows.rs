@@ -1,0 +1,175 @@
+//! Finds the rows that would fail a change, and those whose values it would round or cut.
+
+use std::ops::Range;
+
+use tokio::time::Instant;
+
+use super::findings::Findings;
+use super::{Preview, chunks};
+use crate::Result;
+use crate::db::Session;
+use crate::error::SqlState;
+use crate::model::{Conversion, Detail, Object, Table, Transfer, Value};
+use crate::plan::RowCheck;
+use crate::sql::{Ident, Literal, Name, columns_read, list, only_casts, significant, unqualified};
+use crate::sync::{ROW_ERRORS, Reference, Trial, plpgsql};
+
+/// The blocks in one statement. A chunk with a bad row is gone through again, row by row.
+const CHUNK: i64 = 128;
+/// About how many rows a block holds, for fitting a chunk to a low rate.
+const ROWS_IN_BLOCK: i64 = 100;
+const NUMBERS: [&str; 7] = ["smallint", "integer", "bigint", "numeric", "real", "double", "money"];
+const TEXTS: [&str; 3] = ["character", "text", "bit"];
+const TIMES: [&str; 4] = ["timestamp", "time", "date", "interval"];
+
+impl Preview<'_> {
+    pub async fn check_rows(&self, session: &mut Session) -> Result<RowCheck> {
+        self.open(session, false).await?;
+        let indexes = self.indexes_at_risk();
+        session.execute(&format!("{}; SET CONSTRAINTS ALL IMMEDIATE", self.space.on_shadows(&indexes))).await?;
+        let compares_rows = !indexes.is_empty() || !self.space.blueprint.risky_keys.is_empty();
+        let size = self
+            .options
+            .throttle
+            .max_rate
+            .filter(|rate| *rate > 0)
+            .map_or(CHUNK, |rate| (rate / ROWS_IN_BLOCK).clamp(1, CHUNK));
+
+        let (mut findings, mut total) = (Findings::create(session, self.space.own("findings")).await?, 0);
+        for (transfer, trial) in self.space.blueprint.transfers.iter().zip(self.set.trials()) {
+            let forget = if compares_rows {
+                String::new()
+            } else {
+                format!("TRUNCATE ONLY {}", self.space.shadow(&transfer.table))
+            };
+            for blocks in chunks(Self::count_blocks(session, &transfer.table).await?, size) {
+                let began = Instant::now();
+                let rows: i64 = session
+                    .scalar_as_user(&format!("{}; {forget}", self.try_chunk(transfer, trial, &blocks, &findings)))
+                    .await?;
+                findings.collect(session).await?;
+                total += rows.unsigned_abs();
+                self.throttle(rows, began).await?;
+            }
+        }
+        session.execute(&self.find_orphans(&findings)).await?;
+        findings.collect(session).await?;
+        session.rollback().await?;
+        Ok(findings.finish(total))
+    }
+
+    /// The statements that make the unique and exclusion indexes which the old rows do not vouch for.
+    fn indexes_at_risk(&self) -> Vec<String> {
+        let blueprint = &self.space.blueprint;
+        let is_on_converted = |object: &Object, sql: &str| {
+            let mut tables = blueprint.transfers.iter().zip(self.set.trials());
+            let converted = tables
+                .find(|(transfer, _)| object.host.as_ref() == Some(&transfer.table))
+                .map(|(_, trial)| trial.converted());
+            significant(sql)
+                .iter()
+                .filter_map(|token| token.ident())
+                .any(|word| converted.iter().flatten().any(|one| *one == word))
+        };
+        let statement = |object: &Object| {
+            let Some(Detail::Index(index)) = &object.detail else { return None };
+            let sql = index.build.as_ref().or(object.create.as_ref())?;
+            let compares_rows = !index.partitioned && (index.unique || index.build.is_none());
+            (compares_rows && (self.is_new_index(object) || is_on_converted(object, sql))).then(|| sql.clone())
+        };
+        blueprint.objects().filter_map(statement).collect()
+    }
+
+    /// Gives the number of rows in the blocks.
+    fn try_chunk(&self, transfer: &Transfer, trial: Trial<'_>, blocks: &Range<i64>, findings: &Findings) -> String {
+        let Transfer { table, alias, .. } = transfer;
+        let key = key_of(self.space.blueprint.source.table(table), &alias.to_string(), &[Ident::new("ctid")]);
+        let attempt = |condition: &str| {
+            let note = |conversion: &Conversion| {
+                let (cause, differs) = self.rounding(transfer, conversion)?;
+                Some(findings.note_all(
+                    table,
+                    ("NULL", &cause),
+                    &key,
+                    &format!("{} AND {differs}", trial.rows(condition)),
+                ))
+            };
+            format!("{}; {}", trial.insert(condition), transfer.columns.iter().filter_map(note).collect::<String>())
+        };
+        let in_blocks = trial.in_blocks(blocks);
+        let all = format!("FROM ONLY {table} AS {alias} WHERE {in_blocks}");
+        let body = format!(
+            "{} EXCEPTION WHEN {ROW_ERRORS} THEN
+                 FOR recast_place, recast_key IN SELECT {alias}.ctid, {key} {all} LOOP
+                     BEGIN {} EXCEPTION WHEN {ROW_ERRORS} THEN {} END;
+                 END LOOP;",
+            attempt(&in_blocks),
+            attempt(&format!("{alias}.ctid OPERATOR(pg_catalog.=) recast_place")),
+            findings.note_error(table)
+        );
+        let check = plpgsql("recast_place pg_catalog.tid; recast_key pg_catalog.text;", &body);
+        format!(
+            "SET LOCAL enable_seqscan = off; DO {check}; SELECT pg_catalog.count(*) {all}; SET LOCAL enable_seqscan = on"
+        )
+    }
+
+    /// For a cast between types of a kind: its description, and the condition that it changes a row's value.
+    fn rounding(
+        &self,
+        transfer: &Transfer,
+        Conversion { type_name, value, .. }: &Conversion,
+    ) -> Option<(String, String)> {
+        let (table, Value::Repeatable(sql)) = (self.space.blueprint.source.table(&transfer.table)?, value) else {
+            return None;
+        };
+        let bare = unqualified(sql, &[&transfer.alias]);
+        let reads = columns_read(&bare, table.columns.iter().map(|column| &column.name));
+        let old =
+            table.column(reads.first()?).filter(|old| only_casts(&bare, &old.name) && old.type_name != *type_name)?;
+        let is_kind = |kind: &[&str]| {
+            [&old.type_name, type_name]
+                .iter()
+                .all(|name| name.split([' ', '(', '[']).next().is_some_and(|word| kind.contains(&word)))
+        };
+        let brackets = if type_name.ends_with("[]") { "[]" } else { "" };
+        let (common, verb) = if is_kind(&NUMBERS) {
+            (format!("numeric{brackets}"), "rounded")
+        } else if is_kind(&TEXTS) {
+            (format!("pg_catalog.text{brackets}"), "cut")
+        } else {
+            is_kind(&TIMES).then(|| (old.type_name.clone(), "rounded"))?
+        };
+        Some((
+            format!("column {} would be {verb} to {type_name}", old.name.as_str()),
+            format!(
+                "CAST(CAST({sql} AS {type_name}) AS {common}) OPERATOR(pg_catalog.<>) CAST({}.{} AS {common})",
+                transfer.alias, old.name
+            ),
+        ))
+    }
+
+    fn find_orphans(&self, findings: &Findings) -> String {
+        let (space, target) = (&self.space, &self.space.blueprint.target);
+        let place = |table: &Name| if space.shadows.contains(table) { space.shadow(table) } else { table.clone() };
+        let code = Literal(SqlState::ForeignKeyViolation.code()).to_string();
+        let mut sql = String::new();
+        for (table, key) in &space.blueprint.risky_keys {
+            let columns: Vec<Ident> = key.pairs.iter().map(|pair| pair.child.clone()).collect();
+            let cause = format!("foreign key {} would find no row in {}", key.name.as_str(), key.parent.plain());
+            let orphans = Reference::new(target, table, key, place).orphans();
+            sql += &findings.note_all(table, (&code, &cause), &key_of(target.table(table), "c", &columns), &orphans);
+        }
+        sql
+    }
+}
+
+/// An expression such as `(id)=(417)`, of the primary key or else of the other columns.
+fn key_of(table: Option<&Table>, row: &str, otherwise: &[Ident]) -> String {
+    let key: Vec<Ident> = table.iter().flat_map(|table| &table.key).map(|part| part.column.clone()).collect();
+    let columns = if key.is_empty() { otherwise } else { &key };
+    format!(
+        "pg_catalog.format('(%s)=(%s)', {}, pg_catalog.concat_ws(', ', {}))",
+        Literal(&list(columns.iter().map(Ident::as_str))),
+        list(columns.iter().map(|column| format!("{row}.{column}")))
+    )
+}

@@ -1,0 +1,119 @@
+//! How a transform is undone. Reversed, the same data says how its revert is undone.
+
+use serde::{Deserialize, Serialize};
+
+use crate::sql::{Ident, Name, list};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Reversal {
+    /// One for each transfer.
+    pub pairings: Vec<Pairing>,
+    /// The functions that the formulas call, each from its parameters on. The server binds them to
+    /// their types when they are made, so they hold whatever is renamed later.
+    pub routines: Vec<String>,
+    /// What the change does beside its tables, in order.
+    pub edits: Vec<Edit>,
+}
+
+/// How one table's old and new rows follow from each other.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Pairing {
+    /// Each new column from the old row.
+    pub ahead: Vec<Formula>,
+    /// Each old column from the new row.
+    pub back: Vec<Formula>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Formula {
+    pub column: Ident,
+    pub reads: Vec<Ident>,
+    /// The number of its routine. Without one, it is the one column that it reads.
+    pub routine: Option<usize>,
+    pub is_repeatable: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Edit {
+    Make(Thing),
+    /// It is only moved aside, since the old tables may need it.
+    Drop(Thing),
+    Rename(Thing, Ident),
+    Alter {
+        sql: String,
+        undo: String,
+    },
+}
+
+/// An object that can be moved between schemas.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Thing {
+    /// As `ALTER` takes it.
+    pub kind: String,
+    pub name: Name,
+}
+
+impl Thing {
+    pub fn move_to(&self, schema: &Ident) -> String {
+        format!("ALTER {} {} SET SCHEMA {schema}", self.kind, self.name)
+    }
+
+    pub fn move_from(&self, schema: &Ident) -> String {
+        format!("ALTER {} {schema}.{} SET SCHEMA {}", self.kind, self.name.name, self.name.schema)
+    }
+}
+
+impl Edit {
+    fn reversed(&self) -> Self {
+        match self.clone() {
+            Self::Make(thing) => Self::Drop(thing),
+            Self::Drop(thing) => Self::Make(thing),
+            Self::Rename(Thing { kind, name }, to) => {
+                Self::Rename(Thing { kind, name: Name { schema: name.schema, name: to } }, name.name)
+            }
+            Self::Alter { sql, undo } => Self::Alter { sql: undo, undo: sql },
+        }
+    }
+}
+
+impl Formula {
+    /// Its value for a row, where the routines are in `schema`.
+    pub fn call(&self, schema: &Ident, row: &str) -> String {
+        let arguments = list(self.reads.iter().map(|column| format!("{row}.{column}")));
+        match self.routine {
+            Some(number) => format!("{}({arguments})", Reversal::routine(schema, number)),
+            None => arguments,
+        }
+    }
+}
+
+impl Pairing {
+    pub fn reversed(&self) -> Self {
+        Self { ahead: self.back.clone(), back: self.ahead.clone() }
+    }
+
+    /// Whether the old column's value is the new one's, and the other way round.
+    pub fn is_plain(&self, back: &Formula) -> bool {
+        let is_plain = |ahead: &Formula| ahead.routine.is_none() && back.reads.contains(&ahead.column);
+        back.routine.is_none() && self.ahead.iter().any(is_plain)
+    }
+}
+
+impl Reversal {
+    pub fn routine(schema: &Ident, number: usize) -> Name {
+        Name::new(schema, format!("formula_{number}"))
+    }
+
+    pub fn define_routine(schema: &Ident, number: usize, routine: &str) -> String {
+        format!("CREATE FUNCTION {}{routine}", Self::routine(schema, number))
+    }
+
+    pub fn reversed(&self) -> Self {
+        Self {
+            pairings: self.pairings.iter().map(Pairing::reversed).collect(),
+            routines: self.routines.clone(),
+            edits: self.edits.iter().rev().map(Edit::reversed).collect(),
+        }
+    }
+}

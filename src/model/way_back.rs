@@ -1,0 +1,106 @@
+//! The blueprint that undoes another.
+
+use uuid::Uuid;
+
+use super::{
+    Blueprint, Constants, Conversion, Definition, ForeignKey, Formula, KeyPart, Request, Table, Transfer, Value,
+    schemas,
+};
+use crate::sql::{Ident, Name};
+
+/// The name by which a way back knows a row of the table that is in service.
+const ROW: &str = "recast_source";
+
+impl Blueprint {
+    /// What to find the scope of, once the shadows with these OIDs have been swapped in.
+    pub fn request_after(&self, tables: Vec<u32>) -> Request {
+        let neighbours = self.source.neighbours.iter().map(|table| table.oid).collect();
+        Request { tables, neighbours, ..self.request.clone() }
+    }
+
+    /// The blueprint that undoes this one, which the change `id` has carried out. `source` is what that has left.
+    pub fn way_back(&self, id: Uuid, source: Definition) -> Option<Self> {
+        let reversal = self.reversal.as_ref()?.reversed();
+        let (schema, target) = (schemas::workspace(schemas::way_back(id)), self.source.clone());
+        let mut transfers = Vec::new();
+        for (transfer, pairing) in self.transfers.iter().zip(&reversal.pairings) {
+            let tables = (source.table(&transfer.table)?, target.table(&transfer.table)?);
+            transfers.push(transfer_back(transfer, &pairing.ahead, tables, &schema)?);
+        }
+        Some(Self {
+            request: self.request_after(source.tables.iter().map(|table| table.oid).collect()),
+            risky_keys: self.keys_left_unenforced(&source),
+            surviving_sequences: self.surviving_sequences.clone(),
+            source,
+            target,
+            transfers,
+            last_statements: Vec::new(),
+            constants: Constants::new(),
+            uses: Vec::new(),
+            block: None,
+            reversal: Some(reversal),
+            reverts: Some(id),
+        })
+    }
+
+    /// The old foreign keys that those of `now` do not vouch for.
+    fn keys_left_unenforced(&self, now: &Definition) -> Vec<(Name, ForeignKey)> {
+        let is_alike = |table: &Name, key: &ForeignKey, host: &Name, other: &ForeignKey| {
+            let columns = |key: &ForeignKey| {
+                key.pairs.iter().map(|pair| (pair.child.clone(), pair.parent.clone())).collect::<Vec<_>>()
+            };
+            (table, &key.parent, columns(key)) == (host, &other.parent, columns(other)) && other.valid
+        };
+        let is_enforced = |table: &Name, key: &ForeignKey| {
+            now.foreign_keys().any(|(_, host, other)| is_alike(table, key, host, other))
+                && !self.converts_key(table, key)
+        };
+        let keys = self.source.foreign_keys().filter(|(_, table, key)| key.valid && !is_enforced(table, key));
+        keys.map(|(_, table, key)| (table.clone(), key.clone())).collect()
+    }
+
+    /// Whether the old rows at either end of the key may differ from the new ones in it, or be more.
+    fn converts_key(&self, child: &Name, key: &ForeignKey) -> bool {
+        let pairings = self.reversal.iter().flat_map(|reversal| &reversal.pairings);
+        self.transfers.iter().zip(pairings).any(|(transfer, pairing)| {
+            let children =
+                key.pairs.iter().map(|pair| &pair.child).filter(|_| self.source.descends(&transfer.table, child));
+            let parents = key
+                .pairs
+                .iter()
+                .map(|pair| &pair.parent)
+                .filter(|_| self.source.descends(&transfer.table, &key.parent));
+            let is_plain =
+                |column: &Ident| pairing.back.iter().any(|back| back.column == *column && pairing.is_plain(back));
+            children.chain(parents).any(|column| transfer.filter.is_some() || !is_plain(column))
+        })
+    }
+}
+
+fn transfer_back(
+    ahead: &Transfer,
+    formulas: &[Formula],
+    (from, to): (&Table, &Table),
+    schema: &Ident,
+) -> Option<Transfer> {
+    let alias = Ident::new(ROW);
+    let conversion = |formula: &Formula| {
+        let value = Value::Repeatable(formula.call(schema, &alias.to_string()));
+        Some(Conversion {
+            column: formula.column.clone(),
+            type_name: to.column(&formula.column)?.type_name.clone(),
+            value,
+        })
+    };
+    let part =
+        |part: &KeyPart| Some(KeyPart { declared_type: from.column(&part.column)?.declared_type(), ..part.clone() });
+    Some(Transfer {
+        table: ahead.table.clone(),
+        columns: formulas.iter().map(conversion).collect::<Option<_>>()?,
+        key: ahead.key.iter().map(part).collect::<Option<_>>()?,
+        alias,
+        recomputed: Vec::new(),
+        filter: None,
+        assertions: Vec::new(),
+    })
+}

@@ -1,0 +1,87 @@
+//! Works out how a transform would be undone, and refuses one that could not be.
+
+mod edits;
+mod formulas;
+mod routines;
+
+use super::planned::{Planned, Strategy};
+use crate::db::Session;
+use crate::model::{Blueprint, Detail, Obstacle, Reversal, Sequence, Tuning, Use};
+use crate::sql::Name;
+use crate::{Error, Result};
+use edits::WITHOUT;
+use formulas::Deriver;
+use routines::Routines;
+
+/// The same plan, with what its revert needs.
+pub(super) async fn add(session: &mut Session, tuning: &Tuning, mut planned: Planned) -> Result<Planned> {
+    if let Some(refusal) = planned.refusal() {
+        return Err(refusal.with_hint("A change with --keep-old must run as one transform."));
+    }
+    let Strategy::Transform(blueprint) = &mut planned.strategy else {
+        let cause = "copies no table, so there is no old one to keep";
+        return Err(refusal(&[Obstacle::new("The statement", cause, "Apply it without --keep-old.")]));
+    };
+    session.execute("BEGIN").await?;
+    let obstacles = draw(session, tuning, blueprint).await;
+    session.rollback().await?;
+    match obstacles?.as_slice() {
+        [] => {}
+        obstacles => return Err(refusal(obstacles)),
+    }
+    let (time, table) = (tuning.keep_old.unwrap_or_default(), planned.table.as_ref().map(Name::plain));
+    planned.notes.push(format!(
+        "The old tables are kept for {} after the swap. Until then `pgrecast revert {}` goes back to them.",
+        humantime::format_duration(time),
+        table.unwrap_or_default()
+    ));
+    Ok(planned)
+}
+
+/// It leaves the transaction dirty.
+async fn draw(session: &mut Session, tuning: &Tuning, blueprint: &mut Blueprint) -> Result<Vec<Obstacle>> {
+    let mut obstacles = [stale_views(blueprint), traded_sequences(blueprint)].concat();
+    let edits = edits::of(session, blueprint, &mut obstacles).await?;
+    let routines = Routines::open(session, blueprint).await?;
+    let mut deriver = Deriver::new(routines, blueprint, &tuning.down, &mut obstacles).await?;
+    let (mut pairings, mut assertions) = (Vec::new(), Vec::new());
+    for transfer in &blueprint.transfers {
+        let (pairing, round_trips) = deriver.pair(transfer).await?;
+        pairings.push(pairing);
+        assertions.push(round_trips);
+    }
+    let routines = deriver.finish()?;
+    for (transfer, round_trips) in blueprint.transfers.iter_mut().zip(assertions) {
+        transfer.assertions.extend(round_trips);
+    }
+    blueprint.reversal = Some(Reversal { pairings, routines, edits });
+    blueprint.uses = Use::find(session, &blueprint.expressions()).await?;
+    Ok(obstacles)
+}
+
+fn stale_views(blueprint: &Blueprint) -> Vec<Obstacle> {
+    let views = blueprint.source.objects.iter();
+    let materialized = views.filter(|view| matches!(view.detail, Some(Detail::View { materialized: true, .. })));
+    let remedy = "Drop it, and create it again afterwards.";
+    materialized.map(|view| Obstacle::new(&view.label, "would come back with stale rows", remedy)).collect()
+}
+
+/// An old sequence that stood still meanwhile would give out values that rows have by then.
+fn traded_sequences(Blueprint { source, target, surviving_sequences, .. }: &Blueprint) -> Vec<Obstacle> {
+    let is_in_both = |sequence: &Sequence| {
+        [source, target]
+            .iter()
+            .all(|side| side.table(&sequence.table).is_some_and(|one| one.column(&sequence.column).is_some()))
+    };
+    let all = source.sequences().chain(target.sequences());
+    let traded = all.filter(|(_, name, sequence)| !surviving_sequences.contains(name) && is_in_both(sequence));
+    traded
+        .map(|(object, ..)| Obstacle::new(&object.label, "is given to a column that stays, or taken from one", WITHOUT))
+        .collect()
+}
+
+fn refusal(obstacles: &[Obstacle]) -> Error {
+    let mut causes: Vec<String> = obstacles.iter().map(ToString::to_string).collect();
+    causes.dedup();
+    Error::refused("cannot keep a way back from this change").with_detail(causes.join("\n"))
+}

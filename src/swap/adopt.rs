@@ -1,0 +1,68 @@
+//! Makes the old tables of a finished transform the shadows of its way back.
+
+use crate::db::pinned_plpgsql;
+use crate::model::{Edit, POSITION, Workspace, schemas};
+use crate::sql::{Name, list, significant};
+use crate::sync::{SyncSet, plpgsql};
+
+pub(crate) fn adopt(done: &Workspace, back: &Workspace, set: &SyncSet) -> Vec<String> {
+    let journal = format!(
+        "CREATE TABLE {} (position serial PRIMARY KEY, stage jsonb, statement text, undo text)",
+        back.own("made")
+    );
+    let mut sql = rename_schemas(done, back);
+    sql.extend(back.blueprint.inherited_sequences().filter_map(|(name, _)| restore_identity(back, name)));
+    sql.extend([journal, let_owners_write(back), set.skip_keyed_tables()]);
+    sql.extend(empty_keyless_tables(back));
+    sql
+}
+
+fn rename_schemas(done: &Workspace, back: &Workspace) -> Vec<String> {
+    let rename = |(real, retired)| match back.shadows.schemas().find(|(other, _)| *other == real) {
+        Some((_, shadows)) => format!("ALTER SCHEMA {retired} RENAME TO {shadows}"),
+        None => format!("DROP SCHEMA {retired}"),
+    };
+    let mut edits = back.blueprint.reversal.iter().flat_map(|reversal| &reversal.edits);
+    let (gone, made) = (schemas::gone(&done.schema), schemas::made(&back.schema));
+    let others =
+        edits.any(|edit| matches!(edit, Edit::Make(_))).then(|| format!("ALTER SCHEMA {gone} RENAME TO {made}"));
+    done.retired.schemas().map(rename).chain(others).collect()
+}
+
+/// The swap has left the old sequence with only a few values to give.
+fn restore_identity(back: &Workspace, name: &Name) -> Option<String> {
+    let (object, ..) = back.blueprint.target.sequences().find(|(_, other, _)| *other == name)?;
+    let create = object.create.as_deref()?;
+    let tokens = significant(create);
+    let first = tokens.iter().find(|token| token.text == "INCREMENT")?;
+    let last = tokens.iter().find(|token| token.text == "CYCLE")?;
+    Some(format!("ALTER SEQUENCE {} {} RESTART", back.shadow(name), create.get(first.start..last.end())?))
+}
+
+/// An owner may have given up rights that a replay needs. The swap takes them away again.
+fn let_owners_write(back: &Workspace) -> String {
+    let find = pinned_plpgsql(&format!(
+        "statements := ARRAY(SELECT format('GRANT ALL ON %s TO %s', oid::regclass, relowner::regrole)
+                             FROM pg_class WHERE oid IN ({}) AND NOT relacl @> acldefault('r', relowner));",
+        list(back.blueprint.target.tables.iter().map(|table| table.oid))
+    ));
+    let body = format!("{find} FOREACH statement IN ARRAY statements LOOP EXECUTE statement; END LOOP;");
+    format!("DO {}", plpgsql("statements text[]; statement text;", &body))
+}
+
+/// Nothing ties their rows to the new ones, so they are copied again.
+fn empty_keyless_tables(back: &Workspace) -> Vec<String> {
+    let keyless = back.blueprint.transfers.iter().filter(|transfer| transfer.key.is_empty());
+    let mut sql: Vec<String> = keyless.map(|transfer| format!("TRUNCATE ONLY {}", transfer.table)).collect();
+    sql.extend(
+        back.blueprint
+            .target
+            .objects
+            .iter()
+            .rev()
+            .filter(|object| back.makes_again(object))
+            .filter_map(|object| object.drop.clone()),
+    );
+    sql.extend(back.positioned_roots().map(|root| format!("ALTER TABLE {} ADD {POSITION} pg_catalog.tid", root.name)));
+    sql.iter().map(|sql| back.shadows.to_scratch(sql)).collect()
+}

@@ -1,0 +1,100 @@
+//! What a swap does for the way back from it, and what the swap of a way back does beside its tables.
+
+use super::Step;
+use crate::db::pinned_plpgsql;
+use crate::model::{Edit, Reversal, SHAPE, Workspace, schemas};
+use crate::sql::{Ident, Literal, Name, list};
+use crate::sync::{SyncSet, plpgsql};
+
+/// The way back from a swap that is yet to commit.
+pub(crate) struct Successor {
+    pub space: Workspace,
+    pub set: SyncSet,
+}
+
+impl Successor {
+    /// Each new table's shape at the swap, by which a later change of it shows.
+    pub fn shapes(workspace: &Ident) -> Name {
+        Name::new(workspace, "shapes")
+    }
+
+    /// The steps that need no strong lock. The old tables still have the real names.
+    pub(super) fn before(&self, space: &Workspace) -> Vec<Step> {
+        let own = &self.space.schema;
+        let shapes = format!("CREATE TABLE {} (oid oid, shape pg_catalog.text)", Self::shapes(&self.space.schema));
+        let logs =
+            [format!("CREATE SCHEMA {own}"), shapes, self.set.create_stashes(), space.on_shadows([self.set.create()])];
+        let routines = space.blueprint.reversal.iter().flat_map(|reversal| &reversal.routines).enumerate();
+        let routines = routines.map(|(number, routine)| match space.blueprint.reverts {
+            None => Reversal::define_routine(own, number, &aim_at_new_sequences(space, routine)),
+            Some(_) => String::new(),
+        });
+        vec![Step::new("make the way back's logs", logs), Step::new("make its formulas", routines)]
+    }
+
+    /// The steps that follow the exchange of the tables.
+    pub(super) fn under_locks(&self, space: &Workspace) -> Vec<Step> {
+        let note = pinned_plpgsql(&format!(
+            "INSERT INTO {} SELECT c.oid, ({SHAPE}) FROM pg_class c WHERE c.oid IN ({});",
+            Self::shapes(&self.space.schema),
+            list(self.space.blueprint.source.tables.iter().map(|table| table.oid))
+        ));
+        let routines = space.blueprint.reversal.iter().filter(|_| space.blueprint.reverts.is_some());
+        let routines = routines.flat_map(|reversal| 0..reversal.routines.len());
+        let hand_over = |number| {
+            format!("ALTER FUNCTION {} SET SCHEMA {}", Reversal::routine(&space.schema, number), self.space.schema)
+        };
+        vec![
+            Step::new("capture the new tables' writes", [self.set.start_links(), format!("DO {}", plpgsql("", &note))]),
+            Step::new("hand the formulas over", routines.map(hand_over)),
+        ]
+    }
+}
+
+/// A sequence that the change makes is still beside the shadows.
+fn aim_at_new_sequences(space: &Workspace, routine: &str) -> String {
+    let blueprint = &space.blueprint;
+    let new = blueprint.target.sequences().filter(|(_, name, _)| !blueprint.surviving_sequences.contains(name));
+    new.fold(routine.to_owned(), |routine, (_, name, _)| {
+        routine.replace(&name.regclass(), &space.shadow(name).regclass())
+    })
+}
+
+fn edits(space: &Workspace) -> impl Iterator<Item = &Edit> {
+    space.blueprint.reversal.iter().flat_map(|reversal| &reversal.edits)
+}
+
+fn drops_something(space: &Workspace) -> bool {
+    edits(space).any(|edit| matches!(edit, Edit::Drop(_)))
+}
+
+pub(super) fn create_gone(space: &Workspace) -> Option<String> {
+    drops_something(space).then(|| format!("CREATE SCHEMA {}", schemas::gone(&space.schema)))
+}
+
+/// With CASCADE, since the old tables and these objects may use each other. [`require_unused`] has ruled out any other user.
+pub(super) fn drop_gone(space: &Workspace) -> Option<String> {
+    drops_something(space).then(|| format!("DROP SCHEMA IF EXISTS {} CASCADE", schemas::gone(&space.schema)))
+}
+
+/// A way back's edits. Those of the change itself are its own statements.
+pub(super) fn undo_edits(space: &Workspace) -> Vec<String> {
+    let statement = |edit: &Edit| match edit {
+        Edit::Make(thing) => thing.move_from(&schemas::made(&space.schema)),
+        Edit::Drop(thing) => thing.move_to(&schemas::gone(&space.schema)),
+        Edit::Rename(thing, to) => format!("ALTER {} {} RENAME TO {to}", thing.kind, thing.name),
+        Edit::Alter { sql, .. } => sql.clone(),
+    };
+    edits(space).filter(|_| space.blueprint.reverts.is_some()).map(statement).collect()
+}
+
+/// Fails as DROP would, if anything of the user's uses what has only been moved aside.
+pub(super) fn require_unused(space: &Workspace) -> Option<String> {
+    let find = schemas::expand(include_str!("users.sql"))
+        .replace("@GONE@", &Literal(schemas::gone(&space.schema).as_str()).to_string());
+    let body = format!(
+        "{} IF complaint IS NOT NULL THEN RAISE dependent_objects_still_exist USING MESSAGE = complaint; END IF;",
+        pinned_plpgsql(&format!("complaint := ({find});"))
+    );
+    drops_something(space).then(|| format!("DO {}", plpgsql("complaint pg_catalog.text;", &body)))
+}

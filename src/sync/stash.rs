@@ -1,0 +1,199 @@
+//! The replay of a way back, which keeps old values and gets past rows that do not fit.
+//!
+//! A logged key's row leaves the old table for a *stash*, and comes back with the new row's values.
+//! An old value that still converts to the new one is kept, and so is one of a dropped column. A row
+//! that does not fit stays in the stash with its error, where it collides with no other.
+
+use super::SyncSet;
+use super::link::{Link, Mapped};
+use super::recorder::LOG_OPTIONS;
+use crate::model::POSITION;
+use crate::sql::{Ident, Literal, Name, list};
+
+/// The errors for which a row is to blame.
+pub(crate) const ROW_ERRORS: &str =
+    "data_exception OR integrity_constraint_violation OR raise_exception OR program_limit_exceeded";
+pub(super) const VARIABLES: &str = "recast_move record; recast_places pg_catalog.tid[]; recast_place pg_catalog.tid;";
+/// How many of a table's rows an error names.
+const NAMED: usize = 10;
+/// How many rows that have collided with another are tried again after each write.
+const RETRIED: usize = 100;
+
+impl SyncSet {
+    fn stashes(&self) -> impl Iterator<Item = (&Link, &Name)> {
+        self.links.iter().filter_map(|link| Some((link, link.stash.as_ref()?)))
+    }
+
+    /// It must run while the old tables have the real names, since it uses their row types.
+    pub fn create_stashes(&self) -> String {
+        let create = |(link, stash): (&Link, &Name)| {
+            let kept = if link.keeps_old_values() { link.from.name.to_string() } else { "boolean".to_owned() };
+            let (columns, keys) = (link.recorder.log_columns(), keys(link));
+            format!(
+                "CREATE TABLE {stash} ({columns}, kept {kept}, code pg_catalog.text, error pg_catalog.text, UNIQUE ({keys})) {LOG_OPTIONS};
+                 CREATE INDEX ON {stash} (code);"
+            )
+        };
+        self.stashes().map(create).collect()
+    }
+
+    /// An expression for the number of rows that do not fit.
+    pub fn count_misfits(&self) -> String {
+        let count =
+            |(_, stash): (&Link, &Name)| format!("(SELECT pg_catalog.count(*) FROM {stash} WHERE code IS NOT NULL)");
+        self.stashes().map(count).fold("0::bigint".to_owned(), |all, one| format!("{all} OPERATOR(pg_catalog.+) {one}"))
+    }
+
+    /// Has the next replay try every row that did not fit.
+    pub fn retry_misfits(&self) -> String {
+        self.stashes().map(|(_, stash)| format!("UPDATE {stash} SET code = NULL WHERE code IS NOT NULL;")).collect()
+    }
+
+    /// PL/pgSQL that raises if a row does not fit, and names the first ones.
+    pub(super) fn reject_misfits(&self) -> String {
+        let reject = |(link, stash): (&Link, &Name)| {
+            let (misfits, table) =
+                (format!("FROM {stash} WHERE code IS NOT NULL"), Literal(&link.from.name.plain()).to_string());
+            let key = match link.key.is_empty() {
+                true => format!(
+                    "(SELECT ROW({0}.*)::pg_catalog.text FROM ONLY {1} {0} WHERE {2})",
+                    link.alias,
+                    link.from.name,
+                    link.source_matches(|_| "k0".to_owned())
+                ),
+                false => {
+                    let names = list(link.key.iter().map(|key| Ident::as_str(&key.from)));
+                    format!(
+                        "pg_catalog.format('(%s)=(%s)', {}, pg_catalog.concat_ws(', ', {}))",
+                        Literal(&names),
+                        keys(link)
+                    )
+                }
+            };
+            format!(
+                "IF EXISTS (SELECT {misfits}) THEN RAISE USING
+                     ERRCODE = (SELECT code {misfits} LIMIT 1),
+                     MESSAGE = pg_catalog.format('could not revert: rows of %s do not fit the old table, %s in all', {table}, {}),
+                     DETAIL = (SELECT pg_catalog.string_agg(pg_catalog.concat({key}, ': ', error), E'\\n')
+                               FROM (SELECT * {misfits} ORDER BY {} LIMIT {NAMED}) recast_first),
+                     HINT = 'Change or delete those rows, and revert again.';
+                 END IF;",
+                self.count_misfits(),
+                keys(link)
+            )
+        };
+        self.stashes().map(reject).collect()
+    }
+}
+
+/// Uses up `recast_room`, or else leaves nothing of the link's backlog but its misfits.
+pub(super) fn replay(link: &Link, stash: &Name) -> String {
+    let follow = link.recorder.moves.as_ref().map(|moves| follow_moves(link, stash, moves)).unwrap_or_default();
+    format!("{} {follow} {}", evict(link, stash), refill(link, stash))
+}
+
+fn evict(link: &Link, stash: &Name) -> String {
+    let (log, copy, keys) = (&link.recorder.log, &link.to, keys(link));
+    let columns = match link.key.is_empty() {
+        true => format!("recast_row.{} AS k0", POSITION),
+        false => list(link.key.iter().enumerate().map(|(part, key)| format!("recast_row.{} AS k{part}", key.to))),
+    };
+    let kept = if link.keeps_old_values() { "recast_row" } else { "NULL::boolean" };
+    format!(
+        "IF recast_room OPERATOR(pg_catalog.>) 0 AND EXISTS (SELECT FROM {log}) THEN
+             UPDATE {stash} SET code = NULL WHERE ctid OPERATOR(pg_catalog.=) ANY (ARRAY(
+                 SELECT ctid FROM {stash} WHERE code OPERATOR(pg_catalog.=) ANY ('{{23505,23P01}}') LIMIT {RETRIED}));
+             WITH recast_log AS (
+                 DELETE FROM {log} WHERE ctid OPERATOR(pg_catalog.=) ANY (ARRAY(SELECT ctid FROM {log} LIMIT recast_room)) RETURNING *
+             ), recast_gone AS (
+                 DELETE FROM ONLY {copy} AS recast_row WHERE EXISTS (SELECT FROM recast_log WHERE {}) RETURNING {columns}, {kept} AS kept
+             ), recast_stashed AS (
+                 INSERT INTO {stash} AS recast_old ({keys}, kept)
+                 SELECT DISTINCT ON ({keys}) {keys}, kept
+                 FROM (SELECT {keys}, kept, 0 FROM recast_gone UNION ALL SELECT {keys}, NULL, 1 FROM recast_log) recast_all ({keys}, kept, rank)
+                 ORDER BY {keys}, rank
+                 ON CONFLICT ({keys}) DO UPDATE SET kept = coalesce(recast_old.kept, excluded.kept), code = NULL)
+             SELECT pg_catalog.count(*) INTO recast_count FROM recast_log;
+             recast_room := recast_room OPERATOR(pg_catalog.-) recast_count;
+         END IF;",
+        link.copy_matches(|part| format!("recast_log.k{part}"))
+    )
+}
+
+/// Old values go with a row whose key changes, and are lost with one that is deleted. The log is
+/// empty by now, so both ends of each move are in the stash.
+fn follow_moves(link: &Link, stash: &Name, moves: &Name) -> String {
+    let is = |end: &str| {
+        let parts =
+            link.key.iter().enumerate().map(|(part, key)| format!("k{part} {} recast_move.{end}{part}", key.equals));
+        parts.collect::<Vec<_>>().join(" AND ")
+    };
+    let (from, to) = (is("k"), is("to"));
+    format!(
+        "IF recast_room OPERATOR(pg_catalog.>) 0 AND EXISTS (SELECT FROM {moves}) THEN
+             FOR recast_move IN
+                 WITH recast_taken AS (
+                     DELETE FROM {moves} WHERE ctid OPERATOR(pg_catalog.=) ANY (ARRAY(SELECT ctid FROM {moves} ORDER BY position LIMIT recast_room))
+                     RETURNING *)
+                 SELECT * FROM recast_taken ORDER BY position
+             LOOP
+                 UPDATE {stash} SET kept = (SELECT kept FROM {stash} WHERE {from}) WHERE {to};
+                 UPDATE {stash} SET kept = NULL WHERE {from};
+                 recast_room := recast_room OPERATOR(pg_catalog.-) 1;
+             END LOOP;
+         END IF;"
+    )
+}
+
+/// All at once, and only if that fails one by one.
+fn refill(link: &Link, stash: &Name) -> String {
+    format!(
+        "recast_places := ARRAY(SELECT ctid FROM {stash} WHERE code IS NULL LIMIT recast_room);
+         IF pg_catalog.cardinality(recast_places) OPERATOR(pg_catalog.>) 0 THEN
+             SET CONSTRAINTS ALL IMMEDIATE;
+             BEGIN {}
+             EXCEPTION WHEN {ROW_ERRORS} THEN
+                 FOREACH recast_place IN ARRAY recast_places LOOP
+                     BEGIN {}
+                     EXCEPTION WHEN {ROW_ERRORS} THEN
+                         UPDATE {stash} SET code = SQLSTATE, error = SQLERRM WHERE ctid OPERATOR(pg_catalog.=) recast_place;
+                     END;
+                 END LOOP;
+             END;
+             recast_room := recast_room OPERATOR(pg_catalog.-) pg_catalog.cardinality(recast_places);
+             {}
+         END IF;",
+        put_back(link, stash, "ANY (recast_places)"),
+        put_back(link, stash, "recast_place"),
+        link.check_shape()
+    )
+}
+
+/// A writer may have mirrored the row since it was stashed, so that copy goes first.
+fn put_back(link: &Link, stash: &Name, places: &str) -> String {
+    let part = |part: usize| format!("recast_batch.k{part}");
+    let value = |mapped: &Mapped| match mapped.keeping(&mapped.expression()) {
+        Some(kept) => {
+            format!("CASE pg_catalog.num_nulls(recast_batch.kept) WHEN 0 THEN {kept} ELSE {} END", mapped.expression())
+        }
+        None => mapped.expression(),
+    };
+    let old = if link.keeps_old_values() { "LATERAL (SELECT (recast_batch.kept).*) recast_kept," } else { "" };
+    let insert = link.insert_from(
+        &format!("recast_batch, {old} ONLY {}", link.from.name),
+        &format!("{}.ctid", link.alias),
+        value,
+        &format!("(SELECT pg_catalog.count(*) FROM recast_gone) IS NOT NULL AND {}", link.source_matches(part)),
+    );
+    format!(
+        "WITH recast_batch AS (DELETE FROM {stash} WHERE ctid OPERATOR(pg_catalog.=) {places} RETURNING *),
+              recast_gone AS (DELETE FROM ONLY {} AS recast_row WHERE EXISTS (SELECT FROM recast_batch WHERE {}) RETURNING true)
+         {insert};",
+        link.to,
+        link.copy_matches(part)
+    )
+}
+
+fn keys(link: &Link) -> String {
+    list((0..link.key.len().max(1)).map(|part| format!("k{part}")))
+}

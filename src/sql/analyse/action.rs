@@ -53,7 +53,7 @@ pub(super) fn parts(action: &SyntaxNode) -> Vec<String> {
     let (mut bare, mut constraints) = (String::new(), Vec::new());
     for part in action.children_with_tokens() {
         match part.as_node().filter(|_| !is_conditional).and_then(|node| as_table_constraint(node, &column)) {
-            Some(constraint) => constraints.push(format!("ADD {constraint}")),
+            Some(constraint) => constraints.push(format!("ADD {}", constraint.trim_end_matches(' '))),
             None => bare += &part.to_string(),
         }
     }

@@ -9,7 +9,7 @@ use super::{Checkpoint, Coordinator, Outcome, Receipt, outcomes};
 use crate::db::{Backoff, ask, catalog};
 use crate::error::SqlState;
 use crate::lease::Lease;
-use crate::model::{ChangeKind, Definition, Options, Recipe, Request};
+use crate::model::{ChangeKind, Definition, Options, Recipe, Request, Step};
 use crate::plan::{Planned, Strategy};
 use crate::registry::{self, Change, Claimant, Command, Origin, Registration, Unreported};
 use crate::schema::{Fingerprint, Scope};
@@ -99,9 +99,15 @@ impl Coordinator<'_> {
         Ok(outcomes(statements, class, Some(id), &self.follow(id).await?, &[]))
     }
 
-    async fn read_definition(&mut self, tables: &[u32]) -> Result<Definition> {
+    /// The definition of the tables that the recipe may change, which a plain REINDEX does not.
+    async fn read_definition(&mut self, recipe: &Recipe, tables: &[u32]) -> Result<Definition> {
+        const OWN: &str = "SELECT to_jsonb(oid::bigint) FROM jsonb_array_elements_text($1) given
+                           JOIN pg_class ON oid = given::oid WHERE relkind <> 't'";
+        let is_plain = |step: &Step| matches!(step, Step::Reindex { options, .. } if options.is_empty());
+        let tables = if recipe.steps.iter().all(is_plain) { &[] } else { tables };
+        let request = Request { tables: self.session.json(OWN, tables.into()).await?, ..Request::default() };
         self.session.execute("BEGIN").await?;
-        let scope = Scope::find(&mut self.session, &Request { tables: tables.to_vec(), ..Request::default() }).await?;
+        let scope = Scope::find(&mut self.session, &request).await?;
         let definition = Definition::read(&mut self.session, &scope, None).await?;
         self.session.rollback().await.map(|()| definition)
     }
@@ -120,7 +126,8 @@ impl Coordinator<'_> {
                 (ChangeKind::Transform, serde_json::to_value(blueprint)?, blueprint.claims())
             }
             Strategy::Recipe(recipe) => {
-                let recipe = Recipe { old: Some(self.read_definition(&planned.tables).await?), ..recipe.clone() };
+                let recipe =
+                    Recipe { old: Some(self.read_definition(recipe, &planned.tables).await?), ..recipe.clone() };
                 (ChangeKind::Recipe, serde_json::to_value(recipe)?, planned.tables.clone())
             }
             _ => return Ok(false),

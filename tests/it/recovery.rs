@@ -373,8 +373,9 @@ async fn the_catalogs_functions_find_a_users_table_and_run_none_of_its_lookalike
         )
         .await
     );
+    // A procedure with a SET clause cannot commit, so those qualify their names instead.
     let unpinned = "SELECT array_agg(proname ORDER BY proname) FROM pg_proc
-                    WHERE pronamespace = 'recast'::regnamespace AND prosqlbody IS NULL
+                    WHERE pronamespace = 'recast'::regnamespace AND prosqlbody IS NULL AND prokind = 'f'
                       AND (proconfig @> ARRAY['search_path=pg_catalog, pg_temp']) IS NOT TRUE";
     assert_eq!(db.text(unpinned).await, "{find_row,lock_row}");
 }

@@ -1,4 +1,4 @@
--- The way back from a change: a change of kind `revert`, which is born ready and held.
+-- The way back from a change: a change of kind `revert`, which is born ready and held. Also the count of restarts.
 
 ALTER TYPE recast.version_6 RENAME TO version_7;
 
@@ -9,7 +9,9 @@ ALTER TABLE recast.registry
     ADD reverts uuid,
     ADD kept_until timestamptz,
     -- How many rows do not fit the old tables.
-    ADD misfits bigint;
+    ADD misfits bigint,
+    -- How often the copy has had to start again.
+    ADD restarts integer NOT NULL DEFAULT 0;
 
 CREATE OR REPLACE VIEW recast.transforms AS
 SELECT r.id, r.kind, r.table_name, r.statement, r.state,
@@ -43,7 +45,8 @@ SELECT r.id, r.kind, r.table_name, r.statement, r.state,
        CASE WHEN l.key IS NOT NULL AND r.waiting_for IS NOT NULL THEN r.waiting_since END AS waiting_since,
        CASE WHEN l.key IS NOT NULL AND r.waiting_for IS NOT NULL THEN r.blocker_pid END AS blocker_pid,
        r.reverts, r.kept_until,
-       CASE WHEN r.finished_at IS NULL THEN r.misfits END AS misfits
+       CASE WHEN r.finished_at IS NULL THEN r.misfits END AS misfits,
+       r.restarts
 FROM recast.registry r
 LEFT JOIN recast.mutex m ON m.kind = 'work' AND m.key = r.id::text
 LEFT JOIN recast.locks l ON l.kind = 'work' AND l.key = r.id::text;

@@ -12,6 +12,7 @@ use crate::db::{Database, Settings, Target, ask, on_users_path};
 use crate::error::SqlState;
 use crate::lease::{Grant, Kind, Lease, Locks, PostgresStore, Terms};
 use crate::model::State;
+use crate::partition::{self, Partitioning};
 use crate::registry::{self, Change, Command, Selection};
 use crate::sql::{Name, parse};
 use crate::worker::{self, Role};
@@ -133,6 +134,33 @@ impl Client {
         let mut plans = self.plan(&widening.sql, &options.clone().together(true)).await.map_err(Error::unplaced)?;
         plans.iter_mut().take(1).for_each(|first| first.notes.extend(widening.misses.clone()));
         Ok(plans)
+    }
+
+    /// Turns an ordinary table into a partitioned one, with all that depends on it, as one transform.
+    /// The result is empty if it is partitioned by that method and column already.
+    pub async fn partition(&self, table: &str, how: &Partitioning, options: &Options) -> Result<Vec<Outcome>> {
+        match partition::request(&self.db, table, how, options).await? {
+            Some(request) => self.apply(&request.sql, &request.options).await.map_err(Error::unplaced),
+            None => self.finish_partitioning(table, options).await,
+        }
+    }
+
+    /// A run may have been interrupted after its swap.
+    async fn finish_partitioning(&self, table: &str, options: &Options) -> Result<Vec<Outcome>> {
+        let claimants = registry::claimants(self.db.pool(), &[self.resolve(table).await?.0]).await?;
+        for change in claimants.iter().filter(|change| change.ours && change.state.has_taken_effect()) {
+            worker::follow(&self.db, change.id, options).await?;
+        }
+        Ok(Vec::new())
+    }
+
+    /// The blocking script that has the result of [`partition`](Self::partition), or `None` if there
+    /// is nothing to do. It changes nothing.
+    pub async fn partition_script(&self, table: &str, how: &Partitioning, options: &Options) -> Result<Option<String>> {
+        match partition::request(&self.db, table, how, options).await? {
+            Some(request) => Box::pin(partition::script(&self.db, &request)).await.map(Some),
+            None => Ok(None),
+        }
     }
 
     /// The integer columns that a sequence feeds, and the references that are narrower than their

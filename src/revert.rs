@@ -64,6 +64,9 @@ pub(crate) async fn plan(db: &Database, id: Uuid) -> Result<Undo> {
     let change = Change::read(db.pool(), id).await?;
     let mut losses = Vec::new();
     let old = match change.kind {
+        ChangeKind::Batch => {
+            return Err(Error::refused(format!("cannot undo batch {id}, which has changed rows in place")));
+        }
         ChangeKind::Recipe => change.spec::<Recipe>(db.pool()).await?.old,
         _ => {
             let blueprint: Blueprint = change.spec(db.pool()).await?;

@@ -7,6 +7,7 @@ mod history;
 mod mirror;
 mod overheads;
 mod rig;
+mod rows;
 #[path = "../../src/sandbox.rs"]
 mod sandbox;
 mod speed;
@@ -16,7 +17,7 @@ mod workload;
 
 use rig::{Result, Rig};
 
-const ALL: [&str; 18] = [
+const ALL: [&str; 19] = [
     "idle",
     "scale",
     "shapes",
@@ -27,6 +28,7 @@ const ALL: [&str; 18] = [
     "django",
     "revert",
     "estimate",
+    "rows",
     "recipes",
     "readers",
     "capture",
@@ -66,6 +68,7 @@ async fn main() -> Result {
             "django" => django::big_keys(&rig).await?,
             "revert" => stalls::revert(&rig).await?,
             "estimate" => speed::estimates(&rig).await?,
+            "rows" => rows::forms(&rig).await?,
             "recipes" => stalls::recipes(&rig).await?,
             "readers" => stalls::slow_readers(&rig).await?,
             "capture" => overheads::capture(&rig).await?,

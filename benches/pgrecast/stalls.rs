@@ -9,7 +9,12 @@ use crate::workload::{self, CHANGE, Writers};
 const ROWS: i32 = 2_000_000;
 
 /// The worst stall in milliseconds.
-async fn stall<T>(rig: &Rig<'_>, rows: i32, per_second: u32, change: impl Future<Output = Result<T>>) -> Result<f64> {
+pub async fn stall<T>(
+    rig: &Rig<'_>,
+    rows: i32,
+    per_second: u32,
+    change: impl Future<Output = Result<T>>,
+) -> Result<f64> {
     rig.settle().await?;
     let writers = Writers::start(&rig.url, rows, per_second).await?;
     change.await?;

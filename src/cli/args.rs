@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use humantime::parse_duration;
-use pgrecast::{Error, ErrorKind, Folder, Options, Result, Throttle, Tool, Window, read_script};
+use pgrecast::{Error, ErrorKind, Folder, Options, Partitioning, Result, Throttle, Tool, Window, read_script};
 
 use super::review::Review;
 
@@ -54,6 +54,8 @@ pub enum Command {
     Migrate(Migrate),
     /// Widen integer keys, their sequences and all that refers to them
     Widen(Widen),
+    /// Turn an ordinary table into a partitioned one
+    Partition(Partition),
     /// Go back to the tables that --keep-old has kept
     Revert(Revert),
     /// Work on registered changes until stopped
@@ -68,7 +70,7 @@ pub enum Command {
         #[arg(long, value_name = "ADDRESS")]
         listen: Option<SocketAddr>,
     },
-    /// Show transforms and recipes
+    /// Show the recent and the unfinished changes
     Status {
         #[arg(value_name = "ID|TABLE")]
         target: Option<String>,
@@ -181,6 +183,38 @@ pub struct Widen {
 }
 
 #[derive(Args)]
+#[command(group = ArgGroup::new("method").args(["range", "hash", "list"]).required(true))]
+pub struct Partition {
+    /// The table
+    pub table: String,
+    /// By ranges of this date, timestamp or number
+    #[arg(long, value_name = "COLUMN", requires = "every")]
+    range: Option<String>,
+    /// The width of a range: day, week, month, quarter, year or a whole number
+    #[arg(long, value_name = "WIDTH", conflicts_with_all = ["hash", "list"])]
+    every: Option<String>,
+    /// By the hash of this column
+    #[arg(long, value_name = "COLUMN", requires = "partitions")]
+    hash: Option<String>,
+    /// How many partitions the hash fills
+    #[arg(long, value_name = "N", conflicts_with_all = ["range", "list"])]
+    partitions: Option<u32>,
+    /// By the values of this column
+    #[arg(long, value_name = "COLUMN")]
+    list: Option<String>,
+    /// Add the column to each unique key that lacks it, which weakens that key
+    #[arg(long)]
+    extend_key: bool,
+    /// Print the blocking script that has the same result, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    #[command(flatten)]
+    timing: Timing,
+    #[command(flatten)]
+    tuning: Tuning,
+}
+
+#[derive(Args)]
 pub struct Revert {
     #[command(flatten)]
     pub steering: Steering,
@@ -281,6 +315,12 @@ pub struct Change {
     /// Make all the statements one transform with one atomic cutover
     #[arg(long)]
     together: bool,
+    /// Run each UPDATE and DELETE in place, in short transactions. That is not atomic
+    #[arg(long, conflicts_with = "rewrite")]
+    batch: bool,
+    /// Run each UPDATE and DELETE atomically, through a copy of its table
+    #[arg(long)]
+    rewrite: bool,
     #[command(flatten)]
     timing: Timing,
     #[command(flatten)]
@@ -329,7 +369,7 @@ pub struct Tuning {
     /// How long a dead worker keeps others from taking over
     #[arg(long, default_value = "30s", value_parser = parse_duration, value_name = "TIME")]
     lease_ttl: Duration,
-    /// How long the copy aims to spend on each chunk
+    /// How long the copy aims to spend on each chunk. A batch gets a tenth of it
     #[arg(long, default_value = "200ms", value_parser = parse_duration, value_name = "TIME")]
     chunk_time: Duration,
     /// How many connections copy and build indexes
@@ -345,7 +385,7 @@ pub struct Tuning {
 #[derive(Args)]
 #[command(next_help_heading = "Throttling (0 lifts a limit)")]
 pub struct Limits {
-    /// Copy at most this many rows a second
+    /// Copy or change at most this many rows a second
     #[arg(long, value_name = "ROWS")]
     max_rate: Option<u64>,
     /// Wait while a standby's replay lags by more than this
@@ -377,6 +417,21 @@ impl Widen {
     }
 }
 
+impl Partition {
+    pub fn partitioning(&self) -> Partitioning {
+        let how = match (&self.range, &self.hash) {
+            (Some(column), _) => Partitioning::range(column, self.every.clone().unwrap_or_default()),
+            (_, Some(column)) => Partitioning::hash(column, self.partitions.unwrap_or_default()),
+            _ => Partitioning::list(self.list.clone().unwrap_or_default()),
+        };
+        how.extend_key(self.extend_key)
+    }
+
+    pub fn options(&self) -> Options {
+        self.timing.apply(self.tuning.options())
+    }
+}
+
 impl Revert {
     pub fn options(&self) -> Options {
         self.keep_old.into_iter().fold(self.steering.options(), Options::keep_old).detach(self.detach)
@@ -387,6 +442,7 @@ impl Change {
     /// The SQL, and the options to run it with.
     pub fn read(&self) -> Result<(String, Options)> {
         let options = self.timing.apply(self.tuning.options()).together(self.together);
+        let options = options.batch(self.batch).rewrite(self.rewrite);
         let Some(path) = &self.file else { return Ok((self.sql.clone().unwrap_or_default(), options)) };
         if path.as_os_str() == "-" {
             return Ok((read_script(std::io::stdin(), "stdin")?, options.file_name("stdin")));

@@ -6,7 +6,7 @@ use std::time::Duration;
 use pgrecast::{Client, Error, ErrorKind, Folder, Headroom, Migration, Options, Plan, Result, State, Status};
 use serde::Serialize;
 
-use super::args::{Arguments, Command, Migrate, Revert, Steering, Target, Widen};
+use super::args::{Arguments, Command, Migrate, Partition, Revert, Steering, Target, Widen};
 use super::progress::Progress;
 use super::review::{self, Finding, Format, Review};
 use super::{DONE, FAILED, failure, lock, print, render, report, say};
@@ -39,6 +39,7 @@ impl Context<'_> {
             Command::Migrate(migrate) => self.migrate(migrate).await,
             Command::Widen(widen) if widen.check => self.check_headroom(widen.threshold).await,
             Command::Widen(widen) => self.widen(widen).await,
+            Command::Partition(partition) => self.partition(partition).await,
             Command::Revert(revert) => self.revert(revert).await,
             Command::Monitor { max_changes, poll_interval, listen } => {
                 let monitor = client.monitor().max_changes(*max_changes).poll_interval(*poll_interval);
@@ -206,6 +207,17 @@ impl Context<'_> {
             return Ok(self.report_refusals(&plans));
         }
         let outcomes = self.client.widen_keys(&keys, to, &options).await?;
+        self.show(&*outcomes, |outcomes| if outcomes.is_empty() { nothing.clone() } else { render::outcomes(outcomes) })
+    }
+
+    async fn partition(&self, partition: &Partition) -> Result<u8> {
+        let (table, how, options) = (&partition.table, partition.partitioning(), self.complete(partition.options()));
+        let nothing = format!("Nothing to do: {table} is already partitioned by that column.\n");
+        if partition.dry_run {
+            let script = self.client.partition_script(table, &how, &options).await?;
+            return self.show(&script, |script| script.clone().unwrap_or_else(|| format!("-- {nothing}")));
+        }
+        let outcomes = self.client.partition(table, &how, &options).await?;
         self.show(&*outcomes, |outcomes| if outcomes.is_empty() { nothing.clone() } else { render::outcomes(outcomes) })
     }
 

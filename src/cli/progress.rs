@@ -77,10 +77,11 @@ impl Progress {
         } else {
             String::new()
         };
+        let end = if kind == "batch" { "To stop it where it is" } else { "To undo it" };
         say(&format!(
             "Interrupted while {kind} {id} was {state}.{capture}\n\
              To carry on, run the same command again or `pgrecast resume {id}`.\n\
-             To undo it, run `pgrecast cancel {id}`."
+             {end}, run `pgrecast cancel {id}`."
         ));
     }
 }

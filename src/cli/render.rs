@@ -244,6 +244,7 @@ fn figures(status: &Status) -> String {
         (status.rows_copied > 0).then(|| format!("{} rows", count(status.rows_copied as f64))),
         status.rows_per_second.map(|rate| format!("{} rows/s", count(rate))),
         status.seconds_left.map(|seconds| format!("{} left", time(seconds))),
+        (status.restarts > 0).then(|| format!("restarts {}", status.restarts)),
         (status.backlog > 0).then(|| format!("backlog {}", count(status.backlog as f64))),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")

@@ -118,7 +118,7 @@ impl Coordinator<'_> {
         contender: &Contender,
         waste: &mut Waste,
     ) -> Result<bool> {
-        let watch = self.watch().await?;
+        let watch = if transaction.is_guarded() { self.watch().await? } else { None };
         let mut running = None;
         let attempt = Attempt { transaction, contender, settings: &self.settings, waste, running: &mut running };
         let ran = match self.guard.run(watch, &mut self.session, attempt).await {
@@ -198,6 +198,11 @@ impl<'a> Transaction<'a> {
             body => (body, None),
         };
         Self { opening, body, ending, locks, fingerprint, receipt }
+    }
+
+    /// A refresh runs as written only if its view is empty or new, and so has no readers yet.
+    fn is_guarded(&self) -> bool {
+        !matches!(self.body, [Statement { kind: Kind::Refresh, .. }])
     }
 
     fn commits(&self) -> bool {

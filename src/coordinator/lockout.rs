@@ -53,19 +53,21 @@ impl Coordinator<'_> {
         Ok(leases)
     }
 
-    /// A table has at most one unfinished transform, and one unfinished recipe.
+    /// A table has at most one unfinished transform or statement in batches, and one unfinished recipe.
     pub(super) async fn ensure_unclaimed(&self, planned: &Planned) -> Result<()> {
         let (kind, tables) = match &planned.strategy {
             Strategy::Recipe(_) => (ChangeKind::Recipe, planned.tables.clone()),
+            Strategy::Batches(_) => (ChangeKind::Batch, planned.tables.clone()),
             Strategy::Transform(blueprint) => (ChangeKind::Transform, blueprint.claims()),
             _ => (ChangeKind::Transform, planned.tables.clone()),
         };
         let table = planned.table.as_ref().map_or("the tables".to_owned(), |table| format!("table {}", table.plain()));
-        let mut claimants = self.claimants(&tables, &kind).await?;
-        if kind == ChangeKind::Transform {
-            claimants.extend(self.claimants(&tables, &ChangeKind::Revert).await?);
-        }
-        match claimants.first() {
+        let rivals = match kind {
+            ChangeKind::Transform => &[ChangeKind::Transform, ChangeKind::Revert, ChangeKind::Batch][..],
+            ChangeKind::Batch => &[ChangeKind::Batch, ChangeKind::Transform],
+            _ => &[ChangeKind::Recipe],
+        };
+        match registry::claimants(self.db.pool(), &tables).await?.iter().find(|other| rivals.contains(&other.kind)) {
             Some(other) => Err(other.in_the_way_of(&format!("start a {kind} on {table}"))),
             None => Ok(()),
         }

@@ -8,6 +8,7 @@ mod preview;
 mod register;
 mod rerun;
 mod routines;
+mod rows;
 mod script;
 mod submission;
 mod unfinished;
@@ -44,7 +45,7 @@ pub struct Outcome {
     pub sql: String,
     /// How it ran.
     pub class: Class,
-    /// The transform or recipe that it was registered as.
+    /// The change that it was registered as.
     pub id: Option<Uuid>,
     /// [`State::Completed`], unless it was held or detached.
     pub state: State,
@@ -193,16 +194,17 @@ impl<'a> Coordinator<'a> {
     async fn run_in_place(
         &mut self,
         statements: &[Statement],
-        planned: Planned,
+        mut planned: Planned,
         receipt: Receipt<'_>,
         patience: Duration,
     ) -> Result<Option<Vec<Outcome>>> {
         let _view_leases = self.spare_pending_transforms(statements, &planned, patience).await?;
-        if !matches!(planned.strategy, Strategy::Recipe(_)) {
+        if planned.class() != Class::Online {
             return self.run_directly(statements, &planned, receipt).await;
         }
         self.db.install(self.options.tuning.allow_publish_all).await?;
         self.ensure_unclaimed(&planned).await?;
+        self.go_on_after_earlier_batches(statements, &mut planned).await?;
         let registered = self.register(statements, &planned, receipt, &[]).await?;
         self.follow_if(registered, statements, &planned, receipt.id).await
     }

@@ -40,10 +40,10 @@ impl Coordinator<'_> {
         for statement in
             self.set_all(statements).await?.into_iter().filter(|one| !matches!(one.kind, Kind::Reindex { .. }))
         {
-            changes.push(statement.rewritten(&statement.retarget(|_| None))?);
+            changes.push(statement.rewritten(&statement.retarget(|_| None))?.at_once());
         }
         let is_one_transform = self.options.together
-            || matches!(changes.as_slice(), [Statement { kind: Kind::AlterTable(_) | Kind::VacuumFull, .. }]);
+            || matches!(changes.as_slice(), [one] if one.kind.repacks() || matches!(one.kind, Kind::AlterTable(_)));
         if !is_one_transform {
             changes = [parse("BEGIN", None)?, changes, parse("COMMIT", None)?].concat();
         }

@@ -25,9 +25,10 @@ const ALREADY_DONE: &str = "An earlier run was interrupted, and its change has c
 impl Coordinator<'_> {
     /// The unfinished change that these very statements were registered as.
     pub(super) async fn find_duplicate(&mut self, statements: &[Statement]) -> Result<Option<Claimant>> {
-        let may_register = |one: &&Statement| statements.len() > 1 || one.may_read_rows();
-        let paths: Vec<&Path> =
-            statements.iter().filter(may_register).filter_map(|one| Some(&one.target()?.path)).collect();
+        let copies = self.options.tuning.rewrite || self.options.tuning.keep_old.is_some();
+        let may_register = |one: &&Statement| statements.len() > 1 || one.may_read_rows() || copies;
+        let paths: Vec<Path> = statements.iter().filter(may_register).filter_map(Statement::table).collect();
+        let paths: Vec<&Path> = paths.iter().collect();
         if paths.is_empty() || !self.joins_duplicates {
             return Ok(None);
         }
@@ -95,7 +96,8 @@ impl Coordinator<'_> {
                 steered => steered?,
             };
         }
-        let class = if *kind == ChangeKind::Recipe { Class::Online } else { Class::Transform };
+        let class =
+            if matches!(kind, ChangeKind::Recipe | ChangeKind::Batch) { Class::Online } else { Class::Transform };
         Ok(outcomes(statements, class, Some(id), &self.follow(id).await?, &[]))
     }
 
@@ -130,6 +132,7 @@ impl Coordinator<'_> {
                     Recipe { old: Some(self.read_definition(recipe, &planned.tables).await?), ..recipe.clone() };
                 (ChangeKind::Recipe, serde_json::to_value(recipe)?, planned.tables.clone())
             }
+            Strategy::Batches(batches) => (ChangeKind::Batch, serde_json::to_value(batches)?, planned.tables.clone()),
             _ => return Ok(false),
         };
         if !self.db.is_catalog_current().await? {

@@ -18,6 +18,7 @@ const MOST_SYNTAX_CHECKS: usize = 1000;
 impl Coordinator<'_> {
     /// Plans every statement, and changes nothing.
     pub async fn prepare_script(&mut self, statements: Vec<Statement>) -> Result<Script> {
+        let statements = self.mark_batches(statements);
         let is_checked = |statement: &&Statement| !statement.understood || statements.len() <= MOST_SYNTAX_CHECKS;
         for statement in statements.iter().filter(is_checked) {
             self.session.check_syntax(&statement.sql).await.map_err(|error| error.at(&statement.location))?;
@@ -39,6 +40,7 @@ impl Coordinator<'_> {
     }
 
     pub async fn plan_script(&mut self, statements: Vec<Statement>) -> Result<Vec<Plan>> {
+        self.check_row_flags(&statements)?;
         let Options { together, check_rows, estimate, .. } = *self.options;
         let mut plans = if together || self.options.tuning.keep_old.is_some() {
             self.plan_as_one(statements.clone()).await?
@@ -69,6 +71,8 @@ impl Coordinator<'_> {
     }
 
     pub async fn apply_script(&mut self, statements: Vec<Statement>) -> Result<Vec<Outcome>> {
+        self.check_row_flags(&statements)?;
+        let statements = self.mark_batches(statements);
         let Options { step_by_step, hold, detach, together, .. } = *self.options;
         let keeps = self.options.tuning.keep_old.is_some();
         if step_by_step

@@ -78,6 +78,8 @@ sqlstates! {
     NotExact = "42Z29",
     /// The swap found predicate locks on the old tables.
     Overlapped = "42Z30",
+    /// A batch has given a row a key that a later batch would take.
+    KeyMoved = "42Z31",
     /// The guard stopped a statement that ran as written.
     GuardTripped = "42Z40",
 }

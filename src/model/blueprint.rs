@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Definition, Detail, ForeignKey, Lock, Object, Request, Reversal, Sequence, Table, Use};
+use super::{Definition, Detail, ForeignKey, Lock, Object, Place, Request, Reversal, Sequence, Table, Use};
 use crate::sql::{Ident, LockMode, Name, only_casts, significant, unqualified};
 
 /// Expressions that are evaluated once for the whole table, each with its value as a constant.
@@ -40,6 +40,9 @@ pub(crate) struct Blueprint {
     /// The change that it undoes, if it is a way back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reverts: Option<Uuid>,
+    /// Where its one table belongs, if that is a partition which is copied alone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub place: Option<Place>,
 }
 
 /// What a transaction does beside changing the tables that are copied.
@@ -74,6 +77,35 @@ pub(crate) struct Transfer {
     pub filter: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub assertions: Vec<Assertion>,
+    #[serde(default, skip_serializing_if = "Route::is_usual")]
+    pub route: Route,
+}
+
+/// By default, the rows go to the table of the same name, as they lie.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Route {
+    /// The `ORDER BY` list in which they are copied.
+    pub order: Option<String>,
+    /// The one table that takes them, together with those of other partitions.
+    pub into: Option<Name>,
+    /// The number in the names of its log and functions, if that is not the transfer's place in the list.
+    pub number: Option<usize>,
+    /// Whether its table has joined the tree during the transform.
+    pub is_latecomer: bool,
+}
+
+impl Route {
+    fn is_usual(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+impl Transfer {
+    /// The target's table that takes the rows.
+    pub fn destination(&self) -> &Name {
+        self.route.into.as_ref().unwrap_or(&self.table)
+    }
 }
 
 /// A condition that every old row must meet, whether or not it is kept, and the error for one that does not.
@@ -110,6 +142,11 @@ pub(crate) struct KeyPart {
 }
 
 impl Blueprint {
+    /// Each transfer, with the number in the names of its log and functions.
+    pub fn numbered_transfers(&self) -> impl Iterator<Item = (usize, &Transfer)> {
+        self.transfers.iter().enumerate().map(|(place, transfer)| (transfer.route.number.unwrap_or(place), transfer))
+    }
+
     /// The sequences of serial columns. Others may use them too, so the real ones stay.
     pub fn kept_sequences(&self) -> impl Iterator<Item = (&Name, &Sequence)> {
         self.survivors().filter(|(_, sequence)| !sequence.identity)
@@ -155,7 +192,7 @@ impl Blueprint {
         let tables = tables.map(|table| Lock::table(&table.name, LockMode::AccessExclusive, false));
         let sequences =
             self.source.sequences().map(|(_, name, sequence)| Lock::view_or_sequence(name, &sequence.owner));
-        let mut locks: Vec<Lock> = views.chain(tables).collect();
+        let mut locks: Vec<Lock> = views.chain(self.place.iter().flat_map(Place::locks)).chain(tables).collect();
         for lock in self.block.iter().flat_map(|rest| &rest.locks) {
             if locks.iter().all(|other| other.relation != lock.relation) {
                 locks.push(lock.clone());

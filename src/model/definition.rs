@@ -220,6 +220,10 @@ impl Object {
             Some(Detail::Index(Index { body: Some(body), unique, finish, .. })) => {
                 Some(format!("{} {unique} {body}; {finish}", self.label))
             }
+            Some(Detail::Check { definition, .. }) if self.create.is_some() => {
+                Some(format!("{} {definition}", self.label))
+            }
+            Some(Detail::NotNull { column, .. }) if self.create.is_some() => Some(format!("{} {column}", self.label)),
             _ => self.create.clone(),
         }
     }

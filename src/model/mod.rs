@@ -2,11 +2,14 @@
 //!
 //! The serialized forms of the blueprint, the recipe and all that they hold are the stored format.
 
+mod batches;
 mod blueprint;
 mod definition;
 mod lock;
 mod obstacle;
 mod options;
+mod partitioning;
+mod place;
 mod recipe;
 mod reversal;
 pub(crate) mod schemas;
@@ -16,12 +19,15 @@ mod uses;
 mod way_back;
 mod workspace;
 
-pub(crate) use blueprint::{Assertion, Blueprint, Constants, Conversion, KeyPart, Rest, Transfer, Value};
+pub(crate) use batches::{Batches, Cursor};
+pub(crate) use blueprint::{Assertion, Blueprint, Constants, Conversion, KeyPart, Rest, Route, Transfer, Value};
 pub(crate) use definition::{Definition, Detail, ForeignKey, Index, KeyPair, Object, Request, Sequence, Stage};
 pub(crate) use lock::Lock;
 pub use obstacle::Obstacle;
 pub(crate) use options::{Down, Observer, Tuning, validate_ttl};
 pub use options::{Options, Throttle, Window};
+pub(crate) use partitioning::{Layout, Partition};
+pub(crate) use place::{BOUNDS, Place};
 pub(crate) use recipe::{Probe, Recipe, Step};
 pub(crate) use reversal::{Edit, Formula, Pairing, Reversal, Thing};
 pub(crate) use status::ChangeKind;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Status;
+use super::{Layout, Status};
 use crate::sql::significant;
 use crate::{Error, Result};
 
@@ -27,6 +27,7 @@ pub struct Options {
     pub(crate) hold: bool,
     pub(crate) detach: bool,
     pub(crate) together: bool,
+    pub(crate) batch: bool,
     pub(crate) assume_large: bool,
     pub(crate) step_by_step: bool,
     pub(crate) allow_blocking: bool,
@@ -50,6 +51,9 @@ pub(crate) struct Tuning {
     pub rebuild_views: bool,
     pub keep_old: Option<Duration>,
     pub down: Vec<Down>,
+    pub rewrite: bool,
+    /// The partitions to make, in place of whatever the statement says.
+    pub layout: Option<Layout>,
 }
 
 /// How an old column follows from the new row, as the caller has written both.
@@ -72,6 +76,8 @@ impl Default for Tuning {
             rebuild_views: false,
             keep_old: None,
             down: Vec::new(),
+            rewrite: false,
+            layout: None,
         }
     }
 }
@@ -164,6 +170,18 @@ impl Options {
         self
     }
 
+    /// Runs each UPDATE and DELETE in place, in short transactions in the order of a key. That is not atomic.
+    pub fn batch(mut self, batch: bool) -> Self {
+        self.batch = batch;
+        self
+    }
+
+    /// Runs each UPDATE and DELETE through a copy of its table, which is atomic and leaves no dead rows.
+    pub fn rewrite(mut self, rewrite: bool) -> Self {
+        self.tuning.rewrite = rewrite;
+        self
+    }
+
     /// Takes every table that is already there for big, so that an empty database gets production's answer.
     pub fn assume_large(mut self, assume: bool) -> Self {
         self.assume_large = assume;
@@ -245,6 +263,12 @@ impl Options {
             (
                 keep_old.is_none_or(|time| (Duration::from_secs(1)..=day * 366).contains(&time)),
                 "old tables can be kept for between a second and a year",
+            ),
+            (!(self.batch && self.tuning.rewrite), "--batch and --rewrite are two ways, so choose one"),
+            (
+                !self.batch
+                    || !(self.hold || self.together || self.estimate || self.window.is_some() || keep_old.is_some()),
+                "--batch makes no copy, so it does not go with --hold, --together, --estimate, --cutover-window or --keep-old",
             ),
             (keep_old.is_some() || down.is_empty(), "--down needs --keep-old"),
             (down.iter().all(is_expression), "--down takes a column and one expression"),

@@ -14,6 +14,8 @@ pub(crate) enum ChangeKind {
     Recipe,
     /// The way back from a transform, which is a transform whose shadows are the old tables.
     Revert,
+    /// An UPDATE or DELETE that commits a range of keys at a time.
+    Batch,
     /// A kind of a later release.
     #[serde(untagged)]
     Unknown(String),
@@ -34,6 +36,8 @@ pub enum State {
     Pending,
     /// Copying rows into the shadow table.
     Copying,
+    /// Updating or deleting rows in batches.
+    Writing,
     /// Building indexes.
     Indexing,
     /// Comparing the shadow with the table, or checking rows against a new constraint.
@@ -75,13 +79,13 @@ impl fmt::Display for State {
     }
 }
 
-/// A transform or a recipe, as `recast.transforms` shows it.
+/// A change, as `recast.transforms` shows it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Status {
     /// Its id.
     pub id: Uuid,
-    /// `transform`, `recipe` or `revert`.
+    /// `transform`, `recipe`, `revert` or `batch`.
     pub kind: String,
     /// The table that its first statement names.
     pub table_name: String,
@@ -93,7 +97,7 @@ pub struct Status {
     pub ending: Option<State>,
     /// From 0 to 100.
     pub progress: f64,
-    /// The rows that the copy has written.
+    /// The rows that the copy has written, or that the batches have changed.
     pub rows_copied: i64,
     /// The copy's rate.
     pub rows_per_second: Option<f64>,
@@ -128,6 +132,9 @@ pub struct Status {
     pub kept_until: Option<String>,
     /// For an unfinished `revert`, how many rows do not fit the old tables.
     pub misfits: Option<i64>,
+    /// How often its copy has had to start again.
+    #[serde(default)]
+    pub restarts: u32,
 }
 
 impl Status {

@@ -3,7 +3,7 @@
 use uuid::Uuid;
 
 use super::{
-    Blueprint, Constants, Conversion, Definition, ForeignKey, Formula, KeyPart, Request, Table, Transfer, Value,
+    Blueprint, Constants, Conversion, Definition, ForeignKey, Formula, KeyPart, Request, Route, Table, Transfer, Value,
     schemas,
 };
 use crate::sql::{Ident, Name};
@@ -20,12 +20,18 @@ impl Blueprint {
 
     /// The blueprint that undoes this one, which the change `id` has carried out. `source` is what that has left.
     pub fn way_back(&self, id: Uuid, source: Definition) -> Option<Self> {
-        let reversal = self.reversal.as_ref()?.reversed();
+        let mut reversal = self.reversal.as_ref()?.reversed();
         let (schema, target) = (schemas::workspace(schemas::way_back(id)), self.source.clone());
         let mut transfers = Vec::new();
-        for (transfer, pairing) in self.transfers.iter().zip(&reversal.pairings) {
-            let tables = (source.table(&transfer.table)?, target.table(&transfer.table)?);
-            transfers.push(transfer_back(transfer, &pairing.ahead, tables, &schema)?);
+        for (transfer, pairing) in self.transfers.iter().zip(std::mem::take(&mut reversal.pairings)) {
+            let (new, old) = (source.table(&transfer.table)?, target.table(&transfer.table)?);
+            let is_part = |table: &&Table| table.holds_rows() && source.descends(&table.name, &new.name);
+            // A table that the change has partitioned takes back the rows of all its partitions.
+            let parts = if new.holds_rows() { vec![new] } else { source.tables.iter().filter(is_part).collect() };
+            for part in parts {
+                transfers.push(transfer_back(transfer, &pairing.ahead, (part, old), &schema)?);
+                reversal.pairings.push(pairing.clone());
+            }
         }
         Some(Self {
             request: self.request_after(source.tables.iter().map(|table| table.oid).collect()),
@@ -40,6 +46,7 @@ impl Blueprint {
             block: None,
             reversal: Some(reversal),
             reverts: Some(id),
+            place: None,
         })
     }
 
@@ -95,12 +102,13 @@ fn transfer_back(
     let part =
         |part: &KeyPart| Some(KeyPart { declared_type: from.column(&part.column)?.declared_type(), ..part.clone() });
     Some(Transfer {
-        table: ahead.table.clone(),
+        table: from.name.clone(),
         columns: formulas.iter().map(conversion).collect::<Option<_>>()?,
         key: ahead.key.iter().map(part).collect::<Option<_>>()?,
         alias,
         recomputed: Vec::new(),
         filter: None,
         assertions: Vec::new(),
+        route: Route { into: (from.name != to.name).then(|| to.name.clone()), ..Route::default() },
     })
 }

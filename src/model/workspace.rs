@@ -30,6 +30,12 @@ impl Workspace {
         Ok(Self { blueprint, schema, shadows, retired })
     }
 
+    /// For a script that sets the old tables aside in schemas whose names begin with `prefix`, and has no shadows.
+    pub fn of_script(prefix: &str, blueprint: Blueprint) -> Self {
+        let retired = renamer(prefix.to_owned(), blueprint.source.objects.iter());
+        Self { blueprint, schema: Ident::new(prefix), shadows: Renamer::new(String::new()), retired }
+    }
+
     /// One of the transform's own tables or functions.
     pub fn own(&self, name: &str) -> Name {
         Name::new(&self.schema, name)

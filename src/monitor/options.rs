@@ -27,6 +27,8 @@ fn set(options: Options, given: &Given<'_>) -> Result<Options> {
         "allow_blocking" => options.allow_blocking(given.flag()?),
         "allow_publish_all" => options.allow_publish_all(given.flag()?),
         "assume_large" => options.assume_large(given.flag()?),
+        "batch" => options.batch(given.flag()?),
+        "rewrite" => options.rewrite(given.flag()?),
         "hold" => options.hold(given.flag()?),
         "no_verify" => options.verify(!given.flag()?),
         "rebuild_views" => options.rebuild_views(given.flag()?),

@@ -26,6 +26,10 @@ impl Planned {
                 let look = recipe.probes.first().map(|_| "look for rows that break the new constraints".to_owned());
                 (look.into_iter().chain(recipe.steps.iter().map(Step::to_string)).collect(), locks.collect())
             }
+            Strategy::Batches(batches) => {
+                let key = list(batches.key.iter().map(|(column, _)| column.as_str()));
+                (vec![format!("run it on one range of ({key}) after another, and commit each")], Vec::new())
+            }
             Strategy::Transform(blueprint) => (blueprint.steps(options), blueprint.lock_summary()),
         };
         locks.dedup();
@@ -96,7 +100,10 @@ impl Blueprint {
             steps.push(format!("look for orphans of {}", foreign_keys(kept)));
         }
         steps.push(format!("make a shadow of {tables}, and capture writes by {identity}"));
-        steps.push(format!("copy the rows with {}, and replay the writes", count(options.tuning.jobs, "job", "jobs")));
+        steps.push(match self.transfers.iter().any(|transfer| transfer.route.order.is_some()) {
+            true => "copy the rows in the order of the index, and replay the writes".to_owned(),
+            false => format!("copy the rows with {}, and replay the writes", count(options.tuning.jobs, "job", "jobs")),
+        });
         if indexes > 0 {
             steps.push(format!("build {}", count(indexes, "index", "indexes")));
         }

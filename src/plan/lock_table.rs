@@ -86,6 +86,13 @@ impl LockTable {
         found.ok_or_else(|| Error::failed("could not read the size of the lock table"))
     }
 
+    /// The same, were each table to have this many partitions.
+    pub fn with_partitions(&self, count: u64) -> Self {
+        let [tables, toasts, indexes, others] =
+            [self.tables, self.toasts, self.indexes, self.others].map(|number| number * (count + 1));
+        Self { tables, toasts, indexes, others, ..*self }
+    }
+
     /// The most locks at one time, a little over what `pg_locks` shows.
     pub fn needed(&self, load: Load) -> u64 {
         // For ten of each.

@@ -4,12 +4,15 @@
 //! `script` plans many statements, `block` a transaction, and `classify` one statement. That runs a
 //! `rehearsal`, and draws a `recipe` or a `blueprint` from it. The files beside this one are what they share.
 
+mod access;
+mod alone;
 mod block;
 mod blueprint;
 mod change;
 mod classify;
 mod describe;
 mod lock_table;
+mod partition;
 mod planned;
 mod recipe;
 mod redirect;

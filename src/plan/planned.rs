@@ -2,7 +2,7 @@
 
 use super::report::Class;
 use crate::Error;
-use crate::model::{Blueprint, Lock, Obstacle, Recipe};
+use crate::model::{Batches, Blueprint, Lock, Obstacle, Recipe};
 use crate::schema::Fingerprint;
 use crate::sql::{Kind, Name, Statement};
 
@@ -34,6 +34,7 @@ pub(crate) enum Strategy {
     Direct,
     Unanalysed,
     Recipe(Recipe),
+    Batches(Box<Batches>),
     Transform(Box<Blueprint>),
     Blocking { obstacles: Vec<Obstacle>, rewrites: bool },
 }
@@ -82,10 +83,15 @@ impl Planned {
         Self::new(Strategy::Blocking { obstacles: Vec::new(), rewrites }, reason)
     }
 
+    /// For a statement that these obstacles keep from running in the way that was asked for.
+    pub(super) fn hindered(reason: &str, obstacles: Vec<Obstacle>, rewrites: bool) -> Self {
+        Self::new(Strategy::Blocking { obstacles, rewrites }, reason)
+    }
+
     pub fn class(&self) -> Class {
         match self.strategy {
             Strategy::Direct | Strategy::Unanalysed => Class::Direct,
-            Strategy::Recipe(_) => Class::Online,
+            Strategy::Recipe(_) | Strategy::Batches(_) => Class::Online,
             Strategy::Transform(_) => Class::Transform,
             Strategy::Blocking { .. } => Class::Blocking,
         }

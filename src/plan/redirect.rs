@@ -1,6 +1,5 @@
 //! Aims any SQL at a replica: unqualified names by the search path, and qualified ones by their text.
 
-use super::script_replica::search_path;
 use crate::Result;
 use crate::db::Session;
 use crate::sql::{Ident, Literal, Name, Path, Renamer, list, qualified, splice};
@@ -44,4 +43,10 @@ pub(super) async fn redirect(
         }
     }
     Ok(splice(sql, edits))
+}
+
+pub(super) async fn search_path(session: &mut Session) -> Result<Vec<Ident>> {
+    let schemas: Vec<(String,)> =
+        session.rows_as_user("SELECT pg_catalog.unnest(pg_catalog.current_schemas(false))::text").await?;
+    Ok(schemas.into_iter().map(|(schema,)| Ident::new(schema)).collect())
 }

@@ -15,7 +15,7 @@ use crate::sql::{Risk, Statement};
 pub enum Class {
     /// As written, under a short lock timeout, with retries.
     Direct,
-    /// By a native recipe, such as `CONCURRENTLY`, or `NOT VALID` and then `VALIDATE`.
+    /// By a native recipe, such as `CONCURRENTLY`, or `NOT VALID` and then `VALIDATE`, or in batches.
     Online,
     /// Through a shadow table.
     Transform,

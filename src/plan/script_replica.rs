@@ -9,6 +9,7 @@ use crate::model::{Definition, Obstacle, Request, Tuning};
 use crate::plan::classify::Planner;
 use crate::plan::lock_table::{self, Load, LockTable};
 use crate::plan::planned::{Planned, Strategy};
+use crate::plan::redirect::{redirect, search_path, search_replica_first};
 use crate::schema::{Replica, Scope, preconditions};
 use crate::sql::{Ident, Kind, Literal, Mention, Name, Path, Renamer, Space, Statement, list};
 
@@ -139,7 +140,12 @@ impl ScriptReplica {
 
     /// The plan for a statement, as things stand on the replica. It leaves the transaction dirty.
     pub async fn plan(&self, planner: &mut Planner<'_>, statement: &Statement) -> Result<Planned> {
-        let aimed = statement.rewritten(&self.aim(planner.session, statement).await?.0)?;
+        let mut aimed = statement.rewritten(&self.aim(planner.session, statement).await?.0)?;
+        // Only its own table is among its mentions.
+        if matches!(statement.kind, Kind::Batch) {
+            aimed = aimed.rewritten(&redirect(planner.session, self.renamer(), &aimed.sql, &[]).await?)?;
+            search_replica_first(planner.session, self.renamer(), None).await?;
+        }
         let mut planned = planner.plan_in_transaction(&[aimed]).await?;
         if matches!(planned.strategy, Strategy::Transform(_)) {
             let obstacles = self.hidden_obstacles(planner.session, &planned.tables, planner.tuning).await?;
@@ -213,10 +219,4 @@ impl ScriptReplica {
 fn candidates(mention: &Mention, on_path: &[Ident]) -> Vec<Name> {
     let schemas = if mention.path.schema.is_some() { mention.path.schema.as_slice() } else { on_path };
     schemas.iter().map(|schema| Name { schema: schema.clone(), name: mention.path.name.clone() }).collect()
-}
-
-pub(super) async fn search_path(session: &mut Session) -> Result<Vec<Ident>> {
-    let schemas: Vec<(String,)> =
-        session.rows_as_user("SELECT pg_catalog.unnest(pg_catalog.current_schemas(false))::text").await?;
-    Ok(schemas.into_iter().map(|(schema,)| Ident::new(schema)).collect())
 }

@@ -1,5 +1,6 @@
-//! The registry: one row for each transform or recipe, which is all that a worker needs.
+//! The registry: one row for each change, which is all that a worker needs.
 
+mod batches;
 mod change;
 mod control;
 mod files;
@@ -9,6 +10,7 @@ mod submission;
 mod unreported;
 mod way_back;
 
+pub(crate) use batches::stopped_batches;
 pub(crate) use change::{Change, Consequence, FORMAT, Limits, Progress, Workable, workable};
 pub(crate) use control::{Command, cancel_overflowing, follow_lock_timeout, set_lock_timeout, steer};
 pub(crate) use files::{FileKey, begun_files};

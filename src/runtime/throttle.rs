@@ -27,6 +27,17 @@ impl Job<'_> {
         }
     }
 
+    /// Does nothing for a time, and says why.
+    pub async fn idle(&self, time: Duration, reason: String) {
+        let end = Instant::now() + time;
+        self.status.reason.set(reason);
+        while Instant::now() < end {
+            self.status.set_throttled();
+            sleep(POLL).await;
+        }
+        self.status.reason.clear();
+    }
+
     /// Returns once lag and load are within their limits.
     pub async fn await_calm(&self) -> Result<()> {
         let mut has_waited = false;

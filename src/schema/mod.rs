@@ -5,6 +5,7 @@ mod expression;
 mod fingerprint;
 mod obstacle;
 mod order;
+mod place;
 pub(crate) mod preconditions;
 mod replica;
 mod row_type_users;
@@ -13,6 +14,7 @@ mod uses;
 
 pub(crate) use expression::print_expression;
 pub(crate) use fingerprint::Fingerprint;
+pub(crate) use place::find_place;
 pub(crate) use replica::{Replica, close_schemas, default_privileges, open_schemas};
 pub(crate) use row_type_users::row_type_users;
 pub(crate) use scope::{Dependent, Scope, family};

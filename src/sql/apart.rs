@@ -36,7 +36,8 @@ impl Statement {
     /// Another text, in this statement's place.
     pub fn rewritten(&self, sql: &str) -> Result<Self> {
         let placed = |one: Self| Self { location: self.location.clone(), is_implied: self.is_implied, ..one };
-        Ok(parse(sql, None)?.pop().map_or_else(|| self.clone(), placed))
+        let statement = parse(sql, None)?.pop().map_or_else(|| self.clone(), placed);
+        Ok(if matches!(self.kind, Kind::Batch) { statement.in_batches() } else { statement })
     }
 }
 

@@ -46,9 +46,7 @@ impl Statement {
     }
 
     fn assignments(&self, tokens: &[Token<'_>]) -> Option<Vec<(Ident, &str)>> {
-        let follows_distinct =
-            |index: usize| index.checked_sub(1).and_then(|i| tokens.get(i)).is_some_and(|t| t.is("distinct"));
-        if outermost(tokens, "from").any(|index| !follows_distinct(index)) {
+        if from_clause(tokens).is_some() {
             return None;
         }
         let mut assignments = Vec::new();
@@ -72,12 +70,12 @@ impl Statement {
         Some(assignments)
     }
 
-    fn text(&self, tokens: &[Token<'_>]) -> Option<&str> {
+    pub(super) fn text(&self, tokens: &[Token<'_>]) -> Option<&str> {
         self.sql.get(tokens.first()?.start..tokens.last()?.end())
     }
 }
 
-type Tokens<'a, 'b> = &'a [Token<'b>];
+pub(super) type Tokens<'a, 'b> = &'a [Token<'b>];
 
 /// The name at the start of the tokens, and what follows it.
 pub(super) fn path_at<'a, 'b>(tokens: Tokens<'a, 'b>) -> Option<(Path, Tokens<'a, 'b>)> {
@@ -90,7 +88,14 @@ pub(super) fn path_at<'a, 'b>(tokens: Tokens<'a, 'b>) -> Option<(Path, Tokens<'a
     }
 }
 
-fn strip<'a, 'b>(tokens: Tokens<'a, 'b>, word: &str) -> (bool, Tokens<'a, 'b>) {
+/// Where an UPDATE's assignments end, if a `FROM` follows them.
+pub(super) fn from_clause(tokens: Tokens<'_, '_>) -> Option<usize> {
+    let follows_distinct =
+        |index: usize| index.checked_sub(1).and_then(|i| tokens.get(i)).is_some_and(|t| t.is("distinct"));
+    outermost(tokens, "from").find(|index| !follows_distinct(*index))
+}
+
+pub(super) fn strip<'a, 'b>(tokens: Tokens<'a, 'b>, word: &str) -> (bool, Tokens<'a, 'b>) {
     match tokens {
         [first, rest @ ..] if first.is(word) => (true, rest),
         _ => (false, tokens),
@@ -105,7 +110,7 @@ fn in_brackets<'a, 'b>(tokens: Tokens<'a, 'b>) -> Option<Tokens<'a, 'b>> {
 }
 
 /// Where the word stands outside all brackets, and is not the end of a qualified name.
-fn outermost(tokens: Tokens<'_, '_>, word: &str) -> impl Iterator<Item = usize> {
+pub(super) fn outermost(tokens: Tokens<'_, '_>, word: &str) -> impl Iterator<Item = usize> {
     let (mut depth, mut follows_dot) = (0, false);
     tokens.iter().enumerate().filter_map(move |(index, token)| {
         depth += i32::from(token.is_any(&["(", "["])) - i32::from(token.is_any(&[")", "]"]));
@@ -114,14 +119,14 @@ fn outermost(tokens: Tokens<'_, '_>, word: &str) -> impl Iterator<Item = usize> 
     })
 }
 
-fn split_at_word<'a, 'b>(tokens: Tokens<'a, 'b>, word: &str) -> (Tokens<'a, 'b>, Option<Tokens<'a, 'b>>) {
+pub(super) fn split_at_word<'a, 'b>(tokens: Tokens<'a, 'b>, word: &str) -> (Tokens<'a, 'b>, Option<Tokens<'a, 'b>>) {
     match outermost(tokens, word).next() {
         Some(index) => (tokens.get(..index).unwrap_or_default(), tokens.get(index + 1..)),
         None => (tokens, None),
     }
 }
 
-fn split_at_commas<'a, 'b>(tokens: Tokens<'a, 'b>) -> Vec<Tokens<'a, 'b>> {
+pub(super) fn split_at_commas<'a, 'b>(tokens: Tokens<'a, 'b>) -> Vec<Tokens<'a, 'b>> {
     let (mut parts, mut rest) = (Vec::new(), Some(tokens));
     while let Some(tokens) = rest {
         let part;

@@ -3,9 +3,11 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use super::Location;
+use squawk_lexer::TokenKind;
+
 use super::lex::{Token, all_tokens};
 use super::markers::Markers;
+use super::{Location, directive};
 use crate::error::SqlState;
 use crate::{Error, Result};
 
@@ -26,6 +28,7 @@ pub(super) struct Piece<'a> {
     pub sql: &'a str,
     pub line: usize,
     pub tokens: usize,
+    pub asks_for_batches: bool,
 }
 
 pub(super) fn check_size(bytes: usize) -> Result<()> {
@@ -53,6 +56,11 @@ pub(super) fn split<'a>(script: &'a str, file: Option<&str>) -> Result<Vec<Piece
         checked.and_then(|()| pieces.push(token)).map_err(|error| error.at(locate(token.start)))?;
     }
     pieces.close();
+    for (index, offset) in pieces.directives {
+        let piece = pieces.closed.get_mut(index);
+        directive::check_subject(piece.as_ref().map(|piece| piece.sql)).map_err(|error| error.at(locate(offset)))?;
+        piece.into_iter().for_each(|piece| piece.asks_for_batches = true);
+    }
     Ok(pieces.closed)
 }
 
@@ -69,11 +77,14 @@ struct Pieces<'a> {
     offset: usize,
     commands: HashSet<&'static str>,
     unknown: usize,
+    /// For each comment that asks for batches, the number of its statement and its own place.
+    directives: Vec<(usize, usize)>,
 }
 
 impl<'a> Pieces<'a> {
     fn new(script: &'a str) -> Self {
-        Self { script, closed: Vec::new(), open: None, offset: 0, commands: COMMANDS.split(' ').collect(), unknown: 0 }
+        let commands = COMMANDS.split(' ').collect();
+        Self { script, closed: Vec::new(), open: None, offset: 0, commands, unknown: 0, directives: Vec::new() }
     }
 
     fn push(&mut self, token: Token<'a>) -> Result<()> {
@@ -83,7 +94,7 @@ impl<'a> Pieces<'a> {
                 .with_hint("Close it, or look for a stray quote before it."));
         }
         if token.is_blank() {
-            return Ok(());
+            return self.note_directive(token);
         }
         if token.is(";") && !self.open.as_ref().is_some_and(Open::is_nested) {
             self.close();
@@ -93,6 +104,17 @@ impl<'a> Pieces<'a> {
             self.admit(token)?;
         }
         self.open.get_or_insert_with(|| Open::new(token)).push(token)
+    }
+
+    fn note_directive(&mut self, blank: Token<'a>) -> Result<()> {
+        if directive::asks_for_batches(blank)? {
+            let shares_line = |last: &Piece<'_>| newlines(self.script, self.offset + last.sql.len()..blank.start) == 0;
+            let is_trailing = blank.kind == TokenKind::LineComment
+                && self.open.is_none()
+                && self.closed.last().is_some_and(shares_line);
+            self.directives.push((self.closed.len() - usize::from(is_trailing), blank.start));
+        }
+        Ok(())
     }
 
     /// Checks that there is room for a statement that begins with this token.
@@ -114,7 +136,8 @@ impl<'a> Pieces<'a> {
         let Some(Open { first, last, tokens, .. }) = self.open.take() else { return };
         let line = self.closed.last().map_or(1, |piece| piece.line) + newlines(self.script, self.offset..first.start);
         self.offset = first.start;
-        self.closed.push(Piece { sql: self.script.get(first.start..last.end()).unwrap_or_default(), line, tokens });
+        let sql = self.script.get(first.start..last.end()).unwrap_or_default();
+        self.closed.push(Piece { sql, line, tokens, asks_for_batches: false });
     }
 }
 

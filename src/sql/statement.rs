@@ -97,6 +97,14 @@ pub(crate) enum Kind {
     },
     AlterSequence,
     VacuumFull,
+    /// Sorts the relation by this index, or else by the one that it is marked with.
+    Cluster {
+        index: Option<Ident>,
+    },
+    /// Fills a materialized view again, without `CONCURRENTLY`.
+    Refresh,
+    /// An UPDATE or DELETE that is to run in batches.
+    Batch,
     /// Changes a type in a way that has no online form if any table uses it.
     ChangeType {
         name: Path,
@@ -113,6 +121,18 @@ pub(crate) enum Kind {
     },
     /// DML, DO blocks and whatever else runs as written.
     NotAnalysed,
+}
+
+impl Kind {
+    /// Whether it writes a table anew, and keeps every value.
+    pub fn repacks(&self) -> bool {
+        matches!(self, Self::VacuumFull | Self::Cluster { .. })
+    }
+
+    /// Whether the statements after it can be planned as if it had not run.
+    pub fn leaves_definitions(&self) -> bool {
+        self.repacks() || matches!(self, Self::Reindex { .. } | Self::Refresh | Self::Batch | Self::Blocking { .. })
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -239,6 +259,9 @@ impl Statement {
             | Kind::Reindex { .. }
             | Kind::MoveIndex { .. }
             | Kind::VacuumFull
+            | Kind::Cluster { .. }
+            | Kind::Refresh
+            | Kind::Batch
             | Kind::ChangeType { .. }
             | Kind::Blocking { .. } => true,
             _ => false,

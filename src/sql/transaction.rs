@@ -51,6 +51,12 @@ pub(crate) fn change_at(statements: &[Statement], position: usize) -> &[Statemen
     Block::at_start_of(rest).map_or(rest.get(..1).unwrap_or_default(), |block| block.0)
 }
 
+/// The statement as a transaction of its own.
+pub(crate) fn wrapped(statement: &Statement) -> Result<Vec<Statement>> {
+    let implied = |sql: &str| Statement { is_implied: true, ..statement.clone().at_once() }.rewritten(sql);
+    Ok(vec![implied("BEGIN")?, statement.clone(), implied("COMMIT")?])
+}
+
 /// The statements as the registry records them.
 pub(crate) fn text_of(statements: &[Statement]) -> String {
     statements.iter().map(|statement| statement.sql.as_str()).collect::<Vec<_>>().join(";\n")
@@ -66,7 +72,8 @@ pub(crate) fn mixes_rows_and_ddl(statements: &[Statement]) -> bool {
 /// transaction, that ends with `record`.
 pub(crate) fn in_runners_transactions(statements: &[Statement], record: Option<&str>) -> Result<Vec<Statement>> {
     let Some(last) = statements.last() else { return Ok(Vec::new()) };
-    let implied = |sql: &str, beside: &Statement| Statement { is_implied: true, ..beside.clone() }.rewritten(sql);
+    let implied =
+        |sql: &str, beside: &Statement| Statement { is_implied: true, ..beside.clone().at_once() }.rewritten(sql);
     let is_end = |one: &Statement| matches!(one.kind, Kind::Commit | Kind::Rollback);
     let (mut all, mut rest, mut has_left) = (Vec::new(), statements, false);
     while let Some(first) = rest.first() {

@@ -2,6 +2,7 @@
 
 mod adopt;
 mod after;
+mod by_hand;
 mod guard;
 mod rest;
 mod sequences;
@@ -15,6 +16,7 @@ use std::time::Duration;
 
 pub(crate) use adopt::adopt;
 pub(crate) use after::{drop_retired, validation};
+pub(crate) use by_hand::by_hand;
 pub(crate) use guard::guard_function;
 pub(crate) use rest::create_unvalidated;
 pub(crate) use way_back::Successor;

@@ -14,6 +14,14 @@ pub(crate) async fn start_capture(job: &Job<'_>, session: &mut Session, set: &Sy
     watch_references(job, session, set).await
 }
 
+/// The same for the tables that have joined since.
+pub(crate) async fn finish_capture(job: &Job<'_>, session: &mut Session, set: &SyncSet) -> Result<()> {
+    let watched: Vec<(String,)> = session.rows(&format!("SELECT log::text FROM {}", set.own("watched"))).await?;
+    let is_new = |recorder: &&Recorder| watched.iter().all(|(log,)| log != recorder.log.name.as_str());
+    let all = set.links.iter().map(|link| &link.recorder).chain(set.suspects.recorders(true));
+    attach(job, session, set, all.filter(is_new).collect()).await
+}
+
 /// The same for the users' tables at the other end of a risky foreign key.
 pub(crate) async fn watch_references(job: &Job<'_>, session: &mut Session, set: &SyncSet) -> Result<()> {
     attach(job, session, set, set.suspects.recorders(true).collect()).await
@@ -51,7 +59,16 @@ impl SyncSet {
     }
 
     fn create_for_replay(&self) -> String {
-        let mut sql = format!("CREATE TABLE {} (is_on boolean);", self.own("mirror"));
+        format!(
+            "CREATE TABLE {} (is_on boolean); {} {}",
+            self.own("mirror"),
+            self.create_evicted(),
+            self.define_replay()
+        )
+    }
+
+    pub(super) fn create_evicted(&self) -> String {
+        let mut sql = String::new();
         for link in self.links.iter().filter(|link| link.evicted == link.recorder.helper("evicted")) {
             let (table, columns) = (&link.evicted, link.recorder.log_columns());
             // The status view takes every relation whose name begins with `log_` for a log.
@@ -59,11 +76,11 @@ impl SyncSet {
             sql += &format!("CREATE TABLE {table} (link int, {columns}) {LOG_OPTIONS};");
             sql += &format!("CREATE INDEX {index} ON {table} (link);");
         }
-        sql + &self.define_replay()
+        sql
     }
 
     /// We delete from the logs, which a published table allows only with a replica identity.
-    fn strip(&self) -> String {
+    pub(super) fn strip(&self) -> String {
         let deleted_from = self.logs().into_iter().chain([self.own("mirror")]);
         let identities = deleted_from.map(|table| format!("ALTER TABLE ONLY {table} REPLICA IDENTITY FULL;"));
         [strip_attachments(&[&self.schema]), strip_grants(&[&self.schema]), identities.collect()].join(";")
@@ -126,9 +143,14 @@ impl SyncSet {
     /// A condition that holds while no write can have been missed: every trigger is as it was
     /// installed, and no crash has emptied an unlogged table.
     pub fn intact(&self) -> String {
+        self.intact_where("true")
+    }
+
+    /// The same for the triggers whose row `w` meets the condition.
+    pub(super) fn intact_where(&self, condition: &str) -> String {
         format!(
             "({} OR EXISTS (SELECT FROM {})) AND NOT EXISTS (
-                 SELECT FROM {} w WHERE NOT EXISTS (
+                 SELECT FROM {} w WHERE {condition} AND NOT EXISTS (
                      SELECT FROM pg_catalog.pg_trigger t WHERE t.oid = w.trigger AND t.xmin = w.version))",
             !self.is_unlogged,
             self.own("sentinel"),
@@ -152,7 +174,7 @@ impl SyncSet {
         self.links.iter().map(|link| link.recorder.function())
     }
 
-    fn recorders(&self) -> impl Iterator<Item = &Recorder> {
+    pub(super) fn recorders(&self) -> impl Iterator<Item = &Recorder> {
         let sides = self.suspects.sides.iter().map(|side| &side.recorder);
         self.links.iter().map(|link| &link.recorder).chain(sides)
     }

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::chunks::{Chunk, Ledger};
 use super::link::Link;
-use super::{SyncSet, plpgsql};
+use super::{SyncSet, order, plpgsql};
 use crate::db::{Session, pinned};
 use crate::failpoint::failpoint;
 use crate::runtime::Job;
@@ -22,10 +22,12 @@ const FIRST_CHUNK: i64 = 64;
 
 /// `later` is the work that follows the copy, for the [forecast](crate::runtime::forecast).
 pub(crate) async fn copy(job: &Job<'_>, session: &mut Session, set: &SyncSet, later: f64) -> Result<()> {
+    order::sort(job, session, set).await?;
     let ledger = Ledger::read(session, set).await?;
     job.status.set_progress(ledger.progress(later));
     let worthwhile = usize::try_from(ledger.blocks_left() / FIRST_CHUNK).unwrap_or(0);
-    let connections = job.change.tuning.jobs.min(worthwhile).max(1);
+    let is_ordered = set.links.iter().any(|link| link.order.is_some());
+    let connections = if is_ordered { 1 } else { job.change.tuning.jobs.min(worthwhile).max(1) };
     let mut helpers = try_join_all((1..connections).map(|_| job.session())).await?;
 
     let copier = Copier { job, set, ledger: Mutex::new(ledger), connections, later };
@@ -88,7 +90,11 @@ impl SyncSet {
         let body = format!(
             "{}; GET DIAGNOSTICS recast_rows = ROW_COUNT;
              INSERT INTO {chunks} VALUES ({log}, {start}, {end}, recast_rows); {}",
-            link.insert(&in_blocks(link, &chunk.blocks)),
+            match &link.order {
+                _ if link.is_latecomer => link.recorder.append_rows(&link.alias, &in_blocks(link, &chunk.blocks)),
+                Some(order) => format!("{} ORDER BY {order}", link.insert(&order::in_lots(link, &chunk.blocks))),
+                None => link.insert(&in_blocks(link, &chunk.blocks)),
+            },
             link.check_shape()
         );
         let count = pinned(&format!("SELECT rows FROM {chunks} WHERE log = {log} AND first = {start}"));

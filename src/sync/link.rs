@@ -8,6 +8,14 @@ use crate::sql::{Ident, Literal, Name, list};
 pub(super) struct Link {
     pub from: Origin,
     pub to: Name,
+    /// Whether `to` is partitioned, and so passes each row on.
+    pub is_routed: bool,
+    /// The rows that verification compares with all of `to`, unless another link's take these in.
+    pub compared: Option<String>,
+    /// The `ORDER BY` list in which the rows are copied.
+    pub order: Option<String>,
+    /// Whether `to` has had its indexes from the start, so that only a replay can fill it.
+    pub is_latecomer: bool,
     /// The name by which the expressions know a row of `from`.
     pub alias: Ident,
     /// The columns of `to`, other than generated ones.
@@ -77,6 +85,11 @@ impl Mapped {
 impl Link {
     pub fn keeps_old_values(&self) -> bool {
         self.columns.iter().any(|mapped| mapped.kept_if.is_some())
+    }
+
+    /// `to`, as a `FROM` item.
+    pub fn copy_rows(&self) -> String {
+        format!("{}{}", if self.is_routed { "" } else { "ONLY " }, self.to)
     }
 
     /// The statement that converts the rows which meet `condition`.

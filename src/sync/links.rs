@@ -17,7 +17,7 @@ impl SyncSet {
         let (source, target) = (&space.blueprint.source, &space.blueprint.target);
         let mut evicted_by_types = BTreeMap::new();
         let mut links = Vec::new();
-        for (number, transfer) in space.blueprint.transfers.iter().enumerate() {
+        for (number, transfer) in space.blueprint.numbered_transfers() {
             let types: Vec<&String> = transfer.key.iter().map(|part| &part.declared_type).collect();
             let evicted = evicted_by_types.entry(types).or_insert_with(|| space.own(&format!("log_{number}_evicted")));
             links.push(link(space, transfer, number, evicted.clone()));
@@ -41,7 +41,8 @@ impl SyncSet {
 
 fn link(space: &Workspace, transfer: &Transfer, number: usize, evicted: Name) -> Link {
     let (old, target) = (space.blueprint.source.table(&transfer.table), &space.blueprint.target);
-    let name = transfer.table.clone();
+    let (name, destination) = (transfer.table.clone(), transfer.destination());
+    let new = target.table(destination);
     let from =
         Origin { oid: old.map_or(0, |old| old.oid), shape: old.map(|old| old.shape.clone()).unwrap_or_default(), name };
     let key = transfer.key.iter().map(|part| Key {
@@ -50,15 +51,24 @@ fn link(space: &Workspace, transfer: &Transfer, number: usize, evicted: Name) ->
         equals: part.equals.clone(),
     });
     let (deferrable, immediate): (Vec<_>, Vec<_>) =
-        indexes(target, &transfer.table).partition(|(_, index)| !index.deferral.is_empty());
+        indexes(target, destination).partition(|(_, index)| !index.deferral.is_empty());
     let primary = immediate.into_iter().find(|(_, index)| index.primary);
+    // A table that takes back its partitions' rows has a shorter key, in which other rows can be alike.
+    let primary = primary.filter(|_| transfer.route.into.is_none());
     let logged = transfer.key.iter().map(Logged::from).collect();
     let rejection = |Assertion { condition, sqlstate, message }: &Assertion| {
         format!("WHEN NOT ({condition}) THEN {}({}, {}) ", space.own("reject"), Literal(sqlstate), Literal(message))
     };
     Link {
         from,
-        to: space.shadow(&transfer.table),
+        to: space.shadow(destination),
+        is_routed: new.is_some_and(|new| !new.holds_rows()),
+        compared: match &transfer.route.into {
+            None => Some(format!("ONLY {}", transfer.table)),
+            Some(root) => (number == 0).then(|| root.to_string()),
+        },
+        order: transfer.route.order.clone(),
+        is_latecomer: transfer.route.is_latecomer,
         alias: transfer.alias.clone(),
         columns: transfer.columns.iter().map(|conversion| mapped(space, transfer, old, conversion)).collect(),
         filter: transfer.filter.clone(),
@@ -67,7 +77,7 @@ fn link(space: &Workspace, transfer: &Transfer, number: usize, evicted: Name) ->
         arbiter: primary.map(|(name, _)| name.name.clone()),
         deferrable: deferrable.into_iter().map(|(name, _)| space.shadow(name)).collect(),
         recomputed: transfer.recomputed.clone(),
-        has_generated: target.table(&transfer.table).is_some_and(|new| new.columns.len() > transfer.columns.len()),
+        has_generated: new.is_some_and(|new| new.columns.len() > transfer.columns.len()),
         recorder: Recorder::new(space.own(&format!("log_{number}")), transfer.table.clone(), logged, old),
         evicted,
         stash: None,
@@ -83,7 +93,7 @@ fn indexes<'a>(definition: &'a Definition, table: &'a Name) -> impl Iterator<Ite
 
 fn mapped(space: &Workspace, transfer: &Transfer, old_table: Option<&Table>, conversion: &Conversion) -> Mapped {
     let (target, Conversion { column, type_name, value }) = (&space.blueprint.target, conversion);
-    let new = target.table(&transfer.table).and_then(|table| table.column(column));
+    let new = target.table(transfer.destination()).and_then(|table| table.column(column));
     // A column that one statement drops and adds again has another number.
     let old =
         old_table.and_then(|table| table.column(column)).filter(|old| new.is_some_and(|new| new.number == old.number));
@@ -102,7 +112,7 @@ fn mapped(space: &Workspace, transfer: &Transfer, old_table: Option<&Table>, con
         is_added: old.is_none(),
         kept_if: None,
         is_unconverted: is_bare && old.zip(new).is_some_and(is_alike),
-        is_identity: identities.any(|one| one.column == *column && target.descends(&transfer.table, &one.table)),
+        is_identity: identities.any(|one| one.column == *column && target.descends(transfer.destination(), &one.table)),
     }
 }
 

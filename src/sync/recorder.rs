@@ -35,6 +35,7 @@ pub(super) struct Logged {
 struct Identity {
     oid: u32,
     numbers: Vec<usize>,
+    is_partition: bool,
 }
 
 impl From<&KeyPart> for Logged {
@@ -54,6 +55,7 @@ impl Recorder {
     pub fn new(log: Name, table: Name, columns: Vec<Logged>, real: Option<&Table>) -> Self {
         let identity = real.filter(|_| !columns.is_empty()).map(|real| Identity {
             oid: real.oid,
+            is_partition: real.bound.is_some(),
             numbers: columns.iter().filter_map(|part| Some(real.column(&part.column)?.number)).collect(),
         });
         Self { log, table, columns, identity, moves: None }
@@ -105,21 +107,45 @@ impl Recorder {
 
     /// The anchor is never called. It makes the server refuse to drop or retype the columns, and
     /// unlike a function of the row type, it lets the table gain a column with a default.
-    fn helpers(&self, Identity { numbers, .. }: &Identity) -> String {
+    fn helpers(&self, Identity { numbers, is_partition, .. }: &Identity) -> String {
         let name = |number: &usize| {
             format!(
                 "(pg_catalog.pg_identify_object_as_address('pg_catalog.pg_class'::regclass, $1, {number})).object_names[3]"
             )
         };
+        let (anchor, columns, table) = (self.helper("anchor"), self.column_list(), &self.table);
+        let anchor = match is_partition {
+            true => String::new(),
+            false => format!(
+                "CREATE FUNCTION {anchor}() RETURNS boolean RETURN EXISTS (SELECT {columns} FROM ONLY {table});"
+            ),
+        };
         format!(
-            "CREATE FUNCTION {}() RETURNS boolean RETURN EXISTS (SELECT {} FROM ONLY {});
-             CREATE FUNCTION {}(regclass) RETURNS text[] IMMUTABLE RETURN ARRAY[{}];",
-            self.helper("anchor"),
-            list(self.columns.iter().map(|part| &part.column)),
-            self.table,
+            "{anchor} CREATE FUNCTION {}(regclass) RETURNS text[] IMMUTABLE RETURN ARRAY[{}];",
             self.helper("names"),
             list(numbers.iter().map(name))
         )
+    }
+
+    /// A partition's anchor is a trigger that never fires, since a function would keep it from being dropped.
+    fn anchor_trigger(&self) -> Option<Ident> {
+        let is_partition = self.identity.as_ref().is_some_and(|identity| identity.is_partition);
+        is_partition.then(|| Ident::new(format!("{}_anchor", self.trigger().as_str())))
+    }
+
+    /// The names of all that it puts on its table.
+    pub fn triggers(&self) -> impl Iterator<Item = Ident> {
+        std::iter::once(self.trigger()).chain(self.anchor_trigger())
+    }
+
+    fn column_list(&self) -> String {
+        list(self.columns.iter().map(|part| &part.column))
+    }
+
+    /// The statement that logs the rows which meet `condition`, as if they had been written.
+    pub fn append_rows(&self, alias: &Ident, condition: &str) -> String {
+        let columns = if self.columns.is_empty() { "ctid".to_owned() } else { self.column_list() };
+        format!("INSERT INTO {} SELECT {columns} FROM ONLY {} AS {alias} WHERE {condition}", self.log, self.table)
     }
 
     fn append(&self) -> String {
@@ -169,15 +195,27 @@ impl Recorder {
     /// Starts recording.
     pub fn attach(&self) -> String {
         let (trigger, table, function) = (self.trigger(), &self.table, self.function());
+        let anchor = self.anchor_trigger().map(|anchor| {
+            let columns = self.column_list();
+            format!("CREATE OR REPLACE TRIGGER {anchor} AFTER UPDATE OF {columns} ON {table} WHEN (false) EXECUTE FUNCTION {function}();")
+        });
         format!(
             "CREATE OR REPLACE TRIGGER {trigger} AFTER INSERT OR UPDATE OR DELETE ON {table}
                  FOR EACH ROW EXECUTE FUNCTION {function}();
-             ALTER TABLE ONLY {table} ENABLE ALWAYS TRIGGER {trigger};"
+             ALTER TABLE ONLY {table} ENABLE ALWAYS TRIGGER {trigger}; {}",
+            anchor.unwrap_or_default()
         )
     }
 
     pub fn detach(&self) -> String {
-        format!("DROP TRIGGER {} ON {}", self.trigger(), self.table)
+        let anchor = self.anchor_trigger().map(|anchor| format!("; DROP TRIGGER IF EXISTS {anchor} ON {}", self.table));
+        format!("DROP TRIGGER {} ON {}{}", self.trigger(), self.table, anchor.unwrap_or_default())
+    }
+
+    /// Drops the log and the functions, with any trigger that a shadow has of them.
+    pub fn discard(&self) -> String {
+        let functions = list(["anchor", "names", "mirror", "append"].map(|suffix| self.helper(suffix)));
+        format!("DROP FUNCTION IF EXISTS {functions} CASCADE; DROP TABLE {};", self.log)
     }
 }
 

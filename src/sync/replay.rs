@@ -80,7 +80,7 @@ impl SyncSet {
 
 /// Uses up `recast_room`, or else leaves nothing of the link's backlog.
 fn replay(link: &Link, number: usize) -> String {
-    let (log, evicted, copy) = (&link.recorder.log, &link.evicted, &link.to);
+    let (log, evicted, copy) = (&link.recorder.log, &link.evicted, link.copy_rows());
     let keys = list((0..link.key.len().max(1)).map(|part| format!("k{part}")));
     let is_own = format!("link OPERATOR(pg_catalog.=) {number}");
     let first = |rows: &str, count: &str| {
@@ -89,7 +89,7 @@ fn replay(link: &Link, number: usize) -> String {
     let is_logged = |matches: String| format!("EXISTS (SELECT FROM recast_log WHERE {matches})");
     let part = |part: usize| format!("recast_log.k{part}");
     let delete =
-        format!("DELETE FROM ONLY {copy} AS recast_row WHERE {} RETURNING true", is_logged(link.copy_matches(part)));
+        format!("DELETE FROM {copy} AS recast_row WHERE {} RETURNING true", is_logged(link.copy_matches(part)));
     // Counting the deleted rows makes the delete run first, as the unique indexes require.
     let read = link.insert(&format!(
         "(SELECT pg_catalog.count(*) FROM recast_gone) IS NOT NULL AND {}",

@@ -23,6 +23,11 @@ impl Trial<'_> {
         in_blocks(self.0, blocks)
     }
 
+    /// The shadow, as a `FROM` item.
+    pub fn copy_rows(self) -> String {
+        self.0.copy_rows()
+    }
+
     pub fn insert(self, condition: &str) -> String {
         self.0.insert(condition)
     }

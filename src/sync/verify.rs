@@ -36,14 +36,15 @@ pub(crate) async fn verify(job: &Job<'_>, session: &mut Session, set: &SyncSet) 
 
     let workers = job.change.tuning.jobs.saturating_sub(1) / 2;
     let limit = format!("SET LOCAL max_parallel_workers_per_gather = {workers}");
-    let (sources, copies): (String, String) = set.links.iter().map(digests).unzip();
+    let links = || set.links.iter().filter(|link| link.compared.is_some());
+    let (sources, copies): (String, String) = links().map(digests).unzip();
     let read_sources = async { reader.rows_as_user::<Digest>(&format!("{limit}; {sources} COMMIT")).await };
     let read_copies = async {
         replay_and_commit(session, set).await?;
         session.rows_as_user::<Digest>(&format!("BEGIN; {limit}; {copies} COMMIT")).await
     };
     let (expected, found) = tokio::try_join!(read_sources, read_copies)?;
-    for (link, (expected, found)) in set.links.iter().zip(expected.iter().zip(&found)) {
+    for (link, (expected, found)) in links().zip(expected.iter().zip(&found)) {
         if expected != found {
             return Err(mismatch(link, expected, found));
         }
@@ -89,10 +90,11 @@ pub(super) fn digests(link: &Link) -> (String, String) {
     }
     let recomputed = sum_of_hashes(link.recomputed.iter().map(|column| as_text(&column.to_string())).collect());
     let digest = |rows: String, values: Vec<String>| {
-        format!("SELECT pg_catalog.count(*), {}, {recomputed} FROM ONLY {rows};", sum_of_hashes(values))
+        format!("SELECT pg_catalog.count(*), {}, {recomputed} FROM {rows};", sum_of_hashes(values))
     };
-    let source = format!("{} AS {} WHERE {}", link.from.name, link.alias, link.filtered("true"));
-    (digest(source, expected), digest(link.to.to_string(), found))
+    let source =
+        format!("{} AS {} WHERE {}", link.compared.as_deref().unwrap_or_default(), link.alias, link.filtered("true"));
+    (digest(source, expected), digest(link.copy_rows(), found))
 }
 
 /// A record's hash is linear in its fields, so a plain sum would miss values that trade rows.

@@ -14,7 +14,7 @@ use uuid::Uuid;
 
 use crate::db::Database;
 use crate::lease::{Kind, Lease, PostgresStore, Terms};
-use crate::model::{Observer, Options, State, Status, schemas};
+use crate::model::{Batches, ChangeKind, Observer, Options, State, Status, schemas};
 use crate::registry::{self, Change, Selection};
 use crate::{Error, ErrorKind, Result};
 use retry::{Next, Retries};
@@ -60,9 +60,15 @@ pub(crate) async fn follow(db: &Database, id: Uuid, options: &Options) -> Result
     if !matches!(status.state, State::Failed | State::Cancelled) {
         return Ok(status);
     }
-    let error = Change::read(db.pool(), id).await?.error.filter(|_| status.error.is_some());
-    let cancelled = || Error::failed(format!("the change {id} was cancelled")).with_detail("The table is as it was.");
-    Err(error.map_or_else(cancelled, |error| error.with_kind(ErrorKind::Failed)))
+    let change = Change::read(db.pool(), id).await?;
+    if let Some(error) = change.error.clone().filter(|_| status.error.is_some()) {
+        return Err(error.with_kind(ErrorKind::Failed));
+    }
+    let aftermath = match change.kind {
+        ChangeKind::Batch => change.spec::<Batches>(db.pool()).await?.aftermath(),
+        _ => "The table is as it was.".to_owned(),
+    };
+    Err(Error::failed(format!("the change {id} was cancelled")).with_detail(aftermath))
 }
 
 /// Tables with no key are copied again before the way back from a change is ready.

@@ -6,7 +6,7 @@ use uuid::Uuid;
 
 use super::Role;
 use super::silence::Silence;
-use crate::change::{recipe, transform};
+use crate::change::{batch, recipe, transform};
 use crate::db::{ANSWER_LIMIT, Database, blockers_of, no_answer};
 use crate::error::SqlState;
 use crate::lease::Lease;
@@ -35,6 +35,7 @@ pub(super) async fn work(
     let run = async {
         match job.change.kind {
             ChangeKind::Recipe => recipe::run(job).await,
+            ChangeKind::Batch => batch::run(job).await,
             _ if role == Role::Visitor && job.change.is_resting() => transform::visit(job).await,
             _ => transform::run(job, keeps && role != Role::Visitor).await,
         }
@@ -53,6 +54,7 @@ pub(super) async fn discard(db: &Database, lease: &Lease, change: Change) -> Res
     let run = async {
         match job.change.kind {
             ChangeKind::Recipe => recipe::discard(&job).await,
+            ChangeKind::Batch => Ok(()),
             _ => transform::discard(&job, &mut job.session().await?).await,
         }
     };

@@ -20,7 +20,7 @@ const LAYERS: [&[&str]; 16] = [
     &["change"],
     &["worker"],
     &["coordinator"],
-    &["migrate", "widen", "revert", "uninstall", "monitor"],
+    &["migrate", "widen", "partition", "revert", "uninstall", "monitor"],
     &["client"],
     &["sandbox", "workload"],
     &["cli"],

@@ -10,6 +10,7 @@ mod workload;
 
 mod ambiguity;
 mod backlog;
+mod batches;
 mod command;
 mod concurrency;
 mod conformance;
@@ -29,6 +30,7 @@ mod mirror;
 mod misfits;
 mod monitor;
 mod on_call;
+mod partitions;
 mod planning;
 mod preconditions;
 mod preview;

@@ -68,13 +68,13 @@ async fn what_is_not_analysed_says_so() {
 #[tokio::test]
 async fn a_script_with_a_blocking_statement_changes_nothing() {
     let db = Db::new(SMALL_TABLE).await;
-    let script = "ALTER TABLE t ADD c int;\n\nCLUSTER t USING t_pkey;";
+    let script = "ALTER TABLE t ADD c int;\n\nCLUSTER;";
     for verb in ["plan", "apply"] {
         db.spawn(&[verb, "--file", "-"]).feed(script.as_bytes()).await.failed(3, &["stdin:3", "--allow-blocking"]);
     }
     assert!(!db.dump().await.contains("c integer"));
     db.run(&["apply", "--allow-blocking", script]).await.succeeded();
-    assert!(db.dump().await.contains("CLUSTER ON t_pkey"));
+    assert!(db.dump().await.contains("c integer"));
 }
 
 #[tokio::test]

@@ -52,6 +52,8 @@ async fn no_command_calls_a_users_function_in_place_of_the_servers() {
 
     run(&["apply", "--hold", "ALTER TABLE t ALTER n TYPE numeric, DROP CONSTRAINT t_n_fkey"]).await;
     run(&["cancel", "t"]).await;
+    run(&["apply", "--batch", "UPDATE t SET n = 1"]).await;
+    run(&["apply", "CLUSTER t USING t_pkey"]).await;
     for change in [
         "ALTER TABLE keyless ALTER n TYPE bigint, ADD FOREIGN KEY (n) REFERENCES parent",
         "ALTER TABLE t ALTER n TYPE bigint",

@@ -37,11 +37,7 @@ impl Preview<'_> {
 
         let (mut findings, mut total) = (Findings::create(session, self.space.own("findings")).await?, 0);
         for (transfer, trial) in self.space.blueprint.transfers.iter().zip(self.set.trials()) {
-            let forget = if compares_rows {
-                String::new()
-            } else {
-                format!("TRUNCATE ONLY {}", self.space.shadow(&transfer.table))
-            };
+            let forget = if compares_rows { String::new() } else { format!("TRUNCATE {}", trial.copy_rows()) };
             for blocks in chunks(Self::count_blocks(session, &transfer.table).await?, size) {
                 let began = Instant::now();
                 let rows: i64 = session

@@ -46,9 +46,11 @@ fn is_alike(was: &Blueprint, now: &Blueprint) -> bool {
     };
     let is_extended = |(a, b): (&Transfer, &Transfer)| {
         (&a.table, &a.key, &a.filter, &a.assertions) == (&b.table, &b.key, &b.filter, &b.assertions)
+            && a.route.order == b.route.order
             && b.columns.starts_with(&a.columns)
     };
-    was.source.tables.len() == now.source.tables.len()
+    was.place == now.place
+        && was.source.tables.len() == now.source.tables.len()
         && was.transfers.len() == now.transfers.len()
         && first_objects(was) == first_objects(now)
         && was.block.as_ref().map(|rest| &rest.early) == now.block.as_ref().map(|rest| &rest.early)
@@ -56,7 +58,7 @@ fn is_alike(was: &Blueprint, now: &Blueprint) -> bool {
 }
 
 /// The columns that `new` has after those of `old`, if it is otherwise the same table.
-fn extension<'a>(old: &Table, new: &'a Table) -> Option<&'a [Column]> {
+pub(super) fn extension<'a>(old: &Table, new: &'a Table) -> Option<&'a [Column]> {
     let form = |t: &Table| {
         (t.name.clone(), t.parents.clone(), t.bound.clone(), t.unlogged, t.access_method.clone(), t.tablespace.clone())
     };

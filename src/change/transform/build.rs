@@ -108,17 +108,26 @@ impl Transform<'_> {
     pub(super) async fn made(&self, session: &mut Session) -> Result<Vec<Piece>> {
         let sql = format!("SELECT stage, statement, undo FROM {} ORDER BY position", self.space.own("made"));
         let rows: Vec<(Json<Stage>, String, String)> = session.rows(&sql).await?;
-        let piece = |(Json(stage), sql, undo)| Piece { stage, sql, undo, is_build: false, label: String::new() };
+        let piece =
+            |(Json(stage), sql, undo)| Piece { stage, sql, undo, is_build: false, label: String::new(), host: None };
         Ok(rows.into_iter().map(piece).collect())
     }
 
-    fn journalled(&self, Piece { stage, sql, undo, .. }: &Piece) -> String {
+    fn journalled(&self, piece: &Piece) -> String {
+        format!("{}\n; {}", piece.sql, self.note_made(piece))
+    }
+
+    pub(super) fn note_made(&self, Piece { stage, sql, undo, .. }: &Piece) -> String {
+        let (journal, stage) = (self.space.own("made"), json!(stage).to_string());
+        let values = list([&stage, sql, undo].map(|text| Literal(text)));
+        format!("INSERT INTO {journal} (stage, statement, undo) VALUES ({values});")
+    }
+
+    pub(super) fn note_undone(&self, piece: &Piece) -> String {
         format!(
-            "{sql}\n; INSERT INTO {} (stage, statement, undo) VALUES ({}, {}, {});",
+            "DELETE FROM {} WHERE statement OPERATOR(pg_catalog.=) {};",
             self.space.own("made"),
-            Literal(&json!(stage).to_string()),
-            Literal(sql),
-            Literal(undo)
+            Literal(&piece.sql)
         )
     }
 }

@@ -1,6 +1,7 @@
 //! Removes what a transform has made. It goes by the catalog, so it needs no blueprint and copes
 //! with tables that have been renamed or dropped.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -121,7 +122,7 @@ pub(super) async fn remove_workspace(job: &Job<'_>, session: &mut Session, schem
     let hosts = hosts(session, schema).await?;
     if !hosts.is_empty() {
         // This takes no lock on a table, so the logs stop growing even if a trigger cannot go yet.
-        let functions: std::collections::BTreeSet<&Name> = hosts.iter().flat_map(|host| &host.functions).collect();
+        let functions: BTreeSet<&Name> = hosts.iter().flat_map(|host| &host.functions).collect();
         let idle =
             functions.into_iter().map(|function| trigger_function(function, "VOLATILE", "BEGIN RETURN NULL; END"));
         job.transact(session, &idle.collect::<String>()).await?;
@@ -129,17 +130,31 @@ pub(super) async fn remove_workspace(job: &Job<'_>, session: &mut Session, schem
             empty_logs(job, session, schema).await?;
         }
     }
-    for host in &hosts {
-        dumps::outlast(session, &job.status.reason, Duration::MAX).await?;
-        job.transact_briefly(session, &host.lock(), "remove triggers", &(host.drop_triggers() + &dumps::give_way()))
-            .await?;
-    }
+    remove_triggers_except(job, session, schema, &BTreeSet::new()).await?;
     let schemas = schemas_of(session, schema, DISPOSABLE).await?;
     if schemas.is_empty() {
         return Ok(());
     }
     let tables = tables_in(session, &schemas.iter().collect::<Vec<_>>()).await?;
     job.transact_between_dumps(session, &tables, &drop_schemas(&schemas)).await
+}
+
+/// Takes our triggers off the users' tables, one short lock at a time.
+pub(super) async fn remove_triggers_except(
+    job: &Job<'_>,
+    session: &mut Session,
+    schema: &Ident,
+    kept: &BTreeSet<Ident>,
+) -> Result<()> {
+    for mut host in hosts(session, schema).await? {
+        host.triggers.retain(|trigger| !kept.contains(trigger));
+        if !host.triggers.is_empty() {
+            dumps::outlast(session, &job.status.reason, Duration::MAX).await?;
+            let sql = host.drop_triggers() + &dumps::give_way();
+            job.transact_briefly(session, &host.lock(), "remove triggers", &sql).await?;
+        }
+    }
+    Ok(())
 }
 
 /// Drops every trigger whose function is in `schema`, outside any change.

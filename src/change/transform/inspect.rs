@@ -3,8 +3,8 @@
 use super::Transform;
 use super::replan::moved;
 use crate::db::Session;
-use crate::model::{Definition, Object, POSITION, Request, Stage, Use};
-use crate::schema::{Scope, preconditions};
+use crate::model::{BOUNDS, Definition, Object, POSITION, Request, Stage, Use};
+use crate::schema::{Scope, find_place, preconditions};
 use crate::sql::Path;
 use crate::{Error, Result};
 
@@ -17,7 +17,14 @@ impl Transform<'_> {
     pub(super) async fn scope_as_planned(&self, session: &mut Session) -> Result<Option<Scope>> {
         let blueprint = &self.space.blueprint;
         let scope = Scope::find(session, &blueprint.request).await?;
-        let is_same = Definition::read(session, &scope, None).await? == blueprint.source
+        let mut source = Definition::read(session, &scope, None).await?;
+        if let Some(place) = &blueprint.place {
+            if find_place(session, &source, &place.table).await?.as_ref() != Ok(place) {
+                return Ok(None);
+            }
+            source = place.source(&source);
+        }
+        let is_same = source == blueprint.source
             && (self.is_way_back() || Use::find(session, &blueprint.expressions()).await? == blueprint.uses);
         Ok(is_same.then_some(scope))
     }
@@ -60,10 +67,14 @@ impl Transform<'_> {
             table.columns.retain(|column| column.name.as_str() != POSITION);
         }
 
-        let is_made = |object: &Object| object.stage <= Stage::Outfit && space.blueprint.makes(object);
+        let is_bounds = |object: &Object| object.label.contains(BOUNDS);
+        let is_made =
+            |object: &Object| object.stage <= Stage::Outfit && space.blueprint.makes(object) && !is_bounds(object);
         let is_ours = |object: &Object| {
-            let is_position = object.name.as_ref().is_some_and(|(_, name)| name.name.as_str().starts_with(POSITION));
-            is_position || object.create.as_ref().is_some_and(|sql| OUR_MARKS.iter().any(|mark| sql.ends_with(mark)))
+            let is_position = object.name.as_ref().is_some_and(|(_, name)| name.name.as_str().contains(POSITION));
+            is_position
+                || is_bounds(object)
+                || object.create.as_ref().is_some_and(|sql| OUR_MARKS.iter().any(|mark| sql.ends_with(mark)))
         };
         let missing = target.first_missing_from(&found, is_made);
         Ok(missing.or_else(|| found.first_missing_from(target, |object| !is_ours(object))))

@@ -5,6 +5,7 @@ mod approach;
 mod build;
 mod cleanup;
 mod cutover;
+mod graft;
 mod inspect;
 mod keep;
 pub(super) mod pieces;
@@ -113,6 +114,9 @@ impl<'a> Transform<'a> {
     }
 
     async fn copy(&self, session: &mut Session) -> Result<()> {
+        if !self.is_way_back() {
+            sync::finish_capture(&self.job, session, &self.set).await?;
+        }
         sync::copy(&self.job, session, &self.set, self.work_left(1.0)).await
     }
 

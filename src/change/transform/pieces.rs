@@ -13,28 +13,33 @@ pub(in crate::change) struct Piece {
     pub is_build: bool,
     /// The object that it makes, for an error to name.
     pub label: String,
+    /// The table that it is part of, by its real name.
+    pub host: Option<Name>,
 }
 
 impl Piece {
     fn quick(object: &Object, sql: String) -> Self {
         let undo = object.drop.clone().unwrap_or_default();
-        Self { stage: object.stage, sql, undo, is_build: false, label: object.label.clone() }
+        Self { stage: object.stage, sql, undo, is_build: false, label: object.label.clone(), host: object.host.clone() }
     }
 
-    fn build(label: &str, sql: String, undo: String) -> Self {
-        Self { stage: Stage::Index, sql, undo, is_build: true, label: label.to_owned() }
+    fn build(label: &str, table: &Name, sql: String, undo: String) -> Self {
+        Self { stage: Stage::Index, sql, undo, is_build: true, label: label.to_owned(), host: Some(table.clone()) }
     }
 }
 
 /// In the order in which they can be made.
 pub(in crate::change) fn pieces(space: &Workspace) -> Vec<Piece> {
     let mut pieces = Vec::new();
-    let transfers = space.blueprint.transfers.iter().enumerate();
+    let transfers = space.blueprint.numbered_transfers();
     for (number, transfer) in transfers.filter(|(_, transfer)| transfer.key.is_empty()) {
         let shadow = space.shadow(&transfer.table);
         let index = Name::new(&shadow.schema, format!("{POSITION}_{number}_key"));
-        let create = format!("CREATE UNIQUE INDEX {} ON {shadow} ({POSITION})", index.name);
-        pieces.push(Piece::build("index of row positions", create, format!("DROP INDEX {index}")));
+        // No index of a partitioned table is unique without the partition key.
+        let is_routed = space.blueprint.target.table(&transfer.table).is_some_and(|table| !table.holds_rows());
+        let unique = if is_routed { "" } else { "UNIQUE " };
+        let create = format!("CREATE {unique}INDEX {} ON {shadow} ({POSITION})", index.name);
+        pieces.push(Piece::build("index of row positions", &transfer.table, create, format!("DROP INDEX {index}")));
     }
     let is_wanted = |object: &&Object| space.blueprint.reverts.is_none() || space.makes_again(object);
     for object in space.blueprint.objects().filter(is_wanted) {
@@ -65,11 +70,12 @@ fn of_index(object: &Object, index: &Index, create: &str) -> Vec<Piece> {
     let Some(build) = &index.build else {
         return vec![Piece::build(
             &object.label,
+            table,
             create.to_owned(),
             format!("ALTER TABLE {table} DROP CONSTRAINT IF EXISTS {}", name.name),
         )];
     };
-    let mut pieces = vec![Piece::build(&object.label, build.clone(), format!("DROP INDEX IF EXISTS {name}"))];
+    let mut pieces = vec![Piece::build(&object.label, table, build.clone(), format!("DROP INDEX IF EXISTS {name}"))];
     if !index.finish.is_empty() {
         pieces.push(Piece::quick(object, index.finish.clone()));
     }

@@ -1,14 +1,19 @@
 //! The first phase: makes the shadows, and starts to capture writes.
 
+use std::time::Duration;
+
 use super::pieces::{Piece, pieces};
 use super::{Transform, cleanup};
 use crate::db::{Session, strip_attachments, strip_grants, with_schema_first};
 use crate::model::{POSITION, Rest, Stage, Workspace, create_tables, schemas};
-use crate::registry::Progress;
+use crate::registry::{self, Progress};
 use crate::schema::{close_schemas, open_schemas};
 use crate::sql::Name;
 use crate::sync::{Reference, SyncSet};
 use crate::{Result, swap, sync};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 
 impl Transform<'_> {
     /// It starts from nothing each time, so an interrupted run leaves nothing to reason about.
@@ -16,6 +21,7 @@ impl Transform<'_> {
         let (job, blueprint) = (&self.job, &self.space.blueprint);
         cleanup::remove(job, session).await?;
         job.status.set_progress(Progress { percent: Some(0.0), rows_copied: Some(0), ..Progress::default() });
+        self.back_off().await?;
         // It is not yet too late to leave the tables as they are.
         for (table, key) in blueprint.kept_keys().filter(|_| job.change.tuning.verify) {
             sync::check_enforced(job, session, &Reference::new(&blueprint.target, table, key, Name::clone)).await?;
@@ -24,6 +30,17 @@ impl Transform<'_> {
         let early: Vec<Piece> = pieces(&self.space).into_iter().filter(|piece| piece.stage == Stage::Early).collect();
         job.transact(session, &format!("{}; {}", self.create(), self.make_all(&early))).await?;
         sync::start_capture(job, session, &self.set).await
+    }
+
+    /// Whatever has made the copy start again twice may well do so once more.
+    async fn back_off(&self) -> Result<()> {
+        let restarts = registry::status(self.job.db.pool(), self.job.change.id).await?.restarts;
+        if let Some(doublings) = restarts.checked_sub(2) {
+            let time = FIRST_PAUSE.saturating_mul(2_u32.saturating_pow(doublings)).min(LONGEST_PAUSE);
+            let reason = format!("a pause of {}, after {restarts} restarts", humantime::format_duration(time));
+            self.job.idle(time, reason).await;
+        }
+        Ok(())
     }
 
     fn create(&self) -> String {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::Transform;
 use super::added::added_columns;
+use super::graft::with_numbers_of;
 use super::pieces::pieces;
 use crate::db::{Session, dumps};
 use crate::error::SqlState;
@@ -12,7 +13,7 @@ use crate::model::{Blueprint, Constants, Stage, State, Use, Workspace};
 use crate::plan::{Sizes, Strategy, plan_change};
 use crate::sql::{Literal, list, parse};
 use crate::sync::SyncSet;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 const INTACT: &str = "The table was changed during the transform, and is intact.";
 
@@ -50,45 +51,62 @@ impl Transform<'_> {
         // What was replaced may have been something else in between. Only a comparison can rule that out.
         let is_checked = self.job.change.tuning.verify && blueprint.is_verifiable();
         let values_hold = redefined.is_none() && (blueprint.uses == old.uses || is_checked);
-        let new = Workspace::new(self.job.change.id, blueprint)?;
-        let state = self.job.change.state.clone();
-        let set = SyncSet::of(&new, self.job.change.tuning.allow_publish_all);
-        let rows_hold = values_hold && state != State::Pending && set.has_suspects_of(&self.set);
-        let adaptation = match added_columns(&self.space, &new) {
-            Some(columns) if rows_hold && self.is_intact(session).await? => {
-                self.resume(session).await?;
-                Some(columns + &self.adapt(session, &new, &set).await?)
+        if values_hold && self.job.change.state != State::Pending {
+            match self.keep_rows(session, with_numbers_of(old, blueprint.clone())).await {
+                Ok(true) => return Ok(true),
+                Err(error) if error.kind() == ErrorKind::Connection => return Err(error),
+                kept => tracing::debug!(?kept, "could not keep the copied rows"),
             }
-            _ => None,
-        };
-        let spec = serde_json::to_string(&new.blueprint)?;
-        let (id, tables) = (self.job.change.id, list(new.blueprint.claims()));
-        let record = |detail: &str| {
-            self.job.on_catalog(&format!(
-                "UPDATE recast.registry SET spec = {} WHERE id = '{id}'; DELETE FROM recast.claims WHERE id = '{id}';
-                 INSERT INTO recast.claims SELECT unnest('{{{tables}}}'::oid[]), 'transform', '{id}'; {}",
-                Literal(&spec),
-                self.job.change.event_sql("planned again", detail, "NULL, NULL")
-            ))
-        };
-        let cause = redefined.map(|label| format!("{label} has changed, so ")).unwrap_or_default();
-        let (keep, restart) = (record("the copied rows still hold"), record(&format!("{cause}the copy starts again")));
-        let next = if state == State::Copying { State::Copying } else { State::Indexing };
-        let kept = match adaptation {
-            Some(sql) => {
-                dumps::outlast(session, &self.job.status.reason, Duration::MAX).await?;
-                self.job.enter(session, next, &format!("{sql}; {keep}")).await
-            }
-            None => Err(moved()),
-        };
-        if let Err(error) = kept {
-            tracing::info!(%id, "the table has changed, so the copy starts again");
-            tracing::debug!(%error, "could not keep the copied rows");
             session.rollback().await?;
-            self.job.enter(session, State::Pending, &restart).await?;
         }
+        self.restart(session, blueprint, redefined.as_deref().unwrap_or("the table")).await.map(|()| true)
+    }
+
+    /// Says whether the shadows could be brought into line with the blueprint.
+    async fn keep_rows(&mut self, session: &mut Session, blueprint: Blueprint) -> Result<bool> {
+        let new = Workspace::new(self.job.change.id, blueprint)?;
+        let set = SyncSet::of(&new, self.job.change.tuning.allow_publish_all);
+        let (sql, next, detail) = match added_columns(&self.space, &new).filter(|_| set.has_suspects_of(&self.set)) {
+            Some(columns) if self.is_intact(session).await? => {
+                self.resume(session).await?;
+                let next = if self.job.change.state == State::Copying { State::Copying } else { State::Indexing };
+                (columns + &self.adapt(session, &new, &set).await?, next, "the copied rows still hold".to_owned())
+            }
+            _ => match self.graft(session, &new, &set).await? {
+                Some((sql, detail)) => (sql, State::Copying, detail),
+                None => return Ok(false),
+            },
+        };
+        dumps::outlast(session, &self.job.status.reason, Duration::MAX).await?;
+        let sql = format!("{sql}; {}", self.record(&new, &detail)?);
+        self.job.enter(session, next, &sql).await?;
         (self.space, self.set) = (new, set);
         Ok(true)
+    }
+
+    async fn restart(&mut self, session: &mut Session, blueprint: Blueprint, changed: &str) -> Result<()> {
+        let (id, new) = (self.job.change.id, Workspace::new(self.job.change.id, blueprint)?);
+        let detail = format!("{changed} has changed, so the copy starts again");
+        tracing::info!(%id, "{detail}");
+        let mut sql = self.record(&new, &detail)?;
+        if self.job.change.state != State::Pending && self.job.db.is_catalog_current().await? {
+            sql += &format!("; {}", self.job.on_catalog(&self.job.change.update_sql("restarts = restarts + 1")));
+        }
+        self.job.enter(session, State::Pending, &sql).await?;
+        self.set = SyncSet::of(&new, self.job.change.tuning.allow_publish_all);
+        self.space = new;
+        Ok(())
+    }
+
+    /// The statements that store a new blueprint.
+    fn record(&self, new: &Workspace, detail: &str) -> Result<String> {
+        let (id, tables) = (self.job.change.id, list(new.blueprint.claims()));
+        Ok(self.job.on_catalog(&format!(
+            "UPDATE recast.registry SET spec = {} WHERE id = '{id}'; DELETE FROM recast.claims WHERE id = '{id}';
+             INSERT INTO recast.claims SELECT unnest('{{{tables}}}'::oid[]), 'transform', '{id}'; {}",
+            Literal(&serde_json::to_string(&new.blueprint)?),
+            self.job.change.event_sql("planned again", detail, "NULL, NULL")
+        )))
     }
 
     async fn plan_again(&self, constants: Constants) -> Result<Blueprint> {
@@ -115,10 +133,7 @@ impl Transform<'_> {
         // A view lists its columns, and a materialized one must not be older than need be.
         let first = stale.map_or(Stage::Derived, |stage| stage.min(Stage::Derived));
         let undone = made.iter().rev().filter(|piece| piece.stage >= first);
-        let forget = |sql: &str| {
-            format!("DELETE FROM {} WHERE statement OPERATOR(pg_catalog.=) {}", new.own("made"), Literal(sql))
-        };
-        let undo: String = undone.map(|piece| format!("{}; {};", piece.undo, forget(&piece.sql))).collect();
+        let undo: String = undone.map(|piece| format!("{}; {}", piece.undo, self.note_undone(piece))).collect();
         let hide = [set.hide(&new.shadow_tables()), set.hide_logs()].join(";");
         Ok([undo, self.space.no_options(), new.working_options(), set.define_replay(), hide].join(";"))
     }

@@ -119,7 +119,9 @@ fn check_reversible(blueprint: &Blueprint) -> Result<()> {
         Edit::Drop(thing) if thing.kind == "TABLE" => Some(format!("It drops table {}.", thing.name.plain())),
         _ => None,
     });
-    keyless.or(dropped).map_or(Ok(()), |cause| {
+    let merges = blueprint.transfers.iter().find_map(|transfer| transfer.route.into.as_ref());
+    let merges = merges.map(|table| format!("It makes one table of the partitions of {}.", table.plain()));
+    keyless.or(dropped).or(merges).map_or(Ok(()), |cause| {
         Err(Error::refused("cannot keep a way back from this revert")
             .with_detail(cause)
             .with_hint("Revert without --keep-old."))

@@ -9,7 +9,7 @@ use super::shape::{Check, Shape, Slot, assign, exact_type};
 use super::stop::{Attempt, Stop};
 use crate::Result;
 use crate::db::Session;
-use crate::model::{Column, Conversion, Table, Transfer, Use, Value};
+use crate::model::{Column, Conversion, Route, Table, Transfer, Use, Value};
 use crate::plan::blueprint::{Evaluator, keeps_values};
 use crate::plan::rehearsal::Rehearsal;
 use crate::schema::print_expression;
@@ -400,6 +400,7 @@ impl Origins {
         let filter = rows.and_then(|rows| rows.filter.clone());
         let assertions = rows.map(|rows| demands::assertions(&rows.moments)).unwrap_or_default();
         Ok(Transfer {
+            route: Route::default(),
             table: table.name.clone(),
             alias: Ident::new(ROW),
             columns,

@@ -4,7 +4,6 @@
 //! transaction becomes one `recipe`. Otherwise it becomes one transform: `sort` says which
 //! statements a copy takes in, and `copy` rehearses them. All others run as written, at the end.
 
-mod access;
 mod copy;
 mod demands;
 mod lineage;
@@ -22,6 +21,7 @@ mod trees;
 pub(super) use setting::Setting;
 pub(crate) use setting::Sizes;
 
+use super::alone;
 use super::classify::Planner;
 use super::planned::{Planned, Strategy};
 use super::stamp::Stamp;
@@ -32,6 +32,8 @@ use crate::{ErrorKind, Result};
 use locks::locks_as_written;
 use stop::{Attempt, Stop};
 use survey::{Survey, Weight};
+
+const NO_REWRITE: &str = "cannot run through a copy of the table, but may with --batch";
 
 /// It changes nothing. The settings with which the block opens must be in force.
 pub(crate) async fn plan_block(
@@ -60,7 +62,10 @@ pub(super) async fn plan_in_transaction(
 ) -> Result<Planned> {
     let locks = locks_as_written(session, block.changes()).await?;
     let refuse = |obstacles| Planned::new(Strategy::Blocking { obstacles, rewrites: false }, "cannot be kept whole");
-    let planned = match Box::pin(choose_route(session, setting, block)).await {
+    session.execute("SAVEPOINT route").await?;
+    let route = Box::pin(choose_route(session, setting, block)).await;
+    let undone = session.undo("route").await;
+    let planned = match route {
         Ok(planned) => planned,
         Err(Stop::Obstacles(obstacles)) => refuse(obstacles),
         Err(Stop::Doubt(_)) if setting.is_uncertain => Planned::in_turn(),
@@ -68,7 +73,20 @@ pub(super) async fn plan_in_transaction(
         Err(Stop::Error(error)) if setting.is_uncertain && error.kind() == ErrorKind::Failed => Planned::in_turn(),
         Err(Stop::Error(error)) => return Err(error),
     };
-    Ok(Planned { locks, is_block: true, ..planned })
+    undone?;
+    let mut planned = Planned { locks, is_block: true, ..planned };
+    if let [only] = block.changes().collect::<Vec<_>>().as_slice()
+        && let Some(write) = only.row_write()
+    {
+        if let Some(table) = session.resolve_one(&write.table).await? {
+            alone::narrow(session, setting.tuning, &mut planned, &table).await?;
+            planned.table = Some(table.name);
+        }
+        if matches!(planned.strategy, Strategy::Blocking { .. }) {
+            planned = Planned { reason: NO_REWRITE.to_owned(), is_block: false, ..planned };
+        }
+    }
+    Ok(planned)
 }
 
 async fn choose_route(session: &mut Session, setting: &Setting<'_>, block: Block<'_>) -> Attempt<Planned> {

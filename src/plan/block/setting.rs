@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::model::{Constants, Options, Tuning};
 use crate::plan::script_replica::ScriptReplica;
+use crate::sql::Statement;
 
 /// Which tables count as big.
 #[derive(Clone)]
@@ -27,6 +28,12 @@ impl Sizes<'_> {
             None if options.assumes_large() => Self::Assumed,
             None => Self::Measured,
         }
+    }
+
+    /// The same, unless `--rewrite` has these statements copy their tables.
+    pub fn for_statements(self, tuning: &Tuning, statements: &[Statement]) -> Self {
+        let is_rewrite = tuning.rewrite && statements.iter().any(Statement::changes_rows);
+        if is_rewrite && !self.must_copy() { Self::Forced } else { self }
     }
 
     pub fn must_copy(&self) -> bool {

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::access::Access;
 use super::reach::{Reach, Touch};
 use super::setting::Setting;
 use super::stop::{APART, Attempt, Stop, describe};
 use super::trees::{Tree, Trees, is_part_of_table};
 use crate::db::{Relation, Session};
 use crate::model::{Obstacle, Recipe, Step};
+use crate::plan::access::Access;
 use crate::plan::classify::Planner;
 use crate::plan::planned::{Planned, Strategy};
 use crate::plan::redirect::{redirect, search_replica_first};
@@ -267,12 +267,19 @@ impl Surveyor<'_> {
         let is_small = planned.is_size_known && !planned.tables.is_empty() && !self.any_is_big(&trees);
         let impossible = |cause: &str| Obstacle::new(describe(statement), cause, APART);
         let is_brief = |step: &Step| matches!(step, Step::DropIndex { .. } | Step::Detach { .. });
+        let runs_alone = matches!(statement.kind, Kind::Cluster { .. } | Kind::Refresh);
         Ok(match planned.strategy {
+            _ if matches!(statement.kind, Kind::Batch) => {
+                Weight::Impossible(vec![impossible("is to run in batches, each of which commits")])
+            }
             _ if planned.remakes_dependents => {
                 Weight::Impossible(vec![impossible("needs views to be made again around it")])
             }
-            Strategy::Direct | Strategy::Unanalysed => Weight::Light,
+            Strategy::Direct | Strategy::Unanalysed | Strategy::Batches(_) => Weight::Light,
             _ if is_small => Weight::Light,
+            Strategy::Recipe(_) | Strategy::Transform(_) if runs_alone => {
+                Weight::Impossible(vec![impossible("can run online only by itself")])
+            }
             Strategy::Recipe(recipe) if recipe.steps.iter().all(is_brief) => Weight::Light,
             Strategy::Recipe(recipe) if recipe.steps.iter().any(|step| matches!(step, Step::Reindex { .. })) => {
                 Weight::Impossible(vec![impossible("rebuilds an index, which cannot be undone")])
@@ -307,7 +314,8 @@ impl Surveyor<'_> {
             (self.trees_of(session, &access.written).await?, self.trees_of(session, &access.scanned).await?);
         let looked_up = self.trees_of(session, &access.looked_up).await?;
         one.subject = written.first().copied().filter(|_| access.written.len() == 1);
-        if self.any_is_big(&scanned) {
+        let is_to_be_copied = self.setting.tuning.rewrite && one.statement.changes_rows() && self.any_is_big(&written);
+        if is_to_be_copied || self.any_is_big(&scanned) {
             one.weight = Weight::Rows;
         }
         // What a SELECT does through its functions, only its words can show.
@@ -371,8 +379,8 @@ pub(super) async fn perform(session: &mut Session, replica: &ScriptReplica, stat
         session.execute(&format!("ALTER {} {} RENAME TO {aside}", dropped.kind, dropped.path)).await?;
         return Ok(!statement.says(&["cascade"]));
     }
-    let is_inert = matches!(statement.kind, Kind::Reindex { .. } | Kind::VacuumFull | Kind::Blocking { .. });
-    Ok(is_inert || (ScriptReplica::is_safe(statement) && replica.perform(session, statement).await?))
+    Ok(statement.kind.leaves_definitions()
+        || (ScriptReplica::is_safe(statement) && replica.perform(session, statement).await?))
 }
 
 fn with_real_names(recipe: &Recipe, renamer: &Renamer) -> Result<Recipe> {

@@ -4,7 +4,7 @@ use super::evaluate::Evaluator;
 use super::refusals::{APART, Refusals};
 use crate::Result;
 use crate::db::Session;
-use crate::model::{Column, Constants, Conversion, Definition, KeyColumn, KeyPart, Table, Transfer, Value};
+use crate::model::{Column, Constants, Conversion, Definition, KeyColumn, KeyPart, Route, Table, Transfer, Value};
 use crate::plan::rehearsal::Rehearsal;
 use crate::plan::resolved::Resolved;
 use crate::sql::{Effect, Ident, Name, significant};
@@ -120,6 +120,7 @@ impl<'a, 'r: 'a> Converter<'a, 'r> {
             key,
             filter: None,
             assertions: Vec::new(),
+            route: Route::default(),
         })
     }
 

@@ -65,6 +65,7 @@ pub(super) async fn assemble(
         block: None,
         reversal: None,
         reverts: None,
+        place: None,
     };
     blueprint.uses = Use::find(session, &blueprint.expressions()).await?;
     Ok(blueprint)

@@ -1,5 +1,7 @@
 //! Gives one statement its class, or several that take effect together.
 
+mod batches;
+mod cluster;
 mod planner;
 mod target;
 mod third_parties;

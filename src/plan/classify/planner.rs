@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{target, third_parties};
+use super::{batches, cluster, target, third_parties};
 use crate::db::{Relation, Session, catalog, millis, on_users_path};
 use crate::model::{Constants, Obstacle, Tuning};
 use crate::plan::lock_table::{Load, only_adds_columns};
@@ -10,7 +10,7 @@ use crate::plan::planned::{Planned, Strategy};
 use crate::plan::rehearsal::{Rehearsal, Rehearsed};
 use crate::plan::resolved::{Resolved, locks_of};
 use crate::plan::stamp::Stamp;
-use crate::plan::{blueprint, recipe};
+use crate::plan::{alone, blueprint, recipe};
 use crate::schema::preconditions;
 use crate::sql::{Kind, Path, Statement};
 use crate::{Error, Result};
@@ -82,8 +82,16 @@ impl<'a> Planner<'a> {
             let named = resolved.iter().flat_map(|one| one.relations.iter().flatten());
             planned.tables = named.map(|relation| relation.table_oid).collect();
         }
-        if matches!(planned.strategy, Strategy::Recipe(_)) && !self.tuning.allow_publish_all {
+        if matches!(planned.strategy, Strategy::Recipe(_) | Strategy::Batches(_)) && !self.tuning.allow_publish_all {
             catalog::check_installable(self.session).await?;
+        }
+        let mut subjects = resolved.iter().flat_map(|one| one.statement.relations.iter().zip(&one.relations));
+        if let Some(target) = first.target()
+            && subjects.all(|(mention, relation)| {
+                mention.referenced || relation.as_ref().is_some_and(|one| one.oid == target.oid)
+            })
+        {
+            alone::narrow(self.session, self.tuning, &mut planned, target).await?;
         }
         Ok(planned)
     }
@@ -96,13 +104,15 @@ impl<'a> Planner<'a> {
                 || (relation.kind == 'm' && !matches!(statement.kind, Kind::CreatePartition))
         };
         let on_tables = one.target().is_some() && one.relations.iter().flatten().all(is_rehearsable);
-        if matches!(statement.kind, Kind::VacuumFull | Kind::Blocking { .. }) {
+        if statement.kind.repacks() || matches!(statement.kind, Kind::Blocking { .. }) {
             // No rehearsal runs these, and an older server does not know REPACK.
             self.session.check_syntax(&statement.sql).await?;
         }
         match &statement.kind {
             Kind::Blocking { reason, rewrites } => Ok(Planned::blocking(*reason, *rewrites)),
             Kind::ChangeType { name, reason } => self.change_type(name, reason).await,
+            Kind::Batch => batches::plan(self.session, one).await,
+            Kind::Refresh => recipe::refresh(self.session, one).await,
             Kind::DropIndex => recipe::drop_indexes(self.session, one).await,
             Kind::Reindex { .. } | Kind::MoveIndex { .. } => recipe::rebuild_indexes(self.session, one).await,
             Kind::AlterTable(_)
@@ -167,7 +177,7 @@ impl<'a> Planner<'a> {
     }
 
     async fn choose_strategy(&mut self, rehearsal: &Rehearsal, all: &[Resolved<'_>]) -> Result<Planned> {
-        let vacuums = all.iter().any(|one| matches!(one.statement.kind, Kind::VacuumFull));
+        let vacuums = all.iter().any(|one| one.statement.kind.repacks());
         let rewrites = vacuums || !rehearsal.work.rewritten.is_empty();
         let must_copy = rewrites || rehearsal.remakes_dependents || self.must_copy;
         let reason = match rehearsal.work.describe() {
@@ -190,7 +200,7 @@ impl<'a> Planner<'a> {
         }
         let is_copyable = |one: &Resolved<'_>| match &one.statement.kind {
             Kind::AlterTable(alter) => !alter.actions.iter().any(|action| action.effect.changes_tree()),
-            kind => matches!(kind, Kind::VacuumFull | Kind::AlterSequence),
+            kind => kind.repacks() || matches!(kind, Kind::AlterSequence),
         };
         if !all.iter().all(is_copyable) {
             let foreign = rehearsal.source.tables.iter().filter(|table| table.is_foreign()).map(|table| {
@@ -204,8 +214,13 @@ impl<'a> Planner<'a> {
 
         let mut obstacles = rehearsal.obstacles(self.session, self.tuning.allow_publish_all).await?;
         obstacles.extend(rehearsal.lock_table.obstacle(Load::Transform));
-        let blueprint =
+        let mut blueprint =
             blueprint::from_rehearsal(self.session, rehearsal, all, &mut self.constants, &mut obstacles).await?;
+        if let [one] = all
+            && let (Kind::Cluster { index }, Some(table)) = (&one.statement.kind, one.target())
+        {
+            obstacles.extend(cluster::order(self.session, &mut blueprint, (table.oid, index.as_ref())).await?);
+        }
         let strategy = if obstacles.is_empty() {
             Strategy::Transform(Box::new(blueprint))
         } else {

@@ -8,7 +8,10 @@ use crate::{Error, Result};
 /// Fails as plain DDL would for a table that is missing or is another's.
 pub(super) fn check(one: &Resolved<'_>) -> Result<()> {
     let statement = one.statement;
-    let needs_owner = matches!(statement.kind, Kind::AlterTable(_) | Kind::CreateIndex { .. } | Kind::AlterSequence);
+    let needs_owner = matches!(
+        statement.kind,
+        Kind::AlterTable(_) | Kind::CreateIndex { .. } | Kind::AlterSequence | Kind::Cluster { .. } | Kind::Refresh
+    );
     let needs_target =
         needs_owner || matches!(statement.kind, Kind::VacuumFull | Kind::Reindex { .. } | Kind::MoveIndex { .. });
     match (statement.target(), one.target()) {

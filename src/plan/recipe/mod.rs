@@ -4,7 +4,9 @@ mod constraints;
 mod draft;
 mod indexes;
 mod probes;
+mod refresh;
 mod soundness;
 
 pub(super) use constraints::from_rehearsal;
 pub(super) use indexes::{drop_indexes, rebuild_indexes};
+pub(super) use refresh::refresh;

@@ -3,8 +3,10 @@
 mod blame;
 mod findings;
 mod late;
+mod partitions;
 mod run;
 mod work;
 
+pub(super) use partitions::on_each_partition;
 pub(super) use run::{Rehearsal, Rehearsed};
 pub(super) use work::{Work, observe};

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::json;
 
 use super::late;
+use super::partitions::cluster;
 use super::work::{Observed, Work, new_bounds, observe};
 use crate::db::Session;
 use crate::error::{SqlClass, SqlState};
@@ -152,7 +153,11 @@ impl Rehearsal {
                 .with_detail(renamer.to_real_prose(error.detail().unwrap_or(error.message()))));
         }
         for one in all.iter().filter(|one| !matches!(one.statement.kind, Kind::VacuumFull | Kind::AlterSequence)) {
-            let result = session.execute(&self.aim(one)).await;
+            let sql = match (&one.statement.kind, one.target()) {
+                (Kind::Cluster { index }, Some(table)) => cluster(&renamer.scratch(&table.name), index.as_ref()),
+                _ => self.aim(one),
+            };
+            let result = session.execute(&sql).await;
             result.map_err(|error| error.reworded(|text| renamer.to_real_prose(text)).at(&one.statement.location))?;
         }
         let observed = self.observe(session).await?;

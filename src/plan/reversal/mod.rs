@@ -40,7 +40,7 @@ pub(super) async fn add(session: &mut Session, tuning: &Tuning, mut planned: Pla
 
 /// It leaves the transaction dirty.
 async fn draw(session: &mut Session, tuning: &Tuning, blueprint: &mut Blueprint) -> Result<Vec<Obstacle>> {
-    let mut obstacles = [stale_views(blueprint), traded_sequences(blueprint)].concat();
+    let mut obstacles = [stale_views(blueprint), traded_sequences(blueprint), keyless_partitions(blueprint)].concat();
     let edits = edits::of(session, blueprint, &mut obstacles).await?;
     let routines = Routines::open(session, blueprint).await?;
     let mut deriver = Deriver::new(routines, blueprint, &tuning.down, &mut obstacles).await?;
@@ -78,6 +78,14 @@ fn traded_sequences(Blueprint { source, target, surviving_sequences, .. }: &Blue
     traded
         .map(|(object, ..)| Obstacle::new(&object.label, "is given to a column that stays, or taken from one", WITHOUT))
         .collect()
+}
+
+/// Rows of different partitions can have the same place.
+fn keyless_partitions(Blueprint { target, transfers, .. }: &Blueprint) -> Vec<Obstacle> {
+    let keyless = transfers.iter().filter(|transfer| transfer.key.is_empty());
+    let partitioned = keyless.filter_map(|transfer| target.table(&transfer.table)).filter(|new| !new.holds_rows());
+    let cause = "has no primary key, by which the rows of its partitions could be followed back";
+    partitioned.map(|new| Obstacle::new(format!("table {}", new.name.plain()), cause, "Add one first.")).collect()
 }
 
 fn refusal(obstacles: &[Obstacle]) -> Error {

@@ -1,5 +1,6 @@
 //! Plans a script, each statement against what the earlier ones will have made.
 
+mod big_writes;
 mod planner;
 mod transaction;
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::big_writes::BigWrites;
 use super::transaction::{self, Verdict};
 use crate::db::{Session, Settings};
 use crate::error::SqlState;
@@ -13,7 +14,7 @@ use crate::plan::script_replica::ScriptReplica;
 use crate::plan::size::{SMALL, size_of};
 use crate::plan::stamp::Stamp;
 use crate::schema::family;
-use crate::sql::{Block, Ident, Kind, Statement, lasting_settings, mixes_rows_and_ddl, significant};
+use crate::sql::{Block, Ident, Kind, Path, Statement, lasting_settings, mixes_rows_and_ddl, significant, wrapped};
 use crate::{Error, ErrorKind, Result};
 
 /// A transaction can lock only so many tables, so a script that makes more is not run on a replica.
@@ -68,6 +69,7 @@ struct ScriptPlanner<'a> {
     created: BTreeSet<Ident>,
     /// Whether an earlier statement could not be run, so that an error may be only ours.
     is_uncertain: bool,
+    big_writes: BigWrites,
 }
 
 impl<'a> ScriptPlanner<'a> {
@@ -81,6 +83,7 @@ impl<'a> ScriptPlanner<'a> {
             is_crowded: false,
             created: BTreeSet::new(),
             is_uncertain: false,
+            big_writes: BigWrites::default(),
         }
     }
 
@@ -168,19 +171,42 @@ impl<'a> ScriptPlanner<'a> {
         let is_settled = self.is_bulk && (is_on_new || (statement.creates.is_some() && statement.relations.is_empty()));
         if let Some(new) = &statement.creates
             && !statement.moves_or_renames()
-            && !statement.says(&["if", "not", "exists"])
+            && self.is_sure_to_make(session, statement, &new.path).await?
         {
             self.created.insert(new.path.name.clone());
         }
-        if is_settled {
-            self.is_uncertain = true;
-            let planned = Planned::new(Strategy::Direct, "is about a table that this script makes");
+        let refreshes_new = is_on_new && matches!(statement.kind, Kind::Refresh);
+        if is_settled || refreshes_new {
+            self.is_uncertain |= is_settled;
+            let planned = Planned::new(Strategy::Direct, "is about a table or view that this script makes");
             let plan = planned.describe(statement, 0, self.options);
-            return Ok(StatementPlan { plan, is_quick: true, is_settled, tables: Vec::new(), verdict: None });
+            return Ok(StatementPlan { plan, is_quick: true, is_settled: true, tables: Vec::new(), verdict: None });
         }
-        let plan = self.judge(session, statement).await?;
+        let plan = match self.options.tuning.rewrite && statement.changes_rows() && !statement.may_read_rows() {
+            true => self.judge_rewrite(session, statement).await?,
+            false => self.judge(session, statement).await?,
+        };
         self.take_effect(session, statement, rest).await?;
         Ok(plan)
+    }
+
+    async fn is_sure_to_make(&self, session: &mut Session, statement: &Statement, new: &Path) -> Result<bool> {
+        let is_view = matches!(statement.kind, Kind::CreateView);
+        Ok(!statement.says(&["if", "not", "exists"]) || (is_view && session.resolve_one(new).await?.is_none()))
+    }
+
+    /// It is planned as a transaction of its own.
+    async fn judge_rewrite(&mut self, session: &mut Session, statement: &Statement) -> Result<StatementPlan> {
+        session.execute("SAVEPOINT judgement").await?;
+        let outer = (self.replica.as_ref(), self.is_uncertain);
+        let verdict = transaction::judge(session, self.options, outer, Block(&wrapped(statement)?)).await?;
+        session.undo("judgement").await?;
+        let (plan, tables) = match verdict {
+            Verdict::Quick => return self.judge(session, statement).await,
+            Verdict::Whole(plan, tables) => (*plan, tables),
+            Verdict::Split(plan) => (*plan, Vec::new()),
+        };
+        Ok(StatementPlan { plan, is_quick: false, is_settled: false, tables, verdict: None })
     }
 
     /// Lets the later statements' plans see what this one does, if any may depend on it.
@@ -223,8 +249,13 @@ impl<'a> ScriptPlanner<'a> {
         let is_new = statement.target().is_some_and(|target| self.created.contains(&target.path.name));
         let is_measured = !self.options.assumes_large() || (is_new && planned.referrers.is_empty());
         let is_small = planned.is_size_known && !planned.tables.is_empty() && rows < SMALL && is_measured;
+        // A batch that is asked for must not depend on the table's size, since it takes its file out of one transaction.
+        let is_small = is_small && (is_new || !matches!(statement.kind, Kind::Batch));
         let is_quick = !is_unknown && !planned.remakes_dependents && (planned.class() == Class::Direct || is_small);
-        let plan = planned.describe(statement, total, self.options).reworded(|text| self.to_real(text));
+        let mut plan = planned.describe(statement, total, self.options).reworded(|text| self.to_real(text));
+        if matches!(statement.kind, Kind::NotAnalysed) {
+            plan.notes.extend(self.big_writes.warning(session, statement, self.options).await?);
+        }
         Ok(StatementPlan {
             plan,
             is_quick,
@@ -254,10 +285,7 @@ impl<'a> ScriptPlanner<'a> {
 
     /// Runs the statement on the replica, if that is safe.
     async fn perform(&mut self, session: &mut Session, statement: &Statement, rest: &[Statement]) -> Result<()> {
-        let is_inert = matches!(
-            statement.kind,
-            Kind::Begin | Kind::Commit | Kind::Reindex { .. } | Kind::VacuumFull | Kind::Blocking { .. }
-        );
+        let is_inert = matches!(statement.kind, Kind::Begin | Kind::Commit) || statement.kind.leaves_definitions();
         if is_inert || statement.begins_with(&["comment", "grant", "revoke", "analyze"]) {
             return Ok(());
         }

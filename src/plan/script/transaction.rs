@@ -33,7 +33,8 @@ pub(super) async fn judge(
         Some(outer) => aim(session, outer, block).await?,
         None => block.0.to_vec(),
     };
-    let setting = Setting { tuning: &options.tuning, sizes: Sizes::of(options), outer, is_uncertain };
+    let sizes = Sizes::of(options).for_statements(&options.tuning, block.0);
+    let setting = Setting { tuning: &options.tuning, sizes, outer, is_uncertain };
     let to_real = |text: &str| outer.map_or_else(|| text.to_owned(), |outer| outer.to_real(text));
     session.execute("SAVEPOINT verdict").await?;
     let planned = block::plan_in_transaction(session, &setting, Block(&statements)).await;

@@ -30,7 +30,6 @@ pub(super) fn kind_by_keyword(tokens: &[Token<'_>]) -> Kind {
 }
 
 pub(super) fn kind_of(node: &SyntaxNode) -> Kind {
-    const SORTS: &str = "sorts the table under a lock that blocks reads and writes";
     let has = |kind: S| node.descendants().any(|child| child.kind() == kind);
     let blocking = |reason, rewrites| Kind::Blocking { reason, rewrites };
     let change_type = |name: S, reason| {
@@ -59,13 +58,13 @@ pub(super) fn kind_of(node: &SyntaxNode) -> Kind {
         },
         S::ALTER_SEQUENCE => Kind::AlterSequence,
         S::VACUUM if !is_full(node) => Kind::NotAnalysed,
-        S::CLUSTER => blocking(SORTS, true),
-        S::REPACK if has(S::USING_INDEX) => blocking(SORTS, true),
+        S::CLUSTER if has(S::TABLE_NAME_REF) => cluster(node),
+        S::REPACK if has(S::TABLE_AND_COLUMNS) && has(S::USING_INDEX) => cluster(node),
         S::VACUUM | S::REPACK if has(S::TABLE_AND_COLUMNS) => Kind::VacuumFull,
-        S::VACUUM | S::REPACK => blocking("rewrites every table of the database; name the tables instead", false),
-        S::REFRESH if keyword(node, S::CONCURRENTLY_KW).is_none() && !has(S::WITH_NO_DATA) => {
-            blocking("blocks readers until the view is filled; use REFRESH ... CONCURRENTLY", false)
+        S::VACUUM | S::REPACK | S::CLUSTER => {
+            blocking("rewrites tables all over the database; name each instead", false)
         }
+        S::REFRESH if keyword(node, S::CONCURRENTLY_KW).is_none() && !has(S::WITH_NO_DATA) => Kind::Refresh,
         S::ALTER_MATERIALIZED_VIEW if has(S::SET_TABLESPACE) || has(S::SET_ACCESS_METHOD) => {
             blocking("copies a materialized view under a lock that blocks its readers", false)
         }
@@ -109,6 +108,11 @@ const REHEARSABLE: [S; 20] = [
     S::DROP_RULE,
     S::ALTER_VIEW,
 ];
+
+fn cluster(node: &SyntaxNode) -> Kind {
+    let index = node.descendants().find(|child| child.kind() == S::INDEX_REF);
+    Kind::Cluster { index: index.and_then(|index| Some(path(&index)?.name)) }
+}
 
 fn is_full(vacuum: &SyntaxNode) -> bool {
     let is_on = |option: SyntaxNode| {

@@ -74,7 +74,7 @@ fn analyse(piece: &Piece<'_>, location: Location) -> Statement {
     };
     if !is_ddl(piece.sql) {
         statement.kind = kind_by_keyword(&stream(piece.sql).take(8).collect::<Vec<_>>());
-        return statement;
+        return if piece.asks_for_batches { statement.in_batches() } else { statement };
     }
     let parsed = SourceFile::parse(piece.sql);
     let root = parsed.syntax_node();
@@ -137,7 +137,18 @@ mod tests {
             assert!(matches!(statement.kind, Kind::VacuumFull) && statement.understood, "{sql}");
             assert_eq!(statement.target().unwrap().path.name.as_str(), "t");
         }
-        for sql in ["REPACK t USING INDEX i", "REPACK (CONCURRENTLY) t USING INDEX", "REPACK USING INDEX", "REPACK"] {
+        for (sql, expected) in [
+            ("REPACK t USING INDEX i", Some("i")),
+            ("REPACK (CONCURRENTLY) t USING INDEX", None),
+            ("CLUSTER (VERBOSE) s.t USING \"I\"", Some("I")),
+            ("CLUSTER i ON t", Some("i")),
+            ("CLUSTER VERBOSE t", None),
+        ] {
+            let statement = one(sql);
+            assert!(matches!(&statement.kind, Kind::Cluster { index } if *index == expected.map(Ident::new)), "{sql}");
+            assert_eq!(statement.target().unwrap().path.name.as_str(), "t");
+        }
+        for sql in ["REPACK USING INDEX", "REPACK", "CLUSTER"] {
             assert!(matches!(one(sql).kind, Kind::Blocking { .. }), "{sql}");
         }
     }

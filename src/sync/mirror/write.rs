@@ -84,14 +84,19 @@ impl Writer<'_> {
                  AND coalesce(pg_catalog.current_setting('{HAS_ADDED}', true), '') OPERATOR(pg_catalog.<>) 'on')"
             ),
         };
+        // Each partition has a row in that place.
+        let in_its_table = match link.is_routed {
+            true => format!("AND {}", link.copy_matches(|part| self.key_of("recast_old", part))),
+            false => String::new(),
+        };
         format!(
             "{find} {conflict} DO UPDATE SET {touched} = recast_row.{touched} WHERE {is_safe}
              RETURNING recast_row.ctid INTO recast_place;
              IF FOUND THEN
-                 DELETE FROM ONLY {} AS recast_row WHERE recast_row.ctid OPERATOR(pg_catalog.=) recast_place {};
+                 DELETE FROM {} AS recast_row WHERE recast_row.ctid OPERATOR(pg_catalog.=) recast_place {in_its_table} {};
              ELSE {}
              END IF;",
-            link.to,
+            link.copy_rows(),
             self.keep_invented(),
             if link.key.is_empty() { "" } else { &by_key }
         )
@@ -126,7 +131,7 @@ impl Writer<'_> {
 
     fn delete_by_key(&self, row: &str) -> String {
         let matches = self.link.copy_matches(|part| self.key_of(row, part));
-        format!("DELETE FROM ONLY {} AS recast_row WHERE {matches} {};", self.link.to, self.keep_invented())
+        format!("DELETE FROM {} AS recast_row WHERE {matches} {};", self.link.copy_rows(), self.keep_invented())
     }
 
     /// The lock raises for a row that only an old snapshot still sees.
@@ -183,7 +188,7 @@ impl Writer<'_> {
 
     fn conflict(&self) -> Option<String> {
         match self.link.key.is_empty() {
-            true => Some(format!("ON CONFLICT ({POSITION})")),
+            true => (!self.link.is_routed).then(|| format!("ON CONFLICT ({POSITION})")),
             false => self.link.arbiter.as_ref().map(|name| format!("ON CONFLICT ON CONSTRAINT {name}")),
         }
     }

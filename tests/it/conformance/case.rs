@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-const HEADERS: [&str; 10] =
-    ["about", "expect", "refusal", "group", "copy", "writes", "role", "since", "flags", "unordered"];
+const HEADERS: [&str; 11] =
+    ["about", "expect", "refusal", "group", "copy", "writes", "role", "since", "flags", "command", "unordered"];
 const SECTIONS: [&str; 5] = ["setup", "change", "plain", "writes", "after"];
-const GROUPS: [&str; 7] = ["rows", "keyless", "objects", "partitions", "recipes", "borders", "transactions"];
+const GROUPS: [&str; 8] = ["rows", "layout", "keyless", "objects", "partitions", "recipes", "borders", "transactions"];
 
 #[derive(Debug, PartialEq)]
 pub enum Expectation {
@@ -83,6 +83,11 @@ impl Case {
 
     pub fn sql(&self, section: &str) -> String {
         self.sections.get(section).map_or("", String::as_str).to_owned() + "\n"
+    }
+
+    /// Whether psql is to run what the command's `--dry-run` prints.
+    pub fn wants_dry_run(&self) -> bool {
+        !self.header("command").is_empty() && !self.sections.contains_key("plain")
     }
 
     pub fn role(&self) -> &str {

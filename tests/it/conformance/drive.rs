@@ -13,8 +13,13 @@ pub struct Outcome {
 }
 
 pub async fn drive(db: &Db, case: &Case) -> Result<Outcome, Failure> {
-    let plan = pgrecast(db, case, &["plan", "--json"]).await;
-    let class = check_plan(case, &plan)?;
+    let (plan, class) = if case.header("command").is_empty() {
+        let plan = pgrecast(db, case, &["plan", "--json"]).await;
+        let class = check_plan(case, &plan)?;
+        (plan, class)
+    } else {
+        (dry_run(db, case).await, Some("transform"))
+    };
     let outcome = if class == Some("transform") && case.moment != Moment::Before {
         transform(db, case).await?
     } else {
@@ -102,9 +107,17 @@ impl Snapshot {
     }
 }
 
+pub async fn dry_run(db: &Db, case: &Case) -> Ended {
+    pgrecast(db, case, &["apply", "--dry-run"]).await
+}
+
+/// A case's own command stands in for the verb and the change.
 async fn pgrecast(db: &Db, case: &Case, verb: &[&str]) -> Ended {
-    let flags = case.header("flags").split_whitespace();
-    let arguments: Vec<&str> = verb.iter().copied().chain(flags).chain(["--file", "-"]).collect();
+    let words = |header| case.header(header).split_whitespace().collect::<Vec<_>>();
+    let arguments = match words("command").as_slice() {
+        [] => [verb, &words("flags"), &["--file", "-"]].concat(),
+        command => [command, &verb[1..], &words("flags")].concat(),
+    };
     Process::spawn(&db.url_as(case.role()), &arguments, &[]).feed(case.sql("change").as_bytes()).await
 }
 

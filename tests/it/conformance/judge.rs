@@ -6,7 +6,7 @@ use futures_util::FutureExt;
 use tokio::sync::Semaphore;
 
 use super::case::{Case, Expectation};
-use super::drive::{drive, strictly, write};
+use super::drive::{drive, dry_run, strictly, write};
 use super::failure::{Failure, Fault};
 use crate::support::{Db, Ended, first_difference};
 
@@ -59,7 +59,8 @@ async fn change_plainly(db: &Db, case: &Case) -> Result<(i32, String), Failure> 
     if let Expectation::Refusal(cause) = &case.expectation {
         return Ok((3, cause.clone()));
     }
-    let ended = strictly(db, &case.plain()).await;
+    let printed = if case.wants_dry_run() { dry_run(db, case).await.succeeded() } else { String::new() };
+    let ended = strictly(db, &(case.plain() + &printed)).await;
     match (&case.expectation, ended.err.split("ERROR:").nth(1)) {
         (Expectation::Error, Some(sqlstate)) => Ok((1, sqlstate.trim().to_owned())),
         (Expectation::Success(_), None) if ended.status == Some(0) => Ok((0, String::new())),

@@ -77,6 +77,11 @@ async fn partitions_end_up_as_after_plain_ddl() {
 }
 
 #[tokio::test]
+async fn rows_and_their_layout_end_up_as_after_the_blocking_form() {
+    run_group("layout").await;
+}
+
+#[tokio::test]
 async fn recipes_end_up_as_after_plain_ddl() {
     run_group("recipes").await;
 }

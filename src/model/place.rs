@@ -1,0 +1,128 @@
+//! A partition as a table by itself, and its place in the tree.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Definition, Detail, Lock, Object, Stage, Table};
+use crate::sql::{LockMode, Name};
+
+/// The constraint that spares a shadow the scan when it is attached.
+pub(crate) const BOUNDS: &str = "recast_bounds";
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Place {
+    pub table: Name,
+    pub parent: Name,
+    /// Its `FOR VALUES` clause.
+    pub bound: String,
+    /// What each of its rows meets, if anything.
+    pub condition: Option<String>,
+    /// The default partition beside it.
+    pub default: Option<Name>,
+}
+
+impl Place {
+    /// What it takes to detach and attach the partition, beside its own lock.
+    pub fn locks(&self) -> impl Iterator<Item = Lock> {
+        let default = self.default.iter().map(|default| Lock::table(default, LockMode::AccessExclusive, false));
+        std::iter::once(Lock::table(&self.parent, LockMode::AccessExclusive, true)).chain(default)
+    }
+
+    /// The tree's definition, cut down to the partition, which the swap is to detach.
+    pub fn source(&self, tree: &Definition) -> Definition {
+        let mut alone = tree.with_only(&self.table);
+        self.add_attachment(&mut alone, "");
+        alone
+    }
+
+    /// The same for the shadow, which the swap is to attach.
+    pub fn target(&self, tree: &Definition) -> Definition {
+        let (table, mut alone) = (&self.table, tree.with_only(&self.table));
+        alone.tables.iter_mut().for_each(|table| table.bound = None);
+        let drop = format!("ALTER TABLE {table} DROP CONSTRAINT {BOUNDS}");
+        let condition = self.condition.as_deref().unwrap_or("true");
+        let create = format!("ALTER TABLE {table} ADD CONSTRAINT {BOUNDS} CHECK ({condition})");
+        self.add_attachment(&mut alone, &format!("; {drop}"));
+        let position = alone.objects.partition_point(|object| object.stage <= Stage::Early);
+        alone.objects.insert(position, self.object(BOUNDS, Stage::Early, create, drop));
+        alone
+    }
+
+    /// It comes after the constraints that the parent demands, and before the triggers that the parent gives.
+    fn add_attachment(&self, alone: &mut Definition, then: &str) {
+        let Self { table, parent, bound, .. } = self;
+        let create = format!("ALTER TABLE {parent} ATTACH PARTITION {table} {bound}{then}");
+        let drop = format!("ALTER TABLE {parent} DETACH PARTITION {table}");
+        let is_before = |object: &Object| {
+            let is_demanded = matches!(object.detail, Some(Detail::Check { .. } | Detail::NotNull { .. }));
+            object.stage < Stage::Swap || is_demanded
+        };
+        let position = alone.objects.iter().rposition(is_before).map_or(0, |last| last + 1);
+        alone.objects.insert(position, self.object("attachment", Stage::Swap, create, drop));
+    }
+
+    fn object(&self, what: &str, stage: Stage, create: String, drop: String) -> Object {
+        Object {
+            oid: 0,
+            label: format!("{what} of {}", self.table.plain()),
+            name: None,
+            host: Some(self.table.clone()),
+            stage,
+            kind: 0,
+            rank: 0,
+            create: Some(create),
+            drop: Some(drop),
+            in_place: false,
+            detail: None,
+        }
+    }
+}
+
+impl Definition {
+    /// Without the other tables of the tree, and with what the partition inherits as its own.
+    pub fn with_only(&self, partition: &Name) -> Self {
+        let (own, others): (Vec<&Table>, Vec<&Table>) = self.tables.iter().partition(|table| table.name == *partition);
+        let other_sequences = self.sequences().filter(|(.., sequence)| sequence.table != *partition);
+        let hosts: BTreeSet<&Name> =
+            others.iter().map(|table| &table.name).chain(other_sequences.map(|(_, name, _)| name)).collect();
+        let stays = |object: &&Object| !object.host.as_ref().is_some_and(|host| hosts.contains(host));
+        let objects = self.objects.iter().filter(stays).filter(|object| !object.attaches_again());
+        Self {
+            tables: own.into_iter().map(Table::detached).collect(),
+            neighbours: self.neighbours.clone(),
+            objects: objects.map(|object| object.not_inherited(partition)).collect(),
+        }
+    }
+}
+
+impl Table {
+    fn detached(&self) -> Self {
+        let mut table = Self { parents: Vec::new(), ..self.clone() };
+        table.columns.iter_mut().for_each(|column| column.local = true);
+        table
+    }
+}
+
+impl Object {
+    /// Whether it only has a partition's `NOT NULL` constraints count as inherited, as any `ATTACH` does.
+    pub fn attaches_again(&self) -> bool {
+        let detaches = self.create.as_ref().is_some_and(|sql| sql.contains(" DETACH PARTITION "));
+        self.stage == Stage::Early && self.detail.is_none() && detaches
+    }
+
+    /// With a statement of its own, if it is a constraint that the partition would get from its parent.
+    fn not_inherited(&self, partition: &Name) -> Self {
+        let action = match self.detail.as_ref().filter(|_| self.host.as_ref() == Some(partition)) {
+            Some(Detail::Check { name, definition }) => format!("ADD CONSTRAINT {name} {definition}"),
+            Some(Detail::NotNull { column, constraint: Some(name) }) => {
+                let validity = if self.stage == Stage::Swap { " NOT VALID" } else { "" };
+                format!("ADD CONSTRAINT {name} NOT NULL {column}{validity}")
+            }
+            Some(Detail::NotNull { column, constraint: None }) => format!("ALTER {column} SET NOT NULL"),
+            _ => return self.clone(),
+        };
+        let create = self.create.clone().unwrap_or_else(|| format!("ALTER TABLE {partition} {action}"));
+        Self { create: Some(create), ..self.clone() }
+    }
+}

@@ -1,0 +1,126 @@
+//! Turns a request to partition a table into one transform.
+
+mod bounds;
+
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::db::{Database, Session};
+use crate::error::SqlState;
+use crate::model::{Layout, Options};
+use crate::plan::{Sizes, Strategy, plan_change};
+use crate::sql::{Ident, Name, significant};
+use crate::{Error, Result, swap};
+use bounds::{Method, Subject};
+
+/// How a table is to be partitioned. A column is named as in SQL.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Partitioning {
+    column: String,
+    method: Method,
+    extends_keys: bool,
+}
+
+impl Partitioning {
+    /// One partition for each `day`, `week`, `month`, `quarter` or `year`, or for each so many values of a number.
+    pub fn range(column: impl Into<String>, every: impl Into<String>) -> Self {
+        Self::new(column, Method::Range(every.into().trim().to_lowercase()))
+    }
+
+    /// This many partitions, by the column's hash.
+    pub fn hash(column: impl Into<String>, partitions: u32) -> Self {
+        Self::new(column, Method::Hash(partitions))
+    }
+
+    /// One partition for each value that the column has.
+    pub fn list(column: impl Into<String>) -> Self {
+        Self::new(column, Method::List)
+    }
+
+    /// Adds the column to each unique key that lacks it, instead of refusing. Such a key is then weaker.
+    pub fn extend_key(mut self, extend: bool) -> Self {
+        self.extends_keys = extend;
+        self
+    }
+
+    fn new(column: impl Into<String>, method: Method) -> Self {
+        Self { column: column.into(), method, extends_keys: false }
+    }
+}
+
+/// The text by which the change is known, and the options that make it.
+pub(crate) struct Request {
+    pub sql: String,
+    pub options: Options,
+}
+
+#[derive(Deserialize)]
+struct Facts {
+    /// The column's type, or the base type of its domain.
+    type_name: Option<String>,
+    /// The table's method and column, if it is partitioned.
+    key: Option<(String, Option<Ident>)>,
+}
+
+const FACTS: &str = "
+    SELECT jsonb_build_object(
+        'type_name', (SELECT coalesce(nullif(typbasetype, 0), t.oid)::regtype FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
+                      WHERE attrelid = c.oid AND attname = $1 ->> 'column' AND attnum > 0),
+        'key', (SELECT jsonb_build_array(split_part(pg_get_partkeydef(c.oid), ' ', 1),
+                                         (SELECT attname FROM pg_attribute WHERE attrelid = c.oid AND attnum = partattrs[0] AND partnatts = 1))
+                FROM pg_partitioned_table WHERE partrelid = c.oid))
+    FROM pg_class c WHERE c.oid = ($1 ->> 'table')::oid";
+
+/// Reads the rows to choose the partitions. `None` if the table is partitioned in this way already.
+pub(crate) async fn request(
+    db: &Database,
+    table: &str,
+    how: &Partitioning,
+    options: &Options,
+) -> Result<Option<Request>> {
+    options.validate()?;
+    let mut session = db.session().await?;
+    let (oid, table) = find_table(&mut session, table).await?;
+    let column = match significant(&how.column).as_slice() {
+        [name] => name.ident(),
+        _ => None,
+    };
+    let column = column.ok_or_else(|| Error::usage(format!("\"{}\" is not the name of one column", how.column)))?;
+    let facts = session.json::<Facts>(FACTS, json!({"table": oid, "column": column})).await?.pop();
+    let Some(Facts { type_name: Some(type_name), key }) = facts else {
+        return Err(Error::failed(format!("column {column} of {} does not exist", table.plain()))
+            .with_sqlstate(SqlState::UndefinedColumn));
+    };
+    let method = how.method.keyword().to_owned();
+    match key {
+        Some(key) if key == (method.clone(), Some(column.clone())) => return Ok(None),
+        Some(_) => {
+            return Err(Error::refused(format!(
+                "cannot partition {}, which is partitioned in another way",
+                table.plain()
+            )));
+        }
+        None => {}
+    }
+    let partitions =
+        how.method.partitions(&mut session, &Subject { table: &table, column: &column, type_name: &type_name }).await?;
+    let sql = format!("ALTER TABLE {} PARTITION BY {method} ({column}){}", table.plain(), how.method.size());
+    let mut options = options.clone().together(true);
+    options.tuning.layout = Some(Layout { table, method, column, extends_keys: how.extends_keys, partitions });
+    Ok(Some(Request { sql, options }))
+}
+
+async fn find_table(session: &mut Session, name: &str) -> Result<(u32, Name)> {
+    let table = session.resolve_text(name).await?.filter(|relation| relation.is_table());
+    let missing = || Error::failed(format!("table \"{name}\" does not exist")).with_sqlstate(SqlState::UndefinedTable);
+    table.map(|table| (table.oid, table.name)).ok_or_else(missing)
+}
+
+/// The blocking script that has the same result.
+pub(crate) async fn script(db: &Database, Request { options, .. }: &Request) -> Result<String> {
+    match plan_change(&mut db.session().await?, &options.tuning, &[], Sizes::Measured).await?.strategy {
+        Strategy::Transform(blueprint) => Ok(swap::by_hand(*blueprint)),
+        _ => Err(Error::failed("could not plan the partitions")),
+    }
+}

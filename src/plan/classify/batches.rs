@@ -1,0 +1,112 @@
+//! Plans an UPDATE or DELETE as batches, unless that would change its meaning.
+
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::db::{Relation, Session};
+use crate::model::{Batches, Cursor, Obstacle};
+use crate::plan::access::Access;
+use crate::plan::planned::{Planned, Strategy};
+use crate::plan::resolved::Resolved;
+use crate::sql::{Ident, Literal, Name, RowWrite, Statement, clock_readings, significant, splice};
+use crate::{Error, Result};
+
+const REASON: &str = "cannot run in batches";
+const AT_ONCE: &str = "Run it without batches.";
+const NOT_ATOMIC: &str =
+    "It is not atomic: each batch commits by itself, and stays if a later one fails or is cancelled.";
+const MEANWHILE: &str = "Each row is taken as it is when its batch comes. Rows that are written behind that point, \
+    or past the greatest key at the start, are left alone.";
+
+#[derive(Deserialize)]
+struct Facts {
+    tables: Vec<u32>,
+    key: Option<Vec<(Ident, String)>>,
+    operators: Option<Ident>,
+    size: f64,
+    obstacles: Vec<Obstacle>,
+    notes: Vec<String>,
+}
+
+/// It leaves the transaction dirty.
+pub(super) async fn plan(session: &mut Session, one: &Resolved<'_>) -> Result<Planned> {
+    let statement = one.statement;
+    session.execute("SAVEPOINT access").await?;
+    let access = Access::of(session, &statement.sql).await?;
+    session.undo("access").await?;
+    let refuse = |cause: &str, remedy: &str| {
+        Ok(Planned::hindered(REASON, vec![Obstacle::new("the statement", cause, remedy)], false))
+    };
+    let Some(write) = statement.row_write() else {
+        return refuse("is no plain UPDATE or DELETE", "Write it without WITH or MERGE.");
+    };
+    let Some(table) = one.target().filter(|relation| relation.is_table()) else {
+        return refuse("does not write to an ordinary or partitioned table", AT_ONCE);
+    };
+    if write.returns || statement.says(&["current", "of"]) {
+        return refuse("has RETURNING or CURRENT OF", "Leave that out.");
+    }
+    if picks_rows_by_chance(statement) {
+        return refuse("has a subquery that could give other rows in each batch", "Give its LIMIT an ORDER BY.");
+    }
+    let Facts { tables, key, operators, size, obstacles, notes } =
+        facts(session, statement, (table, &write), &access).await?;
+    let Some(key) = key.filter(|_| obstacles.is_empty()) else {
+        return Ok(Planned { tables, ..Planned::hindered(REASON, obstacles, false) });
+    };
+    let batches = Batches {
+        table: table.name.clone(),
+        oid: table.oid,
+        only: write.only,
+        alias: write.alias,
+        head: stop_clock(session, write.head).await?,
+        condition: stop_clock(session, write.condition.unwrap_or("true")).await?,
+        is_update: !write.columns.is_empty(),
+        key,
+        operators,
+        size,
+        cursor: Cursor::default(),
+    };
+    let notes = [NOT_ATOMIC, MEANWHILE].map(str::to_owned).into_iter().chain(notes).collect();
+    Ok(Planned { tables, notes, ..Planned::new(Strategy::Batches(Box::new(batches)), "changes its rows in batches") })
+}
+
+fn picks_rows_by_chance(statement: &Statement) -> bool {
+    let count = |words: &[&str]| significant(&statement.sql).iter().filter(|token| token.is_any(words)).count();
+    count(&["tablesample"]) > 0 || count(&["limit", "fetch"]) > count(&["order"])
+}
+
+async fn facts(
+    session: &mut Session,
+    statement: &Statement,
+    (table, write): (&Relation, &RowWrite<'_>),
+    access: &Access,
+) -> Result<Facts> {
+    let tokens = significant(&statement.sql);
+    let calls = tokens.array_windows().filter(|[_, next]| next.is("(")).filter_map(|[name, _]| name.ident());
+    let path: String = session.scalar_as_user("SELECT pg_catalog.current_schemas(true)::pg_catalog.text").await?;
+    let input = json!({
+        "table": table.oid,
+        "only": write.only,
+        "columns": write.columns,
+        "has_query": write.has_query,
+        "calls": calls.collect::<Vec<_>>(),
+        "scans": access.scanned.iter().chain(&access.looked_up).map(Name::to_string).collect::<Vec<_>>(),
+        "path": path,
+    });
+    let facts = session.json(include_str!("batches.sql"), input).await?.pop();
+    facts.ok_or_else(|| Error::failed(format!("could not read the definition of {}", table.name.plain())))
+}
+
+/// As one statement it would have one `now()` for all rows.
+async fn stop_clock(session: &mut Session, sql: &str) -> Result<String> {
+    let mut edits = Vec::new();
+    for span in clock_readings(sql) {
+        let reading = sql.get(span.clone()).unwrap_or_default();
+        let read = format!("SELECT to_json({reading}) #>> '{{}}', pg_typeof({reading})::text");
+        for (value, kind) in session.rows::<(String, String)>(&read).await? {
+            edits.push((span.clone(), format!("CAST({} AS {kind})", Literal(&value))));
+        }
+    }
+    Ok(splice(sql, edits))
+}

@@ -1,0 +1,194 @@
+//! Edits a table's definition into that of a partitioned table, and writes the statements for its partitions.
+
+use crate::model::{Definition, Detail, ForeignKey, Index, Layout, Object, Obstacle, Partition, Stage, Table};
+use crate::plan::rehearsal::on_each_partition;
+use crate::sql::{Ident, Literal, Name, list, significant};
+
+pub(super) struct Draft {
+    /// It has no partitions yet.
+    pub definition: Definition,
+    pub partitions: Vec<Name>,
+    /// They make the partitions, with what only a table that holds rows can have.
+    pub statements: Vec<String>,
+    pub notes: Vec<String>,
+}
+
+impl Draft {
+    pub fn new(source: &Definition, layout: &Layout, obstacles: &mut Vec<Obstacle>) -> Self {
+        let partitions = layout.partitions.iter().map(|partition| partition.name.clone()).collect();
+        let mut draft = Self { definition: source.clone(), partitions, statements: Vec::new(), notes: Vec::new() };
+        let ([table], [root]) = (source.tables.as_slice(), draft.definition.tables.as_mut_slice()) else {
+            let object = format!("table {}", layout.table.plain());
+            obstacles.push(Obstacle::new(
+                object,
+                "has a parent or children",
+                "Only a table by itself can be partitioned.",
+            ));
+            return draft;
+        };
+        root.partitioned_by = Some(format!("{} ({})", layout.method, layout.column));
+        (root.unlogged, root.access_method, root.options) = (false, None, Vec::new());
+        draft.statements.extend(layout.partitions.iter().map(|partition| create(table, partition)));
+        draft.definition.objects.clear();
+        for object in &source.objects {
+            draft.add(object, (source, layout), obstacles);
+        }
+        obstacles.extend(lost_references(source, layout));
+        draft
+    }
+
+    fn add(&mut self, object: &Object, (source, layout): (&Definition, &Layout), obstacles: &mut Vec<Obstacle>) {
+        let mut object = object.clone();
+        let create = object.create.clone().filter(|_| object.host.as_ref() == Some(&layout.table)).unwrap_or_default();
+        match &object.detail {
+            _ if create.is_empty() => {}
+            Some(Detail::Index(index)) if index.unique => match Key::of(&object, index) {
+                Some(key) => object.create = Some(self.recreate(&key, &create, (source, layout), obstacles)),
+                None => obstacles.push(Obstacle::new(&object.label, "has a form that is not known", "Drop it first.")),
+            },
+            // The table is empty, and a partitioned one may refuse a key that is not valid.
+            Some(Detail::ForeignKey(key)) if key.valid => {
+                object.create = Some(create.trim_end_matches(" NOT VALID").to_owned());
+            }
+            None if !self.pass_on(&create, object.stage, layout) => return,
+            _ => {}
+        }
+        self.definition.objects.push(object);
+    }
+
+    /// Gives the partitions a setting that they do not inherit, and says whether the root keeps it too.
+    fn pass_on(&mut self, create: &str, stage: Stage, layout: &Layout) -> bool {
+        let tokens = significant(create);
+        let name = usize::from(tokens.get(2).is_some_and(|token| token.is("only"))) + 2;
+        let action = tokens.get(name + 3..).filter(|_| create.starts_with("ALTER TABLE")).unwrap_or_default();
+        let on_part = |index: Option<Ident>, action: &str| {
+            let index = Name { schema: layout.table.schema.clone(), name: index.unwrap_or_else(|| Ident::new("")) };
+            on_each_part(&index, action)
+        };
+        match action {
+            [verb, _on, index] if verb.is("cluster") => {
+                self.statements.push(on_part(index.ident(), "CLUSTER ON"));
+                return false;
+            }
+            [verb, _identity, _using, _index, index] if verb.is("replica") => {
+                self.statements.push(on_part(index.ident(), "REPLICA IDENTITY USING INDEX"));
+            }
+            [verb, ..] if verb.is_any(&["replica", "owner"]) => {
+                let action = create.get(verb.start..).unwrap_or_default();
+                self.statements.extend(self.partitions.iter().map(|name| format!("ALTER TABLE {name} {action}")));
+            }
+            _ => {}
+        }
+        stage != Stage::Validate
+    }
+
+    /// The statement for a unique index, which on a partitioned table must have the partition column.
+    fn recreate(
+        &mut self,
+        key: &Key<'_>,
+        create: &str,
+        (source, layout): (&Definition, &Layout),
+        obstacles: &mut Vec<Obstacle>,
+    ) -> String {
+        let Layout { table, column, .. } = layout;
+        let (label, old, added) = (format!("unique index {}", key.name.plain()), key.columns, column.as_str());
+        let mut columns = old.to_owned();
+        if !key.has(column) {
+            let loss = format!("two rows could have the same ({old}) if they differ in {added}");
+            if !layout.extends_keys {
+                let cause =
+                    format!("lacks the partition column. With that added, {loss}, and ON CONFLICT ({old}) would fail");
+                obstacles.push(Obstacle::new(&label, cause, "To accept that, pass --extend-key."));
+            } else if !is_required(source, layout) {
+                let cause = format!("must gain the column {added}, which may be null");
+                obstacles.push(Obstacle::new(&label, cause, "Set the column NOT NULL first."));
+            }
+            self.notes.push(format!("The {label} gains the column {added}, so {loss}."));
+            columns = format!("{old}, {column}");
+        }
+        let Some(kind) = &key.index.constraint else {
+            return create.replacen(&format!("{}({old})", key.head), &format!("{}({columns})", key.head), 1);
+        };
+        let (name, deferral) = (&key.name.name, &key.index.deferral);
+        let nulls = if key.tail.contains(NULLS) { NULLS } else { "" };
+        let options = key.tail.replace(NULLS, "").replace(" TABLESPACE ", " USING INDEX TABLESPACE ");
+        format!("ALTER TABLE {table} ADD CONSTRAINT {name} {kind}{nulls} ({columns}){options}{deferral}")
+    }
+}
+
+const NULLS: &str = " NULLS NOT DISTINCT";
+
+/// A unique index, with its definition cut around its key columns.
+struct Key<'a> {
+    name: &'a Name,
+    index: &'a Index,
+    head: &'a str,
+    columns: &'a str,
+    tail: &'a str,
+}
+
+impl<'a> Key<'a> {
+    fn of(object: &'a Object, index: &'a Index) -> Option<Self> {
+        let (body, mut depth) = (index.body.as_deref()?, 0);
+        let tokens = significant(body);
+        let open = tokens.iter().find(|token| token.is("("))?;
+        let close = tokens.iter().find(|token| {
+            depth += i32::from(token.is("(")) - i32::from(token.is(")"));
+            depth == 0 && token.is(")")
+        })?;
+        let (head, columns) = (body.get(..open.start)?, body.get(open.end()..close.start)?);
+        Some(Self { name: &object.name.as_ref()?.1, index, head, columns, tail: body.get(close.end()..)? })
+    }
+
+    /// Whether it has the column by itself, and not only in an expression.
+    fn has(&self, column: &Ident) -> bool {
+        let (mut depth, mut begins_part) = (0, true);
+        significant(self.columns).iter().any(|token| {
+            depth += i32::from(token.is("(")) - i32::from(token.is(")"));
+            std::mem::replace(&mut begins_part, depth == 0 && token.is(",")) && token.ident().as_ref() == Some(column)
+        })
+    }
+}
+
+fn create(table: &Table, Partition { name, bound }: &Partition) -> String {
+    let persistence = if table.unlogged { "UNLOGGED " } else { "" };
+    let method = table.access_method.as_ref().map(|method| format!(" USING {method}")).unwrap_or_default();
+    let options = if table.options.is_empty() { String::new() } else { format!(" WITH ({})", list(&table.options)) };
+    format!("CREATE {persistence}TABLE {name} PARTITION OF {} {bound}{method}{options}", table.name)
+}
+
+/// Alters each partition, with the name of its part of the index after `action`.
+fn on_each_part(index: &Name, action: &str) -> String {
+    let body = format!(
+        "BEGIN EXECUTE {}; END",
+        on_each_partition("pg_catalog.current_setting('recast.index')::pg_catalog.regclass", action)
+    );
+    // Only a name that stands outside a string is aimed at the replica.
+    format!(
+        "SELECT pg_catalog.set_config('recast.index', {}::regclass::text, true); DO {}",
+        Literal(&index.to_string()),
+        Literal(&body)
+    )
+}
+
+fn is_required(source: &Definition, layout: &Layout) -> bool {
+    source.objects.iter().any(|object| {
+        let is_it = matches!(&object.detail, Some(Detail::NotNull { column, .. }) if *column == layout.column);
+        is_it && object.host.as_ref() == Some(&layout.table)
+    })
+}
+
+/// The foreign keys that refer to a key which will no longer be unique by itself.
+fn lost_references(source: &Definition, layout: &Layout) -> Vec<Obstacle> {
+    let incoming = source.foreign_keys().filter(|(.., key)| key.parent == layout.table);
+    let lost = incoming.filter(|(.., key)| key.pairs.iter().all(|pair| pair.parent != layout.column));
+    let obstacle = |(_, table, key): (_, &Name, &ForeignKey)| {
+        let columns = list(key.pairs.iter().map(|pair| pair.parent.as_str()));
+        Obstacle::new(
+            format!("foreign key {} of {}", key.name.as_str(), table.plain()),
+            format!("refers to ({columns}), which would no longer be a key by itself"),
+            "Drop it, or partition by a column that it refers to.",
+        )
+    };
+    lost.map(obstacle).collect()
+}

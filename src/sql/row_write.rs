@@ -1,0 +1,132 @@
+//! Reads as much of any UPDATE or DELETE as it takes to narrow it to some rows.
+
+use std::ops::Range;
+
+use super::lex::{significant, stream};
+use super::row_change::{Tokens, from_clause, path_at, split_at_commas, split_at_word, strip};
+use super::{Ident, Kind, Mention, Path, Statement};
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct RowWrite<'a> {
+    pub table: Path,
+    span: Range<usize>,
+    pub only: bool,
+    /// The name by which it knows the row.
+    pub alias: Ident,
+    /// The columns that it sets, whole or in part. A DELETE has none.
+    pub columns: Vec<Ident>,
+    /// All that comes before its `WHERE`.
+    pub head: &'a str,
+    pub condition: Option<&'a str>,
+    /// Whether it has a `FROM` or `USING` list, or a subquery.
+    pub has_query: bool,
+    pub returns: bool,
+}
+
+impl Statement {
+    /// Whether the user has written it to update or delete rows, in any form.
+    pub fn changes_rows(&self) -> bool {
+        let holds_verb = || stream(&self.sql).any(|token| token.is_any(&["update", "delete"]));
+        !self.is_implied && self.begins_with(&["update", "delete", "with", "merge"]) && holds_verb()
+    }
+
+    /// The table that it is about, even if it is DML.
+    pub fn table(&self) -> Option<Path> {
+        self.target().map(|target| target.path.clone()).or_else(|| Some(self.row_write()?.table))
+    }
+
+    /// The same statement, to be run in batches.
+    pub fn in_batches(self) -> Self {
+        let mention = |RowWrite { table, span, only, .. }: RowWrite<'_>| Mention {
+            path: table,
+            span,
+            lock: None,
+            only,
+            referenced: false,
+        };
+        let relations = self.row_write().map(mention).into_iter().collect();
+        Self { kind: Kind::Batch, relations, ..self }
+    }
+
+    /// The same statement, to be run whole.
+    pub fn at_once(self) -> Self {
+        match self.kind {
+            Kind::Batch => Self { kind: Kind::NotAnalysed, relations: Vec::new(), ..self },
+            _ => self,
+        }
+    }
+
+    /// `None` if it is no UPDATE or DELETE, or begins with `WITH`.
+    pub fn row_write(&self) -> Option<RowWrite<'_>> {
+        let tokens = if self.begins_with(&["update", "delete"]) { significant(&self.sql) } else { Vec::new() };
+        let (rest, returning) = split_at_word(&tokens, "returning");
+        let (head, condition) = split_at_word(rest, "where");
+        let (target, assignments, joins) = match head {
+            [verb, rest @ ..] if verb.is("update") => {
+                let (target, rest) = split_at_word(rest, "set");
+                let (assignments, from) = rest?.split_at(from_clause(rest?).unwrap_or(rest?.len()));
+                (target, split_at_commas(assignments), !from.is_empty())
+            }
+            [_delete, _from, rest @ ..] => {
+                let (target, using) = split_at_word(rest, "using");
+                (target, Vec::new(), using.is_some())
+            }
+            _ => return None,
+        };
+        let (only, target) = strip(target, "only");
+        let (table, after) = path_at(target)?;
+        let alias = match strip(strip(after, "*").1, "as").1 {
+            [] => table.name.clone(),
+            [alias] => alias.ident()?,
+            _ => return None,
+        };
+        Some(RowWrite {
+            span: target.first()?.start..target.get(target.len() - after.len() - 1)?.end(),
+            table,
+            only,
+            alias,
+            columns: assignments.into_iter().flat_map(assigned).collect(),
+            head: self.text(head)?,
+            condition: condition.and_then(|tokens| self.text(tokens)),
+            has_query: joins || tokens.iter().any(|token| token.is_any(&["select", "table"])),
+            returns: returning.is_some(),
+        })
+    }
+}
+
+/// The columns on the left of one assignment.
+fn assigned(assignment: Tokens<'_, '_>) -> Vec<Ident> {
+    let (is_list, columns) = strip(split_at_word(assignment, "=").0, "(");
+    let columns = if is_list { split_at_commas(columns) } else { vec![columns] };
+    columns.into_iter().filter_map(|column| column.first()?.ident()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::sql::{list, parse};
+
+    #[test]
+    fn any_update_or_delete_is_cut_at_its_own_where() {
+        for (sql, expected) in [
+            ("delete from T", r#"T "t" [] delete from T | None false"#),
+            (
+                "DELETE FROM ONLY s.t x USING u JOIN v USING (id) WHERE a OR b",
+                r#"s.t "x" [] DELETE FROM ONLY s.t x USING u JOIN v USING (id) | Some("a OR b") true"#,
+            ),
+            (
+                "UPDATE t SET a[1] = 2, (b.f, c) = (SELECT 1, 2 FROM u WHERE d) -- note\nWHERE e RETURNING *",
+                r#"t "t" ["a", "b", "c"] UPDATE t SET a[1] = 2, (b.f, c) = (SELECT 1, 2 FROM u WHERE d) | Some("e") true"#,
+            ),
+            (
+                "UPDATE t AS x SET a = b IS DISTINCT FROM c FROM u, v",
+                r#"t "x" ["a"] UPDATE t AS x SET a = b IS DISTINCT FROM c FROM u, v | None true"#,
+            ),
+        ] {
+            let statement = parse(sql, None).unwrap().remove(0);
+            let write = statement.row_write().unwrap();
+            let (table, columns) = (&sql[write.span], list(&write.columns));
+            let (alias, head, condition) = (write.alias, write.head, write.condition);
+            assert_eq!(format!("{table} {alias} [{columns}] {head} | {condition:?} {}", write.has_query), expected);
+        }
+    }
+}

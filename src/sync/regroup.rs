@@ -1,0 +1,67 @@
+//! Takes a set over from another that had some other tables, and keeps what holds for those that stay.
+
+use std::collections::BTreeSet;
+
+use super::SyncSet;
+use super::recorder::Recorder;
+use crate::db::pinned;
+use crate::sql::{Ident, Literal, Name, list};
+
+pub(crate) struct Regrouping<'a> {
+    pub old: &'a SyncSet,
+    pub new: &'a SyncSet,
+}
+
+impl Regrouping<'_> {
+    fn kept(&self) -> impl Iterator<Item = &Recorder> {
+        self.old.recorders().filter(|old| self.new.recorders().any(|new| new == *old))
+    }
+
+    /// The triggers that must stay on the users' tables. All others must go before [`statements`](Self::statements) run.
+    pub fn kept_triggers(&self) -> BTreeSet<Ident> {
+        self.kept().flat_map(Recorder::triggers).collect()
+    }
+
+    fn is_kept(&self, column: &str) -> String {
+        format!("{column} = ANY (ARRAY[{}]::name[])", list(self.kept().map(|one| Literal(one.log.name.as_str()))))
+    }
+
+    /// A condition that holds if no write to a table that stays has been missed.
+    pub fn intact(&self) -> String {
+        self.old.intact_where(&self.is_kept("w.log"))
+    }
+
+    /// Deletes the stale rows from one copy, which a new partition's bounds may have no room for. They stay in the log.
+    pub fn forget_logged_rows(&self, copy: &Name) -> String {
+        let links = self.old.links.iter().filter(|link| link.to == *copy);
+        let delete = links.map(|link| {
+            let matches = link.copy_matches(|part| format!("recast_log.k{part}"));
+            format!(
+                "ANALYZE {log}; DELETE FROM ONLY {copy} AS recast_row WHERE EXISTS (SELECT FROM {log} recast_log WHERE {matches});",
+                log = link.recorder.log
+            )
+        });
+        delete.collect()
+    }
+
+    /// Drops the logs that have lost their tables, and makes the new ones. Capture is still to be started for those.
+    pub fn statements(&self) -> String {
+        let Self { old, new } = self;
+        let kept: Vec<&Recorder> = self.kept().collect();
+        let mut sql = String::new();
+        // Links share these tables, and are known in them by their places.
+        for (place, link) in old.links.iter().enumerate() {
+            let (keys, evicted) = (list((0..link.key.len().max(1)).map(|part| format!("k{part}"))), &link.evicted);
+            let own = format!("link OPERATOR(pg_catalog.=) {place}");
+            sql += &format!("INSERT INTO {} SELECT {keys} FROM {evicted} WHERE {own};", link.recorder.log);
+        }
+        sql += &format!("DROP TABLE {};", list(old.links.iter().map(|link| &link.evicted).collect::<BTreeSet<_>>()));
+        sql.extend(old.recorders().filter(|one| !kept.contains(one)).map(Recorder::discard));
+        for table in ["watched", "chunks"] {
+            sql += &pinned(&format!("DELETE FROM {} WHERE NOT {}", old.own(table), self.is_kept("log")));
+            sql += ";";
+        }
+        sql.extend(new.recorders().filter(|one| !kept.contains(one)).map(Recorder::create));
+        [sql, new.create_evicted(), new.define_replay(), new.strip(), new.hide_logs()].join(";\n")
+    }
+}

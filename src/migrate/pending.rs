@@ -173,7 +173,7 @@ async fn is_light(session: &mut Session, statements: &[Statement], assumes_large
     if readers.is_empty() && !has_queries {
         return Ok(true);
     }
-    if assumes_large || readers.iter().any(|one| one.relations.is_empty()) {
+    if assumes_large || readers.iter().any(|one| one.relations.is_empty() || matches!(one.kind, Kind::Batch)) {
         return Ok(false);
     }
     // A partitioned table rejects `CONCURRENTLY`, and planning says so.

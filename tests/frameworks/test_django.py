@@ -94,7 +94,7 @@ def test_it_ends_as_migrate_does(add, ours, plain):
     assert ours.schema() == plain.schema()
     for query in [HISTORY, "TABLE shop_order ORDER BY id", "TABLE django_content_type ORDER BY id", "TABLE auth_permission ORDER BY id"]:
         assert ours.rows(query) == plain.rows(query)
-    assert ours.changes() == [("transform", "completed")] * 3 + [("recipe", "completed")]
+    assert ours.changes() == [("transform", "completed")] * 3 + [("recipe", "completed")] * 2
     assert "No migrations to apply" in ours.run(THEIRS)
 
 

@@ -112,7 +112,7 @@ async fn a_migration_asks_by_a_comment_and_is_recorded_after_its_last_batch() {
         folder(&[("1_fill.sql", &format!("ALTER TABLE t ADD x int;\n-- pgrecast: batch\n{COUNT_UP}, x = id;"))]);
     let command = ["migrate", path(&files), "--lease-ttl", "500ms"];
     db.spawn_failing(&command, "batch:SIGKILL").wait().await.was_killed();
-    assert_eq!(db.text("SELECT count(*) FROM _sqlx_migrations").await, "0");
+    assert!(db.is("to_regclass('_sqlx_migrations') IS NULL").await);
     db.run(&command).await.succeeded();
     assert!(db.is("SELECT bool_and(n = 1 AND x = id) AND (SELECT count(*) = 1 FROM _sqlx_migrations) FROM t").await);
 }

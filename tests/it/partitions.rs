@@ -14,7 +14,8 @@ async fn restarts_are_counted_shown_and_backed_off() {
     let _monitor = db.spawn(&["monitor", "--poll-interval", "100ms"]);
     db.sql("VACUUM FULL t").await;
     db.until_change("restarts = 1 AND state = 'ready'").await;
-    db.sql("UPDATE recast.registry SET restarts = 20; VACUUM FULL t").await;
+    db.sql("UPDATE recast.registry SET restarts = 20").await;
+    db.sql("VACUUM FULL t").await;
     db.until_change("waiting_for = 'a pause of 10m, after 21 restarts' AND state = 'pending'").await;
     assert!(db.run(&["status", "t"]).await.succeeded().contains("restarts 21"));
     db.run(&["cancel", "t"]).await.succeeded();

@@ -12,29 +12,29 @@ use crate::{Error, Result};
 const OUR_MARKS: [&str; 2] = ["REPLICA IDENTITY FULL", "ENABLE ROW LEVEL SECURITY"];
 
 impl Transform<'_> {
-    /// The sources' scope, if they and all that their conversions use are as they were planned.
-    /// It must run in a transaction.
-    pub(super) async fn scope_as_planned(&self, session: &mut Session) -> Result<Option<Scope>> {
+    /// The scope and the definition of the sources' whole trees, if the sources and all that their
+    /// conversions use are as they were planned. It must run in a transaction.
+    pub(super) async fn read_as_planned(&self, session: &mut Session) -> Result<Option<(Scope, Definition)>> {
         let blueprint = &self.space.blueprint;
         let scope = Scope::find(session, &blueprint.request).await?;
-        let mut source = Definition::read(session, &scope, None).await?;
-        if let Some(place) = &blueprint.place {
-            if find_place(session, &source, &place.table).await?.as_ref() != Ok(place) {
-                return Ok(None);
+        let trees = Definition::read(session, &scope, None).await?;
+        let is_same = match &blueprint.place {
+            None => trees == blueprint.source,
+            Some(place) => {
+                find_place(session, &trees, &place.table).await?.as_ref() == Ok(place)
+                    && place.source(&trees) == blueprint.source
             }
-            source = place.source(&source);
-        }
-        let is_same = source == blueprint.source
-            && (self.is_way_back() || Use::find(session, &blueprint.expressions()).await? == blueprint.uses);
-        Ok(is_same.then_some(scope))
+        };
+        let is_same =
+            is_same && (self.is_way_back() || Use::find(session, &blueprint.expressions()).await? == blueprint.uses);
+        Ok(is_same.then_some((scope, trees)))
     }
 
     /// Fails unless the swap would be planned now as it was then, and the shadows are what it needs.
     pub(super) async fn inspect(&self, session: &mut Session) -> Result<()> {
-        let scope = self.scope_as_planned(session).await?.ok_or_else(moved)?;
+        let (scope, trees) = self.read_as_planned(session).await?.ok_or_else(moved)?;
         let allow_publish_all = self.job.change.tuning.allow_publish_all;
-        let obstacles =
-            preconditions::obstacles(session, &scope, &self.space.blueprint.source, allow_publish_all).await?;
+        let obstacles = preconditions::obstacles(session, &scope, &trees, allow_publish_all).await?;
         if !obstacles.is_empty() {
             let causes: Vec<String> = obstacles.iter().map(ToString::to_string).collect();
             return Err(Error::failed("cannot swap the table: an obstacle has come up since the change was planned")

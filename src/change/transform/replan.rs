@@ -21,7 +21,7 @@ impl Transform<'_> {
     /// Fails with [`SqlState::TableChanged`] unless the blueprint still describes the tables.
     pub(super) async fn ensure_current(&self, session: &mut Session) -> Result<()> {
         session.execute("BEGIN").await?;
-        let is_current = self.scope_as_planned(session).await?.is_some();
+        let is_current = self.read_as_planned(session).await?.is_some();
         session.rollback().await?;
         if is_current && self.is_intact(session).await? { Ok(()) } else { Err(moved()) }
     }

@@ -1,4 +1,4 @@
--- The way back from a change: a change of kind `revert`, which is born ready and held. Also the count of restarts.
+-- Two more kinds of change: `revert`, which is born ready and held, and `batch`, which has the state `writing`.
 
 ALTER TYPE recast.version_6 RENAME TO version_7;
 
@@ -70,6 +70,35 @@ BEGIN
             HINT = 'Give an id or a table that `pgrecast status` lists.';
     END IF;
     RETURN found_id;
+END $$;
+
+CREATE OR REPLACE FUNCTION recast.lock_change(change_id uuid, verb text) RETURNS recast.registry LANGUAGE plpgsql
+SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    change  recast.registry;
+    allowed boolean;
+BEGIN
+    SELECT * INTO STRICT change FROM recast.registry WHERE id = change_id FOR NO KEY UPDATE;
+    allowed := CASE
+        WHEN change.finished_at IS NOT NULL THEN false
+        WHEN change.state NOT IN ('pending', 'copying', 'indexing', 'verifying', 'ready', 'cutting_over',
+                                  'paused', 'validating', 'writing') THEN false
+        WHEN verb = 'set the lock timeout of' THEN true
+        -- A cancellation cannot be withdrawn, since capture may have stopped.
+        WHEN change.ending = 'cancelled' THEN verb = 'cancel'
+        WHEN change.ending IS NOT NULL THEN verb = 'resume' OR (verb = 'cancel' AND change.state <> 'validating')
+        -- What is past the point of no return can only be carried on.
+        WHEN change.state = 'validating' THEN verb IN ('resume', 'cut over')
+        ELSE true END;
+    IF allowed THEN
+        RETURN change;
+    ELSIF change.finished_at IS NULL AND change.ending = 'cancelled' THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('cannot %s %s %s, which is being cancelled', verb, change.kind, change.id),
+            HINT = format('A monitor or `pgrecast cancel %s` finishes that. Then apply the statement again.', change.id);
+    END IF;
+    RAISE object_not_in_prerequisite_state USING
+        MESSAGE = format('cannot %s %s %s, which is %s', verb, change.kind, change.id, coalesce(change.ending, change.state));
 END $$;
 
 -- Returns its argument, unless to cut that over would be to revert by mistake.

@@ -21,6 +21,8 @@ use pace::Pace;
 const SHARE_OF_A_CHUNK: u32 = 10;
 /// How long a batch waits for a row while it holds others.
 const YIELD_AFTER: Duration = Duration::from_millis(10);
+/// How long a batch of one row does. A trigger may have locked others, so it stays far below `deadlock_timeout`.
+const QUEUE_FOR: Duration = Duration::from_millis(200);
 /// Under these, a key's text reads back as the same value whatever the session's settings.
 const EXACT_TEXT: &str =
     "SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = iso_8601; SET LOCAL extra_float_digits = 3";
@@ -115,13 +117,10 @@ impl Runner<'_> {
     }
 
     /// One round trip, so that a frozen worker holds no row. It returns the number of rows that it has changed.
-    ///
-    /// A batch of one row holds no other, and so can wait its turn for the whole lock timeout.
     fn batch(&self, end: &[String], next: &Cursor, limit: Option<Duration>) -> String {
         let (job, batches) = (&self.job, &self.batches);
         let Batches { table, oid, head, condition, .. } = batches;
-        let lock_timeout = job.change.tuning.lock_timeout;
-        let patience = if limit.is_some() { YIELD_AFTER.min(lock_timeout) } else { lock_timeout };
+        let patience = job.change.tuning.lock_timeout.min(if limit.is_some() { YIELD_AFTER } else { QUEUE_FOR });
         let expect = |condition: &str, code: SqlState| format!("SELECT recast.expect({condition}, '{code}')");
         let checks = [
             expect(&format!("to_regclass({})::oid = {oid}", Literal(&table.to_string())), SqlState::TableChanged),

@@ -17,10 +17,9 @@ use crate::sync::{Regrouping, SyncSet};
 pub(super) fn with_numbers_of(old: &Blueprint, mut new: Blueprint) -> Blueprint {
     let mut next = old.numbered_transfers().map(|(number, _)| number + 1).max().unwrap_or(0);
     for transfer in &mut new.transfers {
-        let stays = |(_, was): &(usize, &Transfer)| {
-            let tables = old.source.table(&was.table).zip(new.source.table(&was.table));
-            was.table == transfer.table && tables.is_some_and(|(was, now)| is_same_table(was, now))
-        };
+        let tables = old.source.table(&transfer.table).zip(new.source.table(&transfer.table));
+        let is_same = tables.is_some_and(|(was, now)| is_same_table(was, now));
+        let stays = |(_, was): &(usize, &Transfer)| is_same && was.table == transfer.table;
         let (number, is_latecomer) =
             old.numbered_transfers().find(stays).map_or((next, true), |(number, was)| (number, was.route.is_latecomer));
         (transfer.route.number, transfer.route.is_latecomer) = (Some(number), is_latecomer);

@@ -13,7 +13,7 @@ use crate::model::{Blueprint, Constants, Stage, State, Use, Workspace};
 use crate::plan::{Sizes, Strategy, plan_change};
 use crate::sql::{Literal, list, parse};
 use crate::sync::SyncSet;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 const INTACT: &str = "The table was changed during the transform, and is intact.";
 
@@ -54,7 +54,7 @@ impl Transform<'_> {
         if values_hold && self.job.change.state != State::Pending {
             match self.keep_rows(session, with_numbers_of(old, blueprint.clone())).await {
                 Ok(true) => return Ok(true),
-                Err(error) if error.kind() == ErrorKind::Connection => return Err(error),
+                Err(error) if error.is_transient() || error.is(SqlState::Steered) => return Err(error),
                 kept => tracing::debug!(?kept, "could not keep the copied rows"),
             }
             session.rollback().await?;

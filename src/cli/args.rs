@@ -407,7 +407,12 @@ fn checked<T: std::str::FromStr<Err = Error>>(text: &str) -> Result<T> {
 }
 
 fn column_and_expression(text: &str) -> Result<(String, String)> {
-    let parts = text.split_once('=').map(|(column, expression)| (column.trim().to_owned(), expression.to_owned()));
+    let mut is_quoted = false;
+    let is_end = |character| {
+        is_quoted ^= character == '"';
+        character == '=' && !is_quoted
+    };
+    let parts = text.split_once(is_end).map(|(column, expression)| (column.trim().to_owned(), expression.to_owned()));
     parts.ok_or_else(|| Error::new(ErrorKind::Usage, "write it as COLUMN=EXPRESSION"))
 }
 

@@ -212,7 +212,9 @@ impl Context<'_> {
 
     async fn partition(&self, partition: &Partition) -> Result<u8> {
         let (table, how, options) = (&partition.table, partition.partitioning(), self.complete(partition.options()));
-        let nothing = format!("Nothing to do: {table} is already partitioned by that column.\n");
+        let nothing = format!(
+            "Nothing to do: {table} is already partitioned by that column, and keeps the partitions that it has.\n"
+        );
         if partition.dry_run {
             let script = self.client.partition_script(table, &how, &options).await?;
             return self.show(&script, |script| script.clone().unwrap_or_else(|| format!("-- {nothing}")));

@@ -96,7 +96,7 @@ fn changes(plans: &[Plan]) -> String {
             field("steps", steps),
             field("locks", plan.locks.clone()),
             field("disk", disk),
-            field("time", plan.estimated_seconds.map(|seconds| format!("about {}, on an idle server", time(seconds)))),
+            field("time", plan.estimated_seconds.map(|seconds| format!("about {}, without waits", time(seconds)))),
             field("rows", plan.rows.iter().flat_map(row_check)),
             field("note", plan.notes.clone()),
         ];
@@ -127,7 +127,7 @@ fn row_check(check: &RowCheck) -> Vec<String> {
 pub(super) fn undo(undo: &Undo) -> String {
     let losses: String = undo.losses.iter().map(|loss| format!("-- {}\n", escape::line(loss))).collect();
     if undo.statements.is_empty() {
-        return losses + "-- The tables have the definition that they had before.\n";
+        return losses + "-- There is no statement to run.\n";
     }
     format!("{losses}BEGIN;\n{};\nCOMMIT;\n", undo.statements.join(";\n"))
 }

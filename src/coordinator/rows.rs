@@ -3,8 +3,8 @@
 use super::Coordinator;
 use crate::model::Batches;
 use crate::plan::{Planned, Strategy};
-use crate::registry::stopped_batches;
-use crate::sql::{Statement, text_of};
+use crate::registry::batch_runs;
+use crate::sql::{Literal, Statement, list, same_words, text_of};
 use crate::{Error, Result};
 
 impl Coordinator<'_> {
@@ -32,23 +32,34 @@ impl Coordinator<'_> {
         planned: &mut Planned,
     ) -> Result<()> {
         let Strategy::Batches(new) = &mut planned.strategy else { return Ok(()) };
-        let earlier = stopped_batches(self.db.pool(), &new.table.plain(), &text_of(statements)).await?;
-        let Some(Batches { key, head, condition, cursor, .. }) = earlier.filter(|old| old.is_update) else {
-            return Ok(());
+        let (runs, text) = (batch_runs(self.db.pool(), &new.table.plain()).await?, text_of(statements));
+        let same = runs.iter().find(|run| same_words(&run.statement, &text)).and_then(|run| run.stopped.as_ref());
+        let Some(old) = same.filter(|old| !old.columns.is_empty()) else {
+            return match runs.first().and_then(|last| last.stopped.as_ref()) {
+                Some(old) if new.accumulates_in(&old.columns) && !new.has_condition_on_key() => {
+                    Err(in_doubt(old, "this statement is another, and would change them again"))
+                }
+                _ => Ok(()),
+            };
         };
-        let rows = cursor.changed;
-        if !key.iter().map(|(column, _)| column).eq(new.key.iter().map(|(column, _)| column)) {
-            return Err(Error::refused(
-                "cannot go on after an earlier run of this statement, since the key has changed",
-            )
-            .with_detail(format!("That run has updated {rows} rows."))
-            .with_hint("Give the statement a condition that leaves those rows out."));
+        let has_same_key = old.key.iter().map(|(column, _)| column).eq(new.key.iter().map(|(column, _)| column));
+        if !has_same_key || !old.files.is_subset(&new.files) {
+            return Err(in_doubt(old, "the table has since been emptied, rewritten or given another key"));
         }
-        (new.head, new.condition, new.cursor) = (head, condition, cursor);
-        let note =
-            format!("It goes on after the {rows} rows that an earlier run has updated. To start over, reword it.");
+        (new.head, new.condition, new.cursor) = (old.head.clone(), old.condition.clone(), old.cursor.clone());
+        let note = format!("It goes on after the {} rows that an earlier run has updated.", old.cursor.changed);
         tracing::info!("{note}");
         planned.notes.push(note);
         Ok(())
     }
+}
+
+fn in_doubt(old: &Batches, cause: &str) -> Error {
+    let key = list(old.key.iter().map(|(column, _)| column));
+    let done = list(old.cursor.done.iter().flatten().map(|part| Literal(part)));
+    Error::refused("cannot tell whether to go on after an earlier UPDATE that has stopped half way")
+        .with_detail(format!("It has updated {} rows of {}, but {cause}.", old.cursor.changed, old.table.plain()))
+        .with_hint(format!(
+            "Add a condition on the key: ({key}) > ({done}) goes on after those rows, and ({key}) IS NOT NULL takes all."
+        ))
 }

@@ -75,7 +75,9 @@ impl Coordinator<'_> {
         let statements = self.mark_batches(statements);
         let Options { step_by_step, hold, detach, together, .. } = *self.options;
         let keeps = self.options.tuning.keep_old.is_some();
-        if step_by_step
+        // A batch goes on where it has stopped, and so must its script.
+        let has_batches = statements.iter().any(|one| matches!(one.kind, Kind::Batch));
+        if (step_by_step || has_batches)
             && !(keeps || hold || detach || together)
             && statements.iter().filter(|one| one.is_change()).count() > 1
         {

@@ -1,8 +1,10 @@
 //! An UPDATE or DELETE that runs in ranges of a key, and how far it has come. It is stored in the registry.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
-use crate::sql::{Ident, Literal, Name, list};
+use crate::sql::{Ident, Literal, Name, list, significant};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Batches {
@@ -14,7 +16,10 @@ pub(crate) struct Batches {
     /// The statement up to its `WHERE`. Here and in the condition, the clock is stopped.
     pub head: String,
     pub condition: String,
-    pub is_update: bool,
+    /// The columns that it sets. A DELETE has none.
+    pub columns: Vec<Ident>,
+    /// The files that hold the rows, by which a rewrite or a TRUNCATE shows.
+    pub files: BTreeSet<u32>,
     /// The columns of a unique index, each with its type.
     pub key: Vec<(Ident, String)>,
     /// The schema of their operators, if they have the same.
@@ -56,12 +61,26 @@ impl Batches {
         start.chain([self.compare("<=", end)]).collect::<Vec<_>>().join(" AND ")
     }
 
+    /// Whether it computes one of these columns from a column that it sets, as in `n = n + 1`.
+    pub fn accumulates_in(&self, columns: &[Ident]) -> bool {
+        self.columns.iter().any(|own| columns.contains(own))
+            && self.columns.iter().any(|own| count(&self.head, own) > 1)
+    }
+
+    pub fn has_condition_on_key(&self) -> bool {
+        self.key.iter().any(|(column, _)| count(&self.condition, column) > 0)
+    }
+
     /// What an error or a cancellation leaves behind, as a sentence.
     pub fn aftermath(&self) -> String {
-        match (self.cursor.changed, self.is_update) {
+        match (self.cursor.changed, !self.columns.is_empty()) {
             (0, _) => "No row has been changed.".to_owned(),
             (rows, true) => format!("Its batches have updated {rows} rows. The same statement goes on after them."),
             (rows, false) => format!("Its batches have deleted {rows} rows, which stay deleted."),
         }
     }
+}
+
+fn count(sql: &str, name: &Ident) -> usize {
+    significant(sql).iter().filter(|token| token.ident().as_ref() == Some(name)).count()
 }

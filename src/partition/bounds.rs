@@ -25,6 +25,7 @@ pub(super) struct Subject<'a> {
     pub table: &'a Name,
     pub column: &'a Ident,
     pub type_name: &'a str,
+    pub limit: Option<String>,
 }
 
 impl Method {
@@ -93,24 +94,22 @@ impl Subject<'_> {
     }
 
     fn ranges(&self, every: &str) -> Result<String> {
-        let Self { table, column, type_name } = self;
+        let Self { table, column, type_name, limit } = self;
         let width = every.parse::<u64>().ok().filter(|width| *width > 0);
-        let bits = [("smallint", 15), ("integer", 31), ("bigint", 63), ("numeric", 1000)];
-        let bits = bits.into_iter().find(|(name, _)| name == type_name).map(|(_, bits)| bits);
         let is_time = *type_name == "date" || type_name.starts_with("timestamp");
-        match (width, bits) {
-            (Some(width), Some(bits)) => {
+        match (width, limit) {
+            (Some(width), Some(limit)) => {
                 let used = format!(
                     "SELECT DISTINCT floor({column}::numeric / {width}) * {width} FROM {table} WHERE abs({column}::numeric) < 'Infinity'"
                 );
                 let bound = |value: &str| {
                     format!(
-                        "CASE WHEN {value} < -(2::numeric ^ {bits}) THEN 'MINVALUE' WHEN {value} >= 2::numeric ^ {bits} THEN 'MAXVALUE' ELSE quote_literal({value}) END"
+                        "CASE WHEN {value} <= -{limit} THEN 'MINVALUE' WHEN {value} >= {limit} THEN 'MAXVALUE' ELSE quote_literal({value}) END"
                     )
                 };
                 Ok(format!(
                     "SELECT replace(start::text, '-', 'm'), format('FROM (%s) TO (%s)', {}, {})
-                     FROM ({}) starts (start) WHERE start < 2::numeric ^ {bits} ORDER BY starts.start",
+                     FROM ({}) starts (start) WHERE start < {limit} ORDER BY starts.start",
                     bound("start"),
                     bound(&format!("start + {width}")),
                     starts(&used, "(SELECT coalesce(max(start), 0) FROM used)", &format!("{width}::numeric"))

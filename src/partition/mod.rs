@@ -59,18 +59,12 @@ pub(crate) struct Request {
 struct Facts {
     /// The column's type, or the base type of its domain.
     type_name: Option<String>,
+    /// If the column holds numbers, what they stay below in size.
+    limit: Option<String>,
+    partitions: u32,
     /// The table's method and column, if it is partitioned.
     key: Option<(String, Option<Ident>)>,
 }
-
-const FACTS: &str = "
-    SELECT jsonb_build_object(
-        'type_name', (SELECT coalesce(nullif(typbasetype, 0), t.oid)::regtype FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
-                      WHERE attrelid = c.oid AND attname = $1 ->> 'column' AND attnum > 0),
-        'key', (SELECT jsonb_build_array(split_part(pg_get_partkeydef(c.oid), ' ', 1),
-                                         (SELECT attname FROM pg_attribute WHERE attrelid = c.oid AND attnum = partattrs[0] AND partnatts = 1))
-                FROM pg_partitioned_table WHERE partrelid = c.oid))
-    FROM pg_class c WHERE c.oid = ($1 ->> 'table')::oid";
 
 /// Reads the rows to choose the partitions. `None` if the table is partitioned in this way already.
 pub(crate) async fn request(
@@ -87,14 +81,15 @@ pub(crate) async fn request(
         _ => None,
     };
     let column = column.ok_or_else(|| Error::usage(format!("\"{}\" is not the name of one column", how.column)))?;
-    let facts = session.json::<Facts>(FACTS, json!({"table": oid, "column": column})).await?.pop();
-    let Some(Facts { type_name: Some(type_name), key }) = facts else {
+    let facts = session.json::<Facts>(include_str!("facts.sql"), json!({"table": oid, "column": column})).await?.pop();
+    let Some(Facts { type_name: Some(type_name), limit, partitions, key }) = facts else {
         return Err(Error::failed(format!("column {column} of {} does not exist", table.plain()))
             .with_sqlstate(SqlState::UndefinedColumn));
     };
     let method = how.method.keyword().to_owned();
+    let has_other_count = matches!(how.method, Method::Hash(count) if count != partitions);
     match key {
-        Some(key) if key == (method.clone(), Some(column.clone())) => return Ok(None),
+        Some(key) if !has_other_count && key == (method.clone(), Some(column.clone())) => return Ok(None),
         Some(_) => {
             return Err(Error::refused(format!(
                 "cannot partition {}, which is partitioned in another way",
@@ -103,8 +98,10 @@ pub(crate) async fn request(
         }
         None => {}
     }
-    let partitions =
-        how.method.partitions(&mut session, &Subject { table: &table, column: &column, type_name: &type_name }).await?;
+    let partitions = how
+        .method
+        .partitions(&mut session, &Subject { table: &table, column: &column, type_name: &type_name, limit })
+        .await?;
     let sql = format!("ALTER TABLE {} PARTITION BY {method} ({column}){}", table.plain(), how.method.size());
     let mut options = options.clone().together(true);
     options.tuning.layout = Some(Layout { table, method, column, extends_keys: how.extends_keys, partitions });

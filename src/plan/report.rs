@@ -70,7 +70,7 @@ pub struct Plan {
     /// What [`Options::check_rows`](crate::Options::check_rows) has found, for the whole script.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rows: Option<RowCheck>,
-    /// With [`Options::estimate`](crate::Options::estimate), about how long the whole script takes on an idle server.
+    /// With [`Options::estimate`](crate::Options::estimate), about how long the whole script takes, without waits and throttles.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub estimated_seconds: Option<f64>,
     /// About how much WAL it writes.

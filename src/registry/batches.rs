@@ -1,4 +1,4 @@
-//! Finds where an earlier run of a statement in batches has stopped.
+//! Reads the earlier statements that have run in batches on a table.
 
 use sqlx::PgPool;
 use sqlx::types::Json;
@@ -6,17 +6,22 @@ use sqlx::types::Json;
 use crate::Result;
 use crate::db::ask;
 use crate::model::Batches;
-use crate::sql::same_words;
 
-/// The last run of the statement on this table, if it has failed or been cancelled half way.
-pub(crate) async fn stopped_batches(pool: &PgPool, table_name: &str, statement: &str) -> Result<Option<Batches>> {
+pub(crate) struct BatchRun {
+    pub statement: String,
+    /// How far it had come, if it has failed or been cancelled half way.
+    pub stopped: Option<Batches>,
+}
+
+/// The last run of each statement that has changed a row, newest first.
+pub(crate) async fn batch_runs(pool: &PgPool, table_name: &str) -> Result<Vec<BatchRun>> {
     const SQL: &str = "
-        SELECT statement, state = 'completed', spec
+        SELECT statement, CASE WHEN state <> 'completed' THEN spec END
         FROM (SELECT DISTINCT ON (statement) * FROM recast.registry
-              WHERE kind = 'batch' AND table_name = $1 ORDER BY statement, created_at DESC) last
+              WHERE kind = 'batch' AND table_name = $1 AND spec #> '{cursor,changed}' <> '0'
+              ORDER BY statement, created_at DESC) last
         ORDER BY created_at DESC";
-    let query = sqlx::query_as::<_, (String, bool, Json<Batches>)>(SQL).bind(table_name);
+    let query = sqlx::query_as::<_, (String, Option<Json<Batches>>)>(SQL).bind(table_name);
     let runs = ask!(pool, |connection| query.fetch_all(connection))?;
-    let last = runs.into_iter().find(|(other, ..)| same_words(other, statement));
-    Ok(last.filter(|(_, is_completed, spec)| !is_completed && spec.cursor.changed > 0).map(|(.., spec)| spec.0))
+    Ok(runs.into_iter().map(|(statement, spec)| BatchRun { statement, stopped: spec.map(|spec| spec.0) }).collect())
 }

@@ -10,7 +10,7 @@ mod submission;
 mod unreported;
 mod way_back;
 
-pub(crate) use batches::stopped_batches;
+pub(crate) use batches::batch_runs;
 pub(crate) use change::{Change, Consequence, FORMAT, Limits, Progress, Workable, workable};
 pub(crate) use control::{Command, cancel_overflowing, follow_lock_timeout, set_lock_timeout, steer};
 pub(crate) use files::{FileKey, begun_files};

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::SyncSet;
 use super::replay::{BY_INDEX, Piece};
+use super::{SyncSet, on_all};
 use crate::Result;
 use crate::db::Session;
 use crate::failpoint::failpoint;
@@ -48,6 +48,9 @@ async fn work_off(job: &Job<'_>, session: &mut Session, set: &SyncSet, piece: &s
 ///
 /// Each piece then scans a copy, so the pieces are larger, and the planner needs the logs' true sizes.
 pub(crate) async fn catch_up_unindexed(job: &Job<'_>, session: &mut Session, set: &SyncSet) -> Result<()> {
+    if set.links.is_empty() {
+        return Ok(());
+    }
     let rows: i64 =
         session.scalar(&format!("SELECT coalesce(sum(rows), 0)::bigint FROM {}", set.own("chunks"))).await?;
     let piece = format!("ANALYZE {}; {}; DISCARD PLANS", list(set.logs()), set.replay(PIECE.max(rows / 8)));
@@ -96,5 +99,5 @@ pub(super) async fn run(session: &mut Session, sql: &str) -> Result<Piece> {
 }
 
 pub(super) async fn vacuum(session: &mut Session, set: &SyncSet) -> Result<()> {
-    session.execute(&format!("VACUUM {}", list(set.logs()))).await.map(drop)
+    session.execute(&on_all("VACUUM", set.logs())).await.map(drop)
 }

@@ -1,7 +1,7 @@
 //! Makes the logs and checkpoints, starts to capture writes, and knows whether any was missed.
 
 use super::recorder::{LOG_OPTIONS, Recorder};
-use super::{SyncSet, mirror, plpgsql};
+use super::{SyncSet, mirror, on_all, plpgsql};
 use crate::Result;
 use crate::db::{Session, pinned, pinned_plpgsql, strip_attachments, strip_grants};
 use crate::model::Lock;
@@ -166,7 +166,7 @@ impl SyncSet {
 
     /// The logs have columns of the users' types. No trigger must be left to write them.
     pub fn drop_logs(&self) -> String {
-        format!("DROP TABLE {}", list(self.logs()))
+        on_all("DROP TABLE", self.logs())
     }
 
     /// The functions of the triggers that capture writes.

@@ -36,7 +36,7 @@ pub(crate) use verify::verify;
 
 use crate::db::pinned_plpgsql;
 use crate::error::SqlState;
-use crate::sql::{Ident, Literal, Name};
+use crate::sql::{Ident, Literal, Name, list};
 use link::Link;
 use suspects::Suspects;
 
@@ -60,6 +60,11 @@ impl SyncSet {
     fn own(&self, name: &str) -> Name {
         Name::new(&self.schema, name)
     }
+}
+
+/// The command with a list of tables, or nothing if there are none, as in a tree that has lost all its partitions.
+fn on_all(command: &str, tables: impl IntoIterator<Item = impl std::fmt::Display>) -> String {
+    Some(list(tables)).filter(|all| !all.is_empty()).map(|all| format!("{command} {all};")).unwrap_or_default()
 }
 
 /// A PL/pgSQL statement that sends the worker back to look at the table again.

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::SyncSet;
 use super::recorder::Recorder;
+use super::{SyncSet, on_all};
 use crate::db::pinned;
 use crate::sql::{Ident, Literal, Name, list};
 
@@ -55,7 +55,7 @@ impl Regrouping<'_> {
             let own = format!("link OPERATOR(pg_catalog.=) {place}");
             sql += &format!("INSERT INTO {} SELECT {keys} FROM {evicted} WHERE {own};", link.recorder.log);
         }
-        sql += &format!("DROP TABLE {};", list(old.links.iter().map(|link| &link.evicted).collect::<BTreeSet<_>>()));
+        sql += &on_all("DROP TABLE", old.links.iter().map(|link| &link.evicted).collect::<BTreeSet<_>>());
         sql.extend(old.recorders().filter(|one| !kept.contains(one)).map(Recorder::discard));
         for table in ["watched", "chunks"] {
             sql += &pinned(&format!("DELETE FROM {} WHERE NOT {}", old.own(table), self.is_kept("log")));

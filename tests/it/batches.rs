@@ -62,6 +62,24 @@ async fn after_an_error_or_a_cancellation_the_same_update_goes_on() {
 }
 
 #[tokio::test]
+async fn a_rerun_repeats_no_earlier_statement_and_asks_where_it_cannot_tell() {
+    let db = Db::new(TABLE).await;
+    let script = "UPDATE t SET parent = coalesce(parent, 0) + 1; UPDATE t SET n = n + 1 + 0 / (2999 - id)";
+    for _ in 0..2 {
+        db.run(&["apply", "--batch", script]).await.failed(1, &["22012"]);
+    }
+    assert!(db.is("SELECT bool_and(parent = 1) FROM t").await);
+
+    let done = db.text("SELECT max(id) FROM t WHERE n = 1").await;
+    let rest = format!("(\"id\") > ('{done}')");
+    db.run(&["apply", "--batch", COUNT_UP]).await.failed(3, &["would change them again", &rest]);
+    db.sql("VACUUM FULL t").await;
+    db.run(&["apply", "--batch", script]).await.failed(1, &["emptied, rewritten", &rest]);
+    db.run(&["apply", "--batch", &format!("{COUNT_UP} WHERE {rest}")]).await.succeeded();
+    assert!(db.is(EACH_ONCE).await);
+}
+
+#[tokio::test]
 async fn a_trigger_that_moves_a_key_ahead_stops_it_before_a_row_is_changed_twice() {
     let db = Db::new(&format!(
         "{TABLE} DELETE FROM t WHERE id = 2900;
@@ -95,6 +113,7 @@ async fn what_batches_would_give_another_meaning_is_refused() {
         ("UPDATE tree SET place = place + 1", "is deferrable"),
         ("WITH one AS (SELECT 1) DELETE FROM t", "no plain UPDATE or DELETE"),
         ("DELETE FROM t RETURNING id", "RETURNING"),
+        ("BEGIN; UPDATE t SET n = 1; COMMIT", "is to run in batches"),
         ("BEGIN; UPDATE t SET n = 1; UPDATE t SET n = 2; COMMIT", "is to run in batches"),
         ("ALTER TABLE t ADD x int; UPDATE t SET x = (SELECT max(n) FROM public.t)", "reads other rows"),
         ("ALTER TABLE t ADD x int", "there is no UPDATE or DELETE"),

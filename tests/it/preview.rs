@@ -32,6 +32,7 @@ async fn each_kind_of_bad_row_is_counted_and_named() {
     for (change, expected) in [
         ("ALTER TABLE c ALTER code TYPE int USING code::int", "22P02 2 (id)=(417); 23505 1 (id)=(20000)"),
         ("ALTER TABLE c ALTER price SET NOT NULL", "23502 15 (id)=(11)"),
+        ("CREATE INDEX ON c ((code::int))", "22P02 2 (id)=(417)"),
         ("ALTER TABLE c ADD CHECK (id <> 3)", "23514 1 (id)=(3)"),
         ("ALTER TABLE c ADD FOREIGN KEY (shop) REFERENCES shops", "23503 1 (id)=(5)"),
         ("CREATE UNIQUE INDEX CONCURRENTLY ON c (shop) WHERE id < 4", "23505 2 (id)=(2)"),

@@ -259,6 +259,23 @@ async fn a_monitor_keeps_the_old_tables_in_step_and_reverts_when_asked_in_sql() 
 }
 
 #[tokio::test]
+async fn the_printed_statements_make_views_again_and_fill_the_columns_that_come_back() {
+    let db = Db::new(
+        "CREATE TABLE t (id int PRIMARY KEY, a int GENERATED ALWAYS AS IDENTITY, b serial, c text NOT NULL DEFAULT 'x');
+         INSERT INTO t VALUES (1), (2); CREATE VIEW v AS SELECT id FROM t; CREATE VIEW w AS TABLE v;
+         GRANT SELECT ON w TO PUBLIC; CREATE POLICY own ON t USING (id > 0)",
+    )
+    .await;
+    let schema = db.dump().await;
+    db.run(&["apply", "--rebuild-views", "ALTER TABLE t ALTER id TYPE bigint, DROP a, DROP b, DROP c"])
+        .await
+        .succeeded();
+    db.sql(&db.run(&["revert", "t"]).await.out).await;
+    assert_same(&schema, &db.dump().await);
+    assert_eq!(db.psql("INSERT INTO t VALUES (3) RETURNING *").await.succeeded(), "3|3|3|x\n");
+}
+
+#[tokio::test]
 async fn without_a_kept_table_the_printed_statements_restore_the_definition() {
     for (change, loss) in [
         (

@@ -25,9 +25,9 @@ const TIMES: [&str; 4] = ["timestamp", "time", "date", "interval"];
 impl Preview<'_> {
     pub async fn check_rows(&self, session: &mut Session) -> Result<RowCheck> {
         self.open(session, false).await?;
-        let indexes = self.indexes_at_risk();
+        let (indexes, compare): (Vec<String>, Vec<bool>) = self.indexes_at_risk().into_iter().unzip();
         session.execute(&format!("{}; SET CONSTRAINTS ALL IMMEDIATE", self.space.on_shadows(&indexes))).await?;
-        let compares_rows = !indexes.is_empty() || !self.space.blueprint.risky_keys.is_empty();
+        let compares_rows = compare.contains(&true) || !self.space.blueprint.risky_keys.is_empty();
         let size = self
             .options
             .throttle
@@ -54,8 +54,8 @@ impl Preview<'_> {
         Ok(findings.finish(total))
     }
 
-    /// The statements that make the unique and exclusion indexes which the old rows do not vouch for.
-    fn indexes_at_risk(&self) -> Vec<String> {
+    /// The statements that make the indexes which the old rows do not vouch for, each with whether it compares rows.
+    fn indexes_at_risk(&self) -> Vec<(String, bool)> {
         let blueprint = &self.space.blueprint;
         let is_on_converted = |object: &Object, sql: &str| {
             let mut tables = blueprint.transfers.iter().zip(self.set.trials());
@@ -70,8 +70,8 @@ impl Preview<'_> {
         let statement = |object: &Object| {
             let Some(Detail::Index(index)) = &object.detail else { return None };
             let sql = index.build.as_ref().or(object.create.as_ref())?;
-            let compares_rows = !index.partitioned && (index.unique || index.build.is_none());
-            (compares_rows && (self.is_new_index(object) || is_on_converted(object, sql))).then(|| sql.clone())
+            let is_at_risk = !index.partitioned && (self.is_new_index(object) || is_on_converted(object, sql));
+            is_at_risk.then(|| (sql.clone(), index.unique || index.build.is_none()))
         };
         blueprint.objects().filter_map(statement).collect()
     }
@@ -151,7 +151,7 @@ impl Preview<'_> {
         let mut sql = String::new();
         for (table, key) in &space.blueprint.risky_keys {
             let columns: Vec<Ident> = key.pairs.iter().map(|pair| pair.child.clone()).collect();
-            let cause = format!("foreign key {} would find no row in {}", key.name.as_str(), key.parent.plain());
+            let cause = format!("foreign key {} would find no row in {}", key.name.as_str(), key.parent.name.as_str());
             let orphans = Reference::new(target, table, key, place).orphans();
             sql += &findings.note_all(table, (&code, &cause), &key_of(target.table(table), "c", &columns), &orphans);
         }

@@ -3,7 +3,7 @@
 use super::Transform;
 use super::replan::moved;
 use crate::db::Session;
-use crate::model::{BOUNDS, Definition, Object, POSITION, Request, Stage, Use};
+use crate::model::{BOUNDS, Definition, Object, Obstacle, POSITION, Request, Stage, Use};
 use crate::schema::{Scope, find_place, preconditions};
 use crate::sql::Path;
 use crate::{Error, Result};
@@ -35,6 +35,10 @@ impl Transform<'_> {
         let (scope, trees) = self.read_as_planned(session).await?.ok_or_else(moved)?;
         let allow_publish_all = self.job.change.tuning.allow_publish_all;
         let obstacles = preconditions::obstacles(session, &scope, &trees, allow_publish_all).await?;
+        if let Some(Obstacle { object, cause, .. }) = obstacles.first().filter(|_| self.is_way_back()) {
+            return Err(Error::failed(format!("cannot revert, since {object} {cause}"))
+                .with_hint("The old tables are still kept. Remove the obstacle, and revert again."));
+        }
         if !obstacles.is_empty() {
             let causes: Vec<String> = obstacles.iter().map(ToString::to_string).collect();
             return Err(Error::failed("cannot swap the table: an obstacle has come up since the change was planned")

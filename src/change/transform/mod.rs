@@ -22,7 +22,7 @@ pub(crate) use cleanup::{discard, remove_triggers, sweep};
 
 use crate::db::Session;
 use crate::error::SqlState;
-use crate::model::{Detail, Object, State, Workspace};
+use crate::model::{BOUNDS, Detail, Object, State, Workspace};
 use crate::runtime::{Job, forecast};
 use crate::sync::{self, SyncSet};
 use crate::{Error, Result};
@@ -179,7 +179,9 @@ impl<'a> Transform<'a> {
             State::Pending | State::Copying => error,
             _ => self.set.name_logged_misfit(&self.job, session, error).await,
         };
-        let error = error.reworded(|text| self.space.shadows.to_real_prose(text));
+        let bounds = format!("check constraint \"{BOUNDS}\"");
+        let error =
+            error.reworded(|text| self.space.shadows.to_real_prose(text).replace(&bounds, "partition constraint"));
         Err(if self.breaks_old_check(&error) { error.with_hint(OLD_CHECK) } else { error })
     }
 

@@ -9,6 +9,10 @@ use crate::sql::Literal;
 use crate::sync::{self, SyncSet};
 use crate::{Error, Result};
 
+const SEQUENCE_TOO_FAR: &str = "A sequence has passed its old type's range. Set it back with setval, and revert again.";
+const ORPHAN: &str =
+    "The old table has that key. Put the missing row back, or delete those that refer to it, and revert again.";
+
 impl Transform<'_> {
     pub(super) fn is_way_back(&self) -> bool {
         self.space.blueprint.reverts.is_some()
@@ -50,6 +54,12 @@ impl Transform<'_> {
             return Err(error);
         }
         let error = error.reworded(|text| self.space.shadows.to_real_prose(text));
+        let error = match error.state() {
+            _ if error.hint().is_some() => error,
+            Some(SqlState::InvalidParameterValue) => error.with_hint(SEQUENCE_TOO_FAR),
+            Some(SqlState::ForeignKeyViolation) => error.with_hint(ORPHAN),
+            _ => error,
+        };
         let event = self.job.event_sql("not reverted", error.message());
         self.stop_with(session, "state = 'ready', hold = true", &error, &event).await
     }

@@ -30,10 +30,10 @@ use crate::model::Tuning;
 use crate::sql::{Block, Kind, Statement};
 use crate::{ErrorKind, Result};
 use locks::locks_as_written;
-use stop::{Attempt, Stop};
+use stop::{APART, Attempt, Stop};
 use survey::{Survey, Weight};
 
-const NO_REWRITE: &str = "cannot run through a copy of the table, but may with --batch";
+const NO_REWRITE: &str = "cannot run through a copy of the table";
 
 /// It changes nothing. The settings with which the block opens must be in force.
 pub(crate) async fn plan_block(
@@ -82,7 +82,12 @@ pub(super) async fn plan_in_transaction(
             alone::narrow(session, setting.tuning, &mut planned, &table).await?;
             planned.table = Some(table.name);
         }
-        if matches!(planned.strategy, Strategy::Blocking { .. }) {
+        if let Strategy::Blocking { obstacles, .. } = &mut planned.strategy
+            && setting.tuning.rewrite
+        {
+            for obstacle in obstacles.iter_mut().filter(|obstacle| obstacle.remedy == APART) {
+                obstacle.remedy = "Try --batch, or run it as written.".to_owned();
+            }
             planned = Planned { reason: NO_REWRITE.to_owned(), is_block: false, ..planned };
         }
     }

@@ -1,5 +1,7 @@
 //! Plans an UPDATE or DELETE as batches, unless that would change its meaning.
 
+use std::collections::BTreeSet;
+
 use serde::Deserialize;
 use serde_json::json;
 
@@ -21,6 +23,7 @@ const MEANWHILE: &str = "Each row is taken as it is when its batch comes. Rows t
 #[derive(Deserialize)]
 struct Facts {
     tables: Vec<u32>,
+    files: BTreeSet<u32>,
     key: Option<Vec<(Ident, String)>>,
     operators: Option<Ident>,
     size: f64,
@@ -49,7 +52,7 @@ pub(super) async fn plan(session: &mut Session, one: &Resolved<'_>) -> Result<Pl
     if picks_rows_by_chance(statement) {
         return refuse("has a subquery that could give other rows in each batch", "Give its LIMIT an ORDER BY.");
     }
-    let Facts { tables, key, operators, size, obstacles, notes } =
+    let Facts { tables, files, key, operators, size, obstacles, notes } =
         facts(session, statement, (table, &write), &access).await?;
     let Some(key) = key.filter(|_| obstacles.is_empty()) else {
         return Ok(Planned { tables, ..Planned::hindered(REASON, obstacles, false) });
@@ -61,7 +64,8 @@ pub(super) async fn plan(session: &mut Session, one: &Resolved<'_>) -> Result<Pl
         alias: write.alias,
         head: stop_clock(session, write.head).await?,
         condition: stop_clock(session, write.condition.unwrap_or("true")).await?,
-        is_update: !write.columns.is_empty(),
+        columns: write.columns,
+        files,
         key,
         operators,
         size,

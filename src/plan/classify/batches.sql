@@ -47,7 +47,7 @@ WITH RECURSIVE given AS (
 ), obstacle (object, cause, remedy) AS (
     SELECT format('table %s', name), 'has no primary key, nor a unique index on columns that are NOT NULL', 'Add one first.'
     FROM given WHERE NOT EXISTS (TABLE key)
-    UNION SELECT 'the statement', 'changes the key by which the batches go', 'Use --rewrite instead.' FROM key WHERE is_assigned
+    UNION SELECT 'the statement', 'changes the key by which the batches go', 'Run it without batches.' FROM key WHERE is_assigned
     UNION SELECT 'the key', 'has a type whose operators are not on the search path', 'Add their schema to it.' FROM key
     WHERE operators IS NULL AND NOT is_visible
     UNION SELECT format('table %s', name), 'has children, which its key does not cover', 'Run it on each table, with ONLY.'
@@ -77,6 +77,7 @@ WITH RECURSIVE given AS (
 )
 SELECT jsonb_build_object(
     'tables', ARRAY(SELECT oid::bigint FROM tree),
+    'files', ARRAY(SELECT pg_relation_filenode(oid)::bigint FROM tree WHERE pg_relation_filenode(oid) IS NOT NULL),
     'key', (SELECT columns FROM key),
     'operators', (SELECT operators FROM key),
     'size', (SELECT coalesce(sum(greatest(reltuples, pg_stat_get_live_tuples(oid))), 0) FROM tree JOIN pg_class USING (oid) WHERE relkind = 'r'),

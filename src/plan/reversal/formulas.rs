@@ -222,7 +222,7 @@ impl<'a> Deriver<'a> {
 
 const KEYLESS: (&str, &str) = (
     "has old values that only a primary key could tie to their rows, and the change keeps none",
-    "Add a primary key first, or give a --down that restores each value exactly.",
+    "Keep the key as it is, or add one first, or give a --down that restores each value exactly.",
 );
 
 fn draw(sequence: &Name) -> String {

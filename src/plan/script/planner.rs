@@ -67,6 +67,8 @@ struct ScriptPlanner<'a> {
     is_crowded: bool,
     /// The names of the relations that the script has made so far.
     created: BTreeSet<Ident>,
+    /// The names of those that it has given a unique index.
+    keyed: BTreeSet<Ident>,
     /// Whether an earlier statement could not be run, so that an error may be only ours.
     is_uncertain: bool,
     big_writes: BigWrites,
@@ -82,6 +84,7 @@ impl<'a> ScriptPlanner<'a> {
             replica: None,
             is_crowded: false,
             created: BTreeSet::new(),
+            keyed: BTreeSet::new(),
             is_uncertain: false,
             big_writes: BigWrites::default(),
         }
@@ -110,7 +113,8 @@ impl<'a> ScriptPlanner<'a> {
         block: Block<'_>,
         rest: &[Statement],
     ) -> Result<Vec<StatementPlan>> {
-        if !block.commits() || block.changes().count() < 2 {
+        let has_batches = block.changes().any(|one| matches!(one.kind, Kind::Batch));
+        if !block.commits() || (block.changes().count() < 2 && !has_batches) {
             return self.plan_each(session, block.0.len(), rest).await;
         }
         let opening = block.opening();
@@ -175,6 +179,9 @@ impl<'a> ScriptPlanner<'a> {
         {
             self.created.insert(new.path.name.clone());
         }
+        if statement.says(&["create", "unique", "index"]) {
+            self.keyed.extend(statement.target().map(|target| target.path.name.clone()));
+        }
         let refreshes_new = is_on_new && matches!(statement.kind, Kind::Refresh);
         if is_settled || refreshes_new {
             self.is_uncertain |= is_settled;
@@ -227,6 +234,11 @@ impl<'a> ScriptPlanner<'a> {
     async fn judge(&mut self, session: &mut Session, statement: &Statement) -> Result<StatementPlan> {
         let planned = if statement.is_implied || (statement.relations.is_empty() && !statement.may_read_rows()) {
             Planned::without_server(statement)
+        } else if matches!(statement.kind, Kind::Refresh)
+            && statement.target().is_some_and(|view| self.keyed.contains(&view.path.name))
+        {
+            // The replica has no materialized view that is named for its own sake.
+            Planned::in_turn()
         } else {
             session.execute("SAVEPOINT judgement").await?;
             let planned = self.plan(session, statement).await;
@@ -285,6 +297,7 @@ impl<'a> ScriptPlanner<'a> {
 
     /// Runs the statement on the replica, if that is safe.
     async fn perform(&mut self, session: &mut Session, statement: &Statement, rest: &[Statement]) -> Result<()> {
+        self.is_uncertain |= matches!(statement.kind, Kind::Cluster { index: Some(_) });
         let is_inert = matches!(statement.kind, Kind::Begin | Kind::Commit) || statement.kind.leaves_definitions();
         if is_inert || statement.begins_with(&["comment", "grant", "revoke", "analyze"]) {
             return Ok(());

@@ -136,8 +136,9 @@ impl Mirror {
     /// Gives back the pages that a long backlog has left in the logs, now that few writers need those.
     pub async fn shrink_logs(&self, session: &mut Session, set: &SyncSet) -> Result<()> {
         let logs = list(set.logs().iter().map(|log| log.regclass()));
-        let bloated =
-            format!("SELECT log::text FROM unnest(ARRAY[{logs}]) log WHERE pg_relation_size(log) > {BLOATED}");
+        let bloated = format!(
+            "SELECT log::text FROM unnest(ARRAY[{logs}]::regclass[]) log WHERE pg_relation_size(log) > {BLOATED}"
+        );
         for (log,) in session.rows::<(String,)>(&bloated).await? {
             session.execute(&format!("VACUUM (TRUNCATE) {log}")).await?;
         }

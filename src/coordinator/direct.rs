@@ -238,9 +238,10 @@ impl Work for Attempt<'_, '_> {
 impl Attempt<'_, '_> {
     async fn run_body(&mut self, session: &mut Session) -> Result<bool> {
         let Transaction { opening, body, locks, fingerprint, receipt, .. } = *self.transaction;
+        let begin = if opening.first().is_some_and(|first| matches!(first.kind, Kind::Begin)) { "" } else { "BEGIN;" };
         let opening: String = opening.iter().map(|statement| format!("{}\n;", statement.sql)).collect();
         let limits = self.contender.seize(&[]);
-        self.waste.begin(session, &format!("BEGIN; {opening} {limits}")).await?;
+        self.waste.begin(session, &format!("{begin} {opening} {limits}")).await?;
         if !locks.is_empty() {
             session.execute(&format!("{}; {limits}", Contender::prelude(locks))).await?;
         }

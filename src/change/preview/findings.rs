@@ -55,7 +55,8 @@ impl Findings {
             "SELECT relation, code, subject, cause, rows, keys FROM {0} ORDER BY number; TRUNCATE {0}",
             self.table
         );
-        let found: Vec<(String, Option<String>, String, String, i64, Vec<String>)> = session.rows(&sql).await?;
+        type Row = (String, Option<String>, String, String, i64, Vec<String>);
+        let found: Vec<Row> = session.rows(&sql).await?;
         for (table, sqlstate, subject, cause, rows, keys) in found {
             let new = RowGroup { table: table.clone(), sqlstate: sqlstate.clone(), cause, count: 0, keys: Vec::new() };
             let group = self.groups.entry((table, sqlstate, subject)).or_insert(new);

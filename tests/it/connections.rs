@@ -17,6 +17,14 @@ const WHO: &str = "DO $$ BEGIN RAISE 'seen<%>', concat_ws(' | ', current_databas
     current_setting('search_path'), current_setting('TimeZone'), current_setting('DateStyle'),
     current_setting('IntervalStyle'), current_setting('extra_float_digits'), current_setting('geqo')); END $$";
 
+const HOME_FILES: [(&str, &str); 5] = [
+    ("PGPASSFILE", ".pgpass"),
+    ("PGSERVICEFILE", ".pg_service.conf"),
+    ("PGSSLROOTCERT", ".postgresql/root.crt"),
+    ("PGSSLCERT", ".postgresql/postgresql.crt"),
+    ("PGSSLKEY", ".postgresql/postgresql.key"),
+];
+
 type Environment<'a> = &'a [(&'a str, &'a str)];
 
 /// Somebody with an empty home directory and no variables.
@@ -47,7 +55,14 @@ impl User {
     }
 
     async fn psql(&self, string: &str, environment: Environment<'_>, sql: &str) -> Ended {
-        self.run(&sandbox::programs().unwrap().join("psql"), &["-Xw", "-d", string, "-c", sql], environment).await
+        let psql = sandbox::programs().unwrap().join("psql");
+        // Before version 15 it ignores HOME, and must be told of each file.
+        let ignores_home = self.run(&psql, &["--version"], &[]).await.out.contains(") 14.");
+        let files = HOME_FILES.map(|(variable, file)| (variable, self.0.path().join(file)));
+        let told = files.iter().filter(|(_, file)| ignores_home && file.exists());
+        let told = told.map(|(variable, file)| (*variable, file.to_str().unwrap()));
+        let environment: Vec<_> = told.chain(environment.iter().copied()).collect();
+        self.run(&psql, &["-Xw", "-d", string, "-c", sql], &environment).await
     }
 
     /// Both get the same session, whose description holds `expected`.

@@ -204,3 +204,12 @@ fn every_form_of_import_is_seen_and_so_is_a_circle() {
     let graph = edges.map(|(from, to)| (from.to_owned(), BTreeSet::from([to.to_owned()]))).into();
     assert_eq!(in_circles(&graph), ["b", "c"]);
 }
+
+#[test]
+fn every_slow_test_that_is_listed_exists() {
+    let all = std::process::Command::new(std::env::current_exe().unwrap()).arg("--list").output().unwrap().stdout;
+    let all = String::from_utf8(all).unwrap();
+    for name in include_str!("../long.txt").lines().filter(|line| !line.starts_with('#')) {
+        assert!(all.contains(&format!("{name}: test")), "{name}");
+    }
+}

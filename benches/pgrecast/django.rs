@@ -25,7 +25,9 @@ fn choose_write(random: &mut fastrand::Rng) -> &'static str {
 }
 
 pub async fn big_keys(rig: &Rig<'_>) -> Result {
-    let plain = stall(rig, rig.sql(CHANGE)).await?;
+    // As written, it would deadlock with the writers.
+    let locked = format!("BEGIN; LOCK shop_order, shop_payment, shop_line, shop_product, shop_customer; {CHANGE}");
+    let plain = stall(rig, rig.sql(&locked)).await?;
     let ours = stall(rig, rig.pgrecast(&["apply", "--", CHANGE])).await?;
     let transforms: i64 = sqlx::query_scalar("SELECT count(*) FROM recast.transforms").fetch_one(&rig.pool).await?;
     if transforms != 1 {

@@ -17,7 +17,7 @@ const MOST_BYTES: f64 = 256e6;
 /// It is taken from this many places in each table.
 const PLACES: i64 = 8;
 /// What each job after the first adds to the speed, as measured in the benchmark.
-const WORTH_OF_A_JOB: f64 = 0.6;
+const WORTH_OF_A_JOB: f64 = 0.2;
 /// Planning, the registry, the swap and the cleanup.
 const FIXED_SECONDS: f64 = 0.3;
 

@@ -56,7 +56,7 @@ mod tests {
                 "ALTER TABLE t DROP a",
                 "ALTER TABLE t ADD a int NOT NULL",
                 "ALTER TABLE t ADD IF NOT EXISTS b int UNIQUE",
-                "ALTER TABLE t ADD CONSTRAINT k FOREIGN KEY (a) REFERENCES p DEFERRABLE, ADD UNIQUE (a) , ADD CHECK (a > 0)",
+                "ALTER TABLE t ADD CONSTRAINT k FOREIGN KEY (a) REFERENCES p DEFERRABLE, ADD UNIQUE (a), ADD CHECK (a > 0)",
             ]
         );
     }

@@ -135,7 +135,9 @@ pub(super) async fn remove_workspace(job: &Job<'_>, session: &mut Session, schem
     if schemas.is_empty() {
         return Ok(());
     }
-    let tables = tables_in(session, &schemas.iter().collect::<Vec<_>>()).await?;
+    // Our triggers on the old tables go too, so autovacuum must yield there as well.
+    let retired = schemas_of(session, schema, "@RETIRED@").await?;
+    let tables = tables_in(session, &schemas.iter().chain(&retired).collect::<Vec<_>>()).await?;
     job.transact_between_dumps(session, &tables, &drop_schemas(&schemas)).await
 }
 

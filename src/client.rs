@@ -31,8 +31,8 @@ use crate::{migrate, revert, uninstall, widen};
 /// [`apply`](Self::apply) carries it on.
 #[derive(Clone)]
 pub struct Client {
-    db: Database,
-    allow_publish_all: bool,
+    pub(crate) db: Database,
+    pub(crate) allow_publish_all: bool,
 }
 
 impl Client {
@@ -84,18 +84,22 @@ impl Client {
     /// Applies a folder's pending migrations, and returns them.
     pub async fn migrate(&self, folder: &Folder, options: &Options) -> Result<Vec<Migration>> {
         self.sweep().await;
-        Box::pin(migrate::run(Coordinator::new(&self.db, options).await?, folder)).await
+        Box::pin(migrate::run(Coordinator::new(&self.db, options).await?, &folder.for_tenant(self.db.tenant()))).await
     }
 
     /// The folder's pending migrations, with their plans. It changes nothing.
     pub async fn plan_migrations(&self, folder: &Folder, options: &Options) -> Result<Vec<Migration>> {
-        Box::pin(migrate::plan(Coordinator::new(&self.db, options).await?, folder)).await
+        Box::pin(migrate::plan(Coordinator::new(&self.db, options).await?, &folder.for_tenant(self.db.tenant()))).await
     }
 
     /// Which of the folder's files are applied and which are pending. It changes nothing, and fails
     /// as [`migrate`](Self::migrate) would if the folder and its history disagree.
     pub async fn migration_status(&self, folder: &Folder) -> Result<FolderStatus> {
-        Box::pin(migrate::status(Coordinator::new(&self.db, &Options::new()).await?, folder)).await
+        Box::pin(migrate::status(
+            Coordinator::new(&self.db, &Options::new()).await?,
+            &folder.for_tenant(self.db.tenant()),
+        ))
+        .await
     }
 
     /// Widens `TABLE.COLUMN` to the integer type `to`, with its sequence and every column that
@@ -166,14 +170,16 @@ impl Client {
     /// The integer columns that a sequence feeds, and the references that are narrower than their
     /// key, the fullest first.
     pub async fn headroom(&self) -> Result<Vec<Headroom>> {
-        widen::headroom(&self.db).await
+        let mut columns = widen::headroom(&self.db).await?;
+        columns.retain(|column| self.is_within(&column.table));
+        Ok(columns)
     }
 
     /// Every unfinished change and the last 20 of any state, oldest first.
     pub async fn statuses(&self) -> Result<Vec<Status>> {
         if self.db.open_catalog().await? {
             revert::tend(&self.db).await;
-            registry::statuses(self.db.pool(), Selection::Recent).await
+            registry::statuses(self.db.pool(), self.db.tenant().map_or(Selection::Recent, Selection::RecentIn)).await
         } else {
             Ok(Vec::new())
         }
@@ -352,8 +358,7 @@ impl Client {
     /// Waits until every lease of this client has been dropped and released. Call it before the
     /// process ends, as on SIGINT or SIGTERM, so that others need not wait for a TTL.
     pub async fn close(self) {
-        self.db.background().close();
-        self.db.background().wait().await;
+        self.db.settle().await;
     }
 
     async fn store(&self, kind: Kind) -> Result<PostgresStore> {
@@ -393,11 +398,24 @@ impl Client {
         if !self.db.open_catalog().await? {
             return Err(registry::no_such_change(target));
         }
-        if Uuid::try_parse(target).is_ok() {
-            return Ok(target.to_owned());
+        if let Ok(id) = Uuid::try_parse(target) {
+            let is_own =
+                self.db.tenant().is_none() || self.is_within(&registry::status(self.db.pool(), id).await?.table_name);
+            return if is_own { Ok(target.to_owned()) } else { Err(registry::no_such_change(target)) };
         }
         let relation = self.db.session().await?.resolve_text(target).await?;
-        Ok(relation.map_or_else(|| target.to_owned(), |relation| relation.name.plain()))
+        let name = relation.map_or_else(|| target.to_owned(), |relation| relation.name.plain());
+        match self.db.tenant() {
+            // The table may have been dropped, and another schema's must not stand in for it.
+            Some(schema) if !name.contains('.') => Ok(schema.as_qualifier() + &name),
+            _ if self.is_within(&name) => Ok(name),
+            _ => Err(registry::no_such_change(target)),
+        }
+    }
+
+    /// Whether a table, named with its schema, is this client's concern. A fleet's client has one schema.
+    fn is_within(&self, table: &str) -> bool {
+        self.db.tenant().is_none_or(|schema| table.starts_with(&schema.as_qualifier()))
     }
 
     /// Of the target's changes that are wanted, the unfinished one, or else the newest.
@@ -408,7 +426,7 @@ impl Client {
     }
 
     /// A table's name does not stand for a way back that nobody has asked to take.
-    async fn steered_change(&self, target: &str) -> Result<Status> {
+    pub(crate) async fn steered_change(&self, target: &str) -> Result<Status> {
         let is_id = Uuid::try_parse(target).is_ok();
         self.last_change(target, &self.qualify(target).await?, |status| {
             is_id || status.reverts.is_none() || !status.held

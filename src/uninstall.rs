@@ -2,6 +2,7 @@
 
 use crate::change::transform;
 use crate::db::{Database, catalog};
+use crate::registry::FileKey;
 use crate::sql::Ident;
 use crate::{Error, Result};
 
@@ -9,7 +10,7 @@ use crate::{Error, Result};
 const IN_USE: &str = "
     SELECT format('%s %s on %s is %s', kind, id, table_name, state) FROM recast.registry WHERE finished_at IS NULL
     UNION ALL
-    SELECT format('migration %s of %s is half applied', version, history) FROM recast.files WHERE done <> '{}' AND history <> ''
+    SELECT format('migration %s of %s is half applied', version, history) FROM recast.files WHERE done <> '{}' AND @MIGRATION@
     UNION ALL
     SELECT format('%s holds %s lock \"%s\"', owner, kind, key) FROM recast.locks WHERE kind NOT IN ('work', 'cutover')
     UNION ALL
@@ -37,7 +38,7 @@ pub(crate) async fn run(db: &Database) -> Result<()> {
     );
     for is_last in [false, true] {
         session.execute(&look).await?;
-        let mut uses: Vec<(String,)> = session.rows(IN_USE).await?;
+        let mut uses: Vec<(String,)> = session.rows(&IN_USE.replace("@MIGRATION@", FileKey::IS_MIGRATION)).await?;
         if has_submissions {
             uses.extend(session.rows(SUBMITTED).await?);
         }

@@ -3,6 +3,7 @@
 
 mod chart;
 mod django;
+mod fleet;
 mod history;
 mod mirror;
 mod overheads;
@@ -17,7 +18,7 @@ mod workload;
 
 use rig::{Result, Rig};
 
-const ALL: [&str; 19] = [
+const ALL: [&str; 20] = [
     "idle",
     "scale",
     "shapes",
@@ -36,6 +37,7 @@ const ALL: [&str; 19] = [
     "plan",
     "locks",
     "history",
+    "fleet",
     "dump",
 ];
 
@@ -76,6 +78,7 @@ async fn main() -> Result {
             "plan" => overheads::plan(&rig).await?,
             "locks" => overheads::locks(&rig).await?,
             "history" => overheads::history(&rig).await?,
+            "fleet" => fleet::tenants(&rig).await?,
             _ => overheads::dump(&rig).await?,
         }
         rig.sql("DROP SCHEMA public CASCADE").await?;

@@ -1,14 +1,15 @@
 //! The command line.
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use humantime::parse_duration;
-use pgrecast::{Error, ErrorKind, Folder, Options, Partitioning, Result, Throttle, Tool, Window, read_script};
+use pgrecast::{Error, ErrorKind, Folder, Monitor, Options, Partitioning, Result, Throttle, Tool, Window, read_script};
 
+use super::fleet::Targets;
 use super::review::Review;
 
 /// Runs plain PostgreSQL DDL on big tables that must stay in service.
@@ -27,6 +28,8 @@ pub struct Arguments {
     /// Go ahead although a FOR ALL TABLES publication will publish pgrecast's own tables
     #[arg(long, global = true)]
     pub allow_publish_all: bool,
+    #[command(flatten)]
+    pub targets: Targets,
     #[command(subcommand)]
     pub command: Command,
 }
@@ -59,17 +62,7 @@ pub enum Command {
     /// Go back to the tables that --keep-old has kept
     Revert(Revert),
     /// Work on registered changes until stopped
-    Monitor {
-        /// How many changes to work on at once
-        #[arg(long, default_value_t = 2, value_name = "N")]
-        max_changes: usize,
-        /// How often to look for work when no notification comes
-        #[arg(long, default_value = "2s", value_parser = parse_duration, value_name = "TIME")]
-        poll_interval: Duration,
-        /// Serve /metrics and /health here, as in 127.0.0.1:9187
-        #[arg(long, value_name = "ADDRESS")]
-        listen: Option<SocketAddr>,
-    },
+    Monitor(Watching),
     /// Show the recent and the unfinished changes
     Status {
         #[arg(value_name = "ID|TABLE")]
@@ -117,6 +110,26 @@ pub enum Command {
     Uninstall,
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct Watching {
+    /// How many changes to work on at once
+    #[arg(long, default_value_t = 2, value_name = "N")]
+    max_changes: usize,
+    /// How often to look for work when no notification comes
+    #[arg(long, default_value = "2s", value_parser = parse_duration, value_name = "TIME")]
+    poll_interval: Duration,
+    /// Serve /metrics and /health here, as in 127.0.0.1:9187
+    #[arg(long, value_name = "ADDRESS")]
+    listen: Option<SocketAddr>,
+}
+
+impl Watching {
+    pub async fn run(&self, monitor: Monitor) -> Result<u8> {
+        let monitor = monitor.max_changes(self.max_changes).poll_interval(self.poll_interval);
+        self.listen.into_iter().fold(monitor, Monitor::listen).run().await.map(|()| super::DONE)
+    }
 }
 
 #[derive(Subcommand)]
@@ -321,6 +334,9 @@ pub struct Change {
     /// Run each UPDATE and DELETE atomically, through a copy of its table
     #[arg(long)]
     rewrite: bool,
+    /// Run the statements at most once under this name, so that the command is safe to repeat
+    #[arg(long, value_name = "NAME")]
+    pub key: Option<String>,
     #[command(flatten)]
     timing: Timing,
     #[command(flatten)]
@@ -447,16 +463,20 @@ impl Change {
     /// The SQL, and the options to run it with.
     pub fn read(&self) -> Result<(String, Options)> {
         let options = self.timing.apply(self.tuning.options()).together(self.together);
-        let options = options.batch(self.batch).rewrite(self.rewrite);
+        let options = self.key.iter().fold(options.batch(self.batch).rewrite(self.rewrite), Options::key);
         let Some(path) = &self.file else { return Ok((self.sql.clone().unwrap_or_default(), options)) };
         if path.as_os_str() == "-" {
             return Ok((read_script(std::io::stdin(), "stdin")?, options.file_name("stdin")));
         }
-        let name = path.display().to_string();
-        let file = std::fs::File::open(path)
-            .map_err(|error| Error::new(ErrorKind::Usage, format!("could not read {name}: {error}")))?;
-        Ok((read_script(file, &name)?, options.file_name(name)))
+        Ok((read_file(path)?, options.file_name(path.display().to_string())))
     }
+}
+
+pub(super) fn read_file(path: &Path) -> Result<String> {
+    let name = path.display().to_string();
+    let file = std::fs::File::open(path)
+        .map_err(|error| Error::new(ErrorKind::Usage, format!("could not read {name}: {error}")))?;
+    read_script(file, &name)
 }
 
 impl Steering {

@@ -1,15 +1,18 @@
 //! What each command asks of the library.
 
 use std::path::Path;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use pgrecast::{Client, Error, ErrorKind, Folder, Headroom, Migration, Options, Plan, Result, State, Status};
 use serde::Serialize;
 
 use super::args::{Arguments, Command, Migrate, Partition, Revert, Steering, Target, Widen};
+use super::brief::Brief;
+use super::fleet::Collected;
 use super::progress::Progress;
 use super::review::{self, Finding, Format, Review};
-use super::{DONE, FAILED, failure, lock, print, render, report, say};
+use super::{DONE, FAILED, failure, lock, print, render, report, say, status_of};
 
 /// The SQLSTATE with which a revert is refused for want of an old table.
 const NOT_KEPT: &str = "42704";
@@ -18,6 +21,8 @@ pub(super) struct Context<'a> {
     pub client: &'a Client,
     pub arguments: &'a Arguments,
     pub progress: &'a Progress,
+    /// In a fleet, takes what would else be printed.
+    pub collected: Option<&'a Mutex<Collected>>,
 }
 
 impl Context<'_> {
@@ -25,27 +30,28 @@ impl Context<'_> {
     pub async fn run(self, input: Option<(String, Options)>) -> Result<u8> {
         let (client, (sql, options)) = (self.client, input.unwrap_or_default());
         match &self.arguments.command {
-            Command::Plan { review, preview, .. } => {
+            Command::Plan { change, review, preview } => {
                 let options = self.complete(options).check_rows(preview.check_rows).estimate(preview.estimate);
                 self.review(
                     review,
                     None,
                     client.plan(&sql, &options).await,
                     |plans| plans.iter().collect(),
-                    render::plans,
+                    |plans| render::unless_skipped(change.key.as_deref(), plans, render::plans),
                 )
             }
-            Command::Apply(_) => self.show(&*client.apply(&sql, &self.complete(options)).await?, render::outcomes),
+            Command::Apply(change) => self.show(&*client.apply(&sql, &self.complete(options)).await?, |outcomes| {
+                render::unless_skipped(change.key.as_deref(), outcomes, render::outcomes)
+            }),
             Command::Migrate(migrate) => self.migrate(migrate).await,
             Command::Widen(widen) if widen.check => self.check_headroom(widen.threshold).await,
             Command::Widen(widen) => self.widen(widen).await,
             Command::Partition(partition) => self.partition(partition).await,
             Command::Revert(revert) => self.revert(revert).await,
-            Command::Monitor { max_changes, poll_interval, listen } => {
-                let monitor = client.monitor().max_changes(*max_changes).poll_interval(*poll_interval);
-                listen.iter().copied().fold(monitor, pgrecast::Monitor::listen).run().await.map(|()| DONE)
+            Command::Monitor(watching) => watching.run(client.monitor()).await,
+            Command::Status { target, watch } => {
+                self.status(target.as_deref(), *watch && self.collected.is_none()).await
             }
-            Command::Status { target, watch } => self.status(target.as_deref(), *watch).await,
             Command::Cutover(steering) => {
                 let before = client.status(&steering.target).await?;
                 let status = client.cutover(&steering.target, &self.complete(steering.options())).await?;
@@ -94,10 +100,25 @@ impl Context<'_> {
     }
 
     /// Prints a result, as JSON or in words.
-    pub fn show<T: Serialize + ?Sized>(&self, result: &T, in_words: impl Fn(&T) -> String) -> Result<u8> {
+    pub fn show<T: Serialize + Brief + ?Sized>(&self, result: &T, in_words: impl Fn(&T) -> String) -> Result<u8> {
+        if let Some(mut collected) = self.collected() {
+            collected.keep(result, in_words(result));
+            return Ok(DONE);
+        }
         self.progress.clear();
         let text = if self.arguments.json { as_json(result)? } else { in_words(result) };
         print(&text).map(|()| DONE)
+    }
+
+    /// Prints an error that is part of a result, and returns its exit status.
+    fn report(&self, error: &Error) -> u8 {
+        let Some(mut collected) = self.collected() else { return report(error, self.arguments.log_format) };
+        collected.errors.push(error.clone());
+        status_of(error)
+    }
+
+    fn collected(&self) -> Option<MutexGuard<'_, Collected>> {
+        self.collected.map(|collected| collected.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     /// Prints what has been planned, or the error that kept it from being planned, as the review asks.
@@ -108,17 +129,21 @@ impl Context<'_> {
         planned: Result<Vec<T>>,
         plans_of: fn(&[T]) -> Vec<&Plan>,
         in_words: impl Fn(&[T]) -> String,
-    ) -> Result<u8> {
+    ) -> Result<u8>
+    where
+        [T]: Brief,
+    {
         let plans = planned.as_deref().map(plans_of);
         let findings = || {
             let findings =
                 plans.as_ref().map_or_else(|error| vec![Finding::of_error(error)], |plans| review.findings(plans));
             findings.into_iter().map(|finding| folder.into_iter().fold(finding, Finding::in_folder)).collect::<Vec<_>>()
         };
-        match (review.format, &planned) {
-            (Some(format), _) if self.arguments.json && format != Format::Json => {
-                return Err(Error::new(ErrorKind::Usage, "--json and --format ask for different output"));
-            }
+        let format = review.format(self.arguments.json)?;
+        if let Some(mut collected) = self.collected() {
+            collected.findings = findings();
+        }
+        match (format.filter(|_| self.collected.is_none()), &planned) {
             (Some(Format::Github), _) => print(&review::github(&findings()))?,
             (Some(Format::Sarif), _) => print(&review::sarif(&findings()))?,
             (Some(Format::Json), Ok(planned)) => print(&as_json(planned)?)?,
@@ -128,7 +153,7 @@ impl Context<'_> {
         let plans = plans.map_err(Error::clone)?;
         let has_bad_rows = plans.iter().filter_map(|plan| plan.rows.as_ref()).any(|rows| !rows.failing.is_empty());
         let refused = self.report_refusals(plans.iter().copied()).max(if has_bad_rows { FAILED } else { DONE });
-        Ok(review.denials(&plans).iter().map(|denial| report(denial, self.arguments.log_format)).fold(refused, u8::max))
+        Ok(review.denials(&plans).iter().map(|denial| self.report(denial)).fold(refused, u8::max))
     }
 
     async fn migrate(&self, migrate: &Migrate) -> Result<u8> {
@@ -138,15 +163,13 @@ impl Context<'_> {
             let plans_of: fn(&[Migration]) -> Vec<&Plan> = |files| files.iter().flat_map(|file| &file.plans).collect();
             return self.review(&migrate.review, Some(&migrate.dir), planned, plans_of, render::planned_migrations);
         }
-        if migrate.review.format.is_some() || !migrate.review.deny.is_empty() {
-            return Err(Error::new(ErrorKind::Usage, "--deny and --format need --dry-run"));
-        }
+        migrate.review.require_none()?;
         if migrate.status {
             return self.show(&self.client.migration_status(&folder).await?, render::folder_status);
         }
         let folder = if self.arguments.json { folder } else { self.printing_each_file(folder) };
         let migrations = self.client.migrate(&folder, &options).await?;
-        self.show(&*migrations, |all| if all.is_empty() { render::NO_MIGRATION.to_owned() } else { String::new() })
+        self.show(&*migrations, render::unless_none_applied)
     }
 
     /// Each is printed as it is applied, so that a later error does not hide it.
@@ -240,6 +263,7 @@ impl Context<'_> {
 
     async fn status(&self, target: Option<&str>, watch: bool) -> Result<u8> {
         if target.is_none()
+            && self.collected.is_none()
             && let queued @ 1.. = self.client.queued_submissions().await?
         {
             tracing::warn!("submissions that wait for a monitor: {queued}; the view recast.submissions shows them");
@@ -263,10 +287,7 @@ impl Context<'_> {
                 };
                 print(&(line + "\n"))?;
             }
-            if statuses
-                .iter()
-                .all(|status| status.state.is_finished() || (status.is_kept() && status.state == State::Ready))
-            {
+            if !statuses.iter().any(is_under_way) {
                 say("Nothing is unfinished.");
                 return Ok(DONE);
             }
@@ -277,10 +298,15 @@ impl Context<'_> {
 
     fn report_refusals<'a>(&self, plans: impl IntoIterator<Item = &'a Plan>) -> u8 {
         let refusals = plans.into_iter().filter_map(|plan| plan.refusal.as_ref());
-        refusals.map(|refusal| report(refusal, self.arguments.log_format)).max().unwrap_or(DONE)
+        refusals.map(|refusal| self.report(refusal)).max().unwrap_or(DONE)
     }
 }
 
-fn as_json<T: Serialize + ?Sized>(result: &T) -> Result<String> {
+/// Old tables that are only kept in step are not worth watching.
+pub(super) fn is_under_way(status: &Status) -> bool {
+    !(status.state.is_finished() || (status.is_kept() && status.state == State::Ready))
+}
+
+pub(super) fn as_json<T: Serialize + ?Sized>(result: &T) -> Result<String> {
     Ok(serde_json::to_string_pretty(result).map_err(failure)? + "\n")
 }

@@ -1,9 +1,11 @@
 //! The process around a command: logs, signals and the exit status.
 
 mod args;
+mod brief;
 mod commands;
 mod demo;
 mod escape;
+mod fleet;
 mod lock;
 mod progress;
 mod render;
@@ -11,6 +13,7 @@ mod review;
 
 use std::io::Write;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use clap::CommandFactory;
 use nix::sys::signal::Signal;
@@ -29,6 +32,7 @@ const REFUSED: u8 = 3;
 const BUSY: u8 = 4;
 
 pub fn main(arguments: Arguments) -> ExitCode {
+    let arguments = Arc::new(arguments);
     start_logging(&arguments);
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
     let status = runtime.map_err(failure).and_then(|runtime| {
@@ -39,7 +43,8 @@ pub fn main(arguments: Arguments) -> ExitCode {
     ExitCode::from(status.unwrap_or_else(|error| report(&error, arguments.log_format)))
 }
 
-async fn run(arguments: &Arguments) -> Result<u8> {
+async fn run(arguments: &Arc<Arguments>) -> Result<u8> {
+    let is_fleet = arguments.targets.are_given(arguments)?;
     // Input is read first, while Ctrl-C still ends the process by itself.
     let input = match &arguments.command {
         Command::Completions { shell } => {
@@ -53,17 +58,15 @@ async fn run(arguments: &Arguments) -> Result<u8> {
         Command::Plan { change, .. } | Command::Apply(change) => Some(change.read()?),
         _ => None,
     };
-    let client = match database_url(arguments)? {
-        Some(url) => Client::connect(&url).await?,
-        None => Client::from_env().await?,
-    };
-    let (client, progress) =
-        (client.allow_publish_all(arguments.allow_publish_all), Progress::new(arguments.log_format == LogFormat::Text));
-    let command = commands::Context { client: &client, arguments, progress: &progress }.run(input);
+    if is_fleet {
+        return fleet::run(arguments, input).await;
+    }
+    let (client, progress) = (connect(arguments).await?, Progress::new(arguments.log_format == LogFormat::Text));
+    let command = commands::Context { client: &client, arguments, progress: &progress, collected: None }.run(input);
     let status = match &arguments.command {
         // It passes signals on to its child.
         Command::Lock(LockCommand::Run { .. }) => command.await,
-        Command::Monitor { .. } => until_signal(command).await?.unwrap_or(Ok(DONE)),
+        Command::Monitor(_) => until_signal(command).await?.unwrap_or(Ok(DONE)),
         _ => until_signal(command).await?.unwrap_or_else(|signal| {
             progress.interrupted();
             Ok(killed_by(signal))
@@ -72,6 +75,14 @@ async fn run(arguments: &Arguments) -> Result<u8> {
     progress.clear();
     client.close().await;
     status
+}
+
+async fn connect(arguments: &Arguments) -> Result<Client> {
+    let client = match database_url(arguments)? {
+        Some(url) => Client::connect(&url).await?,
+        None => Client::from_env().await?,
+    };
+    Ok(client.allow_publish_all(arguments.allow_publish_all))
 }
 
 /// The URL on the command line, or else the one in the variable that `sqlx.toml` names.
@@ -111,6 +122,10 @@ fn report(error: &Error, format: LogFormat) -> u8 {
         LogFormat::Text => write_line(&format!("error: {}", render::error(error))),
         LogFormat::Json => write_line(&serde_json::json!({"level": "ERROR", "fields": error}).to_string()),
     }
+    status_of(error)
+}
+
+fn status_of(error: &Error) -> u8 {
     match error.kind() {
         ErrorKind::Usage => USAGE,
         ErrorKind::Refused => REFUSED,
@@ -150,7 +165,7 @@ fn start_logging(arguments: &Arguments) {
     let logs = logs.log_internal_errors(false).with_ansi(false).with_target(false);
     match (arguments.log_format, &arguments.command) {
         (LogFormat::Json, _) => logs.json().init(),
-        (LogFormat::Text, Command::Monitor { .. }) => logs.init(),
+        (LogFormat::Text, Command::Monitor(_)) => logs.init(),
         (LogFormat::Text, _) => logs.without_time().with_level(false).init(),
     }
 }

@@ -22,7 +22,7 @@ fn excerpt(sql: &str) -> String {
 }
 
 /// Values under a label, one to a line.
-fn field(label: &str, values: impl IntoIterator<Item = String>) -> String {
+pub(super) fn field(label: &str, values: impl IntoIterator<Item = String>) -> String {
     let line = |(index, value): (usize, String)| {
         let label = if index == 0 { format!("{label}:") } else { String::new() };
         format!("  {label:<9}{}\n", escape::line(&value))
@@ -66,7 +66,7 @@ fn summary(plans: &[&Plan]) -> String {
     .concat()
 }
 
-fn some_of<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+pub(super) fn some_of<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     let names: Vec<&str> = names.into_iter().collect();
     match names.split_at_checked(8) {
         Some((first, more @ [_, ..])) => format!("{} and {} more", first.join(", "), more.len()),
@@ -149,7 +149,20 @@ pub(super) fn outcomes(outcomes: &[Outcome]) -> String {
     outcomes.chunk_by(|one, next| one.id.is_some() && one.id == next.id).map(change).collect()
 }
 
-pub(super) const NO_MIGRATION: &str = "No migration is pending.\n";
+/// Under a key, there is nothing to show if it has completed before.
+pub(super) fn unless_skipped<T>(key: Option<&str>, all: &[T], in_words: fn(&[T]) -> String) -> String {
+    match key {
+        Some(key) if all.is_empty() => format!("Nothing to do: key {} has completed before.\n", escape::line(key)),
+        _ => in_words(all),
+    }
+}
+
+const NO_MIGRATION: &str = "No migration is pending.\n";
+
+/// The files that were applied have been printed one by one.
+pub(super) fn unless_none_applied(migrations: &[Migration]) -> String {
+    if migrations.is_empty() { NO_MIGRATION.to_owned() } else { String::new() }
+}
 
 fn name_and_route(migration: &Migration) -> String {
     let route = if migration.atomic { "in one transaction" } else { "step by step" };

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
-use pgrecast::{Class, Error, ErrorKind, Plan, Risk};
+use pgrecast::{Class, Error, ErrorKind, Plan, Result, Risk};
 use serde_json::{Value, json};
 
 #[derive(Args)]
@@ -39,13 +39,14 @@ pub enum Kind {
     Blocking,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Level {
     Note,
     Warning,
     Error,
 }
 
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Finding {
     level: Level,
     rule: String,
@@ -55,6 +56,24 @@ pub(super) struct Finding {
 }
 
 impl Review {
+    /// The format that is asked for, which `--json` must not contradict.
+    pub fn format(&self, is_json: bool) -> Result<Option<Format>> {
+        match self.format {
+            Some(format) if is_json && format != Format::Json => {
+                Err(Error::new(ErrorKind::Usage, "--json and --format ask for different output"))
+            }
+            format => Ok(format),
+        }
+    }
+
+    /// For a command that makes no plan.
+    pub fn require_none(&self) -> Result<()> {
+        if self.format.is_none() && self.deny.is_empty() {
+            return Ok(());
+        }
+        Err(Error::new(ErrorKind::Usage, "--deny and --format need --dry-run"))
+    }
+
     fn denies(&self, name: &str) -> bool {
         Kind::from_str(name, false).is_ok_and(|kind| self.deny.contains(&kind))
     }

@@ -3,7 +3,9 @@
 mod direct;
 mod guard;
 mod journal;
+mod key;
 mod lockout;
+mod patience;
 mod preview;
 mod register;
 mod rerun;
@@ -25,6 +27,7 @@ use uuid::Uuid;
 
 pub(crate) use journal::{Journal, ensure_completed};
 pub(crate) use lockout::root_names;
+pub(crate) use patience::Patience;
 pub(crate) use submission::run_submission;
 pub(crate) use units::Script;
 

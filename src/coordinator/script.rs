@@ -9,7 +9,7 @@ use super::units::{Script, Unit};
 use super::{Coordinator, Journal, Outcome, Receipt};
 use crate::plan::{Sizes, plan_change, plan_script, size_of};
 use crate::registry::FileKey;
-use crate::sql::{Kind, Statement, change_at, lasting_settings};
+use crate::sql::{Kind, Statement, change_at, ensure_within, lasting_settings};
 use crate::{Class, Error, Options, Plan, Result};
 
 /// Past this many statements, the server checks the syntax only of those that our parser doubts.
@@ -40,7 +40,14 @@ impl Coordinator<'_> {
     }
 
     pub async fn plan_script(&mut self, statements: Vec<Statement>) -> Result<Vec<Plan>> {
-        self.check_row_flags(&statements)?;
+        self.check_input(&statements)?;
+        let statements = match &self.options.key {
+            Some(name) => self.left_under(name, statements).await?,
+            None => statements,
+        };
+        if statements.is_empty() {
+            return Ok(Vec::new());
+        }
         let Options { together, check_rows, estimate, .. } = *self.options;
         let mut plans = if together || self.options.tuning.keep_old.is_some() {
             self.plan_as_one(statements.clone()).await?
@@ -51,6 +58,11 @@ impl Coordinator<'_> {
             Box::pin(self.preview(statements, &mut plans)).await?;
         }
         Ok(plans)
+    }
+
+    fn check_input(&self, statements: &[Statement]) -> Result<()> {
+        self.db.tenant().map_or(Ok(()), |schema| ensure_within(schema, statements))?;
+        self.check_row_flags(statements)
     }
 
     async fn plan_as_one(&mut self, statements: Vec<Statement>) -> Result<Vec<Plan>> {
@@ -71,8 +83,11 @@ impl Coordinator<'_> {
     }
 
     pub async fn apply_script(&mut self, statements: Vec<Statement>) -> Result<Vec<Outcome>> {
-        self.check_row_flags(&statements)?;
+        self.check_input(&statements)?;
         let statements = self.mark_batches(statements);
+        if let Some(name) = &self.options.key {
+            return Box::pin(self.apply_once(name, statements)).await;
+        }
         let Options { step_by_step, hold, detach, together, .. } = *self.options;
         let keeps = self.options.tuning.keep_old.is_some();
         // A batch goes on where it has stopped, and so must its script.
@@ -93,8 +108,8 @@ impl Coordinator<'_> {
 
     /// Records each statement, as for a migration file, so that the next call goes on at the one that failed.
     async fn apply_step_by_step(&mut self, statements: &[Statement]) -> Result<Vec<Outcome>> {
-        let key = FileKey::of_script(statements);
-        let mut journal = Journal::of_file(key, statements);
+        let key = FileKey::of_script(&self.current_schema().await?, statements);
+        let mut journal = Journal::of_file(key.clone(), statements);
         if self.db.open_catalog().await? {
             journal.catch_up(self, "the script").await?;
         }

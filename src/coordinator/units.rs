@@ -72,6 +72,13 @@ impl Script {
         Ok(Self { statements, units, plans: Vec::new() })
     }
 
+    /// For statements that take effect together, after any settings. It plans nothing.
+    pub fn together(statements: Vec<Statement>) -> Self {
+        let start = statements.iter().position(Statement::is_change).unwrap_or(statements.len());
+        let units = (0..start).map(Unit::Setting).chain([Unit::Change(start..statements.len())]).collect();
+        Self { statements, units, plans: Vec::new() }
+    }
+
     /// The statements of a script [of one change](Self::of_one_change), without its settings.
     pub fn only_change(&self) -> &[Statement] {
         match self.units.last() {

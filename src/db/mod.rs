@@ -13,6 +13,7 @@ mod search_path;
 mod session;
 mod settings;
 mod signals;
+mod site;
 mod snapshots;
 mod strip;
 mod zone;
@@ -35,20 +36,33 @@ pub(crate) use search_path::{on_users_path, pinned, pinned_plpgsql, with_schema_
 pub(crate) use session::{Relation, Session};
 pub(crate) use settings::Settings;
 pub(crate) use signals::Signal;
+pub(crate) use site::Site;
 pub(crate) use snapshots::{OldSnapshots, WAITING_RUNNERS};
 pub(crate) use strip::{strip_attachments, strip_grants};
 
 use self::connect::Relay;
 use crate::Result;
+use crate::sql::Ident;
 
 /// One database, and this process's ways into it.
 ///
 /// Work runs in [`Session`]s of its own, and leases and status use a small private pool. So a
 /// caller's pool is never held for hours, left with our settings, or able to starve a heartbeat.
 #[derive(Clone)]
-pub(crate) struct Database(Arc<Shared>);
+pub(crate) struct Database {
+    shared: Arc<Shared>,
+    tenant: Option<Arc<Tenant>>,
+}
+
+/// The one schema that a fleet works on in the database.
+struct Tenant {
+    schema: Ident,
+    settings: Settings,
+}
 
 struct Shared {
+    /// What it was opened with.
+    origin: (Target, Settings),
     relay: Arc<Relay>,
     pool: PgPool,
     settings: Settings,
@@ -63,6 +77,7 @@ struct Shared {
 impl Database {
     /// `inherited` are settings that the caller's own connections have made.
     pub async fn connect(target: Target, inherited: Settings) -> Result<Self> {
+        let origin = (target.clone(), inherited.clone());
         let given = inherited.with_search_path(target.search_path.clone());
         let relay = Arc::new(Relay::start(target)?);
         let mut session = Session::connect_and_vet(&relay).await?;
@@ -84,22 +99,40 @@ impl Database {
         let signals = signals::Signals::new(relay.pool_options());
         let spare = Mutex::new(Some(session));
         let (clock, background) = (Mutex::new(None), TaskTracker::new());
-        Ok(Self(Arc::new(Shared { relay, pool, settings, spare, signals, clock, background })))
+        let shared = Shared { origin, relay, pool, settings, spare, signals, clock, background };
+        Ok(Self { shared: Arc::new(shared), tenant: None })
+    }
+
+    /// The same database and pool, with `schema` and then `shared` as the search path.
+    pub fn for_tenant(&self, schema: &Ident, shared: &[Ident]) -> Self {
+        let path = crate::sql::list(std::iter::once(schema).chain(shared));
+        let settings = self.shared.settings.clone().with_search_path(Some(path));
+        Self { shared: Arc::clone(&self.shared), tenant: Some(Arc::new(Tenant { schema: schema.clone(), settings })) }
+    }
+
+    /// The same database, for all its schemas.
+    pub fn whole(&self) -> Self {
+        Self { shared: Arc::clone(&self.shared), tenant: None }
+    }
+
+    /// The schema that all work must stay in, if there is one.
+    pub fn tenant(&self) -> Option<&Ident> {
+        self.tenant.as_ref().map(|tenant| &tenant.schema)
     }
 
     /// For single short statements.
     pub fn pool(&self) -> &PgPool {
-        &self.0.pool
+        &self.shared.pool
     }
 
     /// The settings that psql would have here.
     pub fn settings(&self) -> &Settings {
-        &self.0.settings
+        self.tenant.as_ref().map_or(&self.shared.settings, |tenant| &tenant.settings)
     }
 
     /// A connection of its own, with the settings that psql would have.
     pub async fn session(&self) -> Result<Session> {
-        let spare = self.0.spare.lock().ok().and_then(|mut spare| spare.take());
+        let spare = self.shared.spare.lock().ok().filter(|_| self.tenant.is_none()).and_then(|mut spare| spare.take());
         if let Some(mut session) = spare
             && session.execute("").await.is_ok()
         {
@@ -109,19 +142,19 @@ impl Database {
     }
 
     pub async fn session_with(&self, settings: &Settings) -> Result<Session> {
-        let mut session = Session::connect(&self.0.relay).await?;
+        let mut session = Session::connect(&self.shared.relay).await?;
         settings.apply(&mut session).await?;
         Ok(session)
     }
 
     /// Seconds since the epoch that the server's clock has at least reached.
     pub async fn clock(&self, read_again: bool) -> Result<f64> {
-        let known = self.0.clock.lock().ok().and_then(|clock| *clock);
+        let known = self.shared.clock.lock().ok().and_then(|clock| *clock);
         if let Some((reading, at)) = known.filter(|(_, at)| !read_again && at.elapsed() < Duration::from_secs(60)) {
             return Ok(reading + at.elapsed().as_secs_f64());
         }
         let reading = sqlx::query_scalar("SELECT date_part('epoch', clock_timestamp())").fetch_one(self.pool()).await?;
-        if let Ok(mut clock) = self.0.clock.lock() {
+        if let Ok(mut clock) = self.shared.clock.lock() {
             *clock = Some((reading, Instant::now()));
         }
         Ok(reading)
@@ -129,12 +162,18 @@ impl Database {
 
     /// The tasks that renew leases, and release them when they are dropped.
     pub fn background(&self) -> &TaskTracker {
-        &self.0.background
+        &self.shared.background
+    }
+
+    /// Waits until every lease has been dropped and released.
+    pub async fn settle(&self) {
+        self.background().close();
+        self.background().wait().await;
     }
 
     /// Wakes on every later change to a lease that is awaited, or to a change's state.
     pub fn signal(&self) -> Signal {
-        self.0.signals.subscribe()
+        self.shared.signals.subscribe()
     }
 }
 

@@ -7,6 +7,7 @@ use super::history::History;
 use super::pending::Pending;
 use crate::coordinator::Coordinator;
 use crate::registry::{self, Claimant};
+use crate::sql::ensure_within;
 use crate::{Error, Result};
 
 /// What the history and the catalog say of a folder.
@@ -51,7 +52,7 @@ impl<'a> Standing<'a> {
 }
 
 /// The pending ones among the first `count` files. A file with no version is past no target.
-fn due<'a>(files: &[(&'a File, FileState)], count: usize) -> Result<Vec<&'a File>> {
+pub(super) fn due<'a>(files: &[(&'a File, FileState)], count: usize) -> Result<Vec<&'a File>> {
     let (wanted, later) = files.split_at(count.min(files.len()));
     if wanted.iter().all(|(_, state)| *state == FileState::Skipped) {
         return Err(Error::refused("cannot stop at the target, since a later baseline file replaces its migration")
@@ -74,6 +75,9 @@ impl<'a> Agenda<'a> {
         let Standing { due, begun, changes, .. } = Standing::of(coordinator, folder, history).await?;
         let pending = due.iter().map(|file| Pending::new(file, history, begun.contains(&file.key())));
         let mut pending: Vec<Pending<'_>> = pending.collect::<Result<_>>()?;
+        if let Some(schema) = &folder.tenant {
+            pending.iter().try_for_each(|one| ensure_within(schema, &one.statements))?;
+        }
         let mut leftovers = Vec::new();
         for change in changes {
             match pending.iter_mut().find(|one| one.is_registered_as(&change) && !change.ending) {

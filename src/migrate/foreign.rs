@@ -52,7 +52,7 @@ async fn tables(session: &mut Session, folder: &Folder, own: &History<'_>) -> Re
     let names: Vec<&str> = TOOLS.iter().filter_map(|tool| tool.history.name.rsplit('.').next()).collect();
     let mut shapes: Vec<_> = TOOLS.iter().map(shape).filter(|shape| !shape.is_empty()).collect();
     shapes.push(vec![own.contents.tool.profile().history.version]);
-    let wanted = json!({"own": own.text, "names": names, "shapes": shapes, "ignored": folder.ignored_histories});
+    let wanted = json!({"own": own.text, "names": names, "shapes": shapes, "ignored": folder.ignored_histories, "of_peers": folder.tenant.as_ref().map(|_| &own.table.name.name)});
     let sql = schemas::expand(include_str!("histories.sql"))
         .replace("@IGNORED@", &on_users_path("to_regclass(name)::oid"))
         .replace("@PATH@", &on_users_path("current_schemas(false)"));

@@ -1,4 +1,5 @@
 -- The tables that have the name or exactly the columns of some tool's history, and the folder's own.
+-- In a fleet of schemas, those of the other schemas are known to be theirs.
 WITH wanted AS MATERIALIZED (
     SELECT $1 ->> 'own' AS own,
            ARRAY(SELECT jsonb_array_elements_text($1 -> 'names')) AS names,
@@ -12,7 +13,8 @@ WITH wanted AS MATERIALIZED (
     LATERAL (SELECT '"' || replace(n.nspname, '"', '""') || '"."' || replace(c.relname, '"', '""') || '"' = own AS is_own,
                     lower(c.relname) = ANY (names) AS has_known_name) facts
     WHERE c.relkind IN ('r', 'p') AND c.relpersistence <> 't' AND n.nspname !~ '^(pg_|information_schema$|recast$|@ANY@)'
-      AND (is_own OR ((has_known_name OR c.relnatts = ANY (widths)) AND array_position(ignored, c.oid) IS NULL))
+      AND (is_own OR ((has_known_name OR c.relnatts = ANY (widths)) AND array_position(ignored, c.oid) IS NULL
+                      AND c.relname IS DISTINCT FROM $1 ->> 'of_peers'))
 )
 SELECT jsonb_build_object(
     'name', jsonb_build_object('schema', nspname, 'name', relname),
@@ -22,8 +24,8 @@ SELECT jsonb_build_object(
     'is_near', nspname = ANY (path)
                OR starts_with(own, '"' || replace(nspname, '"', '""') || '".'),
     'is_alone', NOT EXISTS (
-        SELECT FROM pg_class other
-        WHERE other.relnamespace = named.relnamespace AND other.relkind IN ('r', 'p')
+        SELECT FROM pg_depend d JOIN pg_class other ON d.classid = 'pg_class'::regclass AND other.oid = d.objid
+        WHERE d.refclassid = 'pg_namespace'::regclass AND d.refobjid = named.relnamespace AND other.relkind IN ('r', 'p')
           AND NOT starts_with(other.relname, named.relname)),
     'is_readable', has_schema_privilege(relnamespace, 'USAGE') AND has_table_privilege(oid, 'SELECT'))
 FROM wanted, named, LATERAL (

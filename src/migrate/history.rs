@@ -38,6 +38,14 @@ impl<'a> History<'a> {
             Error::failed("no schema has been selected to create the history table in")
                 .with_sqlstate(SqlState::InvalidSchemaName)
         })?;
+        if folder.tenant.as_ref().is_some_and(|schema| *schema != history.table.name.schema) {
+            return Err(Error::refused(format!(
+                "cannot keep every schema's history in {}",
+                history.table.name.plain()
+            ))
+            .with_detail("What one schema has applied would count as applied in all.")
+            .with_hint("Name the history table without a schema."));
+        }
         history.check_current_schema(session).await?;
         Ok(history)
     }
@@ -121,8 +129,8 @@ impl<'a> History<'a> {
         self.contents.format.record_sql(&self.table, file)
     }
 
-    pub fn key(&self, file: &File) -> FileKey<'_> {
-        FileKey { history: &self.text, version: file.key() }
+    pub fn key(&self, file: &File) -> FileKey {
+        FileKey { history: self.text.clone(), version: file.key() }
     }
 
     pub async fn records(&self, session: &mut Session) -> Result<Vec<Record>> {
@@ -132,6 +140,12 @@ impl<'a> History<'a> {
         let sql = format!("SELECT to_jsonb(record) FROM ({}) record", self.contents.format.records_sql(&self.table));
         let rows: Vec<(Json<Record>,)> = session.rows(&sql).await?;
         Ok(rows.into_iter().map(|(Json(record),)| record).collect())
+    }
+
+    /// Whether it holds the row that turns the tool's own runners away.
+    pub async fn has_barrier(&self, session: &mut Session) -> Result<bool> {
+        let Some(barrier) = self.contents.format.barrier(&self.table) else { return Ok(false) };
+        session.scalar(&format!("SELECT EXISTS (SELECT FROM {} WHERE {})", self.table, barrier.condition)).await
     }
 
     /// Whether the record has the file's checksum.

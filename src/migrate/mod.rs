@@ -2,6 +2,7 @@
 
 mod agenda;
 mod config;
+mod current;
 mod file;
 mod folder;
 mod foreign;
@@ -18,6 +19,7 @@ mod version;
 use serde::Serialize;
 
 use agenda::Agenda;
+pub(crate) use current::current_tenants;
 use file::File;
 pub use file::FileState;
 pub use folder::Folder;
@@ -59,6 +61,9 @@ impl Migration {
 pub(crate) async fn run(mut coordinator: Coordinator<'_>, folder: &Folder) -> Result<Vec<Migration>> {
     if coordinator.options.hold || coordinator.options.detach || coordinator.options.together {
         return Err(Error::usage("migrations cannot be held, detached or run together"));
+    }
+    if coordinator.options.key.is_some() {
+        return Err(Error::usage("migrations take no key, since their history keeps them from running twice"));
     }
     if coordinator.options.tuning.keep_old.is_some() {
         return Err(Error::usage(

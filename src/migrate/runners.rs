@@ -7,17 +7,19 @@
 
 use std::time::Duration;
 
-use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::history::History;
 use super::tools::Barrier;
-use crate::coordinator::Coordinator;
-use crate::db::{Backoff, Session, pinned};
-use crate::{Error, Result};
+use crate::Result;
+use crate::coordinator::{Coordinator, Patience};
+use crate::db::{Session, pinned};
+use crate::sql::{Ident, Literal};
 
 /// Keeps our own runners out even if the tool has no lock, or while that is given up. The keys spell "reca" and "migr".
-const OWN_LOCK: &str = "SELECT pg_catalog.pg_try_advisory_lock(x'72656361'::int, x'6d696772'::int)";
+const OWN_KEYS: &str = "x'72656361'::int, x'6d696772'::int";
+/// The first key of the lock on one schema of a fleet. It spells "rten".
+const TENANT_KEY: &str = "x'7274656e'::int";
 /// Shows a transform whose waiters are [runners](crate::db::WAITING_RUNNERS). The keys spell "reca" and "tool".
 const SIGN: &str = "SELECT pg_catalog.pg_advisory_lock_shared(x'72656361'::int, x'746f6f6c'::int)";
 /// A session that waits for our lock, and for whose transaction a statement waits in turn.
@@ -35,9 +37,15 @@ pub(super) struct Turn(Patience);
 
 impl Turn {
     pub async fn wait(coordinator: &mut Coordinator<'_>) -> Result<Self> {
-        let mut patience = Patience::new(coordinator.options.wait);
-        while !coordinator.session.scalar::<bool>(OWN_LOCK).await? {
-            patience.pause().await?;
+        let mut patience = Patience::new(coordinator.options.wait, "another run of the migrations".to_owned());
+        let own = format!("SELECT pg_try_advisory_lock{}({OWN_KEYS})", mode(coordinator));
+        let of_schema = |schema: &Ident| {
+            format!("SELECT pg_try_advisory_lock({TENANT_KEY}, hashtext({}))", Literal(schema.as_str()))
+        };
+        for lock in std::iter::once(own).chain(coordinator.db.tenant().map(of_schema)) {
+            while !coordinator.session.scalar::<bool>(&lock).await? {
+                patience.pause().await?;
+            }
         }
         Ok(Self(patience))
     }
@@ -51,10 +59,10 @@ impl Turn {
         if keys.is_empty() {
             return Ok(Exclusion(None));
         }
-        let mut session = coordinator.db.session().await?;
+        let (mut session, mode) = (coordinator.db.session().await?, mode(coordinator));
         for key in &keys {
             // A short wait takes a place in the queue, which a mere try would not.
-            let lock = format!("SET LOCAL lock_timeout = 10; SELECT pg_catalog.pg_advisory_lock({key})");
+            let lock = format!("SET LOCAL lock_timeout = 10; SELECT pg_catalog.pg_advisory_lock{mode}({key})");
             loop {
                 match session.execute(&lock).await {
                     Err(error) if error.gave_way() => patience.pause().await?,
@@ -64,8 +72,14 @@ impl Turn {
         }
         session.execute(SIGN).await?;
         let barrier = format.barrier(&history.table);
-        Ok(Exclusion(Some(ToolLock { session, keys, given_up: Vec::new(), barrier })))
+        Ok(Exclusion(Some(ToolLock { session, mode, keys, given_up: Vec::new(), barrier })))
     }
+}
+
+/// The end of the names of the lock functions. The schemas of a fleet share their database's locks, so
+/// that they run side by side and still keep every other runner out.
+fn mode(coordinator: &Coordinator<'_>) -> &'static str {
+    if coordinator.db.tenant().is_some() { "_shared" } else { "" }
 }
 
 /// The right to apply migrations, which lasts as long as this value and the coordinator's session.
@@ -93,6 +107,7 @@ impl Exclusion {
 struct ToolLock {
     /// It is free to give the lock up while the coordinator's session is at work.
     session: Session,
+    mode: &'static str,
     /// The keys that are held.
     keys: Vec<i64>,
     given_up: Vec<i64>,
@@ -125,7 +140,7 @@ impl ToolLock {
             self.session.execute(&pinned(raise)).await?;
         }
         while let Some(key) = self.keys.pop() {
-            self.session.execute(&format!("SELECT pg_catalog.pg_advisory_unlock({key})")).await?;
+            self.session.execute(&format!("SELECT pg_catalog.pg_advisory_unlock{}({key})", self.mode)).await?;
             self.given_up.push(key);
         }
         Ok(())
@@ -134,7 +149,11 @@ impl ToolLock {
     /// It succeeds only after every runner in the queue has had its turn, and so has met the barrier.
     async fn try_to_lock(&mut self, history: &History<'_>) -> Result<()> {
         while let Some(key) = self.given_up.last() {
-            if !self.session.scalar::<bool>(&format!("SELECT pg_catalog.pg_try_advisory_lock({key})")).await? {
+            if !self
+                .session
+                .scalar::<bool>(&format!("SELECT pg_catalog.pg_try_advisory_lock{}({key})", self.mode))
+                .await?
+            {
                 return Ok(());
             }
             self.keys.extend(self.given_up.pop());
@@ -143,38 +162,11 @@ impl ToolLock {
     }
 
     async fn lower_barrier(&mut self, history: &History<'_>) -> Result<()> {
-        let Some(Barrier { condition, lower, .. }) = &self.barrier else { return Ok(()) };
+        let Some(Barrier { lower, .. }) = &self.barrier else { return Ok(()) };
         // A role that only ever adds to the history need have no right to delete from it.
-        if self.session.scalar(&format!("SELECT EXISTS (SELECT FROM {} WHERE {condition})", history.table)).await? {
+        if history.has_barrier(&mut self.session).await? {
             self.session.execute(&pinned(lower)).await?;
         }
-        Ok(())
-    }
-}
-
-/// How long to wait for another run.
-struct Patience {
-    limit: Option<Duration>,
-    began: Instant,
-    backoff: Backoff,
-    has_waited: bool,
-}
-
-impl Patience {
-    fn new(limit: Option<Duration>) -> Self {
-        let backoff = Backoff::new(Duration::from_millis(20), Duration::from_millis(500));
-        Self { limit, began: Instant::now(), backoff, has_waited: false }
-    }
-
-    async fn pause(&mut self) -> Result<()> {
-        if self.limit.is_some_and(|limit| self.began.elapsed() >= limit) {
-            return Err(Error::busy("could not start: another run of the migrations is under way")
-                .with_hint("Try again when it has ended."));
-        }
-        if !std::mem::replace(&mut self.has_waited, true) {
-            tracing::info!("waiting for another run of the migrations");
-        }
-        self.backoff.pause().await;
         Ok(())
     }
 }

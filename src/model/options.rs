@@ -33,6 +33,7 @@ pub struct Options {
     pub(crate) allow_blocking: bool,
     pub(crate) check_rows: bool,
     pub(crate) estimate: bool,
+    pub(crate) key: Option<String>,
     pub(crate) file: Option<String>,
     pub(crate) observer: Option<Observer>,
 }
@@ -236,6 +237,13 @@ impl Options {
         self
     }
 
+    /// Runs the SQL at most once under this name, in each database and first schema of the search path.
+    /// Where it has completed, [`apply`](crate::Client::apply) and [`plan`](crate::Client::plan) return nothing.
+    pub fn key(mut self, name: impl Into<String>) -> Self {
+        self.key = Some(name.into());
+        self
+    }
+
     /// The name by which plans and errors refer to the SQL's file.
     pub fn file_name(mut self, name: impl Into<String>) -> Self {
         self.file = Some(name.into());
@@ -269,6 +277,12 @@ impl Options {
                 !self.batch
                     || !(self.hold || self.together || self.estimate || self.window.is_some() || keep_old.is_some()),
                 "--batch makes no copy, so it does not go with --hold, --together, --estimate, --cutover-window or --keep-old",
+            ),
+            (
+                self.key
+                    .as_ref()
+                    .is_none_or(|key| (1..=200).contains(&key.trim().len()) && !key.contains(char::is_control)),
+                "a key is one line of between 1 and 200 bytes",
             ),
             (keep_old.is_some() || down.is_empty(), "--down needs --keep-old"),
             (down.iter().all(is_expression), "--down takes a column and one expression"),

@@ -3,17 +3,22 @@
 #[cfg(feature = "metrics")]
 mod metrics;
 mod options;
+mod reading;
+mod sites;
 mod submissions;
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use tokio::time::Instant;
+use tracing::Instrument;
 use uuid::Uuid;
 
+use self::sites::Sites;
 use crate::change::transform;
-use crate::db::{Database, ask};
+use crate::db::{Database, Site, ask};
 use crate::model::State;
 use crate::registry::{self, Workable};
 use crate::worker::{self, Role};
@@ -34,12 +39,26 @@ const BETWEEN_VISITS: Duration = Duration::from_secs(1);
 /// Any number may run, on any hosts.
 #[must_use]
 pub struct Monitor {
-    db: Database,
+    served: Served,
     allow_publish_all: bool,
     max_changes: usize,
     poll_interval: Duration,
     #[cfg(feature = "metrics")]
     address: Option<std::net::SocketAddr>,
+}
+
+#[derive(Clone)]
+enum Served {
+    One(Database),
+    Many(Arc<Sites>),
+}
+
+/// How long a monitor stays with a database.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stay {
+    ForGood,
+    /// Until there is nothing to do, since other databases wait for their turn.
+    WhileBusy,
 }
 
 /// What a monitor has in hand.
@@ -55,7 +74,7 @@ struct Assignments {
 
 impl Assignments {
     /// The role in which a change can be taken up now.
-    fn vacancy(&self, change: &Workable, max_changes: usize) -> Option<Role> {
+    fn vacancy(&self, change: &Workable, max_changes: usize, stay: Stay) -> Option<Role> {
         let has_room = |role: Role, most: usize| self.working.values().filter(|taken| **taken == role).count() < most;
         if self.working.contains_key(&change.id) || self.cooling.contains_key(&change.id) {
             return None;
@@ -63,18 +82,28 @@ impl Assignments {
         if !change.resting {
             return has_room(Role::Monitor, max_changes).then_some(Role::Monitor);
         }
-        if has_room(Role::Keeper, KEEPERS) {
+        if stay == Stay::ForGood && has_room(Role::Keeper, KEEPERS) {
             return Some(Role::Keeper);
         }
-        let is_due = self.visited.get(&change.id).is_none_or(|left| left.elapsed() >= BETWEEN_VISITS);
+        let is_due =
+            self.visited.get(&change.id).is_none_or(|left| stay == Stay::ForGood && left.elapsed() >= BETWEEN_VISITS);
         (is_due && has_room(Role::Visitor, VISITORS)).then_some(Role::Visitor)
     }
 }
 
 impl Monitor {
     pub(crate) fn new(db: Database, allow_publish_all: bool) -> Self {
+        Self::serving(Served::One(db), allow_publish_all)
+    }
+
+    /// It is connected to at most `parallel` of each server's databases.
+    pub(crate) fn of_sites(sites: Vec<Arc<Site>>, parallel: usize, allow_publish_all: bool) -> Self {
+        Self::serving(Served::Many(Arc::new(Sites::new(sites, parallel))), allow_publish_all)
+    }
+
+    fn serving(served: Served, allow_publish_all: bool) -> Self {
         Self {
-            db,
+            served,
             allow_publish_all,
             max_changes: 2,
             poll_interval: Duration::from_secs(2),
@@ -83,7 +112,7 @@ impl Monitor {
         }
     }
 
-    /// How many changes it works on at once. Those that it only keeps caught up do not count, and nor does
+    /// How many changes it works on at once in each database. Those that it only keeps caught up do not count, and nor does
     /// the one submission that it may be running. Default: 2.
     pub fn max_changes(mut self, changes: usize) -> Self {
         self.max_changes = changes;
@@ -109,27 +138,57 @@ impl Monitor {
         if self.max_changes == 0 || self.poll_interval < Duration::from_millis(10) {
             return Err(Error::usage("a monitor needs room for one change, and at least 10 ms between polls"));
         }
-        self.db.install(self.allow_publish_all).await?;
-        registry::workable(self.db.pool()).await?;
+        if let Served::One(db) = &self.served {
+            self.enter(db).await?;
+        }
         tracing::info!("monitoring");
         #[cfg(feature = "metrics")]
         if let Some(address) = self.address {
-            return tokio::try_join!(metrics::serve(&self.db, address), self.work()).map(drop);
+            return tokio::select! {
+                ended = metrics::serve(self.served.clone(), address) => ended,
+                () = self.serve() => Ok(()),
+            };
         }
-        self.work().await
+        self.serve().await;
+        Ok(())
     }
 
-    async fn work(&self) -> Result<()> {
+    async fn enter(&self, db: &Database) -> Result<()> {
+        db.install(self.allow_publish_all).await?;
+        registry::workable(db.pool()).await.map(drop)
+    }
+
+    async fn serve(&self) {
+        match &self.served {
+            Served::One(db) => self.stay(db).await,
+            Served::Many(sites) => sites.serve(self).await,
+        }
+    }
+
+    async fn stay(&self, db: &Database) {
         // A task of its own, since a caller in SQL takes a slow answer for none.
-        let serving = tokio::spawn(submissions::serve(self.db.clone(), self.poll_interval));
+        let serving = tokio::spawn(submissions::serve(db.clone(), self.poll_interval).in_current_span());
         let _serving = tokio_util::task::AbortOnDropHandle::new(serving);
-        let mut signal = self.db.signal();
-        let mut assignments = Assignments::default();
+        self.work(db, &mut Assignments::default(), Stay::ForGood).await;
+    }
+
+    /// Does what there is to do, and visits each ready change once.
+    async fn visit(&self, db: &Database, assignments: &mut Assignments) {
+        assignments.visited.clear();
+        tokio::join!(submissions::drain(db), self.work(db, assignments, Stay::WhileBusy));
+    }
+
+    async fn work(&self, db: &Database, assignments: &mut Assignments, stay: Stay) {
+        // A short visit is not worth a connection that listens.
+        let mut signal = (stay == Stay::ForGood).then(|| db.signal());
         let mut jobs = FuturesUnordered::new();
         loop {
-            match self.pick(&mut assignments).await {
-                Ok(picked) => jobs.extend(picked.into_iter().map(|(id, role)| self.spawn(id, role))),
+            match self.pick(db, assignments, stay).await {
+                Ok(picked) => jobs.extend(picked.into_iter().map(|(id, role)| spawn(db, id, role))),
                 Err(error) => tracing::warn!("could not look for work: {}", error.message()),
+            }
+            if stay == Stay::WhileBusy && jobs.is_empty() {
+                return;
             }
             let pause = if assignments.visited.is_empty() {
                 self.poll_interval
@@ -137,7 +196,7 @@ impl Monitor {
                 self.poll_interval.min(BETWEEN_VISITS)
             };
             tokio::select! {
-                () = signal.wait(pause) => {}
+                () = signal.get_or_insert_with(|| db.signal()).wait(pause) => {}
                 Some((id, went_well)) = jobs.next() => {
                     if assignments.working.remove(&id) == Some(Role::Visitor) {
                         assignments.visited.insert(id, Instant::now());
@@ -150,10 +209,38 @@ impl Monitor {
         }
     }
 
-    /// A task of its own, so that neither a look for work nor another change holds it up.
-    fn spawn(&self, id: Uuid, role: Role) -> impl Future<Output = (Uuid, bool)> + use<> {
-        let db = self.db.clone();
-        let task = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(async move {
+    async fn pick(&self, db: &Database, assignments: &mut Assignments, stay: Stay) -> Result<Vec<(Uuid, Role)>> {
+        if assignments.last_cleanup.is_none_or(|at| at.elapsed() > HOUSEKEEPING) {
+            assignments.last_cleanup = Some(Instant::now());
+            if let Err(error) = clean_up(db).await {
+                tracing::warn!("could not clean up: {}", error.message());
+            }
+        }
+        registry::cancel_overflowing(db.pool()).await?;
+        registry::expire(db).await?;
+        assignments.cooling.retain(|_, until| *until > Instant::now());
+        let mut changes = registry::workable(db.pool()).await?;
+        assignments.visited.retain(|id, _| changes.iter().any(|change| change.id == *id && change.resting));
+        changes.sort_by_key(|change| assignments.visited.get(&change.id).copied());
+        let mut picked = Vec::new();
+        for change in changes {
+            if !change.known {
+                if assignments.reported.insert(change.id) {
+                    tracing::warn!(id = %change.id, "leaving alone a change whose kind or state this release does not know");
+                }
+            } else if let Some(role) = assignments.vacancy(&change, self.max_changes, stay) {
+                assignments.working.insert(change.id, role);
+                picked.push((change.id, role));
+            }
+        }
+        Ok(picked)
+    }
+}
+
+/// A task of its own, so that neither a look for work nor another change holds it up.
+fn spawn(db: &Database, id: Uuid, role: Role) -> impl Future<Output = (Uuid, bool)> + use<> {
+    let db = db.clone();
+    let task = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(async move {
             if role != Role::Visitor {
                 tracing::info!(%id, "picked up a change");
             }
@@ -166,42 +253,14 @@ impl Monitor {
                 Err(error) => tracing::warn!(%id, "could not work on a change: {}", error.message()),
             }
             result.is_ok()
-        }));
-        async move { (id, task.await.unwrap_or(false)) }
-    }
+        }.in_current_span()));
+    async move { (id, task.await.unwrap_or(false)) }
+}
 
-    async fn pick(&self, assignments: &mut Assignments) -> Result<Vec<(Uuid, Role)>> {
-        if assignments.last_cleanup.is_none_or(|at| at.elapsed() > HOUSEKEEPING) {
-            assignments.last_cleanup = Some(Instant::now());
-            if let Err(error) = self.clean_up().await {
-                tracing::warn!("could not clean up: {}", error.message());
-            }
-        }
-        registry::cancel_overflowing(self.db.pool()).await?;
-        registry::expire(&self.db).await?;
-        assignments.cooling.retain(|_, until| *until > Instant::now());
-        let mut changes = registry::workable(self.db.pool()).await?;
-        assignments.visited.retain(|id, _| changes.iter().any(|change| change.id == *id && change.resting));
-        changes.sort_by_key(|change| assignments.visited.get(&change.id).copied());
-        let mut picked = Vec::new();
-        for change in changes {
-            if !change.known {
-                if assignments.reported.insert(change.id) {
-                    tracing::warn!(id = %change.id, "leaving alone a change whose kind or state this release does not know");
-                }
-            } else if let Some(role) = assignments.vacancy(&change, self.max_changes) {
-                assignments.working.insert(change.id, role);
-                picked.push((change.id, role));
-            }
-        }
-        Ok(picked)
-    }
-
-    async fn clean_up(&self) -> Result<()> {
-        transform::sweep(&self.db).await?;
-        let reap = sqlx::query("SELECT recast.reap_locks('1 minute')");
-        ask!(self.db.pool(), |connection| reap.execute(connection)).map(drop)
-    }
+async fn clean_up(db: &Database) -> Result<()> {
+    transform::sweep(db).await?;
+    let reap = sqlx::query("SELECT recast.reap_locks('1 minute')");
+    ask!(db.pool(), |connection| reap.execute(connection)).map(drop)
 }
 
 impl std::fmt::Debug for Monitor {

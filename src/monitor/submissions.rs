@@ -46,6 +46,17 @@ pub(super) async fn serve(db: Database, poll_interval: Duration) {
     }
 }
 
+/// Runs those that are waiting, and returns.
+pub(super) async fn drain(db: &Database) {
+    while db.is_catalog_current().await.unwrap_or(false) {
+        match take_turn(db).await {
+            Ok(Turn::Worked) => {}
+            Ok(Turn::Taken | Turn::Idle) => return,
+            Err(error) => return tracing::warn!("could not work on the submissions: {}", error.message()),
+        }
+    }
+}
+
 async fn take_turn(db: &Database) -> Result<Turn> {
     let pool = db.pool();
     let Some((id, given, key)) = Submission::next(pool).await? else { return Ok(Turn::Idle) };

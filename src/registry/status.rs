@@ -6,11 +6,14 @@ use uuid::Uuid;
 use crate::Result;
 use crate::db::ask;
 use crate::model::Status;
+use crate::sql::Ident;
 
 /// Which changes to report on.
 pub(crate) enum Selection<'a> {
     /// All that are unfinished, and the newest of the others.
     Recent,
+    /// The same, of one schema's tables.
+    RecentIn(&'a Ident),
     One(Uuid),
     /// The changes of a table, or the one with this id.
     Named(&'a str),
@@ -24,6 +27,13 @@ pub(crate) async fn statuses(pool: &PgPool, selection: Selection<'_>) -> Result<
             "WHERE finished_at IS NULL OR id IN (SELECT id FROM recast.transforms ORDER BY created_at DESC LIMIT 20)
              ORDER BY created_at"
         )),
+        Selection::RecentIn(schema) => sqlx::query_scalar(concat!(
+            include_str!("status.sql"),
+            "WHERE starts_with(table_name, $1) AND (finished_at IS NULL OR id IN (
+                 SELECT id FROM recast.transforms WHERE starts_with(table_name, $1) ORDER BY created_at DESC LIMIT 20))
+             ORDER BY created_at"
+        ))
+        .bind(schema.as_qualifier()),
         Selection::One(id) => sqlx::query_scalar(concat!(include_str!("status.sql"), "WHERE id = $1")).bind(id),
         Selection::Named(target) => match Uuid::try_parse(target) {
             Ok(id) => return Box::pin(statuses(pool, Selection::One(id))).await,

@@ -21,6 +21,11 @@ impl Ident {
     }
 
     /// The name itself, to bind as a value or to show to a person.
+    /// How the [plain name](Name::plain) of anything in this schema begins.
+    pub fn as_qualifier(&self) -> String {
+        format!("{}.", quote_ident(self.as_str()))
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

@@ -23,6 +23,7 @@ mod row_change;
 mod row_write;
 mod split;
 mod statement;
+mod tenant;
 mod tools;
 mod transaction;
 
@@ -43,5 +44,6 @@ pub use risks::Risk;
 pub(crate) use row_change::RowChange;
 pub(crate) use row_write::RowWrite;
 pub(crate) use statement::{Action, AlterTable, Effect, Kind, Location, LockMode, Mention, ReindexTarget, Statement};
+pub(crate) use tenant::ensure_within;
 pub(crate) use tools::{DBMATE, DIESEL, FLYWAY, GOLANG_MIGRATE, GOOSE, PRISMA, Profile, REFINERY, SQLX, TOOLS};
 pub(crate) use transaction::{Block, change_at, in_runners_transactions, mixes_rows_and_ddl, text_of, wrapped};

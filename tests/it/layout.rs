@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 /// A module may import from its own layer, and from those before it.
-const LAYERS: [&[&str]; 16] = [
+const LAYERS: [&[&str]; 17] = [
     &["error", "failpoint"],
     &["sql"],
     &["model"],
@@ -22,6 +22,7 @@ const LAYERS: [&[&str]; 16] = [
     &["coordinator"],
     &["migrate", "widen", "partition", "revert", "uninstall", "monitor"],
     &["client"],
+    &["fleet"],
     &["sandbox", "workload"],
     &["cli"],
 ];

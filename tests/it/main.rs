@@ -20,6 +20,7 @@ mod cutover;
 mod docs;
 mod dumps;
 mod faults;
+mod fleets;
 mod generated;
 mod guard;
 mod input;

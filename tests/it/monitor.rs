@@ -1,7 +1,6 @@
 //! Monitors.
 
 use nix::sys::signal::Signal;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::support::{Db, IS_WIDE, Process, SMALL_TABLE, WIDEN};
 
@@ -127,21 +126,14 @@ async fn metrics_and_health_are_served_on_request() {
     let db = Db::new(SMALL_TABLE).await;
     db.hold(WIDEN).await;
     let monitor = db.spawn(&["monitor", "--listen", "127.0.0.1:0"]);
-    let address =
-        monitor.says("/health address=").await.split("address=").nth(1).unwrap().lines().next().unwrap().to_owned();
-    let get = async |path: &str| {
-        let (mut stream, mut reply) = (tokio::net::TcpStream::connect(&address).await.unwrap(), String::new());
-        stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await.unwrap();
-        stream.read_to_string(&mut reply).await.map(|_| reply).unwrap()
-    };
-    let metrics = get("/metrics").await;
+    let metrics = monitor.get("/metrics").await;
     assert!(
         metrics.contains("pgrecast_changes{state=\"ready\"} 1") && metrics.contains("table=\"public.t\"} 1000"),
         "{metrics}"
     );
-    assert!(get("/health").await.contains("200 OK"));
+    assert!(monitor.get("/health").await.contains("200 OK"));
     db.sql("ALTER SCHEMA recast RENAME TO elsewhere").await;
-    assert!(get("/health").await.contains("503"));
+    assert!(monitor.get("/health").await.contains("503"));
 }
 
 #[tokio::test]

@@ -24,6 +24,7 @@ const SASL_CONTINUE: u32 = 11;
 const SASL_FINAL: u32 = 12;
 
 /// What the client demands of the server's way to authenticate it.
+#[derive(Clone)]
 pub(super) struct Demands {
     binding: Binding,
     methods: Vec<&'static str>,

@@ -16,6 +16,7 @@ const IDLE_SECONDS: u32 = 10;
 const INTERVAL_SECONDS: u32 = 5;
 const COUNT: u32 = 4;
 
+#[derive(Clone)]
 pub(super) struct Keepalives {
     probes: Option<TcpKeepalive>,
     /// How long sent data may go unacknowledged. No probe is sent during that time.

@@ -1,5 +1,6 @@
 //! Where to connect and how: the parameters, checked and with their defaults.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -13,7 +14,7 @@ use super::parameters::Parameters;
 use super::socket::Keepalives;
 use super::tls::Tls;
 use super::{home_file, password_file, syntax, variable};
-use crate::sql::Ident;
+use crate::sql::{Ident, list};
 use crate::{Error, Result};
 
 const DEFAULT_PORT: u16 = 5432;
@@ -25,6 +26,7 @@ const SOCKET_DIRECTORIES: [&str; 4] = ["/var/run/postgresql", "/run/postgresql",
 const SETTINGS: [(&str, &str); 3] = [("PGTZ", "timezone"), ("PGDATESTYLE", "datestyle"), ("PGGEQO", "geqo")];
 
 /// It holds a password, so it has no `Debug`.
+#[derive(Clone)]
 pub(crate) struct Target {
     pub(super) hosts: Vec<Host>,
     pub(super) user: String,
@@ -46,6 +48,7 @@ pub(crate) struct Target {
     pub(super) statement_cache: usize,
 }
 
+#[derive(Clone)]
 pub(super) struct Host {
     /// A host's name or address, a socket's directory, or `@` and an abstract socket's name.
     pub name: String,
@@ -126,6 +129,17 @@ impl Target {
             demands: Demands::new(parameters)?,
             statement_cache: parameters.number("statement-cache-capacity")?.unwrap_or(STATEMENT_CACHE) as usize,
         })
+    }
+
+    /// Another database of the same server.
+    pub fn with_database(&self, name: &str) -> Self {
+        Self { database: name.to_owned(), ..self.clone() }
+    }
+
+    /// A text that is the same for all who name a server alike.
+    pub fn server(&self) -> String {
+        let hosts: BTreeSet<String> = self.hosts.iter().map(Host::to_string).collect();
+        list(hosts)
     }
 
     /// The fields of the startup message.

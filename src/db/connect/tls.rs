@@ -30,6 +30,7 @@ pub(super) enum Mode {
 }
 
 /// A certificate or a key is a file's path or, as sqlx allows, the PEM text itself.
+#[derive(Clone)]
 pub(super) struct Tls {
     pub mode: Mode,
     root: Option<String>,

@@ -7,7 +7,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 use tempfile::TempDir;
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, Command};
 
 use super::{PATIENCE, until};
@@ -66,6 +66,15 @@ impl Process {
     pub async fn says(&self, text: &str) -> String {
         until(text, async || self.read("err").contains(text)).await;
         self.read("err")
+    }
+
+    /// The reply of a monitor that listens.
+    pub async fn get(&self, path: &str) -> String {
+        let said = self.says("/health address=").await;
+        let address = said.split("address=").nth(1).unwrap().lines().next().unwrap();
+        let (mut stream, mut reply) = (tokio::net::TcpStream::connect(address).await.unwrap(), String::new());
+        stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await.unwrap();
+        stream.read_to_string(&mut reply).await.map(|_| reply).unwrap()
     }
 
     pub async fn feed(mut self, input: &[u8]) -> Ended {

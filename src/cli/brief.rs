@@ -1,0 +1,103 @@
+//! A result in the one line that its target has in a fleet's table.
+
+use pgrecast::lease::{Grant, MoveReport};
+use pgrecast::{FileState, FolderStatus, Headroom, Migration, Outcome, Plan, State, Status, Undo};
+
+use super::commands::is_under_way;
+use super::render;
+
+pub(super) trait Brief {
+    /// `None` leaves it to the first line of the result in words.
+    fn brief(&self) -> Option<String> {
+        None
+    }
+
+    /// What a person should read beside the table.
+    fn notes(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn is_under_way(&self) -> bool {
+        false
+    }
+}
+
+impl Brief for [Outcome] {
+    fn brief(&self) -> Option<String> {
+        let last = self.iter().find(|outcome| outcome.state != State::Completed).or(self.last())?;
+        Some(last.state.to_string())
+    }
+
+    fn notes(&self) -> Vec<String> {
+        self.iter().flat_map(|outcome| outcome.notes.clone()).collect()
+    }
+}
+
+impl Brief for [Plan] {
+    fn brief(&self) -> Option<String> {
+        let classes: Vec<String> =
+            self.iter().filter(|plan| !plan.continues).map(|plan| plan.class.to_string()).collect();
+        (!classes.is_empty()).then(|| render::some_of(classes.iter().map(String::as_str)))
+    }
+}
+
+impl Brief for [Migration] {
+    fn brief(&self) -> Option<String> {
+        let (first, last) = self.first().zip(self.last())?;
+        Some(if self.len() == 1 {
+            first.name.clone()
+        } else {
+            format!("{} files, {} to {}", self.len(), first.name, last.name)
+        })
+    }
+
+    fn notes(&self) -> Vec<String> {
+        self.iter().flat_map(|migration| migration.outcomes.notes()).collect()
+    }
+}
+
+impl Brief for FolderStatus {
+    fn brief(&self) -> Option<String> {
+        let count = |states: &[FileState]| self.files.iter().filter(|file| states.contains(&file.state)).count();
+        Some(format!(
+            "{} applied, {} pending",
+            count(&[FileState::Applied]),
+            count(&[FileState::Pending, FileState::Begun])
+        ))
+    }
+}
+
+impl Brief for Status {
+    fn brief(&self) -> Option<String> {
+        let error = self.error.as_ref().map(|error| format!(": {error}")).unwrap_or_default();
+        Some(render::progress_line(self) + &error)
+    }
+}
+
+impl Brief for [Status] {
+    /// Those that are unfinished, or else the newest.
+    fn brief(&self) -> Option<String> {
+        let unfinished: Vec<String> =
+            self.iter().filter(|status| !status.state.is_finished()).filter_map(Brief::brief).collect();
+        if unfinished.is_empty() { self.last()?.brief() } else { Some(unfinished.join("; ")) }
+    }
+
+    fn is_under_way(&self) -> bool {
+        self.iter().any(is_under_way)
+    }
+}
+
+impl Brief for [Headroom] {
+    fn brief(&self) -> Option<String> {
+        let fullest =
+            self.first().and_then(|column| Some(format!("{} has used {:.1}%", column.key(), column.used_percent?)));
+        Some(fullest.unwrap_or_else(|| "no key is in use".to_owned()))
+    }
+}
+
+impl Brief for Undo {}
+impl Brief for Option<String> {}
+impl Brief for serde_json::Value {}
+impl Brief for [Grant] {}
+impl Brief for MoveReport {}
+impl Brief for bool {}

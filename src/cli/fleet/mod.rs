@@ -1,0 +1,163 @@
+//! Runs a command on many targets, and keeps each one's output for a table of all.
+
+mod args;
+mod output;
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use pgrecast::{Client, Error, Fleet, Options, Report, Result};
+use serde::Serialize;
+
+pub(super) use self::args::Targets;
+use super::args::{Arguments, Command};
+use super::brief::Brief;
+use super::commands::Context;
+use super::progress::Progress;
+use super::review::Finding;
+use super::{DONE, killed_by, render, say, until_signal};
+
+/// The SQLSTATE of a target that has no such change.
+const NO_CHANGE: &str = "42704";
+const NOT_ATOMIC: &str =
+    "The targets swap one soon after another, which is not atomic: some will have the change before others.";
+/// The pause between two looks of `status --watch`.
+const WATCH: Duration = Duration::from_secs(2);
+
+/// What a command has to say of one target. Targets are grouped by the fields that are serialized.
+#[derive(Default, Serialize)]
+pub(super) struct Collected {
+    result: serde_json::Value,
+    pub errors: Vec<Error>,
+    status: u8,
+    #[serde(skip)]
+    pub findings: Vec<Finding>,
+    #[serde(skip)]
+    in_words: String,
+    #[serde(skip)]
+    brief: String,
+    #[serde(skip)]
+    notes: Vec<String>,
+    #[serde(skip)]
+    is_under_way: bool,
+}
+
+impl Collected {
+    pub fn keep<T: Serialize + Brief + ?Sized>(&mut self, result: &T, in_words: String) {
+        self.result = serde_json::json!(result);
+        self.brief = result.brief().unwrap_or_else(|| in_words.lines().next().unwrap_or_default().to_owned());
+        (self.in_words, self.notes, self.is_under_way) = (in_words, result.notes(), result.is_under_way());
+    }
+
+    fn of<T: Serialize + Brief + ?Sized>(result: &T, in_words: fn(&T) -> String) -> Self {
+        let mut collected = Self::default();
+        collected.keep(result, in_words(result));
+        collected
+    }
+}
+
+/// What a command does to its targets.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Effect {
+    /// It makes a plan, and equal plans are shown once.
+    Plans,
+    Reads,
+    /// It pauses, cancels or the like, which a failure elsewhere must not put off.
+    Steers,
+    Changes,
+}
+
+impl Effect {
+    fn of(command: &Command) -> Self {
+        match command {
+            Command::Plan { .. } => Self::Plans,
+            Command::Migrate(migrate) if migrate.dry_run => Self::Plans,
+            Command::Widen(widen) if widen.dry_run => Self::Plans,
+            Command::Partition(partition) if partition.dry_run => Self::Plans,
+            Command::Status { .. } => Self::Reads,
+            Command::Migrate(migrate) if migrate.status => Self::Reads,
+            Command::Widen(widen) if widen.check => Self::Reads,
+            Command::Pause(_) | Command::Cancel(_) | Command::Throttle { .. } => Self::Steers,
+            _ => Self::Changes,
+        }
+    }
+}
+
+pub(super) async fn run(arguments: &Arc<Arguments>, input: Option<(String, Options)>) -> Result<u8> {
+    let (fleet, client) = arguments.targets.find(arguments).await?;
+    let fleet = match Effect::of(&arguments.command) {
+        Effect::Changes => fleet,
+        Effect::Steers => fleet.keep_going(true),
+        Effect::Plans | Effect::Reads => fleet.keep_going(true).canary(0),
+    };
+    let status = match &arguments.command {
+        Command::Monitor(watching) => until_signal(watching.run(fleet.monitor())).await?.unwrap_or(Ok(DONE)),
+        _ => until_signal(work(&fleet, arguments, input)).await?.unwrap_or_else(|signal| {
+            say("Interrupted. `pgrecast status` with the same targets shows what is unfinished.");
+            Ok(killed_by(signal))
+        }),
+    };
+    if let Some(client) = client {
+        client.close().await;
+    }
+    status
+}
+
+async fn work(fleet: &Fleet, arguments: &Arc<Arguments>, input: Option<(String, Options)>) -> Result<u8> {
+    let complete = |options: Options| options.allow_publish_all(arguments.allow_publish_all);
+    let reports: Vec<Report<Collected>> = match &arguments.command {
+        Command::Migrate(migrate) if Effect::of(&arguments.command) == Effect::Changes => {
+            migrate.review.require_none()?;
+            let reports = fleet.migrate(&migrate.folder(), &complete(migrate.tuning.options())).await;
+            reports
+                .into_iter()
+                .map(|one| one.map(|files| Collected::of(&*files, render::unless_none_applied)))
+                .collect()
+        }
+        Command::Cutover(steering) => {
+            tracing::info!("{NOT_ATOMIC}");
+            let reports = fleet.cutover(&steering.target, &complete(steering.options())).await;
+            reports.into_iter().map(|one| one.map(|status| Collected::of(&status, render::status))).collect()
+        }
+        Command::Status { watch: true, .. } => return watch(fleet, arguments).await,
+        _ => run_each(fleet, arguments, input).await,
+    };
+    output::print_all(fleet, arguments, &reports)
+}
+
+async fn run_each(
+    fleet: &Fleet,
+    arguments: &Arc<Arguments>,
+    input: Option<(String, Options)>,
+) -> Vec<Report<Collected>> {
+    let arguments = Arc::clone(arguments);
+    fleet.run(move |client| Box::pin(run_one(client, Arc::clone(&arguments), input.clone()))).await
+}
+
+async fn run_one(client: Client, arguments: Arc<Arguments>, input: Option<(String, Options)>) -> Result<Collected> {
+    let (collected, progress) = (Mutex::default(), Progress::new(false));
+    let context = Context { client: &client, arguments: &arguments, progress: &progress, collected: Some(&collected) };
+    let status = context.run(input).await;
+    let collected = collected.into_inner().unwrap_or_else(PoisonError::into_inner);
+    let tolerates_none = matches!(arguments.command, Command::Status { .. } | Command::Cancel(_));
+    match status {
+        Ok(status) => Ok(Collected { status, ..collected }),
+        Err(error) if tolerates_none && error.sqlstate() == Some(NO_CHANGE) => {
+            Ok(Collected { brief: error.message().to_owned(), ..collected })
+        }
+        Err(error) => Err(error),
+    }
+}
+
+/// Prints each row that has changed, until nothing is under way.
+async fn watch(fleet: &Fleet, arguments: &Arc<Arguments>) -> Result<u8> {
+    let mut shown = Vec::new();
+    loop {
+        let reports = run_each(fleet, arguments, None).await;
+        output::print_changed(arguments, &reports, &mut shown)?;
+        if !reports.iter().filter_map(|report| report.result.as_ref()).any(|one| one.is_under_way) {
+            return Ok(output::exit_status(Effect::Reads, &reports));
+        }
+        tokio::time::sleep(WATCH).await;
+    }
+}

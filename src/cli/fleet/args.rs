@@ -19,7 +19,7 @@ pub struct Targets {
     #[arg(long, global = true, value_name = "GLOB")]
     databases: Option<String>,
     /// Work on each database in this file, which has a name and a URL on each line
-    #[arg(long = "targets", global = true, value_name = "FILE")]
+    #[arg(id = "targets", long = "targets", global = true, value_name = "FILE")]
     list: Option<PathBuf>,
     /// How many targets of one server to work on at once [default: 4]
     #[arg(long, global = true, value_name = "N")]

@@ -9,7 +9,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio::time::Instant;
 
-use crate::db::{Database, Session, Settings};
+use crate::db::{Database, Session, Settings, citus};
 use crate::error::SqlState;
 use crate::plan::SMALL;
 use crate::sql::{Literal, list};
@@ -143,7 +143,9 @@ impl Sizes {
         let began = Instant::now();
         let query = include_str!("big_tables.sql").replace("@SMALL@", &SMALL.to_string());
         let rows: Vec<(i64,)> = session.rows(&format!("{SETTINGS};\n{query}")).await?;
-        let big_tables = rows.into_iter().map(|(oid,)| oid).collect();
+        // To ask the workers before each statement would cost more than to watch it.
+        let distributed = citus::tables(session).await?.into_iter().map(i64::from);
+        let big_tables = rows.into_iter().map(|(oid,)| oid).chain(distributed).collect();
         Ok(Self { big_tables, read_at: Instant::now(), cost: began.elapsed() })
     }
 }

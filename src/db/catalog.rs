@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use sqlx::PgPool;
 
-use super::{Backoff, Database, RefineryHistory, Session, Settings, Width, ask, strip_attachments, strip_grants};
+use super::{
+    Backoff, Database, RefineryHistory, Session, Settings, Width, ask, citus, strip_attachments, strip_grants,
+};
 use crate::error::SqlState;
 use crate::model::schemas;
 use crate::sql::Ident;
@@ -178,7 +180,8 @@ async fn install_patiently(session: &mut Session, allow_publish_all: bool) -> Re
 }
 
 async fn install(session: &mut Session, allow_publish_all: bool) -> Result<()> {
-    session.execute(&format!("BEGIN; SET LOCAL search_path = pg_catalog, pg_temp; {INSTALL_LOCK}")).await?;
+    let here_only = session.on_citus(citus::HERE_ONLY);
+    session.execute(&format!("BEGIN; {here_only} SET LOCAL search_path = pg_catalog, pg_temp; {INSTALL_LOCK}")).await?;
     let is_new = !session.scalar::<bool>(EXISTS).await?;
     if !is_new {
         // What an upgrade adds must belong to the owner of the rest.

@@ -11,7 +11,7 @@ use serde_json::json;
 use sqlx::PgPool;
 use tokio::time::Instant;
 
-use super::{Backoff, Reason, Session, Wait, millis, pinned, pinned_plpgsql};
+use super::{Backoff, Reason, Session, Wait, citus, millis, pinned, pinned_plpgsql};
 use crate::error::SqlState;
 use crate::model::{Blocker, Lock};
 use crate::sql::{Literal, LockMode, list};
@@ -86,7 +86,17 @@ impl Contender {
 
     /// One look, which takes at most the lock timeout.
     pub async fn is_clear(&mut self, session: &mut Session, locks: &[Lock]) -> Result<bool> {
-        Ok(self.slow_holder(session, locks).await?.map(|holder| self.blocked_by(holder)).is_none())
+        if let Some(holder) = self.slow_holder(session, locks).await? {
+            self.blocked_by(holder);
+            return Ok(false);
+        }
+        match citus::evict_autovacuum(session, locks, &patience("statement_timeout")).await {
+            Err(error) if error.is(SqlState::QueryCanceled) || error.gave_way() => {
+                self.reason.set("a lock that is held on a shard".to_owned());
+                Ok(false)
+            }
+            result => result.map(|()| true),
+        }
     }
 
     async fn slow_holder(&self, session: &mut Session, locks: &[Lock]) -> Result<Option<Holder>> {
@@ -113,10 +123,7 @@ impl Contender {
     /// Statements that make autovacuum yield, and keep other DDL out. They block no application.
     pub fn prelude(locks: &[Lock]) -> String {
         let weak = locks.iter().filter_map(|lock| lock.lock_table("SHARE UPDATE EXCLUSIVE"));
-        // Autovacuum is cancelled only after a request has waited for `deadlock_timeout`.
-        let patience = "SELECT pg_catalog.set_config('lock_timeout', \
-            (extract(epoch FROM 2 * current_setting('deadlock_timeout')::interval) * 1000 + 100)::int::text, true)";
-        std::iter::once(pinned(patience)).chain(weak).collect::<Vec<_>>().join(";\n")
+        std::iter::once(patience("lock_timeout")).chain(weak).collect::<Vec<_>>().join(";\n")
     }
 
     /// Statements that take the locks in order, all within one deadline, and leave what remains
@@ -146,7 +153,7 @@ impl Contender {
             format!("DECLARE asked timestamptz; deadline timestamptz; BEGIN {start} {takes} {remaining} {note} END");
         // `lock_timeout` applies to each table of a tree afresh, and `statement_timeout` to all.
         format!(
-            "SET LOCAL idle_in_transaction_session_timeout = {frozen};
+            "SET LOCAL lock_timeout = {budget}; SET LOCAL idle_in_transaction_session_timeout = {frozen};
              SET LOCAL statement_timeout = {}; DO {}; SET LOCAL statement_timeout = 0",
             budget + 20,
             Literal(&block)
@@ -210,6 +217,16 @@ impl Contender {
         }
     }
 
+    /// Runs a whole transaction that takes its own locks, until that succeeds.
+    pub async fn repeat(mut self, session: &mut Session, transaction: impl Fn(&Self) -> String) -> Result<()> {
+        loop {
+            match session.execute(&transaction(&self)).await {
+                Ok(_) => return Ok(()),
+                Err(error) => self.retry(session, error).await?,
+            }
+        }
+    }
+
     fn blocked_by(&mut self, Holder { subject, blocker, .. }: Holder) {
         if self.reason.get().is_none_or(|wait| wait.subject != subject) {
             let more = blocker.as_ref().map(|one| format!(". {}. {}", one.describe(), one.remedy()));
@@ -233,6 +250,14 @@ impl Contender {
         let error = Error::lock_timeout("could not get a lock without stalling the application");
         Err(error.with_detail(detail).with_hint(hint))
     }
+}
+
+/// A statement that gives a timeout room for autovacuum, which yields only to a request that has waited for `deadlock_timeout`.
+fn patience(timeout: &str) -> String {
+    pinned(&format!(
+        "SELECT pg_catalog.set_config('{timeout}', \
+         (extract(epoch FROM 2 * current_setting('deadlock_timeout')::interval) * 1000 + 100)::int::text, true)"
+    ))
 }
 
 impl Drop for Contender {

@@ -3,7 +3,9 @@
 mod ask;
 mod backoff;
 pub(crate) mod catalog;
+pub(crate) mod citus;
 mod connect;
+mod dispatch;
 pub(crate) mod dumps;
 mod encoding;
 mod history;
@@ -29,6 +31,7 @@ use tokio_util::task::TaskTracker;
 pub(crate) use ask::{ANSWER_LIMIT, ask, no_answer};
 pub(crate) use backoff::Backoff;
 pub(crate) use connect::Target;
+pub(crate) use dispatch::{Dispatch, Node, Work};
 pub(crate) use history::{RefineryEntry, RefineryHistory, Width};
 pub(crate) use locks::{Contender, SHORTEST_WORK, blockers_of, outlast_writers};
 pub(crate) use reason::{Reason, Wait};

@@ -1,5 +1,6 @@
 //! A connection that belongs to one piece of work.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
@@ -9,7 +10,7 @@ use sqlx::{AssertSqlSafe, Connection, Executor, FromRow, PgConnection, SqlSafeSt
 use super::connect::Relay;
 use super::{KEEPALIVES, encoding, on_users_path, pinned, search_path};
 use crate::error::SqlState;
-use crate::sql::{Name, Path};
+use crate::sql::{Name, Path, for_citus};
 use crate::{Error, ErrorKind, Result};
 
 const OLDEST_SERVER: u32 = 14_00_00;
@@ -29,12 +30,13 @@ pub(crate) struct Session {
     /// As `server_version_num`.
     version: u32,
     pid: i32,
+    is_citus: bool,
 }
 
 impl Session {
     pub(super) async fn connect(relay: &Arc<Relay>) -> Result<Self> {
         let mut session = Self::open(relay).await?;
-        session.pid = session.backend().await?;
+        session.identify().await?;
         session.set_baseline().await?;
         Ok(session)
     }
@@ -48,7 +50,7 @@ impl Session {
         }
         untested(session.version).inspect(|warning| tracing::warn!("{warning}"));
         // Such a pooler either reuses the backend that was last freed, or takes its backends in turn.
-        session.pid = session.backend().await?;
+        session.identify().await?;
         if session.backend().await? != session.pid || witness.backend().await? == session.pid {
             return Err(Error::refused("cannot work through a pooler in transaction or statement mode")
                 .with_hint("Connect to the server itself, or through a pooler in session mode."));
@@ -61,7 +63,14 @@ impl Session {
         let connection = PgConnection::connect_with(relay.options()).await;
         let connection = connection.map_err(|error| Error::from(error).with_kind(ErrorKind::Connection))?;
         let version = connection.server_version_num().unwrap_or(0);
-        Ok(Self { connection, relay: Arc::clone(relay), version, pid: 0 })
+        Ok(Self { connection, relay: Arc::clone(relay), version, pid: 0, is_citus: false })
+    }
+
+    async fn identify(&mut self) -> Result<()> {
+        const SQL: &str =
+            "SELECT pg_catalog.pg_backend_pid(), pg_catalog.current_setting('citus.version', true) IS NOT NULL";
+        (self.pid, self.is_citus) = self.last_row_as_user(SQL).await?;
+        Ok(())
     }
 
     async fn backend(&mut self) -> Result<i32> {
@@ -70,7 +79,9 @@ impl Session {
 
     pub(super) async fn set_baseline(&mut self) -> Result<()> {
         let no_deadline = if self.version >= 17_00_00 { "; SET transaction_timeout = 0" } else { "" };
-        self.execute(&format!("{BASELINE}; {KEEPALIVES}{no_deadline}")).await?;
+        // Our own `SET LOCAL`s would reach the workers, and the calls that undo them would not.
+        let citus = self.on_citus("SET citus.propagate_set_commands = none;");
+        self.execute(&format!("{citus} {BASELINE}; {KEEPALIVES}{no_deadline}")).await?;
         match self.execute("SET client_connection_check_interval = '250ms'").await {
             // Servers on Windows cannot watch a socket while they run a query.
             Err(error) if error.is(SqlState::InvalidParameterValue) => Ok(()),
@@ -82,6 +93,20 @@ impl Session {
         self.pid
     }
 
+    /// Whether the server has loaded Citus. This database may still lack the extension.
+    pub fn is_citus(&self) -> bool {
+        self.is_citus
+    }
+
+    /// `sql` where the server has loaded Citus, and nothing elsewhere.
+    pub fn on_citus<'a>(&self, sql: &'a str) -> &'a str {
+        if self.is_citus { sql } else { "" }
+    }
+
+    fn in_dialect<'a>(&self, sql: &'a str) -> Cow<'a, str> {
+        if self.is_citus { for_citus(sql).into() } else { sql.into() }
+    }
+
     /// For queries with bound values.
     pub fn connection(&mut self) -> &mut PgConnection {
         &mut self.connection
@@ -89,7 +114,8 @@ impl Session {
 
     /// Runs any number of statements in one round trip, and returns the rows that they touched.
     pub async fn execute(&mut self, sql: &str) -> Result<u64> {
-        Ok(self.connection.execute(AssertSqlSafe(sql)).await?.rows_affected())
+        let sql = self.in_dialect(sql);
+        Ok(self.connection.execute(AssertSqlSafe(&*sql)).await?.rows_affected())
     }
 
     /// The rows of a query of ours, which runs [`pinned`].
@@ -107,7 +133,8 @@ impl Session {
 
     /// The rows of any number of statements, in one round trip, under the user's search path.
     pub async fn rows_as_user<T: for<'r> FromRow<'r, PgRow>>(&mut self, sql: &str) -> Result<Vec<T>> {
-        let rows = self.connection.fetch_all(AssertSqlSafe(sql)).await?;
+        let sql = self.in_dialect(sql);
+        let rows = self.connection.fetch_all(AssertSqlSafe(&*sql)).await?;
         Ok(rows.iter().map(T::from_row).collect::<Result<_, _>>()?)
     }
 
@@ -121,7 +148,8 @@ impl Session {
 
     /// The last row that the statements return, under the user's search path.
     pub async fn last_row_as_user<T: for<'r> FromRow<'r, PgRow>>(&mut self, sql: &str) -> Result<T> {
-        let rows = self.connection.fetch_all(AssertSqlSafe(sql)).await?;
+        let sql = self.in_dialect(sql);
+        let rows = self.connection.fetch_all(AssertSqlSafe(&*sql)).await?;
         Ok(T::from_row(rows.last().ok_or(sqlx::Error::RowNotFound)?)?)
     }
 

@@ -6,7 +6,7 @@ WHERE source IN ('session', 'client') AND context IN ('user', 'superuser') AND n
   AND NOT (source = 'client' AND (name IN ('TimeZone', 'DateStyle') OR (name, setting) = ('extra_float_digits', '2')))
   AND name NOT LIKE '%transaction\_%' AND name NOT LIKE 'tcp\_keepalives\_%'
   AND name NOT IN ('application_name', 'client_encoding', 'client_connection_check_interval', 'jit',
-                   'standard_conforming_strings', 'search_path')
+                   'standard_conforming_strings', 'search_path', 'citus.propagate_set_commands')
 UNION ALL
 SELECT jsonb_build_array('search_path', current_setting('recast.search_path'))
 UNION ALL

@@ -108,6 +108,12 @@ impl Settings {
             return Err(Error::refused("cannot run with standard_conforming_strings off")
                 .with_hint("Remove the SET, and write strings that use backslash escapes as E'...'."));
         }
+        if session.is_citus()
+            && session.scalar("SELECT current_setting('citus.propagate_set_commands') <> 'none'").await?
+        {
+            return Err(Error::refused("cannot run with citus.propagate_set_commands on")
+                .with_hint("Remove the SET. pgrecast passes its lock timeout to the workers by itself."));
+        }
         let name = name.unwrap_or_default().to_lowercase();
         let custom = self.values.keys().map(String::as_str).chain([name.as_str()]).filter(|name| name.contains('.'));
         Self::default().with_session(session, &custom.collect::<Vec<_>>()).await

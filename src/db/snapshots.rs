@@ -2,8 +2,9 @@
 
 use serde_json::json;
 
-use super::{Reason, Session};
+use super::{Dispatch, Node, Reason, Session, Work};
 use crate::Result;
+use crate::sql::Ident;
 
 /// The sessions in which a migration tool's runner waits for its lock. sqlx's key is a multiple of a constant.
 /// Any other is known by the session that holds it for `migrate`, which also holds the keys that spell "reca" and "tool".
@@ -34,6 +35,14 @@ const OLD_STANDBYS: &str = "
     ) feedback (standby, oldest)
     WHERE age(oldest) >= age(($1 #>> '{}')::xid8::xid)";
 
+/// Transaction ids mean nothing on another server, so there every snapshot counts.
+const ON_WORKER: &str = "
+    SELECT @HERE@, l.virtualxid, a.pid
+    FROM pg_stat_activity a JOIN pg_locks l ON l.pid = a.pid AND l.locktype = 'virtualxid' AND l.granted
+    WHERE a.datname = current_database() AND a.usesysid IS NOT NULL AND a.backend_xmin IS NOT NULL
+      AND a.pid <> pg_backend_pid() AND a.pid NOT IN (SELECT pid FROM pg_stat_progress_vacuum)
+      AND a.application_name <> 'Citus Maintenance Daemon'";
+
 /// The snapshots that may miss one committed transaction.
 ///
 /// Only transactions that run at the first look count. One slow writer anywhere in the cluster
@@ -42,14 +51,33 @@ pub(crate) struct OldSnapshots {
     horizon: String,
     transactions: Option<Vec<String>>,
     has_standbys: bool,
+    workers: Option<Workers>,
     /// Whether the last look found one. Otherwise the reason for waiting is somebody else's to clear.
     had_some: bool,
+}
+
+/// The workers of a Citus cluster, on which the snapshots of its shards are.
+struct Workers {
+    workspace: Ident,
+    transactions: Option<Vec<(i32, String, i32)>>,
+}
+
+impl Workers {
+    /// Where one of the snapshots of the first look still is.
+    async fn remaining(&mut self, session: &mut Session) -> Result<Option<String>> {
+        let work = Work::ask(ON_WORKER.replace("@HERE@", Node::HERE));
+        let query = Dispatch(&self.workspace).on_all(None, work, &["int4", "text", "int4"]);
+        let mut open: Vec<(i32, String, i32)> = session.rows_as_user(&query).await?;
+        open.retain(|one| self.transactions.as_ref().is_none_or(|awaited| awaited.contains(one)));
+        let first = self.transactions.insert(open).first();
+        Ok(first.map(|(node, _, pid)| format!("in session {pid} on the worker of group {node}")))
+    }
 }
 
 impl OldSnapshots {
     /// Those on this server that are older than the transaction with this id.
     pub fn before(horizon: String) -> Self {
-        Self { horizon, transactions: None, has_standbys: false, had_some: false }
+        Self { horizon, transactions: None, has_standbys: false, workers: None, had_some: false }
     }
 
     /// Those on this server that are open now.
@@ -61,6 +89,14 @@ impl OldSnapshots {
         Self { has_standbys: true, ..self }
     }
 
+    /// And those that are open on the workers, if there is a workspace whose [`Dispatch`] reaches them.
+    pub fn with_workers(self, workspace: Option<&Ident>) -> Self {
+        Self {
+            workers: workspace.map(|workspace| Workers { workspace: workspace.clone(), transactions: None }),
+            ..self
+        }
+    }
+
     pub async fn remain(&mut self, session: &mut Session, reason: &Reason) -> Result<bool> {
         let sql = OLD_SNAPSHOTS.replace("@WAITING_RUNNERS@", WAITING_RUNNERS);
         let old: Vec<(String, i32)> =
@@ -68,6 +104,9 @@ impl OldSnapshots {
         let pid = old.first().map(|(_, pid)| *pid);
         let mut place = pid.map(|pid| format!("in session {pid}"));
         self.transactions = Some(old.into_iter().map(|(transaction, _)| transaction).collect());
+        if let Some(workers) = &mut self.workers {
+            place = place.or(workers.remaining(session).await?);
+        }
         if place.is_none() && self.has_standbys {
             let standby = session.json::<String>(OLD_STANDBYS, json!(self.horizon)).await?.pop();
             place = standby.map(|standby| format!("on {standby}"));

@@ -8,8 +8,7 @@ use crate::db::Site;
 use crate::{Error, Result};
 
 const MOST_TARGETS: usize = 100_000;
-const FORM: &str =
-    "Write each target as `NAME URL`, or `NAME host=HOST dbname=DATABASE`. A name has letters, digits and any of `_-.`.";
+const FORM: &str = "Write each target as `NAME URL`, or `NAME host=HOST dbname=DATABASE`. A name has letters, digits and any of `_-.`.";
 
 pub(super) fn read(text: &str, file: &str) -> Result<Vec<Site>> {
     let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim).zip(1..);

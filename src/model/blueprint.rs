@@ -148,13 +148,14 @@ impl Blueprint {
     }
 
     /// The sequences of serial columns. Others may use them too, so the real ones stay.
+    /// Citus lets no sequence pass to another table.
     pub fn kept_sequences(&self) -> impl Iterator<Item = (&Name, &Sequence)> {
-        self.survivors().filter(|(_, sequence)| !sequence.identity)
+        self.survivors().filter(|(_, sequence)| !sequence.identity && !self.source.is_distributed())
     }
 
-    /// The identity sequences that a new one takes over from.
+    /// The other sequences, from each of which a new one takes over.
     pub fn inherited_sequences(&self) -> impl Iterator<Item = (&Name, &Sequence)> {
-        self.survivors().filter(|(_, sequence)| sequence.identity)
+        self.survivors().filter(|(_, sequence)| sequence.identity || self.source.is_distributed())
     }
 
     fn survivors(&self) -> impl Iterator<Item = (&Name, &Sequence)> {

@@ -5,6 +5,7 @@
 mod batches;
 mod blueprint;
 mod definition;
+mod distribution;
 mod lock;
 mod obstacle;
 mod options;
@@ -22,6 +23,7 @@ mod workspace;
 pub(crate) use batches::{Batches, Cursor};
 pub(crate) use blueprint::{Assertion, Blueprint, Constants, Conversion, KeyPart, Rest, Route, Transfer, Value};
 pub(crate) use definition::{Definition, Detail, ForeignKey, Index, KeyPair, Object, Request, Sequence, Stage};
+pub(crate) use distribution::{Distribution, PLACEMENTS, Spread, distribute, shard_pairs};
 pub(crate) use lock::Lock;
 pub use obstacle::Obstacle;
 pub(crate) use options::{Down, Observer, Tuning, validate_ttl};

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::{Distribution, Spread};
 use crate::sql::{Ident, Name, list};
 
 /// An expression over `c.oid` that changes when rows move or columns change. A stored `ctid` or a
@@ -30,6 +31,9 @@ pub(crate) struct Table {
     pub columns: Vec<Column>,
     pub key: Vec<KeyColumn>,
     pub shape: String,
+    /// Set if Citus has it in its charge.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub distribution: Option<Distribution>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -93,6 +97,11 @@ impl Table {
 
     pub fn column(&self, name: &Ident) -> Option<&Column> {
         self.columns.iter().find(|column| column.name == *name)
+    }
+
+    pub fn distribution_column(&self) -> Option<&Column> {
+        let Spread::Hash(number) = self.distribution.as_ref()?.spread else { return None };
+        self.columns.iter().find(|column| column.number == number)
     }
 
     /// The file that holds its rows.

@@ -41,6 +41,11 @@ impl Workspace {
         Name::new(&self.schema, name)
     }
 
+    /// Its own schema, if the work is done on the nodes of a Citus cluster.
+    pub fn on_nodes(&self) -> Option<&Ident> {
+        self.blueprint.source.is_distributed().then_some(&self.schema)
+    }
+
     pub fn shadow(&self, table: &Name) -> Name {
         self.shadows.scratch(table)
     }

@@ -19,6 +19,7 @@ pub(super) async fn narrow(
         return Ok(());
     }
     let place = match find_place(session, &blueprint.source, name).await? {
+        Ok(_) if blueprint.source.is_distributed() => Err("it is distributed".to_owned()),
         Ok(_) if tuning.keep_old.is_some() => Err("the old tables are to be kept".to_owned()),
         found => found,
     };

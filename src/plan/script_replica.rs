@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::Result;
-use crate::db::{Relation, Session};
+use crate::db::{Relation, Session, citus};
 use crate::model::{Definition, Obstacle, Request, Tuning};
 use crate::plan::classify::Planner;
 use crate::plan::lock_table::{self, Load, LockTable};
@@ -36,7 +36,10 @@ impl ScriptReplica {
                 _ => {}
             }
         }
-        let mut replica = Replica::open(session).await?;
+        let mut replica = match citus::has_any(session, &request.tables).await? {
+            true => Replica::open_distributed(session).await?,
+            false => Replica::open(session).await?,
+        };
         let scope = Scope::find(session, &request).await?;
         let lock_table = LockTable::read(session, &scope).await?;
         let most_locks = lock_table.room_for_a_script();
@@ -75,6 +78,11 @@ impl ScriptReplica {
     /// Whether it lacks something that the real tables have.
     pub fn has_flaws(&self) -> bool {
         !self.replica.flaws.is_empty()
+    }
+
+    /// Whether Citus judges what is done to it.
+    pub fn is_distributed(&self) -> bool {
+        self.replica.is_distributed
     }
 
     /// Whether the statements so far have taken its share of the server's lock table.

@@ -15,7 +15,7 @@ use forecast::Forecast;
 pub(crate) use throttle::strain;
 
 use crate::Result;
-use crate::db::{Contender, Database, Reason, Session, dumps, millis};
+use crate::db::{Contender, Database, Dispatch, Node, Reason, Session, Work, citus, dumps, millis};
 use crate::failpoint::failpoint;
 use crate::lease::Lease;
 use crate::model::{Lock, Observer, State};
@@ -100,12 +100,24 @@ const WORKER_SETTINGS: &str = "
     SET application_name = 'pgrecast worker'; SET synchronous_commit = off; SET row_security = off;
     SET check_function_bodies = off; SET default_tablespace = ''; SET client_min_messages = error";
 
+/// `jobs` bounds the connections to each worker.
+fn citus_settings(jobs: usize) -> String {
+    format!(
+        "SET citus.max_adaptive_executor_pool_size = {jobs}; SET citus.max_cached_conns_per_worker = 1;
+         SET citus.enable_ddl_propagation = on; SET citus.enable_unsafe_triggers = on; SET citus.shard_replication_factor = 1"
+    )
+}
+
 impl Job<'_> {
     /// A connection with the settings under which the change was given.
     pub async fn session(&self) -> Result<Session> {
         let mut session = self.db.session_with(&self.change.settings).await?;
         let frozen = millis(self.change.tuning.lease_ttl);
-        session.execute(&format!("{WORKER_SETTINGS}; SET idle_in_transaction_session_timeout = {frozen}")).await?;
+        let citus = citus_settings(self.change.tuning.jobs);
+        let citus = session.on_citus(&citus);
+        session
+            .execute(&format!("{WORKER_SETTINGS}; SET idle_in_transaction_session_timeout = {frozen}; {citus}"))
+            .await?;
         self.status.enlist(&session);
         Ok(session)
     }
@@ -140,8 +152,8 @@ impl Job<'_> {
         let locks: Vec<Lock> = tables.iter().map(|table| Lock::table(table, LockMode::AccessExclusive, true)).collect();
         let mut contender = self.contender();
         // A short wait for each lock keeps a dump that begins meanwhile from being a deadlock's victim.
-        let sql =
-            format!("{}; SET LOCAL lock_timeout = 100; {sql}\n; {}", Contender::prelude(&locks), dumps::give_way());
+        let (one_connection, prelude) = (session.on_citus(citus::ONE_CONNECTION), Contender::prelude(&locks));
+        let sql = format!("{one_connection} {prelude}; SET LOCAL lock_timeout = 100; {sql}\n; {}", dumps::give_way());
         loop {
             dumps::outlast(session, &self.status.reason, Duration::MAX).await?;
             match self.transact(session, &sql).await {
@@ -164,7 +176,23 @@ impl Job<'_> {
         sql: &str,
     ) -> Result<()> {
         let sql = format!("{sql}\n; {}", self.lock_event(locks, purpose));
-        self.contender().run(session, &self.begin(), locks, &sql).await
+        let opening = format!("{}; {}", self.begin(), session.on_citus(citus::ONE_CONNECTION));
+        self.contender().run(session, &opening, locks, &sql).await
+    }
+
+    /// Runs `sql` on one node of a Citus cluster, under locks on its shards that block the application.
+    pub async fn transact_briefly_on(
+        &self,
+        session: &mut Session,
+        (dispatch, node): (Dispatch<'_>, Node),
+        locks: &[Lock],
+        sql: &str,
+    ) -> Result<()> {
+        let transaction = |contender: &Contender| {
+            let work = Work::run(format!("{}; {}; {sql}", Contender::prelude(locks), contender.seize(locks)));
+            format!("{}; {}; COMMIT", self.begin(), dispatch.on([(node, work)], &[]))
+        };
+        self.contender().repeat(session, transaction).await
     }
 
     /// The timeline's entry for the locks that this transaction has seized.

@@ -6,8 +6,8 @@ use serde_json::{Map, Value, json};
 
 use super::{READING, Scope, order};
 use crate::Result;
-use crate::db::Session;
-use crate::model::{Definition, Detail, Object, SHAPE, Table};
+use crate::db::{Session, citus};
+use crate::model::{Definition, Detail, Distribution, Object, PLACEMENTS, SHAPE, Table};
 use crate::sql::{Ident, Name, Renamer, Spellings, preserve_shape};
 
 /// Each kind of dependent is one query. To carry a new kind, add its file here. Planning the queries
@@ -61,8 +61,8 @@ impl Definition {
     pub async fn read(session: &mut Session, scope: &Scope, renamer: Option<&Renamer>) -> Result<Self> {
         session.execute(READING).await?;
         let oids: Vec<u32> = scope.tables.union(&scope.neighbours).copied().collect();
-        let tables: Vec<Value> =
-            session.json(&include_str!("tables.sql").replace("@SHAPE@", SHAPE), json!(oids)).await?;
+        let tables: Vec<Value> = session.json(&tables_query(), json!(oids)).await?;
+        let mut distributions = distributions(session, &oids).await?;
         let input = scope.input()?;
         let objects: Vec<Value> = session.json(&objects_query(&input), input.into()).await?;
         session.undo("reading").await?;
@@ -77,10 +77,24 @@ impl Definition {
         }
         let (mut tables, mut objects): (Vec<Table>, Vec<Object>) = serde_json::from_value(found)?;
         preserve_shapes(&mut tables, &mut objects);
+        tables.iter_mut().for_each(|table| table.distribution = distributions.remove(&table.oid));
         let (tables, neighbours) =
             order::tables(tables).into_iter().partition(|table| scope.tables.contains(&table.oid));
         Ok(Self { tables, neighbours, objects: order::objects(objects) })
     }
+}
+
+/// Takes a JSON list of OIDs, and gives a [`Table`] for each.
+pub(crate) fn tables_query() -> String {
+    include_str!("tables.sql").replace("@SHAPE@", SHAPE)
+}
+
+async fn distributions(session: &mut Session, tables: &[u32]) -> Result<BTreeMap<u32, Distribution>> {
+    if !citus::is_installed(session).await? {
+        return Ok(BTreeMap::new());
+    }
+    let sql = include_str!("distributions.sql").replace("@PLACEMENTS@", PLACEMENTS);
+    Ok(session.json(&sql, json!(tables)).await?.into_iter().collect())
 }
 
 fn preserve_shapes(tables: &mut [Table], objects: &mut [Object]) {

@@ -61,4 +61,5 @@ LEFT JOIN pg_class h ON h.oid = p.host
 LEFT JOIN pg_proc f ON f.oid = p.function
 LEFT JOIN pg_rewrite r ON p.classid = 'pg_rewrite'::regclass AND r.oid = p.objid AND r.rulename = '_RETURN'
 WHERE concat(h.relnamespace::regnamespace) !~ ($1 ->> 'ours') AND concat(f.pronamespace::regnamespace) !~ ($1 ->> 'ours')
+  AND (f.proname, f.pronamespace) IS DISTINCT FROM ('citus_truncate_trigger', 'pg_catalog'::regnamespace::oid)
 ORDER BY p.objid

@@ -12,6 +12,7 @@ mod row_type_users;
 mod scope;
 mod uses;
 
+pub(crate) use definition::tables_query;
 pub(crate) use expression::print_expression;
 pub(crate) use fingerprint::Fingerprint;
 pub(crate) use place::find_place;

@@ -4,14 +4,17 @@
 use serde_json::json;
 
 use super::{Scope, preconditions};
-use crate::db::{Session, catalog, strip_attachments, strip_grants};
+use crate::db::{Session, catalog, citus, strip_attachments, strip_grants};
 use crate::error::SqlState;
-use crate::model::{Definition, Object, Obstacle, Request, Stage, Table, create_tables, schemas};
+use crate::model::{Definition, Object, Obstacle, Request, Stage, Table, create_tables, distribute, schemas};
 use crate::sql::{Ident, Path, Renamer, list};
 use crate::{Error, ErrorKind, Result};
 
 /// Statements that let definitions run as they were printed, whatever the user's settings.
 const PLAIN_DEFAULTS: &str = "SET LOCAL check_function_bodies = off; SET LOCAL default_tablespace = ''";
+const ON_WORKERS_TOO: &str = "
+    SET LOCAL citus.enable_ddl_propagation = on; SET LOCAL citus.enable_unsafe_triggers = on;
+    SET LOCAL citus.shard_replication_factor = 1";
 
 #[derive(Clone)]
 pub(crate) struct Replica {
@@ -20,15 +23,29 @@ pub(crate) struct Replica {
     pub flaws: Vec<Obstacle>,
     /// Whether a flaw can change what a statement does to the tables' rows.
     pub misleading: bool,
+    /// Whether Citus has the copies of its tables in its charge, and so judges what is done to them.
+    pub is_distributed: bool,
 }
 
 impl Replica {
     /// Makes the first schema, which is all that most replicas need. A new schema discards every
     /// cached plan, so it comes before the catalog is first read.
     pub async fn open(session: &mut Session) -> Result<Self> {
+        Self::begin(session, false).await
+    }
+
+    /// The same for one that is made on the workers too.
+    pub async fn open_distributed(session: &mut Session) -> Result<Self> {
+        Self::begin(session, true).await
+    }
+
+    async fn begin(session: &mut Session, is_distributed: bool) -> Result<Self> {
+        if session.is_citus() {
+            session.execute(if is_distributed { ON_WORKERS_TOO } else { citus::HERE_ONLY }).await?;
+        }
         let renamer = Renamer::new(schemas::rehearsal_prefix());
         create_schemas(session, &[&renamer.numbered(0)]).await?;
-        Ok(Self { renamer, flaws: Vec::new(), misleading: false })
+        Ok(Self { renamer, flaws: Vec::new(), misleading: false, is_distributed })
     }
 
     /// Makes the other schemas, the tables, and all that depends on them. `schemas` get scratch schemas too.
@@ -55,7 +72,16 @@ impl Replica {
             // What cannot be taken off shows when the replica is compared with its source.
             self.attempt(session, vec![strip_attachments(&schemas), strip_grants(&schemas)]).await?;
         }
-        self.furnish(session, late).await
+        let (outfit, last) = late.split_at(late.partition_point(|object| object.stage < Stage::Swap));
+        if !self.is_distributed {
+            return self.furnish(session, late).await;
+        }
+        // Citus refuses to give a distribution column a default, and to distribute a table before its parent.
+        self.furnish(session, outfit).await?;
+        let tables: Vec<Table> = source.tables.iter().chain(&source.neighbours).map(apart).collect();
+        let distributed = session.execute(&distribute(&tables, |name| self.renamer.scratch(name))).await;
+        distributed.map_err(|error| error.reworded(|text| self.renamer.to_real_prose(text)))?;
+        self.furnish(session, last).await
     }
 
     /// Makes the objects. Those that fail become flaws, so that all of them are reported at once.
@@ -167,6 +193,15 @@ fn stub(neighbour: &Table) -> Table {
     let mut stub = Table { tablespace: None, access_method: None, ..neighbour.clone() };
     stub.columns.iter_mut().for_each(|column| column.generated = None);
     stub
+}
+
+/// The table in a colocation group that no real one has. One shard will do, unless their places are in question.
+fn apart(table: &Table) -> Table {
+    let mut table = table.clone();
+    if let Some(distribution) = table.distribution.as_mut().filter(|distribution| !distribution.is_regrouped) {
+        (distribution.is_regrouped, distribution.shards) = (true, 1);
+    }
+    table
 }
 
 /// Lets owners and grantors act in scratch schemas. It must be undone before the transaction commits.

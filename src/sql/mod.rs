@@ -6,6 +6,7 @@ mod apart;
 mod arbitrary;
 mod casts;
 mod chain;
+mod citus;
 mod directive;
 mod file;
 mod gaps;
@@ -29,6 +30,7 @@ mod transaction;
 
 pub(crate) use analyse::parse;
 pub(crate) use casts::{columns_read, only_casts, unqualified};
+pub(crate) use citus::for_citus;
 pub use file::read_script;
 pub(crate) use gaps::{Gap, gaps};
 pub(crate) use ident::{Ident, Literal, Name, Path, list};

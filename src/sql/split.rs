@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use squawk_lexer::TokenKind;
 
-use super::lex::{Token, all_tokens};
+use super::lex::{Token, all_tokens, stream};
 use super::markers::Markers;
 use super::{Location, directive};
 use crate::error::SqlState;
@@ -62,6 +62,19 @@ pub(super) fn split<'a>(script: &'a str, file: Option<&str>) -> Result<Vec<Piece
         piece.into_iter().for_each(|piece| piece.asks_for_batches = true);
     }
     Ok(pieces.closed)
+}
+
+/// Where each statement is, in SQL that has been checked or is our own.
+pub(super) fn spans(sql: &str) -> Vec<Range<usize>> {
+    let (mut closed, mut open) = (Vec::new(), None);
+    for token in stream(sql) {
+        if token.is(";") && !open.as_ref().is_some_and(Open::is_nested) {
+            closed.extend(open.take());
+        } else {
+            open.get_or_insert_with(|| Open::new(token)).add(token);
+        }
+    }
+    closed.iter().chain(&open).map(|one| one.first.start..one.last.end()).collect()
 }
 
 fn newlines(script: &str, range: Range<usize>) -> usize {
@@ -162,7 +175,6 @@ impl<'a> Open<'a> {
     }
 
     fn push(&mut self, token: Token<'a>) -> Result<()> {
-        let is_label = self.last.is_any(&[".", "as"]);
         if token.is("\\") {
             return Err(Error::refused("cannot run a psql backslash command")
                 .with_hint("Remove the line. The \\restrict and \\unrestrict lines of a dump matter only to psql."));
@@ -178,7 +190,18 @@ impl<'a> Open<'a> {
                 u32::from(character)
             ))
             .with_hint("Type a plain space or quote in its place. If it does belong to the name, quote the name."));
-        } else if token.is_any(&["(", "["]) {
+        }
+        self.add(token);
+        if self.brackets + self.blocks > MAX_DEPTH {
+            return Err(Error::refused(format!("cannot read a statement that nests more than {MAX_DEPTH} deep"))
+                .with_hint("Look for a bracket that is never closed, or simplify the expression."));
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, token: Token<'a>) {
+        let is_label = self.last.is_any(&[".", "as"]);
+        if token.is_any(&["(", "["]) {
             self.brackets += 1;
         } else if token.is_any(&[")", "]"]) {
             self.brackets = self.brackets.saturating_sub(1);
@@ -190,13 +213,8 @@ impl<'a> Open<'a> {
         } else if token.is("end") && !is_label {
             self.blocks = self.blocks.saturating_sub(1);
         }
-        if self.brackets + self.blocks > MAX_DEPTH {
-            return Err(Error::refused(format!("cannot read a statement that nests more than {MAX_DEPTH} deep"))
-                .with_hint("Look for a bracket that is never closed, or simplify the expression."));
-        }
         self.last = token;
         self.tokens += 1;
-        Ok(())
     }
 }
 

@@ -62,5 +62,5 @@ pub(super) fn close_old_tables(space: &Workspace, set: &SyncSet) -> Vec<String> 
         return Vec::new();
     }
     let reject = |function: Name| trigger_function(&function, "VOLATILE", &format!("BEGIN {RETRY}; END"));
-    set.capture_functions().map(reject).collect()
+    vec![set.everywhere(|own| own.capture_functions().map(reject).collect())]
 }

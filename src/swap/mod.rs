@@ -63,7 +63,7 @@ impl Swap {
     /// `limit` bounds each piece of work whose time depends on the data.
     pub fn new(space: &Workspace, set: &SyncSet, mode: Mode, limit: Duration) -> Self {
         let shadow_schemas = space.shadow_schemas();
-        let before = vec![
+        let mut before = vec![
             Step::new(
                 "make the old tables' schemas",
                 space.retired_schemas().iter().map(|schema| format!("CREATE SCHEMA {schema}")),
@@ -75,7 +75,13 @@ impl Swap {
             Step::new("grant, comment and mark", tables::outfit(space)),
             Step::new("note where the identities stand", sequences::note(space)),
         ];
+        let mut guard = Step::new("guard the new tables", guard::reject_stale_writers(space, mode));
+        if set.is_distributed() {
+            // No writer mirrors, so the many shards can get their triggers before the application waits.
+            before.push(Step::new(guard.name, std::mem::take(&mut guard.statements)));
+        }
         let catch_up = match mode {
+            _ if set.is_distributed() => Step::new("replay the backlog", [set.replay_locked_shards()]),
             Mode::Exact => Step::new(
                 "require an empty backlog",
                 [BY_INDEX.to_owned(), guard::require_exact(set), set.check_suspects()],
@@ -91,7 +97,7 @@ impl Swap {
             ),
             Step::new("detach what depends on the old tables", tables::detach(space)),
             Step::new("close the old tables to running functions", guard::close_old_tables(space, set)),
-            Step::new("guard the new tables", guard::reject_stale_writers(space, mode)),
+            guard,
             Step::new("take our own things off the shadows", tables::uncover(space, set)),
             Step::new("take the sequences", sequences::take(space)),
             Step::new("move the old tables out", tables::retire(space)),

@@ -3,31 +3,39 @@
 //! A serial column's sequence stays, and gets a new owner. An identity's cannot, so a new one goes
 //! on from where it stands.
 
-use crate::db::pinned_plpgsql;
+use crate::db::{Dispatch, Work, pinned_plpgsql};
 use crate::model::Workspace;
 use crate::sql::{Literal, Name};
 use crate::sync::plpgsql;
 
+/// A statement about each inherited sequence, which gets its number and name, on each server that draws from it.
+fn wherever_drawn(space: &Workspace, statement: impl Fn(usize, &Name) -> String) -> Vec<String> {
+    let all = || space.blueprint.inherited_sequences().enumerate();
+    let here: Vec<String> = all().map(|(index, (name, _))| statement(index, name)).collect();
+    let Some(workspace) = space.on_nodes().filter(|_| !here.is_empty()) else { return here };
+    // Each worker of a Citus cluster has a range of its own, but only of a bigint.
+    let has_ranges = |name: &Name| {
+        space.blueprint.source.sequences().any(|(_, old, sequence)| old == name && sequence.type_name == "bigint")
+    };
+    let there: Vec<String> =
+        all().filter(|(_, (name, _))| has_ranges(name)).map(|(index, (name, _))| statement(index, name)).collect();
+    vec![Dispatch(workspace).on_all(Some(Work::run(here.join(";"))), Work::run(there.join(";")), &[])]
+}
+
 /// Before the strong locks: remembers where each identity stands, to see whether it is in use.
-pub(super) fn note(space: &Workspace) -> impl Iterator<Item = String> {
-    space.blueprint.inherited_sequences().enumerate().map(|(index, (name, _))| {
+pub(super) fn note(space: &Workspace) -> Vec<String> {
+    wherever_drawn(space, |index, name| {
         format!("SELECT pg_catalog.set_config('recast.drawn_{index}', last_value::text, true) FROM {name}")
     })
 }
 
 /// Before the tables move, which would take the sequences that they own along.
 pub(super) fn take(space: &Workspace) -> Vec<String> {
-    let mut sql = Vec::new();
-    for (name, _) in space.blueprint.kept_sequences() {
-        sql.push(format!("ALTER SEQUENCE {name} OWNED BY NONE"));
-    }
-    for (name, _) in space.blueprint.inherited_sequences() {
-        sql.push(format!(
-            "SELECT pg_catalog.setval({}, last_value, is_called) FROM {name}",
-            space.shadow(name).regclass()
-        ));
-    }
-    sql
+    let freed = space.blueprint.kept_sequences().map(|(name, _)| format!("ALTER SEQUENCE {name} OWNED BY NONE"));
+    let continued = wherever_drawn(space, |_, name| {
+        format!("SELECT pg_catalog.setval({}, last_value, is_called) FROM {name}", space.shadow(name).regclass())
+    });
+    freed.chain(continued).collect()
 }
 
 /// Ties the serial columns' sequences to the new tables, with the owner and persistence that plain
@@ -51,9 +59,8 @@ pub(super) fn give(space: &Workspace) -> Vec<String> {
 /// A `nextval` that has already looked up an old identity sequence goes on to draw from it. If the
 /// sequence is in use, it keeps as many values as all sessions could want at once, and the new one
 /// skips those. Beyond them it fails, so that no value is ever issued twice.
-pub(super) fn retire_identities(space: &Workspace) -> impl Iterator<Item = String> {
-    let identities = space.blueprint.inherited_sequences().enumerate();
-    identities.map(|(index, (name, _))| retire_identity(index, &space.retired.scratch(name), name))
+pub(super) fn retire_identities(space: &Workspace) -> Vec<String> {
+    wherever_drawn(space, |index, name| retire_identity(index, &space.retired.scratch(name), name))
 }
 
 fn retire_identity(index: usize, old: &Name, new: &Name) -> String {

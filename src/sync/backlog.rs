@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use super::replay::{BY_INDEX, Piece};
 use super::{SyncSet, on_all};
 use crate::Result;
-use crate::db::Session;
+use crate::db::{Session, Work};
 use crate::failpoint::failpoint;
 use crate::runtime::Job;
 use crate::sql::list;
@@ -19,7 +19,7 @@ const CAUGHT_UP: Duration = Duration::from_millis(10);
 
 /// Replays until the backlog is as small as it will get. Each piece commits.
 pub(crate) async fn catch_up(job: &Job<'_>, session: &mut Session, set: &SyncSet) -> Result<()> {
-    work_off(job, session, set, &format!("{BY_INDEX}; {}", set.replay_and_check(PIECE))).await
+    work_off(job, session, set, &set.piece(|own| Work::run(BY_INDEX).then(own.replay_and_check(PIECE)))).await
 }
 
 /// The same for a way back that is held, which neither a misfit nor an orphan stops.
@@ -51,9 +51,11 @@ pub(crate) async fn catch_up_unindexed(job: &Job<'_>, session: &mut Session, set
     if set.links.is_empty() {
         return Ok(());
     }
-    let rows: i64 =
-        session.scalar(&format!("SELECT coalesce(sum(rows), 0)::bigint FROM {}", set.own("chunks"))).await?;
-    let piece = format!("ANALYZE {}; {}; DISCARD PLANS", list(set.logs()), set.replay(PIECE.max(rows / 8)));
+    let rows =
+        total(session, set, |own| format!("SELECT coalesce(sum(rows), 0)::bigint FROM {}", own.own("chunks"))).await?;
+    let piece =
+        set.piece(|own| Work::run(format!("ANALYZE {}", list(own.logs()))).then(own.replay(PIECE.max(rows / 8))));
+    let piece = format!("{piece}; {}", set.everywhere(|_| "DISCARD PLANS".to_owned()));
     session.execute(&job.begin_snapshot()).await?;
     finish(session, &piece).await?;
     session.execute("COMMIT").await?;
@@ -62,7 +64,7 @@ pub(crate) async fn catch_up_unindexed(job: &Job<'_>, session: &mut Session, set
 
 /// Makes the copies equal to the sources at the snapshot of the open transaction.
 pub(crate) async fn replay_to_snapshot(session: &mut Session, set: &SyncSet) -> Result<()> {
-    finish(session, &format!("{BY_INDEX}; {}", set.replay(PIECE))).await
+    finish(session, &set.piece(|own| Work::run(BY_INDEX).then(own.replay(PIECE)))).await
 }
 
 async fn finish(session: &mut Session, piece: &str) -> Result<()> {
@@ -78,8 +80,11 @@ async fn pass(job: &Job<'_>, session: &mut Session, set: &SyncSet, piece: &str) 
     if first.is_last {
         return Ok(first.entries);
     }
-    let counts = set.backlogs().into_iter().map(|log| format!("(SELECT count(*) FROM {log})"));
-    let waiting: i64 = session.scalar(&format!("SELECT sum(n)::bigint FROM unnest(ARRAY[{}]) n", list(counts))).await?;
+    let count = |own: &SyncSet| {
+        let counts = own.backlogs().into_iter().map(|log| format!("(SELECT count(*) FROM {log})"));
+        format!("SELECT sum(n)::bigint FROM unnest(ARRAY[{}]) n", list(counts))
+    };
+    let waiting = total(session, set, count).await?;
     // An entry that is evicted passes twice.
     let mut done = 0;
     while done < 2 * waiting {
@@ -93,11 +98,31 @@ async fn pass(job: &Job<'_>, session: &mut Session, set: &SyncSet, piece: &str) 
     Ok(first.entries + waiting)
 }
 
+impl SyncSet {
+    /// SQL for [`run`], from each part's work.
+    fn piece(&self, work: impl Fn(&Self) -> Work) -> String {
+        let sql = self.gather(&["int8", "bool"], work);
+        match self.is_distributed() {
+            true => format!("SELECT pg_catalog.sum(c0)::bigint, pg_catalog.bool_and(c1) FROM ({sql}) piece"),
+            false => sql,
+        }
+    }
+}
+
 pub(super) async fn run(session: &mut Session, sql: &str) -> Result<Piece> {
     let (entries, is_last) = session.last_row_as_user(sql).await?;
     Ok(Piece { entries, is_last })
 }
 
+/// The sum of the numbers that a query gives for each part.
+async fn total(session: &mut Session, set: &SyncSet, query: impl Fn(&SyncSet) -> String) -> Result<i64> {
+    let numbers: Vec<(i64,)> = session.rows_as_user(&set.gather(&["int8"], |own| Work::ask(query(own)))).await?;
+    Ok(numbers.into_iter().map(|(number,)| number).sum())
+}
+
 pub(super) async fn vacuum(session: &mut Session, set: &SyncSet) -> Result<()> {
+    if set.is_distributed() {
+        return Ok(());
+    }
     session.execute(&on_all("VACUUM", set.logs())).await.map(drop)
 }

@@ -48,6 +48,9 @@ pub(crate) async fn resume(job: &Job<'_>, session: &mut Session, set: &SyncSet) 
 impl SyncSet {
     /// Makes all that belongs in its schema, which must exist.
     pub fn create(&self) -> String {
+        if self.is_distributed() {
+            return String::new();
+        }
         let own = &self.schema;
         let checkpoints = format!(
             "CREATE TABLE {own}.watched (log name PRIMARY KEY, trigger oid, version xid, blocks bigint);
@@ -104,8 +107,7 @@ impl SyncSet {
 
     /// Gives the copies the replica identity that a publication demands of a table we delete from.
     pub fn identify_copies(&self, identity: &str) -> String {
-        let published = self.links.iter().filter(|_| self.is_published);
-        published.map(|link| format!("ALTER TABLE ONLY {} REPLICA IDENTITY {identity};", link.to)).collect()
+        self.published.iter().map(|copy| format!("ALTER TABLE ONLY {copy} REPLICA IDENTITY {identity};")).collect()
     }
 
     /// Starts to capture, for a caller that has locked the tables.
@@ -127,7 +129,7 @@ impl SyncSet {
     }
 
     /// Under the lock no write is in flight, so every row beyond the blocks counted here gets logged.
-    fn start(&self, recorder: &Recorder) -> String {
+    pub(super) fn start(&self, recorder: &Recorder) -> String {
         let table = recorder.table.regclass();
         let note = format!(
             "INSERT INTO {} SELECT {}, oid, xmin, pg_relation_size({table}) / current_setting('block_size')::bigint
@@ -143,7 +145,7 @@ impl SyncSet {
     /// A condition that holds while no write can have been missed: every trigger is as it was
     /// installed, and no crash has emptied an unlogged table.
     pub fn intact(&self) -> String {
-        self.intact_where("true")
+        self.shards_are_intact().unwrap_or_else(|| self.intact_where("true"))
     }
 
     /// The same for the triggers whose row `w` meets the condition.
@@ -160,13 +162,16 @@ impl SyncSet {
 
     /// Statements that leave nothing of ours on any table but the sources, and nothing that depends on those.
     pub fn let_go(&self) -> Vec<String> {
+        if self.is_distributed() {
+            return vec![self.everywhere(|own| own.let_go().join(";"))];
+        }
         let anchors = self.recorders().map(|recorder| format!("DROP FUNCTION IF EXISTS {}", recorder.helper("anchor")));
         self.suspects.recorders(true).map(Recorder::detach).chain(anchors).collect()
     }
 
     /// The logs have columns of the users' types. No trigger must be left to write them.
     pub fn drop_logs(&self) -> String {
-        on_all("DROP TABLE", self.logs())
+        self.everywhere(|own| on_all("DROP TABLE", own.logs()))
     }
 
     /// The functions of the triggers that capture writes.

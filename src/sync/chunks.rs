@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::{COPIED, SyncSet};
 use crate::Result;
-use crate::db::Session;
+use crate::db::{Session, Work};
 use crate::registry::Progress;
 
 /// Some blocks of one link's table.
@@ -18,7 +18,8 @@ pub(super) struct Chunk {
 
 /// The work that is left, and the tally of what is done.
 pub(super) struct Ledger {
-    gaps: VecDeque<Chunk>,
+    /// For each of the set's parts.
+    gaps: Vec<VecDeque<Chunk>>,
     blocks: i64,
     now: Tally,
     /// When this worker began, and the tally then.
@@ -35,39 +36,41 @@ struct Tally {
 
 impl Ledger {
     pub async fn read(session: &mut Session, set: &SyncSet) -> Result<Self> {
-        let sizes = format!("SELECT log::text, blocks FROM {}", set.own("watched"));
-        let sizes: Vec<(String, i64)> = session.rows(&sizes).await?;
-        let done = format!("SELECT log::text, first, beyond, rows FROM {} ORDER BY first", set.own("chunks"));
-        let done: Vec<(String, i64, i64, i64)> = session.rows(&done).await?;
+        let sizes = |own: &SyncSet| Work::ask(format!("SELECT log::text, blocks FROM {}", own.own("watched")));
+        let sizes: Vec<(String, i64)> = session.rows_as_user(&set.gather(&["text", "int8"], sizes)).await?;
+        let done =
+            |own: &SyncSet| Work::ask(format!("SELECT log::text, first, beyond, rows FROM {}", own.own("chunks")));
+        let mut done: Vec<(String, i64, i64, i64)> =
+            session.rows_as_user(&set.gather(&["text", "int8", "int8", "int8"], done)).await?;
+        done.sort();
 
-        let (mut gaps, mut blocks) = (VecDeque::new(), 0);
-        for (number, link) in set.links.iter().enumerate() {
-            let log = link.recorder.log.name.as_str();
-            let size = sizes.iter().find(|(name, _)| name == log).ok_or(sqlx::Error::RowNotFound)?.1;
-            let copied = done.iter().filter(|(name, ..)| name == log).map(|(_, first, beyond, _)| *first..*beyond);
-            let mut next = 0;
-            for range in copied.chain(std::iter::once(size..size)) {
-                if next < range.start {
-                    gaps.push_back(Chunk { link: number, blocks: next..range.start });
-                }
-                next = range.end;
+        let (mut gaps, mut blocks) = (Vec::new(), 0);
+        for part in set.parts() {
+            let mut own = VecDeque::new();
+            for (number, link) in part.links.iter().enumerate() {
+                let log = link.recorder.log.name.as_str();
+                let size = sizes.iter().find(|(name, _)| name == log).ok_or(sqlx::Error::RowNotFound)?.1;
+                let copied = done.iter().filter(|(name, ..)| name == log).map(|(_, first, beyond, _)| *first..*beyond);
+                own.extend(gaps_between(copied, size).map(|blocks| Chunk { link: number, blocks }));
+                blocks += size;
             }
-            blocks += size;
+            gaps.push(own);
         }
-        let now =
-            Tally { blocks_left: gaps.iter().map(Chunk::len).sum(), rows: done.iter().map(|(.., rows)| rows).sum() };
+        let blocks_left = gaps.iter().flatten().map(Chunk::len).sum();
+        let now = Tally { blocks_left, rows: done.iter().map(|(.., rows)| rows).sum() };
         Ok(Self { gaps, blocks, now, start: (Instant::now(), now), busy: 0.0 })
     }
 
-    pub fn blocks_left(&self) -> i64 {
-        self.now.blocks_left
+    pub fn blocks_left(&self, part: usize) -> i64 {
+        self.gaps.get(part).into_iter().flatten().map(Chunk::len).sum()
     }
 
-    pub fn take(&mut self, most: i64) -> Option<Chunk> {
-        let Chunk { link, blocks } = self.gaps.pop_front()?;
+    pub fn take(&mut self, part: usize, most: i64) -> Option<Chunk> {
+        let gaps = self.gaps.get_mut(part)?;
+        let Chunk { link, blocks } = gaps.pop_front()?;
         let end = blocks.end.min(blocks.start + most);
         if end < blocks.end {
-            self.gaps.push_front(Chunk { link, blocks: end..blocks.end });
+            gaps.push_front(Chunk { link, blocks: end..blocks.end });
         }
         Some(Chunk { link, blocks: blocks.start..end })
     }
@@ -99,6 +102,14 @@ impl Ledger {
             waiting_for: None,
         }
     }
+}
+
+/// What the ranges, which must be in order, leave out of the first `size` blocks.
+fn gaps_between(ranges: impl Iterator<Item = Range<i64>>, size: i64) -> impl Iterator<Item = Range<i64>> {
+    let gaps = ranges
+        .chain(std::iter::once(size..size))
+        .scan(0, |next, range| Some(std::mem::replace(next, range.end)..range.start));
+    gaps.filter(|gap| !gap.is_empty())
 }
 
 impl Chunk {

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::chunks::{Chunk, Ledger};
 use super::link::Link;
 use super::{SyncSet, order, plpgsql};
-use crate::db::{Session, pinned};
+use crate::db::{Session, Work};
 use crate::failpoint::failpoint;
 use crate::runtime::Job;
 use crate::sql::Literal;
@@ -25,13 +25,18 @@ pub(crate) async fn copy(job: &Job<'_>, session: &mut Session, set: &SyncSet, la
     order::sort(job, session, set).await?;
     let ledger = Ledger::read(session, set).await?;
     job.status.set_progress(ledger.progress(later));
-    let worthwhile = usize::try_from(ledger.blocks_left() / FIRST_CHUNK).unwrap_or(0);
     let is_ordered = set.links.iter().any(|link| link.order.is_some());
-    let connections = if is_ordered { 1 } else { job.change.tuning.jobs.min(worthwhile).max(1) };
-    let mut helpers = try_join_all((1..connections).map(|_| job.session())).await?;
+    // The part that each connection works on.
+    let mut parts = Vec::new();
+    for part in 0..set.parts().len() {
+        let worthwhile = usize::try_from(ledger.blocks_left(part) / FIRST_CHUNK).unwrap_or(0);
+        parts.extend(vec![part; if is_ordered { 1 } else { job.change.tuning.jobs.min(worthwhile).max(1) }]);
+    }
+    let mut helpers = try_join_all((1..parts.len()).map(|_| job.session())).await?;
 
-    let copier = Copier { job, set, ledger: Mutex::new(ledger), connections, later };
-    try_join_all(helpers.iter_mut().chain([session]).map(|session| copier.run(session))).await.map(drop)
+    let copier = Copier { job, set, ledger: Mutex::new(ledger), connections: parts.len(), later };
+    let sessions = helpers.iter_mut().chain([session]);
+    try_join_all(sessions.zip(parts).map(|(session, part)| copier.run(session, part))).await.map(drop)
 }
 
 struct Copier<'a> {
@@ -43,15 +48,15 @@ struct Copier<'a> {
 }
 
 impl Copier<'_> {
-    async fn run(&self, session: &mut Session) -> Result<()> {
-        let job = self.job;
+    async fn run(&self, session: &mut Session, part: usize) -> Result<()> {
+        let (job, Some(set)) = (self.job, self.set.parts().get(part)) else { return Ok(()) };
         let ledger = || self.ledger.lock().unwrap_or_else(PoisonError::into_inner);
         let mut size = if job.max_rate().is_some() { 1.0 } else { FIRST_CHUNK as f64 };
         loop {
             job.await_calm().await?;
-            let Some(chunk) = ledger().take(size as i64) else { return Ok(()) };
+            let Some(chunk) = ledger().take(part, size as i64) else { return Ok(()) };
             let began = Instant::now();
-            let sql = format!("{}; SET LOCAL enable_seqscan = off; {}; COMMIT", job.begin(), self.set.copy(&chunk));
+            let sql = format!("{}; {}; COMMIT", job.begin(), set.gather(&["int8"], |own| own.copy(&chunk)));
             let rows: i64 = match session.scalar_as_user(&sql).await {
                 Ok(rows) => rows,
                 Err(error) => return Err(self.name_misfit(session, &chunk, error).await),
@@ -68,7 +73,7 @@ impl Copier<'_> {
     }
 
     async fn name_misfit(&self, session: &mut Session, chunk: &Chunk, error: Error) -> Error {
-        let Some(link) = self.set.links.get(chunk.link) else { return error };
+        let Some(link) = self.set.links.get(chunk.link).filter(|_| !self.set.is_distributed()) else { return error };
         match link.find_misfit(self.job, session, &in_blocks(link, &chunk.blocks), &error).await {
             Some(misfit) => error.noting(&misfit),
             None => error,
@@ -83,8 +88,8 @@ pub(super) fn in_blocks(link: &Link, Range { start, end }: &Range<i64>) -> Strin
 
 impl SyncSet {
     /// Copies the blocks, writes their checkpoint, and returns their number of rows.
-    fn copy(&self, chunk: &Chunk) -> String {
-        let Some(link) = self.links.get(chunk.link) else { return String::new() };
+    fn copy(&self, chunk: &Chunk) -> Work {
+        let Some(link) = self.links.get(chunk.link) else { return Work::default() };
         let Range { start, end } = chunk.blocks;
         let (chunks, log) = (self.own("chunks"), Literal(link.recorder.log.name.as_str()));
         let body = format!(
@@ -97,7 +102,9 @@ impl SyncSet {
             },
             link.check_shape()
         );
-        let count = pinned(&format!("SELECT rows FROM {chunks} WHERE log = {log} AND first = {start}"));
-        format!("DO {}; {count}", plpgsql("recast_rows bigint;", &body))
+        let count = format!(
+            "SELECT rows FROM {chunks} WHERE log OPERATOR(pg_catalog.=) {log} AND first OPERATOR(pg_catalog.=) {start}"
+        );
+        Work::run(format!("SET LOCAL enable_seqscan = off; DO {}", plpgsql("recast_rows bigint;", &body))).then(count)
     }
 }

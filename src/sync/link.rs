@@ -164,9 +164,14 @@ impl Link {
     /// A PL/pgSQL statement that stops the transaction if the file or the columns of `from` have
     /// changed. It comes after the work, when the table is locked.
     pub fn check_shape(&self) -> String {
+        changed_unless(&self.has_its_shape())
+    }
+
+    /// The condition that it checks, for a pinned query.
+    pub fn has_its_shape(&self) -> String {
         let Origin { name, oid, shape } = &self.from;
         let current =
             format!("SELECT ({SHAPE}) FROM (SELECT {}::pg_catalog.oid) c (oid) WHERE c.oid = {oid}", name.regclass());
-        changed_unless(&format!("({current}) = {}", Literal(shape)))
+        format!("({current}) = {}", Literal(shape))
     }
 }

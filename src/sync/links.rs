@@ -6,7 +6,9 @@ use super::SyncSet;
 use super::backward::keep_old_values;
 use super::link::{Key, Link, Mapped, Origin};
 use super::recorder::{Logged, Recorder};
+use super::shards::{Shard, Shards};
 use super::suspects::{Reference, Side, Suspects};
+use crate::db::Node;
 use crate::model::{
     Assertion, Column, Conversion, Definition, Detail, Index, KeyPair, Table, Transfer, Value, Workspace,
 };
@@ -15,36 +17,69 @@ use crate::sql::{Ident, Literal, Name};
 impl SyncSet {
     pub fn of(space: &Workspace, is_published: bool) -> Self {
         let (source, target) = (&space.blueprint.source, &space.blueprint.target);
-        let mut evicted_by_types = BTreeMap::new();
-        let mut links = Vec::new();
-        for (number, transfer) in space.blueprint.numbered_transfers() {
-            let types: Vec<&String> = transfer.key.iter().map(|part| &part.declared_type).collect();
-            let evicted = evicted_by_types.entry(types).or_insert_with(|| space.own(&format!("log_{number}_evicted")));
-            links.push(link(space, transfer, number, evicted.clone()));
-        }
+        let mut links = links(space, space.blueprint.numbered_transfers().map(|(number, one)| (number, one, None)));
         let reversal = space.blueprint.reversal.as_ref().filter(|_| space.blueprint.reverts.is_some());
         let pairings = reversal.iter().flat_map(|reversal| &reversal.pairings);
         for (number, (link, pairing)) in links.iter_mut().zip(pairings).enumerate() {
             keep_old_values(link, space, pairing, number);
         }
+        let published = match source.is_distributed() {
+            true => space.shadow_tables(),
+            false => links.iter().filter(|_| is_published).map(|link| link.to.clone()).collect(),
+        };
         Self {
+            shards: source.is_distributed().then(|| Shards::of(source)),
+            node: None,
             routines: reversal.map(|reversal| reversal.routines.clone()).unwrap_or_default(),
             schema: space.schema.clone(),
             links,
             suspects: suspects(space),
             is_unlogged: source.tables.iter().chain(&target.tables).any(|table| table.unlogged),
-            is_published,
+            published,
             guarded_by: source.tables.iter().chain(&source.neighbours).map(|table| table.oid).collect(),
+        }
+    }
+
+    /// The set of the shards that one node has. Each is numbered by its place among all.
+    pub(super) fn of_node(&self, space: &Workspace, node: Node, all: &[Shard]) -> Self {
+        let own = || all.iter().enumerate().filter(|(_, shard)| shard.node == node);
+        let ends = own()
+            .filter_map(|(number, shard)| Some((number, space.blueprint.transfers.get(shard.transfer)?, Some(shard))));
+        Self {
+            schema: self.schema.clone(),
+            links: links(space, ends),
+            suspects: Suspects::default(),
+            is_unlogged: self.is_unlogged,
+            published: Vec::new(),
+            guarded_by: own().map(|(_, shard)| shard.source.oid).collect(),
+            routines: Vec::new(),
+            shards: None,
+            node: Some(node),
         }
     }
 }
 
-fn link(space: &Workspace, transfer: &Transfer, number: usize, evicted: Name) -> Link {
+/// Takes each link's number and transfer, and the shard to which that applies if it is not a whole table.
+fn links<'a>(space: &Workspace, ends: impl Iterator<Item = (usize, &'a Transfer, Option<&'a Shard>)>) -> Vec<Link> {
+    let mut evicted_by_types = BTreeMap::new();
+    let mut links = Vec::new();
+    for (number, transfer, shard) in ends {
+        let types: Vec<&String> = transfer.key.iter().map(|part| &part.declared_type).collect();
+        let evicted = evicted_by_types.entry(types).or_insert_with(|| space.own(&format!("log_{number}_evicted")));
+        links.push(link(space, (transfer, shard), number, evicted.clone()));
+    }
+    links
+}
+
+fn link(space: &Workspace, (transfer, shard): (&Transfer, Option<&Shard>), number: usize, evicted: Name) -> Link {
     let (old, target) = (space.blueprint.source.table(&transfer.table), &space.blueprint.target);
-    let (name, destination) = (transfer.table.clone(), transfer.destination());
-    let new = target.table(destination);
-    let from =
-        Origin { oid: old.map_or(0, |old| old.oid), shape: old.map(|old| old.shape.clone()).unwrap_or_default(), name };
+    let (holder, destination) = (shard.map(|shard| &shard.source).or(old), transfer.destination());
+    let (name, new) = (holder.map_or(&transfer.table, |holder| &holder.name), target.table(destination));
+    let from = Origin {
+        name: name.clone(),
+        oid: holder.map_or(0, |holder| holder.oid),
+        shape: holder.map(|holder| holder.shape.clone()).unwrap_or_default(),
+    };
     let key = transfer.key.iter().map(|part| Key {
         from: part.column.clone(),
         to: part.column.clone(),
@@ -61,10 +96,10 @@ fn link(space: &Workspace, transfer: &Transfer, number: usize, evicted: Name) ->
     };
     Link {
         from,
-        to: space.shadow(destination),
+        to: shard.map_or_else(|| space.shadow(destination), |shard| shard.copy.clone()),
         is_routed: new.is_some_and(|new| !new.holds_rows()),
         compared: match &transfer.route.into {
-            None => Some(format!("ONLY {}", transfer.table)),
+            None => Some(format!("ONLY {name}")),
             Some(root) => (number == 0).then(|| root.to_string()),
         },
         order: transfer.route.order.clone(),
@@ -78,7 +113,7 @@ fn link(space: &Workspace, transfer: &Transfer, number: usize, evicted: Name) ->
         deferrable: deferrable.into_iter().map(|(name, _)| space.shadow(name)).collect(),
         recomputed: transfer.recomputed.clone(),
         has_generated: new.is_some_and(|new| new.columns.len() > transfer.columns.len()),
-        recorder: Recorder::new(space.own(&format!("log_{number}")), transfer.table.clone(), logged, old),
+        recorder: Recorder::new(space.own(&format!("log_{number}")), name.clone(), logged, holder),
         evicted,
         stash: None,
     }

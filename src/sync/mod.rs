@@ -17,6 +17,7 @@ mod order;
 mod recorder;
 mod regroup;
 mod replay;
+mod shards;
 mod stash;
 mod suspects;
 mod trial;
@@ -29,15 +30,17 @@ pub(crate) use mirror::{Found, Mirror};
 pub(crate) use recorder::trigger_function;
 pub(crate) use regroup::Regrouping;
 pub(crate) use replay::BY_INDEX;
+pub(crate) use shards::{find_shards, start_on_shards};
 pub(crate) use stash::ROW_ERRORS;
 pub(crate) use suspects::{Reference, check_enforced};
 pub(crate) use trial::Trial;
 pub(crate) use verify::verify;
 
-use crate::db::pinned_plpgsql;
+use crate::db::{Node, pinned_plpgsql};
 use crate::error::SqlState;
 use crate::sql::{Ident, Literal, Name, list};
 use link::Link;
+use shards::Shards;
 use suspects::Suspects;
 
 /// The tables that are kept equal, and all that this takes. It is data, and builds SQL.
@@ -48,12 +51,16 @@ pub(crate) struct SyncSet {
     suspects: Suspects,
     /// Whether a crash would empty a table at either end.
     is_unlogged: bool,
-    /// Whether a publication of all tables takes in ours too.
-    is_published: bool,
+    /// The copies that logical replication may take in: under a publication of all tables, or when a shard moves.
+    published: Vec<Name>,
     /// The tables whose row security, if one has any, must hide our copies of their rows.
     guarded_by: Vec<u32>,
     /// The source of the functions that the mappings call.
     routines: Vec<String>,
+    /// Set if the tables are distributed. Its own links then move no rows.
+    shards: Option<Shards>,
+    /// Where its tables are, if they are shards.
+    node: Option<Node>,
 }
 
 impl SyncSet {

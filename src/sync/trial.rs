@@ -39,7 +39,7 @@ impl Trial<'_> {
 
     /// The query with which verification reads the shadow.
     pub fn digest(self) -> String {
-        digests(self.0).1
+        digests(self.0).1 + ";"
     }
 
     /// The columns whose values may not be the old ones.

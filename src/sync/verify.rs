@@ -2,7 +2,7 @@
 
 use super::link::Link;
 use super::{SyncSet, catch_up, replay_to_snapshot};
-use crate::db::Session;
+use crate::db::{Session, Work};
 use crate::error::SqlState;
 use crate::model::Value;
 use crate::runtime::Job;
@@ -14,7 +14,8 @@ const HASHABLE: [&str; 9] =
     ["smallint", "integer", "bigint", "boolean", "date", "timestamp", "uuid", "bytea", "numeric"];
 
 /// The number of rows, the hash of the copied values, and the hash of the recomputed ones.
-type Digest = (i64, Option<String>, Option<String>);
+type Digest = (i64, Hash, Hash);
+type Hash = Option<String>;
 
 /// Checks the risky foreign keys in full and, unless the change says not to, compares all rows.
 ///
@@ -28,6 +29,9 @@ pub(crate) async fn verify(job: &Job<'_>, session: &mut Session, set: &SyncSet) 
         session.execute(&job.begin_snapshot()).await?;
         return replay_and_commit(session, set).await;
     }
+    if set.is_distributed() {
+        return compare_shards(job, session, set).await;
+    }
     let mut reader = job.session().await?;
     let export = format!("{}; SELECT pg_catalog.pg_export_snapshot()", job.begin_snapshot());
     let snapshot: String = session.scalar_as_user(&export).await?;
@@ -37,7 +41,8 @@ pub(crate) async fn verify(job: &Job<'_>, session: &mut Session, set: &SyncSet) 
     let workers = job.change.tuning.jobs.saturating_sub(1) / 2;
     let limit = format!("SET LOCAL max_parallel_workers_per_gather = {workers}");
     let links = || set.links.iter().filter(|link| link.compared.is_some());
-    let (sources, copies): (String, String) = links().map(digests).unzip();
+    let (sources, copies): (String, String) =
+        links().map(digests).map(|(source, copy)| (source + ";", copy + ";")).unzip();
     let read_sources = async { reader.rows_as_user::<Digest>(&format!("{limit}; {sources} COMMIT")).await };
     let read_copies = async {
         replay_and_commit(session, set).await?;
@@ -47,6 +52,31 @@ pub(crate) async fn verify(job: &Job<'_>, session: &mut Session, set: &SyncSet) 
     for (link, (expected, found)) in links().zip(expected.iter().zip(&found)) {
         if expected != found {
             return Err(mismatch(link, expected, found));
+        }
+    }
+    Ok(())
+}
+
+/// Each node reads both ends of its shards in the snapshot of its own replay.
+async fn compare_shards(job: &Job<'_>, session: &mut Session, set: &SyncSet) -> Result<()> {
+    let compare = |link: &Link| {
+        let (source, copy) = digests(link);
+        format!("SELECT {}, * FROM ({source}) source, ({copy}) copy", Literal(link.recorder.log.name.as_str()))
+    };
+    let query = set.gather(&["text", "int8", "text", "text", "int8", "text", "text"], |own| {
+        let comparisons: Vec<String> = own.links.iter().map(compare).collect();
+        Work::run("SET LOCAL enable_seqscan = on").then(comparisons.join(" UNION ALL "))
+    });
+    session.execute(&job.begin_snapshot()).await?;
+    replay_to_snapshot(session, set).await?;
+    let rows: Vec<(String, i64, Hash, Hash, i64, Hash, Hash)> =
+        session.rows_as_user(&format!("{query}; COMMIT")).await?;
+    for link in set.parts().iter().flat_map(|own| &own.links) {
+        let row = rows.iter().find(|row| row.0 == link.recorder.log.name.as_str());
+        let (_, count, hash, generated, copies, copied, recomputed) = row.cloned().ok_or(sqlx::Error::RowNotFound)?;
+        let (expected, found) = ((count, hash, generated), (copies, copied, recomputed));
+        if expected != found {
+            return Err(mismatch(link, &expected, &found));
         }
     }
     Ok(())
@@ -90,7 +120,7 @@ pub(super) fn digests(link: &Link) -> (String, String) {
     }
     let recomputed = sum_of_hashes(link.recomputed.iter().map(|column| as_text(&column.to_string())).collect());
     let digest = |rows: String, values: Vec<String>| {
-        format!("SELECT pg_catalog.count(*), {}, {recomputed} FROM {rows};", sum_of_hashes(values))
+        format!("SELECT pg_catalog.count(*), {}, {recomputed} FROM {rows}", sum_of_hashes(values))
     };
     let source =
         format!("{} AS {} WHERE {}", link.compared.as_deref().unwrap_or_default(), link.alias, link.filtered("true"));

@@ -42,9 +42,10 @@ async fn mirroring_makes_no_conflict_between_serializable_writers_of_neighbourin
                 writer.sql(&format!("UPDATE t SET n = 0 WHERE id = {id}; DELETE FROM t WHERE id = {id}")).await;
             }
         }
-        let on_shadows = "SELECT count(*) FROM pg_locks JOIN pg_class c ON c.oid = relation
-                          WHERE mode = 'SIReadLock' AND relnamespace::regnamespace::text LIKE 'recast%'";
-        assert_eq!((db.text(on_shadows).await.as_str(), logged(&db).await), ("0", 0));
+        let on_shadows = "SELECT string_agg(concat(locktype, ' ', relation::regclass), ', ')
+            FROM pg_locks JOIN pg_class c ON c.oid = relation JOIN pg_database d ON d.oid = database
+            WHERE mode = 'SIReadLock' AND datname = current_database() AND relnamespace::regnamespace::text LIKE 'recast%'";
+        assert_eq!((db.text(on_shadows).await.as_str(), logged(&db).await), ("", 0), "{change}");
         drop(writers);
         mirroring.go_on().wait().await.succeeded();
     }

@@ -13,13 +13,13 @@ use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 
 use super::transform::pieces::{Piece, pieces};
-use crate::Result;
 use crate::db::{Database, Session, with_schema_first};
 use crate::model::{Blueprint, Detail, Object, Options, POSITION, Stage, Value, Workspace, create_tables, schemas};
 use crate::runtime::strain;
 use crate::schema::open_schemas;
 use crate::sql::{Name, Token, significant, splice};
 use crate::sync::SyncSet;
+use crate::{Error, Result};
 
 const POLL: Duration = Duration::from_millis(100);
 const SETTINGS: &str = "
@@ -36,6 +36,10 @@ pub(crate) struct Preview<'a> {
 
 impl<'a> Preview<'a> {
     pub fn new(db: &'a Database, options: &'a Options, blueprint: Blueprint) -> Result<Self> {
+        if blueprint.source.is_distributed() {
+            return Err(Error::refused("cannot try a change on the rows of a distributed table")
+                .with_hint("Leave out --check-rows and --estimate."));
+        }
         let mut space = Workspace::new(Uuid::now_v7(), blueprint)?;
         spare_real_sequences(&mut space);
         Ok(Self { db, options, set: SyncSet::of(&space, false), space })

@@ -6,6 +6,9 @@ use crate::model::{Probe, Recipe};
 use crate::runtime::Job;
 use crate::{Error, Result};
 
+const UNANSWERED: [SqlState; 3] =
+    [SqlState::InsufficientPrivilege, SqlState::UndefinedFunction, SqlState::FeatureNotSupported];
+
 pub(super) async fn first(job: &Job<'_>, session: &mut Session, recipe: &Recipe) -> Result<()> {
     let Some(rejection) = first_rejection(job, session, &recipe.probes).await? else { return Ok(()) };
     // Plain DDL builds its indexes before it checks any row, so it would report their error.
@@ -22,10 +25,8 @@ async fn first_rejection(job: &Job<'_>, session: &mut Session, probes: &[Probe])
             Ok(None) => {}
             Ok(Some(detail)) if detail.is_empty() => return Ok(Some(rejection.clone())),
             Ok(Some(detail)) => return Ok(Some(rejection.clone().with_detail(detail))),
-            // A constraint needs no right to read its tables. Its validation has the last word anyway.
-            Err(error) if error.is(SqlState::InsufficientPrivilege) || error.is(SqlState::UndefinedFunction) => {
-                session.rollback().await?
-            }
+            // A constraint needs no right to read its tables, and Citus cannot plan every query. Its validation has the last word anyway.
+            Err(error) if UNANSWERED.iter().any(|&state| error.is(state)) => session.rollback().await?,
             Err(error) => return Err(error),
         }
     }

@@ -82,7 +82,7 @@ impl Approach {
                 continue;
             }
             if awaited.is_none() && std::mem::take(&mut self.is_visible) {
-                awaited = Some(self.open_snapshots(session).await?);
+                awaited = Some(self.open_snapshots(session).await?.with_workers(transform.space.on_nodes()));
             }
             if let Some(snapshots) = &mut awaited
                 && snapshots.remain(session, &transform.job.status.reason).await?

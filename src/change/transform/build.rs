@@ -44,7 +44,8 @@ impl Transform<'_> {
         let (builds, rest): (Vec<Piece>, Vec<Piece>) =
             self.missing(session, stage).await?.into_iter().partition(|piece| piece.is_build);
         let total = builds.len();
-        let connections = self.job.change.tuning.jobs.min(total);
+        // Citus builds one index on all shards at once.
+        let connections = if self.set.is_distributed() { 1 } else { self.job.change.tuning.jobs.min(total) };
         let mut helpers = try_join_all((1..connections).map(|_| self.job.session())).await?;
         let queue = Mutex::new(builds.into_iter().enumerate());
         let sessions = helpers.iter_mut().chain([&mut *session]);

@@ -7,13 +7,14 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::json;
 use sqlx::AssertSqlSafe;
+use sqlx::types::Json;
 
 use crate::Result;
-use crate::db::{Contender, Database, Reason, Session, ask, dumps};
+use crate::db::{Contender, Database, Dispatch, Node, Reason, Session, Work, ask, citus, dumps};
 use crate::error::SqlState;
 use crate::model::{Lock, State, schemas};
 use crate::runtime::Job;
-use crate::sql::{Ident, LockMode, Name, list};
+use crate::sql::{Ident, Literal, LockMode, Name, list};
 use crate::sync::trigger_function;
 
 /// A user's table with triggers of ours.
@@ -96,7 +97,7 @@ pub(crate) async fn discard(job: &Job<'_>, session: &mut Session) -> Result<()> 
         "SELECT recast.expect(horizon IS NULL, '{}') FROM recast.registry WHERE id = '{id}'",
         SqlState::Steered
     ));
-    let drop = format!("DROP TABLE IF EXISTS {schema}.watched; DROP SCHEMA {} CASCADE", list(shadows));
+    let drop = format!("DROP TABLE IF EXISTS {schema}.watched, {schema}.shards; DROP SCHEMA {} CASCADE", list(shadows));
     job.transact(session, &format!("{drop}; {unswapped}")).await
 }
 
@@ -131,6 +132,9 @@ pub(super) async fn remove_workspace(job: &Job<'_>, session: &mut Session, schem
         }
     }
     remove_triggers_except(job, session, schema, &BTreeSet::new()).await?;
+    if renew_dispatch(job, session, schema).await? {
+        remove_triggers_from_shards(job, session, schema).await?;
+    }
     let schemas = schemas_of(session, schema, DISPOSABLE).await?;
     if schemas.is_empty() {
         return Ok(());
@@ -155,6 +159,27 @@ pub(super) async fn remove_triggers_except(
             let sql = host.drop_triggers() + &dumps::give_way();
             job.transact_briefly(session, &host.lock(), "remove triggers", &sql).await?;
         }
+    }
+    Ok(())
+}
+
+/// Says whether the workspace has a [`Dispatch`]. It is made anew, since its own shards may have moved.
+pub(super) async fn renew_dispatch(job: &Job<'_>, session: &mut Session, schema: &Ident) -> Result<bool> {
+    let exists = Dispatch(schema).exists(session).await?;
+    if exists {
+        let create = Dispatch(schema).create(&job.change.settings);
+        job.transact(session, &format!("{} {create}", citus::ONE_CONNECTION)).await?;
+    }
+    Ok(exists)
+}
+
+async fn remove_triggers_from_shards(job: &Job<'_>, session: &mut Session, schema: &Ident) -> Result<()> {
+    let input = format!("{}::jsonb", Literal(&json!(schema).to_string()));
+    let hosts = schemas::expand(include_str!("hosts.sql")).replace("$1", &input);
+    let work = Work::ask(format!("SELECT {}, * FROM ({hosts}) host", Node::HERE));
+    let query = Dispatch(schema).on_all(Some(work.clone()), work, &["int4", "jsonb"]);
+    for (node, Json(host)) in session.rows_as_user::<(i32, Json<Host>)>(&query).await? {
+        job.transact_briefly_on(session, (Dispatch(schema), Node(node)), &host.lock(), &host.drop_triggers()).await?;
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Transform;
 use super::approach::{Approach, OUTPACED};
 use super::prepare::strip_shadows;
-use crate::db::{Contender, SHORTEST_WORK, Session, dumps, pinned_plpgsql};
+use crate::db::{Contender, SHORTEST_WORK, Session, citus, dumps, pinned_plpgsql};
 use crate::error::SqlState;
 use crate::failpoint::failpoint;
 use crate::lease::{Kind, Lease, PostgresStore, Terms};
@@ -68,7 +68,9 @@ impl Transform<'_> {
             let gives_way_to_serializable = deferrals < MOST_DEFERRALS;
             let attempt = Attempt { lease, contender: &contender, approach: &approach, gives_way_to_serializable };
             let Err(error) = self.swap(session, &attempt).await else {
-                approach.shortfall().inspect(|shortfall| tracing::warn!("the swap was guarded: {shortfall}"));
+                // On Citus that is no surprise: the plan has said so.
+                let shortfall = approach.shortfall().filter(|_| !self.set.is_distributed());
+                shortfall.inspect(|shortfall| tracing::warn!("the swap was guarded: {shortfall}"));
                 return Ok(true);
             };
             match error.state() {
@@ -108,7 +110,8 @@ impl Transform<'_> {
         let locks = [vary(swap.locks.clone(), attempt.contender.attempts()), swap.shadow_locks.clone()].concat();
 
         let fences = format!("{}; {}", job.begin(), job.on_catalog(&attempt.lease.fence_sql()));
-        session.execute(&format!("{fences}; {};\n{}", Contender::prelude(&locks), script(&swap.before))).await?;
+        let prelude = format!("{} {}", session.on_citus(citus::ONE_CONNECTION), Contender::prelude(&locks));
+        session.execute(&format!("{fences}; {prelude};\n{}", script(&swap.before))).await?;
         let used = blueprint.uses.iter().map(|one| one.oid);
         let fingerprint = Fingerprint::take(session, blueprint.source.oids().into_iter().chain(used)).await?;
         self.inspect(session).await?;
@@ -130,6 +133,9 @@ impl Transform<'_> {
             return Err(Error::lock_timeout("pg_dump is running"));
         }
         session.execute(&decide.to_string()).await?;
+        if self.set.is_distributed() {
+            session.execute(&self.set.replay_shards()).await?;
+        }
         failpoint!("dressed");
         attempt.contender.take(session, &locks).await?;
         failpoint!("locked");

@@ -3,7 +3,7 @@
 use super::Transform;
 use super::replan::moved;
 use crate::db::Session;
-use crate::model::{BOUNDS, Definition, Object, Obstacle, POSITION, Request, Stage, Use};
+use crate::model::{BOUNDS, Definition, Detail, Object, Obstacle, POSITION, Request, Stage, Use};
 use crate::schema::{Scope, find_place, preconditions};
 use crate::sql::Path;
 use crate::{Error, Result};
@@ -72,12 +72,17 @@ impl Transform<'_> {
         }
 
         let is_bounds = |object: &Object| object.label.contains(BOUNDS);
-        let is_made =
-            |object: &Object| object.stage <= Stage::Outfit && space.blueprint.makes(object) && !is_bounds(object);
+        // Citus gives a sequence the type of its column.
+        let is_adjusted =
+            |object: &Object| target.is_distributed() && matches!(object.detail, Some(Detail::Sequence(_)));
+        let is_made = |object: &Object| {
+            object.stage <= Stage::Outfit && space.blueprint.makes(object) && !is_bounds(object) && !is_adjusted(object)
+        };
         let is_ours = |object: &Object| {
             let is_position = object.name.as_ref().is_some_and(|(_, name)| name.name.as_str().contains(POSITION));
             is_position
                 || is_bounds(object)
+                || is_adjusted(object)
                 || object.create.as_ref().is_some_and(|sql| OUR_MARKS.iter().any(|mark| sql.ends_with(mark)))
         };
         let missing = target.first_missing_from(&found, is_made);

@@ -107,14 +107,17 @@ impl<'a> Transform<'a> {
     async fn resume(&mut self, session: &mut Session) -> Result<()> {
         let state = &self.job.change.state;
         if !self.is_resumed && *state != State::Pending && *state != State::Paused && !state.has_taken_effect() {
-            sync::resume(&self.job, session, &self.set).await?;
+            match self.set.is_distributed() {
+                true => sync::find_shards(session, &self.space, &mut self.set).await?,
+                false => sync::resume(&self.job, session, &self.set).await?,
+            }
         }
         self.is_resumed = true;
         Ok(())
     }
 
     async fn copy(&self, session: &mut Session) -> Result<()> {
-        if !self.is_way_back() {
+        if !self.is_way_back() && !self.set.is_distributed() {
             sync::finish_capture(&self.job, session, &self.set).await?;
         }
         sync::copy(&self.job, session, &self.set, self.work_left(1.0)).await

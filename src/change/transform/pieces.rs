@@ -1,6 +1,6 @@
 //! All that is made on the shadows between their creation and the swap, with the way to undo each.
 
-use crate::model::{Detail, Index, Object, POSITION, Stage, Workspace};
+use crate::model::{Detail, Index, Object, POSITION, Stage, Table, Workspace};
 use crate::sql::{Name, list};
 
 /// One statement on the shadows, and the one that undoes it.
@@ -35,8 +35,9 @@ pub(in crate::change) fn pieces(space: &Workspace) -> Vec<Piece> {
     for (number, transfer) in transfers.filter(|(_, transfer)| transfer.key.is_empty()) {
         let shadow = space.shadow(&transfer.table);
         let index = Name::new(&shadow.schema, format!("{POSITION}_{number}_key"));
-        // No index of a partitioned table is unique without the partition key.
-        let is_routed = space.blueprint.target.table(&transfer.table).is_some_and(|table| !table.holds_rows());
+        // No index of a partitioned or distributed table is unique without the column that routes its rows.
+        let is_routed = |table: &Table| !table.holds_rows() || table.distribution.is_some();
+        let is_routed = space.blueprint.target.table(&transfer.table).is_some_and(is_routed);
         let unique = if is_routed { "" } else { "UNIQUE " };
         let create = format!("CREATE {unique}INDEX {} ON {shadow} ({POSITION})", index.name);
         pieces.push(Piece::build("index of row positions", &transfer.table, create, format!("DROP INDEX {index}")));

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::pieces::{Piece, pieces};
 use super::{Transform, cleanup};
-use crate::db::{Session, strip_attachments, strip_grants, with_schema_first};
-use crate::model::{POSITION, Rest, Stage, Workspace, create_tables, schemas};
+use crate::db::{Dispatch, Session, citus, strip_attachments, strip_grants, with_schema_first};
+use crate::model::{POSITION, Rest, Stage, Workspace, create_tables, distribute, schemas};
 use crate::registry::{self, Progress};
 use crate::schema::{close_schemas, open_schemas};
 use crate::sql::Name;
@@ -17,7 +17,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 
 impl Transform<'_> {
     /// It starts from nothing each time, so an interrupted run leaves nothing to reason about.
-    pub(super) async fn prepare(&self, session: &mut Session) -> Result<()> {
+    pub(super) async fn prepare(&mut self, session: &mut Session) -> Result<()> {
         let (job, blueprint) = (&self.job, &self.space.blueprint);
         cleanup::remove(job, session).await?;
         job.status.set_progress(Progress { percent: Some(0.0), rows_copied: Some(0), ..Progress::default() });
@@ -27,9 +27,25 @@ impl Transform<'_> {
             sync::check_enforced(job, session, &Reference::new(&blueprint.target, table, key, Name::clone)).await?;
         }
         // One transaction, since a dump fails on a table that it has listed and that then gains a constraint.
-        let early: Vec<Piece> = pieces(&self.space).into_iter().filter(|piece| piece.stage == Stage::Early).collect();
-        job.transact(session, &format!("{}; {}", self.create(), self.make_all(&early))).await?;
-        sync::start_capture(job, session, &self.set).await
+        let made = |stage: Stage| {
+            let pieces: Vec<Piece> = pieces(&self.space).into_iter().filter(|piece| piece.stage == stage).collect();
+            self.make_all(&pieces)
+        };
+        let sql = format!("{} {}; {}", session.on_citus(citus::ONE_CONNECTION), self.create(), made(Stage::Early));
+        if !self.set.is_distributed() {
+            job.transact(session, &sql).await?;
+            return sync::start_capture(job, session, &self.set).await;
+        }
+        // Citus would refuse some defaults later, and sets the sequences up by them.
+        job.transact(session, &format!("{sql}; {}; {}", made(Stage::Outfit), self.distribute())).await?;
+        sync::start_on_shards(job, session, &self.space, &mut self.set).await
+    }
+
+    fn distribute(&self) -> String {
+        let (space, schemas) = (&self.space, self.space.shadow_schemas());
+        let shadows = distribute(&space.blueprint.target.tables, |table| space.shadow(table));
+        let dispatch = Dispatch(&space.schema).create(&self.job.change.settings);
+        format!("{}; {shadows} {}; {dispatch}", open_schemas(&schemas), close_schemas(&schemas))
     }
 
     /// Whatever has made the copy start again twice may well do so once more.

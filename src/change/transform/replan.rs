@@ -51,7 +51,7 @@ impl Transform<'_> {
         // What was replaced may have been something else in between. Only a comparison can rule that out.
         let is_checked = self.job.change.tuning.verify && blueprint.is_verifiable();
         let values_hold = redefined.is_none() && (blueprint.uses == old.uses || is_checked);
-        if values_hold && self.job.change.state != State::Pending {
+        if values_hold && self.job.change.state != State::Pending && !self.set.is_distributed() {
             match self.keep_rows(session, with_numbers_of(old, blueprint.clone())).await {
                 Ok(true) => return Ok(true),
                 Err(error) if error.is_transient() || error.is(SqlState::Steered) => return Err(error),

@@ -1,10 +1,12 @@
 //! Draws a transform's blueprint from its rehearsal.
 
+mod citus;
 mod conversion;
 mod evaluate;
 mod foreign_keys;
 mod refusals;
 
+pub(super) use citus::try_on_citus;
 use conversion::Converter;
 pub(super) use conversion::{Altered, keeps_values};
 pub(super) use evaluate::Evaluator;
@@ -39,6 +41,10 @@ pub(super) async fn from_rehearsal(
     refusals.restarts(all);
     refusals.cascades(session, rehearsal, &[]).await?;
     let blueprint = assemble(session, rehearsal, transfers, &altered, constants, &mut refusals).await?;
+    if blueprint.source.is_distributed() {
+        citus::leave_sequences(&blueprint, all, &mut refusals);
+        return Ok(blueprint);
+    }
     Ok(Blueprint { last_statements: last_statements(rehearsal, all), ..blueprint })
 }
 
@@ -67,6 +73,9 @@ pub(super) async fn assemble(
         reverts: None,
         place: None,
     };
+    if blueprint.source.is_distributed() {
+        citus::distribute_target(session, &mut blueprint, altered, refusals).await?;
+    }
     blueprint.uses = Use::find(session, &blueprint.expressions()).await?;
     Ok(blueprint)
 }

@@ -46,6 +46,9 @@ async fn plan_in_transaction(session: &mut Session, tuning: &Tuning, layout: &La
     };
     let mut obstacles = rehearsal.obstacles(session, false).await?;
     obstacles.extend(rehearsal.lock_table.with_partitions(layout.partitions.len() as u64).obstacle(Load::Transform));
+    if rehearsal.source.is_distributed() {
+        obstacles.push(Obstacle::new("the table", "is distributed", "Make a partitioned table, and move the rows."));
+    }
     let input = json!({"table": oid, "column": layout.column});
     obstacles.extend(session.json::<Obstacle>(include_str!("obstacles.sql"), input).await?);
     let draft = Draft::new(&rehearsal.source, layout, &mut obstacles);

@@ -22,6 +22,10 @@ pub(super) async fn add(session: &mut Session, tuning: &Tuning, mut planned: Pla
         let cause = "copies no table, so there is no old one to keep";
         return Err(refusal(&[Obstacle::new("The statement", cause, "Apply it without --keep-old.")]));
     };
+    if blueprint.source.is_distributed() {
+        let cause = "is distributed, and old shards cannot be kept in step";
+        return Err(refusal(&[Obstacle::new("The table", cause, "Apply the change without --keep-old.")]));
+    }
     session.execute("BEGIN").await?;
     let obstacles = draw(session, tuning, blueprint).await;
     session.rollback().await?;

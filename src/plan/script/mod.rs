@@ -1,6 +1,7 @@
 //! Plans a script, each statement against what the earlier ones will have made.
 
 mod big_writes;
+mod citus;
 mod planner;
 mod transaction;
 

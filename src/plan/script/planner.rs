@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::big_writes::BigWrites;
+use super::citus;
 use super::transaction::{self, Verdict};
 use crate::db::{Session, Settings};
 use crate::error::SqlState;
@@ -278,11 +279,14 @@ impl<'a> ScriptPlanner<'a> {
     }
 
     async fn plan(&self, session: &mut Session, statement: &Statement) -> Result<Planned> {
+        let objection = citus::objection(session, self.replica.as_ref(), statement).await?;
         let mut planner = Planner::new(session, &self.options.tuning);
-        match &self.replica {
-            Some(replica) => replica.plan(&mut planner, statement).await,
-            None => planner.plan_in_transaction(std::slice::from_ref(statement)).await,
-        }
+        let planned = match &self.replica {
+            Some(replica) => replica.plan(&mut planner, statement).await?,
+            None => planner.plan_in_transaction(std::slice::from_ref(statement)).await?,
+        };
+        // A transform never sends the statement, and so can do some things that Citus refuses.
+        objection.filter(|_| !planned.rewrites()).map_or(Ok(planned), Err)
     }
 
     async fn set(&mut self, session: &mut Session, statement: &Statement, name: Option<&str>) -> Result<()> {
@@ -340,7 +344,7 @@ impl<'a> ScriptPlanner<'a> {
         // Views can be in the way here, though the change itself will make them again.
         let may_be_a_view = error.is(SqlState::FeatureNotSupported) && self.options.tuning.rebuild_views;
         let is_faithful = !self.is_uncertain && !replica.has_flaws();
-        is_faithful && !may_be_a_view && !error.gave_way() && statement.may_read_rows()
+        is_faithful && !may_be_a_view && !replica.is_distributed() && !error.gave_way() && statement.may_read_rows()
     }
 
     fn to_real(&self, text: &str) -> String {

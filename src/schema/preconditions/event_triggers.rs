@@ -30,7 +30,8 @@ pub(crate) enum Needs {
 pub(crate) async fn names(session: &mut Session, tag: Option<&str>) -> Result<Vec<String>> {
     const SQL: &str = "
         SELECT to_jsonb(quote_ident(evtname)) FROM pg_event_trigger
-        WHERE evtenabled <> 'D' AND evtevent <> 'login' AND coalesce($1 #>> '{}' = ANY (evttags), true) ORDER BY evtname";
+        WHERE evtenabled <> 'D' AND evtevent <> 'login' AND evtname <> 'citus_cascade_to_partition'
+          AND coalesce($1 #>> '{}' = ANY (evttags), true) ORDER BY evtname";
     session.json(SQL, json!(tag)).await
 }
 

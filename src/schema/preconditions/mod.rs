@@ -9,9 +9,11 @@ pub(crate) use event_triggers::{Needs, names as event_triggers, rejections};
 pub(crate) use registrations::rows_elsewhere;
 pub(crate) use warnings::{stale_routines, warnings};
 
+use serde_json::json;
+
 use super::Scope;
 use crate::Result;
-use crate::db::{Session, catalog};
+use crate::db::{Session, catalog, citus};
 use crate::model::{Definition, Obstacle};
 
 /// All that keeps the tables from being swapped. It must run in a transaction, and changes nothing.
@@ -23,6 +25,10 @@ pub(crate) async fn obstacles(
 ) -> Result<Vec<Obstacle>> {
     let mut obstacles = scope.obstacles(session, source).await?;
     obstacles.extend(registrations::obstacles(session, scope).await?);
+    if citus::is_installed(session).await? {
+        let input = json!({"tables": scope.tables, "neighbours": scope.neighbours});
+        obstacles.extend(session.json::<Obstacle>(include_str!("citus.sql"), input).await?);
+    }
     if let Some(root) = source.roots().next() {
         obstacles.extend(rejections(session, Needs::Transform, &root.name.name).await?);
     }

@@ -1,6 +1,5 @@
--- The known extensions' lists of tables, and every other column of regclass.
+-- The known extensions' lists of tables, and every other column of regclass. Citus's are kept up for us.
 WITH known (schema, name, oids, extension, holds_rows) AS (VALUES
-    ('pg_catalog', 'pg_dist_partition', 'ARRAY[register.logicalrelid::oid]', 'Citus', true),
     ('_timescaledb_catalog', 'hypertable',
      'ARRAY(SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
             WHERE n.nspname = register.schema_name AND c.relname = register.table_name)', 'TimescaleDB', true),
@@ -18,6 +17,7 @@ WITH known (schema, name, oids, extension, holds_rows) AS (VALUES
     LEFT JOIN pg_extension e ON e.oid = d.refobjid
     WHERE a.attrelid >= 16384 AND a.attnum > 0 AND c.relnamespace::regnamespace::text !~ ($1 #>> '{}')
       AND a.atttypid = ANY (ARRAY(SELECT unnest(ARRAY[oid, typarray]) FROM pg_type WHERE 'regclass'::regtype IN (oid, typbasetype)))
+      AND e.extname IS DISTINCT FROM 'citus'
       AND NOT EXISTS (SELECT FROM known k WHERE lower(k.extension) = e.extname
                                              OR (k.schema = c.relnamespace::regnamespace::text AND k.name = c.relname))
 )

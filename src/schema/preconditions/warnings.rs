@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::registrations::Register;
 use crate::Result;
-use crate::db::Session;
+use crate::db::{Session, citus};
 use crate::model::Definition;
 use crate::model::schemas::GLOB;
 use crate::schema::row_type_users;
@@ -14,6 +14,9 @@ use crate::sql::list;
 const UNFILTERED_SLOTS: &str = "
     SELECT jsonb_build_array(slot_name, plugin) FROM pg_replication_slots
     WHERE database = current_database() AND NOT $1 ? plugin::text ORDER BY slot_name";
+
+const NO_GLOBAL_SNAPSHOT: &str = "On Citus, a REPEATABLE READ transaction that spans the swap may miss the last \
+    writes before it, and gets 40001 if it writes to the table.";
 
 /// A note for each reader of the database that may notice a transform of the tables.
 pub(crate) async fn warnings(session: &mut Session, tables: &[u32]) -> Result<Vec<String>> {
@@ -35,6 +38,9 @@ pub(crate) async fn warnings(session: &mut Session, tables: &[u32]) -> Result<Ve
             "Table {} {values}. The swap gives a table a new OID, so set them again afterwards.",
             register.table
         ));
+    }
+    if citus::has_any(session, tables).await? {
+        notes.push(NO_GLOBAL_SNAPSHOT.to_owned());
     }
     notes.dedup();
     Ok(notes)

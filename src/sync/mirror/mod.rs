@@ -48,6 +48,9 @@ pub(crate) enum Found {
 impl Mirror {
     /// Why a conversion might come out differently in a writer's session, if it might.
     pub async fn obstacle(session: &mut Session, set: &SyncSet) -> Result<Option<String>> {
+        if set.is_distributed() {
+            return Ok(Some("the table is distributed".to_owned()));
+        }
         let mut texts = set.routines.clone();
         for link in &set.links {
             for mapped in link.columns.iter().filter(|mapped| !mapped.is_unconverted) {

@@ -2,6 +2,8 @@
 //! others, and `all` every one. Each prints rows of the table in `docs/benchmarks.md`.
 
 mod chart;
+mod citus;
+mod cluster;
 mod django;
 mod fleet;
 mod history;
@@ -18,7 +20,7 @@ mod workload;
 
 use rig::{Result, Rig};
 
-const ALL: [&str; 20] = [
+const ALL: [&str; 21] = [
     "idle",
     "scale",
     "shapes",
@@ -38,6 +40,7 @@ const ALL: [&str; 20] = [
     "locks",
     "history",
     "fleet",
+    "citus",
     "dump",
 ];
 
@@ -79,6 +82,7 @@ async fn main() -> Result {
             "locks" => overheads::locks(&rig).await?,
             "history" => overheads::history(&rig).await?,
             "fleet" => fleet::tenants(&rig).await?,
+            "citus" => citus::transform().await?,
             _ => overheads::dump(&rig).await?,
         }
         rig.sql("DROP SCHEMA public CASCADE").await?;

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Session, pinned_plpgsql};
+use super::{Session, run_each};
 use crate::model::Lock;
 use crate::sql::{Literal, list};
 use crate::{Error, ErrorKind, Result};
@@ -67,18 +67,13 @@ pub(super) async fn evict_autovacuum(session: &mut Session, locks: &[Lock], pati
     if locks.is_empty() || !is_installed(session).await? {
         return Ok(());
     }
-    let find = pinned_plpgsql(&format!(
-        "statements := ARRAY(
-             SELECT format('ALTER TABLE %s RESET (recast_none)', logicalrelid)
+    let each = run_each(&format!(
+        "SELECT format('ALTER TABLE %s RESET (recast_none)', logicalrelid)
              FROM unnest(ARRAY[{}]) name, LATERAL (SELECT to_regclass(name) UNION SELECT relid FROM pg_partition_tree(to_regclass(name))) tree (member)
              JOIN pg_dist_partition ON logicalrelid = member JOIN pg_class c ON c.oid = member
-             WHERE relkind = 'r' AND pg_has_role(relowner, 'USAGE'));",
+             WHERE relkind = 'r' AND pg_has_role(relowner, 'USAGE')",
         list(locks.iter().map(|lock| Literal(&lock.relation.to_string()).to_string()))
     ));
-    let block = format!(
-        "DECLARE statements text[]; statement text;
-         BEGIN {find} FOREACH statement IN ARRAY statements LOOP EXECUTE statement; END LOOP; END"
-    );
-    let result = session.execute(&format!("BEGIN; {ONE_CONNECTION} {patience}; DO {}", Literal(&block))).await;
+    let result = session.execute(&format!("BEGIN; {ONE_CONNECTION} {patience}; {each}")).await;
     session.rollback().await.and(result.map(drop))
 }

@@ -10,7 +10,7 @@ use crate::Result;
 use crate::error::SqlState;
 use crate::sql::{Ident, Literal, Name, list};
 
-/// A node, by the number of its group.
+/// A node, by the number of its group. The coordinator's is 0.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(transparent)]
 pub(crate) struct Node(pub i32);

@@ -35,7 +35,7 @@ pub(crate) use dispatch::{Dispatch, Node, Work};
 pub(crate) use history::{RefineryEntry, RefineryHistory, Width};
 pub(crate) use locks::{Contender, SHORTEST_WORK, blockers_of, outlast_writers};
 pub(crate) use reason::{Reason, Wait};
-pub(crate) use search_path::{on_users_path, pinned, pinned_plpgsql, with_schema_first};
+pub(crate) use search_path::{on_users_path, pinned, pinned_plpgsql, run_each, with_schema_first};
 pub(crate) use session::{Relation, Session};
 pub(crate) use settings::Settings;
 pub(crate) use signals::Signal;

@@ -35,6 +35,16 @@ pub(crate) fn pinned_plpgsql(statements: &str) -> String {
     format!("{}; {statements} {};", perform(pin(true)), perform(unpin(true)))
 }
 
+/// A statement that runs each statement which a pinned query gives.
+pub(crate) fn run_each(query: &str) -> String {
+    let find = pinned_plpgsql(&format!("statements := ARRAY({query});"));
+    let block = format!(
+        "DECLARE statements text[]; statement text;
+         BEGIN {find} FOREACH statement IN ARRAY statements LOOP EXECUTE statement; END LOOP; END"
+    );
+    format!("DO {}", Literal(&block))
+}
+
 /// For a pinned query: the text of `expression`, which looks a name up as the user means it.
 pub(crate) fn on_users_path(expression: &str) -> String {
     // An array's elements are evaluated in order.

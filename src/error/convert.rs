@@ -15,6 +15,7 @@ impl Error {
             Some(IdleSessionTimeout | IdleInTransactionTimeout) => ErrorKind::Connection,
             Some(ProtocolViolation) => ErrorKind::Failed,
             _ if SqlClass::of(error.code()) == Some(SqlClass::Connection) => ErrorKind::Connection,
+            Some(InternalError) if has_lost_worker(error) => ErrorKind::Connection,
             _ => ErrorKind::Failed,
         };
         let hint = match state {
@@ -33,6 +34,13 @@ impl Error {
         this.0.hint = error.hint().or(hint).map(|hint| abridged(hint.to_owned(), LONGEST_DETAIL));
         this
     }
+}
+
+/// Citus gives no code of its own when a worker goes away in mid-transaction.
+fn has_lost_worker(error: &PgDatabaseError) -> bool {
+    let file = error.file().unwrap_or_default();
+    file.ends_with("remote_transaction.c")
+        || (file.ends_with("remote_commands.c") && error.message().contains("connection"))
 }
 
 impl From<sqlx::Error> for Error {

@@ -65,6 +65,7 @@ sqlstates! {
     CannotConnectNow = "57P03",
     IdleSessionTimeout = "57P05",
     RaiseException = "P0001",
+    InternalError = "XX000",
     DataCorrupted = "XX001",
     /// Another change holds the table or the lock.
     Busy = "42Z25",

@@ -54,7 +54,7 @@ mod tests {
         assert_eq!(for_citus(alone), alone);
         assert_eq!(
             for_citus("BEGIN; LOCK t; CREATE TABLE u (); ALTER TABLE t ADD c text DEFAULT ';'; COMMIT"),
-            "BEGIN; LOCK t; CREATE TABLE u (); DO 'BEGIN EXECUTE ''ALTER TABLE t ADD c text DEFAULT ;''; END'; COMMIT"
+            "BEGIN; LOCK t; CREATE TABLE u (); DO 'BEGIN EXECUTE ''ALTER TABLE t ADD c text DEFAULT '''';''''''; END'; COMMIT"
         );
     }
 

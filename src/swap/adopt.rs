@@ -1,9 +1,9 @@
 //! Makes the old tables of a finished transform the shadows of its way back.
 
-use crate::db::pinned_plpgsql;
+use crate::db::run_each;
 use crate::model::{Edit, POSITION, Workspace, schemas};
 use crate::sql::{Name, list, significant};
-use crate::sync::{SyncSet, plpgsql};
+use crate::sync::SyncSet;
 
 pub(crate) fn adopt(done: &Workspace, back: &Workspace, set: &SyncSet) -> Vec<String> {
     let journal = format!(
@@ -41,13 +41,11 @@ fn restore_identity(back: &Workspace, name: &Name) -> Option<String> {
 
 /// An owner may have given up rights that a replay needs. The swap takes them away again.
 fn let_owners_write(back: &Workspace) -> String {
-    let find = pinned_plpgsql(&format!(
-        "statements := ARRAY(SELECT format('GRANT ALL ON %s TO %s', oid::regclass, relowner::regrole)
-                             FROM pg_class WHERE oid IN ({}) AND NOT relacl @> acldefault('r', relowner));",
+    run_each(&format!(
+        "SELECT format('GRANT ALL ON %s TO %s', oid::regclass, relowner::regrole)
+         FROM pg_class WHERE oid IN ({}) AND NOT relacl @> acldefault('r', relowner)",
         list(back.blueprint.target.tables.iter().map(|table| table.oid))
-    ));
-    let body = format!("{find} FOREACH statement IN ARRAY statements LOOP EXECUTE statement; END LOOP;");
-    format!("DO {}", plpgsql("statements text[]; statement text;", &body))
+    ))
 }
 
 /// Nothing ties their rows to the new ones, so they are copied again.

@@ -6,6 +6,7 @@ mod by_hand;
 mod guard;
 mod rest;
 mod sequences;
+mod shard_names;
 mod tables;
 #[cfg(test)]
 mod tests;
@@ -19,6 +20,7 @@ pub(crate) use after::{drop_retired, validation};
 pub(crate) use by_hand::by_hand;
 pub(crate) use guard::guard_function;
 pub(crate) use rest::create_unvalidated;
+pub(crate) use shard_names::reserve_shard_names;
 pub(crate) use way_back::Successor;
 
 use crate::db::{millis, strip_grants};
@@ -79,6 +81,7 @@ impl Swap {
         if set.is_distributed() {
             // No writer mirrors, so the many shards can get their triggers before the application waits.
             before.push(Step::new(guard.name, std::mem::take(&mut guard.statements)));
+            before.push(Step::new("free the new shards' names", [shard_names::release_shard_names(space)]));
         }
         let catch_up = match mode {
             _ if set.is_distributed() => Step::new("replay the backlog", [set.replay_locked_shards()]),

@@ -1,9 +1,9 @@
 //! The statements that exchange the tables, and all that depends on them.
 
-use crate::db::pinned_plpgsql;
+use crate::db::run_each;
 use crate::model::{Definition, Detail, Object, POSITION, Stage, Workspace};
 use crate::sql::{Name, Space, list};
-use crate::sync::{SyncSet, plpgsql};
+use crate::sync::SyncSet;
 
 /// The statements that make the target's objects of one stage.
 pub(super) fn of_stage(space: &Workspace, stage: Stage) -> Vec<String> {
@@ -29,13 +29,12 @@ pub(super) fn uncover(space: &Workspace, set: &SyncSet) -> Vec<String> {
         space.positioned_roots().map(|root| format!("ALTER TABLE {} DROP {POSITION}", space.shadow(&root.name))),
     );
     sql.push(set.identify_copies("DEFAULT"));
-    let find = pinned_plpgsql(&format!(
-        "statements := ARRAY(SELECT format('ALTER TABLE ONLY %s DISABLE ROW LEVEL SECURITY', oid::regclass)
-                             FROM pg_class WHERE oid IN ({}) AND relrowsecurity);",
+    let each = run_each(&format!(
+        "SELECT format('ALTER TABLE ONLY %s DISABLE ROW LEVEL SECURITY', oid::regclass)
+         FROM pg_class WHERE oid IN ({}) AND relrowsecurity",
         list(space.shadow_tables().iter().map(Name::regclass))
     ));
-    let body = format!("{find} FOREACH statement IN ARRAY statements LOOP EXECUTE statement; END LOOP;");
-    sql.push(format!("DO {}", plpgsql("statements text[]; statement text;", &body)));
+    sql.push(each);
     sql
 }
 

@@ -103,7 +103,9 @@ impl SyncSet {
     fn piece(&self, work: impl Fn(&Self) -> Work) -> String {
         let sql = self.gather(&["int8", "bool"], work);
         match self.is_distributed() {
-            true => format!("SELECT pg_catalog.sum(c0)::bigint, pg_catalog.bool_and(c1) FROM ({sql}) piece"),
+            true => format!(
+                "SELECT coalesce(pg_catalog.sum(c0), 0)::bigint, pg_catalog.bool_and(c1) IS NOT FALSE FROM ({sql}) piece"
+            ),
             false => sql,
         }
     }

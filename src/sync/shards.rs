@@ -21,8 +21,8 @@ use crate::{Error, Result};
 pub(super) struct Shards {
     /// A condition that holds while each shard is where it was planned.
     are_in_place: String,
-    /// Empty until [`find_shards`] has run.
-    by_node: Vec<SyncSet>,
+    /// `None` until [`start_on_shards`] or [`find_shards`] has run.
+    by_node: Option<Vec<SyncSet>>,
 }
 
 /// One placement of a table, and that of its shadow.
@@ -42,7 +42,7 @@ impl Shards {
             Some(format!("(SELECT ({PLACEMENTS}) FROM (SELECT {}::oid) c (oid)) = {planned}", table.oid))
         };
         let conditions: Vec<String> = source.tables.iter().filter_map(is_in_place).collect();
-        Self { are_in_place: conditions.join(" AND "), by_node: Vec::new() }
+        Self { are_in_place: conditions.join(" AND "), by_node: None }
     }
 }
 
@@ -119,13 +119,13 @@ impl SyncSet {
         let nodes: BTreeSet<Node> = all.iter().map(|shard| shard.node).collect();
         let by_node = nodes.into_iter().map(|node| self.of_node(space, node, all)).collect();
         if let Some(shards) = &mut self.shards {
-            shards.by_node = by_node;
+            shards.by_node = Some(by_node);
         }
     }
 
     /// The sets whose links move the rows: one for each node, or else itself.
     pub(super) fn parts(&self) -> &[Self] {
-        self.shards.as_ref().map_or(std::slice::from_ref(self), |shards| &shards.by_node)
+        self.shards.as_ref().map_or(std::slice::from_ref(self), |shards| shards.by_node.as_deref().unwrap_or_default())
     }
 
     /// SQL that does each part's work where its tables are, and gives the rows of all. `types` are those of their columns.
@@ -149,8 +149,8 @@ impl SyncSet {
             Work::ask(format!("SELECT ({}{shapes}) IS TRUE", own.intact()))
         });
         Some(format!(
-            "CASE WHEN {} AND {are_in_place} THEN (SELECT bool_and(c0) FROM ({answers}) answer) ELSE false END",
-            !by_node.is_empty()
+            "CASE WHEN {} AND {are_in_place} THEN NOT EXISTS (SELECT FROM ({answers}) answer WHERE NOT c0) ELSE false END",
+            by_node.is_some()
         ))
     }
 

@@ -1,5 +1,7 @@
 //! Every test that needs a server, in one binary, which links fastest.
 
+#[path = "../../benches/pgrecast/cluster.rs"]
+mod cluster;
 #[path = "../../benches/pgrecast/history.rs"]
 mod history;
 #[path = "../../src/sandbox.rs"]
@@ -11,6 +13,7 @@ mod workload;
 mod ambiguity;
 mod backlog;
 mod batches;
+mod citus;
 mod command;
 mod concurrency;
 mod conformance;

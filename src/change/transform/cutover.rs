@@ -12,7 +12,7 @@ use crate::lease::{Kind, Lease, PostgresStore, Terms};
 use crate::model::{Lock, Stage, State};
 use crate::schema::{Fingerprint, row_type_users};
 use crate::sql::{Name, list};
-use crate::swap::{Step, Swap, script};
+use crate::swap::{Step, Swap, reserve_shard_names, script};
 use crate::sync::{changed_unless, plpgsql};
 use crate::{Error, Result};
 
@@ -54,7 +54,8 @@ impl Transform<'_> {
         // Release 0.1 gave the positions an index that is not unique.
         self.make(session, Stage::Index).await?;
         let defaults = self.make_all(&self.missing(session, Stage::Outfit).await?);
-        let sql = format!("{defaults}; {}", strip_shadows(&self.space, &self.set));
+        let sql =
+            format!("{defaults}; {}; {}", strip_shadows(&self.space, &self.set), reserve_shard_names(&self.space));
         self.job.transact_between_dumps(session, &self.space.shadow_tables(), &sql).await
     }
 

@@ -4,8 +4,7 @@ CREATE SCHEMA "recast_000000000000_old_0";
 GRANT USAGE, CREATE ON SCHEMA "recast_000000000000_new_0" TO PUBLIC;
 -- take away what others have granted
 DO 'DECLARE statements text[]; statement text;
-         BEGIN PERFORM WHERE pg_catalog.set_config(''recast.search_path'', pg_catalog.current_setting(''search_path''), true) IS NULL; SET LOCAL search_path = pg_catalog, pg_temp; statements := ARRAY(
-             WITH relation AS MATERIALIZED (
+         BEGIN PERFORM WHERE pg_catalog.set_config(''recast.search_path'', pg_catalog.current_setting(''search_path''), true) IS NULL; SET LOCAL search_path = pg_catalog, pg_temp; statements := ARRAY(WITH relation AS MATERIALIZED (
                  SELECT c.*, c.oid::regclass AS name
                  FROM pg_namespace n
                  JOIN pg_depend d ON d.refclassid = ''pg_namespace''::regclass AND d.refobjid = n.oid
@@ -40,10 +39,9 @@ SET LOCAL enable_seqscan = on;
 DROP TRIGGER quiet ON public.orders;
 ALTER TABLE public.items DROP CONSTRAINT items_order_id_fkey;
 -- take our own things off the shadows
-DO '#variable_conflict use_column
-DECLARE statements text[]; statement text;
-BEGIN PERFORM WHERE pg_catalog.set_config(''recast.search_path'', pg_catalog.current_setting(''search_path''), true) IS NULL; SET LOCAL search_path = pg_catalog, pg_temp; statements := ARRAY(SELECT format(''ALTER TABLE ONLY %s DISABLE ROW LEVEL SECURITY'', oid::regclass)
-                             FROM pg_class WHERE oid IN (''"recast_000000000000_new_0"."orders"''::pg_catalog.regclass) AND relrowsecurity); PERFORM WHERE pg_catalog.set_config(''search_path'', pg_catalog.current_setting(''recast.search_path''), true) IS NULL; FOREACH statement IN ARRAY statements LOOP EXECUTE statement; END LOOP; END';
+DO 'DECLARE statements text[]; statement text;
+         BEGIN PERFORM WHERE pg_catalog.set_config(''recast.search_path'', pg_catalog.current_setting(''search_path''), true) IS NULL; SET LOCAL search_path = pg_catalog, pg_temp; statements := ARRAY(SELECT format(''ALTER TABLE ONLY %s DISABLE ROW LEVEL SECURITY'', oid::regclass)
+         FROM pg_class WHERE oid IN (''"recast_000000000000_new_0"."orders"''::pg_catalog.regclass) AND relrowsecurity); PERFORM WHERE pg_catalog.set_config(''search_path'', pg_catalog.current_setting(''recast.search_path''), true) IS NULL; FOREACH statement IN ARRAY statements LOOP EXECUTE statement; END LOOP; END';
 -- take the sequences
 ALTER SEQUENCE "public"."orders_number_seq" OWNED BY NONE;
 SELECT pg_catalog.setval('"recast_000000000000_new_0"."orders_id_seq"'::pg_catalog.regclass, last_value, is_called) FROM "public"."orders_id_seq";

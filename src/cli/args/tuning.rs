@@ -1,0 +1,139 @@
+//! The flags that say when a change takes effect, what it may do, and how fast it goes.
+
+use std::time::Duration;
+
+use clap::Args;
+use humantime::parse_duration;
+use pgrecast::{Error, ErrorKind, Options, Result, Throttle, Window};
+
+const SPEED: &str = "Waits and speed";
+
+#[derive(Args)]
+#[command(next_help_heading = "When it takes effect")]
+pub struct Timing {
+    /// Only register the change. A monitor picks it up
+    #[arg(long)]
+    detach: bool,
+    /// Stop a transform at `ready`. `cutover` finishes it
+    #[arg(long)]
+    hold: bool,
+    /// Keep the old tables in step for this long, so that `revert` can go back to them
+    #[arg(long, value_parser = parse_duration, value_name = "TIME")]
+    keep_old: Option<Duration>,
+    /// With --keep-old, how an old column follows from the new row. It can be repeated
+    #[arg(long, value_parser = column_and_expression, value_name = "COLUMN=EXPRESSION", requires = "keep_old")]
+    down: Vec<(String, String)>,
+}
+
+impl Timing {
+    pub fn apply(&self, options: Options) -> Options {
+        let options = self.down.iter().fold(options, |options, (column, expression)| options.down(column, expression));
+        self.keep_old.into_iter().fold(options, Options::keep_old).hold(self.hold).detach(self.detach)
+    }
+}
+
+fn column_and_expression(text: &str) -> Result<(String, String)> {
+    let mut is_quoted = false;
+    let is_end = |character| {
+        is_quoted ^= character == '"';
+        character == '=' && !is_quoted
+    };
+    let parts = text.split_once(is_end).map(|(column, expression)| (column.trim().to_owned(), expression.to_owned()));
+    parts.ok_or_else(|| Error::new(ErrorKind::Usage, "write it as COLUMN=EXPRESSION"))
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "What it may do")]
+pub struct Tuning {
+    /// Make views, and all else that uses a changed column, again in the cutover
+    #[arg(long)]
+    rebuild_views: bool,
+    /// Run a statement that has no online way as plain DDL
+    #[arg(long)]
+    allow_blocking: bool,
+    /// Take every table that is already there for big, so that an empty database gets production's answer
+    #[arg(long)]
+    assume_large: bool,
+    /// Run a transaction that cannot be kept whole statement by statement, instead of refusing it
+    #[arg(long)]
+    step_by_step: bool,
+    /// Wait this long for a table that another change holds
+    #[arg(long, value_parser = parse_duration, value_name = "TIME", help_heading = SPEED)]
+    wait: Option<Duration>,
+    /// The longest that one attempt waits for a lock that blocks the application [default: 200ms]
+    #[arg(long, value_parser = parse_duration, value_name = "TIME", help_heading = SPEED)]
+    lock_timeout: Option<Duration>,
+    /// How long a direct statement keeps trying for its locks
+    #[arg(long, default_value = "30s", value_parser = parse_duration, value_name = "TIME", help_heading = SPEED)]
+    retry_for: Duration,
+    /// How long a dead worker keeps others from taking over
+    #[arg(long, default_value = "30s", value_parser = parse_duration, value_name = "TIME", help_heading = SPEED)]
+    lease_ttl: Duration,
+    /// How long the copy aims to spend on each chunk. A batch gets a tenth of it
+    #[arg(long, default_value = "200ms", value_parser = parse_duration, value_name = "TIME", help_heading = SPEED)]
+    chunk_time: Duration,
+    /// How many connections copy and build indexes
+    #[arg(long, default_value_t = 2, value_name = "N", help_heading = SPEED)]
+    jobs: usize,
+    /// Do not compare the copy with the table before the swap
+    #[arg(long, help_heading = SPEED)]
+    no_verify: bool,
+    #[command(flatten)]
+    limits: Limits,
+}
+
+impl Tuning {
+    pub fn options(&self) -> Options {
+        let options = Options::new()
+            .rebuild_views(self.rebuild_views)
+            .allow_blocking(self.allow_blocking)
+            .assume_large(self.assume_large)
+            .step_by_step(self.step_by_step)
+            .retry_for(self.retry_for)
+            .lease_ttl(self.lease_ttl)
+            .chunk_time(self.chunk_time)
+            .jobs(self.jobs)
+            .verify(!self.no_verify)
+            .throttle(self.limits.throttle());
+        let options = self.lock_timeout.into_iter().fold(options, Options::lock_timeout);
+        let options = self.wait.into_iter().fold(options, Options::wait);
+        self.limits.cutover_window.clone().into_iter().fold(options, Options::cutover_window)
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Throttling (0 lifts a limit)")]
+pub struct Limits {
+    /// Copy or change at most this many rows a second
+    #[arg(long, value_name = "ROWS")]
+    max_rate: Option<u64>,
+    /// Wait while a standby's replay lags by more than this
+    #[arg(long, value_parser = parse_duration, value_name = "TIME")]
+    max_lag: Option<Duration>,
+    /// Wait while more than this many other connections are active
+    #[arg(long, value_name = "N")]
+    max_active: Option<u32>,
+    /// Cancel when more captured writes than this await replay [default: 100000000]
+    #[arg(long, value_name = "ROWS")]
+    max_backlog: Option<u64>,
+    /// Cut over only at this time of day, as in "22:00-01:00 Europe/Berlin"
+    #[arg(long, value_name = "FROM-TO [ZONE]", value_parser = checked::<Window>)]
+    pub cutover_window: Option<Window>,
+}
+
+impl Limits {
+    pub fn is_empty(&self) -> bool {
+        (self.max_rate, self.max_lag, self.max_active, self.max_backlog) == (None, None, None, None)
+    }
+
+    pub fn throttle(&self) -> Throttle {
+        let throttle = self.max_rate.into_iter().fold(Throttle::new(), Throttle::max_rate);
+        let throttle = self.max_lag.into_iter().fold(throttle, Throttle::max_lag);
+        let throttle = self.max_active.into_iter().fold(throttle, Throttle::max_active);
+        self.max_backlog.into_iter().fold(throttle, Throttle::max_backlog)
+    }
+}
+
+pub(super) fn checked<T: std::str::FromStr<Err = Error>>(text: &str) -> Result<T> {
+    text.parse()
+}

@@ -6,7 +6,7 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 
 use crate::sandbox::Sandbox;
-use crate::support::{Db, Fault, Process, Proxy, Session};
+use crate::support::{Db, Fault, Process, Proxy};
 use crate::workload::{self, Writers};
 
 const ROWS: i32 = 20_000;
@@ -191,71 +191,4 @@ async fn slow_queries_an_idle_transaction_and_autovacuum_only_delay_it() {
     apply.wait().await.succeeded();
     live.finish().await;
     live.stop(false).await;
-}
-
-/// An old snapshot, which keeps a change from swapping.
-struct Gate(Session);
-
-impl Gate {
-    async fn close(db: &Db) -> Self {
-        Self(crate::mirror::snapshot(db).await)
-    }
-
-    /// The first wait is for the snapshots from before the mirror, and the second for this new one.
-    async fn admit_to_mirror(&mut self, db: &Db) {
-        db.until_change("waiting_for LIKE 'an old snapshot%'").await;
-        *self = Self::close(db).await;
-        let pid = self.0.text("pg_backend_pid()").await;
-        db.until_change(&format!("waiting_for = 'an old snapshot in session {pid}'")).await;
-    }
-}
-
-/// `scripts/soak` sets `FAULTS` and `SEED`.
-#[tokio::test]
-async fn seeded_faults_at_random_moments() {
-    let number = |name: &str, default: u64| std::env::var(name).map_or(default, |text| text.parse().unwrap());
-    let (mut random, server) = (fastrand::Rng::with_seed(number("SEED", 1)), Sandbox::start("fsync = off").unwrap());
-    let mut live = Live::start(Db::on(&server, "").await).await;
-    let mut tally = std::collections::BTreeMap::new();
-    while tally.values().sum::<u64>() < number("FAULTS", 8) {
-        let change = [live.next_change(), vec!["--max-rate", "100000", "--chunk-time", "20ms"]].concat();
-        // The mirror is on for too short a time to be hit by chance.
-        let mut gate = if random.u8(..4) == 0 { Some(Gate::close(&live.db).await) } else { None };
-        let apply = live.db.spawn(&change);
-        live.db.until(&format!("SELECT count(*) = {} FROM recast.transforms", live.rounds)).await;
-        if let Some(gate) = &mut gate {
-            gate.admit_to_mirror(&live.db).await;
-        }
-        tokio::time::sleep(Duration::from_millis(random.u64(..700))).await;
-        let mut state = live.db.text("SELECT state FROM recast.transforms ORDER BY created_at DESC LIMIT 1").await;
-        if gate.take().is_some() {
-            state += ", mirroring";
-        }
-        let fault = ["kill", "freeze", "disconnect", "crash"][random.usize(..4)];
-        match fault {
-            _ if state == "completed" => drop(apply.wait().await.succeeded()),
-            "kill" => drop(apply),
-            "freeze" => {
-                apply.signal(Signal::SIGSTOP);
-                live.finish().await;
-                apply.signal(Signal::SIGCONT);
-                apply.wait().await.succeeded();
-            }
-            "disconnect" => {
-                live.db.sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name LIKE 'pgrecast%'").await;
-                apply.wait().await.succeeded();
-            }
-            _ => {
-                crash_and_restart(&server);
-                apply.wait().await.succeeded();
-                reconnect(&live.db).await;
-            }
-        }
-        live.finish().await;
-        if state != "completed" {
-            *tally.entry((fault, state)).or_insert(0) += 1;
-        }
-    }
-    println!("faults by kind and state: {tally:#?}");
-    live.stop(true).await;
 }

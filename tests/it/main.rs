@@ -47,6 +47,7 @@ mod scripts;
 mod search_path;
 mod servers;
 mod snapshots;
+mod soak;
 mod stalls;
 mod submissions;
 mod tools;

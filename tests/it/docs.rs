@@ -90,3 +90,25 @@ async fn the_library_examples_work() {
         "bigint archived"
     );
 }
+
+#[test]
+fn every_link_leads_to_a_page_and_a_heading() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let (links, mut count) = (regex::Regex::new(r"\]\(([^)#:]*)(?:#([^)]*))?\)").unwrap(), 0);
+    let pages = std::fs::read_dir(root.join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    for page in pages.chain(["README.md", "CONTRIBUTING.md"].map(|name| root.join(name))) {
+        for link in links.captures_iter(&std::fs::read_to_string(&page).unwrap()) {
+            let target = if link[1].is_empty() { page.clone() } else { page.with_file_name("").join(&link[1]) };
+            let text = std::fs::read_to_string(&target).unwrap_or_else(|_| panic!("{page:?}: {}", &link[0]));
+            let anchor = |heading: &str| heading.to_lowercase().replace(' ', "-").replace(['`', ',', '?', '\''], "");
+            let mut anchors = text.lines().filter_map(|line| Some(anchor(line.strip_prefix('#')?.split_once(' ')?.1)));
+            assert!(
+                link.get(2).is_none_or(|wanted| anchors.any(|one| one == wanted.as_str())),
+                "{page:?}: {}",
+                &link[0]
+            );
+            count += 1;
+        }
+    }
+    assert!(count > 50);
+}

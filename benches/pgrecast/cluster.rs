@@ -37,16 +37,20 @@ impl Cluster {
             self.run(number, "CREATE EXTENSION citus").await?;
             self.run(0, &format!("SELECT {function}('localhost', {})", node.port)).await?;
         }
-        Ok(())
+        self.run(0, "CREATE ROLE app LOGIN").await?;
+        self.run(0, "GRANT CREATE ON DATABASE postgres TO app").await?;
+        self.run(0, "GRANT CREATE ON SCHEMA public TO app").await
     }
 
+    /// As a superuser.
     pub async fn run(&self, node: usize, sql: &str) -> sqlx::Result<()> {
-        let mut connection = PgConnection::connect(&self.url(node)).await?;
+        let mut connection = PgConnection::connect(&self.nodes[node].url("postgres", "postgres")).await?;
         sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut connection).await.map(drop)
     }
 
+    /// As the tables' owner, who is no superuser.
     pub fn url(&self, node: usize) -> String {
-        self.nodes[node].url("postgres", "postgres")
+        self.nodes[node].url("app", "postgres")
     }
 
     /// Makes the tables of [`workload`](crate::workload) afresh, distributed by their key.

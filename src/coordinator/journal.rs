@@ -62,7 +62,7 @@ impl<'a> Journal<'a> {
         let Some(progress) = key.read(coordinator.db.pool(), self.statements).await? else { return Ok(None) };
         if !progress.is_unedited {
             return Err(Error::refused(format!("{name} has been edited in a part that is already applied"))
-                .with_hint(format!("Restore its first {} statements. The later ones may be changed.", progress.done)));
+                .with_hint(format!("Restore it up to statement {}. The later ones may be changed.", progress.done)));
         }
         let own = self.statements.iter().enumerate().filter(|(_, one)| !one.is_implied);
         self.done = own.take(progress.done).last().map_or(0, |(last, _)| last + 1);

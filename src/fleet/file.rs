@@ -40,10 +40,21 @@ fn split(line: &str) -> Option<(&str, &str)> {
         }
         // `host=a dbname=b` has no name.
         None if rest.starts_with('=') && !string.starts_with("${") => return None,
-        None => string,
+        None => without_comment(string),
     };
     let is_string = is_url(string) || string.starts_with("${") || (string.contains('=') && !string.starts_with("//"));
     (!name.is_empty() && is_string).then_some((name, string))
+}
+
+/// In `key=value` pairs, a `#` begins a comment where a key would begin.
+fn without_comment(pairs: &str) -> &str {
+    let is_between_pairs = |before: &&str| {
+        before.ends_with(char::is_whitespace)
+            && !before.trim_end().ends_with(['=', '\\'])
+            && before.replace("\\'", "").matches('\'').count().is_multiple_of(2)
+    };
+    let mut befores = pairs.match_indices('#').filter_map(|(place, _)| pairs.get(..place));
+    befores.find(is_between_pairs).map_or(pairs, str::trim_end)
 }
 
 fn is_comment(text: &str) -> bool {
@@ -89,5 +100,11 @@ mod tests {
         for line in [url, "host=h dbname=d", "eu", "eu db", "[targets]", "eu \"postgres://h/d"] {
             assert_eq!(split(line), None, "{line}");
         }
+    }
+
+    #[test]
+    fn a_comment_may_follow_pairs_whose_values_hold_its_mark() {
+        let line = "a host=h password='x #y' user=u#v dbname= #d # Bob's";
+        assert_eq!(super::split(line), Some(("a", "host=h password='x #y' user=u#v dbname= #d")));
     }
 }

@@ -4,10 +4,10 @@
 use serde_json::json;
 
 use super::{Scope, preconditions};
-use crate::db::{Session, catalog, citus, strip_attachments, strip_grants};
+use crate::db::{Session, catalog, citus, run_each, strip_attachments, strip_grants};
 use crate::error::SqlState;
 use crate::model::{Definition, Object, Obstacle, Request, Stage, Table, create_tables, distribute, schemas};
-use crate::sql::{Ident, Path, Renamer, list};
+use crate::sql::{Ident, Literal, Path, Renamer, list};
 use crate::{Error, ErrorKind, Result};
 
 /// Statements that let definitions run as they were printed, whatever the user's settings.
@@ -78,10 +78,17 @@ impl Replica {
         }
         // Citus refuses to give a distribution column a default, and to distribute a table before its parent.
         self.furnish(session, outfit).await?;
+        session.execute(&self.untie_sequences()).await?;
         let tables: Vec<Table> = source.tables.iter().chain(&source.neighbours).map(apart).collect();
         let distributed = session.execute(&distribute(&tables, |name| self.renamer.scratch(name))).await;
         distributed.map_err(|error| error.reworded(|text| self.renamer.to_real_prose(text)))?;
         self.furnish(session, last).await
+    }
+
+    /// Citus would register them through a connection of its own, which cannot see the replica's schemas.
+    fn untie_sequences(&self) -> String {
+        let schemas = self.renamer.schemas().map(|(_, scratch)| Literal(scratch.as_str()));
+        run_each(&include_str!("untie_sequences.sql").replace("@SCHEMAS@", &list(schemas)))
     }
 
     /// Makes the objects. Those that fail become flaws, so that all of them are reported at once.

@@ -37,7 +37,9 @@ impl Transform<'_> {
             return sync::start_capture(job, session, &self.set).await;
         }
         // Citus would refuse some defaults later, and sets the sequences up by them.
-        job.transact(session, &format!("{sql}; {}; {}", made(Stage::Outfit), self.distribute())).await?;
+        job.transact(session, &format!("{sql}; {}", made(Stage::Outfit))).await?;
+        // It registers a sequence through a connection of its own, which must find the schema committed.
+        job.transact(session, &self.distribute()).await?;
         sync::start_on_shards(job, session, &self.space, &mut self.set).await
     }
 
@@ -45,7 +47,12 @@ impl Transform<'_> {
         let (space, schemas) = (&self.space, self.space.shadow_schemas());
         let shadows = distribute(&space.blueprint.target.tables, |table| space.shadow(table));
         let dispatch = Dispatch(&space.schema).create(&self.job.change.settings);
-        format!("{}; {shadows} {}; {dispatch}", open_schemas(&schemas), close_schemas(&schemas))
+        format!(
+            "{} {}; {shadows} {}; {dispatch}",
+            citus::ONE_CONNECTION,
+            open_schemas(&schemas),
+            close_schemas(&schemas)
+        )
     }
 
     /// Whatever has made the copy start again twice may well do so once more.

@@ -15,7 +15,7 @@ use crate::plan::blueprint::{self, Altered, Evaluator, Refusals};
 use crate::plan::lock_table::Load;
 use crate::plan::planned::{Planned, Strategy};
 use crate::plan::redirect::{redirect, search_replica_first};
-use crate::plan::rehearsal::{Rehearsal, Rehearsed};
+use crate::plan::rehearsal::{Rehearsal, Rehearsed, name_check_as_citus};
 use crate::schema::{default_privileges, preconditions};
 use crate::sql::{Ident, Kind, Name, Path, Statement, splice};
 
@@ -188,6 +188,10 @@ impl<'a> Performer<'a> {
         else {
             return Ok(self.session().execute(&aimed.sql).await.map(drop)?);
         };
+        let Rehearsal { source, replica, .. } = self.rehearsal;
+        let aimed = aimed.rewritten(
+            &name_check_as_citus(self.session(), (source, &replica.renamer), &target.name, &aimed.sql).await?,
+        )?;
         let step = Step { statement, aimed: &aimed, table: (target.oid, &target.name) };
         if let Some(change) = &change {
             return self.lineage.fold(step, change, &self.new_functions).await;

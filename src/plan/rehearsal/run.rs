@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 
+use super::citus::name_check_as_citus;
 use super::late;
 use super::partitions::cluster;
 use super::work::{Observed, Work, new_bounds, observe};
@@ -155,6 +156,10 @@ impl Rehearsal {
         for one in all.iter().filter(|one| !matches!(one.statement.kind, Kind::VacuumFull | Kind::AlterSequence)) {
             let sql = match (&one.statement.kind, one.target()) {
                 (Kind::Cluster { index }, Some(table)) => cluster(&renamer.scratch(&table.name), index.as_ref()),
+                (Kind::AlterTable(_), Some(table)) => {
+                    name_check_as_citus(session, (&self.source, renamer), &renamer.scratch(&table.name), &self.aim(one))
+                        .await?
+                }
                 _ => self.aim(one),
             };
             let result = session.execute(&sql).await;

@@ -15,7 +15,10 @@ SELECT regexp_replace(line, '_[0-9]{6}', '_shard', 'g') FROM pg_class c, LATERAL
     UNION ALL SELECT concat(regexp_replace(pg_get_indexdef(indexrelid), CASE WHEN c.relispartition THEN 'INDEX \S+' ELSE '$' END, ''),
                             indisvalid)
               FROM pg_index WHERE indrelid = c.oid
-    UNION ALL SELECT concat_ws(' ', c.relname, conname, pg_get_constraintdef(oid)) FROM pg_constraint WHERE conrelid = c.oid
+    -- A check has its shard's number only if it was added after the table was distributed.
+    UNION ALL SELECT concat_ws(' ', c.relname, regexp_replace(conname, CASE contype WHEN 'c' THEN '_[0-9]{6}$' ELSE '$' END, ''),
+                               pg_get_constraintdef(oid))
+              FROM pg_constraint WHERE conrelid = c.oid
     UNION ALL SELECT pg_get_triggerdef(oid) FROM pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal
     UNION ALL SELECT concat(c.relname, polname) FROM pg_policy WHERE polrelid = c.oid) part (line)
 WHERE relnamespace::regnamespace::text = 'app' AND relkind IN ('r', 'p') ORDER BY 1;

@@ -23,8 +23,11 @@ impl Citus {
             return None;
         };
         let mut nodes = Vec::new();
-        for node in &cluster.nodes {
-            nodes.push(Db::on(node, "").await);
+        for (number, node) in cluster.nodes.iter().enumerate() {
+            // Its pool stays a superuser's.
+            let mut db = Db::on(node, "").await;
+            db.url = cluster.url(number);
+            nodes.push(db);
         }
         Some(Self { cluster, nodes })
     }

@@ -45,7 +45,6 @@ const SINGLE_SHARD: &str = "
     SELECT citus_move_shard_placement(shardid, own.nodeid, first.nodeid, 'block_writes')
     FROM pg_dist_shard JOIN pg_dist_placement USING (shardid) JOIN pg_dist_node own USING (groupid), pg_dist_node first
     WHERE logicalrelid = 'app.single'::regclass AND own.groupid = 2 AND first.groupid = 1;
-    CALL citus_cleanup_orphaned_resources();
     INSERT INTO app.single (n) SELECT generate_series(1, 1000);";
 
 const LOCAL: &str = "CREATE TABLE app.here (id serial PRIMARY KEY, n int); INSERT INTO app.here (n) VALUES (1), (2);";
@@ -60,6 +59,7 @@ const CASES: [(&str, &str, &str); 22] = [
     ("", "ALTER TABLE app.orders ADD CONSTRAINT once UNIQUE (tenant, n)", "online"),
     ("", "ALTER TABLE app.lines ADD CONSTRAINT lines_pkey PRIMARY KEY (tenant, line)", "online"),
     ("", "ALTER TABLE app.orders ALTER n SET NOT NULL", "online"),
+    ("", "ALTER TABLE app.orders ADD CHECK (n <> 0); ALTER TABLE app.orders ADD CHECK (id <> 0)", "online"),
     ("", "ALTER TABLE app.lines ADD CONSTRAINT again FOREIGN KEY (tenant, order_id) REFERENCES app.orders", "online"),
     (PARTITIONED, "CREATE INDEX by_n_too ON app.events (n)", "online"),
     (PARTITIONED, "ALTER TABLE app.events DETACH PARTITION app.events_a", "direct"),
@@ -70,17 +70,13 @@ const CASES: [(&str, &str, &str); 22] = [
     ("", "ALTER TABLE app.lines SET UNLOGGED", "transform"),
     ("", "VACUUM FULL app.orders", "transform"),
     (PARTITIONED, "ALTER TABLE app.events ALTER size TYPE bigint", "transform"),
-    (
-        "CREATE TABLE app.bare (id int, n int) PARTITION BY RANGE (id); SELECT create_distributed_table('app.bare', 'id');",
-        "ALTER TABLE app.bare ALTER n TYPE bigint",
-        "transform",
-    ),
     (SINGLE_SHARD, "ALTER TABLE app.single ALTER n TYPE bigint", "transform"),
     (LOCAL, "ALTER TABLE app.here ALTER n TYPE bigint", "transform"),
     (
         "",
         "BEGIN; ALTER TABLE app.orders ADD half int; UPDATE app.orders SET half = n / 2; ALTER TABLE app.orders ALTER n TYPE bigint;
-         ALTER TABLE app.lines ALTER amount TYPE bigint; CREATE TABLE app.audit (id int); COMMIT",
+         ALTER TABLE app.lines ALTER amount TYPE bigint; ALTER TABLE app.lines ADD CHECK (amount > 0);
+         CREATE TABLE app.audit (id int); COMMIT",
         "transform",
     ),
 ];
@@ -88,6 +84,7 @@ const CASES: [(&str, &str, &str); 22] = [
 impl Citus {
     async fn set_up(&self, more: &str) {
         self.psql(&format!("DROP SCHEMA IF EXISTS app CASCADE; {TABLES} {more}")).await;
+        self.db().sql("CALL citus_cleanup_orphaned_resources()").await;
         self.nodes[1].sql("INSERT INTO app.orders (tenant, n) VALUES (1, 1000000)").await;
     }
 

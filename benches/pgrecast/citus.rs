@@ -12,11 +12,11 @@ use crate::workload::differing_rows;
 const ROWS: i32 = 2_000_000;
 const SHARDS: u32 = 32;
 const WRITES: u32 = 500;
+/// A write through two nodes always waits for the WAL, and here all three would wait for one disk.
+const SETTINGS: &str = "fsync = off\nshared_buffers = 1GB\nmaintenance_work_mem = 256MB\nmax_wal_size = 8GB";
 
 pub async fn transform() -> Result {
-    let Some(cluster) =
-        Cluster::start("shared_buffers = 1GB\nmaintenance_work_mem = 256MB\nmax_wal_size = 8GB").await?
-    else {
+    let Some(cluster) = Cluster::start(SETTINGS).await? else {
         eprintln!("the benchmark citus DID NOT RUN: Citus is not installed");
         return Ok(());
     };

@@ -20,7 +20,7 @@ mod workload;
 
 use rig::{Result, Rig};
 
-const ALL: [&str; 21] = [
+const ALL: [&str; 22] = [
     "idle",
     "scale",
     "shapes",
@@ -37,6 +37,7 @@ const ALL: [&str; 21] = [
     "capture",
     "mirror",
     "plan",
+    "scripts",
     "locks",
     "history",
     "fleet",
@@ -79,6 +80,7 @@ async fn main() -> Result {
             "capture" => overheads::capture(&rig).await?,
             "mirror" => mirror::cost(&rig).await?,
             "plan" => overheads::plan(&rig).await?,
+            "scripts" => overheads::scripts(&rig).await?,
             "locks" => overheads::locks(&rig).await?,
             "history" => overheads::history(&rig).await?,
             "fleet" => fleet::tenants(&rig).await?,

@@ -67,6 +67,46 @@ pub async fn plan(rig: &Rig<'_>) -> Result {
     Ok(())
 }
 
+/// The median time of three runs.
+async fn seconds(rig: &Rig<'_>, arguments: &[&str]) -> Result<f64> {
+    let mut times = Vec::new();
+    for _ in 0..3 {
+        times.push(rig.pgrecast(arguments).await?.seconds);
+    }
+    Ok(median(times))
+}
+
+/// Planning, where a script is long or a table wide.
+pub async fn scripts(rig: &Rig<'_>) -> Result {
+    workload::create(&rig.pool, 10_000, false).await?;
+    let (script, folder) = (tempfile::NamedTempFile::new()?, tempfile::tempdir()?);
+    std::fs::write(&script, (0..500).map(|n| format!("ALTER TABLE orders ADD c{n} int;\n")).collect::<String>())?;
+    let ours = seconds(rig, &["plan", "--file", &script.path().to_string_lossy()]).await?;
+    let psql = rig::run(rig.tool("psql")?.arg("-Xqf").arg(script.path()).arg(&rig.url)).await?.seconds;
+    compare("`plan`, 500 ADD COLUMNs", "s", ours, "psql runs them", psql);
+
+    let mut times = Vec::new();
+    for count in [1000, 100] {
+        let columns: String = (0..count).map(|n| format!(", c{n} int DEFAULT {n}")).collect();
+        rig.sql(&format!("CREATE TABLE wide_{count} (id int PRIMARY KEY{columns})")).await?;
+        times.push(1000.0 * seconds(rig, &["plan", &format!("ALTER TABLE wide_{count} ALTER c1 TYPE bigint")]).await?);
+    }
+    compare("`plan`, 1,000 columns with defaults", "ms", times[0], "100 columns", times[1]);
+
+    history::generate(folder.path(), 149);
+    let path = std::env::var("FOLDER").unwrap_or(folder.path().to_string_lossy().into_owned());
+    let empty = Rig::new(rig.server, "planned").await?;
+    let ours = seconds(&empty, &["migrate", "--dry-run", &path]).await?;
+    compare(
+        "`migrate --dry-run`, 149 files",
+        "s",
+        ours,
+        "`migrate`",
+        empty.pgrecast(&["migrate", &path]).await?.seconds,
+    );
+    Ok(())
+}
+
 async fn rate(mut operation: impl AsyncFnMut() -> Result) -> Result<f64> {
     let (began, mut count) = (Instant::now(), 0.0);
     while began.elapsed() < Duration::from_millis(500) {

@@ -11,7 +11,9 @@ use crate::sandbox::{self, Sandbox};
 pub type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 pub fn server() -> Result<Sandbox> {
-    Ok(Sandbox::start("shared_buffers = 2GB\nmaintenance_work_mem = 512MB\nmax_wal_size = 16GB")?)
+    Ok(Sandbox::start(
+        "shared_buffers = 2GB\nmaintenance_work_mem = 512MB\nmax_wal_size = 16GB\nmax_locks_per_transaction = 1024",
+    )?)
 }
 
 /// A database of its own, whose owner is no superuser.

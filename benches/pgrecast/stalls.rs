@@ -45,7 +45,7 @@ async fn duel(
 }
 
 pub async fn report_swap(rig: &Rig<'_>, subject: &str) -> Result {
-    let sql = "SELECT date_part('epoch', max(held)) * 1000 FROM recast.events WHERE detail LIKE '%to swap'";
+    let sql = "SELECT date_part('epoch', held) * 1000 FROM recast.events WHERE detail LIKE '%to swap' ORDER BY id DESC LIMIT 1";
     state(&format!("strong lock held, {subject}"), "ms", sqlx::query_scalar(sql).fetch_one(&rig.pool).await?);
     Ok(())
 }
@@ -81,17 +81,23 @@ pub async fn revert(rig: &Rig<'_>) -> Result {
 }
 
 pub async fn partitions(rig: &Rig<'_>) -> Result {
-    let partition =
-        |n: u32| format!("CREATE TABLE orders_{n} PARTITION OF orders FOR VALUES WITH (MODULUS 200, REMAINDER {n});");
-    let setup = format!(
-        "ALTER TABLE orders RENAME TO whole; CREATE TABLE orders (LIKE whole INCLUDING ALL) PARTITION BY HASH (id); {}
-         INSERT INTO orders TABLE whole; ALTER SEQUENCE orders_id_seq OWNED BY orders.id; DROP TABLE whole",
-        (0..200).map(partition).collect::<String>()
-    );
-    let change = "ALTER TABLE orders ALTER total TYPE numeric(14,3)";
-    let [ours, plain] = duel(rig, (ROWS, 1000), &setup, change, &["apply", change]).await?;
-    compare("worst stall, 200 partitions", "ms", ours, "plain ALTER", plain);
-    report_swap(rig, "200 partitions").await
+    for (count, rows) in [(200, ROWS), (250, 2_500), (1000, 10_000)] {
+        let partition = |n: u32| {
+            format!("CREATE TABLE orders_{n} PARTITION OF orders FOR VALUES WITH (MODULUS {count}, REMAINDER {n});")
+        };
+        let setup = format!(
+            "ALTER TABLE orders RENAME TO whole; CREATE TABLE orders (LIKE whole INCLUDING ALL) PARTITION BY HASH (id); {}
+             INSERT INTO orders TABLE whole; ALTER SEQUENCE orders_id_seq OWNED BY orders.id; DROP TABLE whole",
+            (0..count).map(partition).collect::<String>()
+        );
+        let change = "ALTER TABLE orders ALTER total TYPE numeric(14,3)";
+        let per_second = if rows == ROWS { 1000 } else { 100 };
+        let [ours, plain] = duel(rig, (rows, per_second), &setup, change, &["apply", change]).await?;
+        let subject = format!("{count} partitions of {} rows", rows.unsigned_abs() / count);
+        compare(&format!("worst stall, {subject}"), "ms", ours, "plain ALTER", plain);
+        report_swap(rig, &subject).await?;
+    }
+    Ok(())
 }
 
 /// The writers' deletes and changes of key cascade, so that all three tables are written.

@@ -180,6 +180,12 @@ impl ScriptReplica {
         if !is_contained || statement.says(&["concurrently"]) && !matches!(statement.kind, Kind::CreateIndex { .. }) {
             return Ok(false);
         }
+        let performance = self.performance(session, &sql).await?;
+        session.execute(&performance).await.map(|_| true)
+    }
+
+    /// Statements that run `sql`, which is aimed at the replica, and return no row.
+    pub async fn performance(&self, session: &mut Session, sql: &str) -> Result<String> {
         // Functions and constants find the replica's relations by the search path.
         let path: String = session.scalar_as_user("SHOW search_path").await?;
         let mut widened = Vec::new();
@@ -190,13 +196,11 @@ impl ScriptReplica {
             widened.push(self.replica.renamer.scratch(&Name::new(&schema, "")).schema.to_string());
         }
         let widened = list(widened);
-        let set = |path: &str| format!("SELECT pg_catalog.set_config('search_path', {}, true)", Literal(path));
+        let set =
+            |path: &str| format!("SELECT WHERE pg_catalog.set_config('search_path', {}, true) IS NULL", Literal(path));
         // What still reaches a real object, such as a type, must not wait for it.
         let guard = "SET LOCAL check_function_bodies = off; SET LOCAL statement_timeout = '2s'";
-        session
-            .execute(&format!("{guard}; {}; {sql}\n; {}; SET LOCAL statement_timeout = 0", set(&widened), set(&path)))
-            .await?;
-        Ok(true)
+        Ok(format!("{guard}; {}; {sql}\n; {}; SET LOCAL statement_timeout = 0", set(&widened), set(&path)))
     }
 
     /// The real tables' obstacles, which a replica lacks, less those that the script drops.

@@ -28,6 +28,9 @@ impl Fingerprint {
 }
 
 async fn digest(session: &mut Session, oids: &[i64]) -> Result<String> {
-    let sql = format!("SELECT to_jsonb(({}))", include_str!("fingerprint.sql").replace("$1", "(SELECT $1 #>> '{}')"));
+    let sql = format!(
+        "SELECT to_jsonb(({}))",
+        include_str!("fingerprint.sql").replace("$1", "(SELECT ($1 #>> '{}')::oid[])")
+    );
     Ok(session.json(&sql, format!("{{{}}}", list(oids)).into()).await?.pop().unwrap_or_default())
 }

@@ -61,6 +61,10 @@ impl Ledger {
         Ok(Self { gaps, blocks, now, start: (Instant::now(), now), busy: 0.0 })
     }
 
+    pub fn blocks(&self) -> i64 {
+        self.blocks
+    }
+
     pub fn blocks_left(&self, part: usize) -> i64 {
         self.gaps.get(part).into_iter().flatten().map(Chunk::len).sum()
     }

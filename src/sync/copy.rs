@@ -19,6 +19,8 @@ use crate::{Error, Result};
 pub(crate) const COPIED: f64 = 55.0;
 /// The blocks in a connection's first chunk.
 const FIRST_CHUNK: i64 = 64;
+/// Chunks that are copied side by side take their pages in turn, so in an ordered copy each is at most one of this many.
+const SHARES_OF_AN_ORDER: i64 = 100;
 
 /// `later` is the work that follows the copy, for the [forecast](crate::runtime::forecast).
 pub(crate) async fn copy(job: &Job<'_>, session: &mut Session, set: &SyncSet, later: f64) -> Result<()> {
@@ -26,15 +28,17 @@ pub(crate) async fn copy(job: &Job<'_>, session: &mut Session, set: &SyncSet, la
     let ledger = Ledger::read(session, set).await?;
     job.status.set_progress(ledger.progress(later));
     let is_ordered = set.links.iter().any(|link| link.order.is_some());
+    let largest = if is_ordered { (ledger.blocks() / SHARES_OF_AN_ORDER).max(FIRST_CHUNK) } else { i64::MAX };
     // The part that each connection works on.
     let mut parts = Vec::new();
     for part in 0..set.parts().len() {
-        let worthwhile = usize::try_from(ledger.blocks_left(part) / FIRST_CHUNK).unwrap_or(0);
-        parts.extend(vec![part; if is_ordered { 1 } else { job.change.tuning.jobs.min(worthwhile).max(1) }]);
+        let chunks = ledger.blocks_left(part) / FIRST_CHUNK;
+        let worthwhile = if is_ordered && chunks < SHARES_OF_AN_ORDER { 1 } else { chunks.max(1) };
+        parts.extend(vec![part; job.change.tuning.jobs.min(usize::try_from(worthwhile).unwrap_or(1))]);
     }
     let mut helpers = try_join_all((1..parts.len()).map(|_| job.session())).await?;
 
-    let copier = Copier { job, set, ledger: Mutex::new(ledger), connections: parts.len(), later };
+    let copier = Copier { job, set, ledger: Mutex::new(ledger), connections: parts.len(), largest, later };
     let sessions = helpers.iter_mut().chain([session]);
     try_join_all(sessions.zip(parts).map(|(session, part)| copier.run(session, part))).await.map(drop)
 }
@@ -44,6 +48,8 @@ struct Copier<'a> {
     set: &'a SyncSet,
     ledger: Mutex<Ledger>,
     connections: usize,
+    /// The most blocks in a chunk.
+    largest: i64,
     later: f64,
 }
 
@@ -54,7 +60,7 @@ impl Copier<'_> {
         let mut size = if job.max_rate().is_some() { 1.0 } else { FIRST_CHUNK as f64 };
         loop {
             job.await_calm().await?;
-            let Some(chunk) = ledger().take(part, size as i64) else { return Ok(()) };
+            let Some(chunk) = ledger().take(part, self.largest.min(size as i64)) else { return Ok(()) };
             let began = Instant::now();
             let sql = format!("{}; {}; COMMIT", job.begin(), set.gather(&["int8"], |own| own.copy(&chunk)));
             let rows: i64 = match session.scalar_as_user(&sql).await {

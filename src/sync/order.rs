@@ -33,7 +33,7 @@ fn make_lots(link: &Link, order: &str, watched: &Name) -> String {
     let (index, log) =
         (Ident::new(format!("index_of_{}", lots.name.as_str())), Literal(link.recorder.log.name.as_str()));
     format!(
-        "SELECT set_config('work_mem', current_setting('maintenance_work_mem'), true);
+        "SELECT set_config('work_mem', current_setting('maintenance_work_mem'), true); SET LOCAL enable_indexscan = off;
          CREATE TABLE {lots} AS SELECT lot, array_agg(place) AS places
          FROM (SELECT {alias}.ctid, (row_number() OVER (ORDER BY {order}) - 1) / {ROWS_IN_LOT}
                FROM ONLY {table} AS {alias}) dealt (place, lot)

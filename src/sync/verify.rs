@@ -9,10 +9,6 @@ use crate::runtime::Job;
 use crate::sql::{Ident, Literal, list};
 use crate::{Error, Result};
 
-/// Types that are hashed as they are, which is twice as fast as by their text.
-const HASHABLE: [&str; 9] =
-    ["smallint", "integer", "bigint", "boolean", "date", "timestamp", "uuid", "bytea", "numeric"];
-
 /// The number of rows, the hash of the copied values, and the hash of the recomputed ones.
 type Digest = (i64, Hash, Hash);
 type Hash = Option<String>;
@@ -111,36 +107,50 @@ fn mismatch(link: &Link, (expected, wanted, _): &Digest, (found, copied, _): &Di
 /// The query for the source, and the one for the copy.
 pub(super) fn digests(link: &Link) -> (String, String) {
     let (mut expected, mut found) = (Vec::new(), Vec::new());
-    for mapped in &link.columns {
+    for (seed, mapped) in link.columns.iter().enumerate() {
         if let Value::Repeatable(expression) = &mapped.value {
             let kind = &mapped.type_name;
-            expected.push(hashable(&format!("CAST({expression} AS {kind})"), kind));
-            found.push(hashable(&mapped.column.to_string(), kind));
+            expected.push(hash(&format!("CAST({expression} AS {kind})"), kind, seed));
+            found.push(hash(&mapped.column.to_string(), kind, seed));
         }
     }
-    let recomputed = sum_of_hashes(link.recomputed.iter().map(|column| as_text(&column.to_string())).collect());
+    let recomputed = link.recomputed.iter().enumerate().map(|(seed, column)| hash(&column.to_string(), "text", seed));
+    let recomputed = sum_of_hashes(&recomputed.collect::<Vec<_>>());
     let digest = |rows: String, values: Vec<String>| {
-        format!("SELECT pg_catalog.count(*), {}, {recomputed} FROM {rows}", sum_of_hashes(values))
+        format!("SELECT pg_catalog.count(*), {}, {recomputed} FROM {rows}", sum_of_hashes(&values))
     };
     let source =
         format!("{} AS {} WHERE {}", link.compared.as_deref().unwrap_or_default(), link.alias, link.filtered("true"));
     (digest(source, expected), digest(link.copy_rows(), found))
 }
 
-/// A record's hash is linear in its fields, so a plain sum would miss values that trade rows.
-fn sum_of_hashes(values: Vec<String>) -> String {
-    if values.is_empty() {
-        return "NULL::text".to_owned();
+/// Each row's hashes are mixed once more, or the sum would miss values that trade rows.
+fn sum_of_hashes(hashes: &[String]) -> String {
+    match hashes {
+        [] => "NULL::text".to_owned(),
+        _ => format!("pg_catalog.sum(pg_catalog.hashint8extended({}, 0))::text", combined(hashes)),
     }
-    format!(
-        "pg_catalog.sum(pg_catalog.hashint8extended(pg_catalog.hash_record_extended(ROW({}), 0), 0))::text",
-        list(values)
-    )
 }
 
-fn hashable(value: &str, type_name: &str) -> String {
-    let base = type_name.split([' ', '(']).next().unwrap_or_default();
-    if HASHABLE.contains(&base) { value.to_owned() } else { as_text(value) }
+/// In halves, so that the expression of a wide table is not deep.
+fn combined(hashes: &[String]) -> String {
+    match hashes.split_at(hashes.len() / 2) {
+        ([], one) => one.concat(),
+        (left, right) => format!("({} OPERATOR(pg_catalog.#) {})", combined(left), combined(right)),
+    }
+}
+
+/// Each column has its own seed. Common types are hashed as they are, which is twice as fast as by their text.
+fn hash(value: &str, type_name: &str, seed: usize) -> String {
+    let (function, argument) = match type_name.split([' ', '(']).next().unwrap_or_default() {
+        _ if type_name.ends_with("[]") => ("hashtextextended", as_text(value)),
+        "smallint" | "integer" | "bigint" => ("hashint8extended", value.to_owned()),
+        "numeric" => ("hash_numeric_extended", value.to_owned()),
+        "uuid" => ("uuid_hash_extended", value.to_owned()),
+        "boolean" | "date" | "timestamp" | "bytea" => ("hash_record_extended", format!("ROW({value})")),
+        _ => ("hashtextextended", as_text(value)),
+    };
+    format!("coalesce(pg_catalog.{function}({argument}, {seed}), {seed})")
 }
 
 fn as_text(value: &str) -> String {

@@ -3,6 +3,7 @@
 mod big_writes;
 mod citus;
 mod planner;
+mod shortcut;
 mod transaction;
 
 pub(crate) use planner::{StatementPlan, plan_script};

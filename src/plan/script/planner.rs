@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::big_writes::BigWrites;
 use super::citus;
+use super::shortcut::perform_if_direct;
 use super::transaction::{self, Verdict};
 use crate::db::{Session, Settings};
 use crate::error::SqlState;
@@ -190,6 +191,12 @@ impl<'a> ScriptPlanner<'a> {
             let plan = planned.describe(statement, 0, self.options);
             return Ok(StatementPlan { plan, is_quick: true, is_settled: true, tables: Vec::new(), verdict: None });
         }
+        if let Some(replica) = self.replica.as_ref().filter(|_| !self.is_crowded)
+            && let Some(planned) = perform_if_direct(session, replica, statement).await?
+        {
+            self.is_crowded = replica.is_full(session).await?;
+            return self.describe(session, statement, planned).await;
+        }
         let plan = match self.options.tuning.rewrite && statement.changes_rows() && !statement.may_read_rows() {
             true => self.judge_rewrite(session, statement).await?,
             false => self.judge(session, statement).await?,
@@ -249,6 +256,15 @@ impl<'a> ScriptPlanner<'a> {
                 planned => planned.map_err(|error| error.reworded(|text| self.to_real(text)))?,
             }
         };
+        self.describe(session, statement, planned).await
+    }
+
+    async fn describe(
+        &mut self,
+        session: &mut Session,
+        statement: &Statement,
+        planned: Planned,
+    ) -> Result<StatementPlan> {
         let real = |oid: &u32| self.replica.as_ref().map_or(*oid, |replica| replica.real_oid(*oid));
         let (mut rows, total) = match planned.class() {
             Class::Direct => (0, 0),

@@ -1,5 +1,7 @@
 //! What a swap may upset without our being able to tell.
 
+use std::time::Duration;
+
 use serde_json::json;
 
 use super::registrations::Register;
@@ -15,6 +17,9 @@ const UNFILTERED_SLOTS: &str = "
     SELECT jsonb_build_array(slot_name, plugin) FROM pg_replication_slots
     WHERE database = current_database() AND NOT $1 ? plugin::text ORDER BY slot_name";
 
+/// As the benchmark `partitions` finds it.
+const STALL_FOR_EACH_TABLE: Duration = Duration::from_millis(1);
+const LONG_STALL: Duration = Duration::from_millis(100);
 const NO_GLOBAL_SNAPSHOT: &str = "On Citus, a REPEATABLE READ transaction that spans the swap may miss the last \
     writes before it, and gets 40001 if it writes to the table.";
 
@@ -38,6 +43,11 @@ pub(crate) async fn warnings(session: &mut Session, tables: &[u32]) -> Result<Ve
             "Table {} {values}. The swap gives a table a new OID, so set them again afterwards.",
             register.table
         ));
+    }
+    let stall = STALL_FOR_EACH_TABLE * u32::try_from(tables.len()).unwrap_or(u32::MAX);
+    if stall >= LONG_STALL {
+        let (count, millis) = (tables.len(), stall.as_millis());
+        notes.push(format!("The swap moves {count} tables under its lock. Expect writers to wait about {millis} ms."));
     }
     if citus::has_any(session, tables).await? {
         notes.push(NO_GLOBAL_SNAPSHOT.to_owned());

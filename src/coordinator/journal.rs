@@ -16,7 +16,7 @@ use crate::failpoint::failpoint;
 use crate::model::{ChangeKind, State, Status};
 use crate::registry::{self, FileKey, Origin, Selection};
 use crate::sql::{Kind, Statement, change_at, lasting_settings, text_of};
-use crate::{Class, Error, Result};
+use crate::{Class, Error, ErrorKind, Result};
 
 /// How far a script or a file has come.
 pub(crate) struct Journal<'a> {
@@ -170,18 +170,22 @@ impl<'a> Journal<'a> {
         };
         receipt.checkpoint = checkpoint.as_deref().map(|checkpoint| checkpoint as _);
         let outcomes = coordinator.run_unit(script, unit, receipt).await.map_err(|error| self.explain(error))?;
-        if let Store::File(key) = &self.store {
-            // The next run finds out what has become of a change that is held or detached.
-            let is_last = !self.statements.iter().skip(range.end).any(Statement::is_change);
-            if key.is_named() && is_last && outcomes.iter().any(|outcome| outcome.state != State::Completed) {
-                return Ok(outcomes);
-            }
+        // The next run finds out from the registry what has become of a key's last change.
+        let is_last = !self.statements.iter().skip(range.end).any(Statement::is_change);
+        let is_found_later = is_last && matches!(&self.store, Store::File(key) if key.is_named());
+        if is_found_later && outcomes.iter().any(|outcome| outcome.state != State::Completed) {
+            return Ok(outcomes);
+        }
+        if let Store::File(_) = &self.store {
             outcomes.iter().try_for_each(|outcome| ensure_completed(&outcome.state))?;
         }
         failpoint!(format!("statement {}", range.end));
         // A registered change, or a block that rolls back, has not written the checkpoint itself.
-        self.commit(coordinator, range.end, None).await?;
-        Ok(outcomes)
+        match self.commit(coordinator, range.end, None).await {
+            // The worker has outlasted a lost connection, and this session has not.
+            Err(error) if is_found_later && error.kind() == ErrorKind::Connection => Ok(outcomes),
+            result => result.map(|()| outcomes),
+        }
     }
 
     /// Records that the first `done` statements are done, and the change that the next may become.

@@ -160,19 +160,19 @@ impl Soak {
         match (fault, standby) {
             _ if state == "completed" => drop(apply.wait().await.succeeded()),
             (_, Some(standby)) => self.fail_over(apply, standby).await,
-            (fault, None) => self.strike(fault, apply, &proxy, &arguments).await,
+            (fault, None) => self.strike(fault, apply, &proxy).await,
         }
         self.db.run(&arguments).await.succeeded();
         self.check(kind).await;
         (state != "completed").then_some((fault, state))
     }
 
-    async fn strike(&self, fault: &str, apply: Process, proxy: &Proxy, arguments: &[&str]) {
+    async fn strike(&self, fault: &str, apply: Process, proxy: &Proxy) {
         match fault {
             "kill" => return drop(apply),
             "freeze" => {
                 apply.signal(Signal::SIGSTOP);
-                self.db.run(arguments).await.succeeded();
+                self.db.run(&["resume", "orders"]).await.succeeded();
                 apply.signal(Signal::SIGCONT);
             }
             "silence" => proxy.once("recast.fence", Fault::Ignore),

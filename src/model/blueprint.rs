@@ -85,14 +85,26 @@ pub(crate) struct Transfer {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Route {
-    /// The `ORDER BY` list in which they are copied.
-    pub order: Option<String>,
+    pub order: Option<Order>,
     /// The one table that takes them, together with those of other partitions.
     pub into: Option<Name>,
     /// The number in the names of its log and functions, if that is not the transfer's place in the list.
     pub number: Option<usize>,
     /// Whether its table has joined the tree during the transform.
     pub is_latecomer: bool,
+}
+
+/// The order of an index, in which rows are copied.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Order {
+    /// As `ORDER BY` takes it.
+    pub list: String,
+    /// Its first expression, with the collation.
+    pub first: String,
+    /// The operators that say whether one value of that comes before another.
+    pub before: String,
+    pub not_before: String,
+    pub nulls_first: bool,
 }
 
 impl Route {

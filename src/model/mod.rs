@@ -21,7 +21,7 @@ mod way_back;
 mod workspace;
 
 pub(crate) use batches::{Batches, Cursor};
-pub(crate) use blueprint::{Assertion, Blueprint, Constants, Conversion, KeyPart, Rest, Route, Transfer, Value};
+pub(crate) use blueprint::{Assertion, Blueprint, Constants, Conversion, KeyPart, Order, Rest, Route, Transfer, Value};
 pub(crate) use definition::{Definition, Detail, ForeignKey, Index, KeyPair, Object, Request, Sequence, Stage};
 pub(crate) use distribution::{Distribution, PLACEMENTS, Spread, distribute, shard_pairs};
 pub(crate) use lock::Lock;

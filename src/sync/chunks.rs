@@ -14,6 +14,8 @@ use crate::registry::Progress;
 pub(super) struct Chunk {
     pub link: usize,
     pub blocks: Range<i64>,
+    /// How many the table has.
+    pub size: i64,
 }
 
 /// The work that is left, and the tally of what is done.
@@ -51,7 +53,7 @@ impl Ledger {
                 let log = link.recorder.log.name.as_str();
                 let size = sizes.iter().find(|(name, _)| name == log).ok_or(sqlx::Error::RowNotFound)?.1;
                 let copied = done.iter().filter(|(name, ..)| name == log).map(|(_, first, beyond, _)| *first..*beyond);
-                own.extend(gaps_between(copied, size).map(|blocks| Chunk { link: number, blocks }));
+                own.extend(gaps_between(copied, size).map(|blocks| Chunk { link: number, blocks, size }));
                 blocks += size;
             }
             gaps.push(own);
@@ -71,12 +73,12 @@ impl Ledger {
 
     pub fn take(&mut self, part: usize, most: i64) -> Option<Chunk> {
         let gaps = self.gaps.get_mut(part)?;
-        let Chunk { link, blocks } = gaps.pop_front()?;
+        let Chunk { link, blocks, size } = gaps.pop_front()?;
         let end = blocks.end.min(blocks.start + most);
         if end < blocks.end {
-            gaps.push_front(Chunk { link, blocks: end..blocks.end });
+            gaps.push_front(Chunk { link, blocks: end..blocks.end, size });
         }
-        Some(Chunk { link, blocks: blocks.start..end })
+        Some(Chunk { link, blocks: blocks.start..end, size })
     }
 
     pub fn credit(&mut self, chunk: &Chunk, rows: i64, seconds: f64) {

@@ -19,21 +19,19 @@ use crate::{Error, Result};
 pub(crate) const COPIED: f64 = 55.0;
 /// The blocks in a connection's first chunk.
 const FIRST_CHUNK: i64 = 64;
-/// Chunks that are copied side by side take their pages in turn, so in an ordered copy each is at most one of this many.
-const SHARES_OF_AN_ORDER: i64 = 100;
 
 /// `later` is the work that follows the copy, for the [forecast](crate::runtime::forecast).
 pub(crate) async fn copy(job: &Job<'_>, session: &mut Session, set: &SyncSet, later: f64) -> Result<()> {
-    order::sort(job, session, set).await?;
+    let is_even = order::deal(job, session, set).await?;
     let ledger = Ledger::read(session, set).await?;
     job.status.set_progress(ledger.progress(later));
     let is_ordered = set.links.iter().any(|link| link.order.is_some());
-    let largest = if is_ordered { (ledger.blocks() / SHARES_OF_AN_ORDER).max(FIRST_CHUNK) } else { i64::MAX };
+    let largest = if is_ordered { (ledger.blocks() / order::SHARES).max(FIRST_CHUNK) } else { i64::MAX };
     // The part that each connection works on.
     let mut parts = Vec::new();
     for part in 0..set.parts().len() {
         let chunks = ledger.blocks_left(part) / FIRST_CHUNK;
-        let worthwhile = if is_ordered && chunks < SHARES_OF_AN_ORDER { 1 } else { chunks.max(1) };
+        let worthwhile = if is_ordered && (chunks < order::SHARES || !is_even) { 1 } else { chunks.max(1) };
         parts.extend(vec![part; job.change.tuning.jobs.min(usize::try_from(worthwhile).unwrap_or(1))]);
     }
     let mut helpers = try_join_all((1..parts.len()).map(|_| job.session())).await?;
@@ -80,7 +78,9 @@ impl Copier<'_> {
 
     async fn name_misfit(&self, session: &mut Session, chunk: &Chunk, error: Error) -> Error {
         let Some(link) = self.set.links.get(chunk.link).filter(|_| !self.set.is_distributed()) else { return error };
-        match link.find_misfit(self.job, session, &in_blocks(link, &chunk.blocks), &error).await {
+        let rows =
+            link.order.as_ref().map_or(in_blocks(link, &chunk.blocks), |order| order::in_lots(link, order, chunk));
+        match link.find_misfit(self.job, session, &rows, &error).await {
             Some(misfit) => error.noting(&misfit),
             None => error,
         }
@@ -103,7 +103,7 @@ impl SyncSet {
              INSERT INTO {chunks} VALUES ({log}, {start}, {end}, recast_rows); {}",
             match &link.order {
                 _ if link.is_latecomer => link.recorder.append_rows(&link.alias, &in_blocks(link, &chunk.blocks)),
-                Some(order) => format!("{} ORDER BY {order}", link.insert(&order::in_lots(link, &chunk.blocks))),
+                Some(order) => format!("{} ORDER BY {}", link.insert(&order::in_lots(link, order, chunk)), order.list),
                 None => link.insert(&in_blocks(link, &chunk.blocks)),
             },
             link.check_shape()

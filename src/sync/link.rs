@@ -2,7 +2,7 @@
 
 use super::changed_unless;
 use super::recorder::Recorder;
-use crate::model::{POSITION, SHAPE, Value};
+use crate::model::{Order, POSITION, SHAPE, Value};
 use crate::sql::{Ident, Literal, Name, list};
 
 pub(super) struct Link {
@@ -12,8 +12,7 @@ pub(super) struct Link {
     pub is_routed: bool,
     /// The rows that verification compares with all of `to`, unless another link's take these in.
     pub compared: Option<String>,
-    /// The `ORDER BY` list in which the rows are copied.
-    pub order: Option<String>,
+    pub order: Option<Order>,
     /// Whether `to` has had its indexes from the start, so that only a replay can fill it.
     pub is_latecomer: bool,
     /// The name by which the expressions know a row of `from`.

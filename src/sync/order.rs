@@ -1,57 +1,70 @@
 //! Lets a copy go in the order of an index, and still in chunks.
 //!
-//! One sort deals the rows' places into numbered *lots*, which then stand in for the table's blocks.
-//! A row that has moved since is in the log, as it would be after any other copy.
-
-use std::ops::Range;
+//! A sample cuts the values of the index's first column into numbered *lots*, which then stand in for
+//! the table's blocks. A row whose value has changed since is in the log, as after any other copy.
 
 use super::SyncSet;
+use super::chunks::Chunk;
 use super::link::Link;
 use crate::Result;
 use crate::db::{Session, pinned};
+use crate::model::Order;
 use crate::runtime::Job;
 use crate::sql::{Ident, Literal, Name};
 
-/// About as many rows as a block has.
-const ROWS_IN_LOT: u32 = 100;
+/// Chunks that are copied side by side take their pages in turn, so each is at most one of this many.
+pub(super) const SHARES: i64 = 100;
 
-/// Makes the lots that are missing.
-pub(super) async fn sort(job: &Job<'_>, session: &mut Session, set: &SyncSet) -> Result<()> {
+/// Makes the lots that are missing, and says whether no value has so many rows that it fills more than a share.
+pub(super) async fn deal(job: &Job<'_>, session: &mut Session, set: &SyncSet) -> Result<bool> {
+    let mut is_even = true;
     for link in set.links.iter().filter(|link| !link.is_latecomer) {
-        let Some(order) = &link.order else { continue };
-        let is_sorted = format!("SELECT to_regclass({}) IS NOT NULL", Literal(&lots(link).to_string()));
-        if !session.scalar::<bool>(&is_sorted).await? {
+        let (Some(order), lots) = (&link.order, lots(link)) else { continue };
+        if !session.scalar::<bool>(&format!("SELECT to_regclass({}) IS NOT NULL", Literal(&lots.to_string()))).await? {
             job.await_calm().await?;
-            job.transact(session, &pinned(&make_lots(link, order, &set.own("watched")))).await?;
+            let sql = format!(
+                "{}; {}",
+                pinned(&make_lots(link, order, &set.own("watched"))),
+                set.hide(std::slice::from_ref(&lots))
+            );
+            job.transact(session, &sql).await?;
         }
+        let shares = format!("SELECT count(*) FROM {lots} GROUP BY bound::text");
+        is_even &= session
+            .scalar::<bool>(&format!("SELECT (max(count) * {SHARES} <= sum(count)) IS TRUE FROM ({shares}) shares"))
+            .await?;
     }
-    Ok(())
+    Ok(is_even)
 }
 
-fn make_lots(link: &Link, order: &str, watched: &Name) -> String {
+/// A lot has a hundred rows, about as many as a block. Each but lot 0 is listed, with the value at which it begins.
+fn make_lots(link: &Link, Order { list, first, .. }: &Order, watched: &Name) -> String {
     let (lots, table, alias) = (lots(link), &link.from.name, &link.alias);
     let (index, log) =
         (Ident::new(format!("index_of_{}", lots.name.as_str())), Literal(link.recorder.log.name.as_str()));
     format!(
-        "SELECT set_config('work_mem', current_setting('maintenance_work_mem'), true); SET LOCAL enable_indexscan = off;
-         CREATE TABLE {lots} AS SELECT lot, array_agg(place) AS places
-         FROM (SELECT {alias}.ctid, (row_number() OVER (ORDER BY {order}) - 1) / {ROWS_IN_LOT}
-               FROM ONLY {table} AS {alias}) dealt (place, lot)
-         GROUP BY lot;
+        "CREATE TABLE {lots} AS SELECT row_number() OVER (ORDER BY {list}) AS lot, {first} AS bound
+         FROM ONLY {table} AS {alias} TABLESAMPLE BERNOULLI (1) WHERE {first} IS DISTINCT FROM NULL;
          CREATE INDEX {index} ON {lots} (lot);
-         UPDATE {watched} SET blocks = (SELECT count(*) FROM {lots}) WHERE log = {log}"
+         UPDATE {watched} SET blocks = (SELECT count(*) + 1 FROM {lots}) WHERE log = {log}"
     )
 }
 
-/// The condition that a row is in one of these lots.
-pub(super) fn in_lots(link: &Link, Range { start, end }: &Range<i64>) -> String {
-    format!(
-        "{}.ctid OPERATOR(pg_catalog.=) ANY (ARRAY(
-             SELECT pg_catalog.unnest(recast_lot.places) FROM {} recast_lot
-             WHERE recast_lot.lot OPERATOR(pg_catalog.>=) {start} AND recast_lot.lot OPERATOR(pg_catalog.<) {end}))",
-        link.alias,
-        lots(link)
-    )
+/// The condition that a row is in one of the chunk's lots. NULL goes with the first or the last.
+pub(super) fn in_lots(link: &Link, order: &Order, chunk: &Chunk) -> String {
+    let Order { first, before, not_before, nulls_first, .. } = order;
+    let value = |lot: i64| {
+        format!(
+            "(SELECT recast_lot.bound FROM {} recast_lot WHERE recast_lot.lot OPERATOR(pg_catalog.=) {lot})",
+            lots(link)
+        )
+    };
+    let (is_first, is_last) = (chunk.blocks.start == 0, chunk.blocks.end == chunk.size);
+    let from = (!is_first).then(|| format!("{first} {not_before} {}", value(chunk.blocks.start)));
+    let to = (!is_last).then(|| format!("{first} {before} {}", value(chunk.blocks.end)));
+    let range = from.into_iter().chain(to).reduce(|from, to| format!("{from} AND {to}")).unwrap_or("true".to_owned());
+    let has_nulls = if *nulls_first { is_first } else { is_last };
+    if has_nulls { format!("({range} OR {first} IS NOT DISTINCT FROM NULL)") } else { range }
 }
 
 fn lots(Link { recorder, .. }: &Link) -> Name {

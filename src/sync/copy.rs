@@ -78,8 +78,10 @@ impl Copier<'_> {
 
     async fn name_misfit(&self, session: &mut Session, chunk: &Chunk, error: Error) -> Error {
         let Some(link) = self.set.links.get(chunk.link).filter(|_| !self.set.is_distributed()) else { return error };
-        let rows =
-            link.order.as_ref().map_or(in_blocks(link, &chunk.blocks), |order| order::in_lots(link, order, chunk));
+        let rows = match &link.order {
+            Some(order) => format!("({})", order::in_lots(link, order, chunk).join(" OR ")),
+            None => in_blocks(link, &chunk.blocks),
+        };
         match link.find_misfit(self.job, session, &rows, &error).await {
             Some(misfit) => error.noting(&misfit),
             None => error,
@@ -98,19 +100,28 @@ impl SyncSet {
         let Some(link) = self.links.get(chunk.link) else { return Work::default() };
         let Range { start, end } = chunk.blocks;
         let (chunks, log) = (self.own("chunks"), Literal(link.recorder.log.name.as_str()));
+        let inserts = match &link.order {
+            _ if link.is_latecomer => vec![link.recorder.append_rows(&link.alias, &in_blocks(link, &chunk.blocks))],
+            Some(order) => {
+                let insert = |rows: &String| format!("{} ORDER BY {}", link.insert(rows), order.list);
+                order::in_lots(link, order, chunk).iter().map(insert).collect()
+            }
+            None => vec![link.insert(&in_blocks(link, &chunk.blocks))],
+        };
+        let tally =
+            "GET DIAGNOSTICS recast_rows = ROW_COUNT; recast_all := recast_all OPERATOR(pg_catalog.+) recast_rows;";
+        let inserts: String = inserts.iter().map(|insert| format!("{insert}; {tally}")).collect();
         let body = format!(
-            "{}; GET DIAGNOSTICS recast_rows = ROW_COUNT;
-             INSERT INTO {chunks} VALUES ({log}, {start}, {end}, recast_rows); {}",
-            match &link.order {
-                _ if link.is_latecomer => link.recorder.append_rows(&link.alias, &in_blocks(link, &chunk.blocks)),
-                Some(order) => format!("{} ORDER BY {}", link.insert(&order::in_lots(link, order, chunk)), order.list),
-                None => link.insert(&in_blocks(link, &chunk.blocks)),
-            },
+            "{inserts} INSERT INTO {chunks} VALUES ({log}, {start}, {end}, recast_all); {}",
             link.check_shape()
         );
         let count = format!(
             "SELECT rows FROM {chunks} WHERE log OPERATOR(pg_catalog.=) {log} AND first OPERATOR(pg_catalog.=) {start}"
         );
-        Work::run(format!("SET LOCAL enable_seqscan = off; DO {}", plpgsql("recast_rows bigint;", &body))).then(count)
+        Work::run(format!(
+            "SET LOCAL enable_seqscan = off; DO {}",
+            plpgsql("recast_rows bigint; recast_all bigint := 0;", &body)
+        ))
+        .then(count)
     }
 }

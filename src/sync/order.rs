@@ -37,21 +37,21 @@ pub(super) async fn deal(job: &Job<'_>, session: &mut Session, set: &SyncSet) ->
     Ok(is_even)
 }
 
-/// A lot has a hundred rows, about as many as a block. Each but lot 0 is listed, with the value at which it begins.
+/// A lot has a hundred rows on average, about as many as a block. Each but lot 0 is listed, with the value at which it begins.
 fn make_lots(link: &Link, Order { list, first, .. }: &Order, watched: &Name) -> String {
     let (lots, table, alias) = (lots(link), &link.from.name, &link.alias);
     let (index, log) =
         (Ident::new(format!("index_of_{}", lots.name.as_str())), Literal(link.recorder.log.name.as_str()));
     format!(
         "CREATE TABLE {lots} AS SELECT row_number() OVER (ORDER BY {list}) AS lot, {first} AS bound
-         FROM ONLY {table} AS {alias} TABLESAMPLE BERNOULLI (1) WHERE {first} IS DISTINCT FROM NULL;
+         FROM ONLY {table} AS {alias} TABLESAMPLE SYSTEM (1) WHERE {first} IS DISTINCT FROM NULL;
          CREATE INDEX {index} ON {lots} (lot);
          UPDATE {watched} SET blocks = (SELECT count(*) + 1 FROM {lots}) WHERE log = {log}"
     )
 }
 
-/// The condition that a row is in one of the chunk's lots. NULL goes with the first or the last.
-pub(super) fn in_lots(link: &Link, order: &Order, chunk: &Chunk) -> String {
+/// The conditions for the chunk's rows, in order. NULL goes with the first or the last, and `OR` would scan the whole index.
+pub(super) fn in_lots(link: &Link, order: &Order, chunk: &Chunk) -> Vec<String> {
     let Order { first, before, not_before, nulls_first, .. } = order;
     let value = |lot: i64| {
         format!(
@@ -62,9 +62,14 @@ pub(super) fn in_lots(link: &Link, order: &Order, chunk: &Chunk) -> String {
     let (is_first, is_last) = (chunk.blocks.start == 0, chunk.blocks.end == chunk.size);
     let from = (!is_first).then(|| format!("{first} {not_before} {}", value(chunk.blocks.start)));
     let to = (!is_last).then(|| format!("{first} {before} {}", value(chunk.blocks.end)));
-    let range = from.into_iter().chain(to).reduce(|from, to| format!("{from} AND {to}")).unwrap_or("true".to_owned());
-    let has_nulls = if *nulls_first { is_first } else { is_last };
-    if has_nulls { format!("({range} OR {first} IS NOT DISTINCT FROM NULL)") } else { range }
+    let range = from.into_iter().chain(to).reduce(|from, to| format!("{from} AND {to}"));
+    let null = format!("{first} IS NOT DISTINCT FROM NULL");
+    match range {
+        None => vec!["true".to_owned()],
+        Some(range) if is_first && *nulls_first => vec![null, range],
+        Some(range) if is_last && !nulls_first => vec![range, null],
+        Some(range) => vec![range],
+    }
 }
 
 fn lots(Link { recorder, .. }: &Link) -> Name {

@@ -19,7 +19,7 @@ impl Citus {
         let Some(cluster) = Cluster::start("fsync = off\ncitus.shard_count = 4").await.unwrap() else {
             // The harness would swallow what `eprintln!` writes.
             let test = std::thread::current().name().unwrap_or_default().to_owned();
-            writeln!(std::io::stderr(), "{test} DID NOT RUN: Citus is not installed").unwrap();
+            writeln!(std::io::stderr().lock(), "{test} DID NOT RUN: Citus is not installed").unwrap();
             return None;
         };
         let mut nodes = Vec::new();

@@ -1,0 +1,133 @@
+//! The calls that plan and make changes.
+
+use super::Client;
+use crate::change::transform;
+use crate::coordinator::Coordinator;
+use crate::partition::{self, Partitioning};
+use crate::sql::parse;
+use crate::{Error, Folder, FolderStatus, Headroom, Migration, Options, Outcome, Plan, Result};
+use crate::{migrate, registry, revert, widen, worker};
+
+impl Client {
+    /// Says what [`apply`](Self::apply) would do with each statement. It changes and installs nothing.
+    pub async fn plan(&self, sql: &str, options: &Options) -> Result<Vec<Plan>> {
+        let statements = parse(sql, options.file.as_deref())?;
+        Box::pin(Coordinator::new(&self.db, options).await?.plan_script(statements)).await
+    }
+
+    /// Runs the statements in order. If one would be refused, none runs.
+    pub async fn apply(&self, sql: &str, options: &Options) -> Result<Vec<Outcome>> {
+        let statements = parse(sql, options.file.as_deref())?;
+        self.sweep().await;
+        Box::pin(Coordinator::new(&self.db, options).await?.apply_script(statements)).await
+    }
+
+    /// Applies a folder's pending migrations, and returns them.
+    pub async fn migrate(&self, folder: &Folder, options: &Options) -> Result<Vec<Migration>> {
+        self.sweep().await;
+        Box::pin(migrate::run(Coordinator::new(&self.db, options).await?, &folder.for_tenant(self.db.tenant()))).await
+    }
+
+    /// The folder's pending migrations, with their plans. It changes nothing.
+    pub async fn plan_migrations(&self, folder: &Folder, options: &Options) -> Result<Vec<Migration>> {
+        Box::pin(migrate::plan(Coordinator::new(&self.db, options).await?, &folder.for_tenant(self.db.tenant()))).await
+    }
+
+    /// Which of the folder's files are applied and which are pending. It changes nothing, and fails
+    /// as [`migrate`](Self::migrate) would if the folder and its history disagree.
+    pub async fn migration_status(&self, folder: &Folder) -> Result<FolderStatus> {
+        Box::pin(migrate::status(
+            Coordinator::new(&self.db, &Options::new()).await?,
+            &folder.for_tenant(self.db.tenant()),
+        ))
+        .await
+    }
+
+    /// Widens `TABLE.COLUMN` to the integer type `to`, with its sequence and every column that
+    /// refers to it, as one transform. The result is empty if there is nothing to widen.
+    pub async fn widen(&self, column: &str, to: &str, options: &Options) -> Result<Vec<Outcome>> {
+        self.widen_keys(&[column], to, options).await
+    }
+
+    /// The same for several keys, which copies each table once. The first outcome's notes name
+    /// what may hold the keys' values too, and stays narrow.
+    pub async fn widen_keys(&self, columns: &[&str], to: &str, options: &Options) -> Result<Vec<Outcome>> {
+        let widening = widen::find(&self.db, columns, to).await?;
+        let options = options.clone().together(true);
+        if let Some(id) = widening.unfinished {
+            Coordinator::new(&self.db, &options).await?.follow(id).await?;
+        }
+        if widening.sql.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut outcomes = self.apply(&widening.sql, &options).await.map_err(Error::unplaced)?;
+        outcomes.iter_mut().take(1).for_each(|first| first.notes.extend(widening.misses.clone()));
+        Ok(outcomes)
+    }
+
+    /// The statements that [`widen`](Self::widen) would run, with their plan.
+    pub async fn plan_widen(&self, column: &str, to: &str, options: &Options) -> Result<Vec<Plan>> {
+        self.plan_widen_keys(&[column], to, options).await
+    }
+
+    /// The statements that [`widen_keys`](Self::widen_keys) would run, with their plan.
+    pub async fn plan_widen_keys(&self, columns: &[&str], to: &str, options: &Options) -> Result<Vec<Plan>> {
+        let widening = widen::find(&self.db, columns, to).await?;
+        if widening.sql.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut plans = self.plan(&widening.sql, &options.clone().together(true)).await.map_err(Error::unplaced)?;
+        plans.iter_mut().take(1).for_each(|first| first.notes.extend(widening.misses.clone()));
+        Ok(plans)
+    }
+
+    /// Turns an ordinary table into a partitioned one, with all that depends on it, as one transform.
+    /// The result is empty if it is partitioned by that method and column already.
+    pub async fn partition(&self, table: &str, how: &Partitioning, options: &Options) -> Result<Vec<Outcome>> {
+        match partition::request(&self.db, table, how, options).await? {
+            Some(request) => self.apply(&request.sql, &request.options).await.map_err(Error::unplaced),
+            None => self.finish_partitioning(table, options).await,
+        }
+    }
+
+    /// A run may have been interrupted after its swap.
+    async fn finish_partitioning(&self, table: &str, options: &Options) -> Result<Vec<Outcome>> {
+        let claimants = registry::claimants(self.db.pool(), &[self.resolve(table).await?.0]).await?;
+        for change in claimants.iter().filter(|change| change.ours && change.state.has_taken_effect()) {
+            worker::follow(&self.db, change.id, options).await?;
+        }
+        Ok(Vec::new())
+    }
+
+    /// The blocking script that has the result of [`partition`](Self::partition), or `None` if there
+    /// is nothing to do. It changes nothing.
+    pub async fn partition_script(&self, table: &str, how: &Partitioning, options: &Options) -> Result<Option<String>> {
+        match partition::request(&self.db, table, how, options).await? {
+            Some(request) => Box::pin(partition::script(&self.db, &request)).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// The integer columns that a sequence feeds, and the references that are narrower than their
+    /// key, the fullest first.
+    pub async fn headroom(&self) -> Result<Vec<Headroom>> {
+        let mut columns = widen::headroom(&self.db).await?;
+        columns.retain(|column| self.is_within(&column.table));
+        Ok(columns)
+    }
+
+    /// Removes what a restored dump has brought of another database's changes, and old tables whose time is up. Whatever keeps this
+    /// from working either does not concern the call, or stops it with an error of its own.
+    async fn sweep(&self) {
+        let swept = async {
+            if !self.db.open_catalog().await? {
+                return Ok(0);
+            }
+            revert::tend(&self.db).await;
+            transform::sweep(&self.db).await
+        };
+        if let Err(error) = Box::pin(swept).await {
+            tracing::debug!(%error, "could not look for orphaned workspaces");
+        }
+    }
+}

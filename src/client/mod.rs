@@ -1,0 +1,104 @@
+//! The library's entry point.
+
+mod changes;
+mod control;
+mod locks;
+
+use sqlx::PgPool;
+
+use crate::db::{Database, Settings, Target};
+use crate::error::SqlState;
+use crate::sql::Name;
+use crate::{Error, Monitor, Result, uninstall};
+
+/// One database. Clones share its connections.
+///
+/// Wherever a method takes a `target`, that is a change's id or the name of its table.
+///
+/// Every future may be dropped. The server then ends the statement that was running, and a change
+/// that was already registered stays so until [`resume`](Self::resume), a [`Monitor`] or the same
+/// [`apply`](Self::apply) carries it on.
+#[derive(Clone)]
+pub struct Client {
+    pub(crate) db: Database,
+    pub(crate) allow_publish_all: bool,
+}
+
+impl Client {
+    /// Connects as psql would, to a `postgres://` URL or a `host=... dbname=...` string. Its service
+    /// and the `PG*` variables supply what it leaves out. A parameter that cannot be honoured is an error.
+    pub async fn connect(url: &str) -> Result<Self> {
+        Self::new(Target::resolve(Some(url.trim()))?, Settings::default()).await
+    }
+
+    /// Connects as `DATABASE_URL` says, or else as the `PG*` variables say.
+    pub async fn from_env() -> Result<Self> {
+        match std::env::var("DATABASE_URL") {
+            Ok(url) if !url.trim().is_empty() => Self::connect(&url).await,
+            _ => Self::new(Target::resolve(None)?, Settings::default()).await,
+        }
+    }
+
+    /// Connects as the pool does, with the settings that its connections have made.
+    ///
+    /// The client opens connections of its own, so long work never takes any from the pool.
+    pub async fn from_pool(pool: &PgPool) -> Result<Self> {
+        Self::new(Target::of_pool(&pool.connect_options())?, Settings::of_pool(pool).await?).await
+    }
+
+    async fn new(target: Target, settings: Settings) -> Result<Self> {
+        Ok(Self { db: Database::connect(target, settings).await?, allow_publish_all: false })
+    }
+
+    /// Lets the locks and the monitor install the catalog under a `FOR ALL TABLES` publication.
+    #[must_use]
+    pub fn allow_publish_all(mut self, allow: bool) -> Self {
+        self.allow_publish_all = allow;
+        self
+    }
+
+    /// A monitor of this database, which does nothing until it is run.
+    pub fn monitor(&self) -> Monitor {
+        Monitor::new(self.db.clone(), self.allow_publish_all)
+    }
+
+    /// Makes the catalog, or brings it up to date. Every call that needs it does so too.
+    pub async fn install(&self) -> Result<()> {
+        self.db.install(self.allow_publish_all).await
+    }
+
+    /// Whether the database holds the catalog.
+    pub async fn is_installed(&self) -> Result<bool> {
+        crate::db::catalog::exists(self.db.pool()).await
+    }
+
+    /// Removes the catalog and every other trace. It refuses while a change or a migration file is
+    /// unfinished, or a lock is held.
+    pub async fn uninstall(&self) -> Result<()> {
+        uninstall::run(&self.db).await
+    }
+
+    /// Waits until every lease of this client has been dropped and released. Call it before the
+    /// process ends, as on SIGINT or SIGTERM, so that others need not wait for a TTL.
+    pub async fn close(self) {
+        self.db.settle().await;
+    }
+
+    async fn resolve(&self, table: &str) -> Result<(u32, Name)> {
+        let relation = self.db.session().await?.resolve_text(table).await?.filter(|relation| relation.is_table());
+        let missing =
+            || Error::failed(format!("table \"{table}\" does not exist")).with_sqlstate(SqlState::UndefinedTable);
+        relation.map(|relation| (relation.oid, relation.name)).ok_or_else(missing)
+    }
+
+    /// Whether a table, named with its schema, is this client's concern. A fleet's client has one schema.
+    fn is_within(&self, table: &str) -> bool {
+        self.db.tenant().is_none_or(|schema| table.starts_with(&schema.as_qualifier()))
+    }
+}
+
+impl std::fmt::Debug for Client {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Client").finish_non_exhaustive()
+    }
+}

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
-use pgrecast::Status;
+use pgrecast::{State, Status};
 
 use super::{render, say};
 
@@ -70,6 +70,11 @@ impl Progress {
         if ending.is_some() {
             return say(&format!(
                 "Interrupted while {kind} {id} was being cleaned up. `pgrecast cancel {id}` finishes that."
+            ));
+        }
+        if state == State::Validating {
+            return say(&format!(
+                "Interrupted after {kind} {id} had taken effect. The same command or `pgrecast resume {id}` finishes it."
             ));
         }
         let capture = if kind == "transform" {

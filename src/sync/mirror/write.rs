@@ -7,7 +7,7 @@
 //!   read back by its `ctid`, which finds nothing once the row has been superseded.
 //! - A snapshot may be older than the copy's row. `ON CONFLICT` finds that row all the same, and raises.
 //! - A search takes predicate locks, which would fail SERIALIZABLE writers of neighbouring rows.
-//!   `ON CONFLICT` takes none, and nor does a read by `ctid` of a row that the transaction wrote.
+//!   `ON CONFLICT` takes at most the row's, and a read by `ctid` of a row that the transaction wrote takes none.
 
 use crate::model::{POSITION, Value};
 use crate::sql::{Ident, Name, list, qualified};

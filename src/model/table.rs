@@ -1,11 +1,11 @@
 //! Tables as data, and the statements that create them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 use super::{Distribution, Spread};
-use crate::sql::{Ident, Name, list};
+use crate::sql::{Ident, Name, list, significant};
 
 /// An expression over `c.oid` that changes when rows move or columns change. A stored `ctid` or a
 /// copy statement is good for as long as it stays the same.
@@ -114,6 +114,23 @@ impl Table {
         format!("{}{name}", if self.holds_rows() { "ONLY " } else { "" })
     }
 
+    /// Whether it inherits, and is no partition.
+    fn is_heir(&self) -> bool {
+        self.bound.is_none() && !self.parents.is_empty()
+    }
+
+    /// The columns that a generated column before them uses.
+    fn late_inputs(&self) -> impl Iterator<Item = &Ident> {
+        let mut used = BTreeSet::new();
+        self.columns.iter().filter_map(move |column| {
+            let is_used = used.contains(&column.name);
+            used.extend(
+                column.generated.iter().flat_map(|clause| significant(clause)).filter_map(|token| token.ident()),
+            );
+            is_used.then_some(&column.name)
+        })
+    }
+
     fn create(&self, columns: &str, inherits: &str) -> String {
         let clause =
             |keyword: &str, value: Option<String>| value.map(|v| format!(" {keyword} {v}")).unwrap_or_default();
@@ -157,23 +174,46 @@ impl Table {
 
 /// The statements that create the tables, which must be listed parents first, with no options.
 pub(crate) fn create_tables(tables: &[Table]) -> Vec<String> {
-    let inherits = |table: &Table| table.bound.is_none() && !table.parents.is_empty();
-    let in_inheritance =
-        |table: &&Table| inherits(table) || tables.iter().any(|t| inherits(t) && t.parents.contains(&table.name));
-    let (kin, others): (Vec<&Table>, Vec<&Table>) = tables.iter().partition(in_inheritance);
+    let heirs = || tables.iter().filter(|table| table.is_heir());
+    let parents: BTreeSet<&Name> = heirs().flat_map(|heir| &heir.parents).collect();
+    let (kin, others): (Vec<&Table>, Vec<&Table>) =
+        tables.iter().partition(|table| table.is_heir() || parents.contains(&table.name));
     let mut statements: Vec<String> = others.into_iter().flat_map(Table::create_whole).collect();
-    statements.extend(kin.iter().map(|table| match inherits(table) {
-        true => table.create("", &format!(" INHERITS ({})", list(&table.parents))),
-        false => table.create("", ""),
-    }));
-    statements.extend(add_inherited_columns(&kin));
+    let first = first_columns(&kin);
+    for (table, count) in kin.iter().zip(&first) {
+        let parents = || kin.iter().filter(|parent| table.parents.contains(&parent.name));
+        let declare = |column: &Column| match parents().any(|parent| parent.column(&column.name).is_some()) {
+            true => format!("{} {}", column.name, column.declared_type()),
+            false => column.definition(),
+        };
+        let columns = list(table.columns.iter().take(*count).filter(|column| column.local).map(declare));
+        let inherits = if table.is_heir() { format!(" INHERITS ({})", list(&table.parents)) } else { String::new() };
+        statements.push(table.create(&columns, &inherits));
+    }
+    statements.extend(add_inherited_columns(&kin, first));
     statements
+}
+
+/// How many columns each table must be created with. Only there can a generated column use a later one.
+fn first_columns(tables: &[&Table]) -> Vec<usize> {
+    let mut names: BTreeSet<&Ident> = tables.iter().flat_map(|table| table.late_inputs()).collect();
+    loop {
+        let count = |table: &&Table| {
+            table.columns.iter().rposition(|column| names.contains(&column.name)).map_or(0, |last| last + 1)
+        };
+        let counts: Vec<usize> = tables.iter().map(count).collect();
+        let columns = tables.iter().zip(&counts).flat_map(|(table, count)| table.columns.iter().take(*count));
+        let reached: BTreeSet<&Ident> = columns.map(|column| &column.name).collect();
+        if reached == names {
+            return counts;
+        }
+        names = reached;
+    }
 }
 
 /// Adds columns one at a time, in an order that could have been the tree's history. `INHERITS`
 /// alone would put a column that a parent gained late before the child's own.
-fn add_inherited_columns(tables: &[&Table]) -> Vec<String> {
-    let mut added = vec![0; tables.len()];
+fn add_inherited_columns(tables: &[&Table], mut added: Vec<usize>) -> Vec<String> {
     let mut statements = Vec::new();
     loop {
         let ready = tables.iter().enumerate().find_map(|(index, table)| {

@@ -15,6 +15,8 @@ const PLAIN_DEFAULTS: &str = "SET LOCAL check_function_bodies = off; SET LOCAL d
 const ON_WORKERS_TOO: &str = "
     SET LOCAL citus.enable_ddl_propagation = on; SET LOCAL citus.enable_unsafe_triggers = on;
     SET LOCAL citus.shard_replication_factor = 1";
+/// Holds the prefix of a reserved schema. As a setting, it comes back when a savepoint is undone.
+const RESERVED: &str = "recast.reserved";
 
 #[derive(Clone)]
 pub(crate) struct Replica {
@@ -39,12 +41,28 @@ impl Replica {
         Self::begin(session, true).await
     }
 
+    /// Makes that schema now, for one replica after another that is opened in a savepoint and undone.
+    /// They then share the plans of the catalog queries.
+    pub async fn reserve(session: &mut Session) -> Result<()> {
+        // Citus must be told with each schema whether it is for the workers too.
+        if session.is_citus() || reserved(session).await?.is_some() {
+            return Ok(());
+        }
+        let prefix = schemas::rehearsal_prefix();
+        create_schemas(session, &[&Renamer::new(prefix.clone()).numbered(0)]).await?;
+        session.execute(&format!("SET LOCAL {RESERVED} = {}", Literal(&prefix))).await.map(drop)
+    }
+
     async fn begin(session: &mut Session, is_distributed: bool) -> Result<Self> {
         if session.is_citus() {
             session.execute(if is_distributed { ON_WORKERS_TOO } else { citus::HERE_ONLY }).await?;
         }
-        let renamer = Renamer::new(schemas::rehearsal_prefix());
-        create_schemas(session, &[&renamer.numbered(0)]).await?;
+        let reserved = reserved(session).await?;
+        let renamer = Renamer::new(reserved.clone().unwrap_or_else(schemas::rehearsal_prefix));
+        match reserved {
+            Some(_) => session.execute(&format!("SET LOCAL {RESERVED} = ''")).await.map(drop)?,
+            None => create_schemas(session, &[&renamer.numbered(0)]).await?,
+        }
         Ok(Self { renamer, flaws: Vec::new(), misleading: false, is_distributed })
     }
 
@@ -183,6 +201,14 @@ impl Replica {
 /// Statements that give the second schema of each pair the current role's default privileges in the first.
 pub(crate) async fn default_privileges(session: &mut Session, pairs: &[(&Ident, &Ident)]) -> Result<Vec<String>> {
     session.json(include_str!("default_privileges.sql"), json!(pairs)).await
+}
+
+/// A schema that was reserved under another role does not show that this one may make any.
+async fn reserved(session: &mut Session) -> Result<Option<String>> {
+    let prefix = format!("current_setting('{RESERVED}', true)");
+    let sql =
+        format!("SELECT CASE WHEN has_database_privilege(current_database(), 'CREATE') THEN nullif({prefix}, '') END");
+    session.scalar(&sql).await
 }
 
 async fn create_schemas(session: &mut Session, schemas: &[&Ident]) -> Result<()> {

@@ -214,7 +214,7 @@ impl Recorder {
 
     /// Drops the log and the functions, with any trigger that a shadow has of them.
     pub fn discard(&self) -> String {
-        let functions = list(["anchor", "names", "mirror", "append"].map(|suffix| self.helper(suffix)));
+        let functions = list(["anchor", "names", "mirror", "replace", "append"].map(|suffix| self.helper(suffix)));
         format!("DROP FUNCTION IF EXISTS {functions} CASCADE; DROP TABLE {};", self.log)
     }
 }

@@ -27,19 +27,10 @@ async fn a_writer_with_an_older_snapshot_fails_only_where_it_would_have_anyway()
     }
 }
 
-/// Whether this server's `ON CONFLICT` takes a predicate lock on the row that it finds. The manual lists what follows from that.
-async fn locks_a_conflicting_row(db: &Db) -> bool {
-    db.sql("CREATE TABLE probe (id int PRIMARY KEY, n int); INSERT INTO probe VALUES (1)").await;
-    let upsert = "BEGIN ISOLATION LEVEL SERIALIZABLE; SAVEPOINT s; INSERT INTO probe VALUES (1) ON CONFLICT (id) DO UPDATE SET n = 1";
-    let is_locked = "EXISTS (SELECT FROM pg_locks WHERE mode = 'SIReadLock' AND pid = pg_backend_pid())";
-    db.session(upsert).await.text(is_locked).await == "true"
-}
-
 #[tokio::test]
-async fn mirroring_takes_no_predicate_lock_that_the_server_can_spare() {
+async fn mirroring_takes_no_predicate_lock() {
     for change in [WIDEN, "ALTER TABLE t ALTER id TYPE bigint USING id + 0"] {
         let db = Db::new(&format!("{SMALL_TABLE} DELETE FROM t WHERE id > 9")).await;
-        let locks_rows = locks_a_conflicting_row(&db).await;
         let mirroring = Mirroring::start(&db, change).await;
         let begin =
             "BEGIN ISOLATION LEVEL SERIALIZABLE; SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off";
@@ -51,16 +42,34 @@ async fn mirroring_takes_no_predicate_lock_that_the_server_can_spare() {
                 writer.sql(&format!("UPDATE t SET n = 0 WHERE id = {id}; DELETE FROM t WHERE id = {id}")).await;
             }
         }
-        let on_shadows = format!(
-            "SELECT string_agg(concat(locktype, ' ', relation::regclass), ', ')
-             FROM pg_locks JOIN pg_class c ON c.oid = relation JOIN pg_database d ON d.oid = database
-             WHERE mode = 'SIReadLock' AND datname = current_database() AND relnamespace::regnamespace::text LIKE 'recast%'
-               AND NOT ({locks_rows} AND relkind = 'r' AND locktype <> 'relation')"
-        );
-        assert_eq!((db.text(&on_shadows).await.as_str(), logged(&db).await), ("", 0), "{change}");
+        let on_shadows = "
+            SELECT string_agg(concat(locktype, ' ', relation::regclass), ', ')
+            FROM pg_locks JOIN pg_class c ON c.oid = relation JOIN pg_database d ON d.oid = database
+            WHERE mode = 'SIReadLock' AND datname = current_database() AND relnamespace::regnamespace::text LIKE 'recast%'";
+        assert_eq!((db.text(on_shadows).await.as_str(), logged(&db).await), ("", 0), "{change}");
         drop(writers);
         mirroring.go_on().wait().await.succeeded();
     }
+}
+
+#[tokio::test]
+async fn serializable_writers_of_one_page_both_commit_while_mirroring() {
+    let db = Db::new(SMALL_TABLE).await;
+    db.sql("ALTER TABLE t SET (fillfactor = 50); CLUSTER t USING t_pkey").await;
+    let mirroring = Mirroring::start(&db, WIDEN).await;
+    let begin = "BEGIN ISOLATION LEVEL SERIALIZABLE; SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off";
+    let mut writers = [db.session(begin).await, db.session(begin).await];
+    for round in 0..5 {
+        for (number, writer) in writers.iter_mut().enumerate() {
+            writer.sql(&format!("UPDATE t SET n = 0 WHERE id = {}", 1 + 2 * round + number)).await;
+        }
+    }
+    for writer in &mut writers {
+        writer.sql("COMMIT").await;
+    }
+    assert_eq!(logged(&db).await, 0);
+    mirroring.go_on().wait().await.succeeded();
+    assert_eq!(db.text("SELECT count(*) FROM t WHERE n = 0").await, "10");
 }
 
 #[tokio::test]

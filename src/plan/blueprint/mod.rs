@@ -58,6 +58,7 @@ pub(super) async fn assemble(
     refusals: &mut Refusals<'_>,
 ) -> Result<Blueprint> {
     refusals.full_tables(&rehearsal.after, &transfers);
+    refusals.unpublished_columns(session, &rehearsal.after).await?;
     let mut blueprint = Blueprint {
         request: rehearsal.request.clone(),
         source: rehearsal.source.clone(),

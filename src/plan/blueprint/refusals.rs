@@ -46,6 +46,26 @@ impl Refusals<'_> {
         }
     }
 
+    /// A published copy has all its columns as its replica identity, and from PostgreSQL 18 on those must be published.
+    pub async fn unpublished_columns(&mut self, session: &mut Session, after: &Definition) -> Result<()> {
+        const SQL: &str = "
+            SELECT pubname::text FROM pg_publication p
+            WHERE puballtables AND (pubupdate OR pubdelete) AND to_jsonb(p) ->> 'pubgencols' = 'n'";
+        let has_generated = |table: &&Table| table.columns.iter().any(|column| column.generated.is_some());
+        let Some(table) = after.tables.iter().find(has_generated) else { return Ok(()) };
+        for (publication,) in session.rows::<(String,)>(SQL).await? {
+            self.add(
+                &format!("publication {publication}"),
+                &format!(
+                    "leaves out the generated columns of {}, so no row of its copy could be deleted",
+                    table.name.plain()
+                ),
+                "Publish a list of tables instead, or set publish_generated_columns = stored.",
+            );
+        }
+        Ok(())
+    }
+
     /// What the swap only repoints, it cannot drop: more may rest on that than the replica shows.
     /// `dropped` are the views that a statement of their own drops.
     pub async fn cascades(&mut self, session: &mut Session, rehearsal: &Rehearsal, dropped: &[Name]) -> Result<()> {

@@ -15,7 +15,7 @@ use crate::plan::report::{Class, Plan};
 use crate::plan::script_replica::ScriptReplica;
 use crate::plan::size::{SMALL, size_of};
 use crate::plan::stamp::Stamp;
-use crate::schema::family;
+use crate::schema::{Replica, family};
 use crate::sql::{Block, Ident, Kind, Path, Statement, lasting_settings, mixes_rows_and_ddl, significant, wrapped};
 use crate::{Error, ErrorKind, Result};
 
@@ -248,6 +248,9 @@ impl<'a> ScriptPlanner<'a> {
             // The replica has no materialized view that is named for its own sake.
             Planned::in_turn()
         } else {
+            if self.replica.is_some() && statement.may_read_rows() {
+                Replica::reserve(session).await?;
+            }
             session.execute("SAVEPOINT judgement").await?;
             let planned = self.plan(session, statement).await;
             session.undo("judgement").await?;

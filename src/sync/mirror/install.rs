@@ -22,6 +22,8 @@ pub(super) struct Installation<'a> {
     pub lock_timeout: std::time::Duration,
     /// The advisory lock that is held for as long as writers are to mirror.
     pub switch: i64,
+    /// Whether the server's `ON CONFLICT` takes a predicate lock on the row that it finds.
+    pub locks_conflicts: bool,
 }
 
 impl Installation<'_> {
@@ -50,21 +52,31 @@ impl Installation<'_> {
     }
 
     fn link(&self, link: &Link, column_count: i32, column_names: &str) -> String {
-        let function = link.recorder.helper("mirror");
+        let (mirror, replace) = (link.recorder.helper("mirror"), link.recorder.helper("replace"));
         let has_conditions = link.filter.is_some() || !link.rejections.is_empty() || link.keeps_old_values();
         let converts = has_conditions || link.has_generated || link.columns.iter().any(|mapped| !mapped.is_unconverted);
         let (clauses, has_same_settings) =
             if converts { self.settings.for_function() } else { (String::new(), "true".to_owned()) };
-        let body = Writer { link, draw: &self.set.own("draw") }.body();
+        let writer = Writer { link, draw: &self.set.own("draw"), claims: self.locks_conflicts };
+        let define = |name: &Name, body: String| {
+            format!(
+                "CREATE OR REPLACE FUNCTION {name}({PARAMETERS}) RETURNS boolean LANGUAGE plpgsql {OWN_SETTINGS} {clauses}
+                 AS {body};"
+            )
+        };
         // The planner folds the test of the names, and does so again after any DDL on the table. A row
         // with a new column must reach the log, or that column's value would be lost.
         let attempt = format!(
             "IF coalesce(pg_catalog.current_setting('{ONLY_LOGS}', true), '') OPERATOR(pg_catalog.<>) 'on'
                 AND {}('{}'::pg_catalog.regclass, {column_count}) OPERATOR(pg_catalog.=) {} AND {has_same_settings}
                 AND NOT pg_catalog.pg_try_advisory_xact_lock_shared({}::bigint) THEN
-                 BEGIN
-                     IF {function}({ARGUMENTS}) THEN RETURN NULL; END IF;
-                 EXCEPTION WHEN OTHERS OR assert_failure THEN
+                 DECLARE recast_has_claimed boolean := false; BEGIN
+                     BEGIN
+                         IF {mirror}({ARGUMENTS}) THEN RETURN NULL; END IF;
+                         recast_has_claimed := true;
+                     EXCEPTION WHEN OTHERS OR assert_failure THEN NULL;
+                     END;
+                     IF recast_has_claimed THEN IF {replace}({ARGUMENTS}) THEN RETURN NULL; END IF; END IF;
                      PERFORM pg_catalog.set_config('{ONLY_LOGS}', 'on', true);
                  END;
              END IF;",
@@ -73,11 +85,8 @@ impl Installation<'_> {
             Literal(column_names),
             self.switch
         );
-        format!(
-            "CREATE OR REPLACE FUNCTION {function}({PARAMETERS}) RETURNS boolean LANGUAGE plpgsql {OWN_SETTINGS} {clauses}
-             AS {body}; {}",
-            link.recorder.define(&attempt)
-        )
+        let replacement = if self.locks_conflicts { define(&replace, writer.replace()) } else { String::new() };
+        [define(&mirror, writer.body()), replacement, link.recorder.define(&attempt)].concat()
     }
 
     /// `nextval` would change what the writer's `lastval` returns. The lock keeps two writers from

@@ -14,12 +14,12 @@ use tokio::time::Instant;
 use super::replay::BY_INDEX;
 use super::{SyncSet, backlog};
 use crate::Result;
-use crate::db::{Contender, Session, outlast_writers};
+use crate::db::{Contender, Session, outlast_writers, pinned};
 use crate::error::SqlState;
 use crate::failpoint::failpoint;
 use crate::model::{Lock, Use, Value};
 use crate::runtime::Job;
-use crate::sql::{LockMode, list};
+use crate::sql::{Literal, LockMode, list};
 use install::Installation;
 
 /// How long one piece of a replay should keep the writers waiting.
@@ -75,7 +75,8 @@ impl Mirror {
         job.transact(session, &install::define_column_names(set)).await?;
         let counts: Vec<(i32, String)> = session.rows(&counts).await?;
         let lock_timeout = job.change.tuning.lock_timeout;
-        let installation = Installation { set, settings: &job.change.settings, lock_timeout, switch };
+        let locks_conflicts = locks_conflicts(session, set).await?;
+        let installation = Installation { set, settings: &job.change.settings, lock_timeout, switch, locks_conflicts };
         let switch_on = format!("SELECT pg_catalog.pg_advisory_lock({switch}::bigint)");
         job.transact(session, &format!("{switch_on}; {}", installation.sql(&counts))).await?;
         failpoint!("mirror");
@@ -147,6 +148,18 @@ impl Mirror {
         }
         Ok(())
     }
+}
+
+/// Whether `ON CONFLICT` takes a predicate lock. That has changed within major versions, so it is tried on a table of ours.
+async fn locks_conflicts(session: &mut Session, set: &SyncSet) -> Result<bool> {
+    let Some(link) = set.links.first() else { return Ok(false) };
+    let trial = pinned(&format!(
+        "SAVEPOINT trial; INSERT INTO {} (log) VALUES ({}) ON CONFLICT (log) DO UPDATE SET blocks = 0;
+         SELECT EXISTS (SELECT FROM pg_locks WHERE mode = 'SIReadLock' AND pid = pg_backend_pid())",
+        set.own("watched"),
+        Literal(link.recorder.log.name.as_str())
+    ));
+    session.scalar_as_user(&format!("BEGIN ISOLATION LEVEL SERIALIZABLE; {trial}; ROLLBACK")).await
 }
 
 /// Makes sure that no writer mirrors, so that the worker can replay without a lock.

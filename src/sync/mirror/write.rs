@@ -8,6 +8,10 @@
 //! - A snapshot may be older than the copy's row. `ON CONFLICT` finds that row all the same, and raises.
 //! - A search takes predicate locks, which would fail SERIALIZABLE writers of neighbouring rows.
 //!   `ON CONFLICT` takes at most the row's, and a read by `ctid` of a row that the transaction wrote takes none.
+//!
+//! Where `ON CONFLICT` does lock the row, three such locks would become one on their page. A write frees
+//! the row's lock, but not from inside an exception block. So there the copy is only *claimed* inside
+//! one, and then [replaced](Writer::replace).
 
 use crate::model::{POSITION, Value};
 use crate::sql::{Ident, Name, list, qualified};
@@ -19,40 +23,89 @@ pub(super) const ARGUMENTS: &str = "TG_OP, OLD, NEW, OLD.ctid, NEW.ctid";
 pub(super) const PARAMETERS: &str = "recast_operation text, recast_old anyelement, recast_new anyelement, \
     recast_old_place pg_catalog.tid, recast_new_place pg_catalog.tid";
 
+const IS_INSERT: &str = "recast_operation OPERATOR(pg_catalog.=) 'INSERT'";
+const IS_DELETE: &str = "recast_operation OPERATOR(pg_catalog.=) 'DELETE'";
+/// Whether an earlier transaction has written the copy.
+const IS_ANOTHERS: &str = "pg_catalog.age(recast_row.xmin) OPERATOR(pg_catalog.>) 0";
 const IS_SERIALIZABLE: &str =
     "pg_catalog.current_setting('transaction_isolation') OPERATOR(pg_catalog.=) 'serializable'";
 /// Set for the rest of a SERIALIZABLE transaction that has inserted a row or changed a key.
 const HAS_ADDED: &str = "recast.has_added";
+/// The `ctid` of the copy that has just been claimed.
+const CLAIMED: &str = "recast.claimed";
+const VARIABLES: &str = "recast_place pg_catalog.tid; recast_kept record; recast_has_kept boolean := false;";
 
 pub(super) struct Writer<'a> {
     pub link: &'a Link,
     /// The function that stands in for `nextval`.
     pub draw: &'a Name,
+    /// Whether a SERIALIZABLE writer must claim a copy.
+    pub claims: bool,
 }
 
 impl Writer<'_> {
+    /// It returns false if it has only claimed the copy.
     pub fn body(&self) -> String {
-        let is = |operation: &str| format!("recast_operation OPERATOR(pg_catalog.=) '{operation}'");
         let check_now = match self.link.deferrable.as_slice() {
             [] => String::new(),
             // A check at the commit would be beyond our handler, and fail the writer.
             names => format!("SET CONSTRAINTS {} IMMEDIATE;", list(names)),
         };
-        let (is_insert, is_delete) = (is("INSERT"), is("DELETE"));
         let body = format!(
-            "{check_now}
-             IF {is_delete} OR {is_insert} OR NOT ({}) THEN
-                 IF NOT {is_insert} THEN {} END IF;
-                 IF {is_delete} THEN RETURN true; END IF;
+            "{check_now} {}
+             IF {IS_DELETE} OR {IS_INSERT} OR NOT ({}) THEN
+                 IF NOT {IS_INSERT} THEN {} END IF;
+                 IF {IS_DELETE} THEN RETURN true; END IF;
                  IF {IS_SERIALIZABLE} THEN PERFORM pg_catalog.set_config('{HAS_ADDED}', 'on', true); END IF;
              END IF;
              {}
              RETURN true;",
+            self.claim().unwrap_or_default(),
             self.keeps_its_copy(),
             self.remove(),
             self.put()
         );
-        plpgsql("recast_place pg_catalog.tid; recast_kept record; recast_has_kept boolean := false;", &body)
+        plpgsql(VARIABLES, &body)
+    }
+
+    /// Locks a copy that another transaction has written, and returns. It also takes the tables' locks for the delete.
+    fn claim(&self) -> Option<String> {
+        let find = self.find().filter(|_| self.claims)?;
+        let note = format!("pg_catalog.set_config('{CLAIMED}', recast_row.ctid::pg_catalog.text, true)");
+        Some(format!(
+            "IF {IS_SERIALIZABLE} AND NOT {IS_INSERT} THEN
+                 LOCK {} IN ROW EXCLUSIVE MODE;
+                 PERFORM pg_catalog.set_config('{CLAIMED}', '', true);
+                 {find} WHERE CASE WHEN {IS_ANOTHERS} THEN {note} IS NULL END RETURNING {note} INTO recast_place;
+                 IF pg_catalog.current_setting('{CLAIMED}') OPERATOR(pg_catalog.<>) '' THEN RETURN false; END IF;
+             END IF;",
+            self.link.copy_rows()
+        ))
+    }
+
+    /// Deletes the claimed copy, makes the new one, and says whether it could.
+    ///
+    /// It runs outside any exception block. The delete computes nothing and has its locks, so it cannot fail.
+    pub fn replace(&self) -> String {
+        let variables =
+            format!("{VARIABLES} recast_patience pg_catalog.text := pg_catalog.current_setting('lock_timeout');");
+        let body = format!(
+            "SET LOCAL lock_timeout = 0;
+             recast_place := pg_catalog.current_setting('{CLAIMED}');
+             {}
+             IF {IS_DELETE} THEN RETURN true; END IF;
+             PERFORM pg_catalog.set_config('lock_timeout', recast_patience, true);
+             BEGIN
+                 IF NOT ({}) THEN PERFORM pg_catalog.set_config('{HAS_ADDED}', 'on', true); END IF;
+                 {}
+                 RETURN true;
+             EXCEPTION WHEN OTHERS OR assert_failure THEN RETURN false;
+             END;",
+            self.delete_by_place(),
+            self.keeps_its_copy(),
+            self.put()
+        );
+        plpgsql(&variables, &body)
     }
 
     /// The condition that an UPDATE can be repeated on the same row of the copy.
@@ -74,31 +127,41 @@ impl Writer<'_> {
             self.delete_by_key("recast_old"),
             self.read_by_key("recast_old")
         );
-        let Some((conflict, touched)) = self.conflict().zip(self.updatable().next()) else { return by_key };
-        let find = link.insert_from("(SELECT recast_old.*)", "recast_old_place", |mapped| self.value(mapped), "true");
+        let Some(find) = self.find() else { return by_key };
         // Once the transaction has added a key, a copy that it has written may be that of a later row.
         let is_safe = match link.key.is_empty() {
             true => "true".to_owned(),
             false => format!(
-                "pg_catalog.age(recast_row.xmin) OPERATOR(pg_catalog.>) 0 OR ({IS_SERIALIZABLE}
+                "{IS_ANOTHERS} OR ({IS_SERIALIZABLE}
                  AND coalesce(pg_catalog.current_setting('{HAS_ADDED}', true), '') OPERATOR(pg_catalog.<>) 'on')"
             ),
         };
+        format!(
+            "{find} WHERE {is_safe} RETURNING recast_row.ctid INTO recast_place;
+             IF FOUND THEN {} ELSE {} END IF;",
+            self.delete_by_place(),
+            if link.key.is_empty() { "" } else { &by_key }
+        )
+    }
+
+    /// The start of a statement that comes upon the copy of the old row without a search, or else makes one.
+    fn find(&self) -> Option<String> {
+        let (conflict, touched) = self.conflict().zip(self.updatable().next())?;
+        let value = |mapped: &Mapped| self.value(mapped);
+        let insert = self.link.insert_from("(SELECT recast_old.*)", "recast_old_place", value, "true");
+        Some(format!("{insert} {conflict} DO UPDATE SET {touched} = recast_row.{touched}"))
+    }
+
+    fn delete_by_place(&self) -> String {
         // Each partition has a row in that place.
-        let in_its_table = match link.is_routed {
-            true => format!("AND {}", link.copy_matches(|part| self.key_of("recast_old", part))),
+        let in_its_table = match self.link.is_routed {
+            true => format!("AND {}", self.link.copy_matches(|part| self.key_of("recast_old", part))),
             false => String::new(),
         };
         format!(
-            "{find} {conflict} DO UPDATE SET {touched} = recast_row.{touched} WHERE {is_safe}
-             RETURNING recast_row.ctid INTO recast_place;
-             IF FOUND THEN
-                 DELETE FROM {} AS recast_row WHERE recast_row.ctid OPERATOR(pg_catalog.=) recast_place {in_its_table} {};
-             ELSE {}
-             END IF;",
-            link.copy_rows(),
-            self.keep_invented(),
-            if link.key.is_empty() { "" } else { &by_key }
+            "DELETE FROM {} AS recast_row WHERE recast_row.ctid OPERATOR(pg_catalog.=) recast_place {in_its_table} {};",
+            self.link.copy_rows(),
+            self.keep_invented()
         )
     }
 

@@ -46,6 +46,13 @@ pub struct Report {
     pub errors: Vec<sqlx::Error>,
 }
 
+impl Report {
+    pub fn merge(mut self, mut other: Self) -> Self {
+        self.errors.append(&mut other.errors);
+        Self { writes: self.writes + other.writes, worst: self.worst.max(other.worst), errors: self.errors }
+    }
+}
+
 /// Picks a statement, whose parameter is the id of a row.
 type Choice = fn(&mut fastrand::Rng) -> &'static str;
 
@@ -82,10 +89,7 @@ impl Writers {
 
     pub async fn stop(self) -> Report {
         self.stop.cancel();
-        self.tasks.join_all().await.into_iter().fold(Report::default(), |mut all, mut one| {
-            all.errors.append(&mut one.errors);
-            Report { writes: all.writes + one.writes, worst: all.worst.max(one.worst), errors: all.errors }
-        })
+        self.tasks.join_all().await.into_iter().fold(Report::default(), Report::merge)
     }
 }
 

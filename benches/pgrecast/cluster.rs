@@ -89,9 +89,8 @@ impl Cluster {
 }
 
 pub async fn stop([first, second]: [Writers; 2]) -> Report {
-    let (mut first, mut second) = tokio::join!(first.stop(), second.stop());
-    first.errors.append(&mut second.errors);
-    Report { writes: first.writes + second.writes, worst: first.worst.max(second.worst), errors: first.errors }
+    let (first, second) = tokio::join!(first.stop(), second.stop());
+    first.merge(second)
 }
 
 fn choose_write(random: &mut fastrand::Rng) -> &'static str {

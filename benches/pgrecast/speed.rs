@@ -5,16 +5,18 @@ use crate::workload::{self, CHANGE};
 
 const UNDO: &str = "ALTER TABLE orders ALTER id TYPE int";
 
-/// Runs both ways in turn, three times, and returns our median and our peak memory.
-async fn race(rig: &Rig<'_>, measure: &str) -> Result<(f64, Option<f64>)> {
+/// Runs both ways in turn, and returns our median and our peak memory.
+async fn race(rig: &Rig<'_>, measure: &str, rounds: usize) -> Result<(f64, Option<f64>)> {
     let (mut plain, mut ours) = (Vec::new(), Vec::new());
-    for _ in 0..3 {
+    for round in 0..rounds {
+        if round > 0 {
+            rig.sql(UNDO).await?;
+        }
         rig.settle().await?;
         plain.push(rig.sql(CHANGE).await?);
         rig.sql(UNDO).await?;
         rig.settle().await?;
         ours.push(rig.pgrecast(&["apply", CHANGE]).await?);
-        rig.sql(UNDO).await?;
     }
     let seconds = median(ours.iter().map(|run| run.seconds));
     compare(&format!("time, {measure}"), "s", seconds, "plain ALTER", median(plain));
@@ -24,7 +26,7 @@ async fn race(rig: &Rig<'_>, measure: &str) -> Result<(f64, Option<f64>)> {
 async fn race_rows(rig: &Rig<'_>, millions: i32) -> Result<f64> {
     workload::create(&rig.pool, millions * 1_000_000, false).await?;
     let measure = format!("{millions}M rows");
-    let (seconds, megabytes) = race(rig, &measure).await?;
+    let (seconds, megabytes) = race(rig, &measure, if millions < 10 { 3 } else { 1 }).await?;
     megabytes.inspect(|&peak| state(&format!("peak memory, {measure}"), "MB", peak));
     Ok(seconds)
 }
@@ -93,7 +95,7 @@ pub async fn shapes(rig: &Rig<'_>) -> Result {
     for (shape, rows, sql) in table_shapes() {
         workload::create(&rig.pool, rows, false).await?;
         rig.sql(sql).await?;
-        race(rig, shape).await?;
+        race(rig, shape, 3).await?;
     }
     Ok(())
 }

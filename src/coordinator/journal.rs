@@ -79,7 +79,7 @@ impl<'a> Journal<'a> {
         let Some(Begun { status, own, end }) = self.find_begun(coordinator, name).await? else { return Ok(Vec::new()) };
         let state = coordinator.follow(status.id).await?;
         if state == State::Completed {
-            self.commit(coordinator, end, None).await?;
+            self.commit_change(coordinator, end).await?;
         }
         let class = if status.kind == ChangeKind::Transform.to_string() { Class::Transform } else { Class::Online };
         Ok(if status.state == State::Completed {
@@ -170,10 +170,7 @@ impl<'a> Journal<'a> {
         };
         receipt.checkpoint = checkpoint.as_deref().map(|checkpoint| checkpoint as _);
         let outcomes = coordinator.run_unit(script, unit, receipt).await.map_err(|error| self.explain(error))?;
-        // The next run finds out from the registry what has become of a key's last change.
-        let is_last = !self.statements.iter().skip(range.end).any(Statement::is_change);
-        let is_found_later = is_last && matches!(&self.store, Store::File(key) if key.is_named());
-        if is_found_later && outcomes.iter().any(|outcome| outcome.state != State::Completed) {
+        if self.is_found_later(range.end) && outcomes.iter().any(|outcome| outcome.state != State::Completed) {
             return Ok(outcomes);
         }
         if let Store::File(_) = &self.store {
@@ -181,10 +178,23 @@ impl<'a> Journal<'a> {
         }
         failpoint!(format!("statement {}", range.end));
         // A registered change, or a block that rolls back, has not written the checkpoint itself.
-        match self.commit(coordinator, range.end, None).await {
+        self.commit_change(coordinator, range.end).await.map(|()| outcomes)
+    }
+
+    /// Whether the change that ends there is a key's last. The next run finds out from the registry what has become of it.
+    fn is_found_later(&self, end: usize) -> bool {
+        let is_last = !self.statements.iter().skip(end).any(Statement::is_change);
+        is_last && matches!(&self.store, Store::File(key) if key.is_named())
+    }
+
+    async fn commit_change(&mut self, coordinator: &mut Coordinator<'_>, end: usize) -> Result<()> {
+        match self.commit(coordinator, end, None).await {
             // The worker has outlasted a lost connection, and this session has not.
-            Err(error) if is_found_later && error.kind() == ErrorKind::Connection => Ok(outcomes),
-            result => result.map(|()| outcomes),
+            Err(error) if error.kind() == ErrorKind::Connection && self.is_found_later(end) => {
+                self.done = end;
+                Ok(())
+            }
+            result => result,
         }
     }
 

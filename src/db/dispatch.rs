@@ -78,9 +78,7 @@ impl Dispatch<'_> {
     }
 
     pub async fn exists(&self, session: &mut Session) -> Result<bool> {
-        let table = Name::new(self.0, "dispatch").to_string();
-        Ok(session.is_citus()
-            && session.scalar(&format!("SELECT to_regclass({}) IS NOT NULL", Literal(&table))).await?)
+        Ok(session.is_citus() && session.has(&Name::new(self.0, "dispatch")).await?)
     }
 
     /// A query that does each node's work, and gives the rows of all. `types` are those of their columns.

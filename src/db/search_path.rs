@@ -19,20 +19,20 @@ pub(super) fn pin(is_local: bool) -> String {
     format!("SELECT WHERE {keep} IS NULL; SET {} search_path = {PINNED}", if is_local { "LOCAL" } else { "SESSION" })
 }
 
-/// A statement that undoes [`pin`], and returns no row.
-pub(super) fn unpin(is_local: bool) -> String {
-    format!("SELECT WHERE pg_catalog.set_config('search_path', {USERS}, {is_local}) IS NULL")
+/// A statement that undoes [`pin`] for the transaction, and returns no row.
+fn unpin() -> String {
+    format!("SELECT WHERE pg_catalog.set_config('search_path', {USERS}, true) IS NULL")
 }
 
 /// `sql`, run pinned. It must not end the transaction, nor hold another call's result.
 pub(crate) fn pinned(sql: &str) -> String {
-    format!("{}; {sql}\n; {}", pin(true), unpin(true))
+    format!("{}; {sql}\n; {}", pin(true), unpin())
 }
 
 /// The same for PL/pgSQL statements, each of which ends with its semicolon.
 pub(crate) fn pinned_plpgsql(statements: &str) -> String {
     let perform = |sql: String| sql.replacen("SELECT", "PERFORM", 1);
-    format!("{}; {statements} {};", perform(pin(true)), perform(unpin(true)))
+    format!("{}; {statements} {};", perform(pin(true)), perform(unpin()))
 }
 
 /// A statement that runs each statement which a pinned query gives.
@@ -57,5 +57,5 @@ pub(crate) fn on_users_path(expression: &str) -> String {
 pub(crate) fn with_schema_first(schema: &Ident, sql: &str) -> String {
     let keep = "pg_catalog.set_config('recast.search_path', pg_catalog.current_setting('search_path'), true)";
     let path = format!("pg_catalog.concat_ws(', ', {}, {keep})", Literal(&schema.to_string()));
-    format!("SELECT WHERE pg_catalog.set_config('search_path', {path}, true) IS NULL; {sql}\n; {}", unpin(true))
+    format!("SELECT WHERE pg_catalog.set_config('search_path', {path}, true) IS NULL; {sql}\n; {}", unpin())
 }

@@ -1,16 +1,18 @@
 //! A connection that belongs to one piece of work.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use sqlx::postgres::{PgDatabaseError, PgRow};
 use sqlx::{AssertSqlSafe, Connection, Executor, FromRow, PgConnection, SqlSafeStr};
+use uuid::Uuid;
 
 use super::connect::Relay;
-use super::{KEEPALIVES, encoding, on_users_path, pinned, search_path};
+use super::{KEEPALIVES, encoding, on_users_path, pinned};
 use crate::error::SqlState;
-use crate::sql::{Name, Path, for_citus};
+use crate::sql::{Literal, Name, Path, for_citus};
 use crate::{Error, ErrorKind, Result};
 
 const OLDEST_SERVER: u32 = 14_00_00;
@@ -31,6 +33,8 @@ pub(crate) struct Session {
     version: u32,
     pid: i32,
     is_citus: bool,
+    /// The name of each query that [`json`](Self::json) has prepared.
+    prepared: HashMap<String, String>,
 }
 
 impl Session {
@@ -63,7 +67,7 @@ impl Session {
         let connection = PgConnection::connect_with(relay.options()).await;
         let connection = connection.map_err(|error| Error::from(error).with_kind(ErrorKind::Connection))?;
         let version = connection.server_version_num().unwrap_or(0);
-        Ok(Self { connection, relay: Arc::clone(relay), version, pid: 0, is_citus: false })
+        Ok(Self { connection, relay: Arc::clone(relay), version, pid: 0, is_citus: false, prepared: HashMap::new() })
     }
 
     async fn identify(&mut self) -> Result<()> {
@@ -154,19 +158,29 @@ impl Session {
     }
 
     /// Runs a query of ours, pinned, that takes one JSON value and returns one for each row.
+    ///
+    /// It is prepared by name, so that pinning the path and running it take one round trip.
     pub async fn json<T: DeserializeOwned>(&mut self, sql: &str, input: serde_json::Value) -> Result<Vec<T>> {
-        self.execute(&search_path::pin(false)).await?;
-        let rows = sqlx::query_scalar(AssertSqlSafe(sql)).bind(&input).fetch_all(self.connection()).await;
-        // If an error has aborted the transaction, its rollback unpins.
-        let unpinned = self.execute(&search_path::unpin(false)).await;
-        let rows: Vec<serde_json::Value> = match rows.map_err(Error::from) {
-            Err(error) if error.is(SqlState::CharacterNotInRepertoire) => {
-                return Err(Box::pin(encoding::name_objects(&self.relay, error, &input.to_string())).await);
+        let (name, prepare) = match self.prepared.get(sql) {
+            Some(name) => (name.clone(), String::new()),
+            // A query that fails may have taken its name all the same, so none is tried twice.
+            None => {
+                let name = format!("recast_{}", Uuid::new_v4().simple());
+                (name.clone(), format!("PREPARE {name} (jsonb) AS {sql}\n;"))
             }
-            rows => rows?,
         };
-        unpinned?;
-        Ok(rows.into_iter().map(serde_json::from_value).collect::<Result<_, _>>()?)
+        let input = input.to_string();
+        let rows: Vec<(serde_json::Value,)> =
+            match self.rows(&format!("{prepare} EXECUTE {name} ({})", Literal(&input))).await {
+                Err(error) if error.is(SqlState::CharacterNotInRepertoire) => {
+                    return Err(Box::pin(encoding::name_objects(&self.relay, error, &input)).await);
+                }
+                rows => rows?,
+            };
+        if !prepare.is_empty() {
+            self.prepared.insert(sql.to_owned(), name);
+        }
+        Ok(rows.into_iter().map(|(row,)| serde_json::from_value(row)).collect::<Result<_, _>>()?)
     }
 
     /// Ends the transaction, if there is one, without committing.
@@ -201,6 +215,11 @@ impl Session {
     /// The relation that a person has named as SQL would.
     pub async fn resolve_text(&mut self, name: &str) -> Result<Option<Relation>> {
         Ok(self.json(&resolve_query(), serde_json::json!([name])).await?.pop().flatten())
+    }
+
+    /// Whether a relation of ours exists.
+    pub async fn has(&mut self, name: &Name) -> Result<bool> {
+        self.scalar(&format!("SELECT to_regclass({}) IS NOT NULL", Literal(&name.to_string()))).await
     }
 
     pub async fn resolve_one(&mut self, path: &Path) -> Result<Option<Relation>> {

@@ -19,14 +19,14 @@ const KINDS: [(&str, &[&str]); 20] = [
     (include_str!("kinds/sequence.sql"), &[]),
     (include_str!("kinds/owner.sql"), &[]),
     (include_str!("kinds/check.sql"), &[]),
-    (include_str!("kinds/validity.sql"), &[]),
+    (include_str!("kinds/validity.sql"), &["relatives"]),
     (include_str!("kinds/column_statistics.sql"), &[]),
     (include_str!("kinds/function.sql"), &["pg_proc"]),
     (include_str!("kinds/view.sql"), &["remade_views", "repointed_views"]),
     (include_str!("kinds/index.sql"), &[]),
     (include_str!("kinds/statistics.sql"), &["pg_statistic_ext"]),
-    (include_str!("kinds/default.sql"), &[]),
-    (include_str!("kinds/foreign_key.sql"), &[]),
+    (include_str!("kinds/default.sql"), &["pg_attrdef"]),
+    (include_str!("kinds/foreign_key.sql"), &["foreign_keys"]),
     (include_str!("kinds/trigger.sql"), &["pg_trigger"]),
     (include_str!("kinds/rule.sql"), &["pg_rewrite"]),
     (include_str!("kinds/policy.sql"), &["pg_policy"]),
@@ -52,6 +52,9 @@ impl Scope {
         }
         let mut input: Map<String, Value> = serde_json::from_value(json!(self))?;
         input.extend(dependents.into_iter().map(|(catalog, oids)| (catalog.to_owned(), json!(oids))));
+        let keys = self.dependents.iter().filter(|dependent| dependent.references.is_some());
+        input.insert("foreign_keys".to_owned(), keys.map(|key| key.oid).collect());
+        input.insert("relatives".to_owned(), self.tables.iter().skip(1).copied().collect());
         Ok(input)
     }
 }

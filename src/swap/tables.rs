@@ -29,12 +29,11 @@ pub(super) fn uncover(space: &Workspace, set: &SyncSet) -> Vec<String> {
         space.positioned_roots().map(|root| format!("ALTER TABLE {} DROP {POSITION}", space.shadow(&root.name))),
     );
     sql.push(set.identify_copies("DEFAULT"));
-    let each = run_each(&format!(
+    sql.push(run_each(&format!(
         "SELECT format('ALTER TABLE ONLY %s DISABLE ROW LEVEL SECURITY', oid::regclass)
          FROM pg_class WHERE oid IN ({}) AND relrowsecurity",
         list(space.shadow_tables().iter().map(Name::regclass))
-    ));
-    sql.push(each);
+    )));
     sql
 }
 

@@ -37,8 +37,7 @@ async fn attach(job: &Job<'_>, session: &mut Session, set: &SyncSet, recorders: 
 
 /// Takes over from an earlier worker, which may have been of release 0.1 or have left a mirror on.
 pub(crate) async fn resume(job: &Job<'_>, session: &mut Session, set: &SyncSet) -> Result<()> {
-    let is_whole = format!("SELECT to_regclass({}) IS NOT NULL", Literal(&set.own("mirror").to_string()));
-    if !session.scalar::<bool>(&is_whole).await? {
+    if !session.has(&set.own("mirror")).await? {
         let sql = [set.create_for_replay(), set.strip(), set.hide_logs(), job.raise_format()].join(";");
         job.transact(session, &sql).await?;
     }

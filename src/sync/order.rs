@@ -20,7 +20,7 @@ pub(super) async fn deal(job: &Job<'_>, session: &mut Session, set: &SyncSet) ->
     let mut is_even = true;
     for link in set.links.iter().filter(|link| !link.is_latecomer) {
         let (Some(order), lots) = (&link.order, lots(link)) else { continue };
-        if !session.scalar::<bool>(&format!("SELECT to_regclass({}) IS NOT NULL", Literal(&lots.to_string()))).await? {
+        if !session.has(&lots).await? {
             job.await_calm().await?;
             let sql = format!(
                 "{}; {}",

@@ -147,7 +147,9 @@ fn hash(value: &str, type_name: &str, seed: usize) -> String {
         "smallint" | "integer" | "bigint" => ("hashint8extended", value.to_owned()),
         "numeric" => ("hash_numeric_extended", value.to_owned()),
         "uuid" => ("uuid_hash_extended", value.to_owned()),
-        "boolean" | "date" | "timestamp" | "bytea" => ("hash_record_extended", format!("ROW({value})")),
+        "timestamp" if type_name.ends_with("without time zone") => ("timestamp_hash_extended", value.to_owned()),
+        "timestamp" => ("timestamp_hash_extended", format!("pg_catalog.timezone(interval '0', {value})")),
+        "boolean" | "date" | "bytea" => ("hash_record_extended", format!("ROW({value})")),
         _ => ("hashtextextended", as_text(value)),
     };
     format!("coalesce(pg_catalog.{function}({argument}, {seed}), {seed})")

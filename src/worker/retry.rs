@@ -8,7 +8,7 @@ use super::supervise;
 use crate::db::{Backoff, Database};
 use crate::error::{SqlClass, SqlState};
 use crate::lease::Lease;
-use crate::model::{State, Status};
+use crate::model::{ChangeKind, State, Status};
 use crate::registry::{Change, Consequence};
 use crate::{Error, ErrorKind, Result};
 
@@ -106,7 +106,10 @@ impl Retries {
 
     /// The application is failing meanwhile, and even the record of the error may need the space.
     async fn give_space_back(&mut self, db: &Database, lease: &Lease, change: Change, error: Error) -> Next {
-        let error = error.with_hint("The change has ended, and gives its space back. Make room, and apply it again.");
+        let error = error.with_hint(match change.kind {
+            ChangeKind::Revert => "The old tables are dropped to give their space back, so there is no way back now.",
+            _ => "The change has ended, and gives its space back. Make room, and apply it again.",
+        });
         let mut recorded = change.record(db.pool(), lease, &error, Consequence::Fails).await;
         if let Err(error) = supervise::discard(db, lease, change.clone()).await {
             tracing::warn!(id = %change.id, "could not give the space back yet: {}", error.message());

@@ -6,7 +6,7 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 
 use crate::sandbox::Sandbox;
-use crate::support::{Db, Fault, Process, Proxy};
+use crate::support::{Db, Fault, Process, Proxy, SMALL_TABLE, WIDEN};
 use crate::workload::{self, Writers};
 
 const ROWS: i32 = 20_000;
@@ -191,4 +191,19 @@ async fn slow_queries_an_idle_transaction_and_autovacuum_only_delay_it() {
     apply.wait().await.succeeded();
     live.finish().await;
     live.stop(false).await;
+}
+
+#[tokio::test]
+async fn a_run_that_has_taken_over_a_key_outlasts_a_lost_connection() {
+    let db = Db::new(SMALL_TABLE).await;
+    let arguments = ["apply", WIDEN, "--key", "once", "--lease-ttl", "1s"];
+    db.spawn_failing(&arguments, "copying:SIGKILL").wait().await.was_killed();
+    let second = db.spawn_failing(&arguments, "indexing:SIGSTOP");
+    second.frozen().await;
+    let ours = "FROM pg_stat_activity WHERE application_name LIKE 'pgrecast%' AND datname = current_database()";
+    db.sql(&format!("SELECT pg_terminate_backend(pid) {ours}")).await;
+    second.signal(Signal::SIGCONT);
+    second.wait().await.succeeded();
+    db.run(&arguments).await.succeeded();
+    assert_eq!(db.events("event = 'completed'").await, 1);
 }

@@ -125,10 +125,22 @@ async fn what_is_not_supported_is_refused_by_name_at_plan() {
     )
     .await;
     let before = citus.describe().await;
-    let cases: [(&[&str], i32, &str); 13] = [
+    let cases: [(&[&str], i32, &str); 15] = [
         (&["ALTER TABLE app.orders DROP tenant CASCADE"], 1, "involving partition column"),
         (&["CREATE UNIQUE INDEX ON app.orders (n)"], 1, "non-partition columns"),
         (&["ALTER TABLE app.orders ALTER n TYPE bigint, ADD UNIQUE (n)"], 3, "cannot be distributed"),
+        (
+            &["BEGIN; ALTER TABLE app.orders ALTER n TYPE bigint; ALTER TABLE app.orders ADD UNIQUE (n); COMMIT"],
+            1,
+            "partition column",
+        ),
+        (
+            &[
+                "BEGIN; ALTER TABLE app.lines ALTER amount TYPE bigint; ALTER SEQUENCE app.lines_line_seq CACHE 5; COMMIT",
+            ],
+            1,
+            "sequence",
+        ),
         (&["ALTER TABLE app.alone ALTER id TYPE text"], 3, "belong in other shards"),
         (&["--together", "ALTER TABLE app.lines ALTER tenant TYPE bigint"], 3, "app.orders is colocated"),
         (&["ALTER TABLE app.alone ADD number bigserial"], 3, "numbered by each node"),

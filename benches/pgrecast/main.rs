@@ -20,7 +20,7 @@ mod workload;
 
 use rig::{Result, Rig};
 
-const ALL: [&str; 22] = [
+const ALL: [&str; 21] = [
     "idle",
     "scale",
     "shapes",
@@ -30,7 +30,6 @@ const ALL: [&str; 22] = [
     "widen",
     "django",
     "revert",
-    "estimate",
     "rows",
     "recipes",
     "readers",
@@ -67,13 +66,12 @@ async fn main() -> Result {
             "idle" => speed::idle(&rig).await.map(drop)?,
             "scale" => speed::scale(&rig).await?,
             "shapes" => speed::shapes(&rig).await?,
-            "live" => stalls::live(&rig, 1000).await?,
-            "peak" => stalls::live(&rig, 3000).await?,
+            "live" => stalls::live(&rig, 1000, 1).await?,
+            "peak" => stalls::live(&rig, 3000, 3).await?,
             "partitions" => stalls::partitions(&rig).await?,
             "widen" => stalls::widen(&rig).await?,
             "django" => django::big_keys(&rig).await?,
             "revert" => stalls::revert(&rig).await?,
-            "estimate" => speed::estimates(&rig).await?,
             "rows" => rows::forms(&rig).await?,
             "recipes" => stalls::recipes(&rig).await?,
             "readers" => stalls::slow_readers(&rig).await?,

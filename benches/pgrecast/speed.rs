@@ -1,4 +1,4 @@
-//! How long a transform of an idle table takes, beside plain ALTER.
+//! How long a transform of an idle table takes, beside plain ALTER and beside its estimate.
 
 use crate::rig::{self, Result, Rig, compare, median, state};
 use crate::workload::{self, CHANGE};
@@ -7,7 +7,7 @@ const UNDO: &str = "ALTER TABLE orders ALTER id TYPE int";
 
 /// Runs both ways in turn, and returns our median and our peak memory.
 async fn race(rig: &Rig<'_>, measure: &str, rounds: usize) -> Result<(f64, Option<f64>)> {
-    let (mut plain, mut ours) = (Vec::new(), Vec::new());
+    let (mut plain, mut ours, estimate) = (Vec::new(), Vec::new(), estimate(rig).await?);
     for round in 0..rounds {
         if round > 0 {
             rig.sql(UNDO).await?;
@@ -20,6 +20,7 @@ async fn race(rig: &Rig<'_>, measure: &str, rounds: usize) -> Result<(f64, Optio
     }
     let seconds = median(ours.iter().map(|run| run.seconds));
     compare(&format!("time, {measure}"), "s", seconds, "plain ALTER", median(plain));
+    compare(&format!("estimate, {measure}"), "s", estimate, "the change", seconds);
     Ok((seconds, ours.iter().filter_map(|run| run.megabytes).reduce(f64::max)))
 }
 
@@ -72,23 +73,11 @@ fn table_shapes() -> [(&'static str, i32, &'static str); 4] {
     ]
 }
 
-pub async fn estimates(rig: &Rig<'_>) -> Result {
-    for (shape, rows, sql) in [("2M rows", 2_000_000, "")].into_iter().chain(table_shapes()) {
-        workload::create(&rig.pool, rows, false).await?;
-        rig.sql(sql).await?;
-        rig.settle().await?;
-        let plans = rig.command(&["plan", "--estimate", "--json", CHANGE]).output().await?.stdout;
-        let plans: serde_json::Value = serde_json::from_slice(&plans)?;
-        let estimate = plans[0]["estimated_seconds"].as_f64().ok_or("there is no estimate")?;
-        compare(
-            &format!("estimate, {shape}"),
-            "s",
-            estimate,
-            "the change",
-            rig.pgrecast(&["apply", CHANGE]).await?.seconds,
-        );
-    }
-    Ok(())
+async fn estimate(rig: &Rig<'_>) -> Result<f64> {
+    rig.settle().await?;
+    let plans = rig.command(&["plan", "--estimate", "--json", CHANGE]).output().await?.stdout;
+    let plans: serde_json::Value = serde_json::from_slice(&plans)?;
+    Ok(plans[0]["estimated_seconds"].as_f64().ok_or("there is no estimate")?)
 }
 
 pub async fn shapes(rig: &Rig<'_>) -> Result {

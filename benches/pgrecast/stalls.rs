@@ -50,17 +50,19 @@ pub async fn report_swap(rig: &Rig<'_>, subject: &str) -> Result {
     Ok(())
 }
 
-/// Ours runs three times, since one pause of the disk makes a run's worst stall.
-pub async fn live(rig: &Rig<'_>, per_second: u32) -> Result {
+/// With several `runs` it gives their median, since one pause of the disk makes a run's worst stall.
+pub async fn live(rig: &Rig<'_>, per_second: u32, runs: usize) -> Result {
     let [first, plain] = duel(rig, (ROWS, per_second), "", CHANGE, &["apply", CHANGE]).await?;
     let mut stalls = vec![first];
-    for _ in 0..2 {
+    for _ in 1..runs {
         workload::create(&rig.pool, ROWS, true).await?;
         stalls.push(stall(rig, ROWS, per_second, rig.pgrecast(&["apply", CHANGE])).await?);
     }
     let worst = stalls.iter().copied().fold(0.0, f64::max);
     compare(&format!("worst stall, {per_second} writes a second"), "ms", median(stalls), "plain ALTER", plain);
-    state(&format!("worst of all three runs, {per_second} writes a second"), "ms", worst);
+    if runs > 1 {
+        state(&format!("worst of all {runs} runs, {per_second} writes a second"), "ms", worst);
+    }
     report_swap(rig, &format!("{per_second} writes a second")).await
 }
 

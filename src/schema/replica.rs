@@ -4,7 +4,7 @@
 use serde_json::json;
 
 use super::{Scope, preconditions};
-use crate::db::{Session, catalog, citus, run_each, strip_attachments, strip_grants};
+use crate::db::{Session, catalog, citus, pinned, run_each, strip_attachments, strip_grants};
 use crate::error::SqlState;
 use crate::model::{Definition, Object, Obstacle, Request, Stage, Table, create_tables, distribute, schemas};
 use crate::sql::{Ident, Literal, Path, Renamer, list};
@@ -45,7 +45,7 @@ impl Replica {
     /// They then share the plans of the catalog queries.
     pub async fn reserve(session: &mut Session) -> Result<()> {
         // Citus must be told with each schema whether it is for the workers too.
-        if session.is_citus() || reserved(session).await?.is_some() {
+        if session.is_citus() || !matches!(reservation(session).await?, (true, None)) {
             return Ok(());
         }
         let prefix = schemas::rehearsal_prefix();
@@ -57,7 +57,9 @@ impl Replica {
         if session.is_citus() {
             session.execute(if is_distributed { ON_WORKERS_TOO } else { citus::HERE_ONLY }).await?;
         }
-        let reserved = reserved(session).await?;
+        // A schema that was reserved under another role does not show that this one may make any.
+        let (may_create, reserved) = reservation(session).await?;
+        let reserved = reserved.filter(|_| may_create);
         let renamer = Renamer::new(reserved.clone().unwrap_or_else(schemas::rehearsal_prefix));
         match reserved {
             Some(_) => session.execute(&format!("SET LOCAL {RESERVED} = ''")).await.map(drop)?,
@@ -203,12 +205,12 @@ pub(crate) async fn default_privileges(session: &mut Session, pairs: &[(&Ident, 
     session.json(include_str!("default_privileges.sql"), json!(pairs)).await
 }
 
-/// A schema that was reserved under another role does not show that this one may make any.
-async fn reserved(session: &mut Session) -> Result<Option<String>> {
-    let prefix = format!("current_setting('{RESERVED}', true)");
-    let sql =
-        format!("SELECT CASE WHEN has_database_privilege(current_database(), 'CREATE') THEN nullif({prefix}, '') END");
-    session.scalar(&sql).await
+/// Whether the role may create schemas, and the prefix of the reserved one.
+async fn reservation(session: &mut Session) -> Result<(bool, Option<String>)> {
+    let sql = format!(
+        "SELECT has_database_privilege(current_database(), 'CREATE'), nullif(current_setting('{RESERVED}', true), '')"
+    );
+    session.last_row_as_user(&pinned(&sql)).await
 }
 
 async fn create_schemas(session: &mut Session, schemas: &[&Ident]) -> Result<()> {

@@ -94,7 +94,7 @@ impl Soak {
         let (mut state, mut struck) = (self.state(&round).await, Vec::new());
         round.running.push(Process::spawn(&round.url, &round.command, &[]));
         for fault in faults {
-            until("the next state", async || self.state(&round).await != state).await;
+            until(&format!("the state after {state:?}"), async || self.state(&round).await != state).await;
             tokio::time::sleep(Duration::from_millis(self.random.u64(..40))).await;
             state = self.state(&round).await;
             match fault {

@@ -94,6 +94,15 @@ impl Process {
     }
 }
 
+/// A test that fails shows what its unfinished processes have said.
+impl Drop for Process {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("process {} ({:?}) said: {}", self.pid, self.child.try_wait(), self.read("err"));
+        }
+    }
+}
+
 impl Ended {
     /// Its standard output.
     #[track_caller]

@@ -184,6 +184,10 @@ impl Soak {
         assert_eq!(workload::differing_rows(&self.db.pool).await.unwrap(), 0);
         if !kind.keeps_old() {
             self.db.assert_nothing_left().await;
+            assert_eq!(
+                self.db.text("SELECT string_agg(state, ', ') FROM recast.registry WHERE finished_at IS NULL").await,
+                ""
+            );
         }
     }
 

@@ -1,6 +1,8 @@
 -- A report is skipped while the swap holds the row. Copying more rows forgives earlier failures.
+-- Each batch writes its own count, which a late report must not set back.
 UPDATE recast.registry
-SET progress = coalesce($3, progress), rows_copied = coalesce($4, rows_copied), rows_per_second = $5,
+SET progress = coalesce($3, progress), rows_per_second = $5,
+    rows_copied = CASE kind WHEN 'batch' THEN rows_copied ELSE coalesce($4, rows_copied) END,
     time_left = $6 * interval '1 s', waiting_for = $7, failures = CASE WHEN $4 > rows_copied THEN 0 ELSE failures END
     @WAIT@
 WHERE id = (SELECT id FROM recast.registry WHERE id = $1 AND finished_at IS NULL FOR NO KEY UPDATE SKIP LOCKED)

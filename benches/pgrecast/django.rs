@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::rig::{Result, Rig, compare};
 use crate::stalls::report_swap;
-use crate::workload::Writers;
+use crate::workload::{Report, Writers};
 
 const ORDERS: i32 = 500_000;
 const CHANGE: &str = include_str!("../../tests/django/big_keys.sql");
@@ -25,20 +25,23 @@ fn choose_write(random: &mut fastrand::Rng) -> &'static str {
 }
 
 pub async fn big_keys(rig: &Rig<'_>) -> Result {
-    // As written, it would deadlock with the writers.
+    // As written, it would be a deadlock's victim. A writer may still be one, which is not our doing.
     let locked = format!("BEGIN; LOCK shop_order, shop_payment, shop_line, shop_product, shop_customer; {CHANGE}");
-    let plain = stall(rig, rig.sql(&locked)).await?;
-    let ours = stall(rig, rig.pgrecast(&["apply", "--", CHANGE])).await?;
+    let plain = under_writes(rig, rig.sql(&locked)).await?;
+    let ours = under_writes(rig, rig.pgrecast(&["apply", "--", CHANGE])).await?;
+    if !ours.errors.is_empty() {
+        return Err(format!("writes have failed: {ours:?}").into());
+    }
     let transforms: i64 = sqlx::query_scalar("SELECT count(*) FROM recast.transforms").fetch_one(&rig.pool).await?;
     if transforms != 1 {
         return Err(format!("it took {transforms} changes").into());
     }
+    let [ours, plain] = [ours, plain].map(|report| report.worst.as_secs_f64() * 1000.0);
     compare("worst stall, Django's keys of five tables", "ms", ours, "plain DDL", plain);
     report_swap(rig, "Django's keys of five tables").await
 }
 
-/// The worst stall in milliseconds.
-async fn stall<T>(rig: &Rig<'_>, change: impl Future<Output = Result<T>>) -> Result<f64> {
+async fn under_writes<T>(rig: &Rig<'_>, change: impl Future<Output = Result<T>>) -> Result<Report> {
     rig.sql("DROP SCHEMA public CASCADE; CREATE SCHEMA public").await?;
     rig.sql(include_str!("../../tests/django/initial.sql")).await?;
     rig.sql(&format!("SET shop.orders = {ORDERS}; {}", include_str!("../../tests/django/rows.sql"))).await?;
@@ -50,10 +53,10 @@ async fn stall<T>(rig: &Rig<'_>, change: impl Future<Output = Result<T>>) -> Res
     }
     let report = writers.stop().await;
     let is_balanced: bool = sqlx::query_scalar(IS_BALANCED).fetch_one(&rig.pool).await?;
-    if !is_balanced || report.writes == 0 || !report.errors.is_empty() {
+    if !is_balanced || report.writes == 0 {
         return Err(format!("balanced: {is_balanced}, after {report:?}").into());
     }
-    Ok(report.worst.as_secs_f64() * 1000.0)
+    Ok(report)
 }
 
 /// Returns only if it sees one missing.

@@ -93,10 +93,10 @@ impl Swap {
         };
         let under_locks = vec![
             Step { timeout: Some(limit), ..catch_up },
-            // Each catalog change searches every live plan, and a replay leaves several for each partition.
+            // Each catalog change searches every plan of the session, and a replay leaves several for each partition.
             Step::new(
                 "forget the replay's plans",
-                ["DISCARD PLANS", "SET LOCAL enable_seqscan = on"].map(str::to_owned),
+                [set.forget_replay(), "DISCARD PLANS; SET LOCAL enable_seqscan = on".to_owned()],
             ),
             Step::new("detach what depends on the old tables", tables::detach(space)),
             Step::new("close the old tables to running functions", guard::close_old_tables(space, set)),

@@ -58,13 +58,23 @@ impl SyncSet {
             "{links} recast_entries := recast_limit OPERATOR(pg_catalog.-) recast_room;
              recast_is_last := recast_room OPERATOR(pg_catalog.>) 0;"
         );
+        let check = self.suspects.define_check(&self.own("check_suspects"), &self.reject_misfits());
+        format!("{}; {check}; {}", self.replay_function(&plpgsql(&variables, &body)), self.define_reject())
+    }
+
+    /// Statements that empty the function, and have the session free its plans. `DISCARD PLANS` only marks them as stale.
+    pub fn forget_replay(&self) -> String {
+        if self.is_distributed() {
+            return String::new();
+        }
+        format!("{}; {}", self.replay_function("'BEGIN END'"), self.replay(0))
+    }
+
+    fn replay_function(&self, body: &str) -> String {
         format!(
             "CREATE OR REPLACE FUNCTION {}(recast_limit bigint, OUT recast_entries bigint, OUT recast_is_last boolean)
-             LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS {}; {}; {}",
-            self.own("replay"),
-            plpgsql(&variables, &body),
-            self.suspects.define_check(&self.own("check_suspects"), &self.reject_misfits()),
-            self.define_reject()
+             LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS {body}",
+            self.own("replay")
         )
     }
 

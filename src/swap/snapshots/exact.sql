@@ -33,8 +33,9 @@ BEGIN IF NOT (true AND NOT EXISTS (SELECT FROM "recast_000000000000"."log_0") AN
 SELECT "recast_000000000000"."check_suspects"(true);
 SET LOCAL statement_timeout = 0;
 -- forget the replay's plans
-DISCARD PLANS;
-SET LOCAL enable_seqscan = on;
+CREATE OR REPLACE FUNCTION "recast_000000000000"."replay"(recast_limit bigint, OUT recast_entries bigint, OUT recast_is_last boolean)
+             LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS 'BEGIN END'; SELECT recast_entries, recast_is_last FROM "recast_000000000000"."replay"(0);
+DISCARD PLANS; SET LOCAL enable_seqscan = on;
 -- detach what depends on the old tables
 DROP TRIGGER quiet ON public.orders;
 ALTER TABLE public.items DROP CONSTRAINT items_order_id_fkey;

@@ -339,6 +339,14 @@ fn check_rest(survey: &Survey, sorted: &Sorted, blueprint: &Blueprint) -> Attemp
                 "drops or renames, while a partitioned table's foreign keys have yet to be tied together",
             ));
         }
+        let is_target = |name: &Name| statement.target().is_some_and(|target| target.path.name == name.name);
+        if blueprint.source.is_distributed()
+            && matches!(statement.kind, Kind::AlterSequence)
+            && !statement.moves_or_renames()
+            && blueprint.source.sequences().any(|(_, name, _)| is_target(name))
+        {
+            return Err(Stop::at(statement, "alters a sequence of a distributed table, which Citus does not allow"));
+        }
         let function =
             statement.made().or_else(|| statement.subject_of("alter")).filter(|object| object.kind == "FUNCTION");
         let is_used = |name: &Ident| blueprint.uses.iter().any(|used| used.label.contains(name.as_str()));

@@ -138,8 +138,8 @@ async fn what_is_not_supported_is_refused_by_name_at_plan() {
             &[
                 "BEGIN; ALTER TABLE app.lines ALTER amount TYPE bigint; ALTER SEQUENCE app.lines_line_seq CACHE 5; COMMIT",
             ],
-            1,
-            "sequence",
+            3,
+            "sequence of a distributed table",
         ),
         (&["ALTER TABLE app.alone ALTER id TYPE text"], 3, "belong in other shards"),
         (&["--together", "ALTER TABLE app.lines ALTER tenant TYPE bigint"], 3, "app.orders is colocated"),

@@ -23,7 +23,7 @@ pub async fn cost(rig: &Rig<'_>) -> Result {
     rig.sql("CREATE TABLE twin (LIKE orders INCLUDING ALL); INSERT INTO twin TABLE orders").await?;
     rig.pgrecast(&["apply", "--hold", CHANGE]).await?;
     rig.settle().await?;
-    bulk(rig, "captured", 0..3).await?;
+    bulk(rig, "captured", 0..5).await?;
 
     // The cutover waits for one snapshot before it starts the mirror, and for the other after that.
     let mut first = snapshot(rig).await?;
@@ -34,7 +34,7 @@ pub async fn cost(rig: &Rig<'_>) -> Result {
         await_wait_for(rig, &mut second).await?;
         let (mirrored, bare) = peak_updates(rig, 11).await?;
         compare("peak updates while mirrored", "a second", mirrored, "without", bare);
-        bulk(rig, "mirrored", 3..6).await?;
+        bulk(rig, "mirrored", 5..10).await?;
         Result::Ok(second.rollback().await?)
     };
     tokio::try_join!(rig.pgrecast(&["cutover", "orders"]), measure).map(drop)

@@ -1,6 +1,6 @@
 //! Each way to change many rows or their layout, under live checked writes, beside its blocking form.
 
-use crate::rig::{Result, Rig, compare, state};
+use crate::rig::{Result, Rig, compare, median, state};
 use crate::stalls::stall;
 use crate::workload;
 
@@ -24,15 +24,20 @@ async fn reset(rig: &Rig<'_>) -> Result {
     rig.sql("ALTER TABLE orders ADD tax numeric").await.map(drop)
 }
 
+/// Ours runs three times, since one pause of the disk makes a run's worst stall.
 async fn duel(rig: &Rig<'_>, form: &str, command: &[&str], plain: &str) -> Result {
-    let (mut run, mut seconds) = (None, 0.0);
-    reset(rig).await?;
-    let ours = stall(rig, ROWS, 1000, async { rig.pgrecast(command).await.map(|ended| run = Some(ended)) }).await?;
+    let (mut stalls, mut runs, mut seconds) = (Vec::new(), Vec::new(), 0.0);
+    for _ in 0..3 {
+        reset(rig).await?;
+        stalls.push(stall(rig, ROWS, 1000, async { rig.pgrecast(command).await.map(|run| runs.push(run)) }).await?);
+    }
     reset(rig).await?;
     let baseline = stall(rig, ROWS, 1000, async { rig.sql(plain).await.map(|time| seconds = time) }).await?;
-    let run = run.ok_or("the command has not run")?;
-    compare(&format!("worst stall, {form}"), "ms", ours, "blocking form", baseline);
-    compare(&format!("time of {form}"), "s", run.seconds, "blocking form", seconds);
-    run.megabytes.inspect(|&peak| state(&format!("peak memory, {form}"), "MB", peak));
+    let worst = stalls.iter().copied().fold(0.0, f64::max);
+    compare(&format!("worst stall, {form}"), "ms", median(stalls), "blocking form", baseline);
+    state(&format!("worst of all three runs, {form}"), "ms", worst);
+    compare(&format!("time of {form}"), "s", median(runs.iter().map(|run| run.seconds)), "blocking form", seconds);
+    let megabytes = runs.iter().filter_map(|run| run.megabytes).reduce(f64::max);
+    megabytes.inspect(|&peak| state(&format!("peak memory, {form}"), "MB", peak));
     Ok(())
 }

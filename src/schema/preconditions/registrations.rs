@@ -17,7 +17,7 @@ pub(super) struct Register {
     /// Gives the OIDs that a row refers to, as an array.
     oids: String,
     /// The extension that it belongs to. Without one, it is the application's.
-    pub extension: Option<String>,
+    extension: Option<String>,
     /// Whether the tables that it lists keep their rows where we cannot see them.
     holds_rows: bool,
     /// Whether this role may read all of it, and can do so at once.
@@ -25,8 +25,17 @@ pub(super) struct Register {
 }
 
 impl Register {
-    pub(super) async fn all(session: &mut Session) -> Result<Vec<Self>> {
-        session.json(include_str!("registers.sql"), json!(schemas::expand("^(recast$|@ANY@)"))).await
+    async fn of_extensions(session: &mut Session) -> Result<Vec<Self>> {
+        Self::find(session, true).await
+    }
+
+    pub(super) async fn of_application(session: &mut Session) -> Result<Vec<Self>> {
+        Self::find(session, false).await
+    }
+
+    async fn find(session: &mut Session, of_extensions: bool) -> Result<Vec<Self>> {
+        let input = json!({"of_extensions": of_extensions, "ours": schemas::expand("^(recast$|@ANY@)")});
+        session.json(include_str!("registers.sql"), input).await
     }
 
     /// The names of those of the tables that it lists, or `None` if it cannot be read.
@@ -70,7 +79,7 @@ pub(super) async fn obstacles(session: &mut Session, scope: &Scope) -> Result<Ve
     let remade: Vec<u32> = scope.tables.union(&scope.remade_views).copied().collect();
     let touched: Vec<u32> = remade.iter().chain(&scope.neighbours).copied().collect();
     let mut obstacles = Vec::new();
-    for register in Register::all(session).await? {
+    for register in Register::of_extensions(session).await? {
         obstacles.extend(register.obstacle(session, if register.holds_rows { &touched } else { &remade }).await?);
     }
     Ok(obstacles)
@@ -80,7 +89,7 @@ pub(super) async fn obstacles(session: &mut Session, scope: &Scope) -> Result<Ve
 /// rehearsal tells what a statement will do.
 pub(crate) async fn rows_elsewhere(session: &mut Session, tables: &[u32]) -> Result<Vec<Obstacle>> {
     let mut obstacles = Vec::new();
-    for register in Register::all(session).await?.iter().filter(|register| register.holds_rows) {
+    for register in Register::of_extensions(session).await?.iter().filter(|register| register.holds_rows) {
         obstacles.extend(register.obstacle(session, tables).await?);
     }
     Ok(obstacles)

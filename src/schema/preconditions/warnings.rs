@@ -33,7 +33,7 @@ pub(crate) async fn warnings(session: &mut Session, tables: &[u32]) -> Result<Ve
              Have its reader ignore the schemas recast and {GLOB}."
         ));
     }
-    for register in Register::all(session).await?.iter().filter(|register| register.extension.is_none()) {
+    for register in Register::of_application(session).await? {
         let values = match register.listed(session, tables).await? {
             Some(names) if names.is_empty() => continue,
             Some(names) => format!("holds regclass values for {}", list(names)),

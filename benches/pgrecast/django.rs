@@ -29,8 +29,8 @@ pub async fn big_keys(rig: &Rig<'_>) -> Result {
     let locked = format!("BEGIN; LOCK shop_order, shop_payment, shop_line, shop_product, shop_customer; {CHANGE}");
     let plain = under_writes(rig, rig.sql(&locked)).await?;
     let ours = under_writes(rig, rig.pgrecast(&["apply", "--", CHANGE])).await?;
-    if !ours.errors.is_empty() {
-        return Err(format!("writes have failed: {ours:?}").into());
+    if !ours.errors.is_empty() || !plain.errors.iter().all(is_deadlock) {
+        return Err(format!("writes have failed: {ours:?}, and under plain DDL {plain:?}").into());
     }
     let transforms: i64 = sqlx::query_scalar("SELECT count(*) FROM recast.transforms").fetch_one(&rig.pool).await?;
     if transforms != 1 {
@@ -39,6 +39,10 @@ pub async fn big_keys(rig: &Rig<'_>) -> Result {
     let [ours, plain] = [ours, plain].map(|report| report.worst.as_secs_f64() * 1000.0);
     compare("worst stall, Django's keys of five tables", "ms", ours, "plain DDL", plain);
     report_swap(rig, "Django's keys of five tables").await
+}
+
+fn is_deadlock(error: &sqlx::Error) -> bool {
+    error.as_database_error().and_then(|error| error.code()).is_some_and(|code| code == "40P01")
 }
 
 async fn under_writes<T>(rig: &Rig<'_>, change: impl Future<Output = Result<T>>) -> Result<Report> {

@@ -1,7 +1,7 @@
 //! Each way to change many rows or their layout, under live checked writes, beside its blocking form.
 
 use crate::rig::{Result, Rig, compare, median, state};
-use crate::stalls::stall;
+use crate::stalls::{report_stalls, stall};
 use crate::workload;
 
 const ROWS: i32 = 2_000_000;
@@ -24,7 +24,6 @@ async fn reset(rig: &Rig<'_>) -> Result {
     rig.sql("ALTER TABLE orders ADD tax numeric").await.map(drop)
 }
 
-/// Ours runs three times, since one pause of the disk makes a run's worst stall.
 async fn duel(rig: &Rig<'_>, form: &str, command: &[&str], plain: &str) -> Result {
     let (mut stalls, mut runs, mut seconds) = (Vec::new(), Vec::new(), 0.0);
     for _ in 0..3 {
@@ -33,9 +32,7 @@ async fn duel(rig: &Rig<'_>, form: &str, command: &[&str], plain: &str) -> Resul
     }
     reset(rig).await?;
     let baseline = stall(rig, ROWS, 1000, async { rig.sql(plain).await.map(|time| seconds = time) }).await?;
-    let worst = stalls.iter().copied().fold(0.0, f64::max);
-    compare(&format!("worst stall, {form}"), "ms", median(stalls), "blocking form", baseline);
-    state(&format!("worst of all three runs, {form}"), "ms", worst);
+    report_stalls(form, &stalls, "blocking form", baseline);
     compare(&format!("time of {form}"), "s", median(runs.iter().map(|run| run.seconds)), "blocking form", seconds);
     let megabytes = runs.iter().filter_map(|run| run.megabytes).reduce(f64::max);
     megabytes.inspect(|&peak| state(&format!("peak memory, {form}"), "MB", peak));

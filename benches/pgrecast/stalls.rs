@@ -50,7 +50,15 @@ pub async fn report_swap(rig: &Rig<'_>, subject: &str) -> Result {
     Ok(())
 }
 
-/// With several `runs` it gives their median, since one pause of the disk makes a run's worst stall.
+/// Of several runs it gives the median too, since one pause of the disk makes a run's worst stall.
+pub fn report_stalls(subject: &str, stalls: &[f64], baseline: &str, theirs: f64) {
+    compare(&format!("worst stall, {subject}"), "ms", median(stalls.iter().copied()), baseline, theirs);
+    if stalls.len() > 1 {
+        let worst = stalls.iter().copied().fold(0.0, f64::max);
+        state(&format!("worst of all {} runs, {subject}", stalls.len()), "ms", worst);
+    }
+}
+
 pub async fn live(rig: &Rig<'_>, per_second: u32, runs: usize) -> Result {
     let [first, plain] = duel(rig, (ROWS, per_second), "", CHANGE, &["apply", CHANGE]).await?;
     let mut stalls = vec![first];
@@ -58,11 +66,7 @@ pub async fn live(rig: &Rig<'_>, per_second: u32, runs: usize) -> Result {
         workload::create(&rig.pool, ROWS, true).await?;
         stalls.push(stall(rig, ROWS, per_second, rig.pgrecast(&["apply", CHANGE])).await?);
     }
-    let worst = stalls.iter().copied().fold(0.0, f64::max);
-    compare(&format!("worst stall, {per_second} writes a second"), "ms", median(stalls), "plain ALTER", plain);
-    if runs > 1 {
-        state(&format!("worst of all {runs} runs, {per_second} writes a second"), "ms", worst);
-    }
+    report_stalls(&format!("{per_second} writes a second"), &stalls, "plain ALTER", plain);
     report_swap(rig, &format!("{per_second} writes a second")).await
 }
 

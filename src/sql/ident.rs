@@ -73,6 +73,13 @@ pub(crate) struct Path {
     pub name: Ident,
 }
 
+impl Path {
+    /// Whether it stands for `name` under some search path.
+    pub fn may_be(&self, name: &Name) -> bool {
+        self.name == name.name && self.schema.as_ref().is_none_or(|schema| *schema == name.schema)
+    }
+}
+
 impl Display for Path {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.schema {
@@ -120,6 +127,15 @@ mod tests {
             assert_eq!(tokens[0].ident(), Some(Ident::new(&text)));
             assert_eq!(tokens[1].string(), Some(text));
         }
+    }
+
+    #[test]
+    fn a_path_may_be_any_name_that_its_schema_does_not_rule_out() {
+        let name = Name { schema: Ident::new("app"), name: Ident::new("t") };
+        let may_be =
+            |schema: Option<&str>, last| Path { schema: schema.map(Ident::new), name: Ident::new(last) }.may_be(&name);
+        assert!(may_be(None, "t") && may_be(Some("app"), "t"));
+        assert!(!may_be(None, "u") && !may_be(Some("other"), "t"));
     }
 
     #[test]

@@ -339,7 +339,7 @@ fn check_rest(survey: &Survey, sorted: &Sorted, blueprint: &Blueprint) -> Attemp
                 "drops or renames, while a partitioned table's foreign keys have yet to be tied together",
             ));
         }
-        let is_target = |name: &Name| statement.target().is_some_and(|target| target.path.name == name.name);
+        let is_target = |name: &Name| statement.target().is_some_and(|target| target.path.may_be(name));
         if blueprint.source.is_distributed()
             && matches!(statement.kind, Kind::AlterSequence)
             && !statement.moves_or_renames()

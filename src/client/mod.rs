@@ -7,9 +7,8 @@ mod locks;
 use sqlx::PgPool;
 
 use crate::db::{Database, Settings, Target};
-use crate::error::SqlState;
 use crate::sql::Name;
-use crate::{Error, Monitor, Result, uninstall};
+use crate::{Monitor, Result, uninstall};
 
 /// One database. Clones share its connections.
 ///
@@ -85,10 +84,7 @@ impl Client {
     }
 
     async fn resolve(&self, table: &str) -> Result<(u32, Name)> {
-        let relation = self.db.session().await?.resolve_text(table).await?.filter(|relation| relation.is_table());
-        let missing =
-            || Error::failed(format!("table \"{table}\" does not exist")).with_sqlstate(SqlState::UndefinedTable);
-        relation.map(|relation| (relation.oid, relation.name)).ok_or_else(missing)
+        self.db.session().await?.find_table(table).await
     }
 
     /// Whether a table, named with its schema, is this client's concern. A fleet's client has one schema.

@@ -217,6 +217,14 @@ impl Session {
         Ok(self.json(&resolve_query(), serde_json::json!([name])).await?.pop().flatten())
     }
 
+    /// The same for a table that must exist.
+    pub async fn find_table(&mut self, name: &str) -> Result<(u32, Name)> {
+        let table = self.resolve_text(name).await?.filter(Relation::is_table);
+        let missing =
+            || Error::failed(format!("table \"{name}\" does not exist")).with_sqlstate(SqlState::UndefinedTable);
+        table.map(|table| (table.oid, table.name)).ok_or_else(missing)
+    }
+
     /// Whether a relation of ours exists.
     pub async fn has(&mut self, name: &Name) -> Result<bool> {
         self.scalar(&format!("SELECT to_regclass({}) IS NOT NULL", Literal(&name.to_string()))).await

@@ -5,11 +5,11 @@ mod bounds;
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::db::{Database, Session};
+use crate::db::Database;
 use crate::error::SqlState;
 use crate::model::{Layout, Options};
 use crate::plan::{Sizes, Strategy, plan_change};
-use crate::sql::{Ident, Name, significant};
+use crate::sql::{Ident, significant};
 use crate::{Error, Result, swap};
 use bounds::{Method, Subject};
 
@@ -75,7 +75,7 @@ pub(crate) async fn request(
 ) -> Result<Option<Request>> {
     options.validate()?;
     let mut session = db.session().await?;
-    let (oid, table) = find_table(&mut session, table).await?;
+    let (oid, table) = session.find_table(table).await?;
     let column = match significant(&how.column).as_slice() {
         [name] => name.ident(),
         _ => None,
@@ -106,12 +106,6 @@ pub(crate) async fn request(
     let mut options = options.clone().together(true);
     options.tuning.layout = Some(Layout { table, method, column, extends_keys: how.extends_keys, partitions });
     Ok(Some(Request { sql, options }))
-}
-
-async fn find_table(session: &mut Session, name: &str) -> Result<(u32, Name)> {
-    let table = session.resolve_text(name).await?.filter(|relation| relation.is_table());
-    let missing = || Error::failed(format!("table \"{name}\" does not exist")).with_sqlstate(SqlState::UndefinedTable);
-    table.map(|table| (table.oid, table.name)).ok_or_else(missing)
 }
 
 /// The blocking script that has the same result.

@@ -28,8 +28,16 @@ impl<'a> Stamp<'a> {
         Ok(stamp)
     }
 
+    /// Ends the transaction in which the plan was made. Gives nothing if it must be made again.
+    pub async fn accept<T>(&mut self, session: &mut Session, planned: Result<T>) -> Result<Option<T>> {
+        if let Err(error) = session.rollback().await {
+            return planned.and(Err(error));
+        }
+        if self.holds(session).await? { planned.map(Some) } else { Ok(None) }
+    }
+
     /// Whether a plan that was made since the last look can stand.
-    pub async fn holds(&mut self, session: &mut Session) -> Result<bool> {
+    async fn holds(&mut self, session: &mut Session) -> Result<bool> {
         let now = self.look(session).await?;
         self.tries += 1;
         Ok(std::mem::replace(&mut self.seen, now) == self.seen || self.tries > MOST_TRIES)

@@ -47,9 +47,8 @@ pub(crate) async fn plan_block(
     loop {
         Planner::new(session, tuning).begin().await?;
         let planned = plan_in_transaction(session, &setting, block).await;
-        let undone = session.rollback().await;
-        if undone.is_err() || stamp.holds(session).await? {
-            return planned.and_then(|planned| undone.map(|()| planned));
+        if let Some(planned) = stamp.accept(session, planned).await? {
+            return Ok(planned);
         }
     }
 }

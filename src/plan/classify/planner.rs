@@ -42,9 +42,8 @@ impl<'a> Planner<'a> {
         loop {
             self.begin().await?;
             let planned = self.plan_in_transaction(statements).await;
-            let undone = self.session.rollback().await;
-            if undone.is_err() || stamp.holds(self.session).await? {
-                return planned.and_then(|planned| undone.map(|()| planned));
+            if let Some(planned) = stamp.accept(self.session, planned).await? {
+                return Ok(planned);
             }
         }
     }

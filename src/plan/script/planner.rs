@@ -49,9 +49,8 @@ pub(crate) async fn plan_script(
     loop {
         Planner::new(session, &options.tuning).begin().await?;
         let plans = ScriptPlanner { is_bulk, ..ScriptPlanner::new(settings, options) }.run(session, statements).await;
-        let undone = session.rollback().await;
-        if undone.is_err() || stamp.holds(session).await? {
-            return plans.and_then(|plans| undone.map(|()| plans));
+        if let Some(plans) = stamp.accept(session, plans).await? {
+            return Ok(plans);
         }
     }
 }

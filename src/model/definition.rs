@@ -185,6 +185,15 @@ impl Definition {
         self.objects.iter().map(|object| object.oid).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
+    /// The OIDs that a swap replaces with new ones. A serial column's sequence keeps its own.
+    pub fn remade_relations(&self) -> impl Iterator<Item = u32> {
+        let is_remade = |object: &&Object| match &object.detail {
+            Some(Detail::Sequence(sequence)) => sequence.identity,
+            _ => !object.in_place && matches!(object.name, Some((Space::Relation, _))),
+        };
+        self.objects.iter().filter(is_remade).map(|object| object.oid)
+    }
+
     /// The first table or object that `other` does not have in the same form.
     pub fn first_missing_from(&self, other: &Self, considered: impl Fn(&Object) -> bool) -> Option<String> {
         let form = |table: &Table| {

@@ -210,6 +210,67 @@ async fn readers_that_a_swap_may_upset_are_pointed_out() {
 }
 
 #[tokio::test]
+async fn a_stored_regclass_is_found_in_any_type_and_for_any_relation_that_is_remade() {
+    let db = Db::new(
+        r#"CREATE TABLE t (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, counter serial, n int);
+           CREATE TABLE other (id int PRIMARY KEY REFERENCES t); CREATE VIEW seen AS SELECT id FROM t;
+           CREATE DOMAIN one AS regclass; CREATE DOMAIN deep AS one; CREATE DOMAIN many AS deep[];
+           CREATE TYPE pair AS (gone int, "The table" many, size int); ALTER TYPE pair DROP ATTRIBUTE gone; CREATE DOMAIN wrapped AS pair"#,
+    )
+    .await;
+    let cases = [
+        ("deep", "'t'", Some("table public.t")),
+        ("many", "'{other, t}'", Some("table public.t")),
+        ("wrapped[]", "ARRAY[NULL, ROW('{t}', 1)::pair]", Some("table public.t")),
+        ("regclass", "'t_pkey'", Some("index public.t_pkey")),
+        ("regclass", "'t_id_seq'", Some("sequence public.t_id_seq")),
+        ("regclass", "'t_counter_seq'", None),
+        ("pair", "ROW('{other, other_pkey, seen}', 1)", None),
+    ];
+    for (kind, value, found) in cases {
+        db.sql(&format!("CREATE TABLE list (v {kind}); INSERT INTO list VALUES ({value}), (NULL)")).await;
+        let notes = db.run(&["plan", "--json", WIDEN]).await.json()[0]["notes"].to_string();
+        assert!(
+            found.map_or(notes == "[]", |label| notes.contains(&format!("values for {label}."))),
+            "{value}: {notes}"
+        );
+        db.sql("ALTER EXTENSION plpgsql ADD TABLE list").await;
+        let planned = db.run(&["plan", WIDEN]).await;
+        match found {
+            Some(label) => planned.failed(3, &[&format!("{label} is registered in public.list")]),
+            None => drop(planned.succeeded()),
+        }
+        db.sql("ALTER EXTENSION plpgsql DROP TABLE list; DROP TABLE list").await;
+    }
+}
+
+#[tokio::test]
+async fn a_table_that_a_catalog_like_timescaledbs_lists_is_refused() {
+    let catalog = "CREATE SCHEMA _timescaledb_catalog;
+                   CREATE TABLE _timescaledb_catalog.hypertable AS SELECT 'elsewhere'::name AS schema_name, 't'::name AS table_name";
+    let db = Db::new(&format!("{SMALL_TABLE} {catalog}")).await;
+    db.run(&["plan", WIDEN]).await.succeeded();
+    db.sql("UPDATE _timescaledb_catalog.hypertable SET schema_name = 'public'").await;
+    for sql in [WIDEN, "CREATE INDEX ON t (n)"] {
+        db.run(&["plan", "--assume-large", sql]).await.failed(3, &["table public.t is registered", "TimescaleDB"]);
+    }
+}
+
+#[tokio::test]
+async fn an_applications_list_of_tables_is_read_only_if_that_is_quick() {
+    let list = "CREATE TABLE list (k int, relation regclass) PARTITION BY LIST (k); CREATE TABLE rest PARTITION OF list DEFAULT";
+    let db = Db::new(&format!("{SMALL_TABLE} {list}")).await;
+    let notes = async || db.run(&["plan", "--json", WIDEN]).await.json()[0]["notes"].to_string();
+    assert_eq!(notes().await, "[]");
+    let mut holder = db.session("BEGIN; LOCK rest").await;
+    assert!(notes().await.contains("public.list may hold"));
+    holder.sql("INSERT INTO list VALUES (1, 't'); COMMIT").await;
+    assert!(notes().await.contains("public.list holds"));
+    db.sql("INSERT INTO list SELECT generate_series(1, 300000)").await;
+    assert!(notes().await.contains("public.list may hold"));
+}
+
+#[tokio::test]
 #[ignore = "needs pglogical, which .ci/run installs"]
 async fn a_table_in_a_pglogical_replication_set_is_refused_and_stays_in_it() {
     let server = Sandbox::start("fsync = off\nwal_level = logical\nshared_preload_libraries = pglogical").unwrap();

@@ -59,8 +59,7 @@ pub(super) async fn plan(session: &mut Session, setting: &Setting<'_>, survey: &
     }
 
     let tables: Vec<u32> = rehearsal.source.tables.iter().map(|table| table.oid).collect();
-    let mut notes = preconditions::warnings(session, &tables).await?;
-    notes.extend(preconditions::stale_routines(session, &rehearsal.source).await?);
+    let notes = preconditions::warnings(session, &rehearsal.source).await?;
     let reason = match sorted.copied.len() {
         1 => "rewrites the table".to_owned(),
         many => format!("rewrites {many} tables"),

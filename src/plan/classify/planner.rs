@@ -167,8 +167,7 @@ impl<'a> Planner<'a> {
         planned.referrers = rehearsal.referrers(all);
         planned.notes = rehearsal.narrow_sequences(all);
         if matches!(planned.strategy, Strategy::Transform(_)) {
-            planned.notes.extend(preconditions::warnings(self.session, &planned.tables).await?);
-            planned.notes.extend(preconditions::stale_routines(self.session, &rehearsal.source).await?);
+            planned.notes.extend(preconditions::warnings(self.session, &rehearsal.source).await?);
         }
         planned.remakes_dependents = rehearsal.remakes_dependents;
         planned.fingerprint = Some(rehearsal.fingerprint);

@@ -60,8 +60,7 @@ async fn plan_in_transaction(session: &mut Session, tuning: &Tuning, layout: &La
     let blueprint = draw(session, &rehearsal, layout, &mut obstacles).await?;
     ensure_none(layout, &obstacles)?;
     let mut notes = draft.notes;
-    notes.extend(preconditions::warnings(session, &[oid]).await?);
-    notes.extend(preconditions::stale_routines(session, &rehearsal.source).await?);
+    notes.extend(preconditions::warnings(session, &rehearsal.source).await?);
     Ok(Planned {
         table: Some(layout.table.clone()),
         tables: vec![oid],

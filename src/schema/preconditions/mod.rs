@@ -7,7 +7,7 @@ mod warnings;
 
 pub(crate) use event_triggers::{Needs, names as event_triggers, rejections};
 pub(crate) use registrations::rows_elsewhere;
-pub(crate) use warnings::{stale_routines, warnings};
+pub(crate) use warnings::warnings;
 
 use serde_json::json;
 
@@ -24,7 +24,7 @@ pub(crate) async fn obstacles(
     allow_publish_all: bool,
 ) -> Result<Vec<Obstacle>> {
     let mut obstacles = scope.obstacles(session, source).await?;
-    obstacles.extend(registrations::obstacles(session, scope).await?);
+    obstacles.extend(registrations::obstacles(session, scope, source).await?);
     if citus::is_installed(session).await? {
         let input = json!({"tables": scope.tables, "neighbours": scope.neighbours});
         obstacles.extend(session.json::<Obstacle>(include_str!("citus.sql"), input).await?);

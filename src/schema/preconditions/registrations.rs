@@ -1,26 +1,31 @@
-//! Finds the tables in which somebody keeps a table's identity. The server records no dependency
-//! for such a row, so a swap would leave it pointing at the old table.
+//! Finds the tables in which somebody keeps a relation's identity. The server records no dependency
+//! for such a row, so a swap would leave it pointing at the old relation.
 
 use serde::Deserialize;
 use serde_json::json;
 
 use crate::Result;
 use crate::db::Session;
-use crate::model::{Obstacle, schemas};
+use crate::model::{Definition, Obstacle, schemas};
 use crate::schema::Scope;
 use crate::sql::list;
 
-/// A column that can refer to a table.
+/// Whether the table, with its partitions, is on this server and under 8 MB.
+const IS_SMALL: &str = "
+    SELECT to_jsonb(sum(pg_relation_size(oid)) < 8 << 20 AND bool_and(relkind <> 'f'))
+    FROM CAST($1 #>> '{}' AS regclass) root, pg_class WHERE oid = ANY (ARRAY(SELECT relid FROM pg_partition_tree(root)) || root)";
+
+/// A column that can refer to a relation.
 #[derive(Deserialize)]
 pub(super) struct Register {
     pub table: String,
-    /// Gives the OIDs that a row refers to, as an array.
-    oids: String,
+    /// Gives the OIDs that its rows refer to.
+    query: String,
     /// The extension that it belongs to. Without one, it is the application's.
     extension: Option<String>,
     /// Whether the tables that it lists keep their rows where we cannot see them.
     holds_rows: bool,
-    /// Whether this role may read all of it, and can do so at once.
+    /// Whether this role may read all of it.
     is_readable: bool,
 }
 
@@ -38,17 +43,34 @@ impl Register {
         session.json(include_str!("registers.sql"), input).await
     }
 
-    /// The names of those of the tables that it lists, or `None` if it cannot be read.
-    pub(super) async fn listed(&self, session: &mut Session, tables: &[u32]) -> Result<Option<Vec<String>>> {
+    /// The types and names of those of the relations that it lists, or `None` if it cannot be read.
+    async fn listed(&self, session: &mut Session, relations: &[u32]) -> Result<Option<Vec<String>>> {
         if !self.is_readable {
             return Ok(None);
         }
-        let Self { table, oids, .. } = self;
+        let Self { table, query, .. } = self;
         let sql = format!(
-            "SELECT DISTINCT to_jsonb((pg_identify_object('pg_class'::regclass, listed, 0)).identity)
-             FROM {table} register, unnest({oids}) listed WHERE $1 @> to_jsonb(listed::bigint)"
+            "SELECT DISTINCT to_jsonb(type || ' ' || identity)
+             FROM ({query}) register (listed), pg_identify_object('pg_class'::regclass, listed, 0)
+             WHERE $1 @> to_jsonb(listed::oid::bigint)"
         );
-        session.json(&sql, json!(tables)).await.map(Some)
+        let listed = session.json(&sql, json!(relations)).await;
+        listed.map(Some).map_err(|error| error.noting(&format!("It was reading {table}, which may list the table.")))
+    }
+
+    /// The same for a mere warning, which is worth neither a long scan nor a wait for a lock.
+    pub(super) async fn listed_at_once(&self, session: &mut Session, relations: &[u32]) -> Result<Option<Vec<String>>> {
+        if !self.is_readable {
+            return Ok(None);
+        }
+        let lock = format!("SAVEPOINT register; LOCK {} IN ACCESS SHARE MODE NOWAIT", self.table);
+        let is_quick = match session.execute(&lock).await {
+            Ok(_) => session.json::<bool>(IS_SMALL, json!(self.table)).await? == [true],
+            Err(error) if error.gave_way() => false,
+            Err(error) => return Err(error),
+        };
+        let listed = if is_quick { self.listed(session, relations).await? } else { None };
+        session.undo("register").await.map(|()| listed)
     }
 
     async fn obstacle(&self, session: &mut Session, tables: &[u32]) -> Result<Option<Obstacle>> {
@@ -60,23 +82,23 @@ impl Register {
         Ok(match self.listed(session, tables).await? {
             Some(names) if names.is_empty() => None,
             Some(names) => Some(Obstacle::new(
-                format!("table {}", list(names)),
+                list(names),
                 format!("is registered in {register} with {extension}, {cause}"),
                 remedy,
             )),
             None => Some(Obstacle::new(
                 format!("table {register}"),
                 format!("cannot be read, and says whether {extension} has registered the table"),
-                "Grant this role SELECT on it, and USAGE on its schema.",
+                "Grant this role USAGE on its schema and SELECT on it, with no row security in the way.",
             )),
         })
     }
 }
 
-/// The extensions that have registered a table which is remade, or which holds the rows at the
+/// The extensions that have registered a relation which is remade, or which holds the rows at the
 /// far end of a foreign key.
-pub(super) async fn obstacles(session: &mut Session, scope: &Scope) -> Result<Vec<Obstacle>> {
-    let remade: Vec<u32> = scope.tables.union(&scope.remade_views).copied().collect();
+pub(super) async fn obstacles(session: &mut Session, scope: &Scope, source: &Definition) -> Result<Vec<Obstacle>> {
+    let remade: Vec<u32> = scope.tables.iter().copied().chain(source.remade_relations()).collect();
     let touched: Vec<u32> = remade.iter().chain(&scope.neighbours).copied().collect();
     let mut obstacles = Vec::new();
     for register in Register::of_extensions(session).await? {

@@ -23,8 +23,10 @@ const LONG_STALL: Duration = Duration::from_millis(100);
 const NO_GLOBAL_SNAPSHOT: &str = "On Citus, a REPEATABLE READ transaction that spans the swap may miss the last \
     writes before it, and gets 40001 if it writes to the table.";
 
-/// A note for each reader of the database that may notice a transform of the tables.
-pub(crate) async fn warnings(session: &mut Session, tables: &[u32]) -> Result<Vec<String>> {
+/// A note for each reader of the database that may notice a transform of the tables. It must run in a transaction.
+pub(crate) async fn warnings(session: &mut Session, source: &Definition) -> Result<Vec<String>> {
+    let tables: Vec<u32> = source.tables.iter().map(|table| table.oid).collect();
+    let remade: Vec<u32> = source.remade_relations().collect();
     let mut notes = Vec::new();
     let slots: Vec<(String, String)> = session.json(UNFILTERED_SLOTS, json!(["pgoutput", "pglogical_output"])).await?;
     for (slot, plugin) in slots {
@@ -34,13 +36,13 @@ pub(crate) async fn warnings(session: &mut Session, tables: &[u32]) -> Result<Ve
         ));
     }
     for register in Register::of_application(session).await? {
-        let values = match register.listed(session, tables).await? {
+        let values = match register.listed_at_once(session, &remade).await? {
             Some(names) if names.is_empty() => continue,
             Some(names) => format!("holds regclass values for {}", list(names)),
             None => "may hold regclass values for the table".to_owned(),
         };
         notes.push(format!(
-            "Table {} {values}. The swap gives a table a new OID, so set them again afterwards.",
+            "Table {} {values}. The swap gives new OIDs to a table and its indexes, so set them again afterwards.",
             register.table
         ));
     }
@@ -49,15 +51,16 @@ pub(crate) async fn warnings(session: &mut Session, tables: &[u32]) -> Result<Ve
         let (count, millis) = (tables.len(), stall.as_millis());
         notes.push(format!("The swap moves {count} tables under its lock. Expect writers to wait about {millis} ms."));
     }
-    if citus::has_any(session, tables).await? {
+    if citus::has_any(session, &tables).await? {
         notes.push(NO_GLOBAL_SNAPSHOT.to_owned());
     }
     notes.dedup();
+    notes.extend(stale_routines(session, source).await?);
     Ok(notes)
 }
 
 /// A note for each routine that caches a row type of the tables, and that the swap cannot refresh.
-pub(crate) async fn stale_routines(session: &mut Session, source: &Definition) -> Result<Vec<String>> {
+async fn stale_routines(session: &mut Session, source: &Definition) -> Result<Vec<String>> {
     let mut notes = Vec::new();
     for routine in row_type_users(session, source).await? {
         if routine.refresh.is_none() {

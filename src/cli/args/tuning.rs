@@ -14,7 +14,7 @@ pub struct Timing {
     /// Only register the change. A monitor picks it up
     #[arg(long)]
     detach: bool,
-    /// Stop a transform at `ready`. `cutover` finishes it
+    /// Stop a transform at `ready`, for `cutover` to finish. What needs no copy takes effect at once
     #[arg(long)]
     hold: bool,
     /// Keep the old tables in step for this long, so that `revert` can go back to them

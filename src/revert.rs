@@ -83,5 +83,6 @@ pub(crate) async fn plan(db: &Database, id: Uuid) -> Result<Undo> {
     let scope = Scope::find(&mut session, &Request { tables: tables.collect(), ..Request::default() }).await?;
     let mut undo = Undo::between(&Definition::read(&mut session, &scope, None).await?, &old);
     undo.losses.extend(losses);
+    undo.redoes = change.kind == ChangeKind::Revert;
     Ok(undo)
 }

@@ -254,8 +254,12 @@ impl Context<'_> {
         }
         match self.client.revert(target, &self.complete(revert.options())).await {
             Err(error) if error.sqlstate() == Some(NOT_KEPT) && error.kind() == ErrorKind::Refused => {
-                self.show(&self.client.plan_revert(target).await?, render::undo)?;
-                Err(error.with_hint("Nothing was changed. To go back without it, read the statements, and give them to `pgrecast apply`."))
+                let undo = self.client.plan_revert(target).await?;
+                self.show(&undo, render::undo)?;
+                Err(error.with_hint(match undo.redoes {
+                    true => "Nothing was changed. It is already reverted, and the statements would make the change again.",
+                    false => "Nothing was changed. To go back without it, read the statements, and give them to `pgrecast apply`.",
+                }))
             }
             status => self.show(&status?, render::status),
         }

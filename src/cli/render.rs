@@ -129,7 +129,8 @@ pub(super) fn undo(undo: &Undo) -> String {
     if undo.statements.is_empty() {
         return losses + "-- There is no statement to run.\n";
     }
-    format!("{losses}BEGIN;\n{};\nCOMMIT;\n", undo.statements.join(";\n"))
+    let caution = if undo.redoes { "-- The change is already reverted. This would make it again.\n" } else { "" };
+    format!("{caution}{losses}BEGIN;\n{};\nCOMMIT;\n", undo.statements.join(";\n"))
 }
 
 pub(super) fn outcomes(outcomes: &[Outcome]) -> String {
@@ -289,7 +290,7 @@ pub(super) fn status(status: &Status) -> String {
         field("misfits", status.misfits.map(|rows| format!("{rows} of the rows do not fit the old tables"))),
         field("waits", wait(status)),
         field("worker", beat.map(|beat| format!("{}, last heartbeat at {beat}", worker.as_deref().unwrap_or("none")))),
-        field("error", status.error.clone()),
+        field(if status.state == State::Cancelled { "cause" } else { "error" }, status.error.clone()),
     ]
     .concat()
 }

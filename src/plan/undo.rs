@@ -13,6 +13,8 @@ pub struct Undo {
     pub statements: Vec<String>,
     /// What they cannot restore, each as a sentence.
     pub losses: Vec<String>,
+    /// Whether the change was itself a revert, so that they would make the first change again.
+    pub redoes: bool,
 }
 
 impl Undo {

@@ -162,6 +162,20 @@ async fn djangos_widening_goes_back() {
 }
 
 #[tokio::test]
+async fn a_second_revert_says_that_its_statements_would_make_the_change_again() {
+    let db = Db::new(PRICES).await;
+    keep(&db, &["apply", ROUND]).await;
+    db.run(&["revert", "p"]).await.succeeded();
+    let again = db.run(&["revert", "p"]).await;
+    again.failed(3, &["already reverted"]);
+    assert!(
+        again.out.starts_with("-- The change is already reverted.") && !again.err.contains("To go back"),
+        "{again:?}"
+    );
+    assert!(db.client().await.plan_revert("p").await.unwrap().redoes);
+}
+
+#[tokio::test]
 async fn a_revert_can_be_reverted() {
     let db = Db::new(PRICES).await;
     keep(&db, &["apply", &format!("{ROUND}, ADD tag serial")]).await;

@@ -173,6 +173,25 @@ async fn a_dry_run_sees_each_file_after_the_ones_before() {
 }
 
 #[tokio::test]
+async fn a_dry_run_that_assumes_large_takes_an_earlier_files_table_for_big_as_the_run_does() {
+    let first = ("V1__a.sql", "CREATE TABLE a (id int PRIMARY KEY, n int); ALTER TABLE a ALTER id TYPE bigint");
+    let (db, files) = (
+        Db::new("").await,
+        folder(&[first, ("V2__b.sql", "ALTER TABLE a ALTER n TYPE bigint; CREATE INDEX ON a (n)")]),
+    );
+    let planned = db.run(&["migrate", path(&files), "--assume-large", "--dry-run", "--json"]).await.json();
+    assert_eq!([0, 1].map(|file| planned[file].to_string().contains("swap the shadow in")), [false, true]);
+    db.run(&["migrate", path(&files), "--assume-large"]).await.succeeded();
+    assert_eq!(db.text("SELECT count(*) FROM recast.transforms").await, "1");
+
+    let split = "ALTER TABLE a ALTER n TYPE bigint; SAVEPOINT s; ALTER TABLE a ALTER n TYPE numeric";
+    let (db, files) = (Db::new("").await, folder(&[first, ("V2__b.sql", split)]));
+    db.run(&["migrate", path(&files), "--dry-run"]).await.succeeded();
+    db.run(&["migrate", path(&files), "--assume-large", "--dry-run"]).await.failed(3, &["V2__b.sql"]);
+    db.run(&["migrate", path(&files), "--assume-large"]).await.failed(3, &["V2__b.sql"]);
+}
+
+#[tokio::test]
 async fn a_long_history_gives_the_same_schema_as_psql() {
     let (plain, db, files) = (Db::new("").await, Db::new("").await, tempfile::tempdir().unwrap());
     let paths = crate::history::generate(files.path(), 300);

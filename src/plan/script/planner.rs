@@ -1,6 +1,6 @@
 //! Goes through a script: plans each statement, and then runs it on the replica for those that follow.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::big_writes::BigWrites;
 use super::citus;
@@ -66,8 +66,8 @@ struct ScriptPlanner<'a> {
     replica: Option<ScriptReplica>,
     /// Whether a replica would take too much of the server's lock table, or more of it.
     is_crowded: bool,
-    /// The names of the relations that the script has made so far.
-    created: BTreeSet<Ident>,
+    /// The names of the relations that the script has made so far, each with the file that made it.
+    created: BTreeMap<Ident, Option<String>>,
     /// The names of those that it has given a unique index.
     keyed: BTreeSet<Ident>,
     /// Whether an earlier statement could not be run, so that an error may be only ours.
@@ -84,7 +84,7 @@ impl<'a> ScriptPlanner<'a> {
             is_bulk: false,
             replica: None,
             is_crowded: false,
-            created: BTreeSet::new(),
+            created: BTreeMap::new(),
             keyed: BTreeSet::new(),
             is_uncertain: false,
             big_writes: BigWrites::default(),
@@ -172,18 +172,19 @@ impl<'a> ScriptPlanner<'a> {
         statement: &Statement,
         rest: &[Statement],
     ) -> Result<StatementPlan> {
-        let is_on_new = statement.target().is_some_and(|target| self.created.contains(&target.path.name));
-        let is_settled = self.is_bulk && (is_on_new || (statement.creates.is_some() && statement.relations.is_empty()));
+        let is_on_made = statement.target().is_some_and(|target| self.created.contains_key(&target.path.name));
+        let is_settled = self.is_bulk
+            && (self.is_on_new(statement) || (statement.creates.is_some() && statement.relations.is_empty()));
         if let Some(new) = &statement.creates
             && !statement.moves_or_renames()
             && self.is_sure_to_make(session, statement, &new.path).await?
         {
-            self.created.insert(new.path.name.clone());
+            self.created.insert(new.path.name.clone(), statement.location.file.clone());
         }
         if statement.says(&["create", "unique", "index"]) {
             self.keyed.extend(statement.target().map(|target| target.path.name.clone()));
         }
-        let refreshes_new = is_on_new && matches!(statement.kind, Kind::Refresh);
+        let refreshes_new = is_on_made && matches!(statement.kind, Kind::Refresh);
         if is_settled || refreshes_new {
             self.is_uncertain |= is_settled;
             let planned = Planned::new(Strategy::Direct, "is about a table or view that this script makes");
@@ -202,6 +203,12 @@ impl<'a> ScriptPlanner<'a> {
         };
         self.take_effect(session, statement, rest).await?;
         Ok(plan)
+    }
+
+    /// Whether the script has made its target. What an earlier migration made is big if all tables are taken for big.
+    fn is_on_new(&self, statement: &Statement) -> bool {
+        let maker = statement.target().and_then(|target| self.created.get(&target.path.name));
+        maker.is_some_and(|file| !self.options.assumes_large() || *file == statement.location.file)
     }
 
     async fn is_sure_to_make(&self, session: &mut Session, statement: &Statement, new: &Path) -> Result<bool> {
@@ -277,7 +284,7 @@ impl<'a> ScriptPlanner<'a> {
             rows += size_of(session, &Vec::from_iter(referrers)).await?.0;
         }
         let is_unknown = matches!(planned.strategy, Strategy::Unanalysed) && statement.may_read_rows();
-        let is_new = statement.target().is_some_and(|target| self.created.contains(&target.path.name));
+        let is_new = self.is_on_new(statement);
         let is_measured = !self.options.assumes_large() || (is_new && planned.referrers.is_empty());
         let is_small = planned.is_size_known && !planned.tables.is_empty() && rows < SMALL && is_measured;
         // A batch that is asked for must not depend on the table's size, since it takes its file out of one transaction.

@@ -245,6 +245,16 @@ async fn a_stored_regclass_is_found_in_any_type_and_for_any_relation_that_is_rem
 }
 
 #[tokio::test]
+async fn a_reindex_heeds_stored_regclass_values_unless_it_is_written_as_concurrent() {
+    let db = Db::new(&format!("{SMALL_TABLE} CREATE TABLE list AS SELECT 't_pkey'::regclass")).await;
+    let plan = async |sql| db.run(&["plan", "--assume-large", sql]).await;
+    assert!(plan("REINDEX TABLE t").await.succeeded().contains("values for index public.t_pkey"));
+    db.sql("ALTER EXTENSION plpgsql ADD TABLE list").await;
+    db.run(&["apply", "REINDEX INDEX t_pkey"]).await.failed(3, &["index public.t_pkey is registered"]);
+    plan("REINDEX INDEX CONCURRENTLY t_pkey").await.succeeded();
+}
+
+#[tokio::test]
 async fn a_table_that_a_catalog_like_timescaledbs_lists_is_refused() {
     let catalog = "CREATE SCHEMA _timescaledb_catalog;
                    CREATE TABLE _timescaledb_catalog.hypertable AS SELECT 'elsewhere'::name AS schema_name, 't'::name AS table_name";
@@ -268,6 +278,9 @@ async fn an_applications_list_of_tables_is_read_only_if_that_is_quick() {
     assert!(notes().await.contains("public.list holds"));
     db.sql("INSERT INTO list SELECT generate_series(1, 300000)").await;
     assert!(notes().await.contains("public.list may hold"));
+    db.sql("CREATE TABLE parent (LIKE list); ALTER TABLE list DETACH PARTITION rest; ALTER TABLE rest INHERIT parent")
+        .await;
+    assert!(notes().await.contains("public.parent may hold"));
 }
 
 #[tokio::test]

@@ -8,11 +8,13 @@ use crate::error::SqlState;
 use crate::model::{Recipe, Step};
 use crate::plan::planned::{Planned, Strategy};
 use crate::plan::resolved::Resolved;
+use crate::schema::preconditions;
 use crate::sql::{Ident, Kind, Name, ReindexTarget};
 use crate::{Error, Result};
 
 #[derive(Deserialize)]
 struct Index {
+    oid: u32,
     name: Name,
     table: Name,
     table_oid: u32,
@@ -80,7 +82,17 @@ pub(in crate::plan) async fn rebuild_indexes(session: &mut Session, one: &Resolv
         return Ok(Planned::direct());
     }
     let decisive = steps.len();
-    Ok(planned(Recipe::new(steps, decisive), &indexes, "builds indexes under lock"))
+    let planned = planned(Recipe::new(steps, decisive), &indexes, "builds indexes under lock");
+    if one.statement.says(&["concurrently"]) {
+        return Ok(planned);
+    }
+    // A concurrent build gives an index a new OID, where the statement as written would keep it.
+    let oids: Vec<u32> = indexes.iter().map(|index| index.oid).collect();
+    let obstacles = preconditions::registered_indexes(session, &oids).await?;
+    if !obstacles.is_empty() {
+        return Ok(Planned { strategy: Strategy::Blocking { obstacles, rewrites: false }, ..planned });
+    }
+    Ok(Planned { notes: preconditions::stored_identities(session, &oids).await?, ..planned })
 }
 
 fn planned(recipe: Recipe, indexes: &[Index], reason: &str) -> Planned {

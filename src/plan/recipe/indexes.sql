@@ -13,6 +13,7 @@ WITH named AS (
     SELECT c.reltoastrelid FROM named JOIN pg_class c USING (oid) WHERE has_schema_privilege('pg_toast', 'USAGE')
 )
 SELECT jsonb_build_object(
+    'oid', x.oid::bigint,
     'name', jsonb_build_object('schema', n.nspname, 'name', x.relname),
     'table', jsonb_build_object('schema', n.nspname, 'name', t.relname),
     'table_oid', t.oid::bigint,

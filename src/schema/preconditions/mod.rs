@@ -6,7 +6,7 @@ mod registrations;
 mod warnings;
 
 pub(crate) use event_triggers::{Needs, names as event_triggers, rejections};
-pub(crate) use registrations::rows_elsewhere;
+pub(crate) use registrations::{registered_indexes, rows_elsewhere, stored_identities};
 pub(crate) use warnings::warnings;
 
 use serde_json::json;

@@ -10,15 +10,16 @@ use crate::model::{Definition, Obstacle, schemas};
 use crate::schema::Scope;
 use crate::sql::list;
 
-/// Whether the table, with its partitions, is on this server and under 8 MB.
+/// Whether the table, with its descendants, is on this server and under 8 MB.
 const IS_SMALL: &str = "
-    SELECT to_jsonb(sum(pg_relation_size(oid)) < 8 << 20 AND bool_and(relkind <> 'f'))
-    FROM CAST($1 #>> '{}' AS regclass) root, pg_class WHERE oid = ANY (ARRAY(SELECT relid FROM pg_partition_tree(root)) || root)";
+    WITH RECURSIVE tree (oid) AS (
+        SELECT ($1 #>> '{}')::regclass::oid UNION SELECT inhrelid FROM tree JOIN pg_inherits ON inhparent = oid)
+    SELECT to_jsonb(sum(pg_relation_size(oid)) < 8 << 20 AND bool_and(relkind <> 'f')) FROM tree JOIN pg_class USING (oid)";
 
 /// A column that can refer to a relation.
 #[derive(Deserialize)]
-pub(super) struct Register {
-    pub table: String,
+struct Register {
+    table: String,
     /// Gives the OIDs that its rows refer to.
     query: String,
     /// The extension that it belongs to. Without one, it is the application's.
@@ -34,7 +35,7 @@ impl Register {
         Self::find(session, true).await
     }
 
-    pub(super) async fn of_application(session: &mut Session) -> Result<Vec<Self>> {
+    async fn of_application(session: &mut Session) -> Result<Vec<Self>> {
         Self::find(session, false).await
     }
 
@@ -59,7 +60,7 @@ impl Register {
     }
 
     /// The same for a mere warning, which is worth neither a long scan nor a wait for a lock.
-    pub(super) async fn listed_at_once(&self, session: &mut Session, relations: &[u32]) -> Result<Option<Vec<String>>> {
+    async fn listed_at_once(&self, session: &mut Session, relations: &[u32]) -> Result<Option<Vec<String>>> {
         if !self.is_readable {
             return Ok(None);
         }
@@ -73,24 +74,21 @@ impl Register {
         session.undo("register").await.map(|()| listed)
     }
 
-    async fn obstacle(&self, session: &mut Session, tables: &[u32]) -> Result<Option<Obstacle>> {
-        let (register, Some(extension)) = (&self.table, &self.extension) else { return Ok(None) };
+    async fn obstacles(&self, session: &mut Session, relations: &[u32]) -> Result<Vec<Obstacle>> {
+        let (register, Some(extension)) = (&self.table, &self.extension) else { return Ok(Vec::new()) };
         let (cause, remedy) = match self.holds_rows {
             true => ("which keeps its rows in other tables", "Run the statement as written, at a quiet time."),
-            false => ("which would lose it at the swap", "Take it out first, and put it back afterwards."),
+            false => ("which would lose it when it gets a new OID", "Take it out first, and put it back afterwards."),
         };
-        Ok(match self.listed(session, tables).await? {
-            Some(names) if names.is_empty() => None,
-            Some(names) => Some(Obstacle::new(
-                list(names),
-                format!("is registered in {register} with {extension}, {cause}"),
-                remedy,
-            )),
-            None => Some(Obstacle::new(
+        let registered =
+            |name| Obstacle::new(name, format!("is registered in {register} with {extension}, {cause}"), remedy);
+        Ok(match self.listed(session, relations).await? {
+            Some(names) => names.into_iter().map(registered).collect(),
+            None => vec![Obstacle::new(
                 format!("table {register}"),
                 format!("cannot be read, and says whether {extension} has registered the table"),
                 "Grant this role USAGE on its schema and SELECT on it, with no row security in the way.",
-            )),
+            )],
         })
     }
 }
@@ -102,7 +100,7 @@ pub(super) async fn obstacles(session: &mut Session, scope: &Scope, source: &Def
     let touched: Vec<u32> = remade.iter().chain(&scope.neighbours).copied().collect();
     let mut obstacles = Vec::new();
     for register in Register::of_extensions(session).await? {
-        obstacles.extend(register.obstacle(session, if register.holds_rows { &touched } else { &remade }).await?);
+        obstacles.extend(register.obstacles(session, if register.holds_rows { &touched } else { &remade }).await?);
     }
     Ok(obstacles)
 }
@@ -112,7 +110,34 @@ pub(super) async fn obstacles(session: &mut Session, scope: &Scope, source: &Def
 pub(crate) async fn rows_elsewhere(session: &mut Session, tables: &[u32]) -> Result<Vec<Obstacle>> {
     let mut obstacles = Vec::new();
     for register in Register::of_extensions(session).await?.iter().filter(|register| register.holds_rows) {
-        obstacles.extend(register.obstacle(session, tables).await?);
+        obstacles.extend(register.obstacles(session, tables).await?);
     }
     Ok(obstacles)
+}
+
+/// The extensions that are seen to have registered any of the indexes. Few list indexes, so one that hides its list is no obstacle.
+pub(crate) async fn registered_indexes(session: &mut Session, indexes: &[u32]) -> Result<Vec<Obstacle>> {
+    let mut obstacles = Vec::new();
+    for register in Register::of_extensions(session).await?.iter().filter(|register| register.is_readable) {
+        obstacles.extend(register.obstacles(session, indexes).await?);
+    }
+    Ok(obstacles)
+}
+
+/// A note for each of the application's tables that names any of the relations. It must run in a transaction.
+pub(crate) async fn stored_identities(session: &mut Session, relations: &[u32]) -> Result<Vec<String>> {
+    let mut notes = Vec::new();
+    for register in Register::of_application(session).await? {
+        let values = match register.listed_at_once(session, relations).await? {
+            Some(names) if names.is_empty() => continue,
+            Some(names) => format!("holds regclass values for {}", list(names)),
+            None => "may hold regclass values for the table or its indexes".to_owned(),
+        };
+        notes.push(format!(
+            "Table {} {values}. The change gives them new OIDs, so set the values again afterwards.",
+            register.table
+        ));
+    }
+    notes.dedup();
+    Ok(notes)
 }

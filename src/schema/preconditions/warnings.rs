@@ -4,13 +4,12 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::registrations::Register;
+use super::registrations::stored_identities;
 use crate::Result;
 use crate::db::{Session, citus};
 use crate::model::Definition;
 use crate::model::schemas::GLOB;
 use crate::schema::row_type_users;
-use crate::sql::list;
 
 /// These plugins send only the tables that a publication or a replication set lists.
 const UNFILTERED_SLOTS: &str = "
@@ -35,17 +34,7 @@ pub(crate) async fn warnings(session: &mut Session, source: &Definition) -> Resu
              Have its reader ignore the schemas recast and {GLOB}."
         ));
     }
-    for register in Register::of_application(session).await? {
-        let values = match register.listed_at_once(session, &remade).await? {
-            Some(names) if names.is_empty() => continue,
-            Some(names) => format!("holds regclass values for {}", list(names)),
-            None => "may hold regclass values for the table".to_owned(),
-        };
-        notes.push(format!(
-            "Table {} {values}. The swap gives new OIDs to a table and its indexes, so set them again afterwards.",
-            register.table
-        ));
-    }
+    notes.extend(stored_identities(session, &remade).await?);
     let stall = STALL_FOR_EACH_TABLE * u32::try_from(tables.len()).unwrap_or(u32::MAX);
     if stall >= LONG_STALL {
         let (count, millis) = (tables.len(), stall.as_millis());
@@ -54,7 +43,6 @@ pub(crate) async fn warnings(session: &mut Session, source: &Definition) -> Resu
     if citus::has_any(session, &tables).await? {
         notes.push(NO_GLOBAL_SNAPSHOT.to_owned());
     }
-    notes.dedup();
     notes.extend(stale_routines(session, source).await?);
     Ok(notes)
 }

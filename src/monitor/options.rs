@@ -51,7 +51,7 @@ fn set(options: Options, given: &Given<'_>) -> Result<Options> {
         "max_rate" => options.throttle(throttle.max_rate(given.number()?)),
         name => {
             return Err(Error::usage(format!("there is no option \"{name}\""))
-                .with_hint("The options are the flags of `pgrecast apply`, written with underscores."));
+                .with_hint("The options are the flags of `pgrecast apply`, written with underscores, except detach, together and key."));
         }
     })
 }

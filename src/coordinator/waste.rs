@@ -1,7 +1,7 @@
 //! Counts the rows that failed attempts have written. Each stays in its table as a dead row.
 
 use crate::db::{Session, pinned};
-use crate::sql::{Kind, Statement};
+use crate::sql::{Effect, Kind, Statement};
 use crate::{Error, Result};
 
 /// About as many rows as make a small table big.
@@ -26,8 +26,7 @@ pub(super) struct Waste {
 
 impl Waste {
     pub fn new(statements: &[Statement]) -> Self {
-        let may_write = statements.iter().any(|one| matches!(one.kind, Kind::NotAnalysed) || one.may_read_rows());
-        Self { may_write, before: None, rows: Some(0) }
+        Self { may_write: statements.iter().any(may_write_rows), before: None, rows: Some(0) }
     }
 
     /// Begins an attempt with `opening`, which must open a transaction and return no rows.
@@ -61,5 +60,44 @@ impl Waste {
         Err(Error::lock_timeout("could not get a lock, and will not write the same rows again")
             .with_detail(format!("{written}. It was rolled back after: {}.", error.message()))
             .with_hint("Change the rows in batches, or wait longer for each lock with --lock-timeout."))
+    }
+}
+
+/// Counting reads all of `pg_class`, so it is spared the keys and indexes of which a schema has thousands.
+fn may_write_rows(statement: &Statement) -> bool {
+    let only_reads = |effect: &Effect| {
+        matches!(effect, Effect::Catalog | Effect::Constrain | Effect::Validate | Effect::AdoptIndex | Effect::Attach)
+    };
+    match &statement.kind {
+        Kind::NotAnalysed => true,
+        Kind::CreateIndex { .. } | Kind::DropIndex | Kind::Reindex { .. } | Kind::CreatePartition => false,
+        Kind::AlterTable(alter) if statement.understood => !alter.actions.iter().all(|one| only_reads(&one.effect)),
+        _ => statement.may_read_rows(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sql::parse;
+
+    #[test]
+    fn only_what_can_write_rows_is_counted() {
+        let is_counted = |sql| Waste::new(&parse(sql, None).unwrap()).may_write;
+        for sql in [
+            "UPDATE t SET n = 1",
+            "DO $$ BEGIN END $$",
+            "ALTER TABLE t ADD UNIQUE (n), ADD m int DEFAULT next_number()",
+            "CREATE INDEX ON t (n); INSERT INTO t VALUES (1)",
+        ] {
+            assert!(is_counted(sql), "{sql}");
+        }
+        for sql in [
+            "CREATE TABLE t (n int); CREATE INDEX ON t (n)",
+            "ALTER TABLE ONLY t ADD PRIMARY KEY (id), ADD FOREIGN KEY (n) REFERENCES u",
+            "ALTER TABLE t ATTACH PARTITION p DEFAULT",
+        ] {
+            assert!(!is_counted(sql), "{sql}");
+        }
     }
 }

@@ -22,6 +22,9 @@ const TRIES: u32 = 5;
 pub(super) struct Ledger {
     /// Whether changes are marked at all. A migration's are not: its file's row says where it stands.
     pub marks: bool,
+    /// The digest of this call's statements.
+    script: [u8; 32],
+    /// As they were when this call began.
     earlier: Vec<Unreported>,
     /// The changes whose result this call owes, the latest last.
     owed: Vec<Uuid>,
@@ -71,7 +74,8 @@ async fn write_if_possible(session: &mut Session, settings: &Settings, sql: &str
 
 impl Coordinator<'_> {
     pub(super) async fn open_ledger(&mut self, script: [u8; 32]) -> Result<()> {
-        self.ledger = Ledger { marks: true, earlier: Unreported::all(self.db, script).await?, owed: Vec::new() };
+        let earlier = Unreported::all(self.db, script).await?;
+        self.ledger = Ledger { marks: true, script, earlier, owed: Vec::new() };
         Ok(())
     }
 
@@ -117,11 +121,17 @@ impl Coordinator<'_> {
     pub(super) async fn find_unreported(&mut self, statements: &[Statement], text: &str) -> Result<Option<Unreported>> {
         let alike = self.ledger.earlier.iter().filter(|change| same_words(&change.statement, text));
         for change in alike.cloned().collect::<Vec<_>>() {
-            if self.means_the_same(&change, statements).await? {
+            if self.means_the_same(&change, statements).await? && self.still_stands(&change).await? {
                 return Ok(Some(change));
             }
         }
         Ok(None)
+    }
+
+    /// This call's own statements may have dropped the change's table, or some of what it made.
+    async fn still_stands(&self, change: &Unreported) -> Result<bool> {
+        let current = Unreported::all(self.db, self.ledger.script).await?;
+        Ok(current.iter().any(|now| now.id == change.id && now.effect.is_superset(&change.effect)))
     }
 
     /// The last change that an interrupted run of this script registered, with its position.

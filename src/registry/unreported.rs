@@ -1,5 +1,7 @@
 //! Changes whose result no command has reported, so that the same command may run again.
 
+use std::collections::BTreeSet;
+
 use serde::Deserialize;
 use sqlx::PgConnection;
 use uuid::Uuid;
@@ -25,6 +27,9 @@ pub(crate) struct Unreported {
     pub position: Option<usize>,
     /// How many statements of its script are done, once any that follows it is.
     pub script_done: Option<usize>,
+    /// The columns, indexes and constraints that it has made, and that are still there.
+    #[serde(default)]
+    pub effect: BTreeSet<String>,
 }
 
 impl Unreported {

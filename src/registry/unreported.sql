@@ -1,6 +1,7 @@
 SELECT to_jsonb(change) FROM (
     SELECT id, kind, table_name, statement, settings #>> '{values,search_path}' AS search_path,
-           state = 'completed' AS is_completed, coalesce(script = $1, false) AS in_script, position, script_done
+           state = 'completed' AS is_completed, coalesce(script = $1, false) AS in_script, position, script_done,
+           ARRAY(SELECT unnest(outline) WHERE state = 'completed' INTERSECT SELECT unnest(recast.outline(table_name))) AS effect
     FROM recast.registry r
     WHERE login = session_user AND ending IS NULL AND CASE
         WHEN finished_at IS NULL THEN unreported OR script = $1

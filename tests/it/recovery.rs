@@ -82,6 +82,32 @@ async fn a_table_that_was_made_again_is_not_taken_for_done() {
 }
 
 #[tokio::test]
+async fn a_script_that_undoes_an_interrupted_change_makes_it_again() {
+    const KEY: &str = "ALTER TABLE t ADD CONSTRAINT t_pkey PRIMARY KEY (id)";
+    for (undo, change) in [
+        ("DROP TABLE t; CREATE TABLE t (id int NOT NULL)", KEY),
+        ("ALTER TABLE t DROP CONSTRAINT t_pkey", KEY),
+        ("DROP INDEX by_id", "CREATE INDEX by_id ON t (id)"),
+        ("ALTER TABLE t ALTER id DROP NOT NULL", "ALTER TABLE t ALTER id SET NOT NULL"),
+        ("ALTER TABLE t ALTER id TYPE numeric", "ALTER TABLE t ALTER id TYPE bigint"),
+    ] {
+        let db = Db::new("CREATE TABLE t (id int)").await;
+        interrupt(&db, change).await;
+        let expected = db.dump().await;
+        db.run(&["apply", &format!("{undo}; {change}")]).await.succeeded();
+        assert_eq!(db.dump().await, expected, "{undo}");
+    }
+}
+
+#[tokio::test]
+async fn a_script_that_leaves_an_interrupted_conversion_standing_does_not_repeat_it() {
+    let db = Db::new(SMALL_TABLE).await;
+    interrupt(&db, SCALE).await;
+    db.run(&["apply", &format!("ALTER TABLE t ADD unrelated int; {SCALE}")]).await.succeeded();
+    assert_eq!(db.text(FIRST).await, "100");
+}
+
+#[tokio::test]
 async fn another_logins_transform_does_not_make_an_interrupted_conversion_run_again() {
     let owned = "ALTER TABLE t OWNER TO app_owner; GRANT CREATE ON SCHEMA public TO app_owner";
     let later = ["apply", "ALTER TABLE t ALTER id TYPE bigint"];

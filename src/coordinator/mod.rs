@@ -34,9 +34,9 @@ pub(crate) use units::Script;
 use crate::db::{Database, Session, Settings, catalog};
 use crate::failpoint::failpoint;
 use crate::lease::Kind;
-use crate::model::{Options, State};
-use crate::plan::{Planned, Sizes, Strategy, plan_change};
-use crate::registry::Origin;
+use crate::model::{Options, State, schemas};
+use crate::plan::{KEPT, Planned, Sizes, Strategy, plan_change};
+use crate::registry::{self, Origin, Selection};
 use crate::sql::Statement;
 use crate::{Class, ErrorKind, Result, worker};
 
@@ -231,8 +231,26 @@ impl<'a> Coordinator<'a> {
             return Ok(None);
         }
         failpoint!("registered");
+        self.report(id, statements, planned.class(), planned.notes.clone()).await.map(Some)
+    }
+
+    /// Follows a change, and corrects its plan's notes if it has ended without the way back that was asked for.
+    async fn report(
+        &self,
+        id: Uuid,
+        statements: &[Statement],
+        class: Class,
+        mut notes: Vec<String>,
+    ) -> Result<Vec<Outcome>> {
         let state = self.follow(id).await?;
-        Ok(Some(outcomes(statements, planned.class(), Some(id), &state, &planned.notes)))
+        if state == State::Completed
+            && self.options.tuning.keep_old.is_some()
+            && registry::statuses(self.db.pool(), Selection::One(schemas::way_back(id))).await?.is_empty()
+        {
+            notes.retain(|note| !note.starts_with(KEPT));
+            notes.push("The old tables could not be kept, so there is no way back. recast.events says why.".to_owned());
+        }
+        Ok(outcomes(statements, class, Some(id), &state, &notes))
     }
 
     /// Sees a registered change to its end, unless it is to be left to a monitor.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use sqlx::{AssertSqlSafe, Connection, PgConnection, Row};
 use uuid::Uuid;
 
-use super::{Checkpoint, Coordinator, Outcome, Receipt, outcomes};
+use super::{Checkpoint, Coordinator, Outcome, Receipt};
 use crate::db::{Backoff, ask, catalog};
 use crate::error::SqlState;
 use crate::lease::Lease;
@@ -98,7 +98,7 @@ impl Coordinator<'_> {
         }
         let class =
             if matches!(kind, ChangeKind::Recipe | ChangeKind::Batch) { Class::Online } else { Class::Transform };
-        Ok(outcomes(statements, class, Some(id), &self.follow(id).await?, &[]))
+        self.report(id, statements, class, Vec::new()).await
     }
 
     /// The definition of the tables that the recipe may change, which a plain REINDEX does not.

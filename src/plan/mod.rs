@@ -31,6 +31,7 @@ pub(crate) use change::plan_change;
 pub(crate) use planned::{Planned, Strategy};
 pub use report::{Class, Plan, RowCheck, RowGroup};
 pub(crate) use resolved::locks_of;
+pub(crate) use reversal::KEPT;
 pub(crate) use script::{StatementPlan, Verdict, plan_script};
 pub(crate) use size::{SMALL, size_of};
 pub use undo::Undo;

@@ -38,8 +38,12 @@ WITH relation AS (
         WHEN 'pg_trigger'::regclass THEN (SELECT tgfoid FROM pg_trigger WHERE oid = e.objid)
         END AS function
     FROM edge e
-    WHERE e.classid <> 'pg_constraint'::regclass
-       OR (SELECT contype <> 't' FROM pg_constraint WHERE oid = e.objid)
+    WHERE CASE e.classid
+        WHEN 'pg_constraint'::regclass THEN (SELECT contype <> 't' FROM pg_constraint WHERE oid = e.objid)
+        -- The triggers of a foreign key that a parent has adopted depend on their partition too.
+        WHEN 'pg_trigger'::regclass THEN NOT EXISTS (
+            SELECT FROM pg_trigger t JOIN pg_constraint c ON c.oid = t.tgconstraint WHERE t.oid = e.objid AND c.contype <> 't')
+        ELSE true END
 )
 SELECT jsonb_build_object(
     'oid', p.objid::bigint,

@@ -117,6 +117,38 @@ async fn a_partition_tree_goes_back() {
 }
 
 #[tokio::test]
+async fn partitions_go_back_with_their_foreign_keys() {
+    let plain = "CREATE TABLE c (id int PRIMARY KEY); INSERT INTO c VALUES (1), (2);
+        CREATE TABLE t (id int PRIMARY KEY, c int REFERENCES c, note text)";
+    let tree = format!(
+        "{plain} PARTITION BY RANGE (id); CREATE TABLE low PARTITION OF t FOR VALUES FROM (0) TO (10);
+         CREATE TABLE high (LIKE t, FOREIGN KEY (c) REFERENCES c); ALTER TABLE t ATTACH PARTITION high DEFAULT"
+    );
+    let changes: [(&str, &[&str]); 3] = [
+        (&tree, &["apply", "ALTER TABLE t DROP note"]),
+        (&tree, &["widen", "c.id"]),
+        (plain, &["partition", "t", "--hash", "id", "--partitions", "2"]),
+    ];
+    for (tables, change) in changes {
+        let setup = format!("{tables}; INSERT INTO t VALUES (1, 1, 'a'), (11, 1, 'b')");
+        let db = there_and_back(&setup, change, "UPDATE t SET c = 2 WHERE id = 11", "t").await;
+        assert_eq!(db.text("SELECT string_agg(t::text, ' ' ORDER BY id) FROM t").await, "(1,1,a) (11,2,b)");
+    }
+}
+
+#[tokio::test]
+async fn old_tables_that_could_not_be_kept_are_not_said_to_be() {
+    let db = Db::new(SMALL_TABLE).await;
+    let apply = db.spawn_failing(&["apply", WIDEN, "--keep-old", "1h"], "validating:SIGSTOP");
+    apply.frozen().await;
+    db.sql("CREATE INDEX late ON t (n)").await;
+    apply.signal(Signal::SIGCONT);
+    let said = apply.wait().await.succeeded();
+    assert!(said.contains("could not be kept") && !said.contains("are kept"), "{said}");
+    assert_eq!(db.events("event = 'not kept' AND detail LIKE '%public.late%'").await, 1);
+}
+
+#[tokio::test]
 async fn keys_that_change_together_go_back_by_their_down() {
     let setup = "CREATE TABLE c (code text PRIMARY KEY); CREATE TABLE r (code text REFERENCES c); INSERT INTO c VALUES ('7'); INSERT INTO r VALUES ('7')";
     let change = "ALTER TABLE c ALTER code TYPE int USING code::int; ALTER TABLE r ALTER code TYPE int USING code::int";

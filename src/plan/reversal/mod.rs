@@ -13,6 +13,9 @@ use edits::WITHOUT;
 use formulas::Deriver;
 use routines::Routines;
 
+/// How the note begins that promises a way back.
+pub(crate) const KEPT: &str = "The old tables are kept";
+
 /// The same plan, with what its revert needs.
 pub(super) async fn add(session: &mut Session, tuning: &Tuning, mut planned: Planned) -> Result<Planned> {
     if let Some(refusal) = planned.refusal() {
@@ -35,7 +38,7 @@ pub(super) async fn add(session: &mut Session, tuning: &Tuning, mut planned: Pla
     }
     let (time, table) = (tuning.keep_old.unwrap_or_default(), planned.table.as_ref().map(Name::plain));
     planned.notes.push(format!(
-        "The old tables are kept for {} after the swap. Until then `pgrecast revert {}` goes back to them.",
+        "{KEPT} for {} after the swap. Until then `pgrecast revert {}` goes back to them.",
         humantime::format_duration(time),
         table.unwrap_or_default()
     ));

@@ -124,10 +124,18 @@ async fn partitions_go_back_with_their_foreign_keys() {
         "{plain} PARTITION BY RANGE (id); CREATE TABLE low PARTITION OF t FOR VALUES FROM (0) TO (10);
          CREATE TABLE high (LIKE t, FOREIGN KEY (c) REFERENCES c); ALTER TABLE t ATTACH PARTITION high DEFAULT"
     );
-    let changes: [(&str, &[&str]); 3] = [
+    let looped = format!("{plain}; ALTER TABLE t ADD FOREIGN KEY (id) REFERENCES t");
+    let referred = format!(
+        "{tree}; CREATE TABLE notes (t int REFERENCES t) PARTITION BY LIST (t); CREATE TABLE rest PARTITION OF notes DEFAULT"
+    );
+    let partition = ["partition", "t", "--hash", "id", "--partitions", "2"];
+    let changes: [(&str, &[&str]); 6] = [
         (&tree, &["apply", "ALTER TABLE t DROP note"]),
         (&tree, &["widen", "c.id"]),
-        (plain, &["partition", "t", "--hash", "id", "--partitions", "2"]),
+        (&tree, &["apply", "ALTER TABLE t ADD parent int REFERENCES t"]),
+        (&referred, &["apply", "ALTER TABLE t DROP note"]),
+        (plain, &partition),
+        (&looped, &partition),
     ];
     for (tables, change) in changes {
         let setup = format!("{tables}; INSERT INTO t VALUES (1, 1, 'a'), (11, 1, 'b')");

@@ -88,7 +88,9 @@ impl Transform<'_> {
         let is_planned = |object: &&Object| {
             let is_made = |edit: &Edit| matches!(edit, Edit::Make(thing) | Edit::Drop(thing) if object.host.as_ref() == Some(&thing.name));
             let is_alike = |other: &Object| (&other.label, other.in_place) == (&object.label, object.in_place);
-            object.is_stub() || blueprint.target.objects.iter().any(is_alike) || edits().any(is_made)
+            // What comes with another object is judged by that one, since the server picks its name.
+            let is_implied = object.create.is_none();
+            is_implied || object.is_stub() || blueprint.target.objects.iter().any(is_alike) || edits().any(is_made)
         };
         let stray = found.objects.iter().find(|object| !is_planned(object)).map(|object| object.label.clone());
         let changed = found.tables.iter().find(|table| !shapes.contains(&(table.oid, table.shape.clone())));

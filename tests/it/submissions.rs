@@ -155,8 +155,11 @@ async fn what_cannot_work_is_refused_and_never_runs() {
     );
     assert_eq!(db.text("SELECT count(*) FROM recast.submissions").await, "0");
 
+    // The lock keeps the call away from its COMMIT, where no procedure can catch the timeout.
+    let mut holder = db.session("BEGIN; LOCK recast.mutex").await;
     let hurried = &mut db.session("SET statement_timeout = '1s'").await;
     assert_fails(apply(hurried, WIDEN, "{}").await, &["57014", "statement timeout", "Nothing was changed"]);
+    holder.sql("COMMIT").await;
     let waiting = submit(&db, "ALTER TABLE t ADD x int", "{}").await;
     let (mut caller, mut waiter) = (db.session("").await, db.session("").await);
     let wait = format!("CALL recast.wait('{waiting}')");

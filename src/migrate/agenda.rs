@@ -39,7 +39,7 @@ impl<'a> Standing<'a> {
         let due = due(&files, history.contents.count_up_to(folder.target.as_deref())?)?;
         others.check(session, history, &due, is_first_run).await?;
         if is_first_run {
-            history.check_empty_schema(session).await?;
+            history.check_empty_schemas(session).await?;
         }
         Ok(Self { files, due, begun, changes })
     }

@@ -18,7 +18,7 @@ pub(crate) async fn current_tenants(tenants: &[&Database], folder: &Folder) -> R
     let (mut session, folder) = (first.session().await?, folder.for_tenant(first.tenant()));
     // A history that is locked must not hold the others up.
     session.execute("SET lock_timeout = 50").await?;
-    let contents = recognise(&mut session, &folder).await?;
+    let contents = recognise(first, &mut session, &folder).await?;
     let table = History::locate(&mut session, &folder, &contents).await?.table.name.name;
     let count = contents.count_up_to(folder.target.as_deref())?;
     // Before the histories are read, since one of these may add to its own at any moment.

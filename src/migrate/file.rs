@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 
 use super::listing::{name_of, text_of};
 use super::version::Version;
-use crate::sql::{Statement, parse};
+use crate::sql::{Ident, Statement, parse};
 use crate::{Error, Result};
 
 pub(super) struct File {
@@ -121,6 +121,15 @@ impl Script {
     /// with several statements, even if the tool has opened none.
     pub fn sent_whole(mut self) -> Self {
         self.is_transaction |= self.statements.len() > 1;
+        self
+    }
+
+    /// For a tool that opens no transaction, so that a file's only statement may be a procedure that commits.
+    pub fn sent_bare(mut self) -> Self {
+        let may_commit = |one: &Statement| {
+            one.begins_with(&["call"]) || (one.begins_with(&["do"]) && one.all_words().contains(&Ident::new("commit")))
+        };
+        self.is_transaction &= !matches!(self.statements.as_slice(), [only] if may_commit(only));
         self
     }
 }

@@ -46,7 +46,7 @@ impl<'a> History<'a> {
             .with_detail("What one schema has applied would count as applied in all.")
             .with_hint("Name the history table without a schema."));
         }
-        history.check_current_schema(session).await?;
+        history.check_current_schema(session, folder).await?;
         Ok(history)
     }
 
@@ -81,8 +81,11 @@ impl<'a> History<'a> {
     }
 
     /// The search path is the connection's to set, so a project that sets another would put its tables elsewhere.
-    async fn check_current_schema(&self, session: &mut Session) -> Result<()> {
-        let Some(wanted) = self.contents.format.setup().current_schema else { return Ok(()) };
+    async fn check_current_schema(&self, session: &mut Session, folder: &Folder) -> Result<()> {
+        let Setup { current_schema, connection_schema, .. } = self.contents.format.setup();
+        let Some(wanted) = current_schema.or(connection_schema.filter(|_| folder.tenant.is_none())) else {
+            return Ok(());
+        };
         if qualified(session, "any", &self.creation).await?.is_some_and(|name| name.schema == wanted) {
             return Ok(());
         }
@@ -93,21 +96,16 @@ impl<'a> History<'a> {
         .with_hint(format!("Add currentSchema={schema},public to the database's URL.")))
     }
 
-    /// Tables that no history accounts for may be those that the first files make.
-    pub async fn check_empty_schema(&self, session: &mut Session) -> Result<()> {
-        const ANY_TABLE: &str = "
-            SELECT to_jsonb(relname) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-            WHERE nspname = $1 #>> '{}' AND relkind IN ('r', 'p') AND NOT EXISTS (
-                SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e')
-            ORDER BY relname LIMIT 1";
-        if self.exists || !self.contents.format.setup().needs_empty_schema {
-            return Ok(());
-        }
-        let schema = &self.table.name.schema;
-        let Some(table) = session.json::<String>(ANY_TABLE, json!(schema)).await?.pop() else { return Ok(()) };
+    /// Objects that no history accounts for may be those that the first files make.
+    pub async fn check_empty_schemas(&self, session: &mut Session) -> Result<()> {
+        let Some(emptiness) = self.contents.format.setup().emptiness.filter(|_| !self.exists) else { return Ok(()) };
+        let schemas: Vec<&Ident> = emptiness.schemas.iter().chain([&self.table.name.schema]).collect();
+        let wanted = json!({"schemas": schemas, "all": emptiness.counts_all_objects});
+        let found = session.json::<(String, String)>(include_str!("occupant.sql"), wanted).await?.pop();
+        let Some((schema, object)) = found else { return Ok(()) };
         let tool = self.contents.tool.profile().name;
-        Err(Error::refused(format!("cannot begin {tool}'s history in schema {}, which is not empty", schema.as_str()))
-            .with_detail(format!("It has tables such as {table}, so some of the files may be applied already."))
+        Err(Error::refused(format!("cannot begin {tool}'s history, since schema {schema} is not empty"))
+            .with_detail(format!("It has {object}, so some of the files may be applied already."))
             .with_hint(format!("Baseline the database with {tool} first.")))
     }
 

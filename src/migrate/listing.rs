@@ -1,10 +1,12 @@
 //! The files of a folder, before any tool has read them.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use super::config::{SQLX_TOML, SqlxConfig, unreadable};
 use super::tools::Tool;
+use crate::db::Database;
 use crate::sql::{Patterns, Profile};
 use crate::{Error, Result, read_script};
 
@@ -18,6 +20,8 @@ pub(super) struct Listing {
     project: Option<PathBuf>,
     /// In the order of their names.
     pub paths: Vec<PathBuf>,
+    /// What the database's URL says to golang-migrate.
+    pub url_parameters: BTreeMap<&'static str, String>,
 }
 
 impl Listing {
@@ -26,14 +30,7 @@ impl Listing {
         let named = named.map(|config| config.folder(given)).filter(|folder| folder.is_dir());
         let project = named.is_some().then(|| given.to_owned());
         let root = named.unwrap_or_else(|| given.to_owned());
-        let walk = walkdir::WalkDir::new(&root).follow_links(true).min_depth(1).sort_by_file_name();
-        let mut paths = Vec::new();
-        for entry in walk.into_iter().filter_entry(|entry| !name_of(entry.path()).starts_with('.')) {
-            let entry = entry
-                .map_err(|error| Error::usage(format!("could not read the migrations: {error}")).with_source(error))?;
-            paths.extend(entry.file_type().is_file().then(|| entry.into_path()));
-        }
-        Ok(Self { root, project, paths })
+        Ok(Self { paths: files_under(&root)?, root, project, url_parameters: BTreeMap::new() })
     }
 
     /// The files that look like SQL, however they are named.
@@ -71,6 +68,11 @@ impl Listing {
 
     pub fn relative(&self, path: &Path) -> String {
         path.strip_prefix(&self.root).unwrap_or(path).to_string_lossy().into_owned()
+    }
+
+    pub fn with_url_of(mut self, db: &Database) -> Self {
+        self.url_parameters = db.golang_migrate_parameters().clone();
+        self
     }
 
     pub fn sqlx_config(&self) -> Result<SqlxConfig> {
@@ -119,6 +121,18 @@ impl Listing {
         Error::refused(format!("cannot run a folder that holds {name}, which is named as {owner} names its files"))
             .with_hint(format!("{remedy} Otherwise rename the file or move it out."))
     }
+}
+
+/// The files at any depth that are not hidden, in the order of their names.
+pub(super) fn files_under(root: &Path) -> Result<Vec<PathBuf>> {
+    let walk = walkdir::WalkDir::new(root).follow_links(true).min_depth(1).sort_by_file_name();
+    let mut paths = Vec::new();
+    for entry in walk.into_iter().filter_entry(|entry| !name_of(entry.path()).starts_with('.')) {
+        let entry = entry
+            .map_err(|error| Error::usage(format!("could not read the migrations: {error}")).with_source(error))?;
+        paths.extend(entry.file_type().is_file().then(|| entry.into_path()));
+    }
+    Ok(paths)
 }
 
 pub(super) fn is_script(path: &Path) -> bool {

@@ -9,6 +9,7 @@ mod foreign;
 mod history;
 mod listing;
 mod pending;
+mod project;
 mod recognise;
 mod record;
 mod runners;
@@ -70,14 +71,15 @@ pub(crate) async fn run(mut coordinator: Coordinator<'_>, folder: &Folder) -> Re
             "a migration cannot keep its old tables, since a revert would leave it in the history",
         ));
     }
-    let contents = recognise(&mut coordinator.session, folder).await?;
+    let contents = recognise(coordinator.db, &mut coordinator.session, folder).await?;
     let turn = Turn::wait(&mut coordinator).await?;
     let mut history = History::locate(&mut coordinator.session, folder, &contents).await?;
     let exclusion = turn.exclude_tool(&mut coordinator, &history).await?;
     // The tool's runner that had the lock may have made the table.
     history.refresh(&mut coordinator.session).await?;
     let agenda = Agenda::of(&mut coordinator, folder, &history).await?;
-    exclusion.during(&history, Box::pin(apply_all(&mut coordinator, folder, history.clone(), agenda))).await
+    let last = agenda.pending.last().map(|one| one.file);
+    exclusion.during(&history, last, Box::pin(apply_all(&mut coordinator, folder, history.clone(), agenda))).await
 }
 
 async fn apply_all(
@@ -111,7 +113,7 @@ async fn apply_all(
 
 /// Plans all the files as one script, so that each is seen after those before it.
 pub(crate) async fn plan(mut coordinator: Coordinator<'_>, folder: &Folder) -> Result<Vec<Migration>> {
-    let contents = recognise(&mut coordinator.session, folder).await?;
+    let contents = recognise(coordinator.db, &mut coordinator.session, folder).await?;
     let history = History::locate(&mut coordinator.session, folder, &contents).await?;
     let Agenda { pending, .. } = Agenda::of(&mut coordinator, folder, &history).await?;
     let mut files = Vec::new();
@@ -120,6 +122,9 @@ pub(crate) async fn plan(mut coordinator: Coordinator<'_>, folder: &Folder) -> R
     }
     let schemas = parse(&history.creation, None)?;
     let Script { plans, .. } = coordinator.prepare_script([schemas.clone(), files.concat()].concat()).await?;
+    if plans.iter().any(|one| !one.is_quick) {
+        runners::announce_exclusion(&contents);
+    }
     let mut plans = plans.into_iter().skip(schemas.len());
     let files = pending.iter().zip(&files);
     Ok(files

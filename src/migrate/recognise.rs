@@ -1,7 +1,8 @@
 //! Tells which tool a folder was written for.
 //!
 //! Flyway's names are also refinery's, and goose's, dbmate's and golang-migrate's are also sqlx's.
-//! So a folder is refinery's or sqlx's unless its files, or a history table, say otherwise.
+//! The files decide first, then a history table, and then the project around the folder. Only a folder
+//! with none of those signs is taken for refinery's or sqlx's.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -11,29 +12,47 @@ use super::folder::{Contents, Folder};
 use super::foreign::is_own_history;
 use super::history::History;
 use super::listing::{Listing, name_of, text_of};
+use super::project::{Project, unsupported_tool};
 use super::record::with_files;
 use super::tools::Tool;
-use crate::db::Session;
+use crate::db::{Database, Session};
+use crate::registry;
 use crate::sql::{list, opening_marker};
 use crate::{Error, Result};
 
-pub(super) async fn recognise(session: &mut Session, folder: &Folder) -> Result<Contents> {
-    let listing = Listing::of(&folder.path)?;
+pub(super) async fn recognise(db: &Database, session: &mut Session, folder: &Folder) -> Result<Contents> {
+    let listing = Listing::of(&folder.path)?.with_url_of(db);
     if let Some(tool) = folder.tool {
         return Contents::read(tool, &listing);
     }
     let usual = usual_tool(&listing);
     let marks = marks(&listing, usual)?;
-    let Some(marked) = marks.first() else { return by_history(session, folder, &listing, usual).await };
+    let unsupported = unsupported_tool(&listing);
+    if marks.is_empty() && unsupported.is_none() {
+        let alike = if usual == Tool::Refinery { Tool::Flyway } else { Tool::GolangMigrate };
+        return match by_history(session, folder, &listing, usual, alike).await? {
+            Some(contents) => Ok(contents),
+            None => by_project(db, session, folder, &listing, usual, Some(alike)).await,
+        };
+    }
     // A project that has changed its tool keeps the old one's markers in the files that are applied.
     if let Some(claim) = Claim::of(session, folder, &listing, usual).await?.filter(|claim| claim.has_a_checksum) {
         return Ok(claim.contents);
     }
-    if marks.len() > 1 {
-        let causes = marks.iter().map(|Mark { tool, file }| format!("{file} is {}'s", tool.profile().name));
-        return Err(doubt(marks.iter().map(|mark| mark.tool), format!("{}.", list(causes))));
+    match (unsupported, marks.as_slice()) {
+        (Some((tool, sign)), _) => Err(Error::refused(format!("cannot run a folder of {tool}'s"))
+            .with_detail(format!("{sign} is {tool}'s, and pgrecast does not keep that tool's history."))
+            .with_hint(format!("Run it with {tool}. If another tool applies these files, name that one with --tool."))),
+        // Hasura and others also give each migration an `up.sql`.
+        (None, [Mark { tool: Tool::Diesel, .. }]) => {
+            by_project(db, session, folder, &listing, Tool::Diesel, None).await
+        }
+        (None, [only]) => Contents::read(only.tool, &listing),
+        (None, _) => {
+            let causes = marks.iter().map(|Mark { tool, file }| format!("{file} is {}'s", tool.profile().name));
+            Err(doubt(marks.iter().map(|mark| mark.tool), format!("{}.", list(causes))))
+        }
     }
-    Contents::read(marked.tool, &listing)
 }
 
 /// The tool that a folder with such names is taken for, if nothing says otherwise.
@@ -77,7 +96,7 @@ fn marks(listing: &Listing, usual: Tool) -> Result<Vec<Mark>> {
         let tool = opening_marker(&text)?.and_then(Tool::of).filter(|tool| matches!(tool, Tool::Goose | Tool::Dbmate));
         found.extend(tool.map(|tool| (tool, path)));
     }
-    let settings = ["flyway.toml", "flyway.conf"].map(PathBuf::from);
+    let settings = ["flyway.toml", "flyway.user.toml", "flyway.conf"].map(PathBuf::from);
     let in_working_directory = settings.iter().filter(|path| usual == Tool::Refinery && path.exists());
     found.extend(in_working_directory.map(|path| (Tool::Flyway, path)));
     let mut seen = HashSet::new();
@@ -85,17 +104,83 @@ fn marks(listing: &Listing, usual: Tool) -> Result<Vec<Mark>> {
     Ok(found.into_iter().map(|(tool, path)| Mark { tool, file: listing.relative(path) }).collect())
 }
 
-/// For a folder with no marks, which may still be Flyway's or golang-migrate's.
-async fn by_history(session: &mut Session, folder: &Folder, listing: &Listing, usual: Tool) -> Result<Contents> {
-    let alike = if usual == Tool::Refinery { Tool::Flyway } else { Tool::GolangMigrate };
-    let Some(rival) = Claim::of(session, folder, listing, alike).await? else { return Contents::read(usual, listing) };
+/// For a folder with no marks, if `alike` has a history here.
+async fn by_history(
+    session: &mut Session,
+    folder: &Folder,
+    listing: &Listing,
+    usual: Tool,
+    alike: Tool,
+) -> Result<Option<Contents>> {
+    let Some(rival) = Claim::of(session, folder, listing, alike).await? else { return Ok(None) };
     match Claim::of(session, folder, listing, usual).await? {
-        None => Ok(rival.contents),
-        Some(own) if rival.is_empty => Ok(own.contents),
-        Some(own) if own.is_empty => Ok(rival.contents),
-        Some(own) if own.has_a_checksum && rival.applied.is_subset(&own.applied) => Ok(own.contents),
+        None => Ok(Some(rival.contents)),
+        Some(own) if rival.is_empty => Ok(Some(own.contents)),
+        Some(own) if own.is_empty => Ok(Some(rival.contents)),
+        Some(own) if own.has_a_checksum && rival.applied.is_subset(&own.applied) => Ok(Some(own.contents)),
         Some(own) => Err(doubt([usual, alike], format!("Both {} and {} record migrations.", own.table, rival.table))),
     }
+}
+
+/// `usual` is a tool of Rust's. It keeps a folder that it has begun on this database, whatever the project says.
+async fn by_project(
+    db: &Database,
+    session: &mut Session,
+    folder: &Folder,
+    listing: &Listing,
+    usual: Tool,
+    alike: Option<Tool>,
+) -> Result<Contents> {
+    let chosen = projects_tool(listing, usual, alike);
+    let is_usual = chosen.as_ref().is_ok_and(|tool| *tool == usual);
+    if is_usual || has_begun(db, session, folder, listing, usual).await? {
+        return Contents::read(usual, listing);
+    }
+    if chosen.is_err() && alike.is_none_or(|tool| Contents::read(tool, listing).is_err()) {
+        // The doubt names only a tool that can read the folder, and a folder that neither can read has a more exact error.
+        let contents = Contents::read(usual, listing)?;
+        return projects_tool(listing, usual, None).map(|_| contents);
+    }
+    Contents::read(chosen?, listing)
+}
+
+fn projects_tool(listing: &Listing, usual: Tool, alike: Option<Tool>) -> Result<Tool> {
+    if alike == Some(Tool::GolangMigrate) && !listing.url_parameters.is_empty() {
+        return Ok(Tool::GolangMigrate);
+    }
+    let (project, tools) = (Project::around(&listing.root), || alike.into_iter().chain([usual]));
+    let signs: Vec<(Tool, &Path)> = tools().filter_map(|tool| Some((tool, project.sign_of(tool)?))).collect();
+    match (signs.as_slice(), project.foreign_manifest()) {
+        ([(tool, _)], _) => Ok(*tool),
+        ([], None) => Ok(usual),
+        // A module's dependency on Flyway may be in its parent, and no other tool of Java's has these names.
+        ([], _) if project.is_java() && alike == Some(Tool::Flyway) => Ok(Tool::Flyway),
+        ([], Some((manifest, language))) => {
+            let names = tools().map(|tool| tool.profile().name).collect::<Vec<_>>().join(" or ");
+            let cause = format!("{} shows a {language} project with no sign of {names}", manifest.display());
+            Err(doubt(tools(), format!("{cause}, and other tools name their files alike.")))
+        }
+        _ => {
+            let causes = signs.iter().map(|(tool, file)| format!("{} names {}", file.display(), tool.profile().name));
+            Err(doubt(tools(), format!("{}.", list(causes))))
+        }
+    }
+}
+
+/// Whether the tool has a history for this folder, or a run has begun its first file.
+async fn has_begun(
+    db: &Database,
+    session: &mut Session,
+    folder: &Folder,
+    listing: &Listing,
+    tool: Tool,
+) -> Result<bool> {
+    if let Some(claim) = Claim::of(session, folder, listing, tool).await? {
+        return Ok(claim.is_empty || claim.has_a_checksum || !claim.applied.is_empty());
+    }
+    let Ok(contents) = Contents::read(tool, listing) else { return Ok(false) };
+    let Some(history) = History::find(session, folder, &contents).await? else { return Ok(false) };
+    Ok(db.open_catalog().await? && !registry::begun_files(db.pool(), &history.text).await?.is_empty())
 }
 
 /// A tool that can read the folder, and whose history table exists.

@@ -4,11 +4,17 @@
 //! holds a snapshot. A transform knows to pass over that snapshot. A concurrent index build or detach
 //! cannot, and ends only once the statement has. So in that case alone the lock is given up, behind a
 //! barrier: a history row that says "partly applied", on which the runner fails before it applies anything.
+//! Flyway's runner tries for the lock once a second inside one transaction, which holds up a build in the same way.
 
-use std::time::Duration;
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
 
+use serde::Deserialize;
+use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
+use super::file::File;
+use super::folder::Contents;
 use super::history::History;
 use super::tools::Barrier;
 use crate::Result;
@@ -31,6 +37,20 @@ const AWAITED_RUNNER: &str = "
     JOIN locks build ON build.virtualxid = runner.virtualtransaction
     WHERE held.locktype = 'advisory' AND held.granted AND NOT runner.granted AND NOT build.granted";
 const POLL: Duration = Duration::from_millis(100);
+/// How often the history is read, to learn whether the last file has taken effect.
+const HISTORY_POLL: Duration = Duration::from_secs(1);
+/// How long the lock is left free for a runner that tries for it once a second.
+const POLLERS_TURN: Duration = Duration::from_secs(5);
+
+/// Says what a run that takes long means for an application that starts meanwhile.
+pub(super) fn announce_exclusion(contents: &Contents) {
+    if let Some(patience) = contents.format.runners_patience() {
+        tracing::info!(
+            "{}'s own runner is kept out until the last file has taken effect; one that starts meanwhile gives up after {patience} by default",
+            contents.tool.profile().name
+        );
+    }
+}
 
 /// Shows that our other runners are kept out, as they are for as long as the coordinator's session lasts.
 pub(super) struct Turn(Patience);
@@ -72,7 +92,15 @@ impl Turn {
         }
         session.execute(SIGN).await?;
         let barrier = format.barrier(&history.table);
-        Ok(Exclusion(Some(ToolLock { session, mode, keys, given_up: Vec::new(), barrier })))
+        Ok(Exclusion(Some(ToolLock {
+            session,
+            mode,
+            keys,
+            given_up: Vec::new(),
+            barrier,
+            poller: None,
+            tried: HashSet::new(),
+        })))
     }
 }
 
@@ -86,20 +114,32 @@ fn mode(coordinator: &Coordinator<'_>) -> &'static str {
 pub(super) struct Exclusion(Option<ToolLock>);
 
 impl Exclusion {
-    /// Keeps the other runners out until `work` has ended. If that cannot be done, it drops the work.
-    pub async fn during<T>(self, history: &History<'_>, work: impl Future<Output = Result<T>>) -> Result<T> {
+    /// Keeps the other runners out until the history records `last`, or `work` has ended. If that cannot be done, it
+    /// drops the work. What remains after the last file, such as a validation, is nothing that a runner would repeat.
+    pub async fn during<T>(
+        self,
+        history: &History<'_>,
+        last: Option<&File>,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
         let Some(mut lock) = self.0 else { return work.await };
         if history.exists {
             // A run that died may have left it.
             lock.lower_barrier(history).await?;
         }
+        let Some(last) = last else {
+            lock.release(history).await?;
+            return work.await;
+        };
+        // A repeatable file may have rows of earlier runs.
+        let earlier = lock.count_rows(history, last).await?;
         let ended = CancellationToken::new();
         let work = async {
             let result = work.await;
             ended.cancel();
             Ok(result)
         };
-        tokio::try_join!(work, lock.watch(history, &ended))?.0
+        tokio::try_join!(work, lock.watch(history, last, earlier, &ended))?.0
     }
 }
 
@@ -112,21 +152,75 @@ struct ToolLock {
     keys: Vec<i64>,
     given_up: Vec<i64>,
     barrier: Option<Barrier>,
+    /// The transaction of the polling runner that the lock is given up for, and since when.
+    poller: Option<(String, Instant)>,
+    /// The transactions that have had such a turn.
+    tried: HashSet<String>,
+}
+
+/// A transaction that holds up a concurrent step, and may be trying for the lock.
+#[derive(Deserialize)]
+struct Poller {
+    pid: i32,
+    transaction: String,
+    is_certain: bool,
 }
 
 impl ToolLock {
-    async fn watch(&mut self, history: &History<'_>, ended: &CancellationToken) -> Result<()> {
+    async fn watch(
+        &mut self,
+        history: &History<'_>,
+        last: &File,
+        earlier: usize,
+        ended: &CancellationToken,
+    ) -> Result<()> {
+        let (mut read_at, mut has_announced) = (Instant::now(), false);
         while ended.run_until_cancelled(tokio::time::sleep(POLL)).await.is_some() {
             if !self.given_up.is_empty() {
                 self.try_to_lock(history).await?;
-            } else if let Some(runner) = self.session.scalar::<Option<i32>>(AWAITED_RUNNER).await? {
+            } else if let Some(runner) = self.awaited_runner().await? {
                 self.give_way(history, runner).await?;
             }
+            if read_at.elapsed() >= HISTORY_POLL {
+                // A file may be changing the history table itself, so a failed reading only keeps the lock for longer.
+                if self.count_rows(history, last).await.is_ok_and(|count| count > earlier) {
+                    break;
+                }
+                if !std::mem::replace(&mut has_announced, true) {
+                    announce_exclusion(history.contents);
+                }
+                read_at = Instant::now();
+            }
         }
+        self.release(history).await
+    }
+
+    async fn count_rows(&mut self, history: &History<'_>, file: &File) -> Result<usize> {
+        let mut history = history.clone();
+        history.refresh(&mut self.session).await?;
+        Ok(history.records(&mut self.session).await?.iter().filter(|record| record.id == file.id).count())
+    }
+
+    async fn release(&mut self, history: &History<'_>) -> Result<()> {
         if !self.given_up.is_empty() {
             self.lower_barrier(history).await?;
         }
+        // A session that has been lost holds no lock either.
+        self.session.execute("SELECT pg_catalog.pg_advisory_unlock_all()").await.ok();
         Ok(())
+    }
+
+    /// The session of a runner that waits for the lock while a statement waits for the runner.
+    async fn awaited_runner(&mut self) -> Result<Option<i32>> {
+        let queued: Option<i32> = self.session.scalar(AWAITED_RUNNER).await?;
+        if queued.is_some() || !self.barrier.as_ref().is_some_and(|barrier| barrier.runner_polls) {
+            return Ok(queued);
+        }
+        let pollers: Vec<Poller> = self.session.json(include_str!("pollers.sql"), json!(self.keys)).await?;
+        let is_due = |poller: &Poller| self.tried.insert(poller.transaction.clone()) || poller.is_certain;
+        let Some(Poller { pid, transaction, .. }) = pollers.into_iter().find(is_due) else { return Ok(None) };
+        self.poller = Some((transaction, Instant::now()));
+        Ok(Some(pid))
     }
 
     /// Where the tool has no barrier, whoever waits is not its runner, and has files of its own.
@@ -148,6 +242,12 @@ impl ToolLock {
 
     /// It succeeds only after every runner in the queue has had its turn, and so has met the barrier.
     async fn try_to_lock(&mut self, history: &History<'_>) -> Result<()> {
+        if let Some((transaction, _)) = self.poller.as_ref().filter(|(_, since)| since.elapsed() < POLLERS_TURN) {
+            let is_open = format!("SELECT EXISTS (SELECT FROM pg_locks WHERE virtualxid = {})", Literal(transaction));
+            if self.session.scalar(&is_open).await? {
+                return Ok(());
+            }
+        }
         while let Some(key) = self.given_up.last() {
             if !self
                 .session

@@ -36,7 +36,7 @@ pub struct FileStatus {
 }
 
 pub(crate) async fn status(mut coordinator: Coordinator<'_>, folder: &Folder) -> Result<FolderStatus> {
-    let contents = recognise(&mut coordinator.session, folder).await?;
+    let contents = recognise(coordinator.db, &mut coordinator.session, folder).await?;
     let history = History::locate(&mut coordinator.session, folder, &contents).await?;
     let standing = Standing::of(&mut coordinator, folder, &history).await?;
     let mut files = Vec::new();

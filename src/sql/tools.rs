@@ -75,8 +75,8 @@ pub(crate) const SQLX: Profile = Profile::new("sqlx", "_sqlx_migrations", "versi
 
 pub(crate) const FLYWAY: Profile = Profile::new("Flyway", "flyway_schema_history", "version")
     .markers(r"flyway:[a-z]")
-    .scripts(r"(^|/)(R__|B\d[\d._]*__|[VU]\d+[._]\d[\d._]*__|(before|after)[A-Z])[^/]*\.(?i:sql)$|(^|/)[VR][\d._]*__[^/]*\.(java|kt|scala)$")
-    .companions(r"\.sql\.conf$|^flyway\.(conf|toml)$")
+    .scripts(r"(^|/)(R__|B\d[\d._]*__|[VU]\d+[._]\d[\d._]*__|(before|after)[A-Z])[^/]*\.(?i:sql)$|(^|/)[VR][\d._]*__[^/]*\.(java|kt|scala|groovy|class)$")
+    .companions(r"\.sql\.conf$|^flyway\.(conf|toml|user\.toml)$")
     .columns(&[
         "installed_rank",
         "version",

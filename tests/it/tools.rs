@@ -3,11 +3,16 @@
 //! Checksums and lock keys are worked out from each tool's source, with Java's and Python's own libraries.
 //! `scripts/test-frameworks` runs the real dbmate and Diesel.
 
+mod flyway;
+mod prisma;
+mod projects;
+mod runners;
+
 use pgrecast::{FileState, Folder, Options, Tool};
 use tempfile::TempDir;
 
 use crate::sandbox::Sandbox;
-use crate::support::{Db, Process, folder, path};
+use crate::support::{Db, Ended, Process, folder, path};
 
 const TOOLS: [Tool; 6] = [Tool::Flyway, Tool::GolangMigrate, Tool::Goose, Tool::Dbmate, Tool::Diesel, Tool::Prisma];
 const FIRST: &str = "CREATE TABLE ran (at serial, n int); INSERT INTO ran (n) VALUES (1);
@@ -46,8 +51,20 @@ fn versions(tool: Tool) -> String {
     format!("SELECT string_agg(version, '' ORDER BY version) FROM ({query}) applied (version)")
 }
 
-async fn migrate(db: &Db, files: &TempDir, flags: &[&str]) -> crate::support::Ended {
+async fn migrate(db: &Db, files: &TempDir, flags: &[&str]) -> Ended {
     db.run(&[&["migrate", path(files)], flags].concat()).await
+}
+
+/// Runs `migrate` in the project's directory, as a user whose home directory is the project's `home`.
+async fn migrate_in(project: &TempDir, url: &str, arguments: &[&str], environment: &[(&str, &str)]) -> Ended {
+    let mut command = tokio::process::Command::new(env!("CARGO_BIN_EXE_pgrecast"));
+    command.arg("migrate").args(arguments).current_dir(project.path());
+    command.env("DATABASE_URL", url).env("HOME", project.path().join("home")).envs(environment.iter().copied());
+    Process::start(command).wait().await
+}
+
+fn url_with(db: &Db, query: &str) -> String {
+    format!("{}{}{query}", db.url, if db.url.contains('?') { '&' } else { '?' })
 }
 
 #[tokio::test]
@@ -116,6 +133,7 @@ async fn each_tools_own_lock_keeps_pgrecast_out() {
         (Tool::GolangMigrate, 143_310_882),
         (Tool::GolangMigrate, 3_280_485_947),
         (Tool::Goose, 4_097_083_626),
+        (Tool::Goose, 5_887_940_537_704_921_958),
         (Tool::Prisma, 72_707_369),
     ] {
         let mut runner = db.session(&format!("SELECT pg_advisory_lock({key})")).await;
@@ -301,5 +319,43 @@ async fn a_target_may_be_spelt_as_its_folder_is() {
         let db = Db::new("").await;
         migrate(&db, &folder(&[(&first, FIRST), (&second, THIRD)]), &["--target", target]).await.succeeded();
         assert_eq!(db.text(RAN).await, "1");
+    }
+}
+
+#[tokio::test]
+async fn golang_migrates_url_names_the_schema_and_the_history() {
+    let files = folder(&[("1_a.up.sql", "RESET search_path; CREATE TABLE a AS SELECT current_setting('TimeZone')")]);
+    for (query, history) in [
+        ("x-migrations-table=My.versions&x-statement-timeout=5000", r#"app."My.versions""#),
+        ("x-migrations-table=%22meta%22.%22v%22&x-migrations-table-quoted=1", "meta.v"),
+    ] {
+        let db = Db::new("CREATE SCHEMA app; CREATE SCHEMA meta").await;
+        let url = url_with(&db, &format!("search_path=app,+public&TimeZone=Asia/Tokyo&{query}"));
+        for url in [url.clone(), url.replacen("postgres:", "pgx5:", 1)] {
+            migrate_in(&files, &url, &["."], &[("PGTZ", "UTC")]).await.succeeded();
+        }
+        let found = format!("SELECT concat_ws(' ', version, dirty, (TABLE app.a)) FROM {history}");
+        assert_eq!(db.text(&found).await, "1 f Asia/Tokyo");
+    }
+}
+
+#[tokio::test]
+async fn golang_migrates_url_can_end_a_files_transaction_and_cannot_choose_another_lock() {
+    let (db, files) = (Db::new("").await, folder(&[("1_a.up.sql", "CREATE TABLE made (); SELECT 1 / 0")]));
+    migrate_in(&files, &url_with(&db, "x-lock-strategy=table"), &["."], &[]).await.failed(3, &["x-lock-strategy"]);
+    for (is_split, made) in [("false", "false"), ("true", "true")] {
+        let url = url_with(&db, &format!("x-multi-statement={is_split}"));
+        migrate_in(&files, &url, &["."], &[]).await.failed(1, &["22012"]);
+        assert_eq!(db.is("to_regclass('made') IS NOT NULL").await.to_string(), made);
+    }
+}
+
+#[tokio::test]
+async fn a_files_only_statement_may_commit_if_its_tool_opens_no_transaction() {
+    let commits = "DO $$ BEGIN INSERT INTO ran (n) VALUES (2); COMMIT; INSERT INTO ran (n) VALUES (3); END $$;";
+    for tool in [Tool::Prisma, Tool::GolangMigrate] {
+        let db = Db::new("").await;
+        migrate(&db, &written_for(tool, &[FIRST, commits]), &["--tool", &tool.to_string()]).await.succeeded();
+        assert_eq!((db.text(RAN).await, db.text(&versions(tool)).await), ("123".into(), "12".into()), "{tool}");
     }
 }

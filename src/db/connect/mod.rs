@@ -18,10 +18,18 @@ mod target;
 mod tls;
 mod wire;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 pub(super) use relay::Relay;
 pub(crate) use target::Target;
+
+impl super::Database {
+    /// The parameters of its URL that are meant for golang-migrate, such as `x-migrations-table`.
+    pub fn golang_migrate_parameters(&self) -> &BTreeMap<&'static str, String> {
+        &self.shared.origin.0.golang_migrate
+    }
+}
 
 /// A file in the user's home directory.
 fn home_file(name: &str) -> Option<PathBuf> {

@@ -113,6 +113,29 @@ const TABLE: &[(&str, Option<&str>, Support)] = &[
     ("tcpKeepAlive", None, NoEffect),
     ("prepareThreshold", None, NoEffect),
     ("reWriteBatchedInserts", None, NoEffect),
+    // Go's drivers, which send any setting with the login. pgrecast's sessions set their own timeouts.
+    ("search_path", None, Honoured),
+    ("timezone", None, Honoured),
+    ("TimeZone", None, Alias("timezone")),
+    ("datestyle", None, Honoured),
+    ("statement_timeout", None, NoEffect),
+    ("lock_timeout", None, NoEffect),
+    ("idle_in_transaction_session_timeout", None, NoEffect),
+    ("binary_parameters", None, NoEffect),
+    ("disable_prepared_binary_result", None, NoEffect),
+    ("default_query_exec_mode", None, NoEffect),
+    ("statement_cache_capacity", None, NoEffect),
+    ("statement_cache_mode", None, NoEffect),
+    ("description_cache_capacity", None, NoEffect),
+    ("prefer_simple_protocol", None, NoEffect),
+    // golang-migrate.
+    ("x-migrations-table", None, Honoured),
+    ("x-migrations-table-quoted", None, Honoured),
+    ("x-multi-statement", None, Honoured),
+    ("x-multi-statement-max-size", None, NoEffect),
+    ("x-statement-timeout", None, NoEffect),
+    ("x-lock-strategy", None, Only(&["advisory"], "pgrecast keeps other runners out by the advisory lock alone.")),
+    ("x-lock-table", None, NoEffect),
 ];
 
 pub(super) fn is_known(name: &str) -> bool {
@@ -214,6 +237,12 @@ impl Parameters {
     pub fn get(&self, name: &str) -> Option<&str> {
         debug_assert!(is_known(name), "{name}");
         self.values.get(name).map(|given| given.value.as_str()).filter(|value| !value.is_empty())
+    }
+
+    /// Those that golang-migrate keeps from its driver, and reads itself.
+    pub fn of_golang_migrate(&self) -> BTreeMap<&'static str, String> {
+        let names = self.values.keys().filter(|name| name.starts_with("x-"));
+        names.filter_map(|name| Some((*name, self.text(name)?))).collect()
     }
 
     pub fn text(&self, name: &str) -> Option<String> {

@@ -10,9 +10,12 @@ use crate::{Error, Result};
 
 type Pairs = Vec<(String, String)>;
 
+/// libpq's, and those by which golang-migrate chooses its driver.
+const SCHEMES: [&str; 5] = ["postgres://", "postgresql://", "pgx://", "pgx4://", "pgx5://"];
+
 /// No part of a string that is in doubt goes into the error, since any part may be the password.
 pub(super) fn parse(string: &str) -> Result<Pairs> {
-    let pairs = match string.strip_prefix("postgres://").or(string.strip_prefix("postgresql://")) {
+    let pairs = match SCHEMES.iter().find_map(|scheme| string.strip_prefix(scheme)) {
         Some(rest) => url(rest),
         // An empty string is more often an unset variable than a wish for the default database.
         None => keywords(string).filter(|pairs| !pairs.is_empty()),
@@ -84,10 +87,14 @@ fn host_and_port(text: &str) -> Option<(&str, &str)> {
     }
 }
 
-/// To libpq a `+` is itself. Form encoders write it for a space, which it can only be beside a switch.
+/// To libpq a `+` is itself. Form encoders write it for a space, which it can only be beside a switch,
+/// and Go reads it so in the parameters that only its drivers know.
 fn query_value(name: &str, value: &str) -> Option<String> {
     match name {
         "options" => decode(&value.replace("+-", " -").replace("-c+", "-c ")),
+        "search_path" | "timezone" | "TimeZone" | "datestyle" | "x-migrations-table" => {
+            decode(&value.replace('+', " "))
+        }
         _ => decode(value),
     }
 }

@@ -1,6 +1,6 @@
 //! Where to connect and how: the parameters, checked and with their defaults.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -24,6 +24,8 @@ const STATEMENT_CACHE: u32 = 100;
 const SOCKET_DIRECTORIES: [&str; 4] = ["/var/run/postgresql", "/run/postgresql", "/private/tmp", "/tmp"];
 /// The variables that libpq sends as settings.
 const SETTINGS: [(&str, &str); 3] = [("PGTZ", "timezone"), ("PGDATESTYLE", "datestyle"), ("PGGEQO", "geqo")];
+/// The parameters that Go's drivers send as settings. They come after the variables, and so outrank them.
+const GO_SETTINGS: [&str; 3] = ["search_path", "timezone", "datestyle"];
 
 /// It holds a password, so it has no `Debug`.
 #[derive(Clone)]
@@ -39,6 +41,7 @@ pub(crate) struct Target {
     settings: Vec<(&'static str, String)>,
     /// Set after the login, as Prisma does: a pooler would refuse or drop it as a part of the login.
     pub(in crate::db) search_path: Option<String>,
+    pub(super) golang_migrate: BTreeMap<&'static str, String>,
     pub(super) wanted: Wanted,
     pub(super) timeout: Option<Duration>,
     pub(super) keepalives: Keepalives,
@@ -111,6 +114,7 @@ impl Target {
             ("prefer-standby", Wanted::PreferStandby),
         ];
         let settings = SETTINGS.into_iter().filter_map(|(name, setting)| Some((setting, variable(name)?)));
+        let settings = settings.chain(GO_SETTINGS.into_iter().filter_map(|name| Some((name, parameters.text(name)?))));
         Ok(Self {
             hosts: hosts(parameters)?,
             database: parameters.text("dbname").unwrap_or_else(|| user.clone()),
@@ -121,6 +125,7 @@ impl Target {
             options: options(parameters),
             settings: settings.filter(|(_, value)| !value.eq_ignore_ascii_case("default")).collect(),
             search_path: schema.or(parameters.text("currentSchema")),
+            golang_migrate: parameters.of_golang_migrate(),
             wanted: parameters.choice("target_session_attrs", &wanted)?.unwrap_or(Wanted::Any),
             timeout: (timeout > 0).then(|| Duration::from_secs(timeout.into())),
             keepalives: Keepalives::new(parameters)?,

@@ -3,17 +3,52 @@
 //! Its runner reads whichever row comes first, so the barrier cannot be a second one. The one row
 //! is made dirty instead, and holds `-3 - version`, which no run of golang-migrate writes.
 
-use super::{Barrier, CRC32, Format, Table};
-use crate::migrate::file::{File, FileState, in_numeric_order};
+use super::{Barrier, CRC32, Format, Setup, Table};
+use crate::migrate::file::{File, FileState, Script, in_numeric_order};
 use crate::migrate::listing::{Listing, is_script, name_of, split_number};
 use crate::migrate::record::{Record, check_files, states_by_id};
+use crate::sql::{Ident, significant};
 use crate::{Error, Result};
 
 const IS_BARRIER: &str = "dirty AND version < -1";
 /// The barrier of a history that has no version, which golang-migrate calls -1.
 const EMPTY_BARRIER: i64 = -2;
 
-pub(super) struct GolangMigrate;
+pub(super) struct GolangMigrate {
+    /// As SQL names it.
+    table: Option<String>,
+    /// Whether it sends each statement of a file alone.
+    is_multi_statement: bool,
+}
+
+impl GolangMigrate {
+    pub fn new(listing: &Listing) -> Result<Self> {
+        let invalid = |name: &str, hint: &str| {
+            Error::usage(format!("invalid value for connection parameter \"{name}\"")).with_hint(hint)
+        };
+        let flag = |name: &str| match listing.url_parameters.get(name).map(|value| value.to_lowercase()).as_deref() {
+            None | Some("0" | "f" | "false") => Ok(false),
+            Some("1" | "t" | "true") => Ok(true),
+            Some(_) => Err(invalid(name, "Use true or false.")),
+        };
+        let table = match listing.url_parameters.get("x-migrations-table") {
+            Some(name) if !flag("x-migrations-table-quoted")? => Some(Ident::new(name).to_string()),
+            Some(name) if !is_quoted(name) => {
+                return Err(invalid("x-migrations-table", "Write it as \"TABLE\" or as \"SCHEMA\".\"TABLE\"."));
+            }
+            name => name.cloned(),
+        };
+        Ok(Self { table, is_multi_statement: flag("x-multi-statement")? })
+    }
+}
+
+fn is_quoted(name: &str) -> bool {
+    match significant(name).as_slice() {
+        [table] => table.text.starts_with('"'),
+        [schema, dot, table] => schema.text.starts_with('"') && dot.is(".") && table.text.starts_with('"'),
+        _ => false,
+    }
+}
 
 impl Format for GolangMigrate {
     fn files(&self, listing: &Listing) -> Result<Vec<File>> {
@@ -31,6 +66,16 @@ impl Format for GolangMigrate {
             }
         }
         Ok(in_numeric_order(files))
+    }
+
+    fn script(&self, file: &File) -> Result<Script> {
+        let script = Script::new(file, &file.text, true)?.sent_bare();
+        let is_split = self.is_multi_statement && script.statements.len() > 1;
+        Ok(Script { is_transaction: script.is_transaction && !is_split, ..script })
+    }
+
+    fn setup(&self) -> Setup {
+        Setup { table: self.table.clone(), ..Setup::default() }
     }
 
     fn create_sql(&self, table: &Table) -> String {
@@ -86,6 +131,10 @@ impl Format for GolangMigrate {
         vec![key(database), key(&format!("/{database}"))]
     }
 
+    fn runners_patience(&self) -> Option<&'static str> {
+        Some("15 s")
+    }
+
     fn barrier(&self, table: &Table) -> Option<Barrier> {
         Some(Barrier {
             raise: format!(
@@ -98,6 +147,7 @@ impl Format for GolangMigrate {
                  UPDATE {table} SET version = -3 - version, dirty = false WHERE {IS_BARRIER}"
             ),
             complaint: "a dirty negative version, which must not be forced",
+            runner_polls: false,
         })
     }
 }

@@ -79,8 +79,13 @@ impl Format for Goose {
         }
     }
 
+    /// The key from 3.26 on, and the key of the releases before.
     fn locks(&self, _: &str, _: &Table) -> Vec<i64> {
-        vec![4_097_083_626]
+        vec![4_097_083_626, 5_887_940_537_704_921_958]
+    }
+
+    fn runners_patience(&self) -> Option<&'static str> {
+        Some("5 min")
     }
 }
 

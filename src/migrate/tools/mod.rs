@@ -85,11 +85,11 @@ impl Tool {
             Self::Refinery => Box::new(refinery::Refinery::new(listing)?),
             Self::Sqlx => Box::new(sqlx::Sqlx::new(listing)?),
             Self::Flyway => Box::new(flyway::Flyway::new(listing)?),
-            Self::GolangMigrate => Box::new(golang_migrate::GolangMigrate),
+            Self::GolangMigrate => Box::new(golang_migrate::GolangMigrate::new(listing)?),
             Self::Goose => Box::new(goose::Goose::new()?),
             Self::Dbmate => Box::new(dbmate::Dbmate::new()?),
             Self::Diesel => Box::new(diesel::Diesel),
-            Self::Prisma => Box::new(prisma::Prisma),
+            Self::Prisma => Box::new(prisma::Prisma::new(listing)?),
         })
     }
 }
@@ -152,7 +152,12 @@ pub(super) trait Format: Send + Sync {
         Vec::new()
     }
 
-    /// Only a tool whose runner waits for its lock inside a statement needs one.
+    /// How long the tool's runner waits for its lock by default before it fails, if it ever does.
+    fn runners_patience(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// Only a tool whose runner waits for its lock inside a statement or a transaction needs one.
     fn barrier(&self, _table: &Table) -> Option<Barrier> {
         None
     }
@@ -171,8 +176,18 @@ pub(super) struct Setup {
     pub creates_current_schema: bool,
     /// The schema that the project's settings put first on the search path.
     pub current_schema: Option<Ident>,
-    /// Whether it refuses to begin a history in a schema that has tables.
-    pub needs_empty_schema: bool,
+    /// The schema that the tool's own connection has first. A fleet's schema takes its place.
+    pub connection_schema: Option<Ident>,
+    /// What must not exist yet when the tool begins a history.
+    pub emptiness: Option<Emptiness>,
+}
+
+/// A tool's test for a database that something else has built.
+pub(super) struct Emptiness {
+    /// The schemas that it looks into, besides that of its history.
+    pub schemas: Vec<Ident>,
+    /// Whether views, sequences, types and functions count as well as tables.
+    pub counts_all_objects: bool,
 }
 
 /// A history table. It displays with its schema, so that a migration that sets the search path cannot hide it.
@@ -199,6 +214,8 @@ pub(super) struct Barrier {
     pub lower: String,
     /// What the runner will say.
     pub complaint: &'static str,
+    /// Whether the runner tries for the lock again and again in one transaction, and so is in no queue.
+    pub runner_polls: bool,
 }
 
 /// For a history with no unique key on the file: a value that a NOT NULL column rejects if the query yields true.

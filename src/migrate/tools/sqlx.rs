@@ -107,6 +107,7 @@ impl Format for Sqlx {
             condition: IS_BARRIER,
             lower: format!("DELETE FROM {table} WHERE {IS_BARRIER}"),
             complaint: "that migration -1 is partially applied",
+            runner_polls: false,
         })
     }
 }

@@ -1,17 +1,23 @@
 //! Flyway: `V1.2__name.sql`, repeatable `R__name.sql` and baseline `B5__name.sql`, in any subfolder.
 
+mod application;
+mod classpath;
 mod names;
+mod placeholders;
 mod settings;
+mod sources;
 mod states;
 
 use settings::Settings;
 
-use super::{CRC32, EQUALS, Format, Setup, Table, unless_recorded};
+use super::{Barrier, CRC32, EQUALS, Emptiness, Format, Setup, Table, unless_recorded};
 use crate::Result;
 use crate::migrate::file::{File, FileState, Script};
 use crate::migrate::listing::Listing;
 use crate::migrate::record::Record;
 use crate::sql::{Ident, Literal};
+
+const IS_BARRIER: &str = "version IS NULL AND NOT success AND script = 'pgrecast'";
 
 pub(super) struct Flyway {
     settings: Settings,
@@ -42,15 +48,16 @@ impl Format for Flyway {
     }
 
     fn setup(&self) -> Setup {
-        let Settings { table, default_schema, schemas, .. } = &self.settings;
+        let Settings { table, default_schema, schemas, connection_schema, creates_schemas, .. } = &self.settings;
         let schemas: Vec<Ident> = default_schema.iter().chain(schemas).map(Ident::new).collect();
         Setup {
-            table: table.as_ref().map(|table| Ident::new(table).to_string()),
+            table: Some(Ident::new(table).to_string()),
             searches_path: false,
-            schemas: schemas.iter().map(Ident::to_string).collect(),
-            creates_current_schema: true,
+            schemas: schemas.iter().filter(|_| *creates_schemas).map(Ident::to_string).collect(),
+            creates_current_schema: *creates_schemas,
             current_schema: schemas.first().cloned(),
-            needs_empty_schema: true,
+            connection_schema: connection_schema.as_ref().map(Ident::new),
+            emptiness: Some(Emptiness { schemas, counts_all_objects: true }),
         }
     }
 
@@ -79,17 +86,19 @@ impl Format for Flyway {
             "SELECT type {EQUALS} '{kind}' AND checksum {EQUALS} {checksum} FROM {table} \
              WHERE version {has_version} AND description {EQUALS} {description} ORDER BY installed_rank DESC"
         );
+        let user =
+            self.settings.installed_by.as_deref().map_or("CURRENT_USER".into(), |name| Literal(name).to_string());
         let success = unless_recorded("true", &last);
         Ok(format!(
             "INSERT INTO {table} (installed_rank, version, description, type, script, checksum, installed_by, execution_time, success) \
-             VALUES ({rank}, {version}, {description}, '{kind}', {script}, {checksum}, CURRENT_USER, 0, {success})"
+             VALUES ({rank}, {version}, {description}, '{kind}', {script}, {checksum}, {user}, 0, {success})"
         ))
     }
 
     fn records_sql(&self, table: &Table) -> String {
         format!(
             "SELECT coalesce(version, '{}' || description) AS id, checksum::text, NOT success AS has_failed, description, type AS kind
-             FROM {table} ORDER BY installed_rank",
+             FROM {table} WHERE NOT ({IS_BARRIER}) ORDER BY installed_rank",
             names::REPEATABLE
         )
     }
@@ -108,6 +117,25 @@ impl Format for Flyway {
     fn locks(&self, _: &str, table: &Table) -> Vec<i64> {
         let step = |hash: i32, unit: u16| hash.wrapping_mul(31).wrapping_add(unit.into());
         vec![0x466c_7977_6179 + i64::from(table.to_string().encode_utf16().fold(0, step))]
+    }
+
+    fn runners_patience(&self) -> Option<&'static str> {
+        Some("50 s")
+    }
+
+    /// The row of a repeatable migration that has failed. It leaves a rank free for a file that is recorded at that moment.
+    fn barrier(&self, table: &Table) -> Option<Barrier> {
+        Some(Barrier {
+            raise: format!(
+                "INSERT INTO {table} (installed_rank, description, type, script, installed_by, execution_time, success)
+                 SELECT coalesce(max(installed_rank), 0) + 2, 'pgrecast is applying migrations', 'SQL', 'pgrecast', CURRENT_USER, 0, false
+                 FROM {table}"
+            ),
+            condition: IS_BARRIER,
+            lower: format!("DELETE FROM {table} WHERE {IS_BARRIER}"),
+            complaint: "a failed repeatable migration, which must not be repaired",
+            runner_polls: true,
+        })
     }
 }
 

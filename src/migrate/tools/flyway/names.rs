@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::classpath;
 use crate::migrate::file::{File, same_version};
 use crate::migrate::listing::{Listing, is_script, name_of};
 use crate::migrate::version::Version;
@@ -11,8 +12,10 @@ use crate::{Error, Result};
 pub(super) const REPEATABLE: &str = "R__";
 /// Callbacks with these words belong to other commands than `flyway migrate`.
 const OTHER_COMMANDS: [&str; 5] = ["Clean", "Undo", "Baseline", "Repair", "Info"];
-const LANGUAGES: [(&str, &str); 9] = [
+const LANGUAGES: [(&str, &str); 11] = [
     ("java", "Java"),
+    ("class", "Java"),
+    ("groovy", "Groovy"),
     ("kt", "Kotlin"),
     ("scala", "Scala"),
     ("py", "Python"),
@@ -29,6 +32,14 @@ pub(super) fn files(listing: &Listing) -> Result<Vec<File>> {
     let mut files = Vec::new();
     for path in &listing.paths {
         files.extend(file(listing, path)?);
+    }
+    for path in classpath::sources(&listing.root)?.iter().filter(|path| !is_script(path)) {
+        match file(listing, path)? {
+            // The build's output holds the same migration, compiled.
+            Some(source) if files.iter().any(|own| own.id == source.id && own.name.ends_with(".class")) => {}
+            Some(source) => files.push(source),
+            None => classpath::check_is_helper(path)?,
+        }
     }
     files.sort_by_cached_key(|file| {
         (file.version.is_none(), version(file), !is_baseline(file), file.description.clone())
@@ -61,6 +72,8 @@ fn file(listing: &Listing, path: &Path) -> Result<Option<File>> {
     let has_version = Version::parse(version).is_some();
     let (description, version) = (abbreviated(description.replace('_', " ")), version.replace('_', "."));
     let (id, version) = match prefix {
+        // The compiler gives each inner class of a migration a file of its own.
+        _ if extension == "class" && stem.contains('$') => return Ok(None),
         "V" if is_runnable && has_version => (version.clone(), Some(version)),
         "B" if is_runnable && has_version => (format!("B{version}"), Some(version)),
         "R" if is_runnable && version.is_empty() => (format!("{REPEATABLE}{description}"), None),

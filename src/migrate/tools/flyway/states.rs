@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Flyway;
 use super::names::{REPEATABLE, is_baseline, version};
+use super::settings::Settings;
 use crate::migrate::file::{File, FileState};
 use crate::migrate::record::{Record, check_none_failed, edited, late, missing};
 use crate::migrate::tools::Format;
@@ -13,9 +14,7 @@ use crate::{Error, Result};
 pub(super) fn of(flyway: &Flyway, records: &[Record], files: &[File]) -> Result<Vec<FileState>> {
     check_none_failed(records, "run `flyway repair`")?;
     let applied = Applied::of(records)?;
-    if !flyway.settings.ignores_missing {
-        applied.check_none_missing(files)?;
-    }
+    applied.check_none_missing(&flyway.settings, files)?;
     let newest = applied.versioned.keys().max().max(applied.baseline.as_ref());
     // Only a database with no version yet begins with a baseline file.
     let start = files.iter().filter(|file| newest.is_none() && is_baseline(file)).filter_map(version).max();
@@ -74,13 +73,15 @@ impl<'a> Applied<'a> {
     }
 
     /// A version after the last file is a newer release's, and a program may be outside the folder.
-    fn check_none_missing(&self, files: &[File]) -> Result<()> {
+    fn check_none_missing(&self, settings: &Settings, files: &[File]) -> Result<()> {
         let versions: Vec<Version> = files.iter().filter_map(version).collect();
         let is_lost = |own: &Version| {
             Some(own) > self.baseline.as_ref() && Some(own) < versions.last() && versions.binary_search(own).is_err()
         };
         let versioned = self.versioned.iter().filter(|(version, _)| is_lost(version)).map(|(_, record)| record);
         let repeatable = self.repeatable.values().filter(|record| files.iter().all(|file| file.id != record.id));
+        let versioned = versioned.filter(|_| !settings.ignores_missing_versioned);
+        let repeatable = repeatable.filter(|_| !settings.ignores_missing_repeatable);
         match versioned.chain(repeatable).find(|record| record.kind == "SQL") {
             Some(record) => Err(missing(&record.id).with_hint("Restore the file, or run `flyway repair`.")),
             None => Ok(()),

@@ -1,19 +1,46 @@
 //! Prisma, as `prisma migrate deploy`: `20240101_name/migration.sql`, known by the whole name of its subfolder.
 
+mod labels;
+mod order;
+
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
-use super::{Barrier, EQUALS, Format, Setup, Table, unless_recorded};
+use super::{Barrier, EQUALS, Emptiness, Format, Setup, Table, unless_recorded};
 use crate::migrate::config::read_toml;
-use crate::migrate::file::{File, FileState};
-use crate::migrate::listing::Listing;
+use crate::migrate::file::{File, FileState, Script};
+use crate::migrate::listing::{Listing, text_of};
+use crate::migrate::project::entries;
 use crate::migrate::record::{Record, check_none_failed, states_by_id, with_files};
-use crate::sql::Literal;
+use crate::sql::{Ident, Literal, compiled};
 use crate::{Error, Result};
 
 const IS_BARRIER: &str = "id = 'pgrecast'";
 
-pub(super) struct Prisma;
+pub(super) struct Prisma {
+    /// The schemas that the data source lists.
+    schemas: Vec<Ident>,
+}
+
+impl Prisma {
+    /// The files of Prisma's schema are beside the folder, or in a directory `schema` there.
+    pub fn new(listing: &Listing) -> Result<Self> {
+        static SCHEMAS: LazyLock<Result<Regex, regex::Error>> =
+            LazyLock::new(|| Regex::new(r"(?m)^\s*schemas\s*=\s*\[([^\]]*)\]"));
+        let beside = ["..", "../schema"].iter().flat_map(|directory| entries(&listing.root.join(directory)));
+        let mut schemas = Vec::new();
+        for path in beside.filter(|path| path.is_file() && path.extension().is_some_and(|end| end == "prisma")) {
+            if let Some(found) = compiled(&SCHEMAS)?.captures(&text_of(&path)?) {
+                let [names] = found.extract().1;
+                schemas.extend(names.split('"').skip(1).step_by(2).map(Ident::new));
+            }
+        }
+        Ok(Self { schemas })
+    }
+}
 
 #[derive(Deserialize)]
 struct LockFile {
@@ -28,11 +55,16 @@ impl Format for Prisma {
             let file = File::read(&path, subfolder.split('_').next().unwrap_or_default())?;
             files.push(File { name: listing.relative(&path), id: subfolder, ..file });
         }
-        Ok(files)
+        order::sorted(files)
+    }
+
+    fn script(&self, file: &File) -> Result<Script> {
+        labels::with_commits(Script::new(file, &file.text, true)?.sent_bare())
     }
 
     fn setup(&self) -> Setup {
-        Setup { creates_current_schema: true, needs_empty_schema: true, ..Setup::default() }
+        let emptiness = Some(Emptiness { schemas: self.schemas.clone(), counts_all_objects: false });
+        Setup { creates_current_schema: true, emptiness, ..Setup::default() }
     }
 
     fn create_sql(&self, table: &Table) -> String {
@@ -85,6 +117,10 @@ impl Format for Prisma {
         vec![72_707_369]
     }
 
+    fn runners_patience(&self) -> Option<&'static str> {
+        Some("10 s")
+    }
+
     fn barrier(&self, table: &Table) -> Option<Barrier> {
         Some(Barrier {
             raise: format!(
@@ -93,6 +129,7 @@ impl Format for Prisma {
             condition: IS_BARRIER,
             lower: format!("DELETE FROM {table} WHERE {IS_BARRIER}"),
             complaint: "a failed migration, which needs no resolving",
+            runner_polls: false,
         })
     }
 }

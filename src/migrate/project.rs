@@ -1,0 +1,137 @@
+//! What the project around a folder says of its migration tool.
+
+use std::path::{Path, PathBuf};
+
+use super::listing::{Listing, name_of};
+use super::tools::Tool;
+
+const RUST: &str = "Rust";
+/// The files at the root of a project, and its language.
+const MANIFESTS: [(&str, &str); 17] = [
+    ("Cargo.toml", RUST),
+    ("pom.xml", "Java"),
+    ("build.gradle", "Java"),
+    ("build.gradle.kts", "Java"),
+    ("build.xml", "Java"),
+    ("build.sbt", "Scala"),
+    ("deps.edn", "Clojure"),
+    ("project.clj", "Clojure"),
+    ("go.mod", "Go"),
+    ("package.json", "Node"),
+    ("deno.json", "Deno"),
+    ("pyproject.toml", "Python"),
+    ("requirements.txt", "Python"),
+    ("Gemfile", "Ruby"),
+    ("composer.json", "PHP"),
+    ("mix.exs", "Elixir"),
+    ("Package.swift", "Swift"),
+];
+/// The files that may hold a command which runs a tool, by the beginnings of their names in lower case.
+const TASK_FILES: [&str; 6] = ["makefile", "justfile", "taskfile.", "dockerfile", "docker-compose.", "compose."];
+
+/// The directories from the folder up to the working directory or the root of the repository, whichever comes first.
+pub(super) fn surroundings(folder: &Path) -> Vec<PathBuf> {
+    let here = Path::new(".").canonicalize().ok();
+    let mut directories = ancestors(folder);
+    if let Some(last) = directories.iter().position(|directory| Some(directory) == here.as_ref()) {
+        directories.truncate(last + 1);
+    }
+    directories
+}
+
+/// The directories from the folder up to the root of its repository, or else of the file system.
+fn ancestors(folder: &Path) -> Vec<PathBuf> {
+    let folder = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
+    let mut directories: Vec<PathBuf> = folder.ancestors().map(Path::to_owned).collect();
+    if let Some(root) = directories.iter().position(|directory| directory.join(".git").exists()) {
+        directories.truncate(root + 1);
+    }
+    directories
+}
+
+/// What a directory holds, in the order of the names. One that cannot be read holds nothing.
+pub(super) fn entries(directory: &Path) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(directory).into_iter().flatten().flatten();
+    let mut paths: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
+}
+
+/// The files from the folder up to its nearest manifest.
+pub(super) struct Project {
+    files: Vec<PathBuf>,
+}
+
+impl Project {
+    pub fn around(folder: &Path) -> Self {
+        let mut project = Self { files: Vec::new() };
+        for directory in ancestors(folder) {
+            project.files.extend(entries(&directory));
+            if project.manifests().next().is_some() {
+                return project;
+            }
+        }
+        // A repository with no manifest at its root keeps its programs beside the folder.
+        if let Some(root) = surroundings(folder).last().filter(|root| root.parent().is_some()) {
+            project.files.extend(entries(root).iter().flat_map(|program| entries(program)));
+        }
+        project
+    }
+
+    /// A manifest of another language than Rust, and that language.
+    pub fn foreign_manifest(&self) -> Option<(&Path, &'static str)> {
+        self.manifests().find(|(_, language)| *language != RUST)
+    }
+
+    /// Whether every manifest is one of Maven or Gradle.
+    pub fn is_java(&self) -> bool {
+        self.manifests().next().is_some() && self.manifests().all(|(_, language)| language == "Java")
+    }
+
+    /// A file that holds the tool's settings, depends on the tool or runs it.
+    pub fn sign_of(&self, tool: Tool) -> Option<&Path> {
+        let (settings, words): (&[&str], &[&str]) = match tool {
+            Tool::Flyway => (&["flyway.conf", "flyway.toml", "flyway.user.toml"], &["flyway"]),
+            Tool::GolangMigrate => (&[], &["golang-migrate", "migrate/migrate", "mattes/migrate"]),
+            Tool::Refinery => (&["refinery.toml"], &["refinery migrate"]),
+            // Go has a library named sqlx, so the bare word counts only in a manifest of Rust's.
+            Tool::Sqlx => (&["sqlx.toml", ".sqlx"], &["sqlx migrate", "sqlx database", "sqlx-cli"]),
+            Tool::Diesel => (&["diesel.toml"], &["diesel migration", "diesel_cli"]),
+            Tool::Goose | Tool::Dbmate | Tool::Prisma => return None,
+        };
+        let is_sign = |path: &&PathBuf| {
+            let name = name_of(path);
+            let may_name_tools =
+                language_of(path).is_some() || TASK_FILES.iter().any(|start| name.to_lowercase().starts_with(start));
+            let text = may_name_tools.then(|| std::fs::read_to_string(path).ok()).flatten().unwrap_or_default();
+            let is_dependency = language_of(path) == Some(RUST) && text.contains(&tool.to_string());
+            settings.contains(&name.as_str()) || is_dependency || words.iter().any(|word| text.contains(word))
+        };
+        self.files.iter().find(is_sign).map(PathBuf::as_path)
+    }
+
+    fn manifests(&self) -> impl Iterator<Item = (&Path, &'static str)> {
+        self.files.iter().filter_map(|path| Some((path.as_path(), language_of(path)?)))
+    }
+}
+
+fn language_of(path: &Path) -> Option<&'static str> {
+    let name = name_of(path);
+    let is_dotnet = [".csproj", ".fsproj", ".sln"].iter().any(|extension| name.ends_with(extension));
+    let known = MANIFESTS.iter().find(|(manifest, _)| *manifest == name);
+    known.map(|(_, language)| *language).or(is_dotnet.then_some(".NET"))
+}
+
+/// A tool that pgrecast does not run and whose files are named like those of one that it does, and the file that shows it.
+pub(super) fn unsupported_tool(listing: &Listing) -> Option<(&'static str, String)> {
+    let is_drizzles = |name: &String| {
+        name == "meta/_journal.json" || name.split_once('/').is_some_and(|(_, file)| file.ends_with("snapshot.json"))
+    };
+    let mut names = listing.paths.iter().map(|path| listing.relative(path));
+    if let Some(name) = names.find(|name| is_drizzles(name) || name == "atlas.sum") {
+        return Some((if is_drizzles(&name) { "Drizzle" } else { "Atlas" }, name));
+    }
+    let folder = listing.root.canonicalize().ok()?;
+    let settings = folder.parent().filter(|parent| name_of(parent) == "supabase")?.join("config.toml");
+    settings.exists().then(|| ("Supabase", settings.display().to_string()))
+}

@@ -22,4 +22,12 @@ WHERE pronamespace::regnamespace::text LIKE 'recast\_%' AND prosqlbody IS NULL \
 SELECT format('UPDATE %1$I.watched w SET trigger = t.oid, version = t.xmin FROM pg_trigger t WHERE t.tgname = %1$L || ''_'' || w.log', nspname)
 FROM pg_namespace WHERE nspname ~ '^recast_[0-9a-f]{12}$' \gexec
 
+SELECT format('UPDATE %s SET oid = pg_temp.rebound(oid::text)::oid, shape = pg_temp.rebound(shape)', oid::regclass)
+FROM pg_class WHERE relname = 'shapes' AND relnamespace::regnamespace::text LIKE 'recast\_%' \gexec
+
+-- A submission that was queued in another database is cancelled, and a trigger keeps it from being altered.
+SELECT unnest(ARRAY['ALTER TABLE recast.queue DISABLE TRIGGER before_write', 'UPDATE recast.queue SET origin = recast.queue_origin()',
+                    'ALTER TABLE recast.queue ENABLE ALWAYS TRIGGER before_write'])
+WHERE to_regclass('recast.queue') IS NOT NULL \gexec
+
 DROP TABLE old_addresses;

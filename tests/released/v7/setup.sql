@@ -1,0 +1,12 @@
+CREATE TABLE orders (id serial PRIMARY KEY, total int NOT NULL CHECK (total > 0));
+CREATE TABLE units (name text);
+CREATE TABLE people (id int PRIMARY KEY, age int, fax text);
+CREATE TABLE counters (id int PRIMARY KEY, n int, step int);
+CREATE TABLE prices (id int PRIMARY KEY, cents int);
+CREATE TABLE readings (id int PRIMARY KEY, level int);
+INSERT INTO orders (total) SELECT generate_series(1, 5);
+INSERT INTO units VALUES ('dollars');
+INSERT INTO people VALUES (1, 30, 'a'), (2, 40, 'b');
+INSERT INTO counters SELECT g, 0, (g <> 250)::int FROM generate_series(1, 300) g;
+INSERT INTO prices VALUES (1, 1), (2, 2);
+INSERT INTO readings VALUES (1, 1), (2, 2);

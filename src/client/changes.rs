@@ -5,10 +5,8 @@ use crate::change::transform;
 use crate::coordinator::Coordinator;
 use crate::partition::{self, Partitioning};
 use crate::sql::parse;
-use crate::{Class, Error, Folder, FolderStatus, Headroom, Migration, Options, Outcome, Plan, Result};
+use crate::{Error, Folder, FolderStatus, Headroom, Migration, Options, Outcome, Plan, Result};
 use crate::{migrate, registry, revert, widen, worker};
-
-const NOTHING_HELD: &str = "Nothing is held: --hold stops only a transform, and no table had to be copied.";
 
 impl Client {
     /// Says what [`apply`](Self::apply) would do with each statement. It changes and installs nothing.
@@ -21,12 +19,7 @@ impl Client {
     pub async fn apply(&self, sql: &str, options: &Options) -> Result<Vec<Outcome>> {
         let statements = parse(sql, options.file.as_deref())?;
         self.sweep().await;
-        let mut outcomes = Box::pin(Coordinator::new(&self.db, options).await?.apply_script(statements)).await?;
-        let is_hold_idle = options.hold && outcomes.iter().all(|outcome| outcome.class != Class::Transform);
-        if let Some(last) = outcomes.last_mut().filter(|_| is_hold_idle) {
-            last.notes.push(NOTHING_HELD.to_owned());
-        }
-        Ok(outcomes)
+        Box::pin(Coordinator::new(&self.db, options).await?.apply_script(statements)).await
     }
 
     /// Applies a folder's pending migrations, and returns them.

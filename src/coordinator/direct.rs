@@ -143,7 +143,7 @@ impl Coordinator<'_> {
     /// Once only, since part of it may have committed when it fails.
     async fn run_alone(&mut self, statement: &Statement, receipt: Receipt<'_>) -> Result<()> {
         if let Some(checkpoint) = receipt.checkpoint {
-            checkpoint.announce().await?;
+            checkpoint.announce(&mut self.session, &self.settings).await?;
         }
         // A plain VACUUM locks a table only to shorten it, and gives way to whoever waits.
         let gives_way = statement.begins_with(&["vacuum"]) && matches!(statement.kind, Kind::NotAnalysed);

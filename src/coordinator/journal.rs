@@ -7,15 +7,17 @@
 use std::ops::Range;
 
 use async_trait::async_trait;
+use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
-use super::units::{Script, Unit};
+use super::units::{Script, Unit, VISIBLE};
 use super::{Checkpoint, Coordinator, Outcome, Receipt, outcomes};
 use crate::db::{Session, Settings};
+use crate::error::{SqlClass, SqlState};
 use crate::failpoint::failpoint;
 use crate::model::{ChangeKind, State, Status};
 use crate::registry::{self, FileKey, Origin, Selection};
-use crate::sql::{Kind, Statement, change_at, lasting_settings, text_of};
+use crate::sql::{Kind, Location, Statement, change_at, lasting_settings, list, text_of};
 use crate::{Class, Error, ErrorKind, Result};
 
 /// How far a script or a file has come.
@@ -66,6 +68,12 @@ impl<'a> Journal<'a> {
         }
         let own = self.statements.iter().enumerate().filter(|(_, one)| !one.is_implied);
         self.done = own.take(progress.done).last().map_or(0, |(last, _)| last + 1);
+        let next = self.left().iter().find(|one| one.is_change());
+        if let Some(next) = next.filter(|next| progress.change.is_some() && attempt_at(next) == progress.change)
+            && !coordinator.options.allow_repeat
+        {
+            return Err(in_doubt(name).at(&next.location));
+        }
         Ok(progress.change)
     }
 
@@ -116,6 +124,11 @@ impl<'a> Journal<'a> {
         Ok(Some(Begun { status, own, end }))
     }
 
+    /// The statements that are done.
+    pub fn finished(&self) -> &'a [Statement] {
+        self.statements.get(..self.done).unwrap_or(self.statements)
+    }
+
     /// The statements that are not done.
     pub fn left(&self) -> &'a [Statement] {
         self.statements.get(self.done..).unwrap_or_default()
@@ -123,13 +136,17 @@ impl<'a> Journal<'a> {
 
     /// What a run has to do: the settings of the statements that are done, and then the others.
     pub fn remaining(&self) -> Vec<Statement> {
-        let done = self.statements.get(..self.done).unwrap_or(self.statements);
-        [&lasting_settings(done), self.left()].concat()
+        [&lasting_settings(self.finished()), self.left()].concat()
     }
 
     /// `script` must be made of [`Journal::remaining`].
     pub async fn run(mut self, coordinator: &mut Coordinator<'_>, script: &Script) -> Result<Vec<Outcome>> {
         let skipped = self.statements.len().saturating_sub(script.statements.len());
+        let ready = coordinator.ensure_nothing_temporary(self.finished(), self.left()).await;
+        ready.map_err(|error| self.explain(error))?;
+        if coordinator.options.step_by_step && script.splits() {
+            tracing::warn!("a transaction runs step by step. {VISIBLE}");
+        }
         let mut outcomes = Vec::new();
         for unit in &script.units {
             let (Unit::Change(range) | Unit::Quick(range)) = unit else {
@@ -151,22 +168,15 @@ impl<'a> Journal<'a> {
         unit: &Unit,
         range: Range<usize>,
     ) -> Result<Vec<Outcome>> {
-        let may_register = matches!(unit, Unit::Change(_));
         let mut receipt = Receipt::new();
         let checkpoint: Option<Box<dyn Checkpoint + Send>> = match self.store.clone() {
             Store::None => None,
             Store::Changes(digest) => {
-                receipt.origin = may_register.then_some(Origin { script: digest, position: range.start });
+                receipt.origin =
+                    matches!(unit, Unit::Change(_)).then_some(Origin { script: digest, position: range.start });
                 coordinator.ledger.advance(range.end).map(|advance| Box::new(advance) as _)
             }
-            Store::File(key) => {
-                let reads_rows = |one: &Statement| one.may_read_rows() || one.changes_rows();
-                let is_heavy = range.len() > 1 || self.statements.get(range.start).is_some_and(reads_rows);
-                if may_register && (is_heavy || key.is_named()) {
-                    self.commit(coordinator, self.done, Some(receipt.id)).await?;
-                }
-                Some(Box::new(self.mark(&key, range.end, None)))
-            }
+            Store::File(_) => self.begin(coordinator, unit, &range, receipt.id).await?.map(|mark| Box::new(mark) as _),
         };
         receipt.checkpoint = checkpoint.as_deref().map(|checkpoint| checkpoint as _);
         let outcomes = coordinator.run_unit(script, unit, receipt).await.map_err(|error| self.explain(error))?;
@@ -181,13 +191,31 @@ impl<'a> Journal<'a> {
         self.commit_change(coordinator, range.end).await.map(|()| outcomes)
     }
 
+    /// Notes that the unit may become the change `id`, and returns what records it if it runs as written.
+    pub(super) async fn begin(
+        &mut self,
+        coordinator: &mut Coordinator<'_>,
+        unit: &Unit,
+        range: &Range<usize>,
+        id: Uuid,
+    ) -> Result<Option<Mark>> {
+        let Store::File(key) = self.store.clone() else { return Ok(None) };
+        let first = self.statements.get(range.start);
+        let is_heavy = range.len() > 1 || first.is_some_and(|one| one.may_read_rows() || one.changes_rows());
+        if matches!(unit, Unit::Change(_)) && (is_heavy || key.is_named()) {
+            self.commit(coordinator, self.done, Some(id)).await?;
+        }
+        let attempt = first.and_then(attempt_at).map(|attempt| self.advance_sql(&key, range.start, Some(attempt)));
+        Ok(Some(Mark { done: self.advance_sql(&key, range.end, None), attempt }))
+    }
+
     /// Whether the change that ends there is a key's last. The next run finds out from the registry what has become of it.
     fn is_found_later(&self, end: usize) -> bool {
         let is_last = !self.statements.iter().skip(end).any(Statement::is_change);
         is_last && matches!(&self.store, Store::File(key) if key.is_named())
     }
 
-    async fn commit_change(&mut self, coordinator: &mut Coordinator<'_>, end: usize) -> Result<()> {
+    pub(super) async fn commit_change(&mut self, coordinator: &mut Coordinator<'_>, end: usize) -> Result<()> {
         match self.commit(coordinator, end, None).await {
             // The worker has outlasted a lost connection, and this session has not.
             Err(error) if error.kind() == ErrorKind::Connection && self.is_found_later(end) => {
@@ -202,22 +230,52 @@ impl<'a> Journal<'a> {
     /// A script's changes need no such record: each one's row says where it stands.
     async fn commit(&mut self, coordinator: &mut Coordinator<'_>, done: usize, change: Option<Uuid>) -> Result<()> {
         if let Store::File(key) = &self.store {
-            let Mark(sql) = self.mark(key, done, change);
+            let sql = self.advance_sql(key, done, change);
             coordinator.session.execute(&format!("BEGIN; {}; COMMIT", coordinator.settings.as_login(&sql))).await?;
         }
         self.done = done;
         Ok(())
     }
 
-    fn mark(&self, key: &FileKey, done: usize, change: Option<Uuid>) -> Mark {
-        let next = self.statements.get(self.done..done).unwrap_or_default();
-        Mark(key.advance_sql(self.statements.get(..self.done).unwrap_or_default(), next, change))
+    fn advance_sql(&self, key: &FileKey, done: usize, change: Option<Uuid>) -> String {
+        key.advance_sql(self.finished(), self.statements.get(self.done..done).unwrap_or_default(), change)
     }
 
-    /// Says so if earlier statements have been applied.
+    /// Says so if earlier statements have been applied, and how to repeat one that later rows have missed.
     pub fn explain(&self, error: Error) -> Error {
-        if self.done > 0 { error.in_mid_script() } else { error }
+        if self.done == 0 {
+            return error;
+        }
+        let is_about_rows = matches!(error.class(), Some(SqlClass::Data | SqlClass::Integrity));
+        let is_skipped = is_about_rows && matches!(self.store, Store::File(_));
+        let writes_rows = |one: &&Statement| one.changes_rows() || one.may_scan_as_query() || attempt_at(one).is_some();
+        let places: Vec<&Location> =
+            self.finished().iter().rev().filter(writes_rows).take(3).map(|one| &one.location).collect();
+        if !is_skipped || places.is_empty() {
+            return error.in_mid_script();
+        }
+        error.in_mid_script().with_hint(format!(
+            "Rows that were written after an earlier step ({}) have missed it, and a rerun does not repeat that step. \
+             Repeat it by hand with `pgrecast apply`, limited to the rows that need it, and then run this command again.",
+            list(places.into_iter().rev())
+        ))
     }
+}
+
+/// For a statement that may commit by itself, and that is not harmless to repeat: what the journal holds, in place of a
+/// change's id, while the statement runs. An edited statement has another, and so is no longer in doubt.
+fn attempt_at(statement: &Statement) -> Option<Uuid> {
+    let digest = statement.begins_with(&["do", "call"]).then(|| Sha256::digest(&statement.sql))?;
+    Some(Uuid::from_bytes(*digest.first_chunk()?))
+}
+
+fn in_doubt(name: &str) -> Error {
+    Error::refused(format!("cannot tell how far an earlier run of {name} has come"))
+        .with_sqlstate(SqlState::StatementCompletionUnknown)
+        .with_detail("It ended in a statement that commits by itself. What that had committed stays.")
+        .with_hint(
+            "See what it has done. Then edit it to do only the rest, or pass --allow-repeat to run all of it again.",
+        )
 }
 
 /// A migration's change that somebody has held cannot be followed by the next statement.
@@ -229,11 +287,21 @@ pub(crate) fn ensure_completed(state: &State) -> Result<()> {
     }
 }
 
-struct Mark(String);
+/// The statements that record one unit in a file's row.
+pub(super) struct Mark {
+    done: String,
+    /// Says that it has begun, if it may commit by itself.
+    attempt: Option<String>,
+}
 
 #[async_trait]
 impl Checkpoint for Mark {
     async fn write(&self, session: &mut Session, settings: &Settings) -> Result<()> {
-        session.execute(&settings.as_login(&self.0)).await.map(drop)
+        session.execute(&settings.as_login(&self.done)).await.map(drop)
+    }
+
+    async fn announce(&self, session: &mut Session, settings: &Settings) -> Result<()> {
+        let Some(sql) = &self.attempt else { return Ok(()) };
+        session.execute(&format!("BEGIN; {}; COMMIT", settings.as_login(sql))).await.map(drop)
     }
 }

@@ -16,18 +16,7 @@ impl Coordinator<'_> {
     pub(super) async fn apply_once(&mut self, name: &str, statements: Vec<Statement>) -> Result<Vec<Outcome>> {
         let statements = self.as_journalled(statements);
         self.refuse_to_leave_many(&statements)?;
-        let key = FileKey::of_name(&self.current_schema().await?, name);
-        let lock = format!("SELECT pg_try_advisory_lock(x'72656b79'::int, hashtext({}))", Literal(&key.history));
-        let mut patience = Patience::new(self.options.wait, format!("another run of key \"{name}\""));
-        while !self.session.scalar::<bool>(&lock).await? {
-            patience.pause().await?;
-        }
-
-        let mut journal = Journal::of_file(key, &statements);
-        let mut outcomes = Vec::new();
-        if self.db.open_catalog().await? {
-            outcomes = journal.rejoin(self, &script_of(name)).await?;
-        }
+        let (journal, mut outcomes) = self.open_key(name, &statements).await?;
         let is_left = outcomes.iter().any(|outcome| outcome.state != State::Completed);
         if is_left || !journal.left().iter().any(Statement::is_change) {
             return Ok(outcomes);
@@ -40,6 +29,24 @@ impl Coordinator<'_> {
         self.db.install(self.options.tuning.allow_publish_all).await?;
         outcomes.extend(journal.run(self, &script).await?);
         Ok(outcomes)
+    }
+
+    /// Takes the key for this session, and follows the change that an earlier run has left. Returns what became of that.
+    pub(super) async fn open_key<'s>(
+        &mut self,
+        name: &str,
+        statements: &'s [Statement],
+    ) -> Result<(Journal<'s>, Vec<Outcome>)> {
+        let key = FileKey::of_name(&self.current_schema().await?, name);
+        let lock = format!("SELECT pg_try_advisory_lock(x'72656b79'::int, hashtext({}))", Literal(&key.history));
+        let mut patience = Patience::new(self.options.wait, format!("another run of key \"{name}\""));
+        while !self.session.scalar::<bool>(&lock).await? {
+            patience.pause().await?;
+        }
+        let mut journal = Journal::of_file(key, statements);
+        let has_catalog = self.db.open_catalog().await?;
+        let outcomes = if has_catalog { journal.rejoin(self, &script_of(name)).await? } else { Vec::new() };
+        Ok((journal, outcomes))
     }
 
     /// The statements that [`apply_once`](Self::apply_once) has yet to run. It changes nothing.

@@ -13,6 +13,7 @@ mod routines;
 mod rows;
 mod script;
 mod submission;
+mod temporary;
 mod unfinished;
 mod units;
 mod waste;
@@ -68,7 +69,7 @@ pub(crate) trait Checkpoint: Sync {
     }
 
     /// Runs before a statement that commits by itself, and so cannot be recorded until afterwards.
-    async fn announce(&self) -> Result<()> {
+    async fn announce(&self, _session: &mut Session, _settings: &Settings) -> Result<()> {
         Ok(())
     }
 
@@ -216,6 +217,7 @@ impl<'a> Coordinator<'a> {
         let planned = plan_change(&mut self.session, &self.options.tuning, statements, Sizes::of(self.options)).await?;
         match planned.refusal() {
             Some(refusal) if !self.options.allow_blocking => Err(refusal),
+            _ if self.options.hold && planned.class() != Class::Transform => Err(unfinished::not_holdable()),
             _ => Ok(planned),
         }
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use sqlx::{AssertSqlSafe, Connection, PgConnection, Row};
 use uuid::Uuid;
 
+use super::unfinished::not_holdable;
 use super::{Checkpoint, Coordinator, Outcome, Receipt};
 use crate::db::{Backoff, ask, catalog};
 use crate::error::SqlState;
@@ -43,9 +44,10 @@ impl Coordinator<'_> {
         origin: Option<Origin>,
     ) -> Result<Option<Vec<Outcome>>> {
         if let Some(Claimant { id, kind, .. }) = self.find_duplicate(statements).await? {
+            self.ensure_same_settings(id).await?;
             return self.join(id, &kind, statements, origin).await.map(Some);
         }
-        match self.find_unreported(statements, &text_of(statements)).await? {
+        match self.find_unreported(statements, origin).await? {
             Some(change) => self.rejoin(&change, statements, origin).await.map(Some),
             None => Ok(None),
         }
@@ -74,6 +76,9 @@ impl Coordinator<'_> {
         origin: Option<Origin>,
     ) -> Result<Vec<Outcome>> {
         self.db.install(true).await?;
+        if self.options.hold && *kind != ChangeKind::Transform {
+            return Err(not_holdable());
+        }
         if self.options.tuning.keep_old.is_some() && Change::read(self.db.pool(), id).await?.tuning.keep_old.is_none() {
             return Err(Error::refused(format!(
                 "cannot keep the old tables of {kind} {id}, which was begun without --keep-old"
@@ -145,6 +150,7 @@ impl Coordinator<'_> {
                 catalog::UPGRADE_REMEDY
             );
         }
+        self.ensure_worker_sees_all(statements).await?;
         let marks = self.marks_changes().await?;
         let registration = Registration {
             id,

@@ -1,18 +1,20 @@
 //! Lets a command that was interrupted run again without repeating what it has done.
 //!
 //! Each change of an `apply` is unreported until that call returns. A later call that finds its
-//! own statement among the unreported changes follows that change, even if it has completed.
+//! own statement among the unreported changes follows that change, even if it has completed. Where that call has other
+//! settings, or other statements before that one, nothing tells whether it means the same change, and it is refused.
 
 use std::time::Duration;
 
 use async_trait::async_trait;
 use uuid::Uuid;
 
+use super::units::{Script, Unit};
 use super::{Checkpoint, Coordinator};
-use crate::Result;
 use crate::db::{Backoff, Session, Settings, ask};
-use crate::registry::{Origin, Unreported};
-use crate::sql::{Statement, change_at, lasting_settings, same_words};
+use crate::registry::{Change, Origin, Unreported};
+use crate::sql::{Literal, Statement, change_at, lasting_settings, same_words, text_of};
+use crate::{Error, Result};
 
 /// How often a report is sent before the change is left unreported.
 const TRIES: u32 = 5;
@@ -24,6 +26,8 @@ pub(super) struct Ledger {
     pub marks: bool,
     /// The digest of this call's statements.
     script: [u8; 32],
+    /// The position of its first change.
+    start: usize,
     /// As they were when this call began.
     earlier: Vec<Unreported>,
     /// The changes whose result this call owes, the latest last.
@@ -73,9 +77,10 @@ async fn write_if_possible(session: &mut Session, settings: &Settings, sql: &str
 }
 
 impl Coordinator<'_> {
-    pub(super) async fn open_ledger(&mut self, script: [u8; 32]) -> Result<()> {
+    pub(super) async fn open_ledger(&mut self, script: [u8; 32], statements: &[Statement]) -> Result<()> {
         let earlier = Unreported::all(self.db, script).await?;
-        self.ledger = Ledger { marks: true, script, earlier, owed: Vec::new() };
+        let start = statements.iter().position(Statement::is_change).unwrap_or(0);
+        self.ledger = Ledger { marks: true, script, start, earlier, owed: Vec::new() };
         Ok(())
     }
 
@@ -118,14 +123,72 @@ impl Coordinator<'_> {
     }
 
     /// The unreported change that these very statements were registered as.
-    pub(super) async fn find_unreported(&mut self, statements: &[Statement], text: &str) -> Result<Option<Unreported>> {
-        let alike = self.ledger.earlier.iter().filter(|change| same_words(&change.statement, text));
+    pub(super) async fn find_unreported(
+        &mut self,
+        statements: &[Statement],
+        origin: Option<Origin>,
+    ) -> Result<Option<Unreported>> {
+        let Some(change) = self.find_alike(statements).await? else { return Ok(None) };
+        if !change.in_script && origin.is_some_and(|origin| origin.position > self.ledger.start) {
+            return Err(made_by_another(&change));
+        }
+        self.ensure_same_settings(change.id).await.map(|()| Some(change))
+    }
+
+    async fn find_alike(&mut self, statements: &[Statement]) -> Result<Option<Unreported>> {
+        let text = text_of(statements);
+        let alike = self.ledger.earlier.iter().filter(|change| same_words(&change.statement, &text));
         for change in alike.cloned().collect::<Vec<_>>() {
-            if self.means_the_same(&change, statements).await? && self.still_stands(&change).await? {
+            if self.names_the_same_table(&change, statements).await? && self.still_stands(&change).await? {
                 return Ok(Some(change));
             }
         }
         Ok(None)
+    }
+
+    /// Refuses before any statement runs what [`find_unreported`](Self::find_unreported) would refuse in its turn.
+    pub(super) async fn refuse_doubtful_repeats(&mut self, script: &Script) -> Result<()> {
+        if !self.ledger.earlier.iter().any(|change| change.is_completed && !change.in_script) {
+            return Ok(());
+        }
+        // From here on the script may have undone the change, or its names may mean other tables.
+        let is_horizon = |one: &Statement| {
+            one.says(&["drop"])
+                || one.moves_or_renames()
+                || one.says(&["search_path"])
+                || one.begins_with(&["do", "call"])
+        };
+        let horizon = script.statements.iter().position(is_horizon).unwrap_or(script.statements.len());
+        for unit in &script.units {
+            if let Unit::Change(range) = unit
+                && (self.ledger.start + 1..=horizon).contains(&range.start)
+                && let Some(statements @ [first, ..]) = script.statements.get(range.clone())
+                && let Some(change) =
+                    self.find_alike(statements).await?.filter(|one| one.is_completed && !one.in_script)
+            {
+                return Err(made_by_another(&change).at(&first.location));
+            }
+        }
+        Ok(())
+    }
+
+    /// Fails unless this call has the settings under which the change was registered.
+    pub(super) async fn ensure_same_settings(&mut self, id: Uuid) -> Result<()> {
+        let change = Change::read(self.db.pool(), id).await?;
+        let own = self.settings.for_worker(&mut self.session).await?;
+        let Some((name, value)) = change.settings.first_difference(&own) else { return Ok(()) };
+        // A custom setting can hold a secret.
+        let value = value
+            .filter(|_| !name.contains('.'))
+            .map_or("another value".to_owned(), |value| Literal(value).to_string());
+        let detail = format!("The {} {id} has the same statement, and {value} for {name}.", change.kind);
+        let error = match change.state.has_taken_effect() {
+            true => Error::refused("cannot tell whether an interrupted command has already made this change")
+                .with_hint("Run the statement once with that setting. That reports the result, and changes nothing."),
+            false => Error::busy("could not join a change that has other settings")
+                .with_hint(format!("Give this command the same setting, or run `pgrecast cancel {id}` first.")),
+        };
+        Err(error.with_detail(detail))
     }
 
     /// This call's own statements may have dropped the change's table, or some of what it made.
@@ -144,7 +207,8 @@ impl Coordinator<'_> {
             for setting in lasting_settings(statements.get(..position + opening).unwrap_or(statements)) {
                 self.set(&setting).await?;
             }
-            if self.means_the_same(&change, own_statements).await? {
+            if self.names_the_same_table(&change, own_statements).await? {
+                self.ensure_same_settings(change.id).await?;
                 own.push((change, position));
             }
             self.reset().await?;
@@ -157,7 +221,7 @@ impl Coordinator<'_> {
     }
 
     /// Under another search path, the same words may name another schema's table.
-    async fn means_the_same(&mut self, change: &Unreported, statements: &[Statement]) -> Result<bool> {
+    async fn names_the_same_table(&mut self, change: &Unreported, statements: &[Statement]) -> Result<bool> {
         let path: String = self.session.scalar_as_user("SHOW search_path").await?;
         if change.search_path.as_ref() == Some(&path) {
             return Ok(true);
@@ -166,4 +230,12 @@ impl Coordinator<'_> {
         let target = self.session.resolve_one(&mention.path).await?;
         Ok(target.is_some_and(|target| target.table.unwrap_or(target.name).plain() == change.table_name))
     }
+}
+
+fn made_by_another(change: &Unreported) -> Error {
+    Error::refused("cannot tell whether this statement is to run a second time")
+        .with_detail(format!("Another command was interrupted in it, and its {} {} has completed since.", change.kind, change.id))
+        .with_hint(
+            "If it is not, take it out of the script. If it is, first apply it alone, which only reports the earlier result.",
+        )
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use sha2::{Digest, Sha256};
 
-use super::unfinished::followed;
+use super::unfinished::{followed, not_holdable};
 use super::units::{Script, Unit};
 use super::{Coordinator, Journal, Outcome, Receipt};
 use crate::plan::{Sizes, plan_change, plan_script, size_of};
@@ -28,7 +28,6 @@ impl Coordinator<'_> {
         }
         let plans = plan_script(&mut self.session, &self.settings, &statements, self.options).await?;
         let mut script = Script::new(statements, plans, self.options)?;
-        self.refuse_unfinished(&mut script).await?;
         if self.options.allow_blocking {
             script
                 .plans
@@ -36,6 +35,8 @@ impl Coordinator<'_> {
                 .filter(|one| one.plan.class == Class::Blocking)
                 .for_each(|one| one.plan.refusal = None);
         }
+        self.refuse_unfinished(&mut script).await?;
+        script.refuse_shared_temporaries();
         Ok(script)
     }
 
@@ -77,7 +78,10 @@ impl Coordinator<'_> {
         let planned = plan_change(&mut self.session, &self.options.tuning, &changes, Sizes::of(self.options)).await?;
         let (_, bytes) = size_of(&mut self.session, &planned.tables).await?;
         let Some((first, others)) = changes.split_first() else { return Ok(Vec::new()) };
-        let plan = planned.describe(first, bytes, self.options);
+        let mut plan = planned.describe(first, bytes, self.options);
+        if self.options.hold && plan.class != Class::Transform {
+            plan.refusal.get_or_insert_with(not_holdable);
+        }
         let others: Vec<Plan> = others.iter().map(|statement| plan.continued_by(statement)).collect();
         Ok([vec![plan], others].concat())
     }
@@ -101,7 +105,7 @@ impl Coordinator<'_> {
         let digest =
             statements.iter().fold(Sha256::new(), |digest, one| digest.chain_update(&one.sql).chain_update([0]));
         let script = digest.finalize().into();
-        self.open_ledger(script).await?;
+        self.open_ledger(script, &statements).await?;
         let result = self.apply_remaining(statements, script).await;
         self.close_ledger(result).await
     }
@@ -142,6 +146,7 @@ impl Coordinator<'_> {
         let Some((change, position)) = self.find_stop(&statements).await? else {
             let whole = self.prepare_script(statements).await?;
             whole.check()?;
+            self.refuse_doubtful_repeats(&whole).await?;
             return Journal::of_script(script, &whole.statements, 0).run(self, &whole).await;
         };
 

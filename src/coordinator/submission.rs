@@ -2,6 +2,7 @@
 //!
 //! A statement that runs as written is recorded in its own transaction, and one that becomes a change in the
 //! transaction that registers it. Both are fenced. One that commits by itself is marked as in doubt beforehand.
+//! Under a key, each is recorded in the key's [`Journal`] too, which other submissions and `apply --key` share.
 
 use std::time::Duration;
 
@@ -9,8 +10,9 @@ use async_trait::async_trait;
 use sqlx::PgConnection;
 use uuid::Uuid;
 
+use super::journal::Mark;
 use super::units::{Script, Unit};
-use super::{Checkpoint, Coordinator, Receipt};
+use super::{Checkpoint, Coordinator, Journal, Receipt};
 use crate::db::{Database, Session, Settings};
 use crate::error::SqlState;
 use crate::failpoint::failpoint;
@@ -38,7 +40,6 @@ pub(crate) async fn run_submission(db: &Database, options: &Options, row: Submis
         return Ok(());
     }
     ensure_may_go_on(&submission, left)?;
-    ensure_nothing_temporary(done)?;
 
     let mut session = db.session_with(&Settings::default()).await?;
     submission.settings.insert(MARK.to_owned(), submission.id.to_string());
@@ -47,10 +48,25 @@ pub(crate) async fn run_submission(db: &Database, options: &Options, row: Submis
     // To cancel the submission is to cancel its change, which must therefore be nobody else's.
     let mut coordinator = Coordinator { joins_duplicates: false, ..coordinator };
     let result = async {
+        let mut journal = Journal::of_single_change(&statements);
+        let (mut done, mut left) = (done, left);
+        if let Some(name) = &options.key {
+            journal = coordinator.catch_up_with_key(name, &statements).await?;
+            (done, left) = (journal.finished(), journal.left());
+            if !done.is_empty() && !left.iter().any(Statement::is_change) {
+                return row
+                    .advance(
+                        statements.len(),
+                        &[format!("Key \"{name}\" has been applied before, so nothing was run.")],
+                    )
+                    .await;
+            }
+        }
+        coordinator.ensure_nothing_temporary(done, left).await?;
         let script = coordinator.prepare_script([&lasting_settings(done), left].concat()).await?;
         script.check()?;
         let skipped = statements.len().saturating_sub(script.statements.len());
-        coordinator.run_steps(&script, skipped, row, submission.change.is_some()).await
+        coordinator.run_steps(&script, skipped, (row, &mut journal), submission.change.is_some()).await
     };
     result.await.map_err(|error| if statements.len() > 1 { error } else { error.unplaced() })
 }
@@ -72,23 +88,6 @@ fn ensure_may_go_on(submission: &Submission, left: &[Statement]) -> Result<()> {
     Err(error.clone().unwrap_or_else(interrupted).with_kind(ErrorKind::Failed))
 }
 
-/// A temporary table has gone with the last attempt's session, and its name may now stand for a real one.
-fn ensure_nothing_temporary(done: &[Statement]) -> Result<()> {
-    let Some(statement) = done.iter().find(|one| leaves_temporary(one)) else { return Ok(()) };
-    Err(Error::failed("cannot go on without a temporary object that an interruption has removed")
-        .with_sqlstate(SqlState::ObjectNotInPrerequisiteState)
-        .with_hint("See what has been done, and submit the rest.")
-        .at(&statement.location))
-}
-
-fn leaves_temporary(statement: &Statement) -> bool {
-    let is_temporary = statement.makes_temporary()
-        || statement.says(&["into", "temp"])
-        || statement.says(&["into", "temporary"])
-        || statement.sql.to_lowercase().contains("pg_temp.");
-    is_temporary && !statement.says(&["commit", "drop"])
-}
-
 /// Sees a change through, also past a hold, and fails with the error that ended it.
 async fn complete(db: &Database, id: Uuid, options: &Options) -> Result<()> {
     let mut signal = db.signal();
@@ -99,12 +98,23 @@ async fn complete(db: &Database, id: Uuid, options: &Options) -> Result<()> {
 }
 
 impl Coordinator<'_> {
+    /// The key's journal, once the change that an earlier run has left is complete.
+    async fn catch_up_with_key<'s>(&mut self, name: &str, statements: &'s [Statement]) -> Result<Journal<'s>> {
+        loop {
+            let (journal, outcomes) = self.open_key(name, statements).await?;
+            match outcomes.iter().find(|outcome| outcome.state != State::Completed).and_then(|held| held.id) {
+                Some(id) => complete(self.db, id, self.options).await?,
+                None => return Ok(journal),
+            }
+        }
+    }
+
     /// `skipped` is how many more statements the submission has than `script`.
     async fn run_steps(
         &mut self,
         script: &Script,
         skipped: usize,
-        row: SubmissionRow<'_>,
+        (row, journal): (SubmissionRow<'_>, &mut Journal<'_>),
         mut has_registered: bool,
     ) -> Result<()> {
         for unit in &script.units {
@@ -112,9 +122,10 @@ impl Coordinator<'_> {
                 self.run_unit(script, unit, Receipt::new()).await?;
                 continue;
             };
-            let step = Step { row, done: skipped + range.end };
             // The first change takes the submission's id, so that the caller can steer it by that.
             let id = if has_registered { Uuid::now_v7() } else { row.id };
+            let range = skipped + range.start..skipped + range.end;
+            let step = Step { row, done: range.end, key: journal.begin(self, unit, &range, id).await? };
             let outcomes = self.run_unit(script, unit, Receipt { id, checkpoint: Some(&step), origin: None }).await?;
             if outcomes.iter().any(|outcome| outcome.id.is_some()) {
                 has_registered = true;
@@ -122,6 +133,7 @@ impl Coordinator<'_> {
             }
             failpoint!(format!("statement {}", step.done));
             let notes: Vec<String> = outcomes.into_iter().flat_map(|outcome| outcome.notes).collect();
+            journal.commit_change(self, step.done).await?;
             row.advance(step.done, &notes).await?;
         }
         Ok(())
@@ -132,6 +144,7 @@ impl Coordinator<'_> {
 struct Step<'a> {
     row: SubmissionRow<'a>,
     done: usize,
+    key: Option<Mark>,
 }
 
 #[async_trait]
@@ -140,6 +153,9 @@ impl Checkpoint for Step<'_> {
         // A transaction that cannot write is harmless to repeat.
         if !session.scalar::<bool>("SELECT current_setting('transaction_read_only')::boolean").await? {
             session.execute(&settings.as_login(&self.row.lease.fence_sql())).await?;
+            if let Some(key) = &self.key {
+                key.write(session, settings).await?;
+            }
         }
         Ok(())
     }
@@ -154,8 +170,12 @@ impl Checkpoint for Step<'_> {
         Ok(())
     }
 
-    async fn announce(&self) -> Result<()> {
-        self.row.doubt().await
+    async fn announce(&self, session: &mut Session, settings: &Settings) -> Result<()> {
+        self.row.doubt().await?;
+        match &self.key {
+            Some(key) => key.announce(session, settings).await,
+            None => Ok(()),
+        }
     }
 
     async fn register(&self, connection: &mut PgConnection, id: Uuid) -> Result<()> {

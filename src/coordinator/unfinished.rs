@@ -1,4 +1,4 @@
-//! Refuses what would have to wait for a change that the caller leaves unfinished.
+//! Refuses what would have to wait for a change that the caller leaves unfinished, and what a hold could not keep back.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -31,6 +31,13 @@ impl Coordinator<'_> {
             let (Unit::Change(range) | Unit::Quick(range)) = unit else { continue };
             let class =
                 script.plans.get(range.start).map(|one| one.plan.class).filter(|_| matches!(unit, Unit::Change(_)));
+            if hold
+                && class != Some(Class::Transform)
+                && let Some((one, statement)) =
+                    script.plans.get_mut(range.start).zip(script.statements.get(range.start))
+            {
+                one.plan.refusal.get_or_insert_with(|| not_holdable().at(&statement.location));
+            }
             let is_left = match class {
                 Some(Class::Transform) => hold || detach,
                 Some(Class::Online) => detach,
@@ -82,4 +89,10 @@ pub(super) fn followed() -> Error {
     Error::refused("cannot hold or detach a change that other statements follow")
         .with_detail("Only a detached change can be followed, and only by DDL on tables that have nothing to do with it.")
         .with_hint("Apply the statements up to this one first and the rest once it has completed, or put BEGIN and COMMIT around all.")
+}
+
+pub(super) fn not_holdable() -> Error {
+    Error::refused("cannot hold a change that copies no table")
+        .with_detail("Only a transform can wait for a cutover. This would take effect at once.")
+        .with_hint("Apply it without --hold when its time has come, or put BEGIN and COMMIT around it and a transform.")
 }

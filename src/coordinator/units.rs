@@ -7,6 +7,10 @@ use crate::plan::{StatementPlan, Verdict};
 use crate::sql::{Block, Gap, Kind, Statement, change_at, gaps};
 use crate::{Error, Plan, Result};
 
+/// What it means that a transaction runs step by step.
+pub(super) const VISIBLE: &str = "Each statement commits by itself. The application sees every state in between and can \
+    write to it, and a failure leaves the earlier statements applied.";
+
 /// The statements that run as one.
 #[derive(Debug, Clone)]
 pub(crate) enum Unit {
@@ -85,6 +89,11 @@ impl Script {
             Some(Unit::Change(range)) => self.statements.get(range.clone()).unwrap_or_default(),
             _ => &[],
         }
+    }
+
+    /// Whether it has a transaction that cannot be kept whole.
+    pub fn splits(&self) -> bool {
+        self.plans.iter().any(|one| matches!(one.verdict, Some(Verdict::Split(_))))
     }
 
     /// The first refusal.
@@ -180,36 +189,45 @@ impl Transaction<'_> {
     /// For a transaction that cannot be kept whole online. The refusal in `plan` says why.
     fn split(&mut self, mut plan: Plan, options: &Options) -> Vec<Unit> {
         let gaps = self.gaps();
-        if options.step_by_step || (self.block.is_implied() && gaps.is_empty()) {
+        if options.step_by_step || self.asks_for_steps() {
             return self.step_by_step(&plan, gaps);
         }
         // What could not be planned is left to the guard.
         let is_unplanned = self.plans.iter().all(|one| one.is_quick || !one.plan.analysed)
             && self.plans.iter().any(|one| !one.is_quick);
-        if is_unplanned && !self.block.is_implied() {
+        if is_unplanned {
             return self.run_as_written();
         }
         plan.refusal = plan.refusal.filter(|_| !options.allow_blocking).map(|refusal| {
             let causes = refusal.detail().map(str::to_owned).into_iter();
-            let risks = gaps.iter().map(|(_, gap)| format!("Step by step, {gap}."));
+            let risks = gaps.iter().map(|(_, gap)| format!("Step by step, among other things, {gap}."));
             refusal.with_detail(causes.chain(risks).collect::<Vec<_>>().join("\n"))
         });
         self.describe_as_one(&plan, &[]);
         vec![Unit::Quick(self.range())]
     }
 
+    /// Whether it is a migration that asks for batches, or one that holds a single change.
+    fn asks_for_steps(&self) -> bool {
+        let own = || self.block.changes().filter(|one| !one.is_implied);
+        let is_migration = self.block.0.iter().any(|one| one.is_implied);
+        is_migration && (own().count() == 1 || own().any(|one| matches!(one.kind, Kind::Batch)))
+    }
+
     fn step_by_step(&mut self, plan: &Plan, gaps: Vec<(usize, String)>) -> Vec<Unit> {
         let causes = plan.obstacles.iter().map(|one| format!("It runs step by step. {} {}.", one.object, one.cause));
         let first = self.block.0.iter().position(|one| !one.is_implied).unwrap_or(0);
-        let notes = causes.take(1).map(|cause| (first, cause));
-        for (index, note) in notes.chain(gaps.into_iter().map(|(from, gap)| (from, format!("Step by step, {gap}.")))) {
+        let has_middle = self.block.changes().filter(|one| !one.is_implied).count() > 1;
+        let notes = causes.take(1).chain(has_middle.then(|| VISIBLE.to_owned())).map(|note| (first, note));
+        let gaps = gaps.into_iter().map(|(from, gap)| (from, format!("Among other things, {gap}.")));
+        for (index, note) in notes.chain(gaps) {
             self.plans.get_mut(index).into_iter().for_each(|one| one.plan.notes.push(note.clone()));
         }
         self.plans.iter_mut().take(1).for_each(|begin| begin.is_quick = false);
         self.pieces(|index, statement, plan| alone(statement, Some(plan), index))
     }
 
-    /// What would be amiss if it ran step by step, each with the statement at which that begins.
+    /// Some of what would be amiss if it ran step by step, each with the statement at which that begins.
     fn gaps(&self) -> Vec<(usize, String)> {
         let statements = self.block.0;
         let is_slow = |index: usize| {

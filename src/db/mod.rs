@@ -40,7 +40,7 @@ pub(crate) use session::{Relation, Session};
 pub(crate) use settings::Settings;
 pub(crate) use signals::Signal;
 pub(crate) use site::Site;
-pub(crate) use snapshots::{OldSnapshots, WAITING_RUNNERS};
+pub(crate) use snapshots::{OldSnapshots, WAITING_RUNNERS, give_way_to_snapshots};
 pub(crate) use strip::{strip_attachments, strip_grants};
 
 use self::connect::Relay;

@@ -2,9 +2,10 @@
 
 use serde_json::json;
 
-use super::{Dispatch, Node, Reason, Session, Work};
+use super::{Dispatch, Node, Reason, Session, Work, pinned_plpgsql};
 use crate::Result;
-use crate::sql::Ident;
+use crate::error::SqlState;
+use crate::sql::{Ident, Literal, list};
 
 /// The sessions in which a migration tool's runner waits for its lock. sqlx's key is a multiple of a constant.
 /// Any other is known by the session that holds it for `migrate`, which also holds the keys that spell "reca" and "tool".
@@ -15,15 +16,38 @@ pub(crate) const WAITING_RUNNERS: &str = "
              SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND objsubid = 2
                                         AND classid::int8 = x'72656361'::int8 AND objid::int8 = x'746f6f6c'::int8))";
 
+/// The end of a query for the sessions `a` that hold a snapshot, with their transactions `l`.
+///
 /// Background workers, VACUUM and our own workers hold snapshots too, but never read rows for an application.
 /// Nor does a migration runner while it waits for its lock, which the run that waits here may hold.
-const OLD_SNAPSHOTS: &str = "
-    SELECT jsonb_build_array(l.virtualxid, a.pid)
-    FROM pg_stat_activity a JOIN pg_locks l ON l.pid = a.pid AND l.locktype = 'virtualxid' AND l.granted
-    WHERE a.datname = current_database() AND a.usesysid IS NOT NULL AND a.application_name <> 'pgrecast worker'
-      AND a.pid NOT IN (SELECT pid FROM pg_stat_progress_vacuum) AND a.pid NOT IN (@WAITING_RUNNERS@)
-      AND age(a.backend_xmin) >= age(($1 ->> 'horizon')::xid8::xid)
-      AND ($1 -> 'awaited' = 'null' OR $1 -> 'awaited' ? l.virtualxid)";
+fn snapshots() -> String {
+    format!(
+        "FROM pg_stat_activity a JOIN pg_locks l ON l.pid = a.pid AND l.locktype = 'virtualxid' AND l.granted
+         WHERE a.datname = current_database() AND a.usesysid IS NOT NULL AND a.application_name <> 'pgrecast worker'
+           AND a.pid NOT IN (SELECT pid FROM pg_stat_progress_vacuum) AND a.pid NOT IN ({WAITING_RUNNERS})
+           AND a.backend_xmin IS NOT NULL"
+    )
+}
+
+/// A statement that raises [`SqlState::Overlapped`] if a transaction would read on with its snapshot after this one commits.
+///
+/// The server shows no other session's isolation level. One that is idle and has a snapshot is sure to use it again.
+/// With `suspects_all`, so is any that has a snapshot now and still has one when the statement runs.
+pub(crate) async fn give_way_to_snapshots(session: &mut Session, suspects_all: bool) -> Result<String> {
+    const WAITING_CALLER: &str = r"a.wait_event = 'PgSleep' AND a.query ~* '\mcall\s+recast\.(apply|wait)\M'";
+    let snapshots = snapshots();
+    let open = format!("SELECT to_jsonb(l.virtualxid) {snapshots} AND ({WAITING_CALLER}) IS NOT TRUE AND $1::boolean");
+    // The server reads pg_stat_activity once in a transaction, unless it is told to forget it.
+    session.execute("SELECT pg_catalog.pg_stat_clear_snapshot()").await?;
+    let suspects: Vec<String> = session.json(&open, json!(suspects_all)).await?;
+    Ok(pinned_plpgsql(&format!(
+        "PERFORM pg_stat_clear_snapshot();
+         IF EXISTS (SELECT {snapshots} AND (a.state = 'idle in transaction' OR l.virtualxid = ANY ({}::text[])))
+         THEN RAISE 'an old snapshot would see a part of the change' USING ERRCODE = '{}'; END IF;",
+        Literal(&format!("{{{}}}", list(suspects))),
+        SqlState::Overlapped
+    )))
+}
 
 /// A standby with `hot_standby_feedback` reports its oldest snapshot, in its slot if it has one.
 const OLD_STANDBYS: &str = "
@@ -98,7 +122,11 @@ impl OldSnapshots {
     }
 
     pub async fn remain(&mut self, session: &mut Session, reason: &Reason) -> Result<bool> {
-        let sql = OLD_SNAPSHOTS.replace("@WAITING_RUNNERS@", WAITING_RUNNERS);
+        let sql = format!(
+            "SELECT jsonb_build_array(l.virtualxid, a.pid) {} AND age(a.backend_xmin) >= age(($1 ->> 'horizon')::xid8::xid)
+             AND ($1 -> 'awaited' = 'null' OR $1 -> 'awaited' ? l.virtualxid)",
+            snapshots()
+        );
         let old: Vec<(String, i32)> =
             session.json(&sql, json!({"horizon": self.horizon, "awaited": self.transactions})).await?;
         let pid = old.first().map(|(_, pid)| *pid);

@@ -96,6 +96,7 @@ impl fmt::Display for SqlState {
 pub(crate) enum SqlClass {
     Connection,
     Data,
+    Integrity,
     Authorization,
     TransactionRollback,
     SyntaxOrAccess,
@@ -109,6 +110,7 @@ impl SqlClass {
         match code.get(..2)? {
             "08" => Some(Self::Connection),
             "22" => Some(Self::Data),
+            "23" => Some(Self::Integrity),
             "28" => Some(Self::Authorization),
             "40" => Some(Self::TransactionRollback),
             "42" => Some(Self::SyntaxOrAccess),

@@ -58,6 +58,13 @@ pub(crate) struct Rest {
     pub locks: Vec<Lock>,
     /// The tables that counted as big, so that a second plan sorts the statements alike.
     pub big_tables: BTreeSet<u32>,
+    /// Whether an UPDATE or DELETE is part of the copy, so that no logical reader is sent its rows.
+    #[serde(default)]
+    pub folds_rows: bool,
+    /// Whether a snapshot from before the swap must not see the shadows. It would read their new values beside the old
+    /// rows of every other table.
+    #[serde(default)]
+    pub hides_from_old_snapshots: bool,
 }
 
 /// How one table's rows become its shadow's.
@@ -157,6 +164,10 @@ impl Blueprint {
     /// Each transfer, with the number in the names of its log and functions.
     pub fn numbered_transfers(&self) -> impl Iterator<Item = (usize, &Transfer)> {
         self.transfers.iter().enumerate().map(|(place, transfer)| (transfer.route.number.unwrap_or(place), transfer))
+    }
+
+    pub fn hides_from_old_snapshots(&self) -> bool {
+        self.block.as_ref().is_some_and(|rest| rest.hides_from_old_snapshots)
     }
 
     /// The sequences of serial columns. Others may use them too, so the real ones stay.

@@ -31,6 +31,7 @@ pub struct Options {
     pub(crate) assume_large: bool,
     pub(crate) step_by_step: bool,
     pub(crate) allow_blocking: bool,
+    pub(crate) allow_repeat: bool,
     pub(crate) check_rows: bool,
     pub(crate) estimate: bool,
     pub(crate) key: Option<String>,
@@ -190,8 +191,15 @@ impl Options {
     }
 
     /// Runs a transaction that cannot be kept whole statement by statement, instead of refusing it.
+    /// The application then sees every state in between.
     pub fn step_by_step(mut self, split: bool) -> Self {
         self.step_by_step = split;
+        self
+    }
+
+    /// Runs a `DO` or `CALL` again that commits by itself, and that an earlier run has left half done.
+    pub fn allow_repeat(mut self, allow: bool) -> Self {
+        self.allow_repeat = allow;
         self
     }
 

@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::{Error, Options, Result};
 
 /// The flags that an error may advise.
-const ADVISED: [&str; 4] = ["allow_blocking", "allow_publish_all", "rebuild_views", "step_by_step"];
+const ADVISED: [&str; 5] = ["allow_blocking", "allow_publish_all", "allow_repeat", "rebuild_views", "step_by_step"];
 
 pub(super) fn read(given: &Value) -> Result<Options> {
     let given = given.as_object().ok_or_else(|| Error::usage("the options must be a JSON object"))?;
@@ -26,6 +26,8 @@ fn set(options: Options, given: &Given<'_>) -> Result<Options> {
     Ok(match given.name {
         "allow_blocking" => options.allow_blocking(given.flag()?),
         "allow_publish_all" => options.allow_publish_all(given.flag()?),
+        "allow_repeat" => options.allow_repeat(given.flag()?),
+        "key" => options.key(given.read::<String>("a string")?),
         "assume_large" => options.assume_large(given.flag()?),
         "batch" => options.batch(given.flag()?),
         "rewrite" => options.rewrite(given.flag()?),
@@ -50,8 +52,9 @@ fn set(options: Options, given: &Given<'_>) -> Result<Options> {
         "max_lag" => options.throttle(throttle.max_lag(given.time()?)),
         "max_rate" => options.throttle(throttle.max_rate(given.number()?)),
         name => {
-            return Err(Error::usage(format!("there is no option \"{name}\""))
-                .with_hint("The options are the flags of `pgrecast apply`, written with underscores, except detach, together and key."));
+            return Err(Error::usage(format!("there is no option \"{name}\"")).with_hint(
+                "The options are the flags of `pgrecast apply`, written with underscores, except detach and together.",
+            ));
         }
     })
 }

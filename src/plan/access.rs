@@ -13,6 +13,8 @@ pub(super) struct Access {
     pub written: Vec<Name>,
     pub looked_up: Vec<Name>,
     pub scanned: Vec<Name>,
+    /// Every text in the plan. They show what defaults, views and policies add to the query.
+    pub texts: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -46,13 +48,14 @@ impl Access {
             SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off";
         let explain = format!("{BY_INDEX}; EXPLAIN (VERBOSE, FORMAT JSON) {sql}");
         let Json(plans): Json<Vec<serde_json::Value>> = session.scalar_as_user(&explain).await?;
+        let mut access = Self::default();
+        plans.iter().for_each(|plan| collect_texts(plan, &mut access.texts));
         // A rule can make a utility statement of it, which has no plan.
         let plans = plans.into_iter().filter(serde_json::Value::is_object).map(serde_json::from_value::<Explained>);
         let mut nodes: Vec<(Node, bool)> = Vec::new();
         for explained in plans {
             nodes.extend(explained?.plan.map(|node| (node, false)));
         }
-        let mut access = Self::default();
         while let Some((mut node, is_limited)) = nodes.pop() {
             let limits = node.kind == "Limit" || (is_limited && node.kind.ends_with("Append"));
             nodes.extend(std::mem::take(&mut node.children).into_iter().map(|child| (child, limits)));
@@ -67,6 +70,15 @@ impl Access {
             }
         }
         Ok(access)
+    }
+}
+
+fn collect_texts(value: &serde_json::Value, texts: &mut Vec<String>) {
+    match value {
+        serde_json::Value::String(text) => texts.push(text.clone()),
+        serde_json::Value::Array(items) => items.iter().for_each(|item| collect_texts(item, texts)),
+        serde_json::Value::Object(fields) => fields.values().for_each(|field| collect_texts(field, texts)),
+        _ => {}
     }
 }
 

@@ -109,7 +109,8 @@ impl Planned {
             let causes: Vec<String> = obstacles.iter().map(ToString::to_string).collect();
             let error = Error::refused("cannot keep this transaction whole").with_detail(causes.join("\n"));
             return Some(
-                error.with_hint("To run its statements one by one, each taking effect by itself, pass --step-by-step."),
+                error.with_hint("To commit its statements one by one, so that the application sees every state in between, pass --step-by-step. \
+                 To run it whole as plain DDL, which stalls the application, pass --allow-blocking."),
             );
         }
         let subject =

@@ -1,5 +1,6 @@
 //! What a set of tables is: its definition, all that depends on it, and an empty replica of both.
 
+mod code;
 mod definition;
 mod expression;
 mod fingerprint;
@@ -12,6 +13,7 @@ mod row_type_users;
 mod scope;
 mod uses;
 
+pub(crate) use code::Code;
 pub(crate) use definition::tables_query;
 pub(crate) use expression::print_expression;
 pub(crate) use fingerprint::Fingerprint;

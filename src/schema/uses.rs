@@ -19,13 +19,6 @@ const SESSION_READERS: &str = r"
         '\m(current_setting|show(?=\s)|pg_settings|pg_show_all_settings|session_user|system_user|current_query|currval|lastval|pg_backend_pid|inet_client_(?:addr|port))\M') word
     WHERE word IS NOT NULL LIMIT 1";
 
-/// The users' tables and views that a text, or a function that it leads to, reads or writes.
-const TABLES_READ: &str = r#"
-    SELECT to_jsonb(c.relname) FROM used,
-         regexp_matches(definition, '\m(?:from|join|update|into|table)[\s(]+(?:only\s+)?(?:[\w"]+\.)?"?(\w+)(?![\w.])', 'gi') word
-    JOIN pg_class c ON c.relname IN (word[1]::name, lower(word[1])::name)
-    WHERE c.oid >= 16384 AND c.relkind IN ('r', 'p', 'v', 'm', 'f') LIMIT 1"#;
-
 impl Use {
     /// All that `texts` name, and all that the definitions of those name in turn. It must run in a transaction.
     ///
@@ -33,11 +26,6 @@ impl Use {
     /// find too much, which can cost a copy but never a value.
     pub async fn find(session: &mut Session, texts: &[String]) -> Result<Vec<Self>> {
         search(session, texts, DESCRIBED).await
-    }
-
-    /// A table on which the result of `texts` may depend. It must run in a transaction.
-    pub async fn find_table_read(session: &mut Session, texts: &[String]) -> Result<Option<String>> {
-        Ok(search(session, texts, TABLES_READ).await?.pop())
     }
 
     /// A function by which `texts` could give another result in another session.
@@ -49,7 +37,11 @@ impl Use {
     }
 }
 
-async fn search<T: DeserializeOwned>(session: &mut Session, texts: &[String], select: &str) -> Result<Vec<T>> {
+pub(super) async fn search<T: DeserializeOwned>(
+    session: &mut Session,
+    texts: &[String],
+    select: &str,
+) -> Result<Vec<T>> {
     if texts.is_empty() {
         return Ok(Vec::new());
     }

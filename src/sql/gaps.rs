@@ -1,4 +1,6 @@
-//! Finds what a script takes away and later puts back. Run step by step, it is missing in between.
+//! Finds some of what a script takes away and later puts back. Run step by step, it is missing in between.
+//!
+//! It only gives examples for messages. Nothing is safe because it has found no gap.
 
 use super::lex::significant;
 use super::{Effect, Ident, Kind, Statement};

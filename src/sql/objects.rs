@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use super::lex::{Token, significant, splice};
-use super::row_change::path_at;
+use super::lex::{Token, significant, splice, stream};
+use super::row_change::{path_at, split_at_word};
 use super::{Ident, Kind, Name, Path, Statement};
 
 /// The kinds of object that a column, an index or a constraint can need.
@@ -22,6 +22,10 @@ pub(crate) struct Subject {
 impl Subject {
     pub fn is_type(&self) -> bool {
         ["TYPE", "DOMAIN"].contains(&self.kind)
+    }
+
+    pub fn is_temporary(&self) -> bool {
+        self.path.schema.as_ref().is_some_and(|schema| schema.as_str() == "pg_temp")
     }
 }
 
@@ -42,6 +46,21 @@ impl Statement {
         let (path, after) = path_at(rest)?;
         let span = rest.first()?.start..rest.get(rest.len() - after.len() - 1)?.end();
         Some(Subject { kind, path, span })
+    }
+
+    /// The first two words without those that only qualify them, as `create index` for `CREATE UNIQUE INDEX`.
+    pub fn command(&self) -> Option<(Ident, Ident)> {
+        let qualifiers = "constraint global local materialized or recursive replace temp temporary unique unlogged";
+        let mut words = stream(&self.sql).filter(|word| !qualifiers.split(' ').any(|other| word.is(other)));
+        words.next()?.ident().zip(words.next()?.ident())
+    }
+
+    /// Whether it makes a table or a materialized view, and fills that from a query.
+    pub fn fills_new_relation(&self) -> bool {
+        let is_stored = self.command().is_some_and(|(verb, object)| {
+            verb.as_str() == "create" && (object.as_str() == "table" || self.says(&["materialized", "view"]))
+        });
+        is_stored && split_at_word(&significant(&self.sql), "as").1.is_some() && !self.says(&["with", "no", "data"])
     }
 
     /// The table, if it is an `INSERT` of nothing but `VALUES`.
@@ -99,9 +118,7 @@ impl Statement {
 
     /// The same, with the words in strings, such as a function's body.
     pub fn all_words(&self) -> BTreeSet<Ident> {
-        let bare = self.sql.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty());
-        let spellings = bare.flat_map(|word| [Ident::new(word), Ident::new(word.to_ascii_lowercase())]);
-        spellings.chain(self.words()).collect()
+        all_words(&self.sql)
     }
 
     /// Whether the name stands where it may be a type's.
@@ -112,6 +129,13 @@ impl Statement {
             |[before, word]: &[Token<'_>; 2]| word.ident().as_ref() == Some(name) && !before.is_any(&BEFORE_A_COLUMN);
         significant(&self.sql).array_windows().any(is_type)
     }
+}
+
+/// Every name and keyword of `sql`, with the words in its strings.
+pub(crate) fn all_words(sql: &str) -> BTreeSet<Ident> {
+    let bare = sql.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty());
+    let spellings = bare.flat_map(|word| [Ident::new(word), Ident::new(word.to_ascii_lowercase())]);
+    spellings.chain(significant(sql).iter().filter_map(Token::ident)).collect()
 }
 
 /// A name with its schema, or a column with its table.

@@ -268,10 +268,18 @@ impl Statement {
         }
     }
 
+    /// Whether it runs a query, of which the server can show the plan.
+    pub fn is_query(&self) -> bool {
+        let is_dml = self.begins_with(&["select", "insert", "update", "delete", "merge", "with"]);
+        self.fills_new_relation() || (is_dml && !matches!(self.kind, Kind::Setting { .. }))
+    }
+
     /// Whether it is a query that writes, and may read a whole table to do so.
     pub fn may_scan_as_query(&self) -> bool {
-        let fills = || self.begins_with(&["insert"]) || self.says(&["create", "table"]) || self.says(&["materialized"]);
-        let scans = self.begins_with(&["update", "delete", "merge", "with"]) || (fills() && self.says(&["select"]));
+        let inserts_selection = || self.begins_with(&["insert"]) && (self.says(&["select"]) || self.says(&["table"]));
+        let scans = self.begins_with(&["update", "delete", "merge", "with"])
+            || inserts_selection()
+            || self.fills_new_relation();
         // A runner's statement reads only its history.
         scans && !self.is_implied
     }

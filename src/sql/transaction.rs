@@ -19,11 +19,6 @@ impl<'a> Block<'a> {
         self.0.last().is_some_and(|last| matches!(last.kind, Kind::Commit))
     }
 
-    /// Whether it is a migration's runner that begins it.
-    pub fn is_implied(self) -> bool {
-        self.0.first().is_some_and(|first| first.is_implied)
-    }
-
     pub fn changes(self) -> impl Iterator<Item = &'a Statement> {
         self.0.iter().filter(|one| one.is_change())
     }
@@ -41,7 +36,11 @@ impl<'a> Block<'a> {
     /// From its first change to the last that it holds itself, and then what its runner adds.
     pub fn body(self) -> Vec<&'a Statement> {
         let (own, after) = self.0.split_at(self.closing());
-        own.iter().skip(self.opening()).chain(after.iter().filter(|one| one.is_change())).collect()
+        own.iter()
+            .skip(self.opening())
+            .filter(|one| !matches!(one.kind, Kind::Begin))
+            .chain(after.iter().filter(|one| one.is_change()))
+            .collect()
     }
 }
 
@@ -78,7 +77,12 @@ pub(crate) fn in_runners_transactions(statements: &[Statement], record: Option<&
     let (mut all, mut rest, mut has_left) = (Vec::new(), statements, false);
     while let Some(first) = rest.first() {
         let is_begun = matches!(first.kind, Kind::Begin);
-        let bound = rest.iter().position(|one| is_end(one) || (!is_begun && matches!(one.kind, Kind::Begin)));
+        // The server passes over a BEGIN in the runner's transaction, so that does not end what the file has done so far.
+        let mut is_open = is_begun;
+        let bound = rest.iter().position(|one| {
+            is_open |= all.is_empty() && one.is_change();
+            is_end(one) || (!is_open && matches!(one.kind, Kind::Begin))
+        });
         let has_end = bound.and_then(|bound| rest.get(bound)).is_some_and(is_end);
         let (part, after) = rest.split_at(bound.map_or(rest.len(), |bound| bound + usize::from(has_end)));
         let is_whole = part.len() == statements.len();
@@ -95,7 +99,7 @@ pub(crate) fn in_runners_transactions(statements: &[Statement], record: Option<&
         if (is_begun || is_wrapped) && !has_end {
             all.push(implied("COMMIT", part.last().unwrap_or(first))?);
         }
-        has_left = !is_begun && (has_left || has_end);
+        has_left = !part.iter().any(|one| matches!(one.kind, Kind::Begin)) && (has_left || has_end);
         rest = after;
     }
     if let Some(record) = record.filter(|_| is_one_transaction(&all)) {
@@ -120,7 +124,7 @@ mod tests {
             ("BEGIN; a; COMMIT", "BEGIN a <record> COMMIT"),
             ("a; COMMIT; b; c; BEGIN; d", "<BEGIN> a COMMIT b c BEGIN d <COMMIT>"),
             ("COMMIT; a; BEGIN", "COMMIT a BEGIN <COMMIT>"),
-            ("a; BEGIN; b; COMMIT; c", "<BEGIN> a <COMMIT> BEGIN b COMMIT <BEGIN> c <COMMIT>"),
+            ("a; BEGIN; b; COMMIT; c", "<BEGIN> a BEGIN b COMMIT <BEGIN> c <COMMIT>"),
             ("a; ROLLBACK", "<BEGIN> a ROLLBACK"),
         ] {
             let statements = in_runners_transactions(&parse(file, None).unwrap(), Some("record")).unwrap();

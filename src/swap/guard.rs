@@ -25,12 +25,13 @@ pub(crate) fn guard_function(space: &Workspace) -> Name {
 }
 
 /// A snapshot from before the swap misses the rows of the last replay, so an UPDATE would skip them
-/// and commit. Such a snapshot also misses the trigger's own row in the catalog, and gets 40001
+/// and commit. Where the change writes rows, the UPDATE would commit on values that are newer than its snapshot.
+/// Such a snapshot also misses the trigger's own row in the catalog, and gets 40001
 /// instead. A row in a table of ours would be missing from a restored schema-only dump too.
 ///
 /// At READ COMMITTED only COPY has so old a snapshot, and it reads nothing with it.
 pub(super) fn reject_stale_writers(space: &Workspace, mode: Mode) -> Vec<String> {
-    if mode == Mode::Exact {
+    if mode == Mode::Exact && !space.blueprint.hides_from_old_snapshots() {
         return Vec::new();
     }
     let body = format!(

@@ -111,10 +111,47 @@ async fn step_by_step_names_its_gaps_and_goes_on_at_the_statement_that_failed() 
 }
 
 #[tokio::test]
-async fn a_file_with_no_gap_runs_step_by_step_if_it_cannot_be_kept_whole() {
-    let (db, files) = (Db::new(&format!("{SMALL_TABLE} {BIG}")).await, folder(&[("1_fill.sql", UNFOLDABLE)]));
-    assert_eq!(db.run(&["migrate", path(&files), "--json"]).await.json()[0]["atomic"], false);
+async fn a_file_that_cannot_be_kept_whole_is_split_only_on_request() {
+    let db = Db::new(&format!("{SMALL_TABLE} {BIG}")).await;
+    let before = db.dump().await;
+    for text in [
+        UNFOLDABLE,
+        "ALTER TABLE big ALTER n TYPE bigint USING n * 100; CREATE VIEW v AS SELECT nn FROM big",
+        "ALTER TABLE big RENAME TO old; CREATE TABLE big (LIKE old); INSERT INTO big TABLE old; DROP TABLE old",
+    ] {
+        let files = folder(&[("1_change.sql", text)]);
+        db.run(&["migrate", path(&files)]).await.failed(3, &["cannot keep this transaction whole", "--step-by-step"]);
+    }
+    assert_same(&before, &db.dump().await);
+
+    let files = folder(&[("1_fill.sql", UNFOLDABLE)]);
+    let ended = db.run(&["migrate", path(&files), "--step-by-step", "--json"]).await;
+    assert!(ended.err.contains("sees every state in between"), "{ended:?}");
+    assert_eq!(ended.json()[0]["atomic"], false);
     assert!(db.is("SELECT bool_and(m = 1000) FROM big").await);
+}
+
+#[tokio::test]
+async fn a_begin_does_not_commit_what_the_file_has_done_before_it() {
+    let db = Db::new(&format!("{SMALL_TABLE} {BIG}")).await;
+    let before = db.dump().await;
+    for change in ["ALTER TABLE big ALTER n TYPE smallint", "ALTER TABLE t ADD CHECK (n < 0)"] {
+        let files = folder(&[("1_x.sql", &format!("ALTER TABLE t DROP note; BEGIN; {change}; COMMIT;"))]);
+        db.run(&["migrate", path(&files)]).await.failed(1, &[]);
+        assert_same(&before, &db.dump().await);
+    }
+}
+
+#[tokio::test]
+async fn a_step_that_fails_on_later_rows_says_how_to_repeat_the_fill() {
+    let db = Db::new(&format!("{SMALL_TABLE} {BIG}")).await;
+    let files = folder(&[("1_fill.sql", &format!("{UNFOLDABLE}\nALTER TABLE big ALTER m SET NOT NULL"))]);
+    let migrate = ["migrate", path(&files), "--step-by-step"];
+    db.spawn_failing(&migrate, "statement 3:SIGKILL").wait().await.was_killed();
+    db.sql("INSERT INTO big VALUES (0, 0)").await;
+    db.run(&migrate).await.failed(1, &["23502", "earlier step (1_fill.sql:1)", "Repeat it by hand"]);
+    db.run(&["apply", "UPDATE big SET m = 1000 WHERE m IS NULL"]).await.succeeded();
+    db.run(&migrate).await.succeeded();
 }
 
 #[tokio::test]

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Transform;
 use super::approach::{Approach, OUTPACED};
 use super::prepare::strip_shadows;
-use crate::db::{Contender, SHORTEST_WORK, Session, citus, dumps, pinned_plpgsql};
+use crate::db::{Contender, SHORTEST_WORK, Session, citus, dumps, give_way_to_snapshots, pinned_plpgsql};
 use crate::error::SqlState;
 use crate::failpoint::failpoint;
 use crate::lease::{Kind, Lease, PostgresStore, Terms};
@@ -18,6 +18,8 @@ use crate::{Error, Result};
 
 /// How often the swap gives way to SERIALIZABLE transactions that overlap.
 const MOST_DEFERRALS: u32 = 3;
+/// How often a swap that changes rows gives way to any snapshot. Then it does so only to those that are known to last.
+const MOST_SUSPICIONS: u32 = 12;
 /// How long an attempt, with all else ready, waits for a dump to end.
 const DUMP_PATIENCE: Duration = Duration::from_secs(2);
 
@@ -26,7 +28,8 @@ struct Attempt<'a> {
     lease: &'a Lease,
     contender: &'a Contender,
     approach: &'a Approach,
-    gives_way_to_serializable: bool,
+    /// How often the swap has given way to transactions that overlap it.
+    deferrals: u32,
 }
 
 impl Transform<'_> {
@@ -66,8 +69,7 @@ impl Transform<'_> {
         let (mut contender, mut deferrals) = (self.job.contender(), 0);
         while approach.await_moment(self, session, &mut contender, &locks).await? {
             failpoint!("clear");
-            let gives_way_to_serializable = deferrals < MOST_DEFERRALS;
-            let attempt = Attempt { lease, contender: &contender, approach: &approach, gives_way_to_serializable };
+            let attempt = Attempt { lease, contender: &contender, approach: &approach, deferrals };
             let Err(error) = self.swap(session, &attempt).await else {
                 // On Citus that is no surprise: the plan has said so.
                 let shortfall = approach.shortfall().filter(|_| !self.set.is_distributed());
@@ -123,12 +125,11 @@ impl Transform<'_> {
 
         let unchanged = changed_unless(&format!("{} AND {}", self.set.intact(), fingerprint.condition()));
         let serializable =
-            if attempt.gives_way_to_serializable { self.give_way_to_serializable() } else { String::new() };
+            if attempt.deferrals < MOST_DEFERRALS { self.give_way_to_serializable() } else { String::new() };
         let check =
             Step::new("check that nothing has changed", [format!("DO {}", plpgsql("", &(unchanged + &serializable)))]);
         let finish = Step::new("commit", [job.lock_event(&swap.locks, "swap"), dumps::give_way(), "COMMIT".to_owned()]);
         let (ours, theirs) = (script(&swap.under_locks), script(&swap.as_user));
-        let last = format!("{check}{ours}{refresh}{}{theirs}{finish}", job.as_user());
 
         if !dumps::outlast(session, &job.status.reason, DUMP_PATIENCE).await? {
             return Err(Error::lock_timeout("pg_dump is running"));
@@ -138,9 +139,21 @@ impl Transform<'_> {
             session.execute(&self.set.replay_shards()).await?;
         }
         failpoint!("dressed");
+        let alone = self.give_way_to_snapshots(session, attempt).await?;
+        // A snapshot can also begin while the user's statements run.
+        let last = format!("{check}{alone}{ours}{refresh}{}{theirs}{alone}{finish}", job.as_user());
         attempt.contender.take(session, &locks).await?;
         failpoint!("locked");
         session.execute(&last).await.map(drop)
+    }
+
+    async fn give_way_to_snapshots(&self, session: &mut Session, attempt: &Attempt<'_>) -> Result<Step> {
+        let mut statements = Vec::new();
+        if self.space.blueprint.hides_from_old_snapshots() {
+            let check = give_way_to_snapshots(session, attempt.deferrals < MOST_SUSPICIONS).await?;
+            statements.push(format!("DO {}", plpgsql("", &check)));
+        }
+        Ok(Step::new("require that no older snapshot reads on", statements))
     }
 
     /// The compare-and-swap of the state, and the claims on the tables that the shadows become.

@@ -34,7 +34,13 @@ impl Transform<'_> {
     pub(super) async fn inspect(&self, session: &mut Session) -> Result<()> {
         let (scope, trees) = self.read_as_planned(session).await?.ok_or_else(moved)?;
         let allow_publish_all = self.job.change.tuning.allow_publish_all;
-        let obstacles = preconditions::obstacles(session, &scope, &trees, allow_publish_all).await?;
+        let mut obstacles = preconditions::obstacles(session, &scope, &trees, allow_publish_all).await?;
+        if self.space.blueprint.block.as_ref().is_some_and(|rest| rest.folds_rows) {
+            let cause = "would miss the rows that the copy has updated or deleted";
+            let obstacle =
+                |(slot, _)| Obstacle::new(format!("logical slot {slot}"), cause, "Change the rows in batches.");
+            obstacles.extend(preconditions::unfiltered_slots(session).await?.into_iter().map(obstacle));
+        }
         if let Some(Obstacle { object, cause, .. }) = obstacles.first().filter(|_| self.is_way_back()) {
             return Err(Error::failed(format!("cannot revert, since {object} {cause}"))
                 .with_hint("The old tables are still kept. Remove the obstacle, and revert again."));

@@ -14,7 +14,7 @@ pub struct Timing {
     /// Only register the change. A monitor picks it up
     #[arg(long)]
     detach: bool,
-    /// Stop a transform at `ready`, for `cutover` to finish. What needs no copy takes effect at once
+    /// Stop a transform at `ready`, for `cutover` to finish. What needs no copy is refused
     #[arg(long)]
     hold: bool,
     /// Keep the old tables in step for this long, so that `revert` can go back to them
@@ -54,9 +54,12 @@ pub struct Tuning {
     /// Take every table that is already there for big, so that an empty database gets production's answer
     #[arg(long)]
     assume_large: bool,
-    /// Run a transaction that cannot be kept whole statement by statement, instead of refusing it
+    /// Run a transaction that cannot be kept whole statement by statement. The application sees each step
     #[arg(long)]
     step_by_step: bool,
+    /// Run a DO or CALL again that commits by itself, and that an earlier run has left half done
+    #[arg(long)]
+    allow_repeat: bool,
     /// Wait this long for a table that another change holds
     #[arg(long, value_parser = parse_duration, value_name = "TIME", help_heading = SPEED)]
     wait: Option<Duration>,
@@ -89,6 +92,7 @@ impl Tuning {
             .allow_blocking(self.allow_blocking)
             .assume_large(self.assume_large)
             .step_by_step(self.step_by_step)
+            .allow_repeat(self.allow_repeat)
             .retry_for(self.retry_for)
             .lease_ttl(self.lease_ttl)
             .chunk_time(self.chunk_time)

@@ -2,11 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use uuid::Uuid;
+
+use super::early::{check_event_triggers, check_readers};
 use super::lineage::{Lineage, Origins, Step};
 use super::locks::locks_as_written;
 use super::order::{default_schema, name_of};
 use super::setting::Setting;
-use super::sort::{Part, Sorted, renames_table, sort};
+use super::sort::{Part, Sorted, renames_table, retypes, sort};
 use super::stop::{APART, Attempt, Stop};
 use super::survey::{Survey, Surveyed};
 use crate::db::{Relation, Session};
@@ -59,7 +62,7 @@ pub(super) async fn plan(session: &mut Session, setting: &Setting<'_>, survey: &
     }
 
     let tables: Vec<u32> = rehearsal.source.tables.iter().map(|table| table.oid).collect();
-    let notes = preconditions::warnings(session, &rehearsal.source).await?;
+    let notes = preconditions::transform_warnings(session, &blueprint).await?;
     let reason = match sorted.copied.len() {
         1 => "rewrites the table".to_owned(),
         many => format!("rewrites {many} tables"),
@@ -133,7 +136,6 @@ struct Performer<'a> {
     /// The real name of each early object, and the one that it has until the swap.
     early_names: Vec<(Name, Name)>,
     early: Vec<String>,
-    new_functions: Vec<String>,
     /// Statements that give the renamed tables their names back, since they get their new ones in the swap.
     renames: Vec<String>,
     dropped_views: Vec<Name>,
@@ -141,8 +143,8 @@ struct Performer<'a> {
 
 impl<'a> Performer<'a> {
     fn new(lineage: Lineage<'a>, rehearsal: &'a Rehearsal, made: &'a Ident, default_schema: &'a Ident) -> Self {
-        let (early_names, early, new_functions, renames, dropped_views) = Default::default();
-        Self { lineage, rehearsal, made, default_schema, early_names, early, new_functions, renames, dropped_views }
+        let (early_names, early, renames, dropped_views) = Default::default();
+        Self { lineage, rehearsal, made, default_schema, early_names, early, renames, dropped_views }
     }
 
     fn session(&mut self) -> &mut Session {
@@ -193,7 +195,7 @@ impl<'a> Performer<'a> {
         )?;
         let step = Step { statement, aimed: &aimed, table: (target.oid, &target.name) };
         if let Some(change) = &change {
-            return self.lineage.fold(step, change, &self.new_functions).await;
+            return self.lineage.fold(step, change).await;
         }
         if let Some(new) = statement.new_name().filter(|_| renames_table(statement)) {
             self.renames.push(format!("ALTER TABLE {}.{new} RENAME TO {}", target.name.schema, target.name.name));
@@ -207,12 +209,13 @@ impl<'a> Performer<'a> {
     async fn make_early(&mut self, statement: &Statement) -> Attempt<()> {
         let aimed = self.aim(statement).await?;
         let (Some(real), Some(made)) = (statement.made(), aimed.made()) else {
+            check_readers(self.session(), statement).await?;
             // It inserts rows. A rehearsal needs none, and must not draw from a real sequence.
             self.early.push(self.rehearsal.replica.renamer.to_real_quoted(&aimed.sql));
             return Ok(());
         };
         let (real, aside) =
-            (name_of(&real, self.default_schema), Name { schema: self.made.clone(), name: made.path.name });
+            (name_of(&real, self.default_schema), Name { schema: self.made.clone(), name: made.path.name.clone() });
         if self.early_names.iter().any(|(other, _)| other.schema != real.schema || other.name == real.name) {
             return Err(Stop::at(
                 statement,
@@ -223,10 +226,14 @@ impl<'a> Performer<'a> {
         if self.early_names.is_empty() {
             statements = default_privileges(self.lineage.evaluator.session, &[(&real.schema, self.made)]).await?;
         }
-        statements.push(splice(&aimed.sql, vec![(made.span, aside.to_string())]));
         self.session().execute(&statements.join("\n;")).await?;
+        let named = |name: &Name| splice(&aimed.sql, vec![(made.span.clone(), name.to_string())]);
+        // The transaction may free the real name only later, and a trigger goes by the schema.
+        let beside_real = named(&Name::new(&real.schema, &format!("new_{}", Uuid::new_v4().simple())));
+        check_event_triggers(self.session(), (statement, &made), (&beside_real, &named(&aside))).await?;
+        self.session().execute(&named(&aside)).await?;
+        statements.push(named(&aside));
         self.early.extend(statements.iter().map(|sql| self.rehearsal.replica.renamer.to_real_quoted(sql)));
-        self.new_functions.extend((made.kind == "FUNCTION").then(|| statement.sql.clone()));
         self.early_names.push((real, aside));
         Ok(())
     }
@@ -302,7 +309,12 @@ fn transfers<'a>(
 
 /// The statements that run in the swap.
 fn rest(survey: &Survey, sorted: &Sorted, default_schema: &Ident) -> Rest {
-    let mut rest = Rest::default();
+    let absorbed = || survey.statements.iter().zip(&sorted.parts).filter(|(_, part)| **part == Part::Absorbed);
+    let folds_rows = absorbed().any(|(one, _)| one.statement.row_change().is_some());
+    let converts = absorbed().any(|(one, _)| retypes(&one.statement) && one.statement.says(&["using"]));
+    let writes =
+        survey.statements.iter().any(|one| !one.statement.is_implied && (one.may_write() || one.effects.is_unknown()));
+    let mut rest = Rest { folds_rows, hides_from_old_snapshots: folds_rows || (converts && writes), ..Rest::default() };
     for (Surveyed { statement, .. }, part) in survey.statements.iter().zip(&sorted.parts) {
         // Until it is dropped, such a view is one more thing that uses the old tables.
         if *part == Part::LateAndRehearsed && statement.says(&["drop", "view"]) {

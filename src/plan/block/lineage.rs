@@ -9,9 +9,10 @@ use super::shape::{Check, Shape, Slot, assign, exact_type};
 use super::stop::{Attempt, Stop};
 use crate::Result;
 use crate::db::Session;
-use crate::model::{Column, Conversion, Route, Table, Transfer, Use, Value};
+use crate::model::{Column, Conversion, Route, Table, Transfer, Value};
 use crate::plan::blueprint::{Evaluator, keeps_values};
 use crate::plan::rehearsal::Rehearsal;
+use crate::schema::preconditions::unfiltered_slots;
 use crate::schema::print_expression;
 use crate::sql::{Effect, Ident, Name, Path, RowChange, Statement, list, qualified, splice};
 
@@ -173,13 +174,19 @@ impl<'a> Lineage<'a> {
         })
     }
 
-    /// Folds an UPDATE or DELETE in. `new_functions` are the statements that have made functions so far.
-    pub async fn fold(&mut self, step: Step<'_>, change: &RowChange<'_>, new_functions: &[String]) -> Attempt<()> {
+    /// Folds an UPDATE or DELETE in.
+    pub async fn fold(&mut self, step: Step<'_>, change: &RowChange<'_>) -> Attempt<()> {
         let assigned: Vec<&Ident> = change.assignments.iter().map(|(column, _)| column).collect();
         let real: Vec<&Name> = self.real_tables(step);
         let input = json!({"table": step.table.0, "columns": assigned, "real": real});
         if let Some(effect) = self.session().json::<String>(include_str!("side_effects.sql"), input).await?.first() {
             return Err(Stop::at(step.statement, format!("{effect}, and a copy cannot do that")));
+        }
+        if let Some((slot, _)) = unfiltered_slots(self.session()).await?.first() {
+            return Err(Stop::at(
+                step.statement,
+                format!("would be sent to logical slot {slot}, and a copy cannot do that"),
+            ));
         }
         self.session().execute(&format!("EXPLAIN {}", step.aimed.sql)).await?;
 
@@ -203,14 +210,6 @@ impl<'a> Lineage<'a> {
         let kept = self.print(step, &change.alias, &kept).await?;
         if kept.is_volatile {
             return Err(Stop::at(step.statement, "chooses its rows by a volatile condition"));
-        }
-        let texts: Vec<String> =
-            values.iter().map(|(_, value)| value).chain([&kept]).map(|printed| printed.sql.clone()).collect();
-        let functions = new_functions.iter().filter(|sql| !sql.is_empty()).cloned();
-        if let Some(table) =
-            Use::find_table_read(self.session(), &texts.into_iter().chain(functions).collect::<Vec<_>>()).await?
-        {
-            return Err(Stop::at(step.statement, format!("reads table {table}, and a copy sees one row at a time")));
         }
 
         let mut changes = if values.is_empty() { Vec::new() } else { self.generated_columns(step, change.only) };

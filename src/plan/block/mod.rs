@@ -6,6 +6,8 @@
 
 mod copy;
 mod demands;
+mod early;
+mod effects;
 mod lineage;
 mod locks;
 mod order;

@@ -1,71 +1,68 @@
-//! Both routes do the slow statements' work first, and run the others at the end. This says when
-//! that would change what a statement means.
+//! Both routes do the slow statements' work first, and run the others at the end. A statement may be passed in that
+//! way only if the [effects](super::effects) of both statements are known, and have nothing in common.
 
 use std::collections::BTreeSet;
 
 use serde_json::json;
 
+use super::effects::Effects;
 use super::stop::{Attempt, Stop};
 use super::survey::Surveyed;
 use crate::Result;
 use crate::db::Session;
-use crate::sql::{Effect, Ident, Kind, Name, Statement, Subject, significant};
-
-/// The objects whose DDL has no effect on a later statement but to give it something to name.
-const PLAIN_OBJECTS: [&str; 20] = [
-    "table",
-    "view",
-    "index",
-    "sequence",
-    "schema",
-    "extension",
-    "function",
-    "procedure",
-    "trigger",
-    "policy",
-    "rule",
-    "type",
-    "domain",
-    "collation",
-    "statistics",
-    "role",
-    "user",
-    "publication",
-    "aggregate",
-    "privileges",
-];
+use crate::schema::Code;
+use crate::sql::{Effect, Ident, Name, Statement, Subject, significant};
 
 /// Fails unless `late` can run after the statements of `early`, which follow it in the transaction.
 pub(super) fn check_late<'a>(late: &Surveyed, early: impl Iterator<Item = &'a Surveyed>) -> Attempt<()> {
     for later in early {
-        if let Some(cause) = conflict(late, later) {
-            let cause = format!("{cause} the statement at {}, whose work must be done first", later.statement.location);
-            return Err(Stop::at(&late.statement, cause));
-        }
+        let place = &later.statement.location;
+        let cause = match (&late.effects, &later.effects) {
+            (Effects::None, _) | (_, Effects::None) => continue,
+            (Effects::Unknown(cause), _) => {
+                format!("{cause}, so it cannot wait for the statement at {place}, whose work must be done first")
+            }
+            (_, Effects::Unknown(cause)) => {
+                format!("may matter to the statement at {place}, whose work must be done first, and which {cause}")
+            }
+            (Effects::Known(own), Effects::Known(other)) => {
+                let Some(cause) = conflict((late, own), (later, other)) else { continue };
+                format!("{cause} the statement at {place}, whose work must be done first")
+            }
+        };
+        return Err(Stop::at(&late.statement, cause));
     }
     Ok(())
 }
 
-fn conflict(late: &Surveyed, later: &Surveyed) -> Option<&'static str> {
-    let (statement, shares_table) = (&late.statement, !late.tables.is_disjoint(&later.tables));
-    let is_query = matches!(statement.kind, Kind::NotAnalysed);
+fn conflict((late, own): (&Surveyed, &Code), (later, other): (&Surveyed, &Code)) -> Option<&'static str> {
+    let statement = &late.statement;
     let object = statement.made().or_else(|| statement.subject_of("alter")).or_else(|| statement.subject_of("drop"));
+    let is_kind = |kind: &str| object.as_ref().is_some_and(|object| object.kind == kind);
     let is_type = object.as_ref().is_some_and(Subject::is_type);
-    if late.may_write() && shares_table && later.is_heavy() {
+    let names: Vec<Ident> = object.iter().map(|object| object.path.name.clone()).chain(statement.new_name()).collect();
+    let computes = later.statement.may_read_rows() || later.statement.is_query();
+    let is_called = || names.iter().any(|name| later.statement.words().contains(name));
+    let is_publication = statement.command().is_some_and(|(_, object)| object.as_str() == "publication");
+
+    if late.may_write() && !late.tables.is_disjoint(&later.tables) {
         Some("may write rows that matter to")
-    } else if later.is_heavy() && late.reach.matters_to(later.touch()) {
+    } else if late.reach.matters_to(later.touch()) {
         Some("may, through a foreign key, a trigger or a rule, write rows that matter to")
-    } else if !is_query && !is_plain(statement) {
-        Some("may change the meaning of")
-    } else if is_type && statement.made().is_none() && !only_names_type(statement) && later.is_heavy() {
+    } else if other.shares_sequence(&own.sequences) {
+        Some("uses a sequence that is also used by")
+    } else if is_type && statement.made().is_none() && !only_names_type(statement) && computes {
         Some("changes a type before")
     } else if statement.new_name().is_some_and(|name| is_type && later.statement.may_name_type(&name)) {
         Some("gives a type the name that is used by")
-    } else if object.is_some_and(|object| {
-        object.kind == "FUNCTION" && later.is_heavy() && later.statement.words().contains(&object.path.name)
-    }) && !statement.begins_with(&["drop"])
-    {
+    } else if is_kind("FUNCTION") && computes && is_called() && !late.is_made_again {
         Some("changes a function that is used by")
+    } else if names.iter().any(|name| other.lookups.contains_key(name))
+        || (is_kind("EXTENSION") && !other.lookups.is_empty())
+    {
+        Some("changes an object that is looked up by a function of")
+    } else if is_publication && later.statement.is_query() {
+        Some("decides who is sent the rows of")
     } else {
         None
     }
@@ -75,6 +72,7 @@ fn conflict(late: &Surveyed, later: &Surveyed) -> Option<&'static str> {
 pub(super) fn check_after_copy<'a>(late: &Surveyed, absorbed: impl Iterator<Item = &'a Surveyed>) -> Attempt<()> {
     let statement = &late.statement;
     let is_plain_table = statement.made().is_some_and(|made| made.kind == "TABLE")
+        && !statement.is_query()
         && !["like", "inherits", "of", "select"].iter().any(|word| statement.says(&[word]));
     let sees_only_names =
         is_plain_table || statement.begins_with(&["drop", "comment", "grant", "revoke", "lock", "alter", "analyze"]);
@@ -120,11 +118,6 @@ pub(super) fn check_proof<'a>(
         }
     }
     Ok(())
-}
-
-fn is_plain(statement: &Statement) -> bool {
-    let names_plain_object = significant(&statement.sql).iter().skip(1).take(4).any(|word| word.is_any(&PLAIN_OBJECTS));
-    names_plain_object || !statement.begins_with(&["create", "alter", "drop"])
 }
 
 /// Whether it leaves the values of the type, and the columns that have it, as they are.

@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use serde_json::json;
 
 use super::locks::{add_lock, locks_as_written};
-use super::order::{check_late, default_schema, finds_its_object, name_of};
+use super::order::{check_after_copy, check_late, default_schema, finds_its_object, name_of};
 use super::stop::Attempt;
 use super::survey::{Survey, Surveyed, Weight, is_our_setting, perform};
 use crate::Result;
@@ -32,13 +32,19 @@ pub(super) async fn plan(session: &mut Session, survey: &Survey) -> Attempt<Opti
     for (index, one) in all.iter().enumerate() {
         let renames = Renames::of(all.get(..index).unwrap_or_default());
         let slow_later = || all.iter().skip(index + 1).filter(|later| later.is_heavy());
+        let first_later = || first.range(index + 1..).filter_map(|later| all.get(*later));
         if first.contains(&index) {
+            if one.statement.made().is_some_and(|made| made.is_temporary()) {
+                return Ok(None);
+            }
             parts.add_first(session, &one.statement, &renames, &schema).await?;
         } else if let Weight::Prepared(recipe) = &one.weight {
             parts.add_slow(recipe, &renames)?;
         } else if !is_our_setting(&one.statement) {
             let fills_new_table = one.may_write() && !one.statement.words().is_disjoint(&new_tables);
-            if check_late(one, slow_later()).is_err() || (fills_new_table && slow_later().next().is_some()) {
+            let can_wait = check_late(one, slow_later().chain(first_later())).is_ok()
+                && (!one.statement.is_query() || check_after_copy(one, first_later()).is_ok());
+            if !can_wait || (fills_new_table && slow_later().next().is_some()) {
                 return Ok(None);
             }
             parts.last.push((one.statement.sql.clone(), false));

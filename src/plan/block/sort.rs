@@ -1,15 +1,19 @@
 //! Chooses the tables that a transaction's transform copies, and gives each statement its part in that.
 
 use std::collections::BTreeSet;
+use std::iter::once;
 
 use serde_json::json;
 
+use super::effects::Effects;
 use super::order::{check_after_copy, check_late, check_proof, finds_its_object};
-use super::stop::{Attempt, Stop};
+use super::stop::{Attempt, Stop, describe};
 use super::survey::{Survey, Surveyed, Weight, is_our_setting};
 use super::trees::Tree;
 use crate::Result;
 use crate::db::Session;
+use crate::model::Obstacle;
+use crate::plan::blueprint::CONVERTS_LATER;
 use crate::sql::{Action, Effect, Ident, Kind, Statement, constraint_name, significant};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -231,6 +235,15 @@ impl Sorted {
             let cause = match part {
                 Part::Moot => continue,
                 Part::Absorbed => {
+                    check_conversion(one, &early)?;
+                    // What its functions read is still as it was before the transaction.
+                    if one.effects.is_unknown() {
+                        let changes_values = |other: &&Surveyed| other.may_write() || retypes(&other.statement);
+                        all.iter()
+                            .take(index)
+                            .filter(changes_values)
+                            .try_for_each(|other| check_late(other, once(one)))?;
+                    }
                     check_proof(one, &new_columns, with_part(index + 1, Part::Absorbed))?;
                     continue;
                 }
@@ -245,7 +258,13 @@ impl Sorted {
                 {
                     "makes an object that the copy needs, and that cannot be made beforehand"
                 }
-                Part::Early => continue,
+                Part::Early if statement.made().is_some_and(|made| made.is_temporary()) => {
+                    "makes a temporary object that the copy needs, and the copy runs in other sessions"
+                }
+                Part::Early => {
+                    check_conversion(one, &early)?;
+                    continue;
+                }
                 _ if matches!(statement.kind, Kind::NotAnalysed)
                     && is_followed
                     && !statement.all_words().is_disjoint(&early) =>
@@ -253,7 +272,8 @@ impl Sorted {
                     "uses a new table, type or function that the copy needs first. Only INSERT with VALUES can fill such a table"
                 }
                 _ => {
-                    check_late(one, with_part(index + 1, Part::Absorbed))?;
+                    let early_rows = with_part(index + 1, Part::Early).filter(|later| later.statement.is_query());
+                    check_late(one, with_part(index + 1, Part::Absorbed).chain(early_rows))?;
                     check_after_copy(one, with_part(index + 1, Part::Absorbed))?;
                     continue;
                 }
@@ -264,7 +284,27 @@ impl Sorted {
     }
 }
 
-fn retypes(statement: &Statement) -> bool {
+/// Fails if a statement whose work is done before the swap would compute other values then than in its own place.
+/// `early` are the objects that have working names until the swap.
+fn check_conversion(one: &Surveyed, early: &BTreeSet<Ident>) -> Attempt<()> {
+    let statement = &one.statement;
+    let cause = match &one.effects {
+        Effects::Known(code) => early.iter().find_map(|name| {
+            let (function, name) = (code.lookups.get(name)?.as_str(), name.as_str());
+            Some(format!("calls function {function}, which looks for {name} before the transaction has made it"))
+        }),
+        Effects::Unknown(cause)
+            if statement.is_query() || retypes(statement) || !statement.words().is_disjoint(early) =>
+        {
+            Some(format!("{cause}. {CONVERTS_LATER}"))
+        }
+        _ => None,
+    };
+    let remedy = "Make what the function needs in an earlier transaction, and let it read nothing but its arguments.";
+    cause.map_or(Ok(()), |cause| Err(Stop::Obstacles(vec![Obstacle::new(describe(statement), cause, remedy)])))
+}
+
+pub(super) fn retypes(statement: &Statement) -> bool {
     statement.actions().iter().any(|action| matches!(action.effect, Effect::SetType { .. }))
 }
 

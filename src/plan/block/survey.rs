@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::effects::Effects;
 use super::reach::{Reach, Touch};
 use super::setting::Setting;
 use super::stop::{APART, Attempt, Stop, describe};
@@ -31,6 +32,9 @@ pub(super) struct Surveyed {
     /// All the tables that it names, other than new ones.
     pub tables: BTreeSet<Tree>,
     pub reach: Reach,
+    pub effects: Effects,
+    /// Whether it drops an object that a later statement makes again.
+    pub is_made_again: bool,
 }
 
 pub(super) enum Weight {
@@ -80,12 +84,20 @@ impl Survey {
         }
         let mut survey = surveyor.survey;
         survey.find_reaches(session).await?;
+        let mut made_later = BTreeSet::new();
+        for one in survey.statements.iter_mut().rev() {
+            one.is_made_again =
+                one.statement.subject_of("drop").is_some_and(|gone| made_later.contains(&gone.path.name));
+            made_later.extend(one.statement.made().map(|made| made.path.name));
+        }
         Ok(survey)
     }
 
-    /// Only a write that a slow statement follows can be put out of order.
+    /// Only a write that a statement about a table's rows or definition follows can be put out of order.
     async fn find_reaches(&mut self, session: &mut Session) -> Result<()> {
-        for index in 0..self.statements.iter().rposition(Surveyed::is_heavy).unwrap_or(0) {
+        let may_go_first =
+            |one: &Surveyed| one.is_heavy() || (one.subject.is_some() && !one.statement.begins_with(&["insert"]));
+        for index in 0..self.statements.iter().rposition(may_go_first).unwrap_or(0) {
             if let (earlier, [one, ..]) = self.statements.split_at_mut(index)
                 && one.may_write()
             {
@@ -167,6 +179,8 @@ impl Surveyor<'_> {
             subject: None,
             tables: BTreeSet::new(),
             reach: Reach::default(),
+            effects: Effects::default(),
+            is_made_again: false,
         };
         if one.statement.is_implied {
             self.survey.statements.push(one);
@@ -210,13 +224,14 @@ impl Surveyor<'_> {
                 one.subject = Some(tree);
             }
         }
+        one.effects = Effects::of(session, statement).await?;
         let is_on_new_table = is_parsed && one.tables.is_empty() && named.iter().all(Option::is_some);
         if statement.may_read_rows() && (!is_on_new_table || matches!(statement.kind, Kind::Blocking { .. })) {
             let mut planner = Planner::new(session, self.setting.tuning);
             planner.avoids_names = self.avoids_names;
             let planned = self.replica.plan(&mut planner, statement).await?;
             one.weight = self.weight_of(session, statement, planned).await?;
-        } else if is_query(statement) {
+        } else if statement.is_query() {
             self.weigh_query(session, one).await?;
         } else if statement.begins_with(&["do", "call"]) && self.any_is_big(&one.tables) {
             one.weight = Weight::Rows;
@@ -307,9 +322,19 @@ impl Surveyor<'_> {
         let access = match access {
             Ok(access) => access,
             // It may need what could not be made on the replica.
-            Err(error) if !error.is_transient() && !self.any_is_big(&one.tables) => return Ok(()),
+            Err(error) if !error.is_transient() && !self.any_is_big(&one.tables) => {
+                one.effects = Effects::Unknown("cannot be planned beforehand".to_owned());
+                return Ok(());
+            }
             Err(error) => return Err(error),
         };
+        let mut others = Vec::new();
+        for name in &access.written {
+            if self.trees_of(session, std::slice::from_ref(name)).await?.is_empty() {
+                others.push(name);
+            }
+        }
+        one.effects = Effects::of_query(session, &one.statement, &access, &others).await?;
         let (written, scanned) =
             (self.trees_of(session, &access.written).await?, self.trees_of(session, &access.scanned).await?);
         let looked_up = self.trees_of(session, &access.looked_up).await?;
@@ -354,16 +379,6 @@ impl Surveyor<'_> {
             }
         }
     }
-}
-
-fn is_query(statement: &Statement) -> bool {
-    let fills_new_table = statement.creates.is_some()
-        && (statement.says(&["as", "select"]) || statement.says(&["as", "with"]) || statement.says(&["as", "("]))
-        && (statement.says(&["materialized"]) || !matches!(statement.kind, Kind::CreateView))
-        && !statement.says(&["generated"])
-        && !statement.says(&["no", "data"]);
-    let is_dml = statement.begins_with(&["select", "insert", "update", "delete", "merge", "with"]);
-    fills_new_table || (is_dml && !matches!(statement.kind, Kind::Setting { .. }))
 }
 
 /// Gives the statement its effect on the replica's definition, and says whether that was possible.

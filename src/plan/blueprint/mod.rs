@@ -17,7 +17,12 @@ use crate::db::Session;
 use crate::model::{Blueprint, Constants, Obstacle, Transfer, Use};
 use crate::plan::rehearsal::Rehearsal;
 use crate::plan::resolved::Resolved;
+use crate::schema::Code;
 use crate::sql::{Kind, Name};
+
+pub(super) const CONVERTS_LATER: &str = "A copy converts each row at another time, and may do so more than once";
+const OWN_ROW: &str =
+    "Write the values that it looks up into the expression, or add a column and fill that with `apply --batch`.";
 
 /// Adds to `obstacles` whatever it cannot convert as plain DDL would.
 pub(super) async fn from_rehearsal(
@@ -76,6 +81,14 @@ pub(super) async fn assemble(
     };
     if blueprint.source.is_distributed() {
         citus::distribute_target(session, &mut blueprint, altered, refusals).await?;
+    }
+    let mut conversions = blueprint.expressions();
+    // A constant is computed once, and verification covers what generated columns compute.
+    let columns = blueprint.target.tables.iter().flat_map(|table| &table.columns);
+    let generated: Vec<&String> = columns.filter_map(|column| column.generated.as_ref()).collect();
+    conversions.retain(|text| !constants.contains_key(text) && !generated.contains(&text));
+    if let Some(outside) = Code::of(session, &conversions).await?.outside {
+        refusals.add("the conversion", &format!("{outside}. {CONVERTS_LATER}"), OWN_ROW);
     }
     blueprint.uses = Use::find(session, &blueprint.expressions()).await?;
     Ok(blueprint)

@@ -166,8 +166,8 @@ impl<'a> Planner<'a> {
         planned.tables = rehearsal.source.tables.iter().map(|table| table.oid).collect();
         planned.referrers = rehearsal.referrers(all);
         planned.notes = rehearsal.narrow_sequences(all);
-        if matches!(planned.strategy, Strategy::Transform(_)) {
-            planned.notes.extend(preconditions::warnings(self.session, &rehearsal.source).await?);
+        if let Strategy::Transform(blueprint) = &planned.strategy {
+            planned.notes.extend(preconditions::transform_warnings(self.session, blueprint).await?);
         }
         planned.remakes_dependents = rehearsal.remakes_dependents;
         planned.fingerprint = Some(rehearsal.fingerprint);

@@ -2,12 +2,14 @@
 //! again in the swap's transaction, since an obstacle can be made at any time in between.
 
 mod event_triggers;
+mod readers;
 mod registrations;
 mod warnings;
 
 pub(crate) use event_triggers::{Needs, names as event_triggers, rejections};
+pub(crate) use readers::{reader_of_new_tables, unfiltered_slots};
 pub(crate) use registrations::{registered_indexes, rows_elsewhere, stored_identities};
-pub(crate) use warnings::warnings;
+pub(crate) use warnings::{transform_warnings, warnings};
 
 use serde_json::json;
 

@@ -2,19 +2,13 @@
 
 use std::time::Duration;
 
-use serde_json::json;
-
+use super::readers::{unfiltered_slots, unsent_conversion};
 use super::registrations::stored_identities;
 use crate::Result;
 use crate::db::{Session, citus};
-use crate::model::Definition;
 use crate::model::schemas::GLOB;
+use crate::model::{Blueprint, Definition};
 use crate::schema::row_type_users;
-
-/// These plugins send only the tables that a publication or a replication set lists.
-const UNFILTERED_SLOTS: &str = "
-    SELECT jsonb_build_array(slot_name, plugin) FROM pg_replication_slots
-    WHERE database = current_database() AND NOT $1 ? plugin::text ORDER BY slot_name";
 
 /// As the benchmark `partitions` finds it.
 const STALL_FOR_EACH_TABLE: Duration = Duration::from_millis(1);
@@ -22,13 +16,21 @@ const LONG_STALL: Duration = Duration::from_millis(100);
 const NO_GLOBAL_SNAPSHOT: &str = "On Citus, a REPEATABLE READ transaction that spans the swap may miss the last \
     writes before it, and gets 40001 if it writes to the table.";
 
+/// The [`warnings`] for a transform that may convert values.
+pub(crate) async fn transform_warnings(session: &mut Session, blueprint: &Blueprint) -> Result<Vec<String>> {
+    let mut notes = warnings(session, &blueprint.source).await?;
+    if !blueprint.expressions().is_empty() {
+        notes.extend(unsent_conversion(session, &blueprint.source).await?);
+    }
+    Ok(notes)
+}
+
 /// A note for each reader of the database that may notice a transform of the tables. It must run in a transaction.
 pub(crate) async fn warnings(session: &mut Session, source: &Definition) -> Result<Vec<String>> {
     let tables: Vec<u32> = source.tables.iter().map(|table| table.oid).collect();
     let remade: Vec<u32> = source.remade_relations().collect();
     let mut notes = Vec::new();
-    let slots: Vec<(String, String)> = session.json(UNFILTERED_SLOTS, json!(["pgoutput", "pglogical_output"])).await?;
-    for (slot, plugin) in slots {
+    for (slot, plugin) in unfiltered_slots(session).await? {
         notes.push(format!(
             "Logical slot {slot} reads with {plugin} and no publication, so it will get every copied row. \
              Have its reader ignore the schemas recast and {GLOB}."

@@ -1,0 +1,108 @@
+//! What a statement of a transaction may read and change, beyond the tables that it names.
+//!
+//! Only the kinds of statement that are listed here have known effects. Any other keeps its place, or is refused.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+
+use super::order::finds_its_object;
+use crate::Result;
+use crate::db::Session;
+use crate::plan::access::Access;
+use crate::schema::Code;
+use crate::sql::{Effect, Ident, Kind, Name, SequenceUse, Statement};
+
+/// The statements that are no DDL, and that reach nothing but what they name and call.
+const KNOWN_VERBS: [&str; 7] = ["analyze", "comment", "grant", "lock", "notify", "revoke", "truncate"];
+/// The objects whose `CREATE`, `ALTER` and `DROP` change nothing but the objects that they name.
+const KNOWN_OBJECTS: &str = "collation domain function index policy procedure publication role rule sequence statistics table trigger type user view";
+/// The objects of which only `CREATE` is like that.
+const KNOWN_WHEN_NEW: [&str; 2] = ["extension", "schema"];
+
+#[derive(Default)]
+pub(super) enum Effects {
+    /// It has none on the other statements, such as a runner's row in its history.
+    #[default]
+    None,
+    /// It reaches the objects that it names, and what its functions do.
+    Known(Code),
+    /// The cause completes a sentence that begins with the statement.
+    Unknown(String),
+}
+
+impl Effects {
+    /// The effects of a statement other than a query. It must run in a transaction in which the earlier ones have run.
+    pub async fn of(session: &mut Session, statement: &Statement) -> Result<Self> {
+        if !is_known(statement) {
+            return Ok(Self::Unknown("has effects that pgrecast does not know".to_owned()));
+        }
+        let is_extension = statement.made().is_some_and(|made| made.kind == "EXTENSION");
+        if is_extension && finds_its_object(session, statement, &Ident::new("")).await? {
+            return Ok(Self::None);
+        }
+        let mut code = Code::of(session, &evaluated(statement)).await?;
+        if matches!(statement.kind, Kind::AlterSequence) || statement.says(&["drop", "sequence"]) {
+            code.sequences.extend(statement.words().into_iter().map(SequenceUse::Named));
+        }
+        let restarts = statement.actions().iter().any(|action| action.effect == Effect::Restart);
+        code.sequences.extend((restarts || statement.says(&["restart", "identity"])).then_some(SequenceUse::Any));
+        Ok(Self::from(code))
+    }
+
+    /// `access` is what the query's plan shows. `others` are the relations that it writes, other than the tables which
+    /// are there before the transaction. What a write to one of those sets off is its [`Reach`](super::reach::Reach).
+    pub async fn of_query(session: &mut Session, query: &Statement, access: &Access, others: &[&Name]) -> Result<Self> {
+        const RUNS_CODE: &str = "
+            SELECT to_jsonb(relname) FROM jsonb_array_elements_text($1) name JOIN pg_class c ON c.oid = to_regclass(name)
+            WHERE relkind NOT IN ('r', 'p', 'm') OR EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal)";
+        let written: Vec<String> = others.iter().map(ToString::to_string).collect();
+        if let Some(name) = session.json::<String>(RUNS_CODE, json!(written)).await?.first() {
+            return Ok(Self::Unknown(format!("writes to {name} through a trigger or a foreign server")));
+        }
+        let texts: BTreeSet<&String> = access.texts.iter().chain([&query.sql]).collect();
+        let mut code = Code::of(session, &texts.into_iter().cloned().collect::<Vec<_>>()).await?;
+        // A query can read a sequence as a table.
+        code.sequences.extend(sequences_among(session, &access.scanned).await?);
+        Ok(Self::from(code))
+    }
+
+    pub fn is_unknown(&self) -> bool {
+        matches!(self, Self::Unknown(_))
+    }
+}
+
+impl From<Code> for Effects {
+    fn from(code: Code) -> Self {
+        code.outside.clone().map_or(Self::Known(code), Self::Unknown)
+    }
+}
+
+async fn sequences_among(session: &mut Session, relations: &[Name]) -> Result<Vec<SequenceUse>> {
+    const SQL: &str = "
+        SELECT to_jsonb(relname) FROM jsonb_array_elements_text($1) name JOIN pg_class ON oid = to_regclass(name) AND relkind = 'S'";
+    let names: Vec<Ident> = session.json(SQL, relations.iter().map(Name::to_string).collect()).await?;
+    Ok(names.into_iter().map(SequenceUse::Named).collect())
+}
+
+fn is_known(statement: &Statement) -> bool {
+    let is_known_ddl = |(verb, object): (Ident, Ident)| match (verb.as_str(), object.as_str()) {
+        ("set", "constraints") => true,
+        ("create", object) if KNOWN_WHEN_NEW.contains(&object) => true,
+        ("create" | "alter" | "drop", object) => KNOWN_OBJECTS.split(' ').any(|known| known == object),
+        _ => false,
+    };
+    statement.begins_with(&KNOWN_VERBS) || statement.command().is_some_and(is_known_ddl)
+}
+
+/// The parts of a DDL statement that the server evaluates for the rows of a table.
+fn evaluated(statement: &Statement) -> Vec<String> {
+    match &statement.kind {
+        Kind::AlterTable(alter) => {
+            let actions = alter.actions.iter().filter(|action| action.effect != Effect::Catalog);
+            actions.map(|action| action.sql.clone()).collect()
+        }
+        _ if statement.may_read_rows() => vec![statement.sql.clone()],
+        _ => Vec::new(),
+    }
+}

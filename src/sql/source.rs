@@ -1,0 +1,165 @@
+//! Reads from the tokens of an expression, or of a routine's body, what it calls, reads and does.
+
+use std::collections::BTreeSet;
+
+use super::lex::{Token, significant};
+use super::row_change::path_at;
+use super::{Ident, Path};
+
+/// The words that begin a statement of SQL or PL/pgSQL which only computes, reads or reports.
+const COMPUTING: &str = "; ( < # assert atomic begin case close continue declare else elseif elsif end exception exit \
+    fetch for foreach get if loop move null open perform raise return select table values when while with";
+/// The functions whose arguments are separated by `FROM`.
+const TAKING_FROM: [&str; 4] = ["extract", "overlay", "substring", "trim"];
+const AFTER_FROM: [&str; 8] = [";", "group", "having", "into", "loop", "order", "select", "where"];
+
+pub(crate) struct Source<'a>(Vec<Token<'a>>);
+
+/// A sequence that some code draws from or sets.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum SequenceUse {
+    Named(Ident),
+    /// The code works the name out when it runs.
+    Any,
+}
+
+impl<'a> Source<'a> {
+    pub fn new(text: &'a str) -> Self {
+        Self(significant(text))
+    }
+
+    /// Each token with the ones before and after it.
+    fn places(&self) -> impl Iterator<Item = (&[Token<'a>], &Token<'a>, &[Token<'a>])> {
+        (0..self.0.len()).filter_map(|index| {
+            let (before, rest) = self.0.split_at(index);
+            rest.split_first().map(|(token, after)| (before, token, after))
+        })
+    }
+
+    /// The names that a list of arguments follows, other than those of tables with their columns.
+    pub fn calls(&self) -> BTreeSet<Ident> {
+        let calls = self.places().filter(|(before, _, after)| {
+            is_next(after, &["("]) && !is_last(before, &["index", "into", "references", "table"])
+        });
+        calls.filter_map(|(_, name, _)| name.ident()).collect()
+    }
+
+    pub fn sequences(&self) -> BTreeSet<SequenceUse> {
+        let calls = self.places().filter(|(_, name, _)| name.is_any(&["currval", "lastval", "nextval", "setval"]));
+        let sequence = |after: &[Token<'_>]| {
+            let [_, argument, end, ..] = after else { return None };
+            let text = argument.string().filter(|_| end.is_any(&[")", ",", ":"]))?;
+            significant(&text).last()?.ident()
+        };
+        let calls = calls.filter(|(.., after)| is_next(after, &["("]));
+        calls.map(|(.., after)| sequence(after).map_or(SequenceUse::Any, SequenceUse::Named)).collect()
+    }
+
+    /// The names that stand where a query takes a relation.
+    pub fn relations(&self) -> Vec<Path> {
+        #[derive(Clone, Copy, Default)]
+        struct Brackets {
+            takes_from: bool,
+            is_in_from: bool,
+        }
+        let (mut relations, mut expects_relation) = (Vec::new(), false);
+        let (mut current, mut outer) = (Brackets::default(), Vec::new());
+        for (before, token, _) in self.places() {
+            let is_in_place = std::mem::take(&mut expects_relation);
+            if token.is("(") {
+                outer.push(current);
+                current = Brackets { takes_from: is_last(before, &TAKING_FROM), is_in_from: is_in_place };
+                expects_relation = is_in_place;
+            } else if token.is(")") {
+                current = outer.pop().unwrap_or_default();
+            } else if token.is("from") {
+                expects_relation = !current.takes_from && !is_last(before, &["distinct"]);
+                current.is_in_from |= expects_relation;
+            } else if token.is_any(&["join", "only", "table"]) || (token.is(",") && current.is_in_from) {
+                expects_relation = true;
+            } else if token.is_any(&AFTER_FROM) {
+                current.is_in_from = false;
+            } else if is_in_place && let Some((path, after)) = self.0.get(before.len()..).and_then(path_at) {
+                relations.extend((!is_next(after, &["("])).then_some(path));
+            }
+        }
+        relations
+    }
+
+    /// The first word of the first statement in a body that is not known only to compute, read or report.
+    pub fn command(&self) -> Option<String> {
+        let (mut is_start, mut is_declaring, mut open_cases) = (true, false, 0_usize);
+        for (before, token, after) in self.places() {
+            // These can also stand in the middle of a query or a loop.
+            let is_inner = token.is_any(&["execute", "insert", "update"])
+                || (token.is_any(&["delete", "merge"]) && is_next(after, &["from", "into"]));
+            let is_known =
+                COMPUTING.split_whitespace().any(|word| token.is(word)) || is_next(after, &[":", "=", ".", "["]);
+            if (is_inner && !is_last(before, &["."])) || (is_start && !is_declaring && !is_known) {
+                return Some(token.text.to_uppercase());
+            }
+            let is_closing = is_last(before, &["end"]);
+            if token.is_any(&["declare", "begin"]) {
+                is_declaring = token.is("declare");
+            } else if token.is("case") && !is_start && !is_closing {
+                open_cases += 1;
+            } else if token.is("end") {
+                open_cases = open_cases.saturating_sub(1);
+            }
+            is_start = token.is_any(&[";", "atomic", "begin"])
+                || (token.is("loop") && !is_closing)
+                || (token.is_any(&["then", "else"]) && open_cases == 0);
+        }
+        None
+    }
+}
+
+fn is_next(tokens: &[Token<'_>], words: &[&str]) -> bool {
+    tokens.first().is_some_and(|token| token.is_any(words))
+}
+
+fn is_last(tokens: &[Token<'_>], words: &[&str]) -> bool {
+    tokens.last().is_some_and(|token| token.is_any(words))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sql::list;
+
+    #[test]
+    fn a_relation_is_found_wherever_a_query_takes_one() {
+        for (body, expected) in [
+            ("SELECT n * r FROM rate", r#""rate""#),
+            (
+                r#"select 1 from unnest(a) u, s."Day rates" join (b cross join only c) on true"#,
+                r#""s"."Day rates", "b", "c""#,
+            ),
+            ("x := (SELECT max(r) FROM (TABLE a) q, b WHERE f(y, z));", r#""a", "b""#),
+            ("SELECT extract(year FROM day), a IS DISTINCT FROM b, trim(x from y)", ""),
+        ] {
+            assert_eq!(list(Source::new(body).relations()), expected, "{body}");
+        }
+    }
+
+    #[test]
+    fn only_statements_that_compute_are_no_commands() {
+        let computing = "DECLARE x int := CASE WHEN a THEN b ELSE c END; BEGIN <<l>> FOR i IN 1..2 LOOP x := x + 1; END LOOP l;
+            CASE x WHEN 1 THEN r.f = delete(h, 'k'); ELSE PERFORM 1; END CASE; RETURN x; EXCEPTION WHEN OTHERS THEN RETURN NULL; END";
+        assert_eq!(Source::new(computing).command(), None);
+        for (body, command) in [
+            ("BEGIN IF a THEN truncate t; END IF; END", "TRUNCATE"),
+            ("BEGIN x := CASE WHEN a THEN b END; SET TimeZone = utc; END", "SET"),
+            ("WITH gone AS (DELETE FROM t RETURNING 1) SELECT 1", "DELETE"),
+            ("BEGIN RETURN QUERY EXECUTE q; END", "EXECUTE"),
+        ] {
+            assert_eq!(Source::new(body).command().as_deref(), Some(command));
+        }
+    }
+
+    #[test]
+    fn a_sequence_is_known_only_by_a_constant_name() {
+        let found = Source::new("nextval('app.S'::regclass) + setval('a' || b, 1)").sequences();
+        assert_eq!(found, BTreeSet::from([SequenceUse::Named(Ident::new("s")), SequenceUse::Any]));
+    }
+}

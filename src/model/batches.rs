@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::sql::{Ident, Literal, Name, list, significant};
+use crate::Error;
+use crate::sql::{Ident, Literal, Name, list};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Batches {
@@ -27,6 +28,68 @@ pub(crate) struct Batches {
     /// About how many rows the table had.
     pub size: f64,
     pub cursor: Cursor,
+    /// The numbers of the columns that it sets, which outlast their names.
+    #[serde(default)]
+    pub numbers: Vec<i16>,
+    /// Whether it is known that a row which it changes twice ends as one that it changes once.
+    #[serde(default)]
+    pub is_repeatable: bool,
+    /// Whether a trigger logs the changes of key.
+    #[serde(default)]
+    pub is_watched: bool,
+    /// Of a stopped run, the keys of the moved rows about which the cursor is wrong, and whether each is due.
+    #[serde(default)]
+    pub strays: Vec<(Vec<String>, bool)>,
+    /// Whether the run has stopped, and may go on only if its census still holds.
+    #[serde(default)]
+    pub needs_census: bool,
+    #[serde(default)]
+    pub census: Option<Census>,
+}
+
+/// Digests of the rows that a stopped run had yet to look at, and of all others.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Census {
+    /// The first transaction that it cannot have seen.
+    horizon: String,
+    due: Tally,
+    others: Tally,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+struct Tally {
+    rows: i64,
+    keys: Option<String>,
+    /// The digest of the columns that the statement sets.
+    values: Option<String>,
+    /// How many rows have been written since the horizon of an earlier census.
+    written: i64,
+}
+
+impl Census {
+    /// A row that crosses the cursor changes the keys on both sides. A statement that finishes or
+    /// undoes the work writes about as many rows as the batches would have, or did.
+    pub fn doubt(&self, now: &Self, cursor: &Cursor) -> Option<&'static str> {
+        let is_rewritten = |then: &Tally, now: &Tally, expected: f64| {
+            then.values != now.values && now.written as f64 > (expected / 2.0).max(1.0)
+        };
+        let share = cursor.changed as f64 / cursor.passed.max(1) as f64;
+        if self.due.keys != now.due.keys && self.others.keys != now.others.keys {
+            Some("keys have since come and gone on both sides of that point, so rows may have moved across it")
+        } else if self.due.values != now.due.values && self.all_values() == now.all_values() {
+            Some("rows on both sides of that point seem to have exchanged their keys since")
+        } else if is_rewritten(&self.due, &now.due, share * self.due.rows as f64)
+            || is_rewritten(&self.others, &now.others, cursor.changed as f64)
+        {
+            Some("so many rows have since got other values that its work may have been finished or undone")
+        } else {
+            None
+        }
+    }
+
+    fn all_values(&self) -> i128 {
+        [&self.due, &self.others].iter().filter_map(|tally| tally.values.as_ref()?.parse::<i128>().ok()).sum()
+    }
 }
 
 /// A key is the text of each of its columns.
@@ -42,17 +105,43 @@ pub(crate) struct Cursor {
 }
 
 impl Batches {
+    /// The table, as a `FROM` clause names it.
+    pub fn own_rows(&self) -> String {
+        format!("{}{}", if self.only { "ONLY " } else { "" }, self.table)
+    }
+
+    pub fn key_columns(&self) -> String {
+        list(self.key.iter().map(|(column, _)| column))
+    }
+
+    /// The key of the row that has this name.
+    pub fn key_of(&self, row: &str) -> String {
+        list(self.key.iter().map(|(column, _)| format!("{row}.{column}")))
+    }
+
     /// The key of the statement's row.
     pub fn row_key(&self) -> String {
-        list(self.key.iter().map(|(column, _)| format!("{}.{column}", self.alias)))
+        self.key_of(&self.alias.to_string())
+    }
+
+    /// The same as an array of texts.
+    pub fn key_text(&self) -> String {
+        let texts = self.key.iter().map(|(column, _)| format!("pg_catalog.concat({}.{column})", self.alias));
+        format!("ARRAY[{}]", list(texts))
+    }
+
+    pub fn values(&self, key: &[String]) -> String {
+        list(key.iter().zip(&self.key).map(|(text, (_, kind))| format!("{}::{kind}", Literal(text))))
+    }
+
+    /// The operator of this name that compares keys.
+    pub fn operator(&self, name: &str) -> String {
+        self.operators.as_ref().map_or(name.to_owned(), |schema| format!("OPERATOR({schema}.{name})"))
     }
 
     /// The condition that the row's key stands to `key` as the operator says.
     pub fn compare(&self, operator: &str, key: &[String]) -> String {
-        let values = key.iter().zip(&self.key).map(|(text, (_, kind))| format!("{}::{kind}", Literal(text)));
-        let operator =
-            self.operators.as_ref().map_or(operator.to_owned(), |schema| format!("OPERATOR({schema}.{operator})"));
-        format!("({}) {operator} ({})", self.row_key(), list(values))
+        format!("({}) {} ({})", self.row_key(), self.operator(operator), self.values(key))
     }
 
     /// The condition that the row comes after those that are done, and no later than `end`.
@@ -61,14 +150,87 @@ impl Batches {
         start.chain([self.compare("<=", end)]).collect::<Vec<_>>().join(" AND ")
     }
 
-    /// Whether it computes one of these columns from a column that it sets, as in `n = n + 1`.
-    pub fn accumulates_in(&self, columns: &[Ident]) -> bool {
-        self.columns.iter().any(|own| columns.contains(own))
-            && self.columns.iter().any(|own| count(&self.head, own) > 1)
+    /// The condition that the cursor has yet to pass the row's key.
+    pub fn is_ahead(&self) -> String {
+        self.cursor.last.as_ref().map_or("false".to_owned(), |last| self.up_to(last))
     }
 
-    pub fn has_condition_on_key(&self) -> bool {
-        self.key.iter().any(|(column, _)| count(&self.condition, column) > 0)
+    /// The condition that a stopped run had yet to look at the row.
+    fn is_due(&self) -> String {
+        format!("({} AND NOT {} OR {})", self.is_ahead(), self.is_stray(false), self.is_stray(true))
+    }
+
+    /// The condition that a stopped run may have changed the row.
+    pub fn is_passed(&self) -> String {
+        let is_behind = self.cursor.done.as_ref().map_or("false".to_owned(), |done| self.compare("<=", done));
+        format!("({is_behind} AND NOT {} OR {})", self.is_stray(true), self.is_stray(false))
+    }
+
+    fn is_stray(&self, is_due: bool) -> String {
+        match list(self.strays(is_due).map(|key| format!("({})", self.values(key)))) {
+            keys if keys.is_empty() => "false".to_owned(),
+            keys => format!("({}) {} ANY (VALUES {keys})", self.row_key(), self.operator("=")),
+        }
+    }
+
+    fn strays(&self, is_due: bool) -> impl Iterator<Item = &Vec<String>> {
+        self.strays.iter().filter(move |stray| stray.1 == is_due).map(|(key, _)| key)
+    }
+
+    /// A query for a [`Census`]. Rows past the last key count only with their keys.
+    pub fn census_query(&self) -> String {
+        let alias = &self.alias;
+        let hash = |columns: String| format!("pg_catalog.hashtextextended(ROW({columns})::pg_catalog.text, 0)");
+        let is_new = self.census.as_ref().map_or("false".to_owned(), |Census { horizon, .. }| {
+            let horizon = Literal(horizon);
+            format!("pg_catalog.age({alias}.xmin) OPERATOR(pg_catalog.<=) pg_catalog.age({horizon}::pg_catalog.xid)")
+        });
+        let tally = |side: &str| {
+            format!(
+                "pg_catalog.jsonb_build_object(
+                     'rows', pg_catalog.count(*) FILTER (WHERE {side}),
+                     'keys', (pg_catalog.sum(key) FILTER (WHERE {side}))::pg_catalog.text,
+                     'values', (pg_catalog.sum(value) FILTER (WHERE {side} AND is_old_key))::pg_catalog.text,
+                     'written', pg_catalog.count(*) FILTER (WHERE {side} AND is_old_key AND is_new))"
+            )
+        };
+        format!(
+            "SELECT pg_catalog.jsonb_build_object(
+                 'horizon', pg_catalog.xid(pg_catalog.pg_snapshot_xmax(pg_catalog.pg_current_snapshot()))::pg_catalog.text,
+                 'due', {}, 'others', {})
+             FROM (SELECT {}, {}, {}, {}, {is_new} FROM {} AS {alias}) counted (is_due, key, value, is_old_key, is_new)",
+            tally("is_due"),
+            tally("NOT is_due"),
+            self.is_due(),
+            hash(self.row_key()),
+            hash(list(self.columns.iter().map(|column| format!("{alias}.{column}")))),
+            self.cursor.last.as_ref().map_or("false".to_owned(), |last| self.compare("<=", last)),
+            self.own_rows()
+        )
+    }
+
+    /// Whether both set one of the same columns.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.columns.iter().any(|column| other.columns.contains(column))
+            || (self.oid == other.oid && self.numbers.iter().any(|number| other.numbers.contains(number)))
+    }
+
+    /// The refusal to guess whether a statement is to go on after this stopped run.
+    pub fn in_doubt(&self, cause: &str) -> Error {
+        let (key, Cursor { done, changed, .. }) = (self.key_columns(), &self.cursor);
+        let spelt = |key: &Vec<String>| format!("({})", list(key.iter().map(|part| Literal(part))));
+        let mut rest = format!("({key}) > {}", list(done.iter().map(spelt)));
+        if self.strays(false).next().is_some() {
+            rest = format!("{rest} AND ({key}) NOT IN ({})", list(self.strays(false).map(spelt)));
+        }
+        if self.strays(true).next().is_some() {
+            rest = format!("({rest} OR ({key}) IN ({}))", list(self.strays(true).map(spelt)));
+        }
+        Error::refused("cannot tell whether to go on after an earlier UPDATE that has stopped half way")
+            .with_detail(format!("It has updated {changed} rows of {}, but {cause}.", self.table.plain()))
+            .with_hint(format!(
+                "Add a condition on the key with AND: {rest} goes on after those rows, and ({key}) IS NOT NULL takes all."
+            ))
     }
 
     /// What an error or a cancellation leaves behind, as a sentence.
@@ -79,8 +241,4 @@ impl Batches {
             (rows, false) => format!("Its batches have deleted {rows} rows, which stay deleted."),
         }
     }
-}
-
-fn count(sql: &str, name: &Ident) -> usize {
-    significant(sql).iter().filter(|token| token.ident().as_ref() == Some(name)).count()
 }

@@ -28,7 +28,9 @@ impl Planned {
             }
             Strategy::Batches(batches) => {
                 let key = list(batches.key.iter().map(|(column, _)| column.as_str()));
-                (vec![format!("run it on one range of ({key}) after another, and commit each")], Vec::new())
+                let steps = vec![format!("run it on one range of ({key}) after another, and commit each")];
+                let lock = |mode| format!("{mode} on {}, for a moment", batches.table.plain());
+                (steps, vec![lock("SHARE ROW EXCLUSIVE"), lock("ACCESS EXCLUSIVE")])
             }
             Strategy::Transform(blueprint) => (blueprint.steps(options), blueprint.lock_summary()),
         };

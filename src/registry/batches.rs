@@ -9,19 +9,26 @@ use crate::model::Batches;
 
 pub(crate) struct BatchRun {
     pub statement: String,
-    /// How far it had come, if it has failed or been cancelled half way.
-    pub stopped: Option<Batches>,
+    /// If not, it has failed or been cancelled half way.
+    pub is_completed: bool,
+    pub batches: Batches,
 }
 
-/// The last run of each statement that has changed a row, newest first.
-pub(crate) async fn batch_runs(pool: &PgPool, table_name: &str) -> Result<Vec<BatchRun>> {
+/// The last run of each statement that has completed or changed a row, from the first that has stopped on.
+/// The table may have had another name, or been replaced by a copy.
+pub(crate) async fn batch_runs(pool: &PgPool, of: &Batches) -> Result<Vec<BatchRun>> {
     const SQL: &str = "
-        SELECT statement, CASE WHEN state <> 'completed' THEN spec END
-        FROM (SELECT DISTINCT ON (statement) * FROM recast.registry
-              WHERE kind = 'batch' AND table_name = $1 AND spec #> '{cursor,changed}' <> '0'
-              ORDER BY statement, created_at DESC) last
-        ORDER BY created_at DESC";
-    let query = sqlx::query_as::<_, (String, Option<Json<Batches>>)>(SQL).bind(table_name);
+        WITH last AS (
+            SELECT DISTINCT ON (statement) * FROM recast.registry
+            WHERE kind = 'batch' AND (table_name = $1 OR spec -> 'oid' = to_jsonb($2))
+              AND (state = 'completed' OR spec #> '{cursor,changed}' <> '0')
+            ORDER BY statement, created_at DESC)
+        SELECT statement, state = 'completed', spec FROM last
+        WHERE created_at >= (SELECT min(created_at) FROM last WHERE state <> 'completed') ORDER BY created_at";
+    let query = sqlx::query_as::<_, (String, bool, Json<Batches>)>(SQL).bind(of.table.plain()).bind(i64::from(of.oid));
     let runs = ask!(pool, |connection| query.fetch_all(connection))?;
-    Ok(runs.into_iter().map(|(statement, spec)| BatchRun { statement, stopped: spec.map(|spec| spec.0) }).collect())
+    Ok(runs
+        .into_iter()
+        .map(|(statement, is_completed, Json(batches))| BatchRun { statement, is_completed, batches })
+        .collect())
 }

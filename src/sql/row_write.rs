@@ -23,6 +23,55 @@ pub(crate) struct RowWrite<'a> {
     pub returns: bool,
 }
 
+impl RowWrite<'_> {
+    /// The parts of its condition that must all hold, without the brackets around each.
+    pub fn terms(&self) -> Vec<String> {
+        let condition = self.condition.unwrap_or_default();
+        let text = |term: Tokens<'_, '_>| Some(condition.get(term.first()?.start..term.last()?.end())?.to_owned());
+        terms(&significant(condition)).into_iter().filter_map(text).collect()
+    }
+
+    /// Whether its new values may depend on its old ones. `derived` are the columns that the server computes from others.
+    pub fn may_accumulate(&self, derived: &[Ident]) -> bool {
+        // Beside another table, the condition chooses the row from which the values come.
+        let text = format!("{}\n{}", self.head, self.condition.filter(|_| self.has_query).unwrap_or_default());
+        let tokens = significant(&text);
+        let count = |name: &Ident| tokens.iter().filter(|token| token.ident().as_ref() == Some(name)).count();
+        let fields = tokens.array_windows().filter(|[row, dot, field]| {
+            row.ident().as_ref() == Some(&self.alias) && dot.is(".") && field.ident().is_some()
+        });
+        let reads_whole_row = count(&self.alias) > fields.count() + 1;
+        reads_whole_row || self.columns.iter().any(|one| count(one) > 1) || derived.iter().any(|one| count(one) > 0)
+    }
+}
+
+fn terms<'a, 'b>(tokens: Tokens<'a, 'b>) -> Vec<Tokens<'a, 'b>> {
+    let (mut depth, mut in_between, mut outer, mut cuts) = (0, false, 0, Vec::new());
+    for (place, token) in tokens.iter().enumerate() {
+        depth += i32::from(token.is_any(&["(", "[", "case"])) - i32::from(token.is_any(&[")", "]", "end"]));
+        if depth > 0 {
+            continue;
+        }
+        if token.is_any(&["or", "select", "with", "values", "table"]) {
+            return vec![tokens];
+        }
+        outer += 1;
+        in_between |= token.is("between");
+        if token.is("and") && !std::mem::take(&mut in_between) {
+            cuts.push(place);
+        }
+    }
+    match tokens {
+        [open, inside @ .., _] if open.is("(") && outer == 1 => terms(inside),
+        _ if cuts.is_empty() => vec![tokens],
+        _ => {
+            let starts = std::iter::once(0).chain(cuts.iter().map(|cut| cut + 1));
+            let ends = cuts.iter().copied().chain([tokens.len()]);
+            starts.zip(ends).filter_map(|(start, end)| tokens.get(start..end)).flat_map(terms).collect()
+        }
+    }
+}
+
 impl Statement {
     /// Whether the user has written it to update or delete rows, in any form.
     pub fn changes_rows(&self) -> bool {
@@ -104,6 +153,19 @@ fn assigned(assignment: Tokens<'_, '_>) -> Vec<Ident> {
 #[cfg(test)]
 mod tests {
     use crate::sql::{list, parse};
+
+    #[test]
+    fn a_condition_is_cut_only_where_all_parts_must_hold() {
+        let terms = |condition: &str| {
+            parse(&format!("DELETE FROM t WHERE {condition}"), None).unwrap()[0].row_write().unwrap().terms()
+        };
+        assert_eq!(
+            terms("((a) > (1) AND b BETWEEN 1 AND 2) AND (c OR d)"),
+            ["(a) > (1)", "b BETWEEN 1 AND 2", "c OR d"]
+        );
+        assert_eq!(terms("a AND b OR c"), ["a AND b OR c"]);
+        assert_eq!(terms("CASE WHEN a AND b THEN c END AND (SELECT d AND e)").len(), 2);
+    }
 
     #[test]
     fn any_update_or_delete_is_cut_at_its_own_where() {

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::db::{Relation, Session};
-use crate::model::{Batches, Cursor, Obstacle};
+use crate::db::{Relation, Session, catalog};
+use crate::model::{Batches, Cursor, Obstacle, schemas};
 use crate::plan::access::Access;
 use crate::plan::planned::{Planned, Strategy};
 use crate::plan::resolved::Resolved;
@@ -18,7 +18,7 @@ const AT_ONCE: &str = "Run it without batches.";
 const NOT_ATOMIC: &str =
     "It is not atomic: each batch commits by itself, and stays if a later one fails or is cancelled.";
 const MEANWHILE: &str = "Each row is taken as it is when its batch comes. Rows that are written behind that point, \
-    or past the greatest key at the start, are left alone.";
+    or past the greatest key at the start, are left alone. A trigger follows the rows whose keys change.";
 
 #[derive(Deserialize)]
 struct Facts {
@@ -27,12 +27,15 @@ struct Facts {
     key: Option<Vec<(Ident, String)>>,
     operators: Option<Ident>,
     size: f64,
+    numbers: Vec<i16>,
+    generated: Vec<Ident>,
+    has_triggers: bool,
     obstacles: Vec<Obstacle>,
     notes: Vec<String>,
 }
 
 /// It leaves the transaction dirty.
-pub(super) async fn plan(session: &mut Session, one: &Resolved<'_>) -> Result<Planned> {
+pub(super) async fn plan(session: &mut Session, one: &Resolved<'_>, allows_publish_all: bool) -> Result<Planned> {
     let statement = one.statement;
     session.execute("SAVEPOINT access").await?;
     let access = Access::of(session, &statement.sql).await?;
@@ -52,12 +55,17 @@ pub(super) async fn plan(session: &mut Session, one: &Resolved<'_>) -> Result<Pl
     if picks_rows_by_chance(statement) {
         return refuse("has a subquery that could give other rows in each batch", "Give its LIMIT an ORDER BY.");
     }
-    let Facts { tables, files, key, operators, size, obstacles, notes } =
+    let Facts { tables, files, key, operators, size, numbers, generated, has_triggers, mut obstacles, notes } =
         facts(session, statement, (table, &write), &access).await?;
+    if let Some(name) = catalog::publication_of_all(session).await?.filter(|_| !allows_publish_all) {
+        let cause = "is FOR ALL TABLES, and would publish the log of changed keys";
+        obstacles.push(Obstacle::new(format!("publication {name}"), cause, catalog::publish_all_remedy()));
+    }
     let Some(key) = key.filter(|_| obstacles.is_empty()) else {
         return Ok(Planned { tables, ..Planned::hindered(REASON, obstacles, false) });
     };
     let batches = Batches {
+        is_repeatable: !has_triggers && !write.may_accumulate(&generated),
         table: table.name.clone(),
         oid: table.oid,
         only: write.only,
@@ -70,6 +78,11 @@ pub(super) async fn plan(session: &mut Session, one: &Resolved<'_>) -> Result<Pl
         operators,
         size,
         cursor: Cursor::default(),
+        numbers,
+        is_watched: false,
+        strays: Vec::new(),
+        needs_census: false,
+        census: None,
     };
     let notes = [NOT_ATOMIC, MEANWHILE].map(str::to_owned).into_iter().chain(notes).collect();
     Ok(Planned { tables, notes, ..Planned::new(Strategy::Batches(Box::new(batches)), "changes its rows in batches") })
@@ -94,11 +107,12 @@ async fn facts(
         "only": write.only,
         "columns": write.columns,
         "has_query": write.has_query,
+        "words": tokens.iter().filter_map(|token| token.ident().or_else(|| token.string().map(Ident::new))).collect::<BTreeSet<_>>(),
         "calls": calls.collect::<Vec<_>>(),
         "scans": access.scanned.iter().chain(&access.looked_up).map(Name::to_string).collect::<Vec<_>>(),
         "path": path,
     });
-    let facts = session.json(include_str!("batches.sql"), input).await?.pop();
+    let facts = session.json(&schemas::expand(include_str!("batches.sql")), input).await?.pop();
     facts.ok_or_else(|| Error::failed(format!("could not read the definition of {}", table.name.plain())))
 }
 

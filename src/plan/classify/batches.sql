@@ -9,7 +9,7 @@ WITH RECURSIVE given AS (
     SELECT attrelid, array_agg(attnum) AS numbers FROM given, tree JOIN pg_attribute ON attrelid = tree.oid
     WHERE columns ? attname GROUP BY attrelid
 ), key AS (
-    SELECT i.indisprimary, i.indkey::int2[] && s.numbers AS is_assigned, parts.*
+    SELECT i.indisprimary, i.indimmediate, i.indkey::int2[] && s.numbers AS is_assigned, parts.*
     FROM given g JOIN pg_index i ON i.indrelid = g.oid LEFT JOIN assigned s ON s.attrelid = g.oid, LATERAL (
         SELECT jsonb_agg(jsonb_build_array(a.attname, format_type(a.atttypid, a.atttypmod)) ORDER BY k) AS columns,
                count(*) = i.indnkeyatts AND bool_and(a.attnotnull AND c.opcdefault AND i.indoption[k] = 0
@@ -20,7 +20,7 @@ WITH RECURSIVE given AS (
         JOIN pg_attribute a ON a.attrelid = g.oid AND a.attnum = i.indkey[k]
         JOIN pg_opclass c ON c.oid = i.indclass[k] JOIN pg_namespace n ON n.oid = c.opcnamespace) parts
     WHERE i.indisunique AND NOT i.indisexclusion AND i.indisvalid AND i.indpred IS NULL AND parts.is_usable
-    ORDER BY i.indisprimary DESC, is_assigned, i.indnkeyatts, i.indexrelid LIMIT 1
+    ORDER BY i.indimmediate DESC, i.indisprimary DESC, is_assigned, i.indnkeyatts, i.indexrelid LIMIT 1
 ), scan AS (
     SELECT name::regclass::oid AS oid, count(*) AS times FROM jsonb_array_elements_text($1 -> 'scans') name GROUP BY 1
 ), acting_key AS (
@@ -32,7 +32,7 @@ WITH RECURSIVE given AS (
     WHERE confupdtype NOT IN ('a', 'r') OR (NOT is_update AND confdeltype NOT IN ('a', 'r'))
 ), trigger AS (
     SELECT t.* FROM given, reached JOIN pg_trigger t ON t.tgrelid = reached.oid
-    WHERE NOT tgisinternal AND tgenabled <> 'D' AND tgtype & CASE WHEN is_update THEN 16 ELSE 24 END <> 0
+    WHERE tgfoid::regproc::text !~ '^@WORKSPACE@\.' AND NOT tgisinternal AND tgenabled <> 'D' AND tgtype & CASE WHEN is_update THEN 16 ELSE 24 END <> 0
 ), code (oid, is_called, words) AS (
     -- The functions that the statement calls or sets off, and those that they name in turn.
     SELECT p.oid, p.prorettype <> 'trigger'::regtype, regexp_split_to_array(lower(coalesce(pg_get_function_sqlbody(p.oid), p.prosrc)), '\W+')
@@ -48,6 +48,20 @@ WITH RECURSIVE given AS (
     SELECT format('table %s', name), 'has no primary key, nor a unique index on columns that are NOT NULL', 'Add one first.'
     FROM given WHERE NOT EXISTS (TABLE key)
     UNION SELECT 'the statement', 'changes the key by which the batches go', 'Run it without batches.' FROM key WHERE is_assigned
+    UNION SELECT 'the key', 'is deferrable, so two rows may share it while the application moves them', 'Add a unique index that is not.'
+    FROM key WHERE NOT indimmediate
+    UNION SELECT format('table %s', oid::regclass), format('does not belong to role %I, which must add a trigger to follow its keys', current_user),
+           'Run it as the owner.'
+    FROM tree JOIN pg_class USING (oid) WHERE NOT pg_has_role(relowner, 'USAGE')
+    UNION SELECT format('role %I', current_user), 'may not create the schema that holds the log of changed keys',
+           'Ask the database''s owner for GRANT CREATE ON DATABASE.'
+    WHERE NOT has_database_privilege(current_database(), 'CREATE')
+    UNION SELECT format('temporary object %I', name), 'belongs to this session, and the batches run in another',
+           'Make it an ordinary one, and drop it afterwards.'
+    FROM (SELECT relname FROM pg_class WHERE relnamespace = pg_my_temp_schema()
+          UNION SELECT typname FROM pg_type WHERE typnamespace = pg_my_temp_schema()
+          UNION SELECT proname FROM pg_proc WHERE pronamespace = pg_my_temp_schema()) own (name)
+    WHERE pg_my_temp_schema() <> 0 AND ($1 -> 'words' ? name OR EXISTS (SELECT FROM code WHERE lower(name) = ANY (words)))
     UNION SELECT 'the key', 'has a type whose operators are not on the search path', 'Add their schema to it.' FROM key
     WHERE operators IS NULL AND NOT is_visible
     UNION SELECT format('table %s', name), 'has children, which its key does not cover', 'Run it on each table, with ONLY.'
@@ -81,6 +95,9 @@ SELECT jsonb_build_object(
     'key', (SELECT columns FROM key),
     'operators', (SELECT operators FROM key),
     'size', (SELECT coalesce(sum(greatest(reltuples, pg_stat_get_live_tuples(oid))), 0) FROM tree JOIN pg_class USING (oid) WHERE relkind = 'r'),
+    'numbers', (SELECT coalesce(max(numbers), '{}') FROM given JOIN assigned ON attrelid = oid),
+    'generated', ARRAY(SELECT attname FROM given JOIN pg_attribute ON attrelid = oid WHERE attgenerated <> ''),
+    'has_triggers', EXISTS (TABLE trigger),
     'obstacles', ARRAY(SELECT to_jsonb(obstacle) FROM obstacle ORDER BY object, cause),
     'notes', ARRAY(SELECT format('Trigger %I fires once for each batch.', tgname) FROM given g JOIN trigger ON tgrelid = g.oid
                    WHERE tgtype & 1 = 0 ORDER BY tgname))

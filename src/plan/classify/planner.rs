@@ -110,7 +110,7 @@ impl<'a> Planner<'a> {
         match &statement.kind {
             Kind::Blocking { reason, rewrites } => Ok(Planned::blocking(*reason, *rewrites)),
             Kind::ChangeType { name, reason } => self.change_type(name, reason).await,
-            Kind::Batch => batches::plan(self.session, one).await,
+            Kind::Batch => batches::plan(self.session, one, self.tuning.allow_publish_all).await,
             Kind::Refresh => recipe::refresh(self.session, one).await,
             Kind::DropIndex => recipe::drop_indexes(self.session, one).await,
             Kind::Reindex { .. } | Kind::MoveIndex { .. } => recipe::rebuild_indexes(self.session, one).await,

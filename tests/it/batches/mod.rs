@@ -1,5 +1,10 @@
 //! An UPDATE or DELETE in batches.
 
+mod keys;
+mod reruns;
+
+use nix::sys::signal::Signal;
+
 use crate::support::{Db, folder, path};
 
 const TABLE: &str = "CREATE TABLE t (id int PRIMARY KEY, n int NOT NULL DEFAULT 0, parent int);
@@ -26,9 +31,11 @@ async fn each_row_is_changed_once_however_often_the_worker_dies() {
 #[tokio::test]
 async fn it_waits_at_a_locked_row_and_holds_no_other_meanwhile() {
     let db = Db::new(TABLE).await;
+    let apply = db.spawn_failing(&["apply", "--batch", COUNT_UP], "writing:SIGSTOP");
+    apply.frozen().await;
     let mut holder = db.session("BEGIN; UPDATE t SET parent = 7 WHERE id = 2000").await;
     let pid = holder.text("pg_backend_pid()").await;
-    let apply = db.spawn(&["apply", "--batch", COUNT_UP]);
+    apply.signal(Signal::SIGCONT);
     db.until_change(&format!("rows_copied = 1999 AND blocker_pid = {pid}")).await;
     holder.sql("SELECT FROM t FOR UPDATE NOWAIT").await;
 
@@ -51,9 +58,11 @@ async fn after_an_error_or_a_cancellation_the_same_update_goes_on() {
     let mut holder = db.session("BEGIN; SELECT FROM t WHERE id = 2500 FOR UPDATE").await;
     let apply = db.spawn(&command);
     db.until_change("rows_copied = 2499").await;
-    db.run(&["cancel", "t"]).await.succeeded();
-    apply.wait().await.failed(1, &["cancelled", "have updated 2499 rows"]);
+    db.sql("SELECT recast.cancel('t')").await;
+    db.until("SELECT bool_and(spec -> 'is_watched' = 'false') FROM recast.registry").await;
     holder.sql("COMMIT").await;
+    apply.wait().await.failed(1, &["cancelled", "have updated 2499 rows"]);
+    db.assert_nothing_left().await;
 
     assert!(db.run(&command).await.succeeded().contains("goes on after the 2499 rows"));
     assert!(db.is(EACH_ONCE).await);
@@ -80,22 +89,11 @@ async fn a_rerun_repeats_no_earlier_statement_and_asks_where_it_cannot_tell() {
 }
 
 #[tokio::test]
-async fn a_trigger_that_moves_a_key_ahead_stops_it_before_a_row_is_changed_twice() {
-    let db = Db::new(&format!(
-        "{TABLE} DELETE FROM t WHERE id = 2900;
-         CREATE FUNCTION jump() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.id := 2900; RETURN NEW; END';
-         CREATE TRIGGER jump BEFORE UPDATE ON t FOR EACH ROW WHEN (OLD.id = 5) EXECUTE FUNCTION jump()"
-    ))
-    .await;
-    db.run(&["apply", "--batch", COUNT_UP]).await.failed(1, &["moved a row's key", "No row has been changed"]);
-    assert!(db.is("SELECT bool_and(n = 0) FROM t").await);
-}
-
-#[tokio::test]
 async fn what_batches_would_give_another_meaning_is_refused() {
     let db = Db::new(&format!(
         "{TABLE} CREATE TABLE keyless (n int UNIQUE);
          CREATE TABLE tree (id int PRIMARY KEY, parent int REFERENCES tree, place int UNIQUE DEFERRABLE);
+         CREATE TABLE loose (id int PRIMARY KEY DEFERRABLE, n int);
          CREATE TABLE child (t_id int REFERENCES t ON DELETE CASCADE);
          CREATE FUNCTION most() RETURNS int LANGUAGE sql AS 'SELECT max(n) FROM t';
          CREATE FUNCTION over() RETURNS int LANGUAGE plpgsql AS 'BEGIN RETURN most() + 1; END'"
@@ -103,6 +101,9 @@ async fn what_batches_would_give_another_meaning_is_refused() {
     .await;
     for (sql, cause) in [
         ("UPDATE keyless SET n = 1", "has no primary key"),
+        ("UPDATE loose SET n = 1", "two rows may share it"),
+        ("CREATE TEMP TABLE few AS SELECT 1 id; DELETE FROM t WHERE id IN (TABLE few)", "temporary object few"),
+        ("CREATE TEMP TABLE keyless (n int); DELETE FROM t USING keyless k WHERE k.n = id", "temporary object keyless"),
         ("UPDATE t SET (n, id) = (1, 2)", "changes the key"),
         ("UPDATE t SET n = o.n FROM t o WHERE o.id = t.id - 1", "reads other rows"),
         ("UPDATE t SET n = public.over()", "function public.most"),

@@ -207,3 +207,44 @@ async fn a_recipe_that_was_stored_without_probes_still_runs() {
     db.run(&["resume", "t"]).await.succeeded();
     assert!(db.is("SELECT attnotnull FROM pg_attribute WHERE attrelid = 't'::regclass AND attname = 'n'").await);
 }
+
+#[tokio::test]
+async fn a_statement_that_overruns_its_limit_under_lock_is_tried_once() {
+    let db = Db::new(
+        "CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 1); CREATE SEQUENCE tries;
+         CREATE FUNCTION linger() RETURNS event_trigger LANGUAGE plpgsql AS $$ BEGIN
+             IF EXISTS (SELECT FROM pg_constraint WHERE conrelid = 'public.t'::regclass AND contype = 'c') THEN
+                 PERFORM nextval('public.tries'), pg_sleep(60);
+             END IF;
+         END $$;
+         CREATE EVENT TRIGGER linger ON ddl_command_end EXECUTE FUNCTION linger()",
+    )
+    .await;
+    db.run(&["apply", "ALTER TABLE t ADD CHECK (n > 0)"]).await.failed(1, &["42Z40", "was stopped"]);
+    assert_eq!(db.text("SELECT last_value FROM tries").await, "1");
+    assert!(db.is("NOT EXISTS (SELECT FROM pg_constraint WHERE conname = 't_n_check')").await);
+}
+
+#[tokio::test]
+async fn a_period_that_is_written_before_the_key_is_added_must_be_covered_too() {
+    let db = Db::new("").await;
+    if db.is("current_setting('server_version_num')::int < 180000").await {
+        return;
+    }
+    db.sql(
+        "CREATE TABLE lease (room int4range, days int4range, PRIMARY KEY (room, days WITHOUT OVERLAPS));
+         CREATE TABLE stay (room int4range, days int4range);
+         INSERT INTO lease VALUES ('[1,2)', '[1,5)'), ('[1,2)', '[5,9)'); INSERT INTO stay VALUES ('[1,2)', '[2,8)'), (NULL, '[0,1)')",
+    )
+    .await;
+    let add = ["apply", "ALTER TABLE stay ADD FOREIGN KEY (room, PERIOD days) REFERENCES lease (room, PERIOD days)"];
+    let mut writer = db.session("BEGIN; INSERT INTO stay VALUES ('[1,2)', '[7,12)')").await;
+    let apply = db.spawn(&add);
+    db.until_change("blocker_pid IS NOT NULL").await;
+    writer.sql("COMMIT").await;
+    apply.wait().await.failed(1, &["23503"]);
+    db.run(&add).await.failed(1, &["23503", "[7,12)"]);
+    db.sql("DELETE FROM stay WHERE upper(days) = 12").await;
+    assert!(db.run(&add).await.succeeded().contains("online"));
+    assert!(db.is("SELECT bool_and(convalidated) AND count(*) = 1 FROM pg_constraint WHERE contype = 'f'").await);
+}

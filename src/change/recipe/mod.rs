@@ -3,13 +3,20 @@
 mod concurrent;
 mod look;
 
-use crate::Result;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
 use crate::db::{Backoff, Session, millis};
 use crate::error::SqlState;
 use crate::failpoint::failpoint;
 use crate::model::{Lock, Recipe, State, Step};
 use crate::runtime::Job;
 use crate::sql::{Literal, LockMode};
+use crate::{Error, Result};
+
+/// How much longer than the lock timeout a statement may run under locks that block the application.
+const GRACE: Duration = Duration::from_secs(1);
 
 pub(crate) async fn run(mut job: Job<'_>) -> Result<()> {
     let recipe: Recipe = job.change.spec(job.db.pool()).await?;
@@ -45,13 +52,12 @@ pub(crate) async fn discard(job: &Job<'_>) -> Result<()> {
 /// A `CONCURRENTLY` statement is no transaction and cannot be fenced, so a dead worker's may still
 /// be running. Its session holds this lock until it ends, and a frozen worker's session is ended.
 async fn exclude_predecessor(job: &Job<'_>, session: &mut Session) -> Result<()> {
-    let (id, frozen) =
-        (job.change.id.to_string(), millis(job.change.tuning.lease_ttl.max(std::time::Duration::from_secs(5))));
+    let (id, frozen) = (job.change.id.to_string(), millis(job.change.tuning.lease_ttl.max(Duration::from_secs(5))));
     let sql = format!(
         "SET idle_session_timeout = {frozen}; SELECT pg_try_advisory_lock(hashtextextended({}, 0))",
         Literal(&id)
     );
-    let mut backoff = Backoff::new(std::time::Duration::from_millis(10), std::time::Duration::from_millis(500));
+    let mut backoff = Backoff::new(Duration::from_millis(10), Duration::from_millis(500));
     while !session.scalar::<bool>(&sql).await? {
         job.status.reason.set("an earlier worker's statement to end".to_owned());
         backoff.pause().await;
@@ -68,10 +74,14 @@ async fn perform(job: &mut Job<'_>, session: &mut Session, step: &Step, index: u
     };
     if let Step::Brief { locks, statements, .. } = step {
         // The table may have changed since the plan, in a way that would make this step long.
-        let limit = millis(job.change.tuning.lock_timeout) + 1000;
-        let sql = format!("SET LOCAL statement_timeout = {limit}; {} {}", job.as_user(), statements.join("\n;"));
-        job.run_step_briefly(session, (index, &state), locks, "change the catalog", &sql).await?;
-        return job.entered(state).await;
+        let (limit, began) = (job.change.tuning.lock_timeout + GRACE, Instant::now());
+        let sql =
+            format!("SET LOCAL statement_timeout = {}; {} {}", millis(limit), job.as_user(), statements.join("\n;"));
+        return match job.run_step_briefly(session, (index, &state), locks, "change the catalog", &sql).await {
+            Ok(()) => job.entered(state).await,
+            Err(error) if error.is(SqlState::QueryCanceled) && began.elapsed() >= limit => Err(overrun(limit)),
+            Err(error) => Err(error),
+        };
     }
     if job.change.state != state {
         job.enter(session, state, "").await?;
@@ -88,6 +98,13 @@ async fn perform(job: &mut Job<'_>, session: &mut Session, step: &Step, index: u
     }
     concurrent::perform(job, session, step).await?;
     job.run_step(session, index, "").await
+}
+
+/// A statement that has used up its time would do so again, and each try would stall the application.
+fn overrun(limit: Duration) -> Error {
+    Error::failed(format!("a statement ran for {limit:.1?} under locks that block the application, and was stopped"))
+        .with_sqlstate(SqlState::GuardTripped)
+        .with_hint("Move the slow statement out of the transaction, or allow it more time with --lock-timeout.")
 }
 
 /// Undoes the steps that are done, and whatever the one under way has left behind.

@@ -11,7 +11,7 @@ use crate::model::{Detail, Lock, Object, Probe, Recipe, Stage, Step};
 use crate::plan::rehearsal::Rehearsal;
 use crate::plan::resolved::{Resolved, locks_of};
 use crate::sql::LockMode::{AccessExclusive, ShareRowExclusive};
-use crate::sql::{Effect, Ident, LockMode, Name, constraint_name, mentions, splice};
+use crate::sql::{Effect, Ident, LockMode, Name, Token, constraint_name, mentions, significant, splice};
 
 /// The parts of a recipe, in the order in which they run.
 pub(super) struct Draft<'a> {
@@ -206,7 +206,14 @@ impl<'a> Draft<'a> {
         });
         let create = add.create.as_ref()?;
         let (name, _) = constraint_name(create)?;
-        self.key_probes.extend(probes::of_foreign_key(self.rehearsal, table, &name, add, rejection.clone()));
+        let probe = probes::of_foreign_key(self.rehearsal, table, &name, add, rejection.clone());
+        // VALIDATE accepts a period that its parent's rows only overlap, so a scan of ours comes before it.
+        let is_period =
+            |[comma, word, column]: &[Token<'_>; 3]| comma.is(",") && word.is("period") && column.ident().is_some();
+        if significant(create).array_windows().any(is_period) {
+            self.scans.push(probes::as_scan(probe.clone()?));
+        }
+        self.key_probes.extend(probe);
         self.add_then_validate(add, table, ShareRowExclusive, create, rejection)
     }
 

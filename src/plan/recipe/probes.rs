@@ -5,7 +5,7 @@
 
 use crate::Error;
 use crate::error::SqlState;
-use crate::model::{Definition, ForeignKey, Index, KeyPair, Object, Probe, Table};
+use crate::model::{Definition, ForeignKey, Index, KeyPair, Object, Probe, Step, Table};
 use crate::plan::rehearsal::Rehearsal;
 use crate::sql::{Ident, Literal, Name, list, significant};
 
@@ -49,12 +49,20 @@ pub(super) fn of_foreign_key(
     add: &Object,
     rejection: Option<Error>,
 ) -> Option<Probe> {
-    let key = declared_key(&rehearsal.after, table, add).filter(|key| !key.temporal)?;
+    let key = declared_key(&rehearsal.after, table, add)?;
     let parent = rehearsal.source.table(&key.parent)?;
     let values = list(key.pairs.iter().map(|pair| format!("c.{}", pair.child)));
     let matches: Option<Vec<String>> = key.pairs.iter().map(|pair| comparison(parent, pair)).collect();
-    let has_parent =
-        format!("EXISTS (SELECT FROM {} p WHERE {})", parent.own_rows(&key.parent), matches?.join(" AND "));
+    let parents = format!("FROM {} p WHERE {}", parent.own_rows(&key.parent), matches?.join(" AND "));
+    let has_parent = match key.pairs.last().filter(|_| key.temporal) {
+        // The last pair's operator only asks for an overlap, and the parent's rows must together cover the period.
+        Some(KeyPair { child, parent, .. }) => {
+            format!(
+                "coalesce((SELECT c.{child} OPERATOR(pg_catalog.<@) pg_catalog.range_agg(p.{parent}) {parents}), false)"
+            )
+        }
+        None => format!("EXISTS (SELECT {parents})"),
+    };
     // MATCH FULL exempts a row only if its whole key is null.
     let most_nulls = if key.full { key.pairs.len().saturating_sub(1) } else { 0 };
     let columns = list(key.pairs.iter().map(|pair| pair.child.as_str()));
@@ -68,6 +76,14 @@ pub(super) fn of_foreign_key(
         ),
         rejection: rejection.unwrap_or_else(|| Error::failed(message).with_sqlstate(SqlState::ForeignKeyViolation)),
     })
+}
+
+/// A step that fails if the probe finds a row. The domain's CHECK raises the error for which `rejection` stands in.
+pub(super) fn as_scan(Probe { sql, rejection }: Probe) -> Step {
+    let sql = format!(
+        "SELECT (OPERATOR(pg_catalog.-) pg_catalog.count(*))::information_schema.cardinal_number FROM ({sql} LIMIT 1) violation"
+    );
+    Step::Scan { sql, rejection: Some(rejection) }
 }
 
 /// A partition's key is described only at the table that declares it.

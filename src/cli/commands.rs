@@ -1,5 +1,6 @@
 //! What each command asks of the library.
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -49,9 +50,7 @@ impl Context<'_> {
             Command::Partition(partition) => self.partition(partition).await,
             Command::Revert(revert) => self.revert(revert).await,
             Command::Monitor(watching) => watching.run(client.monitor()).await,
-            Command::Status { target, watch } => {
-                self.status(target.as_deref(), *watch && self.collected.is_none()).await
-            }
+            Command::Status { target, watch } => self.status(target.as_deref(), *watch).await,
             Command::Cutover(steering) => {
                 let before = client.status(&steering.target).await?;
                 let status = client.cutover(&steering.target, &self.complete(steering.options())).await?;
@@ -272,7 +271,7 @@ impl Context<'_> {
         {
             tracing::warn!("submissions that wait for a monitor: {queued}; the view recast.submissions shows them");
         }
-        let mut shown: Option<Vec<Status>> = None;
+        let (mut shown, mut watched): (Option<Vec<Status>>, _) = (None, HashSet::new());
         loop {
             let statuses = match target {
                 Some(target) => vec![self.client.status(target).await?],
@@ -280,6 +279,15 @@ impl Context<'_> {
             };
             if !watch {
                 return self.show(&*statuses, render::statuses);
+            }
+            // With no target, a change that had ended before the watch began is not its subject.
+            let is_watched = |status: &&Status| target.is_some() || watched.contains(&status.id);
+            let errors: Vec<Error> = statuses.iter().filter(is_watched).filter_map(bad_ending).collect();
+            let report = || errors.iter().map(|error| self.report(error)).fold(DONE, u8::max);
+            watched.extend(statuses.iter().filter(|status| is_under_way(status)).map(|status| status.id));
+            // A fleet looks again by itself.
+            if self.collected.is_some() {
+                return self.show(&*statuses, render::statuses).map(|_| report());
             }
             let fresh: Vec<&Status> =
                 statuses.iter().filter(|status| !shown.as_ref().is_some_and(|shown| shown.contains(status))).collect();
@@ -293,7 +301,7 @@ impl Context<'_> {
             }
             if !statuses.iter().any(is_under_way) {
                 say("Nothing is unfinished.");
-                return Ok(DONE);
+                return Ok(report());
             }
             shown = Some(statuses);
             tokio::time::sleep(Duration::from_secs(1)).await;
@@ -304,6 +312,17 @@ impl Context<'_> {
         let refusals = plans.into_iter().filter_map(|plan| plan.refusal.as_ref());
         refusals.map(|refusal| self.report(refusal)).max().unwrap_or(DONE)
     }
+}
+
+/// The error for a change that has failed or been cancelled.
+fn bad_ending(Status { id, kind, table_name, state, error, .. }: &Status) -> Option<Error> {
+    let ending = match state {
+        State::Failed => "has failed",
+        State::Cancelled => "was cancelled",
+        _ => return None,
+    };
+    let cause = error.as_ref().map(|error| format!(": {error}")).unwrap_or_default();
+    Some(failure(format!("{kind} {id} of {table_name} {ending}{cause}")))
 }
 
 /// Old tables that are only kept in step are not worth watching.

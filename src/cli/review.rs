@@ -4,7 +4,10 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 use pgrecast::{Class, Error, ErrorKind, Plan, Result, Risk};
-use serde_json::{Value, json};
+use serde_json::json;
+
+/// GitHub rejects a SARIF log in which a result has no location, so a finding about no file names this.
+const NO_FILE: &str = "command-line";
 
 #[derive(Args)]
 #[command(next_help_heading = "Checking a pull request")]
@@ -136,12 +139,22 @@ impl Finding {
     }
 
     /// A migration is named within its folder, and a reader needs its path from the working directory.
+    /// A finding with no place is put at the start of the file that it speaks of, or else of the folder's first.
     pub fn in_folder(mut self, folder: &Path) -> Self {
-        if let Some((file, _)) = &mut self.place {
-            let paths = walkdir::WalkDir::new(folder).follow_links(true).into_iter().flatten();
-            let found = Some(folder.join(&*file)).filter(|path| path.is_file());
-            let found = found.or_else(|| paths.map(walkdir::DirEntry::into_path).find(|path| path.ends_with(&*file)));
-            *file = found.map_or(file.clone(), |path| path.display().to_string());
+        let entries = || walkdir::WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter().flatten();
+        let files = || entries().map(walkdir::DirEntry::into_path).filter(|path| path.is_file());
+        let found = match &self.place {
+            Some((file, _)) => Some(folder.join(file))
+                .filter(|path| path.is_file())
+                .or_else(|| files().find(|path| path.ends_with(file))),
+            None => {
+                let name = |path: &PathBuf| path.strip_prefix(folder).unwrap_or(path).display().to_string();
+                let named = files().filter(|path| self.text.contains(&name(path))).max_by_key(|path| name(path).len());
+                named.or_else(|| files().next())
+            }
+        };
+        if let Some(path) = found {
+            self.place = Some((path.display().to_string(), self.place.map_or(1, |(_, line)| line)));
         }
         self
     }
@@ -185,7 +198,7 @@ pub(super) fn sarif(findings: &[Finding]) -> String {
             Level::Warning => "warning",
             Level::Error => "error",
         };
-        let locations: Vec<Value> = finding.relative_place().map(location).into_iter().collect();
+        let locations = [location(finding.relative_place().unwrap_or((NO_FILE.to_owned(), 1)))];
         json!({"ruleId": finding.rule, "level": level, "message": {"text": finding.text}, "locations": locations})
     };
     let driver = json!({"name": "pgrecast", "version": env!("CARGO_PKG_VERSION")});

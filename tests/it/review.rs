@@ -59,3 +59,20 @@ async fn a_script_that_cannot_be_planned_is_a_finding_too() {
     assert!(ended.out.starts_with("::error file=") && ended.out.contains("a.sql,line=2,"), "{}", ended.out);
     assert_eq!(ended.out.lines().count(), 1);
 }
+
+#[tokio::test]
+async fn each_sarif_result_has_a_location_even_if_no_statement_is_at_fault() {
+    let db = Db::new(SMALL_TABLE).await;
+    let place = async |arguments: &[&str]| {
+        let ended = db.run(&[arguments, &["--format", "sarif"]].concat()).await;
+        let log: serde_json::Value = serde_json::from_str(&ended.out).unwrap();
+        log["runs"][0]["results"][0]["locations"][0]["physicalLocation"]["artifactLocation"]["uri"].clone()
+    };
+    assert_eq!(place(&["plan", "DROP TABLE t"]).await, "command-line");
+
+    let files = folder(&[("V1__a.sql", "CREATE TABLE a ()"), ("V2__b.sql", "CREATE TABLE b ()")]);
+    db.run(&["migrate", "--tool", "refinery", path(&files)]).await.succeeded();
+    let edited = format!("{}/V2__b.sql", path(&files));
+    std::fs::write(&edited, "CREATE TABLE c ()").unwrap();
+    assert_eq!(place(&["migrate", "--tool", "refinery", "--dry-run", path(&files)]).await, edited);
+}

@@ -11,8 +11,8 @@ const UNITS: [&str; 5] = ["day", "week", "month", "quarter", "year"];
 const AHEAD: u32 = 4;
 /// A longer run of empty ranges gets no partitions, so that one stray row does not make thousands.
 const LONGEST_GAP: u32 = 36;
-/// The most bytes of a table's name that its partitions' names take over.
-const STEM: usize = 40;
+/// The most bytes of a name. The table's part gives way to the suffix.
+const LONGEST_NAME: usize = 63;
 
 #[derive(Debug, Clone)]
 pub(super) enum Method {
@@ -62,10 +62,10 @@ impl Method {
                 .with_hint("Choose wider ranges, a hash, or a column with fewer values."));
         }
         let table = subject.table.name.as_str();
-        let stem = table.get(..table.floor_char_boundary(STEM)).unwrap_or(table);
-        let partition = |suffix: &str, bound| Partition {
-            name: Name::new(&subject.table.schema, format!("{stem}_{suffix}")),
-            bound,
+        let partition = |suffix: &str, bound| {
+            let room = table.floor_char_boundary(LONGEST_NAME.saturating_sub(suffix.len() + 1));
+            let stem = table.get(..room).unwrap_or(table);
+            Partition { name: Name::new(&subject.table.schema, format!("{stem}_{suffix}")), bound }
         };
         let default = (!matches!(self, Self::Hash(_))).then(|| partition("default", "DEFAULT".to_owned()));
         let others =

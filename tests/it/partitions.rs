@@ -107,3 +107,35 @@ async fn pg_partman_takes_a_table_over_and_maintains_it_throughout_a_transform()
     assert_eq!(db.text("pg_typeof((NULL::e_p12000).n)").await, "bigint");
     db.assert_nothing_left().await;
 }
+
+#[tokio::test]
+#[ignore = "needs pg_partman"]
+async fn the_documented_handover_to_pg_partman_works_for_each_unit_of_time() {
+    let manual = include_str!("../../docs/partitions.md");
+    let blocks: Vec<&str> = manual.split("```text").skip(1).map(|rest| rest.split_once("```").unwrap().0).collect();
+    let db = Db::new("CREATE SCHEMA partman; CREATE EXTENSION pg_partman SCHEMA partman").await;
+    let is_old = db.is("SELECT extversion < '5' FROM pg_extension WHERE extname = 'pg_partman'").await;
+    for unit in ["day", "week", "month", "quarter", "year"] {
+        let row = manual.lines().find(|line| line.starts_with(&format!("| `{unit}` |"))).unwrap();
+        let [_, interval, word, pattern] = row.split('`').skip(1).step_by(2).collect::<Vec<_>>()[..] else {
+            panic!("{row}")
+        };
+        let table = format!("by_{unit}");
+        db.sql(&format!(
+            "CREATE TABLE {table} (at timestamptz);
+             INSERT INTO {table} VALUES (NULL), (now()), (now() - 2 * interval '{interval}')"
+        ))
+        .await;
+        db.run(&["partition", &table, "--range", "at", "--every", unit]).await.succeeded();
+        let mut handover = blocks[usize::from(is_old)].replace("events", &table);
+        for (example, own) in [("1 week", interval), ("week", unit), ("weekly", word), ("IYYY\"w\"IW", pattern)] {
+            handover = handover.replace(&format!("'{example}'"), &format!("'{own}'"));
+        }
+        db.sql(&handover).await;
+        db.sql("UPDATE partman.part_config SET premake = 8; SELECT partman.run_maintenance()").await;
+        db.sql(&format!("INSERT INTO {table} SELECT now() + n * interval '{interval}' FROM generate_series(1, 7) n"))
+            .await;
+        let counts = format!("SELECT count(*) || ' ' || (SELECT count(*) FROM {table}_default) FROM {table}");
+        assert_eq!(db.text(&counts).await, "10 1", "{unit}");
+    }
+}

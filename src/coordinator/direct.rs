@@ -296,6 +296,7 @@ impl Work for Alone<'_> {
 
 /// sqlx logs the server's notices. The span tells those about the user's statement from those about ours.
 async fn run_written(session: &mut Session, statement: &Statement, sql: &str) -> Result<()> {
+    session.check_tenant(std::slice::from_ref(statement)).await?;
     let result = session.execute(sql).instrument(tracing::info_span!("server")).await;
     result.map(drop).map_err(|error| error.at(&statement.location))
 }

@@ -214,6 +214,7 @@ impl<'a> Coordinator<'a> {
     }
 
     async fn plan(&mut self, statements: &[Statement]) -> Result<Planned> {
+        self.session.check_tenant(statements).await?;
         let planned = plan_change(&mut self.session, &self.options.tuning, statements, Sizes::of(self.options)).await?;
         match planned.refusal() {
             Some(refusal) if !self.options.allow_blocking => Err(refusal),

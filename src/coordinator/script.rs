@@ -19,6 +19,7 @@ impl Coordinator<'_> {
     /// Plans every statement, and changes nothing.
     pub async fn prepare_script(&mut self, statements: Vec<Statement>) -> Result<Script> {
         let statements = self.mark_batches(statements);
+        self.session.check_tenant_ahead(&statements).await?;
         let is_checked = |statement: &&Statement| !statement.understood || statements.len() <= MOST_SYNTAX_CHECKS;
         for statement in statements.iter().filter(is_checked) {
             self.session.check_syntax(&statement.sql).await.map_err(|error| error.at(&statement.location))?;
@@ -75,6 +76,7 @@ impl Coordinator<'_> {
                 script.only_change().to_vec()
             }
         };
+        self.session.check_tenant(&changes).await?;
         let planned = plan_change(&mut self.session, &self.options.tuning, &changes, Sizes::of(self.options)).await?;
         let (_, bytes) = size_of(&mut self.session, &planned.tables).await?;
         let Some((first, others)) = changes.split_first() else { return Ok(Vec::new()) };

@@ -10,6 +10,7 @@ pub(crate) mod dumps;
 mod encoding;
 mod history;
 mod locks;
+mod pooler;
 mod reason;
 mod search_path;
 mod session;
@@ -18,6 +19,7 @@ mod signals;
 mod site;
 mod snapshots;
 mod strip;
+mod tenant;
 mod zone;
 
 use std::sync::{Arc, Mutex};
@@ -106,10 +108,9 @@ impl Database {
         Ok(Self { shared: Arc::new(shared), tenant: None })
     }
 
-    /// The same database and pool, with `schema` and then `shared` as the search path.
-    pub fn for_tenant(&self, schema: &Ident, shared: &[Ident]) -> Self {
-        let path = crate::sql::list(std::iter::once(schema).chain(shared));
-        let settings = self.shared.settings.clone().with_search_path(Some(path));
+    /// The same database and pool, with `schema` in front of the search path.
+    pub fn for_tenant(&self, schema: &Ident) -> Self {
+        let settings = self.shared.settings.clone().with_schema_first(schema);
         Self { shared: Arc::clone(&self.shared), tenant: Some(Arc::new(Tenant { schema: schema.clone(), settings })) }
     }
 
@@ -147,6 +148,7 @@ impl Database {
     pub async fn session_with(&self, settings: &Settings) -> Result<Session> {
         let mut session = Session::connect(&self.shared.relay).await?;
         settings.apply(&mut session).await?;
+        session.tenant = self.tenant().cloned();
         Ok(session)
     }
 

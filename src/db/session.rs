@@ -10,9 +10,9 @@ use sqlx::{AssertSqlSafe, Connection, Executor, FromRow, PgConnection, SqlSafeSt
 use uuid::Uuid;
 
 use super::connect::Relay;
-use super::{KEEPALIVES, encoding, on_users_path, pinned};
+use super::{KEEPALIVES, encoding, on_users_path, pinned, pooler};
 use crate::error::SqlState;
-use crate::sql::{Literal, Name, Path, for_citus};
+use crate::sql::{Ident, Literal, Name, Path, for_citus, significant};
 use crate::{Error, ErrorKind, Result};
 
 const OLDEST_SERVER: u32 = 14_00_00;
@@ -33,6 +33,8 @@ pub(crate) struct Session {
     version: u32,
     pid: i32,
     is_citus: bool,
+    /// The schema that all work must stay in, if there is one.
+    pub(super) tenant: Option<Ident>,
     /// The name of each query that [`json`](Self::json) has prepared.
     prepared: HashMap<String, String>,
 }
@@ -53,12 +55,8 @@ impl Session {
                 .with_hint("pgrecast needs PostgreSQL 14 or later."));
         }
         untested(session.version).inspect(|warning| tracing::warn!("{warning}"));
-        // Such a pooler either reuses the backend that was last freed, or takes its backends in turn.
         session.identify().await?;
-        if session.backend().await? != session.pid || witness.backend().await? == session.pid {
-            return Err(Error::refused("cannot work through a pooler in transaction or statement mode")
-                .with_hint("Connect to the server itself, or through a pooler in session mode."));
-        }
+        pooler::refuse_unless_in_session_mode(relay, &mut session, &mut witness).await?;
         session.set_baseline().await?;
         Ok(session)
     }
@@ -67,7 +65,15 @@ impl Session {
         let connection = PgConnection::connect_with(relay.options()).await;
         let connection = connection.map_err(|error| Error::from(error).with_kind(ErrorKind::Connection))?;
         let version = connection.server_version_num().unwrap_or(0);
-        Ok(Self { connection, relay: Arc::clone(relay), version, pid: 0, is_citus: false, prepared: HashMap::new() })
+        Ok(Self {
+            connection,
+            relay: Arc::clone(relay),
+            version,
+            pid: 0,
+            is_citus: false,
+            tenant: None,
+            prepared: HashMap::new(),
+        })
     }
 
     async fn identify(&mut self) -> Result<()> {
@@ -75,10 +81,6 @@ impl Session {
             "SELECT pg_catalog.pg_backend_pid(), pg_catalog.current_setting('citus.version', true) IS NOT NULL";
         (self.pid, self.is_citus) = self.last_row_as_user(SQL).await?;
         Ok(())
-    }
-
-    async fn backend(&mut self) -> Result<i32> {
-        self.scalar_as_user("SELECT pg_catalog.pg_backend_pid()").await
     }
 
     pub(super) async fn set_baseline(&mut self) -> Result<()> {
@@ -212,9 +214,11 @@ impl Session {
         self.json(&resolve_query(), names.into()).await
     }
 
-    /// The relation that a person has named as SQL would.
+    /// The relation that a person has named as SQL would. For a tenant, a name without a schema is one of its own.
     pub async fn resolve_text(&mut self, name: &str) -> Result<Option<Relation>> {
-        Ok(self.json(&resolve_query(), serde_json::json!([name])).await?.pop().flatten())
+        let found: Option<Relation> = self.json(&resolve_query(), serde_json::json!([name])).await?.pop().flatten();
+        let tenant = self.tenant.as_ref().filter(|_| !significant(name).iter().any(|token| token.is(".")));
+        Ok(found.filter(|relation| tenant.is_none_or(|schema| relation.name.schema == *schema)))
     }
 
     /// The same for a table that must exist.
@@ -231,7 +235,7 @@ impl Session {
     }
 
     pub async fn resolve_one(&mut self, path: &Path) -> Result<Option<Relation>> {
-        self.resolve_text(&path.to_string()).await
+        Ok(self.resolve(&[path]).await?.pop().flatten())
     }
 }
 

@@ -11,6 +11,7 @@ use sqlx::types::Json;
 use sqlx::{AssertSqlSafe, Executor, PgPool};
 
 use super::{Session, pinned, search_path};
+use crate::sql::Ident;
 use crate::{Error, Result};
 
 const SEARCH_PATH: &str = "search_path";
@@ -68,6 +69,12 @@ impl Settings {
     pub(super) fn with_search_path(mut self, path: Option<String>) -> Self {
         self.values.extend(path.map(|path| (SEARCH_PATH.to_owned(), path)));
         self
+    }
+
+    pub(super) fn with_schema_first(self, schema: &Ident) -> Self {
+        let rest = self.values.get(SEARCH_PATH).filter(|path| !path.trim().is_empty());
+        let path = rest.map_or(schema.to_string(), |rest| format!("{schema}, {rest}"));
+        self.with_search_path(Some(path))
     }
 
     /// Adds what a pooler has set for the login. It passes `PGTZ` and the like on with `SET`, which

@@ -23,8 +23,8 @@ enum Access {
 }
 
 impl Site {
-    pub fn schema(db: &Database, schema: &Ident, shared: &[Ident]) -> Self {
-        let access = Access::Schema(db.for_tenant(schema, shared));
+    pub fn schema(db: &Database, schema: &Ident) -> Self {
+        let access = Access::Schema(db.for_tenant(schema));
         Self { name: schema.as_str().to_owned(), server: String::new(), access }
     }
 

@@ -3,7 +3,7 @@
 use glob::Pattern;
 use serde_json::json;
 
-use crate::db::{Database, Site, on_users_path};
+use crate::db::{Database, Site};
 use crate::model::schemas;
 use crate::sql::Ident;
 use crate::{Error, Result};
@@ -12,23 +12,12 @@ const SCHEMAS: &str = "
     SELECT to_jsonb(nspname) FROM pg_namespace n
     WHERE nspname !~ '^(pg_|information_schema$|recast$|@ANY@|@REHEARSAL@)'
       AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_namespace'::regclass AND objid = n.oid AND deptype = 'e')";
-/// The schemas of the search path in which only extensions have relations.
-const WITHOUT_TABLES: &str = "
-    SELECT to_jsonb(name) FROM unnest(@PATH@::name[]) WITH ORDINALITY path (name, place) JOIN pg_namespace n ON nspname = name
-    WHERE NOT EXISTS (
-        SELECT FROM pg_class c WHERE relnamespace = n.oid AND relkind IN ('r', 'p', 'v', 'm', 'f', 'S') AND NOT EXISTS (
-            SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e'))
-    ORDER BY place";
 const DATABASES: &str = "SELECT to_jsonb(datname) FROM pg_database WHERE datallowconn AND NOT datistemplate";
 
 pub(super) async fn schemas(db: &Database, pattern: &str) -> Result<Vec<Site>> {
     let mut session = db.session().await?;
     let names = matching("schema", pattern, session.json(&schemas::expand(SCHEMAS), json!(null)).await?)?;
-    let query = WITHOUT_TABLES.replace("@PATH@", &on_users_path("current_schemas(false)"));
-    let mut shared: Vec<Ident> = session.json(&query, json!(null)).await?;
-    // One that is a target itself may get tables at any moment.
-    shared.retain(|schema| names.iter().all(|name| name != schema.as_str()));
-    Ok(names.into_iter().map(|name| Site::schema(db, &Ident::new(name), &shared)).collect())
+    Ok(names.into_iter().map(|name| Site::schema(db, &Ident::new(name))).collect())
 }
 
 pub(super) async fn databases(db: &Database, pattern: &str) -> Result<Vec<Site>> {

@@ -40,8 +40,8 @@ pub struct Fleet {
 impl Fleet {
     /// The schemas of the client's database whose names match a pattern such as `tenant_*`.
     ///
-    /// Each is worked on with itself first on the search path. Of the client's own path, only the
-    /// schemas without tables follow, so that a table which one schema lacks is never found in another.
+    /// Each is worked on with itself in front of the client's search path. A statement is refused if it
+    /// names a table without its schema, and would find that table outside the target.
     pub async fn schemas(client: &Client, pattern: &str) -> Result<Self> {
         Ok(Self::new(find::schemas(&client.db, pattern).await?).allow_publish_all(client.allow_publish_all))
     }

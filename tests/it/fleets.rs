@@ -54,7 +54,7 @@ async fn a_plan_shows_drift_and_a_missing_table_is_not_found_elsewhere() {
     assert_eq!(column(&ended, "target"), "tenant_1 tenant_2 tenant_3 tenant_10 tenant_11");
     assert_eq!(column(&ended, "state"), "done failed done failed done");
     assert_eq!(column(&ended, "group"), "1 null 1 null 1");
-    ended.failed(1, &["tenant_10: relation \"t\" does not exist"]);
+    ended.failed(1, &["tenant_10", "would stand for public.t"]);
 
     let ended = db.run(&["plan", "--schemas", "tenant_[4-6]", "--json", "ALTER TABLE t ALTER n SET NOT NULL"]).await;
     assert_eq!(column(&ended, "group"), "1 1 1");
@@ -152,4 +152,71 @@ async fn a_fleet_on_three_servers_outlasts_a_stopped_server_and_a_kill() {
         assert_eq!(db.text("SELECT count(*) || ' ' || sum(n) FROM t").await, "1000 50050000");
         db.assert_nothing_left().await;
     }
+}
+
+#[tokio::test]
+async fn a_tenant_keeps_the_connections_path_and_compares_as_its_application_does() {
+    let db = tenants(1).await;
+    db.sql("CREATE EXTENSION citext; ALTER TABLE tenant_1.t ALTER note TYPE citext").await;
+    db.run(&["apply", "--schemas", "tenant_*", "DELETE FROM t WHERE note NOT LIKE 'ROW 1%'"]).await.succeeded();
+    assert_eq!(db.text("SELECT count(*) FROM tenant_1.t").await, "112");
+}
+
+#[tokio::test]
+async fn no_name_leads_out_of_a_tenant() {
+    let db = tenants(1).await;
+    db.sql(
+        "CREATE TABLE shared (id int PRIMARY KEY); INSERT INTO shared VALUES (1); CREATE TYPE mood AS ENUM ();
+         CREATE INDEX by_n ON t (n); CREATE INDEX by_n ON tenant_1.t (n)",
+    )
+    .await;
+    let before = db.dump().await;
+    for (sql, outside) in [
+        ("DELETE FROM shared", "shared"),
+        ("ALTER TABLE t ADD x int; UPDATE t SET x = 1 FROM t o, shared", "shared"),
+        ("DO $$ BEGIN EXECUTE 'TRUNCATE shared'; END $$", "shared"),
+        ("DROP TABLE t; DROP TABLE IF EXISTS t", "t"),
+        ("BEGIN; ALTER TABLE t DROP n; DROP INDEX IF EXISTS by_n; COMMIT", "by_n"),
+        ("DROP TYPE IF EXISTS mood", "mood"),
+    ] {
+        for mode in [&[][..], &["--assume-large"]] {
+            let ended = db.run(&[&["apply", "--schemas", "tenant_*", sql], mode].concat()).await;
+            ended.failed(3, &[&format!("would stand for public.{outside}")]);
+        }
+    }
+    assert_eq!(db.dump().await, before);
+
+    let own =
+        "CREATE TABLE shared (id int PRIMARY KEY REFERENCES public.shared); INSERT INTO shared TABLE public.shared;
+               ALTER INDEX shared_pkey RENAME TO own_key; UPDATE t SET n = 0 FROM shared";
+    db.run(&["apply", "--schemas", "tenant_*", own]).await.succeeded();
+    assert!(db.is("(SELECT max(n) = 0 FROM tenant_1.t) AND to_regclass('shared_pkey') IS NOT NULL").await);
+}
+
+#[tokio::test]
+async fn a_history_in_the_shared_schema_is_not_a_tenants() {
+    let db = tenants(1).await;
+    let files = folder(&[("1_cents.sql", CENTS)]);
+    db.run(&["migrate", "--tool", "sqlx", path(&files)]).await.succeeded();
+    db.run(&["migrate", "--tool", "sqlx", "--schemas", "tenant_*", path(&files)]).await.succeeded();
+    assert_eq!(
+        (second_rows(&db, 1).await, db.text("SELECT n FROM t WHERE id = 2").await),
+        ("200".into(), "200".into())
+    );
+}
+
+#[tokio::test]
+async fn watching_a_change_that_fails_gives_its_error() {
+    let db = tenants(1).await;
+    let doomed = "ALTER TABLE t ALTER note TYPE int USING note::int";
+    db.run(&["apply", "--detach", doomed]).await.succeeded();
+    let id = db.text("SELECT id FROM recast.transforms").await;
+    let watch = db.spawn(&["status", "--watch", &id]);
+    db.run(&["apply", "--schemas", "tenant_*", "--detach", doomed]).await.succeeded();
+    let _monitor = db.spawn(&["monitor"]);
+    watch.wait().await.failed(1, &["has failed", "22P02"]);
+    let fleet = db.run(&["status", "--watch", "--schemas", "tenant_*", "t"]).await;
+    assert!(fleet.status == Some(1) && fleet.out.contains("22P02"), "{fleet:?}");
+    db.run(&["status", &id]).await.succeeded();
+    db.run(&["status", "--watch"]).await.succeeded();
 }

@@ -182,6 +182,7 @@ async fn a_pooler_works_in_session_mode_and_is_refused_in_the_others() {
         let jit = sqlx::raw_sql("SHOW jit").fetch_one(&mut *application).await.unwrap();
         assert_eq!(sqlx::Row::get::<String, _>(&jit, 0), "on", "a setting has leaked into the pool");
     }
+    assert_nothing_leaks_under_load(&url("transaction")).await;
     Process::spawn(&url("session"), &["apply", WIDEN], &[]).wait().await.succeeded();
     assert!(db.is(IS_WIDE).await);
 
@@ -190,6 +191,30 @@ async fn a_pooler_works_in_session_mode_and_is_refused_in_the_others() {
         (format!("{}&schema=s", url("session")), "SELECT 1; ALTER TABLE e ALTER at TYPE timestamptz");
     Process::spawn(&prisma, &["apply", change], &[("PGTZ", "Asia/Tokyo")]).wait().await.succeeded();
     assert!(db.is("SELECT at = '2027-01-01 00:00+09' FROM s.e").await);
+}
+
+/// Other clients' transactions shuffle the pooler's backends while pgrecast looks at them.
+async fn assert_nothing_leaks_under_load(url: &str) {
+    const IS_CLEAN: &str = "
+        SELECT current_setting('search_path') = '\"$user\", public' AND current_setting('jit') = 'on'
+               AND NOT EXISTS (SELECT FROM pg_locks WHERE locktype = 'advisory') FROM pg_sleep(random() / 200)";
+    let application = async || {
+        let mut session = crate::support::Session::open(url, "").await;
+        loop {
+            assert_eq!(session.text(IS_CLEAN).await, "true", "something has leaked into the pool");
+        }
+    };
+    let commands = async {
+        let script = "SET search_path = leaked; SELECT pg_advisory_lock(1)";
+        for _ in 0..60 {
+            let error = async { pgrecast::Client::connect(url).await?.apply(script, &Default::default()).await };
+            assert!(error.await.unwrap_err().message().contains("pooler"));
+        }
+    };
+    tokio::select! {
+        _ = futures_util::future::join_all((0..6).map(|_| application())) => {}
+        () = commands => {}
+    }
 }
 
 #[tokio::test]

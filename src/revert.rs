@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
-use crate::db::{Database, catalog};
+use crate::db::{Database, ask, catalog};
 use crate::error::SqlState;
 use crate::model::{Blueprint, ChangeKind, Definition, Options, Recipe, Request, State, Status};
 use crate::plan::Undo;
-use crate::registry::{self, Change, Command};
+use crate::registry::{self, Change, Command, Unreported};
 use crate::schema::Scope;
 use crate::sql::Path;
 use crate::worker::{self, Role};
@@ -17,8 +17,42 @@ use crate::{Error, ErrorKind, Result};
 /// How long a call that is about something else spends on the ways back.
 const TENDING: Duration = Duration::from_secs(3);
 
+/// A revert is unreported until a call has returned its result. With `keep_old`, a call that took the next
+/// way back instead would undo it.
 pub(crate) async fn take(db: &Database, target: &str, options: &Options) -> Result<Status> {
-    let id = steer(db, target, Command::Revert(options.tuning.keep_old)).await?;
+    ensure_current_catalog(db).await?;
+    let id = match find_unreported(db, target, options).await? {
+        Some(id) => id,
+        None => steer(db, target, Command::Revert(&options.tuning)).await?,
+    };
+    let result = see_through(db, id, options).await;
+    if !result.as_ref().is_err_and(Error::is_transient) {
+        Unreported::clear(db, &[id], false).await?;
+    }
+    result
+}
+
+/// The table's last revert, if an interrupted call like this one has begun it, and nobody has stopped it.
+async fn find_unreported(db: &Database, target: &str, options: &Options) -> Result<Option<Uuid>> {
+    const SQL: &str = "
+        SELECT id FROM recast.registry r
+        WHERE kind = 'revert' AND unreported AND NOT hold AND ending IS NULL AND state <> 'paused' AND login = session_user
+          AND (tuning -> 'keep_old' <> 'null') = $2
+          AND (finished_at IS NOT NULL OR (tuning -> 'allow_rounding' = 'true') = $3)
+          AND (lower($1) IN (id::text, reverts::text) OR table_name = $1 OR EXISTS (
+                SELECT FROM jsonb_array_elements(spec #> '{source,tables}') own
+                WHERE format('%I.%I', own #>> '{name,schema}', own #>> '{name,name}') = to_regclass($1)::text))
+          AND NOT EXISTS (
+                SELECT FROM recast.registry later
+                WHERE later.table_name = r.table_name AND later.created_at > r.created_at
+                  AND later.kind IN ('transform', 'revert') AND NOT (later.reverts IS NOT DISTINCT FROM r.id AND later.hold))";
+    let query = sqlx::query_scalar(SQL).bind(target).bind(options.tuning.keep_old.is_some());
+    let query = query.bind(options.tuning.allow_rounding);
+    let id = ask!(db.pool(), |connection| query.fetch_optional(connection))?;
+    Ok(id.inspect(|id| tracing::info!(%id, "joining the revert of an earlier command, which was interrupted")))
+}
+
+async fn see_through(db: &Database, id: Uuid, options: &Options) -> Result<Status> {
     registry::follow_lock_timeout(db, id, options).await?;
     let status = worker::follow(db, id, options).await?;
     if status.state == State::Completed || options.detach {
@@ -29,14 +63,19 @@ pub(crate) async fn take(db: &Database, target: &str, options: &Options) -> Resu
 }
 
 pub(crate) async fn discard(db: &Database, target: &str) -> Result<Status> {
+    ensure_current_catalog(db).await?;
     let id = steer(db, target, Command::Discard).await?;
     Box::pin(worker::attend(db, id, Role::Caller, None)).await
 }
 
-async fn steer(db: &Database, target: &str, command: Command<'_>) -> Result<Uuid> {
+async fn ensure_current_catalog(db: &Database) -> Result<()> {
     if !db.is_catalog_current().await? {
         return Err(Error::refused("cannot revert in a catalog of an older release").with_hint(catalog::UPGRADE_REMEDY));
     }
+    Ok(())
+}
+
+async fn steer(db: &Database, target: &str, command: Command<'_>) -> Result<Uuid> {
     let is_not_kept = |error: &Error| error.is(SqlState::UndefinedObject);
     let steered = registry::steer(db.pool(), target, command).await;
     steered.map_err(|error| if is_not_kept(&error) { error.with_kind(ErrorKind::Refused) } else { error })

@@ -41,7 +41,9 @@ impl Client {
     /// Swaps back the old tables that [`Options::keep_old`] has kept, and returns when that has completed.
     /// If it fails, they are still kept. It is [refused](crate::ErrorKind::Refused) if there are none.
     ///
-    /// Of `options`, only `keep_old`, `detach`, the lock timeout and the progress callback apply.
+    /// If an interrupted call has begun a revert, the same call reports that one, even if it has completed.
+    ///
+    /// Of `options`, only `keep_old`, `allow_rounding`, `detach`, the lock timeout and the progress callback apply.
     pub async fn revert(&self, target: &str, options: &Options) -> Result<Status> {
         options.validate()?;
         revert::take(&self.db, &self.qualify(target).await?, options).await
@@ -83,6 +85,7 @@ impl Client {
     }
 
     /// Ends a change that has not taken effect, and returns when all that it made is gone.
+    /// It also gives up a batch that has failed, so that DDL may remove what that reads.
     pub async fn cancel(&self, target: &str) -> Result<Status> {
         let id = self.steer(target, Command::Cancel).await?.id;
         Box::pin(worker::attend(&self.db, id, Role::Caller, None)).await

@@ -4,6 +4,7 @@ use async_trait::async_trait;
 use tracing::Instrument;
 
 use super::guard::{Stopped, Watch, Work};
+use super::lockout::Defences;
 use super::routines::ends_transactions;
 use super::waste::Waste;
 use super::{Coordinator, Outcome, Receipt, outcomes};
@@ -41,6 +42,7 @@ impl Coordinator<'_> {
 
     /// Runs statements that are known to be quick, in one transaction.
     pub async fn run_quickly(&mut self, statements: &[Statement], receipt: Receipt<'_>) -> Result<Vec<Outcome>> {
+        let _view_leases = self.spare_named_transforms(statements).await?;
         let locking =
             statements.iter().filter(|statement| statement.relations.iter().any(|mention| mention.lock.is_some()));
         let paths: Vec<&Path> =
@@ -90,15 +92,15 @@ impl Coordinator<'_> {
         {
             return self.run_alone(statement, receipt).await.map(|()| true);
         }
-        let tuning = &self.options.tuning;
+        let (tuning, defences) = (&self.options.tuning, self.defences().await?);
         let mut contender = Contender::new(tuning.lock_timeout, &Reason::default()).for_at_most(tuning.retry_for);
         let mut waste = Waste::new(statements);
-        let transaction = Transaction::new(statements, locks, fingerprint, receipt);
+        let transaction = Transaction::new(statements, locks, fingerprint, receipt, &defences);
         loop {
             contender.await_turn(&mut self.session, locks).await?;
             let error = match self.try_transaction(&transaction, &contender, &mut waste).await {
                 Ok(ran) => return self.adopt_settings(statements).await.map(|()| ran),
-                Err(error) => error,
+                Err(error) => defences.explain(error),
             };
             if let [statement] = statements
                 && NEEDS_NO_TRANSACTION.iter().any(|&state| error.is(state))
@@ -142,6 +144,7 @@ impl Coordinator<'_> {
 
     /// Once only, since part of it may have committed when it fails.
     async fn run_alone(&mut self, statement: &Statement, receipt: Receipt<'_>) -> Result<()> {
+        self.defences().await?.check_words(&mut self.session, std::slice::from_ref(statement)).await?;
         if let Some(checkpoint) = receipt.checkpoint {
             checkpoint.announce(&mut self.session, &self.settings).await?;
         }
@@ -180,6 +183,7 @@ struct Transaction<'a> {
     locks: &'a [Lock],
     fingerprint: Option<&'a Fingerprint>,
     receipt: Receipt<'a>,
+    defences: &'a Defences<'a>,
 }
 
 impl<'a> Transaction<'a> {
@@ -188,6 +192,7 @@ impl<'a> Transaction<'a> {
         locks: &'a [Lock],
         fingerprint: Option<&'a Fingerprint>,
         receipt: Receipt<'a>,
+        defences: &'a Defences<'a>,
     ) -> Self {
         let is_opening = |one: &&Statement| {
             matches!(one.kind, Kind::Begin) || (one.begins_with(&["set"]) && one.says(&["transaction"]))
@@ -197,7 +202,7 @@ impl<'a> Transaction<'a> {
             [body @ .., last] if matches!(last.kind, Kind::Commit | Kind::Rollback) => (body, Some(last)),
             body => (body, None),
         };
-        Self { opening, body, ending, locks, fingerprint, receipt }
+        Self { opening, body, ending, locks, fingerprint, receipt, defences }
     }
 
     /// A refresh runs as written only if its view is empty or new, and so has no readers yet.
@@ -274,6 +279,9 @@ impl Attempt<'_, '_> {
             let after = if is_last { "SET CONSTRAINTS ALL IMMEDIATE" } else { "" };
             *self.running = Some(statement);
             run_written(session, statement, &format!("{sql}\n;{after}")).await?;
+        }
+        if self.transaction.commits() {
+            self.transaction.defences.check_effect(session).await?;
         }
         if let Some(checkpoint) = receipt.checkpoint {
             checkpoint.amend(session, self.settings).await?;

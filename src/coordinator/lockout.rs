@@ -1,8 +1,13 @@
 //! Keeps changes to one table out of each other's way.
 
+mod defence;
+mod stakes;
+
 use std::time::Duration;
 
 use serde_json::json;
+
+pub(super) use defence::Defences;
 
 use super::Coordinator;
 use crate::Result;
@@ -13,7 +18,7 @@ use crate::model::{ChangeKind, Options};
 use crate::plan::{Planned, Strategy, Verdict, plan_script};
 use crate::registry::{self, Change, Claimant};
 use crate::schema::family;
-use crate::sql::{self, Name, Statement, parse};
+use crate::sql::{self, Name, Path, Statement, parse};
 
 /// Table locks are held only while a change is checked, so even a caller that does not wait waits this long.
 const GRACE: Duration = Duration::from_secs(1);
@@ -35,7 +40,7 @@ pub(super) async fn release(leases: Vec<Lease>) {
     futures_util::future::join_all(leases.into_iter().map(Lease::release)).await;
 }
 
-impl Coordinator<'_> {
+impl<'a> Coordinator<'a> {
     /// All of the locks, or none.
     pub(super) async fn lock_tables(
         &mut self,
@@ -54,7 +59,7 @@ impl Coordinator<'_> {
     }
 
     /// A table has at most one unfinished transform or statement in batches, and one unfinished recipe.
-    pub(super) async fn ensure_unclaimed(&self, planned: &Planned) -> Result<()> {
+    pub(super) async fn ensure_unclaimed(&mut self, planned: &Planned) -> Result<()> {
         let (kind, tables) = match &planned.strategy {
             Strategy::Recipe(_) => (ChangeKind::Recipe, planned.tables.clone()),
             Strategy::Batches(_) => (ChangeKind::Batch, planned.tables.clone()),
@@ -67,10 +72,18 @@ impl Coordinator<'_> {
             ChangeKind::Batch => &[ChangeKind::Batch, ChangeKind::Transform],
             _ => &[ChangeKind::Recipe],
         };
-        match registry::claimants(self.db.pool(), &tables).await?.iter().find(|other| rivals.contains(&other.kind)) {
-            Some(other) => Err(other.in_the_way_of(&format!("start a {kind} on {table}"))),
-            None => Ok(()),
+        let claimants = registry::claimants(self.db.pool(), &tables).await?;
+        if let Some(other) = claimants.iter().find(|other| rivals.contains(&other.kind)) {
+            return Err(other.in_the_way_of(&format!("start a {kind} on {table}")));
         }
+        match &planned.strategy {
+            Strategy::Transform(blueprint) => self.defences().await?.check_swap(&mut self.session, blueprint).await,
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) async fn defences(&mut self) -> Result<Defences<'a>> {
+        Defences::find(self.db, &mut self.session).await
     }
 
     pub(super) async fn claimants(&self, tables: &[u32], kind: &ChangeKind) -> Result<Vec<Claimant>> {
@@ -79,7 +92,7 @@ impl Coordinator<'_> {
         Ok(claimants)
     }
 
-    /// Fails with 42Z25 if the statements would upset a transform. For a new view it returns the
+    /// Fails with 42Z25 if the statements would upset a transform, or as a recipe any other change. For a new view it returns the
     /// leases that keep one from being registered meanwhile.
     pub(super) async fn spare_pending_transforms(
         &mut self,
@@ -87,18 +100,36 @@ impl Coordinator<'_> {
         planned: &Planned,
         patience: Duration,
     ) -> Result<Vec<Lease>> {
+        if matches!(planned.strategy, Strategy::Recipe(_)) {
+            self.defences().await?.check_words(&mut self.session, statements).await?;
+        }
+        self.spare_transforms_of(statements, &planned.tables, patience).await
+    }
+
+    /// The same for statements that run as written, with no plan.
+    pub(super) async fn spare_named_transforms(&mut self, statements: &[Statement]) -> Result<Vec<Lease>> {
+        let ddl = statements.iter().filter(|one| !matches!(one.kind, sql::Kind::NotAnalysed));
+        let paths: Vec<&Path> = ddl.flat_map(|one| &one.relations).map(|mention| &mention.path).collect();
+        let tables: Vec<u32> = self.session.resolve(&paths).await?.iter().flatten().map(|one| one.table_oid).collect();
+        self.spare_transforms_of(statements, &tables, Duration::ZERO).await
+    }
+
+    async fn spare_transforms_of(
+        &mut self,
+        statements: &[Statement],
+        tables: &[u32],
+        patience: Duration,
+    ) -> Result<Vec<Lease>> {
         let makes_view = statements.iter().any(|statement| matches!(statement.kind, sql::Kind::CreateView));
         let mut leases = Vec::new();
         if makes_view && catalog::exists(self.db.pool()).await? {
-            match self.lock_tables(&planned.tables, &[Kind::View], patience).await {
+            match self.lock_tables(tables, &[Kind::View], patience).await {
                 // Such a role's view is like one made behind our back: it is carried, or stops the swap.
                 Err(error) if error.is(SqlState::InsufficientPrivilege) => {}
                 taken => leases = taken?,
             }
         }
-        for pending in
-            self.claimants(&planned.tables, &ChangeKind::Transform).await?.iter().filter(|other| !other.ending)
-        {
+        for pending in self.claimants(tables, &ChangeKind::Transform).await?.iter().filter(|other| !other.ending) {
             if makes_view {
                 return Err(pending.in_the_way_of(&format!("create a view on table {}", pending.table_name)));
             }
@@ -106,25 +137,7 @@ impl Coordinator<'_> {
                 return Err(pending.in_the_way_of("run a statement that would make a pending transform impossible"));
             }
         }
-        self.warn_of_ways_back(statements, planned).await?;
         Ok(leases)
-    }
-
-    /// DDL may end a way back, as it could from psql. The server would refuse to drop its table.
-    async fn warn_of_ways_back(&self, statements: &[Statement], planned: &Planned) -> Result<()> {
-        let is_ddl = statements.iter().any(|one| one.begins_with(&["create", "alter", "drop", "truncate"]));
-        for kept in
-            self.claimants(&planned.tables, &ChangeKind::Revert).await?.iter().filter(|kept| is_ddl && !kept.ending)
-        {
-            if statements.iter().any(|one| one.says(&["drop", "table"])) {
-                return Err(kept.in_the_way_of("drop the table"));
-            }
-            tracing::warn!(
-                "if this changes {} or what depends on it, its old tables are dropped, and it can no longer be reverted",
-                kept.table_name
-            );
-        }
-        Ok(())
     }
 
     async fn would_break(&mut self, statements: &[Statement], pending: &Claimant) -> Result<bool> {

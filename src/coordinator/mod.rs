@@ -248,10 +248,12 @@ impl<'a> Coordinator<'a> {
         let state = self.follow(id).await?;
         if state == State::Completed
             && self.options.tuning.keep_old.is_some()
-            && registry::statuses(self.db.pool(), Selection::One(schemas::way_back(id))).await?.is_empty()
+            && let Some(way_back) =
+                registry::statuses(self.db.pool(), Selection::One(schemas::way_back(id))).await?.pop()
+            && let Some(cause) = way_back.error
         {
             notes.retain(|note| !note.starts_with(KEPT));
-            notes.push("The old tables could not be kept, so there is no way back. recast.events says why.".to_owned());
+            notes.push(format!("There is no way back: {cause}."));
         }
         Ok(outcomes(statements, class, Some(id), &state, &notes))
     }

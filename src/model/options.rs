@@ -53,6 +53,8 @@ pub(crate) struct Tuning {
     pub rebuild_views: bool,
     pub keep_old: Option<Duration>,
     pub down: Vec<Down>,
+    /// Whether a revert may round or cut the values that its old types cannot hold.
+    pub allow_rounding: bool,
     pub rewrite: bool,
     /// The partitions to make, in place of whatever the statement says.
     pub layout: Option<Layout>,
@@ -78,6 +80,7 @@ impl Default for Tuning {
             rebuild_views: false,
             keep_old: None,
             down: Vec::new(),
+            allow_rounding: false,
             rewrite: false,
             layout: None,
         }
@@ -213,6 +216,12 @@ impl Options {
     /// With [`keep_old`](Self::keep_old), the value of an old `COLUMN` or `TABLE.COLUMN`, as an expression over the new row.
     pub fn down(mut self, column: impl Into<String>, expression: impl Into<String>) -> Self {
         self.tuning.down.push(Down { column: column.into(), expression: expression.into() });
+        self
+    }
+
+    /// Lets [`Client::revert`](crate::Client::revert) round or cut later values that the old types cannot hold, instead of failing.
+    pub fn allow_rounding(mut self, allow: bool) -> Self {
+        self.tuning.allow_rounding = allow;
         self
     }
 

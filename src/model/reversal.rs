@@ -13,6 +13,15 @@ pub(crate) struct Reversal {
     pub routines: Vec<String>,
     /// What the change does beside its tables, in order.
     pub edits: Vec<Edit>,
+    /// Whether old values go with a row that moves to another partition.
+    #[serde(default)]
+    pub follows_partitions: bool,
+    /// Of a way back, whether its replay takes a value that would be rounded or cut for one that does not fit.
+    #[serde(default)]
+    pub is_exact: bool,
+    /// Of a way back, why its old tables are only kept to be read, if they are.
+    #[serde(default)]
+    pub frozen_because: Option<String>,
 }
 
 /// How one table's old and new rows follow from each other.
@@ -22,6 +31,9 @@ pub(crate) struct Pairing {
     pub ahead: Vec<Formula>,
     /// Each old column from the new row.
     pub back: Vec<Formula>,
+    /// Whether one of the tables has rows that the other lacks, because the change has deleted them.
+    #[serde(default)]
+    pub drops_rows: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -80,7 +92,12 @@ impl Edit {
 impl Formula {
     /// Its value for a row, where the routines are in `schema`.
     pub fn call(&self, schema: &Ident, row: &str) -> String {
-        let arguments = list(self.reads.iter().map(|column| format!("{row}.{column}")));
+        self.call_with(schema, &self.reads.iter().map(|column| format!("{row}.{column}")).collect::<Vec<_>>())
+    }
+
+    /// Its value, given one expression for each column that it reads.
+    pub fn call_with(&self, schema: &Ident, arguments: &[String]) -> String {
+        let arguments = list(arguments);
         match self.routine {
             Some(number) => format!("{}({arguments})", Reversal::routine(schema, number)),
             None => arguments,
@@ -90,7 +107,7 @@ impl Formula {
 
 impl Pairing {
     pub fn reversed(&self) -> Self {
-        Self { ahead: self.back.clone(), back: self.ahead.clone() }
+        Self { ahead: self.back.clone(), back: self.ahead.clone(), drops_rows: self.drops_rows }
     }
 
     /// Whether the old column's value is the new one's, and the other way round.
@@ -114,6 +131,9 @@ impl Reversal {
             pairings: self.pairings.iter().map(Pairing::reversed).collect(),
             routines: self.routines.clone(),
             edits: self.edits.iter().rev().map(Edit::reversed).collect(),
+            follows_partitions: self.follows_partitions,
+            is_exact: true,
+            frozen_because: None,
         }
     }
 }

@@ -11,7 +11,22 @@ use crate::sql::{Ident, Name};
 /// The name by which a way back knows a row of the table that is in service.
 const ROW: &str = "recast_source";
 
+impl Definition {
+    /// The root of the transfer's tree, if the transfer's key is unique in all of it, and known before a row is written.
+    pub fn root_with_key_of(&self, transfer: &Transfer) -> Option<&Table> {
+        let root = self.roots().find(|root| self.descends(&transfer.table, &root.name))?;
+        let key = || transfer.key.iter().map(|part| &part.column);
+        let is_written = |name: &Ident| root.column(name).is_some_and(|column| column.generated.is_none());
+        (root.key.iter().map(|part| &part.column).eq(key()) && key().all(is_written)).then_some(root)
+    }
+}
+
 impl Blueprint {
+    /// Why the old tables of a way back are only kept to be read, if they are.
+    pub fn frozen_because(&self) -> Option<&str> {
+        self.reversal.as_ref()?.frozen_because.as_deref()
+    }
+
     /// What to find the scope of, once the shadows with these OIDs have been swapped in.
     pub fn request_after(&self, tables: Vec<u32>) -> Request {
         let neighbours = self.source.neighbours.iter().map(|table| table.oid).collect();

@@ -14,7 +14,8 @@ use crate::model::{ChangeKind, State, Tuning};
 use crate::{Error, Result};
 
 /// The newest layout of `registry.spec` and of a workspace. Format 2 has transactions, evicted keys and the mirror.
-pub(crate) const FORMAT: i32 = 2;
+/// In format 3 a way back orders its moves by a clock, follows rows between partitions, and can be frozen.
+pub(crate) const FORMAT: i32 = 3;
 
 #[derive(Debug, Clone, Deserialize)]
 pub(crate) struct Change {
@@ -100,7 +101,12 @@ impl Change {
                 .with_hint("Upgrade pgrecast."));
         }
         // Removing a shadow runs none of the SQL that its login has stored.
-        let only_removes = self.kind != ChangeKind::Recipe && self.ending.is_some() && !self.state.has_taken_effect();
+        let is_removed = match self.kind {
+            ChangeKind::Recipe => false,
+            ChangeKind::Revert => self.ending == Some(State::Cancelled),
+            _ => self.ending.is_some(),
+        };
+        let only_removes = is_removed && !self.state.has_taken_effect();
         if !self.ours && !only_removes {
             return Err(Error::refused(format!("cannot work on {} {} with this login", self.kind, self.id))
                 .with_hint(format!("Connect as \"{}\", which registered it.", self.login)));

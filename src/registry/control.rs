@@ -8,7 +8,7 @@ use uuid::Uuid;
 use super::Change;
 use crate::db::{ANSWER_LIMIT, Database, ask, catalog};
 use crate::error::SqlState;
-use crate::model::{Options, Throttle, Window};
+use crate::model::{Options, Throttle, Tuning, Window};
 use crate::{Error, Result};
 
 pub(crate) enum Command<'a> {
@@ -17,8 +17,8 @@ pub(crate) enum Command<'a> {
     Cancel,
     Cutover,
     Hold(bool),
-    /// With the time for which to keep the tables that the revert retires.
-    Revert(Option<Duration>),
+    /// It also notes that a command owes the revert's result.
+    Revert(&'a Tuning),
     Discard,
     LockTimeout(Duration),
     Throttle(&'a Throttle),
@@ -28,14 +28,15 @@ pub(crate) enum Command<'a> {
 /// Returns the id of the change that `target` stands for.
 pub(crate) async fn steer(pool: &PgPool, target: &str, command: Command<'_>) -> Result<Uuid> {
     let call = |sql: &'static str| sqlx::query_scalar::<_, Uuid>(sql).bind(target);
+    let is_owed = matches!(command, Command::Revert(_));
     let query = match command {
         Command::Pause => call("SELECT recast.pause($1)"),
         Command::Resume => call("SELECT recast.resume($1)"),
         Command::Cancel => call("SELECT recast.cancel($1)"),
         Command::Cutover => call("SELECT recast.cutover($1)"),
-        Command::Revert(keep) => {
-            call("SELECT recast.revert($1, $2 * interval '1 s')").bind(keep.map(|time| time.as_secs_f64()))
-        }
+        Command::Revert(tuning) => call("SELECT recast.revert($1, $2 * interval '1 s', $3)")
+            .bind(tuning.keep_old.map(|time| time.as_secs_f64()))
+            .bind(tuning.allow_rounding),
         Command::Discard => call("SELECT recast.discard($1)"),
         Command::Hold(hold) => call(
             "UPDATE recast.registry SET hold = $2 WHERE id = (SELECT id FROM recast.steer($1, 'hold')) RETURNING id",
@@ -59,6 +60,10 @@ pub(crate) async fn steer(pool: &PgPool, target: &str, command: Command<'_>) -> 
         // A swap that is under way holds the row, and decides what steering is still possible.
         sqlx::query("SET LOCAL lock_timeout = '30s'").execute(&mut *transaction).await?;
         let id = query.fetch_one(&mut *transaction).await?;
+        if is_owed {
+            let mark = sqlx::query("UPDATE recast.registry SET unreported = true WHERE id = $1");
+            mark.bind(id).execute(&mut *transaction).await?;
+        }
         transaction.commit().await.map(|()| id)
     })
 }
@@ -84,11 +89,12 @@ pub(crate) async fn follow_lock_timeout(db: &Database, id: Uuid, options: &Optio
     }
 }
 
-/// Cancels this login's transforms whose backlog has outgrown its cap.
+/// Cancels this login's transforms whose backlog has outgrown its cap. A way back fails instead, which keeps its tables.
 pub(crate) async fn cancel_overflowing(pool: &PgPool) -> Result<()> {
     let error = Error::failed("the backlog of captured writes outgrew its cap")
         .with_hint("Run the change at a quieter time, or raise --max-backlog.");
-    let sql = "UPDATE recast.registry r SET ending = 'cancelled', error = $1
+    let sql =
+        "UPDATE recast.registry r SET ending = CASE kind WHEN 'revert' THEN 'failed' ELSE 'cancelled' END, error = $1
                WHERE finished_at IS NULL AND ending IS NULL AND state <> 'validating' AND login = session_user
                  AND max_backlog < (SELECT backlog FROM recast.transforms t WHERE t.id = r.id)";
     let query = sqlx::query(sql).bind(serde_json::to_value(error)?);

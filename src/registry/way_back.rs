@@ -3,6 +3,7 @@
 use sqlx::PgPool;
 use uuid::Uuid;
 
+use super::FORMAT;
 use crate::db::{Database, ask};
 use crate::model::State;
 use crate::sql::{Literal, list};
@@ -15,24 +16,31 @@ pub(crate) struct WayBack {
     pub state: State,
     pub spec: String,
     pub tables: Vec<u32>,
+    /// As it is stored, if the old tables are frozen from the start.
+    pub error: Option<String>,
 }
 
 impl WayBack {
     /// It has the settings and limits of that change. Comparing all rows would make a revert as slow as a copy.
     pub fn insert_sql(&self) -> String {
-        let Self { id, reverts, state, spec, tables } = self;
+        let Self { id, reverts, state, spec, tables, error } = self;
+        // A new row's error is cleared, so that is set by itself.
+        let explain =
+            |error| format!("UPDATE recast.registry SET error = {}, misfits = NULL WHERE id = '{id}'", Literal(error));
+        let explanation = error.as_deref().map(explain);
         format!(
             "INSERT INTO recast.registry (id, kind, state, table_name, statement, settings, tuning, spec, format, hold, progress,
                                           max_rate, max_lag, max_active, max_backlog, reverts, kept_until, misfits)
              SELECT '{id}', 'revert', '{state}', table_name, 'REVERT ' || statement, settings,
-                    tuning || '{{\"keep_old\": null, \"verify\": false}}', {}, format, true, {},
+                    tuning || '{{\"keep_old\": null, \"verify\": false}}', {}, {FORMAT}, true, {},
                     max_rate, max_lag, max_active, max_backlog, id,
                     clock_timestamp() + make_interval(secs => (tuning #>> '{{keep_old,secs}}')::float8), 0
              FROM recast.registry WHERE id = '{reverts}';
-             INSERT INTO recast.claims SELECT unnest('{{{}}}'::oid[]), 'revert', '{id}'",
+             INSERT INTO recast.claims SELECT unnest('{{{}}}'::oid[]), 'revert', '{id}'; {}",
             Literal(spec),
             if *state == State::Ready { 99 } else { 0 },
-            list(tables)
+            list(tables),
+            explanation.unwrap_or_default()
         )
     }
 }

@@ -17,7 +17,8 @@ pub(crate) fn adopt(done: &Workspace, back: &Workspace, set: &SyncSet) -> Vec<St
     sql
 }
 
-fn rename_schemas(done: &Workspace, back: &Workspace) -> Vec<String> {
+/// Moves the old tables to where the way back, and its cleanup, look for them.
+pub(crate) fn rename_schemas(done: &Workspace, back: &Workspace) -> Vec<String> {
     let rename = |(real, retired)| match back.shadows.schemas().find(|(other, _)| *other == real) {
         Some((_, shadows)) => format!("ALTER SCHEMA {retired} RENAME TO {shadows}"),
         None => format!("DROP SCHEMA {retired}"),

@@ -3,6 +3,7 @@
 mod adopt;
 mod after;
 mod by_hand;
+mod carry;
 mod guard;
 mod rest;
 mod sequences;
@@ -15,9 +16,10 @@ mod way_back;
 use std::fmt;
 use std::time::Duration;
 
-pub(crate) use adopt::adopt;
+pub(crate) use adopt::{adopt, rename_schemas};
 pub(crate) use after::{drop_retired, validation};
 pub(crate) use by_hand::by_hand;
+pub(crate) use carry::{Drift, carries_index, carry, is_trait};
 pub(crate) use guard::guard_function;
 pub(crate) use rest::create_unvalidated;
 pub(crate) use shard_names::reserve_shard_names;
@@ -73,6 +75,7 @@ impl Swap {
             Step::new("make a schema for what is dropped", way_back::create_gone(space)),
             Step::new("let the owners into the shadows' schemas", [open_schemas(&shadow_schemas)]),
             Step::new("take away what others have granted", [strip_grants(&shadow_schemas)]),
+            Step::new("take away the old columns' privileges", way_back::strip_column_grants(space)),
             Step::new("set the storage parameters", [space.final_options()]),
             Step::new("grant, comment and mark", tables::outfit(space)),
             Step::new("note where the identities stand", sequences::note(space)),

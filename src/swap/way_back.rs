@@ -1,7 +1,7 @@
 //! What a swap does for the way back from it, and what the swap of a way back does beside its tables.
 
 use super::Step;
-use crate::db::pinned_plpgsql;
+use crate::db::{pinned_plpgsql, run_each};
 use crate::model::{Edit, Reversal, SHAPE, Workspace, schemas};
 use crate::sql::{Ident, Literal, Name, list};
 use crate::sync::{SyncSet, plpgsql};
@@ -58,6 +58,17 @@ fn aim_at_new_sequences(space: &Workspace, routine: &str) -> String {
     new.fold(routine.to_owned(), |routine, (_, name, _)| {
         routine.replace(&name.regclass(), &space.shadow(name).regclass())
     })
+}
+
+/// The old tables still have their columns' privileges, which may since have been revoked from the new ones.
+pub(super) fn strip_column_grants(space: &Workspace) -> Option<String> {
+    space.blueprint.reverts?;
+    Some(run_each(&format!(
+        "SELECT DISTINCT format('REVOKE ALL (%I) ON %s FROM %s CASCADE', attname, attrelid::regclass,
+                                CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END)
+         FROM pg_attribute, aclexplode(attacl) WHERE attrelid IN ({}) AND attnum > 0 AND NOT attisdropped",
+        list(space.shadow_tables().iter().map(Name::regclass))
+    )))
 }
 
 fn edits(space: &Workspace) -> impl Iterator<Item = &Edit> {

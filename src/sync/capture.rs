@@ -1,5 +1,8 @@
 //! Makes the logs and checkpoints, starts to capture writes, and knows whether any was missed.
 
+use std::collections::BTreeSet;
+
+use super::moves::Moves;
 use super::recorder::{LOG_OPTIONS, Recorder};
 use super::{SyncSet, mirror, on_all, plpgsql};
 use crate::Result;
@@ -191,8 +194,9 @@ impl SyncSet {
 
     /// The tables that hold the keys of rows which may differ between the two ends.
     pub(super) fn backlogs(&self) -> Vec<&Name> {
-        let evicted: std::collections::BTreeSet<&Name> = self.links.iter().map(|link| &link.evicted).collect();
-        let of_way_back = self.links.iter().flat_map(|link| link.stash.iter().chain(&link.recorder.moves));
+        let evicted: BTreeSet<&Name> = self.links.iter().map(|link| &link.evicted).collect();
+        let moves = self.links.iter().flat_map(|link| &link.recorder.moves).flat_map(Moves::tables);
+        let of_way_back: BTreeSet<&Name> = self.links.iter().flat_map(|link| &link.stash).chain(moves).collect();
         self.links.iter().map(|link| &link.recorder.log).chain(evicted).chain(of_way_back).collect()
     }
 }

@@ -8,6 +8,7 @@ use tokio::time::Instant;
 
 use super::chunks::{Chunk, Ledger};
 use super::link::Link;
+use super::stash::ROW_ERRORS;
 use super::{SyncSet, order, plpgsql};
 use crate::db::{Session, Work};
 use crate::failpoint::failpoint;
@@ -111,6 +112,12 @@ impl SyncSet {
         let tally =
             "GET DIAGNOSTICS recast_rows = ROW_COUNT; recast_all := recast_all OPERATOR(pg_catalog.+) recast_rows;";
         let inserts: String = inserts.iter().map(|insert| format!("{insert}; {tally}")).collect();
+        // A way back leaves a row that does not fit to its replay.
+        let logged = link.recorder.append_rows(&link.alias, &in_blocks(link, &chunk.blocks));
+        let inserts = match link.stash {
+            Some(_) => format!("BEGIN {inserts} EXCEPTION WHEN {ROW_ERRORS} THEN {logged}; END;"),
+            None => inserts,
+        };
         let body = format!(
             "{inserts} INSERT INTO {chunks} VALUES ({log}, {start}, {end}, recast_all); {}",
             link.check_shape()

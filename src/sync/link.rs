@@ -38,6 +38,8 @@ pub(super) struct Link {
     pub evicted: Name,
     /// A way back's [stash](super::stash), which it uses instead.
     pub stash: Option<Name>,
+    /// All columns of `to` in their order, if it is an old table.
+    pub old_columns: Vec<Ident>,
 }
 
 /// A table as it was when the mapping was made.
@@ -59,6 +61,18 @@ pub(super) struct Mapped {
     pub is_identity: bool,
     /// The condition on which it keeps the value that it has in the row `recast_kept`.
     pub kept_if: Option<String>,
+    /// Set if it is an old column that must not round or cut a new value.
+    pub fit: Option<Fit>,
+}
+
+/// The conditions that an old column holds all of the new row's value.
+pub(super) struct Fit {
+    /// For the value that it is about to get.
+    pub of_fresh_row: String,
+    /// For the value that it has in the row `recast_row`.
+    pub of_stored_row: String,
+    /// A call that raises the error for a value which it does not hold.
+    pub rejection: String,
 }
 
 pub(super) struct Key {
@@ -73,6 +87,16 @@ impl Mapped {
         Some(format!("CASE WHEN {} THEN recast_kept.{} ELSE {fresh} END", self.kept_if.as_ref()?, self.column))
     }
 
+    /// `value`, unless that would lose part of the source's, in which case it raises.
+    pub fn checked(&self, value: String) -> String {
+        match &self.fit {
+            Some(Fit { of_fresh_row, rejection, .. }) => {
+                format!("CASE WHEN CASE WHEN {of_fresh_row} THEN true ELSE {rejection} END THEN {value} END")
+            }
+            None => value,
+        }
+    }
+
     pub fn expression(&self) -> String {
         match &self.value {
             Value::Repeatable(sql) | Value::Volatile(sql) => sql.clone(),
@@ -83,7 +107,7 @@ impl Mapped {
 
 impl Link {
     pub fn keeps_old_values(&self) -> bool {
-        self.columns.iter().any(|mapped| mapped.kept_if.is_some())
+        self.recorder.moves.is_some()
     }
 
     /// `to`, as a `FROM` item.
@@ -93,7 +117,7 @@ impl Link {
 
     /// The statement that converts the rows which meet `condition`.
     pub fn insert(&self, condition: &str) -> String {
-        self.insert_with(Mapped::expression, condition)
+        self.insert_with(|mapped| mapped.checked(mapped.expression()), condition)
     }
 
     pub fn insert_with(&self, value: impl Fn(&Mapped) -> String, condition: &str) -> String {

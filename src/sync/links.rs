@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::SyncSet;
-use super::backward::keep_old_values;
+use super::backward::turn_back;
 use super::link::{Key, Link, Mapped, Origin};
 use super::recorder::{Logged, Recorder};
 use super::shards::{Shard, Shards};
@@ -19,9 +19,8 @@ impl SyncSet {
         let (source, target) = (&space.blueprint.source, &space.blueprint.target);
         let mut links = links(space, space.blueprint.numbered_transfers().map(|(number, one)| (number, one, None)));
         let reversal = space.blueprint.reversal.as_ref().filter(|_| space.blueprint.reverts.is_some());
-        let pairings = reversal.iter().flat_map(|reversal| &reversal.pairings);
-        for (number, (link, pairing)) in links.iter_mut().zip(pairings).enumerate() {
-            keep_old_values(link, space, pairing, number);
+        if let Some(reversal) = reversal {
+            turn_back(&mut links, space, reversal);
         }
         let published = match source.is_distributed() {
             true => space.shadow_tables(),
@@ -116,6 +115,7 @@ fn link(space: &Workspace, (transfer, shard): (&Transfer, Option<&Shard>), numbe
         recorder: Recorder::new(space.own(&format!("log_{number}")), name.clone(), logged, holder),
         evicted,
         stash: None,
+        old_columns: Vec::new(),
     }
 }
 
@@ -146,6 +146,7 @@ fn mapped(space: &Workspace, transfer: &Transfer, old_table: Option<&Table>, con
         },
         is_added: old.is_none(),
         kept_if: None,
+        fit: None,
         is_unconverted: is_bare && old.zip(new).is_some_and(is_alike),
         is_identity: identities.any(|one| one.column == *column && target.descends(transfer.destination(), &one.table)),
     }

@@ -13,6 +13,7 @@ mod link;
 mod links;
 mod mirror;
 mod misfit;
+mod moves;
 mod order;
 mod recorder;
 mod regroup;

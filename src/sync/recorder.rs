@@ -3,6 +3,7 @@
 //! It runs in the application's transactions, so it must never fail and must cost little. It
 //! converts nothing, names everything with its schema, and writes to a table with no index.
 
+use super::moves::Moves;
 use crate::model::{Column, KeyPart, Table};
 use crate::sql::{Ident, Literal, Name, list};
 
@@ -18,8 +19,8 @@ pub(super) struct Recorder {
     pub columns: Vec<Logged>,
     /// A user's table can have its columns renamed at any time, and a shadow cannot.
     identity: Option<Identity>,
-    /// A second log, of deletions and changes of key in their order. Its columns are `position`, `k0`, … and `to0`, ….
-    pub moves: Option<Name>,
+    /// A second log, of deletions and changes of key in their order.
+    pub moves: Option<Moves>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -76,16 +77,13 @@ impl Recorder {
     /// Makes the log and the functions.
     pub fn create(&self) -> String {
         let helpers = self.identity.as_ref().map(|identity| self.helpers(identity)).unwrap_or_default();
-        let (columns, ends) = (self.log_columns(), self.columns.iter().enumerate());
-        let ends = list(ends.map(|(index, part)| format!("to{index} {}", part.declared_type)));
-        let moves = self.moves.as_ref().map(|moves| {
-            format!("CREATE TABLE {moves} (position pg_catalog.pg_lsn, {columns}, {ends}) {LOG_OPTIONS};")
-        });
         format!(
-            "CREATE TABLE {} ({columns}) {LOG_OPTIONS}; {} {helpers} {}",
+            "CREATE TABLE {} ({}) {LOG_OPTIONS}; {} {helpers} {} {}",
             self.log,
-            moves.unwrap_or_default(),
-            self.define("")
+            self.log_columns(),
+            self.moves.as_ref().map(|moves| moves.create(&self.columns)).unwrap_or_default(),
+            self.define(""),
+            self.define_departure().unwrap_or_default()
         )
     }
 
@@ -102,7 +100,20 @@ impl Recorder {
             Some(identity) => self.append_despite_renames(identity),
             None => self.append(),
         };
-        trigger_function(&self.function(), "VOLATILE", &format!("BEGIN {first} {append} RETURN NULL; END"))
+        let clock = self.moves.as_ref().map(Moves::create_clock).unwrap_or_default();
+        clock + &trigger_function(&self.function(), "VOLATILE", &format!("BEGIN {first} {append} RETURN NULL; END"))
+    }
+
+    fn define_departure(&self) -> Option<String> {
+        let append = self.moves.as_ref()?.append_departure(&self.values("OLD"), &self.values("NEW"))?;
+        let body =
+            format!("BEGIN IF {} THEN {append} END IF; RETURN NEW; END", self.has_its_names(self.identity.as_ref()?));
+        Some(trigger_function(&self.helper("depart"), "VOLATILE", &body))
+    }
+
+    /// Triggers fire in the order of their names, and this one must see the key as all others leave it.
+    fn departure_trigger(&self) -> Option<Ident> {
+        self.moves.as_ref()?.departures().map(|_| Ident::new(format!("~{}", self.trigger().as_str())))
     }
 
     /// The anchor is never called. It makes the server refuse to drop or retype the columns, and
@@ -135,7 +146,7 @@ impl Recorder {
 
     /// The names of all that it puts on its table.
     pub fn triggers(&self) -> impl Iterator<Item = Ident> {
-        std::iter::once(self.trigger()).chain(self.anchor_trigger())
+        std::iter::once(self.trigger()).chain(self.anchor_trigger()).chain(self.departure_trigger())
     }
 
     fn column_list(&self) -> String {
@@ -148,44 +159,53 @@ impl Recorder {
         format!("INSERT INTO {} SELECT {columns} FROM ONLY {} AS {alias} WHERE {condition}", self.log, self.table)
     }
 
-    fn append(&self) -> String {
-        let values = |row: &str| match self.columns.len() {
+    fn values(&self, row: &str) -> String {
+        match self.columns.len() {
             0 => format!("{row}.ctid"),
             _ => list(self.columns.iter().map(|part| format!("{row}.{}", part.column))),
-        };
-        let (log, old, new) = (&self.log, values("OLD"), values("NEW"));
+        }
+    }
+
+    /// The condition that an UPDATE has left the columns alone, as far as that can be known.
+    fn is_unchanged(&self) -> String {
         let is_same =
             |Logged { column, equals, .. }: &Logged| Some(format!("OLD.{column} {} NEW.{column}", equals.as_ref()?));
         let same: Option<Vec<String>> = self.columns.iter().map(is_same).collect();
-        let same = same.filter(|all| !all.is_empty()).map_or("false".to_owned(), |all| all.join(" AND "));
-        // Two writes of one key follow each other in the WAL as they do in time. A sequence would change the writer's `lastval`.
-        let moved = self
-            .moves
-            .as_ref()
-            .map(|moves| format!("INSERT INTO {moves} VALUES (pg_catalog.pg_current_wal_insert_lsn(), {old}, {new});"));
-        let moved = moved.unwrap_or_default();
+        same.filter(|all| !all.is_empty()).map_or("false".to_owned(), |all| all.join(" AND "))
+    }
+
+    fn append(&self) -> String {
+        let (log, old, new, same) = (&self.log, self.values("OLD"), self.values("NEW"), self.is_unchanged());
+        let moved = self.moves.as_ref().map(|moves| moves.append(&old, &new)).unwrap_or_default();
+        let may_displace = self.moves.as_ref().is_some_and(|moves| moves.displaced.is_some());
+        let inserted = if may_displace { moved.as_str() } else { "" };
         format!(
             "IF {same} THEN INSERT INTO {log} VALUES ({new});
-             ELSIF TG_OP OPERATOR(pg_catalog.=) 'INSERT' THEN INSERT INTO {log} VALUES ({new});
+             ELSIF TG_OP OPERATOR(pg_catalog.=) 'INSERT' THEN INSERT INTO {log} VALUES ({new}); {inserted}
              ELSIF TG_OP OPERATOR(pg_catalog.=) 'DELETE' THEN INSERT INTO {log} VALUES ({old}); {moved}
              ELSE INSERT INTO {log} VALUES ({old}), ({new}); {moved}
              END IF;"
         )
     }
 
+    fn has_its_names(&self, Identity { oid, .. }: &Identity) -> String {
+        let names = list(self.columns.iter().map(|part| Literal(part.column.as_str())));
+        format!("{}('{oid}'::pg_catalog.regclass) OPERATOR(pg_catalog.=) ARRAY[{names}]", self.helper("names"))
+    }
+
     /// The test of the names costs a write nothing: the planner folds it, and its `regclass`
     /// constant has it planned again after any DDL on the table. A dropped column, or a table
     /// restored from a dump, needs no log, since the copy then starts again.
-    fn append_despite_renames(&self, Identity { oid, .. }: &Identity) -> String {
+    fn append_despite_renames(&self, identity @ Identity { oid, .. }: &Identity) -> String {
         let fields = |row: &str| list((1..=self.columns.len()).map(|position| format!("({row}).%{position}$I")));
         let insert = format!("INSERT INTO {} VALUES ({}), ({})", self.log, fields("$1"), fields("$2"));
         format!(
-            "IF {names}('{oid}'::pg_catalog.regclass) OPERATOR(pg_catalog.=) ARRAY[{}] THEN {}
+            "IF {} THEN {}
              ELSIF TG_RELID OPERATOR(pg_catalog.=) '{oid}' THEN BEGIN
                  EXECUTE pg_catalog.format({}, VARIADIC {names}(TG_RELID)) USING coalesce(OLD, NEW), coalesce(NEW, OLD);
              EXCEPTION WHEN undefined_column THEN END;
              END IF;",
-            list(self.columns.iter().map(|part| Literal(part.column.as_str()))),
+            self.has_its_names(identity),
             self.append(),
             Literal(&insert),
             names = self.helper("names")
@@ -199,11 +219,20 @@ impl Recorder {
             let columns = self.column_list();
             format!("CREATE OR REPLACE TRIGGER {anchor} AFTER UPDATE OF {columns} ON {table} WHEN (false) EXECUTE FUNCTION {function}();")
         });
+        let departure = self.departure_trigger().map(|departure| {
+            format!(
+                "CREATE OR REPLACE TRIGGER {departure} BEFORE UPDATE ON {table}
+                     FOR EACH ROW WHEN (NOT ({})) EXECUTE FUNCTION {}();
+                 ALTER TABLE ONLY {table} ENABLE ALWAYS TRIGGER {departure};",
+                self.is_unchanged(),
+                self.helper("depart")
+            )
+        });
         format!(
             "CREATE OR REPLACE TRIGGER {trigger} AFTER INSERT OR UPDATE OR DELETE ON {table}
                  FOR EACH ROW EXECUTE FUNCTION {function}();
              ALTER TABLE ONLY {table} ENABLE ALWAYS TRIGGER {trigger}; {}",
-            anchor.unwrap_or_default()
+            anchor.into_iter().chain(departure).collect::<String>()
         )
     }
 

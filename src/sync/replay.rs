@@ -6,7 +6,7 @@
 //! piece is first *evicted*: its rows are only deleted, and their keys kept for later pieces.
 
 use super::link::Link;
-use super::{SyncSet, plpgsql, stash};
+use super::{SyncSet, moves, plpgsql, stash};
 use crate::sql::list;
 
 /// A log's statistics are always stale, and one bad guess would scan a big table under a lock.
@@ -48,12 +48,13 @@ impl SyncSet {
 
     /// It is a function so that a replay under a lock finds its statements already planned.
     pub fn define_replay(&self) -> String {
-        let of_link = |(number, link): (usize, &Link)| match &link.stash {
-            Some(table) => stash::replay(link, table),
-            None => replay(link, number),
-        };
-        let links: String = self.links.iter().enumerate().map(of_link).collect();
-        let variables = format!("recast_room bigint := recast_limit; recast_count bigint; {}", stash::VARIABLES);
+        let forward = self.links.iter().enumerate().filter(|(_, link)| link.stash.is_none());
+        let links: String = forward.map(|(number, link)| replay(link, number)).chain([self.replay_stashes()]).collect();
+        let variables = format!(
+            "recast_room bigint := recast_limit; recast_count bigint; {} {}",
+            stash::VARIABLES,
+            moves::VARIABLES
+        );
         let body = format!(
             "{links} recast_entries := recast_limit OPERATOR(pg_catalog.-) recast_room;
              recast_is_last := recast_room OPERATOR(pg_catalog.>) 0;"

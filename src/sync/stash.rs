@@ -4,16 +4,20 @@
 //! An old value that still converts to the new one is kept, and so is one of a dropped column. A row
 //! that does not fit stays in the stash with its error, where it collides with no other.
 
-use super::SyncSet;
+use std::collections::BTreeMap;
+
+use super::backward::ROUNDED;
 use super::link::{Link, Mapped};
+use super::moves::{self, Follower, HAS_OLD_ROW};
 use super::recorder::LOG_OPTIONS;
+use super::{SyncSet, on_all, plpgsql};
 use crate::model::POSITION;
 use crate::sql::{Ident, Literal, Name, list};
 
 /// The errors for which a row is to blame.
 pub(crate) const ROW_ERRORS: &str =
     "data_exception OR integrity_constraint_violation OR raise_exception OR program_limit_exceeded";
-pub(super) const VARIABLES: &str = "recast_move record; recast_places pg_catalog.tid[]; recast_place pg_catalog.tid;";
+pub(super) const VARIABLES: &str = "recast_places pg_catalog.tid[]; recast_place pg_catalog.tid;";
 /// How many of a table's rows an error names.
 const NAMED: usize = 10;
 /// How many rows that have collided with another are tried again after each write.
@@ -22,6 +26,62 @@ const RETRIED: usize = 100;
 impl SyncSet {
     fn stashes(&self) -> impl Iterator<Item = (&Link, &Name)> {
         self.links.iter().filter_map(|link| Some((link, link.stash.as_ref()?)))
+    }
+
+    fn followers(&self) -> impl Iterator<Item = Follower<'_>> {
+        self.stashes().filter_map(|(link, stash)| Some(Follower { link, stash, moves: link.recorder.moves.as_ref()? }))
+    }
+
+    fn displaced(&self) -> impl Iterator<Item = (&Link, &Name)> {
+        self.followers().filter_map(|one| Some((one.link, one.moves.displaced.as_ref()?)))
+    }
+
+    /// The tables in which a row with a `code` blocks the revert. They all have a stash's columns.
+    fn misfit_tables(&self) -> impl Iterator<Item = (&Link, &Name)> {
+        self.stashes().chain(self.displaced())
+    }
+
+    /// Uses up `recast_room`, or else leaves nothing of the backlog but its misfits. A row can move
+    /// from one link to another, so all links take each step before any takes the next.
+    pub(super) fn replay_stashes(&self) -> String {
+        let mut trees: BTreeMap<&Name, Vec<Follower<'_>>> = BTreeMap::new();
+        self.followers().for_each(|one| trees.entry(&one.moves.log).or_default().push(one));
+        let evictions = self.stashes().map(|(link, stash)| evict(link, stash));
+        let refills = self.stashes().map(|(link, stash)| refill(link, stash));
+        let returns = self.followers().filter_map(|one| return_displaced(&one));
+        evictions.chain(trees.values().map(|tree| moves::follow(tree))).chain(refills).chain(returns).collect()
+    }
+
+    /// Statements that log each row whose old copy has a rounded or cut value, so that it becomes a misfit.
+    pub fn log_rounded_rows(&self) -> String {
+        let log = |link: &Link| {
+            let fits: Vec<&str> = link.columns.iter().flat_map(|one| &one.fit).map(|fit| &*fit.of_stored_row).collect();
+            let part = |part: usize| match link.key.get(part) {
+                Some(key) => format!("{}.{}", link.alias, key.from),
+                None => format!("{}.ctid", link.alias),
+            };
+            let (copies, is_its, fit) = (link.copy_rows(), link.copy_matches(part), fits.join(" AND "));
+            let is_rounded = format!("EXISTS (SELECT FROM {copies} AS recast_row WHERE {is_its} AND NOT ({fit}))");
+            (!fits.is_empty()).then(|| link.recorder.append_rows(&link.alias, &is_rounded) + ";")
+        };
+        self.links.iter().filter_map(log).collect()
+    }
+
+    /// Statements that leave the old rows in the old tables for good, and free the logs' space. No trigger must be left.
+    ///
+    /// An old row that collides with another there stays in its stash.
+    pub fn put_away(&self) -> String {
+        let kept: Vec<&Name> = self.misfit_tables().map(|(_, table)| table).collect();
+        let logs = self.logs().into_iter().filter(|log| !kept.contains(&log));
+        let anchors = self.recorders().map(|recorder| recorder.helper("anchor"));
+        let tables = self.misfit_tables().filter(|(link, _)| link.keeps_old_values());
+        let returns: String = tables.map(|(link, table)| return_old_rows(link, table, "true", "OTHERS")).collect();
+        format!(
+            "{} {} DO {}",
+            on_all("DROP FUNCTION IF EXISTS", anchors),
+            on_all("DROP TABLE IF EXISTS", logs),
+            plpgsql(VARIABLES, &format!("SET CONSTRAINTS ALL IMMEDIATE; {returns}"))
+        )
     }
 
     /// It must run while the old tables have the real names, since it uses their row types.
@@ -34,14 +94,15 @@ impl SyncSet {
                  CREATE INDEX ON {stash} (code);"
             )
         };
-        self.stashes().map(create).collect()
+        self.misfit_tables().map(create).collect()
     }
 
     /// An expression for the number of rows that do not fit.
     pub fn count_misfits(&self) -> String {
         let count =
             |(_, stash): (&Link, &Name)| format!("(SELECT pg_catalog.count(*) FROM {stash} WHERE code IS NOT NULL)");
-        self.stashes().map(count).fold("0::bigint".to_owned(), |all, one| format!("{all} OPERATOR(pg_catalog.+) {one}"))
+        let counts = self.misfit_tables().map(count);
+        counts.fold("0::bigint".to_owned(), |all, one| format!("{all} OPERATOR(pg_catalog.+) {one}"))
     }
 
     /// Has the next replay try every row that did not fit.
@@ -76,20 +137,16 @@ impl SyncSet {
                      MESSAGE = pg_catalog.format('could not revert: rows of %s do not fit the old table, %s in all', {table}, {}),
                      DETAIL = (SELECT pg_catalog.string_agg(pg_catalog.concat({key}, ': ', error), E'\\n')
                                FROM (SELECT * {misfits} ORDER BY {} LIMIT {NAMED}) recast_first),
-                     HINT = 'Change or delete those rows, and revert again.';
+                     HINT = pg_catalog.concat('Change or delete those rows, and revert again.',
+                         (SELECT ' To lose what the old types round or cut, pass --allow-rounding.'
+                          {misfits} AND code OPERATOR(pg_catalog.=) '{ROUNDED}' LIMIT 1));
                  END IF;",
                 self.count_misfits(),
                 keys(link)
             )
         };
-        self.stashes().map(reject).collect()
+        self.misfit_tables().map(reject).collect()
     }
-}
-
-/// Uses up `recast_room`, or else leaves nothing of the link's backlog but its misfits.
-pub(super) fn replay(link: &Link, stash: &Name) -> String {
-    let follow = link.recorder.moves.as_ref().map(|moves| follow_moves(link, stash, moves)).unwrap_or_default();
-    format!("{} {follow} {}", evict(link, stash), refill(link, stash))
 }
 
 fn evict(link: &Link, stash: &Name) -> String {
@@ -120,28 +177,33 @@ fn evict(link: &Link, stash: &Name) -> String {
     )
 }
 
-/// Old values go with a row whose key changes, and are lost with one that is deleted. The log is
-/// empty by now, so both ends of each move are in the stash.
-fn follow_moves(link: &Link, stash: &Name, moves: &Name) -> String {
-    let is = |end: &str| {
-        let parts =
-            link.key.iter().enumerate().map(|(part, key)| format!("k{part} {} recast_move.{end}{part}", key.equals));
+/// A row that the change has deleted comes back to the old table once no new row has its key.
+fn return_displaced(Follower { link, stash, moves }: &Follower<'_>) -> Option<String> {
+    let parts = link.key.iter().enumerate().map(|(part, key)| format!("k{part} {} recast_old.k{part}", key.equals));
+    let is_free = format!(
+        "NOT EXISTS (SELECT FROM ONLY {} AS recast_row WHERE {}) AND NOT EXISTS (SELECT FROM {stash} WHERE {})",
+        link.to,
+        link.copy_matches(|part| format!("recast_old.k{part}")),
         parts.collect::<Vec<_>>().join(" AND ")
-    };
-    let (from, to) = (is("k"), is("to"));
+    );
+    let returns = return_old_rows(link, moves.displaced.as_ref()?, &is_free, ROW_ERRORS);
+    Some(format!("IF recast_room OPERATOR(pg_catalog.>) 0 THEN SET CONSTRAINTS ALL IMMEDIATE; {returns} END IF;"))
+}
+
+/// Moves the old rows that meet `condition` from a stash to the old table, as they are. One that raises one of the `errors` stays.
+fn return_old_rows(link: &Link, stash: &Name, condition: &str, errors: &str) -> String {
+    let columns = || link.columns.iter().map(|mapped| &mapped.column);
     format!(
-        "IF recast_room OPERATOR(pg_catalog.>) 0 AND EXISTS (SELECT FROM {moves}) THEN
-             FOR recast_move IN
-                 WITH recast_taken AS (
-                     DELETE FROM {moves} WHERE ctid OPERATOR(pg_catalog.=) ANY (ARRAY(SELECT ctid FROM {moves} ORDER BY position LIMIT recast_room))
-                     RETURNING *)
-                 SELECT * FROM recast_taken ORDER BY position
-             LOOP
-                 UPDATE {stash} SET kept = (SELECT kept FROM {stash} WHERE {from}) WHERE {to};
-                 UPDATE {stash} SET kept = NULL WHERE {from};
-                 recast_room := recast_room OPERATOR(pg_catalog.-) 1;
-             END LOOP;
-         END IF;"
+        "FOREACH recast_place IN ARRAY ARRAY(SELECT ctid FROM {stash} AS recast_old WHERE {HAS_OLD_ROW} AND {condition}) LOOP
+             BEGIN
+                 WITH recast_batch AS (DELETE FROM {stash} WHERE ctid OPERATOR(pg_catalog.=) recast_place RETURNING kept)
+                 INSERT INTO {} ({}) OVERRIDING SYSTEM VALUE SELECT {} FROM recast_batch;
+             EXCEPTION WHEN {errors} THEN NULL;
+             END;
+         END LOOP;",
+        link.to,
+        list(columns()),
+        list(columns().map(|column| format!("(kept).{column}")))
     )
 }
 
@@ -172,11 +234,12 @@ fn refill(link: &Link, stash: &Name) -> String {
 /// A writer may have mirrored the row since it was stashed, so that copy goes first.
 fn put_back(link: &Link, stash: &Name, places: &str) -> String {
     let part = |part: usize| format!("recast_batch.k{part}");
-    let value = |mapped: &Mapped| match mapped.keeping(&mapped.expression()) {
-        Some(kept) => {
-            format!("CASE pg_catalog.num_nulls(recast_batch.kept) WHEN 0 THEN {kept} ELSE {} END", mapped.expression())
+    let value = |mapped: &Mapped| {
+        let fresh = mapped.checked(mapped.expression());
+        match mapped.keeping(&fresh) {
+            Some(kept) => format!("CASE pg_catalog.num_nulls(recast_batch.kept) WHEN 0 THEN {kept} ELSE {fresh} END"),
+            None => fresh,
         }
-        None => mapped.expression(),
     };
     let old = if link.keeps_old_values() { "LATERAL (SELECT (recast_batch.kept).*) recast_kept," } else { "" };
     let insert = link.insert_from(

@@ -107,7 +107,7 @@ impl Retries {
     /// The application is failing meanwhile, and even the record of the error may need the space.
     async fn give_space_back(&mut self, db: &Database, lease: &Lease, change: Change, error: Error) -> Next {
         let error = error.with_hint(match change.kind {
-            ChangeKind::Revert => "The old tables are dropped to give their space back, so there is no way back now.",
+            ChangeKind::Revert => "The old tables are kept to be read. `pgrecast revert --discard` frees their space.",
             _ => "The change has ended, and gives its space back. Make room, and apply it again.",
         });
         let mut recorded = change.record(db.pool(), lease, &error, Consequence::Fails).await;

@@ -248,3 +248,19 @@ async fn a_successor_waits_for_a_writer_that_has_mirrored() {
     successor.wait().await.succeeded();
     assert_eq!(db.text("SELECT min(id) FROM t").await, "3");
 }
+
+#[tokio::test]
+async fn a_row_that_a_prepared_transaction_has_deleted_stays_deleted_under_the_next_worker() {
+    let server = crate::sandbox::Sandbox::start("fsync = off\nmax_prepared_transactions = 1").unwrap();
+    let db = Db::on(&server, SMALL_TABLE).await;
+    let apply = db.spawn_failing(&["apply", "--lease-ttl", "1s", WIDEN], "mirror:SIGSTOP");
+    apply.frozen().await;
+    db.sql("BEGIN; SET LOCAL recast.only_logs = on; INSERT INTO t (id) VALUES (2000); COMMIT").await;
+    db.sql("BEGIN; DELETE FROM t WHERE id = 2000; PREPARE TRANSACTION 'late'").await;
+    apply.signal(Signal::SIGKILL);
+    let resume = db.spawn(&["resume", "t"]);
+    db.until_change("waiting_for LIKE '%prepared transaction%'").await;
+    db.sql("COMMIT PREPARED 'late'").await;
+    resume.wait().await.succeeded();
+    assert_eq!(db.text("SELECT count(*) FROM t WHERE id = 2000").await, "0");
+}

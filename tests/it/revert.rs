@@ -1,5 +1,9 @@
 //! Going back to the old tables, or saying what would go back without them.
 
+mod later_ddl;
+mod lockout;
+mod losses;
+
 use nix::sys::signal::Signal;
 use pgrecast::{Options, State};
 
@@ -18,7 +22,7 @@ const FIRST_PRICES: &str = "SELECT string_agg(p::text, ' ' ORDER BY id) FROM p W
 
 async fn keep(db: &Db, arguments: &[&str]) {
     let ended = db.run(&[arguments, &["--keep-old", "1h"]].concat()).await;
-    assert!(!ended.err.contains("could not keep"), "{}", ended.err);
+    assert!(!ended.err.contains("cannot be swapped back"), "{}", ended.err);
     ended.succeeded();
 }
 
@@ -145,18 +149,6 @@ async fn partitions_go_back_with_their_foreign_keys() {
 }
 
 #[tokio::test]
-async fn old_tables_that_could_not_be_kept_are_not_said_to_be() {
-    let db = Db::new(SMALL_TABLE).await;
-    let apply = db.spawn_failing(&["apply", WIDEN, "--keep-old", "1h"], "validating:SIGSTOP");
-    apply.frozen().await;
-    db.sql("CREATE INDEX late ON t (n)").await;
-    apply.signal(Signal::SIGCONT);
-    let said = apply.wait().await.succeeded();
-    assert!(said.contains("could not be kept") && !said.contains("are kept"), "{said}");
-    assert_eq!(db.events("event = 'not kept' AND detail LIKE '%public.late%'").await, 1);
-}
-
-#[tokio::test]
 async fn keys_that_change_together_go_back_by_their_down() {
     let setup = "CREATE TABLE c (code text PRIMARY KEY); CREATE TABLE r (code text REFERENCES c); INSERT INTO c VALUES ('7'); INSERT INTO r VALUES ('7')";
     let change = "ALTER TABLE c ALTER code TYPE int USING code::int; ALTER TABLE r ALTER code TYPE int USING code::int";
@@ -225,7 +217,7 @@ async fn a_revert_can_be_reverted() {
     db.sql("UPDATE p SET tag = -1 WHERE id = 1").await;
     keep(&db, &["revert", "p"]).await;
     db.sql("UPDATE p SET amount = 8.8888 WHERE id = 1; INSERT INTO p (id, amount) VALUES (0, 0.005)").await;
-    keep(&db, &["revert", "p"]).await;
+    keep(&db, &["revert", "p", "--allow-rounding"]).await;
     assert_eq!(
         db.text(
             "SELECT string_agg(attname, ' ') FROM pg_attribute WHERE attrelid = 'p'::regclass AND NOT attisdropped"
@@ -285,11 +277,7 @@ async fn the_old_tables_go_for_a_cause_that_the_events_give() {
     db.run(&["revert", "t", "--discard"]).await.succeeded();
     has_gone("on request").await;
 
-    keep(&db, &["apply", "ALTER TABLE t ALTER n TYPE int"]).await;
-    db.sql("ALTER TABLE t ADD m int; UPDATE t SET m = 1").await;
-    has_gone("DDL has changed table public.t").await;
-
-    db.run(&["apply", WIDEN, "--keep-old", "1s"]).await.succeeded();
+    db.run(&["apply", "ALTER TABLE t ALTER n TYPE int", "--keep-old", "1s"]).await.succeeded();
     db.until_change("kept_until < now()").await;
     db.run(&["revert", "t"]).await.failed(3, &["no old table is kept"]);
     has_gone("time").await;

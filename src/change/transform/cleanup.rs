@@ -12,7 +12,7 @@ use sqlx::types::Json;
 use crate::Result;
 use crate::db::{Contender, Database, Dispatch, Node, Reason, Session, Work, ask, citus, dumps};
 use crate::error::SqlState;
-use crate::model::{Lock, State, schemas};
+use crate::model::{ChangeKind, Lock, State, schemas};
 use crate::runtime::Job;
 use crate::sql::{Ident, Literal, LockMode, Name, list};
 use crate::sync::trigger_function;
@@ -63,6 +63,11 @@ pub(super) async fn tables_in(session: &mut Session, schemas: &[&Ident]) -> Resu
     session.json(TABLES, json!(schemas)).await
 }
 
+/// Whether the change is a way back that nobody has given up. Its shadows are the user's old rows.
+pub(super) fn must_freeze(job: &Job<'_>) -> bool {
+    job.change.kind == ChangeKind::Revert && job.change.ending != Some(State::Cancelled)
+}
+
 /// Ends a transform that has not swapped.
 pub(super) async fn abandon(mut job: Job<'_>) -> Result<()> {
     if !job.change.ours {
@@ -88,6 +93,9 @@ pub(super) async fn abandon(mut job: Job<'_>) -> Result<()> {
 ///
 /// The table of watched triggers goes with them, so that no worker can take the copy for intact.
 pub(crate) async fn discard(job: &Job<'_>, session: &mut Session) -> Result<()> {
+    if must_freeze(job) {
+        return Ok(());
+    }
     let (id, schema) = (job.change.id, schemas::workspace(job.change.id));
     let shadows = schemas_of(session, &schema, "@SHADOW@").await?;
     if shadows.is_empty() {
@@ -116,22 +124,8 @@ async fn empty_logs(job: &Job<'_>, session: &mut Session, schema: &Ident) -> Res
 }
 
 pub(super) async fn remove(job: &Job<'_>, session: &mut Session) -> Result<()> {
-    remove_workspace(job, session, &schemas::workspace(job.change.id)).await
-}
-
-pub(super) async fn remove_workspace(job: &Job<'_>, session: &mut Session, schema: &Ident) -> Result<()> {
-    let hosts = hosts(session, schema).await?;
-    if !hosts.is_empty() {
-        // This takes no lock on a table, so the logs stop growing even if a trigger cannot go yet.
-        let functions: BTreeSet<&Name> = hosts.iter().flat_map(|host| &host.functions).collect();
-        let idle =
-            functions.into_iter().map(|function| trigger_function(function, "VOLATILE", "BEGIN RETURN NULL; END"));
-        job.transact(session, &idle.collect::<String>()).await?;
-        if job.change.ending.is_some() {
-            empty_logs(job, session, schema).await?;
-        }
-    }
-    remove_triggers_except(job, session, schema, &BTreeSet::new()).await?;
+    let schema = &schemas::workspace(job.change.id);
+    stop_capture(job, session, schema).await?;
     if renew_dispatch(job, session, schema).await? {
         remove_triggers_from_shards(job, session, schema).await?;
     }
@@ -143,6 +137,22 @@ pub(super) async fn remove_workspace(job: &Job<'_>, session: &mut Session, schem
     let retired = schemas_of(session, schema, "@RETIRED@").await?;
     let tables = tables_in(session, &schemas.iter().chain(&retired).collect::<Vec<_>>()).await?;
     job.transact_between_dumps(session, &tables, &drop_schemas(&schemas)).await
+}
+
+/// Takes all triggers of a workspace off the users' tables.
+pub(super) async fn stop_capture(job: &Job<'_>, session: &mut Session, schema: &Ident) -> Result<()> {
+    let hosts = hosts(session, schema).await?;
+    if !hosts.is_empty() {
+        // This takes no lock on a table, so the logs stop growing even if a trigger cannot go yet.
+        let functions: BTreeSet<&Name> = hosts.iter().flat_map(|host| &host.functions).collect();
+        let idle =
+            functions.into_iter().map(|function| trigger_function(function, "VOLATILE", "BEGIN RETURN NEW; END"));
+        job.transact(session, &idle.collect::<String>()).await?;
+        if job.change.ending.is_some() {
+            empty_logs(job, session, schema).await?;
+        }
+    }
+    remove_triggers_except(job, session, schema, &BTreeSet::new()).await
 }
 
 /// Takes our triggers off the users' tables, one short lock at a time.

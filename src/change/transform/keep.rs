@@ -5,12 +5,13 @@
 
 use serde_json::json;
 
-use super::{Transform, cleanup};
+use super::{Transform, cleanup, freeze};
 use crate::db::Session;
+use crate::error::SqlState;
 use crate::model::{Blueprint, Definition, Edit, Object, State, Workspace, schemas};
 use crate::registry::WayBack;
 use crate::schema::Scope;
-use crate::sql::{Literal, Path};
+use crate::sql::{Literal, Path, parse};
 use crate::swap::{self, Successor};
 use crate::sync::SyncSet;
 use crate::{Error, Result};
@@ -31,49 +32,69 @@ impl Transform<'_> {
         self.with_sync(blueprint).map(Some)
     }
 
-    /// Says whether it has completed the transform. If it has not, the old tables are still to be dropped.
+    /// Says whether it has ended the transform, which it does if its swap has begun a way back.
+    ///
+    /// The old tables are never dropped then. If they cannot even be frozen, the transform stays unfinished.
     pub(super) async fn keep_old_tables(&mut self, session: &mut Session) -> Result<bool> {
         let own = schemas::workspace(schemas::way_back(self.job.change.id));
         let is_begun = format!("SELECT to_regnamespace({}) IS NOT NULL", Literal(&own.to_string()));
         if self.space.blueprint.reversal.is_none() || !session.scalar::<bool>(&is_begun).await? {
             return Ok(false);
         }
-        let cause = match &self.job.change.ending {
-            Some(_) => "the change has failed after its swap".to_owned(),
-            None => match self.hand_over(session).await {
-                Ok(()) => return self.job.entered(State::Completed).await.map(|()| true),
-                Err(error) if error.is_transient() => return Err(error),
-                Err(error) => session.rollback().await.map(|()| error.message().to_owned())?,
-            },
-        };
-        tracing::warn!("could not keep the old tables: {cause}");
-        self.job.transact(session, &self.job.event_sql("not kept", &cause)).await?;
-        cleanup::remove_workspace(&self.job, session, &own).await.map(|()| false)
+        match self.hand_over(session).await {
+            Err(error) if !error.is_transient() && !error.is(SqlState::Steered) => {
+                session.rollback().await?;
+                self.hand_over_frozen(session, error.message()).await?;
+            }
+            result => result?,
+        }
+        self.job.entered(self.last_state()).await.map(|()| true)
+    }
+
+    fn last_state(&self) -> State {
+        self.job.change.ending.clone().unwrap_or(State::Completed)
     }
 
     async fn hand_over(&self, session: &mut Session) -> Result<()> {
         let Successor { space, set } = self.with_sync(self.blueprint_back(self.read_new_tables(session).await?)?)?;
-        let needs_copy = space.positioned_roots().next().is_some();
-        let row = WayBack {
-            id: schemas::way_back(self.job.change.id),
-            reverts: self.job.change.id,
-            state: if needs_copy { State::Copying } else { State::Ready },
-            spec: serde_json::to_string(&space.blueprint)?,
-            tables: space.blueprint.claims(),
-        };
+        let state = if space.positioned_roots().next().is_some() { State::Copying } else { State::Ready };
         let mut sql = swap::adopt(&self.space, &space, &set);
         sql.extend([set.finish_adoption(), super::prepare::strip_shadows(&space, &set)]);
+        self.register(session, &space, (state, space.blueprint.claims(), None), sql).await
+    }
+
+    async fn hand_over_frozen(&self, session: &mut Session, cause: &str) -> Result<()> {
+        let blueprint = freeze::frozen(self.blueprint_back(self.space.blueprint.target.clone())?, cause);
+        let Successor { space, set } = self.with_sync(blueprint)?;
+        let error = freeze::explain(&space, schemas::way_back(self.job.change.id));
+        cleanup::stop_capture(&self.job, session, &space.schema).await?;
+        let mut sql = swap::rename_schemas(&self.space, &space);
+        sql.push(self.job.event_sql("frozen", error.message()));
+        self.register(session, &space, (State::Ready, Vec::new(), Some(&error)), sql).await?;
+        tracing::warn!("{}", error.message());
+        freeze::tidy(&self.job, session, &space, &set).await
+    }
+
+    /// Ends the transform and registers its way back, in one transaction with `sql`.
+    async fn register(
+        &self,
+        session: &mut Session,
+        space: &Workspace,
+        (state, tables, error): (State, Vec<u32>, Option<&Error>),
+        mut sql: Vec<String>,
+    ) -> Result<()> {
+        let (reverts, spec) = (self.job.change.id, serde_json::to_string(&space.blueprint)?);
+        let error = error.map(serde_json::to_string).transpose()?;
+        let row = WayBack { id: schemas::way_back(reverts), reverts, state, spec, tables, error };
+        let end = self.job.change.update_sql(&format!("state = '{}'", self.last_state()));
         sql.push("SET LOCAL synchronous_commit TO DEFAULT".to_owned());
-        sql.push(self.job.on_catalog(&format!(
-            "{}; {}",
-            self.job.change.update_sql("state = 'completed'"),
-            row.insert_sql()
-        )));
+        sql.push(self.job.on_catalog(&format!("{end}; {}", row.insert_sql())));
         let old_tables = cleanup::tables_in(session, &self.space.retired_schemas()).await?;
         self.job.transact_between_dumps(session, &old_tables, &sql.join(";\n")).await
     }
 
-    /// It fails if DDL has reached them since the swap.
+    /// The new tables as the change has left them, so that DDL since the swap counts as later DDL.
+    /// It fails if their columns or files have changed.
     async fn read_new_tables(&self, session: &mut Session) -> Result<Definition> {
         let (blueprint, own) = (&self.space.blueprint, schemas::workspace(schemas::way_back(self.job.change.id)));
         let shapes = format!("SELECT jsonb_build_array(oid::bigint, shape) FROM {}", Successor::shapes(&own));
@@ -81,23 +102,34 @@ impl Transform<'_> {
         session.execute("BEGIN").await?;
         let scope =
             Scope::find(session, &blueprint.request_after(shapes.iter().map(|(oid, _)| *oid).collect())).await?;
-        let found = Definition::read(session, &scope, None).await?;
+        let mut found = Definition::read(session, &scope, None).await?;
         session.rollback().await?;
+        if let Some(table) = found.tables.iter().find(|table| !shapes.contains(&(table.oid, table.shape.clone()))) {
+            return Err(Error::failed(format!("DDL has changed table {}", table.name.plain())));
+        }
 
         let edits = || blueprint.reversal.iter().flat_map(|reversal| &reversal.edits);
-        let is_planned = |object: &&Object| {
-            let is_made = |edit: &Edit| matches!(edit, Edit::Make(thing) | Edit::Drop(thing) if object.host.as_ref() == Some(&thing.name));
+        let is_made = |object: &Object| {
+            edits().any(|edit| matches!(edit, Edit::Make(thing) | Edit::Drop(thing) if object.host.as_ref() == Some(&thing.name)))
+        };
+        let is_planned = |object: &Object| {
             let is_alike = |other: &Object| (&other.label, other.in_place) == (&object.label, object.in_place);
             // What comes with another object is judged by that one, since the server picks its name.
             let is_implied = object.create.is_none();
-            is_implied || object.is_stub() || blueprint.target.objects.iter().any(is_alike) || edits().any(is_made)
+            is_implied || object.is_stub() || blueprint.target.objects.iter().any(is_alike) || is_made(object)
         };
-        let stray = found.objects.iter().find(|object| !is_planned(object)).map(|object| object.label.clone());
-        let changed = found.tables.iter().find(|table| !shapes.contains(&(table.oid, table.shape.clone())));
-        match stray.or(changed.map(|table| format!("table {}", table.name.plain()))) {
-            Some(label) => Err(Error::failed(format!("DDL has reached {label} since the swap"))),
-            None => Ok(found),
+        found.objects.retain(is_planned);
+        // The plan lacks what the swap's own statements have granted or commented.
+        let of_block = blueprint.block.iter().flat_map(|rest| &rest.statements);
+        let statements =
+            parse(&blueprint.last_statements.iter().chain(of_block).cloned().collect::<Vec<_>>().join("\n;"), None)?;
+        if !statements.iter().any(|one| one.begins_with(&["grant", "revoke", "comment"])) {
+            found.objects.retain(|object| !swap::is_trait(object) || is_made(object));
+            found
+                .objects
+                .extend(blueprint.target.objects.iter().filter(|one| swap::is_trait(one) && !is_made(one)).cloned());
         }
+        Ok(found)
     }
 
     fn blueprint_back(&self, source: Definition) -> Result<Blueprint> {

@@ -5,6 +5,7 @@ mod approach;
 mod build;
 mod cleanup;
 mod cutover;
+mod freeze;
 mod graft;
 mod inspect;
 mod keep;
@@ -44,11 +45,16 @@ struct Transform<'a> {
 
 /// Works until the transform has ended, or, unless it `keeps` it, is ready but may not cut over.
 pub(crate) async fn run(job: Job<'_>, keeps: bool) -> Result<()> {
-    if job.change.ending.is_some() && !job.change.state.has_taken_effect() {
+    let is_ending = job.change.ending.is_some() && !job.change.state.has_taken_effect();
+    if is_ending && !cleanup::must_freeze(&job) {
         return cleanup::abandon(job).await;
     }
     let mut session = job.session().await?;
     let mut transform = Transform::load(job).await?;
+    if is_ending {
+        let error = transform.job.change.error.as_ref().map_or("it has failed", Error::message);
+        return transform.freeze(&mut session, &format!("keeping them in step has failed: {error}")).await;
+    }
     loop {
         match transform.next_phase(&mut session, keeps).await {
             Ok(true) => {}
@@ -65,7 +71,7 @@ pub(crate) async fn visit(job: Job<'_>) -> Result<()> {
     let round = async {
         transform.resume(&mut session).await?;
         transform.keep_caught_up(&mut session).await?;
-        transform.ensure_current(&mut session).await
+        transform.ensure_in_step(&mut session).await
     };
     match round.await {
         Ok(()) => Ok(()),
@@ -85,7 +91,7 @@ impl<'a> Transform<'a> {
         self.resume(session).await?;
         let state = self.job.change.state.clone();
         if matches!(state, State::Pending | State::Copying | State::Indexing) {
-            self.ensure_current(session).await?;
+            self.ensure_in_step(session).await?;
         }
         let next = match state {
             State::Pending => self.prepare(session).await.map(|()| State::Copying)?,
@@ -106,7 +112,8 @@ impl<'a> Transform<'a> {
 
     async fn resume(&mut self, session: &mut Session) -> Result<()> {
         let state = &self.job.change.state;
-        if !self.is_resumed && *state != State::Pending && *state != State::Paused && !state.has_taken_effect() {
+        let captures = !matches!(state, State::Pending | State::Paused) && !state.has_taken_effect();
+        if !self.is_resumed && captures && !self.is_frozen() {
             match self.set.is_distributed() {
                 true => sync::find_shards(session, &self.space, &mut self.set).await?,
                 false => sync::resume(&self.job, session, &self.set).await?,
@@ -146,6 +153,14 @@ impl<'a> Transform<'a> {
         if self.is_way_back() { self.keep_in_step(session).await } else { self.catch_up(session).await }
     }
 
+    /// Fails with [`SqlState::TableChanged`] unless the shadows can go on as they are.
+    async fn ensure_in_step(&self, session: &mut Session) -> Result<()> {
+        match self.is_way_back() {
+            true => self.cause_to_freeze(session).await?.map_or(Ok(()), |_| Err(replan::moved())),
+            false => self.ensure_current(session).await,
+        }
+    }
+
     fn may_cut_over(&self) -> bool {
         self.job.status.latest.borrow().may_cut_over()
     }
@@ -156,7 +171,7 @@ impl<'a> Transform<'a> {
         while keeps && !self.may_cut_over() {
             self.keep_caught_up(session).await?;
             if checked.elapsed() > Duration::from_secs(5) {
-                self.ensure_current(session).await?;
+                self.ensure_in_step(session).await?;
                 checked = Instant::now();
             }
             self.job.status.reason.set("the cutover window".to_owned());

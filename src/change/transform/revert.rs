@@ -1,15 +1,21 @@
 //! In what a way back differs from any other transform: no row can fail it, and it is never planned again.
 
-use super::Transform;
+use std::collections::BTreeSet;
+
+use super::pieces::pieces;
+use super::{Transform, freeze};
 use crate::db::Session;
 use crate::error::SqlState;
-use crate::model::{Blueprint, Definition, Edit, Formula, Object, Pairing, State, Workspace};
-use crate::schema::Scope;
+use crate::model::{Blueprint, Definition, Edit, Formula, Pairing, State, Workspace};
+use crate::registry;
+use crate::schema::{Scope, close_schemas, open_schemas};
 use crate::sql::Literal;
+use crate::swap::{Drift, carry};
 use crate::sync::{self, SyncSet};
 use crate::{Error, Result};
 
 const SEQUENCE_TOO_FAR: &str = "A sequence has passed its old type's range. Set it back with setval, and revert again.";
+const UNDO_IT: &str = "The old tables are still kept in step. Undo that DDL, and revert again.";
 const ORPHAN: &str =
     "The old table has that key. Put the missing row back, or delete those that refer to it, and revert again.";
 
@@ -20,6 +26,9 @@ impl Transform<'_> {
 
     /// Replays past the rows that do not fit, and counts them.
     pub(super) async fn keep_in_step(&self, session: &mut Session) -> Result<()> {
+        if self.is_frozen() {
+            return Ok(());
+        }
         sync::keep_up(&self.job, session, &self.set).await?;
         let misfits: i64 = session.scalar(&format!("SELECT {}", self.set.count_misfits())).await?;
         if self.job.status.latest.borrow().misfits == Some(misfits) {
@@ -30,22 +39,106 @@ impl Transform<'_> {
     }
 
     /// Fails unless every row fits the old tables, foreign keys included.
-    pub(super) async fn check_fit(&self, session: &mut Session) -> Result<()> {
+    pub(super) async fn check_fit(&mut self, session: &mut Session) -> Result<()> {
+        if self.is_frozen() {
+            return Err(freeze::explain(&self.space, self.job.change.id));
+        }
         if self.job.status.latest.borrow().tuning.keep_old.is_some() {
             check_reversible(&self.space.blueprint)?;
         }
-        self.ensure_current(session).await?;
+        self.ensure_alone().await?;
+        self.ensure_in_step(session).await?;
+        self.carry_later_ddl(session).await?;
+        self.set_exactness(session).await?;
         self.job.transact(session, &self.set.retry_misfits()).await?;
         self.keep_in_step(session).await?;
         sync::watch_references(&self.job, session, &self.set).await?;
         sync::verify(&self.job, session, &self.set).await
     }
 
-    /// Ends a way back that DDL has made useless, and holds one again that could not be taken.
+    /// A recipe or a batch would go on with a table that is no longer in service.
+    async fn ensure_alone(&self) -> Result<()> {
+        let tables: Vec<u32> = self.space.blueprint.source.tables.iter().map(|table| table.oid).collect();
+        let claimants = registry::claimants(self.job.db.pool(), &tables).await?;
+        let other = claimants.iter().find(|other| other.id != self.job.change.id);
+        other.map_or(Ok(()), |other| Err(other.in_the_way_of("revert")))
+    }
+
+    async fn drift(&self, session: &mut Session) -> Result<Drift> {
+        session.execute("BEGIN").await?;
+        let scope = Scope::find(session, &self.space.blueprint.request).await?;
+        let now = Definition::read(session, &scope, None).await?;
+        session.rollback().await?;
+        Ok(carry(&self.space.blueprint, now))
+    }
+
+    /// Why the old tables can no longer follow the writes, if they have done so until now.
+    pub(super) async fn cause_to_freeze(&self, session: &mut Session) -> Result<Option<String>> {
+        if self.is_frozen() {
+            return Ok(None);
+        }
+        if let Drift::Freezes(label) = self.drift(session).await? {
+            return Ok(Some(format!("DDL has changed {label}")));
+        }
+        Ok((!self.is_intact(session).await?).then(|| "writes have bypassed the trigger that captures them".to_owned()))
+    }
+
+    async fn carry_later_ddl(&mut self, session: &mut Session) -> Result<()> {
+        let (blueprint, statements) = match self.drift(session).await? {
+            Drift::Carried(blueprint, _) if *blueprint == self.space.blueprint => return Ok(()),
+            Drift::Carried(blueprint, statements) => (*blueprint, statements),
+            Drift::Freezes(_) => return Err(super::replan::moved()),
+            Drift::Blocks(label) => {
+                let message = format!("cannot revert, since DDL has changed {label}, and the old tables cannot follow");
+                return Err(Error::failed(message).with_hint(UNDO_IT));
+            }
+        };
+        // An index is built on the old rows as they are now, and the registry is updated last.
+        self.keep_in_step(session).await?;
+        let new = Workspace::new(self.job.change.id, blueprint)?;
+        let wanted: BTreeSet<String> = pieces(&new).into_iter().map(|piece| piece.sql).collect();
+        let made = self.made(session).await?;
+        let undone: String =
+            made.iter().filter(|one| !wanted.contains(&one.sql)).map(|one| self.note_undone(one)).collect();
+        let (open, close) = (open_schemas(&new.shadow_schemas()), close_schemas(&new.shadow_schemas()));
+        // Only the former names include an index that goes, and only the new ones an index that comes.
+        let statements = new.on_shadows([self.space.on_shadows(statements)]);
+        let sql = format!("{open}; {statements} {undone} {close}");
+        let carried = self.replace_blueprint(session, new, |_| sql).await;
+        carried.map_err(|error| if error.is_transient() { error } else { error.with_hint(UNDO_IT) })
+    }
+
+    /// Has the replay round values if this revert may, and else take every rounded one for a misfit.
+    async fn set_exactness(&mut self, session: &mut Session) -> Result<()> {
+        let is_exact = !self.job.status.latest.borrow().tuning.allow_rounding;
+        let mut blueprint = self.space.blueprint.clone();
+        let Some(reversal) = blueprint.reversal.as_mut().filter(|reversal| reversal.is_exact != is_exact) else {
+            return Ok(());
+        };
+        reversal.is_exact = is_exact;
+        let new = Workspace::new(self.job.change.id, blueprint)?;
+        self.replace_blueprint(session, new, |set| format!("{}; {}", set.define_replay(), set.log_rounded_rows())).await
+    }
+
+    /// Stores the blueprint, in one transaction with the statements that bring the workspace into line with it.
+    async fn replace_blueprint(
+        &mut self,
+        session: &mut Session,
+        space: Workspace,
+        statements: impl FnOnce(&SyncSet) -> String,
+    ) -> Result<()> {
+        let set = SyncSet::of(&space, self.job.change.tuning.allow_publish_all);
+        let spec = serde_json::to_string(&space.blueprint)?;
+        let update = self.job.on_catalog(&self.job.change.update_sql(&format!("spec = {}", Literal(&spec))));
+        self.job.transact(session, &format!("{}; {update}; {}", statements(&set), self.job.raise_format())).await?;
+        (self.space, self.set) = (space, set);
+        Ok(())
+    }
+
+    /// Freezes a way back that can no longer follow the writes, and holds one again that could not be taken.
     pub(super) async fn recover_way_back(&mut self, session: &mut Session, error: Error) -> Result<()> {
-        match self.ensure_current(session).await {
-            Err(moved) if moved.is(SqlState::TableChanged) => return self.follow_neighbours_or_end(session).await,
-            current => current?,
+        if let Some(cause) = self.cause_to_freeze(session).await? {
+            return self.freeze(session, &cause).await;
         }
         if error.is(SqlState::TableChanged) {
             return Ok(());
@@ -64,34 +157,14 @@ impl Transform<'_> {
         self.stop_with(session, "state = 'ready', hold = true", &error, &event).await
     }
 
-    /// A neighbour may gain a column or an index, which the old tables have no need to know of.
-    async fn follow_neighbours_or_end(&mut self, session: &mut Session) -> Result<()> {
-        let old = &self.space.blueprint;
-        session.execute("BEGIN").await?;
-        let scope = Scope::find(session, &old.request).await?;
-        let source = Definition::read(session, &scope, None).await?;
-        session.rollback().await?;
-        let cause = match first_difference(&old.source, &source) {
-            Some(label) => format!("DDL has changed {label}"),
-            None if !self.is_intact(session).await? => "writes have bypassed the trigger that captures them".to_owned(),
-            None => return self.record_source(session, source).await,
-        };
-        let error = Error::failed(format!("the old tables are of no more use, since {cause}"));
-        self.stop_with(session, "ending = 'cancelled'", &error, "").await
-    }
-
-    async fn record_source(&mut self, session: &mut Session, source: Definition) -> Result<()> {
-        let (id, blueprint) = (self.job.change.id, Blueprint { source, ..self.space.blueprint.clone() });
-        let spec = serde_json::to_string(&blueprint)?;
-        let update = self.job.change.update_sql(&format!("spec = {}", Literal(&spec)));
-        self.job.transact(session, &self.job.on_catalog(&update)).await?;
-        self.space = Workspace::new(id, blueprint)?;
-        self.set = SyncSet::of(&self.space, self.job.change.tuning.allow_publish_all);
-        Ok(())
-    }
-
     /// Updates the registry, and sends the worker back to it.
-    async fn stop_with(&self, session: &mut Session, assignments: &str, error: &Error, event: &str) -> Result<()> {
+    pub(super) async fn stop_with(
+        &self,
+        session: &mut Session,
+        assignments: &str,
+        error: &Error,
+        event: &str,
+    ) -> Result<()> {
         // A change of state clears the error, so that is set by itself.
         let stored = serde_json::to_string(error)?;
         let record =
@@ -100,18 +173,6 @@ impl Transform<'_> {
         self.job.transact(session, &format!("{updates}; {event}")).await?;
         Err(Error::failed(error.message()).with_sqlstate(SqlState::Steered))
     }
-}
-
-/// The first table or object that differs, other than a neighbour's own.
-fn first_difference(was: &Definition, now: &Definition) -> Option<String> {
-    let changed = was.tables.iter().chain(&now.tables).find(|table| was.table(&table.name) != now.table(&table.name));
-    let is_own = |object: &Object| !object.is_stub();
-    let neighbours = |side: &Definition| side.neighbours.iter().map(|table| table.name.clone()).collect::<Vec<_>>();
-    changed
-        .map(|table| format!("table {}", table.name.plain()))
-        .or_else(|| now.first_missing_from(was, is_own))
-        .or_else(|| was.first_missing_from(now, is_own))
-        .or_else(|| (neighbours(was) != neighbours(now)).then(|| "a table at the end of a foreign key".to_owned()))
 }
 
 /// Refuses to keep the tables that a revert retires, if they could not be kept in step.
@@ -125,13 +186,20 @@ fn check_reversible(blueprint: &Blueprint) -> Result<()> {
     let keyless = tables.find(|(transfer, pairing)| transfer.key.is_empty() && loses_column(pairing));
     let keyless =
         keyless.map(|(transfer, _)| format!("Table {} loses a column, and has no key.", transfer.table.plain()));
+    let mut tables = blueprint.transfers.iter().zip(&reversal.pairings);
+    let unfollowed = tables.find(|(transfer, pairing)| {
+        let is_partition = blueprint.source.table(&transfer.table).is_some_and(|table| table.bound.is_some());
+        is_partition && loses_column(pairing) && blueprint.source.root_with_key_of(transfer).is_none()
+    });
+    let unfollowed = unfollowed
+        .map(|(transfer, _)| format!("Table {} loses a column, and its tree has no key.", transfer.table.plain()));
     let dropped = reversal.edits.iter().find_map(|edit| match edit {
         Edit::Drop(thing) if thing.kind == "TABLE" => Some(format!("It drops table {}.", thing.name.plain())),
         _ => None,
     });
     let merges = blueprint.transfers.iter().find_map(|transfer| transfer.route.into.as_ref());
     let merges = merges.map(|table| format!("It makes one table of the partitions of {}.", table.plain()));
-    keyless.or(dropped).or(merges).map_or(Ok(()), |cause| {
+    keyless.or(unfollowed).or(dropped).or(merges).map_or(Ok(()), |cause| {
         Err(Error::refused("cannot keep a way back from this revert")
             .with_detail(cause)
             .with_hint("Revert without --keep-old."))

@@ -33,11 +33,14 @@ pub struct Revert {
     #[command(flatten)]
     pub steering: Steering,
     /// Drop the old tables instead
-    #[arg(long, conflicts_with_all = ["keep_old", "detach"])]
+    #[arg(long, conflicts_with_all = ["keep_old", "allow_rounding", "detach"])]
     pub discard: bool,
     /// Keep the tables that the revert retires for this long, so that it can be reverted too
     #[arg(long, value_parser = parse_duration, value_name = "TIME")]
     keep_old: Option<Duration>,
+    /// Lose the part of each later value that its old type rounds or cuts
+    #[arg(long)]
+    allow_rounding: bool,
     /// Leave the work to a monitor
     #[arg(long)]
     detach: bool,
@@ -45,7 +48,8 @@ pub struct Revert {
 
 impl Revert {
     pub fn options(&self) -> Options {
-        self.keep_old.into_iter().fold(self.steering.options(), Options::keep_old).detach(self.detach)
+        let options = self.keep_old.into_iter().fold(self.steering.options(), Options::keep_old);
+        options.allow_rounding(self.allow_rounding).detach(self.detach)
     }
 }
 

@@ -75,7 +75,8 @@ impl<'a> Deriver<'a> {
         for conversion in &transfer.columns {
             aheads.extend(self.ahead(sides, conversion).await?);
         }
-        let mut pairing = Pairing { ahead: aheads.iter().map(|one| one.formula.clone()).collect(), back: Vec::new() };
+        let ahead = aheads.iter().map(|one| one.formula.clone()).collect();
+        let mut pairing = Pairing { ahead, back: Vec::new(), drops_rows: transfer.filter.is_some() };
         let mut assertions = Vec::new();
         for column in old.columns.iter().filter(|column| column.generated.is_none()) {
             let given = self.given(sides, column);
@@ -197,12 +198,15 @@ impl<'a> Deriver<'a> {
                 matches!(&object.detail, Some(Detail::Index(index)) if index.primary && !index.deferral.is_empty());
             is_it && object.host.as_ref() == Some(&transfer.table)
         });
+        let has_old_values = pairing.drops_rows || pairing.back.iter().any(|back| !pairing.is_plain(back));
         let cause = if transfer.key.is_empty() {
-            transfer.filter.as_ref().map(|_| "loses rows, and has no primary key that the change keeps")
+            pairing.drops_rows.then_some("loses rows, and has no primary key that the change keeps")
+        } else if has_deferrable_key {
+            has_old_values.then_some("has a deferrable primary key, by which rows cannot be followed")
         } else {
-            let has_old_values = pairing.back.iter().any(|back| !pairing.is_plain(back));
-            (has_deferrable_key && has_old_values)
-                .then_some("has a deferrable primary key, by which rows cannot be followed")
+            let is_lost = old.bound.is_some() && self.blueprint.target.root_with_key_of(transfer).is_none();
+            (has_old_values && is_lost)
+                .then_some("is in a tree with no primary key by which rows could be followed between partitions")
         };
         let table = format!("table {}", old.name.plain());
         self.obstacles.extend(cause.map(|cause| Obstacle::new(table, cause, "Give it an ordinary primary key first.")));

@@ -61,7 +61,8 @@ async fn draw(session: &mut Session, tuning: &Tuning, blueprint: &mut Blueprint)
     for (transfer, round_trips) in blueprint.transfers.iter_mut().zip(assertions) {
         transfer.assertions.extend(round_trips);
     }
-    blueprint.reversal = Some(Reversal { pairings, routines, edits });
+    blueprint.reversal =
+        Some(Reversal { pairings, routines, edits, follows_partitions: true, is_exact: false, frozen_because: None });
     blueprint.uses = Use::find(session, &blueprint.expressions()).await?;
     Ok(obstacles)
 }

@@ -14,7 +14,7 @@ const ONLY_LOGS: &str = "recast.only_logs";
 const OWN_SETTINGS: &str = "
     SET search_path FROM CURRENT SET lock_timeout FROM CURRENT SET standard_conforming_strings = on
     SET exit_on_error = off SET row_security = off SET client_min_messages = error SET enable_seqscan = off
-    SET enable_tidscan = on SET enable_indexscan = on SET plan_cache_mode = force_generic_plan";
+    SET enable_tidscan = on SET enable_indexscan = on SET plan_cache_mode = force_generic_plan SET jit = off";
 
 pub(super) struct Installation<'a> {
     pub set: &'a SyncSet,

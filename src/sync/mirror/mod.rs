@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use super::replay::BY_INDEX;
 use super::{SyncSet, backlog};
 use crate::Result;
-use crate::db::{Contender, Session, outlast_writers, pinned};
+use crate::db::{Backoff, Contender, Session, outlast_writers, pinned};
 use crate::error::SqlState;
 use crate::failpoint::failpoint;
 use crate::model::{Lock, Use, Value};
@@ -172,5 +172,24 @@ pub(super) async fn stop(job: &Job<'_>, session: &mut Session, set: &SyncSet) ->
     // A transaction that has already written a table may go on with the function that it knows.
     let sources: Vec<u32> = set.links.iter().map(|link| link.from.oid).collect();
     outlast_writers(session, &sources, &job.status.reason).await?;
+    outlast_prepared_mirrors(job, session, set).await?;
     job.transact(session, &format!("DELETE FROM {marker}")).await
+}
+
+/// A prepared transaction has no session, and what it has mirrored is still to commit. A replay
+/// that passed it would bring back a row which it has deleted.
+async fn outlast_prepared_mirrors(job: &Job<'_>, session: &mut Session, set: &SyncSet) -> Result<()> {
+    let is_prepared = format!(
+        "SELECT EXISTS (SELECT FROM pg_locks WHERE pid IS NULL AND mode = 'RowExclusiveLock'
+                           AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+                           AND relation = ANY (ARRAY[{}]::oid[]))",
+        list(set.links.iter().map(|link| link.to.regclass()))
+    );
+    let mut backoff = Backoff::new(Duration::from_millis(2), Duration::from_millis(250));
+    while session.scalar::<bool>(&is_prepared).await? {
+        job.status.reason.set("a prepared transaction, which has written to the table, to end".to_owned());
+        backoff.pause().await;
+    }
+    job.status.reason.clear();
+    Ok(())
 }

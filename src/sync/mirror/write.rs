@@ -29,6 +29,8 @@ const IS_DELETE: &str = "recast_operation OPERATOR(pg_catalog.=) 'DELETE'";
 const IS_ANOTHERS: &str = "pg_catalog.age(recast_row.xmin) OPERATOR(pg_catalog.>) 0";
 const IS_SERIALIZABLE: &str =
     "pg_catalog.current_setting('transaction_isolation') OPERATOR(pg_catalog.=) 'serializable'";
+const IS_READ_COMMITTED: &str =
+    "pg_catalog.current_setting('transaction_isolation') OPERATOR(pg_catalog.=) 'read committed'";
 /// Set for the rest of a SERIALIZABLE transaction that has inserted a row or changed a key.
 const HAS_ADDED: &str = "recast.has_added";
 /// The `ctid` of the copy that has just been claimed.
@@ -52,7 +54,7 @@ impl Writer<'_> {
             names => format!("SET CONSTRAINTS {} IMMEDIATE;", list(names)),
         };
         let body = format!(
-            "{check_now} {}
+            "{check_now} {} {}
              IF {IS_DELETE} OR {IS_INSERT} OR NOT ({}) THEN
                  IF NOT {IS_INSERT} THEN {} END IF;
                  IF {IS_DELETE} THEN RETURN true; END IF;
@@ -60,12 +62,36 @@ impl Writer<'_> {
              END IF;
              {}
              RETURN true;",
+            self.await_moves().unwrap_or_default(),
             self.claim().unwrap_or_default(),
             self.keeps_its_copy(),
             self.remove(),
-            self.put()
+            match self.link.keeps_old_values() {
+                // A copy under the key is another row's, whose old values an upsert would overwrite.
+                true => format!("IF {IS_INSERT} THEN {} ELSE {} END IF;", self.insert(&self.is_new(), ""), self.put()),
+                false => self.put(),
+            }
         );
         plpgsql(VARIABLES, &body)
+    }
+
+    /// Raises if the old values under either key are not yet where the logged moves will put them.
+    ///
+    /// The lock keeps a replay from stashing the row after the look. An old snapshot sees every move
+    /// of the row that it writes, but not those of the key that it gives that row.
+    fn await_moves(&self) -> Option<String> {
+        let (link, moves) = (self.link, self.link.recorder.moves.as_ref()?);
+        let sees_new_key = if moves.displaced.is_some() { "false" } else { IS_READ_COMMITTED };
+        Some(format!(
+            "LOCK {} IN ROW EXCLUSIVE MODE;
+             IF NOT ({}) AND NOT ({sees_new_key}) THEN RAISE no_data_found; END IF;
+             IF NOT {IS_INSERT} THEN IF {} THEN RAISE no_data_found; END IF; END IF;
+             IF NOT {IS_DELETE} AND ({1}) IS NOT TRUE THEN IF {} THEN RAISE no_data_found; END IF; END IF;",
+            link.copy_rows(),
+            self.keeps_its_key(),
+            moves.is_pending(link, "recast_old"),
+            moves.is_pending(link, "recast_new")
+        ))
     }
 
     /// Locks a copy that another transaction has written, and returns. It also takes the tables' locks for the delete.
@@ -113,6 +139,11 @@ impl Writer<'_> {
         if self.link.key.is_empty() || self.link.filter.is_some() || self.link.keeps_old_values() {
             return "false".to_owned();
         }
+        self.keeps_its_key()
+    }
+
+    /// It is NULL for an INSERT and for a DELETE.
+    fn keeps_its_key(&self) -> String {
         let parts = self.link.key.iter().map(|key| format!("recast_old.{0} {1} recast_new.{0}", key.from, key.equals));
         parts.collect::<Vec<_>>().join(" AND ")
     }
@@ -122,8 +153,7 @@ impl Writer<'_> {
         let link = self.link;
         // With no conflict to find it, a copy that is newer than the snapshot would be missed.
         let by_key = format!(
-            "{} IF NOT FOUND AND pg_catalog.current_setting('transaction_isolation') OPERATOR(pg_catalog.<>) 'read committed'
-             THEN RAISE no_data_found; END IF; {}",
+            "{} IF NOT FOUND AND NOT ({IS_READ_COMMITTED}) THEN RAISE no_data_found; END IF; {}",
             self.delete_by_key("recast_old"),
             self.read_by_key("recast_old")
         );
@@ -182,7 +212,7 @@ impl Writer<'_> {
             true => "NOTHING".to_owned(),
             false => format!("UPDATE SET {assignments} WHERE true{unchanged}"),
         };
-        let is_new = format!("{}.ctid OPERATOR(pg_catalog.=) recast_new_place", self.link.alias);
+        let is_new = self.is_new();
         let upsert = self.insert(&is_new, &format!("{conflict} DO {action}"));
         if unchanged.is_empty() || self.link.key.is_empty() {
             return upsert;
@@ -190,6 +220,10 @@ impl Writer<'_> {
         let is_current =
             format!("EXISTS (SELECT FROM ONLY {} AS {} WHERE {is_new})", self.link.from.name, self.link.alias);
         format!("{upsert} IF NOT FOUND AND {is_current} THEN {by_key} END IF;")
+    }
+
+    fn is_new(&self) -> String {
+        format!("{}.ctid OPERATOR(pg_catalog.=) recast_new_place", self.link.alias)
     }
 
     fn delete_by_key(&self, row: &str) -> String {
@@ -208,13 +242,14 @@ impl Writer<'_> {
 
     /// Converts the rows that meet the condition, with the values that were made up for the deleted copy.
     fn insert(&self, condition: &str, ending: &str) -> String {
-        let fresh = format!("{} {ending};", self.link.insert_with(|mapped| self.value(mapped), condition));
+        let value = |mapped: &Mapped| mapped.checked(self.value(mapped));
+        let fresh = format!("{} {ending};", self.link.insert_with(value, condition));
         if self.invented().next().is_none() && !self.link.keeps_old_values() {
             return fresh;
         }
         let kept = |mapped: &Mapped| match self.is_invented(&mapped.column) {
             true => format!("recast_kept.{}", mapped.column),
-            false => mapped.keeping(&self.value(mapped)).unwrap_or_else(|| self.value(mapped)),
+            false => mapped.keeping(&value(mapped)).unwrap_or_else(|| value(mapped)),
         };
         format!("IF recast_has_kept THEN {} {ending}; ELSE {fresh} END IF;", self.link.insert_with(kept, condition))
     }

@@ -46,6 +46,18 @@ BEGIN ATOMIC
     WHERE id = (SELECT recast.lock_way_back(target, to_regclass(target), 'discard')) RETURNING id;
 END;
 
+-- Returns its argument, unless to cut that over would be to revert, or to cancel it would be to discard, by mistake.
+CREATE OR REPLACE FUNCTION recast.spare_way_back(change_id uuid, verb text) RETURNS uuid LANGUAGE plpgsql STABLE
+SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF (SELECT kind = 'revert' AND hold AND (verb = 'cut over' OR verb = 'cancel' AND ending IS NULL)
+        FROM recast.registry WHERE id = change_id) THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('cannot %s %s, which is the way back from a change', verb, change_id),
+            HINT = 'To take it, use revert. To drop its old tables, use revert --discard.';
+    END IF;
+    RETURN change_id;
+END $$;
+
 -- A revert that is under way is only held again, and keeps its tables. A batch that has failed is
 -- given up, so that DDL may remove what it reads.
 CREATE OR REPLACE FUNCTION recast.cancel(target text) RETURNS uuid LANGUAGE sql
@@ -55,7 +67,7 @@ BEGIN ATOMIC
         WHERE id = (SELECT recast.find(target)) AND kind = 'batch' AND state = 'failed' RETURNING id
     ), cancelled AS (
         UPDATE recast.registry
-        SET ending = coalesce(ending, CASE WHEN kind <> 'revert' OR hold THEN 'cancelled' END),
+        SET ending = coalesce(ending, CASE WHEN kind <> 'revert' THEN 'cancelled' END),
             hold = hold OR kind = 'revert', error = CASE WHEN ending IS NOT NULL THEN error END
         WHERE id = (SELECT (recast.steer(target, 'cancel')).id WHERE NOT EXISTS (SELECT FROM given_up)) RETURNING id
     )

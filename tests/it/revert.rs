@@ -274,6 +274,8 @@ async fn the_old_tables_go_for_a_cause_that_the_events_give() {
     db.run(&["apply", "ALTER TABLE t ALTER n TYPE numeric"]).await.failed(4, &["pgrecast revert --discard public.t"]);
     db.run(&["apply", "DROP TABLE t"]).await.failed(4, &["--discard"]);
     db.run(&["cutover", "t"]).await.succeeded();
+    let id = db.text("SELECT id FROM recast.transforms WHERE kind = 'revert'").await;
+    db.run(&["cancel", &id]).await.failed(1, &["revert --discard"]);
     db.run(&["revert", "t", "--discard"]).await.succeeded();
     has_gone("on request").await;
 

@@ -62,7 +62,7 @@ fn is_comment(text: &str) -> bool {
 }
 
 fn is_url(string: &str) -> bool {
-    string.starts_with("postgres://") || string.starts_with("postgresql://")
+    ["postgres://", "postgresql://", "pgx://", "pgx4://", "pgx5://"].iter().any(|scheme| string.starts_with(scheme))
 }
 
 /// A variable stands for a whole connection string, or else for one value in it, and is then escaped.

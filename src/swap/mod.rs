@@ -59,6 +59,8 @@ pub(crate) struct Step {
 pub(crate) enum Mode {
     /// Nothing, since they find the shadows equal to the tables. It fails if there is a backlog.
     Exact,
+    /// The same, but it turns their writes away, since they could not be checked against what others have read.
+    ExactForReaders,
     /// It replays the backlog, which they will not see, and so turns their writes away.
     Guarded,
 }
@@ -88,7 +90,7 @@ impl Swap {
         }
         let catch_up = match mode {
             _ if set.is_distributed() => Step::new("replay the backlog", [set.replay_locked_shards()]),
-            Mode::Exact => Step::new(
+            Mode::Exact | Mode::ExactForReaders => Step::new(
                 "require an empty backlog",
                 [BY_INDEX.to_owned(), guard::require_exact(set), set.check_suspects()],
             ),

@@ -25,6 +25,14 @@ def test_the_change_is_made_online_and_then_recorded(write, guide, ours):
     assert ours.changes() == [("transform", "completed")]
 
 
+def test_a_deploy_that_dies_before_it_is_recorded_converts_once(write, guide, ours):
+    write(FILE, guide("Rails and others", "ruby").replace("    SQL\n", "    SQL\n    exit! 1\n"))
+    ours.run("ruby migrate.rb", fails=True)
+    write(FILE, guide("Rails and others", "ruby"))
+    ours.run("ruby migrate.rb")
+    assert ours.rows("SELECT min(total), (SELECT count(*) FROM schema_migrations) FROM orders") == [(100, 1)]
+
+
 @pytest.mark.parametrize(
     "old, new, error",
     [("bigint", "smallint", "PG::NumericValueOutOfRange"), ("disable_ddl_transaction!", "", "PG::ActiveSqlTransaction")],

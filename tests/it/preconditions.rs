@@ -197,14 +197,12 @@ async fn the_shadow_and_the_log_hide_what_row_security_hides() {
 #[tokio::test]
 async fn readers_that_a_swap_may_upset_are_pointed_out() {
     let server = Sandbox::start("fsync = off\nwal_level = logical").unwrap();
-    let lists = "CREATE TABLE audited (relations regclass[]); INSERT INTO audited VALUES ('{t}');
-                 CREATE TABLE unrelated (relation regclass); INSERT INTO unrelated VALUES ('audited')";
-    let db = Db::on(&server, &format!("{SMALL_TABLE} {lists}")).await;
+    let db = Db::on(&server, SMALL_TABLE).await;
     db.sql("SELECT pg_create_logical_replication_slot('everything', 'test_decoding'), pg_create_logical_replication_slot('listed', 'pgoutput')").await;
     let notes = db.run(&["plan", "--json", WIDEN]).await.json()[0]["notes"].clone();
     let notes: Vec<&str> = notes.as_array().unwrap().iter().map(|note| note.as_str().unwrap()).collect();
     assert!(
-        matches!(notes[..], [slot, table] if slot.contains("slot everything") && table.contains("public.audited")),
+        matches!(notes[..], [slot, conversion] if slot.contains("slot everything") && conversion.contains("slot everything")),
         "{notes:?}"
     );
 }
@@ -229,16 +227,15 @@ async fn a_stored_regclass_is_found_in_any_type_and_for_any_relation_that_is_rem
     ];
     for (kind, value, found) in cases {
         db.sql(&format!("CREATE TABLE list (v {kind}); INSERT INTO list VALUES ({value}), (NULL)")).await;
-        let notes = db.run(&["plan", "--json", WIDEN]).await.json()[0]["notes"].to_string();
-        assert!(
-            found.map_or(notes == "[]", |label| notes.contains(&format!("values for {label}."))),
-            "{value}: {notes}"
-        );
-        db.sql("ALTER EXTENSION plpgsql ADD TABLE list").await;
-        let planned = db.run(&["plan", WIDEN]).await;
-        match found {
-            Some(label) => planned.failed(3, &[&format!("{label} is registered in public.list")]),
-            None => drop(planned.succeeded()),
+        for (cause, next) in
+            [("is named by a regclass value in", "ALTER EXTENSION plpgsql ADD TABLE list"), ("is registered in", "")]
+        {
+            let planned = db.run(&["plan", WIDEN]).await;
+            match found {
+                Some(label) => planned.failed(3, &[&format!("{label} {cause} public.list")]),
+                None => drop(planned.succeeded()),
+            }
+            db.sql(next).await;
         }
         db.sql("ALTER EXTENSION plpgsql DROP TABLE list; DROP TABLE list").await;
     }
@@ -248,7 +245,7 @@ async fn a_stored_regclass_is_found_in_any_type_and_for_any_relation_that_is_rem
 async fn a_reindex_heeds_stored_regclass_values_unless_it_is_written_as_concurrent() {
     let db = Db::new(&format!("{SMALL_TABLE} CREATE TABLE list AS SELECT 't_pkey'::regclass")).await;
     let plan = async |sql| db.run(&["plan", "--assume-large", sql]).await;
-    assert!(plan("REINDEX TABLE t").await.succeeded().contains("values for index public.t_pkey"));
+    plan("REINDEX TABLE t").await.failed(3, &["index public.t_pkey is named by a regclass value"]);
     db.sql("ALTER EXTENSION plpgsql ADD TABLE list").await;
     db.run(&["apply", "REINDEX INDEX t_pkey"]).await.failed(3, &["index public.t_pkey is registered"]);
     plan("REINDEX INDEX CONCURRENTLY t_pkey").await.succeeded();
@@ -275,7 +272,7 @@ async fn an_applications_list_of_tables_is_read_only_if_that_is_quick() {
     let mut holder = db.session("BEGIN; LOCK rest").await;
     assert!(notes().await.contains("public.list may hold"));
     holder.sql("INSERT INTO list VALUES (1, 't'); COMMIT").await;
-    assert!(notes().await.contains("public.list holds"));
+    db.run(&["plan", WIDEN]).await.failed(3, &["regclass value in public.list"]);
     db.sql("INSERT INTO list SELECT generate_series(1, 300000)").await;
     assert!(notes().await.contains("public.list may hold"));
     db.sql("CREATE TABLE parent (LIKE list); ALTER TABLE list DETACH PARTITION rest; ALTER TABLE rest INHERIT parent")

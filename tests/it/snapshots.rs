@@ -86,6 +86,30 @@ async fn write_skew_across_the_swap_is_still_detected() {
 }
 
 #[tokio::test]
+async fn write_skew_is_prevented_where_serializable_transactions_leave_no_break() {
+    let db = Db::new(&format!("{SMALL_TABLE} CREATE TABLE other AS SELECT 1 AS n")).await;
+    let overlap = async || {
+        let mut late = db.session("BEGIN ISOLATION LEVEL SERIALIZABLE; SELECT n FROM other").await;
+        db.session("BEGIN ISOLATION LEVEL SERIALIZABLE; SELECT sum(n) FROM t; UPDATE other SET n = n + 1; COMMIT")
+            .await;
+        (late.text("pg_backend_pid()").await, late)
+    };
+    let mirroring = Mirroring::start(&db, WIDEN).await;
+    let (mut pid, mut late) = overlap().await;
+    let cutover = mirroring.go_on();
+    for _ in 0..3 {
+        db.until_change(&format!("waiting_for ~ 'session {pid}$'")).await;
+        let next = overlap().await;
+        late.sql("ROLLBACK").await;
+        (pid, late) = next;
+    }
+    db.until_change("state <> 'cutting_over'").await;
+    assert_eq!(late.sqlstate("UPDATE t SET n = 0 WHERE id = 1; COMMIT").await, "40001");
+    drop(late);
+    cutover.wait().await.succeeded();
+}
+
+#[tokio::test]
 async fn a_write_that_was_logged_makes_the_swap_wait_for_the_snapshots_that_saw_it() {
     let db =
         Db::new("CREATE TABLE t (id int PRIMARY KEY, n int UNIQUE DEFERRABLE); INSERT INTO t VALUES (1, 1), (2, 2)")

@@ -12,11 +12,11 @@ use crate::lease::{Kind, Lease, PostgresStore, Terms};
 use crate::model::{Lock, Stage, State};
 use crate::schema::{Fingerprint, row_type_users};
 use crate::sql::{Name, list};
-use crate::swap::{Step, Swap, reserve_shard_names, script};
+use crate::swap::{Mode, Step, Swap, reserve_shard_names, script};
 use crate::sync::{changed_unless, plpgsql};
 use crate::{Error, Result};
 
-/// How often the swap gives way to SERIALIZABLE transactions that overlap.
+/// How often the swap gives way to SERIALIZABLE transactions that overlap. Then it makes them fail if they write.
 const MOST_DEFERRALS: u32 = 3;
 /// How often a swap that changes rows gives way to any snapshot. Then it does so only to those that are known to last.
 const MOST_SUSPICIONS: u32 = 12;
@@ -105,7 +105,11 @@ impl Transform<'_> {
     async fn swap(&self, session: &mut Session, attempt: &Attempt<'_>) -> Result<()> {
         let (job, blueprint) = (&self.job, &self.space.blueprint);
         let limit = job.change.tuning.lock_timeout.max(SHORTEST_WORK);
-        let mut swap = Swap::new(&self.space, &self.set, attempt.approach.mode(), limit);
+        let mode = match attempt.approach.mode() {
+            Mode::Exact if attempt.deferrals >= MOST_DEFERRALS => Mode::ExactForReaders,
+            mode => mode,
+        };
+        let mut swap = Swap::new(&self.space, &self.set, mode, limit);
         if let Some(successor) = self.successor(session).await? {
             swap = swap.followed_by(&self.space, &successor);
         }

@@ -92,7 +92,7 @@ pub(in crate::plan) async fn rebuild_indexes(session: &mut Session, one: &Resolv
     if !obstacles.is_empty() {
         return Ok(Planned { strategy: Strategy::Blocking { obstacles, rewrites: false }, ..planned });
     }
-    Ok(Planned { notes: preconditions::stored_identities(session, &oids).await?, ..planned })
+    Ok(Planned { notes: preconditions::unread_identities(session, &oids).await?, ..planned })
 }
 
 fn planned(recipe: Recipe, indexes: &[Index], reason: &str) -> Planned {

@@ -8,7 +8,7 @@ mod warnings;
 
 pub(crate) use event_triggers::{Needs, names as event_triggers, rejections};
 pub(crate) use readers::{reader_of_new_tables, unfiltered_slots};
-pub(crate) use registrations::{registered_indexes, rows_elsewhere, stored_identities};
+pub(crate) use registrations::{registered_indexes, rows_elsewhere, unread_identities};
 pub(crate) use warnings::{transform_warnings, warnings};
 
 use serde_json::json;

@@ -8,7 +8,6 @@ use crate::Result;
 use crate::db::Session;
 use crate::model::{Definition, Obstacle, schemas};
 use crate::schema::Scope;
-use crate::sql::list;
 
 /// Whether the table, with its descendants, is on this server and under 8 MB.
 const IS_SMALL: &str = "
@@ -59,7 +58,7 @@ impl Register {
         listed.map(Some).map_err(|error| error.noting(&format!("It was reading {table}, which may list the table.")))
     }
 
-    /// The same for a mere warning, which is worth neither a long scan nor a wait for a lock.
+    /// The same for an application's table, which is worth neither a long scan nor a wait for a lock.
     async fn listed_at_once(&self, session: &mut Session, relations: &[u32]) -> Result<Option<Vec<String>>> {
         if !self.is_readable {
             return Ok(None);
@@ -94,7 +93,7 @@ impl Register {
 }
 
 /// The extensions that have registered a relation which is remade, or which holds the rows at the
-/// far end of a foreign key.
+/// far end of a foreign key, and the application's tables that name a relation which is remade.
 pub(super) async fn obstacles(session: &mut Session, scope: &Scope, source: &Definition) -> Result<Vec<Obstacle>> {
     let remade: Vec<u32> = scope.tables.iter().copied().chain(source.remade_relations()).collect();
     let touched: Vec<u32> = remade.iter().chain(&scope.neighbours).copied().collect();
@@ -102,6 +101,7 @@ pub(super) async fn obstacles(session: &mut Session, scope: &Scope, source: &Def
     for register in Register::of_extensions(session).await? {
         obstacles.extend(register.obstacles(session, if register.holds_rows { &touched } else { &remade }).await?);
     }
+    obstacles.extend(stored_identities(session, &remade).await?);
     Ok(obstacles)
 }
 
@@ -115,28 +115,41 @@ pub(crate) async fn rows_elsewhere(session: &mut Session, tables: &[u32]) -> Res
     Ok(obstacles)
 }
 
-/// The extensions that are seen to have registered any of the indexes. Few list indexes, so one that hides its list is no obstacle.
+/// The extensions and the application's tables that are seen to have registered any of the indexes. Few list indexes, so one that hides its list is no obstacle.
 pub(crate) async fn registered_indexes(session: &mut Session, indexes: &[u32]) -> Result<Vec<Obstacle>> {
     let mut obstacles = Vec::new();
     for register in Register::of_extensions(session).await?.iter().filter(|register| register.is_readable) {
         obstacles.extend(register.obstacles(session, indexes).await?);
     }
+    obstacles.extend(stored_identities(session, indexes).await?);
     Ok(obstacles)
 }
 
-/// A note for each of the application's tables that names any of the relations. It must run in a transaction.
-pub(crate) async fn stored_identities(session: &mut Session, relations: &[u32]) -> Result<Vec<String>> {
+/// The relations whose OIDs are seen in one of the application's tables, where they would go stale.
+async fn stored_identities(session: &mut Session, relations: &[u32]) -> Result<Vec<Obstacle>> {
+    let mut obstacles = Vec::new();
+    for register in Register::of_application(session).await? {
+        let cause =
+            format!("is named by a regclass value in {}, which would not follow it to its new OID", register.table);
+        let remedy = "Store its name as text, or take the value out first and put it back afterwards.";
+        let names = register.listed_at_once(session, relations).await?.unwrap_or_default();
+        obstacles.extend(names.into_iter().map(|name| Obstacle::new(name, &cause, remedy)));
+    }
+    Ok(obstacles)
+}
+
+/// A note for each of the application's tables that has `regclass` values and cannot be read at once.
+/// It must run in a transaction.
+pub(crate) async fn unread_identities(session: &mut Session, relations: &[u32]) -> Result<Vec<String>> {
     let mut notes = Vec::new();
     for register in Register::of_application(session).await? {
-        let values = match register.listed_at_once(session, relations).await? {
-            Some(names) if names.is_empty() => continue,
-            Some(names) => format!("holds regclass values for {}", list(names)),
-            None => "may hold regclass values for the table or its indexes".to_owned(),
-        };
-        notes.push(format!(
-            "Table {} {values}. The change gives them new OIDs, so set the values again afterwards.",
-            register.table
-        ));
+        if register.listed_at_once(session, relations).await?.is_none() {
+            notes.push(format!(
+                "Table {} may hold regclass values for the table or its indexes. \
+                 The change gives them new OIDs, so set the values again afterwards.",
+                register.table
+            ));
+        }
     }
     notes.dedup();
     Ok(notes)

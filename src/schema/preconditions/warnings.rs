@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::readers::{unfiltered_slots, unsent_conversion};
-use super::registrations::stored_identities;
+use super::registrations::unread_identities;
 use crate::Result;
 use crate::db::{Session, citus};
 use crate::model::schemas::GLOB;
@@ -36,7 +36,7 @@ pub(crate) async fn warnings(session: &mut Session, source: &Definition) -> Resu
              Have its reader ignore the schemas recast and {GLOB}."
         ));
     }
-    notes.extend(stored_identities(session, &remade).await?);
+    notes.extend(unread_identities(session, &remade).await?);
     let stall = STALL_FOR_EACH_TABLE * u32::try_from(tables.len()).unwrap_or(u32::MAX);
     if stall >= LONG_STALL {
         let (count, millis) = (tables.len(), stall.as_millis());

@@ -2,7 +2,7 @@
 //!
 //! Each change of an `apply` is unreported until that call returns. A later call that finds its
 //! own statement among the unreported changes follows that change, even if it has completed. Where that call has other
-//! settings, or other statements before that one, nothing tells whether it means the same change, and it is refused.
+//! settings, or writes rows before that statement, nothing tells whether it means the same change, and it is refused.
 
 use std::time::Duration;
 
@@ -26,8 +26,8 @@ pub(super) struct Ledger {
     pub marks: bool,
     /// The digest of this call's statements.
     script: [u8; 32],
-    /// The position of its first change.
-    start: usize,
+    /// The position of its first statement that may change the values in rows.
+    first_write: usize,
     /// As they were when this call began.
     earlier: Vec<Unreported>,
     /// The changes whose result this call owes, the latest last.
@@ -79,8 +79,8 @@ async fn write_if_possible(session: &mut Session, settings: &Settings, sql: &str
 impl Coordinator<'_> {
     pub(super) async fn open_ledger(&mut self, script: [u8; 32], statements: &[Statement]) -> Result<()> {
         let earlier = Unreported::all(self.db, script).await?;
-        let start = statements.iter().position(Statement::is_change).unwrap_or(0);
-        self.ledger = Ledger { marks: true, script, start, earlier, owed: Vec::new() };
+        let first_write = statements.iter().position(Statement::may_change_values).unwrap_or(statements.len());
+        self.ledger = Ledger { marks: true, script, first_write, earlier, owed: Vec::new() };
         Ok(())
     }
 
@@ -129,7 +129,7 @@ impl Coordinator<'_> {
         origin: Option<Origin>,
     ) -> Result<Option<Unreported>> {
         let Some(change) = self.find_alike(statements).await? else { return Ok(None) };
-        if !change.in_script && origin.is_some_and(|origin| origin.position > self.ledger.start) {
+        if !change.in_script && origin.is_some_and(|origin| origin.position > self.ledger.first_write) {
             return Err(made_by_another(&change));
         }
         self.ensure_same_settings(change.id).await.map(|()| Some(change))
@@ -152,16 +152,12 @@ impl Coordinator<'_> {
             return Ok(());
         }
         // From here on the script may have undone the change, or its names may mean other tables.
-        let is_horizon = |one: &Statement| {
-            one.says(&["drop"])
-                || one.moves_or_renames()
-                || one.says(&["search_path"])
-                || one.begins_with(&["do", "call"])
-        };
+        let is_horizon =
+            |one: &Statement| one.begins_with(&["alter", "call", "do", "drop"]) || one.says(&["search_path"]);
         let horizon = script.statements.iter().position(is_horizon).unwrap_or(script.statements.len());
         for unit in &script.units {
             if let Unit::Change(range) = unit
-                && (self.ledger.start + 1..=horizon).contains(&range.start)
+                && (self.ledger.first_write + 1..=horizon).contains(&range.start)
                 && let Some(statements @ [first, ..]) = script.statements.get(range.clone())
                 && let Some(change) =
                     self.find_alike(statements).await?.filter(|one| one.is_completed && !one.in_script)

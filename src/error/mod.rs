@@ -209,6 +209,11 @@ impl Error {
         SqlClass::of(self.sqlstate()?)
     }
 
+    /// Whether a statement is wrong in itself, or names what is not there. Its rights play no part.
+    pub(crate) fn is_about_names(&self) -> bool {
+        self.class() == Some(SqlClass::SyntaxOrAccess) && !self.is(SqlState::InsufficientPrivilege)
+    }
+
     pub(crate) fn is(&self, sqlstate: SqlState) -> bool {
         self.state() == Some(sqlstate)
     }

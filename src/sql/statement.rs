@@ -209,6 +209,18 @@ impl Statement {
         }
     }
 
+    /// The columns whose type it sets.
+    pub fn retyped_columns(&self) -> impl Iterator<Item = &Ident> {
+        self.actions().iter().filter_map(|action| match &action.effect {
+            Effect::SetType { column, .. } => Some(column),
+            _ => None,
+        })
+    }
+
+    pub fn retypes(&self) -> bool {
+        self.retyped_columns().next().is_some()
+    }
+
     /// Whether it holds these keywords in a row.
     pub fn says(&self, keywords: &[&str]) -> bool {
         let is_phrase = |tokens: &[Token<'_>]| tokens.iter().zip(keywords).all(|(token, word)| token.is(word));
@@ -268,9 +280,15 @@ impl Statement {
         }
     }
 
+    /// Whether the rows that are there may have other values afterwards. Only plain DDL is known to leave them.
+    pub fn may_change_values(&self) -> bool {
+        self.retypes()
+            || (self.is_change() && !self.begins_with(&["alter", "comment", "create", "drop", "grant", "revoke"]))
+    }
+
     /// Whether it runs a query, of which the server can show the plan.
     pub fn is_query(&self) -> bool {
-        let is_dml = self.begins_with(&["select", "insert", "update", "delete", "merge", "with"]);
+        let is_dml = self.begins_with(&["select", "insert", "update", "delete", "merge", "with", "table", "values"]);
         self.fills_new_relation() || (is_dml && !matches!(self.kind, Kind::Setting { .. }))
     }
 

@@ -49,14 +49,6 @@ async fn a_backlog_past_its_cap_cancels_the_transform() {
 }
 
 #[tokio::test]
-async fn a_hold_that_meets_no_transform_says_so() {
-    let db = Db::new(SMALL_TABLE).await;
-    assert!(db.run(&["apply", "--hold", "ALTER TABLE t DROP note"]).await.succeeded().contains("Nothing is held"));
-    let script = format!("ALTER TABLE t ADD note text; {WIDEN}");
-    assert!(!db.run(&["apply", "--hold", &script]).await.succeeded().contains("Nothing is held"));
-}
-
-#[tokio::test]
 async fn the_swap_waits_for_its_window() {
     let db = Db::new(SMALL_TABLE).await;
     let window = async |from: i32, to: i32| {

@@ -7,11 +7,11 @@ use uuid::Uuid;
 use super::early::{check_event_triggers, check_readers};
 use super::lineage::{Lineage, Origins, Step};
 use super::locks::locks_as_written;
-use super::order::{default_schema, name_of};
+use super::new_objects::{default_schema, name_of};
 use super::setting::Setting;
-use super::sort::{Part, Sorted, renames_table, retypes, sort};
+use super::sort::{Part, Sorted, renames_table, sort};
 use super::stop::{APART, Attempt, Stop};
-use super::survey::{Survey, Surveyed};
+use super::survey::{Survey, Surveyed, Weight};
 use crate::db::{Relation, Session};
 use crate::model::{Blueprint, Constants, Request, Rest, Stage, Transfer, Value, schemas};
 use crate::plan::blueprint::{self, Altered, Evaluator, Refusals};
@@ -35,12 +35,17 @@ pub(super) async fn plan(session: &mut Session, setting: &Setting<'_>, survey: &
         .zip(&sorted.parts)
         .filter(|(_, part)| matches!(part, Part::Late | Part::LateAndRehearsed));
     let locks = locks_as_written(session, late.map(|(one, _)| &one.statement)).await?;
-    let mut rehearsal =
-        match Rehearsal::open(session, request(survey, &sorted), Load::Rewrite, Some(Ident::new(schemas::MADE))).await?
-        {
-            Rehearsed::Done(rehearsal) => *rehearsal,
-            Rehearsed::TooMany { obstacle, .. } => return Err(Stop::Obstacles(vec![obstacle])),
-        };
+    let mut rehearsal = match Rehearsal::open(
+        session,
+        request(survey, &sorted, setting),
+        Load::Rewrite,
+        Some(Ident::new(schemas::MADE)),
+    )
+    .await?
+    {
+        Rehearsed::Done(rehearsal) => *rehearsal,
+        Rehearsed::TooMany { obstacle, .. } => return Err(Stop::Obstacles(vec![obstacle])),
+    };
     let mut obstacles = rehearsal.obstacles(session, setting.tuning.allow_publish_all).await?;
     obstacles.extend(rehearsal.lock_table.obstacle(Load::Transform));
     if !obstacles.is_empty() {
@@ -75,11 +80,18 @@ pub(super) async fn plan(session: &mut Session, setting: &Setting<'_>, survey: &
     Ok(Planned { table, tables, notes, fingerprint: Some(rehearsal.fingerprint), ..planned })
 }
 
-fn request(survey: &Survey, sorted: &Sorted) -> Request {
+fn request(survey: &Survey, sorted: &Sorted, setting: &Setting<'_>) -> Request {
     let absorbed = survey.statements.iter().zip(&sorted.parts).filter(|(_, part)| **part == Part::Absorbed);
     let named: BTreeSet<u32> = absorbed.flat_map(|(one, _)| &one.tables).copied().collect();
     let neighbours = named.difference(&sorted.copied).copied().collect();
-    Request { tables: sorted.copied.iter().copied().collect(), neighbours, ..Request::default() }
+    let among_views = survey.statements.iter().filter(|one| matches!(one.weight, Weight::RewriteAmongViews));
+    Request {
+        tables: sorted.copied.iter().copied().collect(),
+        neighbours,
+        rebuild_views: setting.tuning.rebuild_views,
+        retyped: among_views.flat_map(|one| one.statement.retyped_columns()).cloned().collect(),
+        ..Request::default()
+    }
 }
 
 /// What running the statements on the replica has shown.
@@ -139,12 +151,13 @@ struct Performer<'a> {
     /// Statements that give the renamed tables their names back, since they get their new ones in the swap.
     renames: Vec<String>,
     dropped_views: Vec<Name>,
+    has_renamed: bool,
 }
 
 impl<'a> Performer<'a> {
     fn new(lineage: Lineage<'a>, rehearsal: &'a Rehearsal, made: &'a Ident, default_schema: &'a Ident) -> Self {
-        let (early_names, early, renames, dropped_views) = Default::default();
-        Self { lineage, rehearsal, made, default_schema, early_names, early, renames, dropped_views }
+        let (early_names, early, renames, dropped_views, has_renamed) = Default::default();
+        Self { lineage, rehearsal, made, default_schema, early_names, early, renames, dropped_views, has_renamed }
     }
 
     fn session(&mut self) -> &mut Session {
@@ -157,8 +170,30 @@ impl<'a> Performer<'a> {
             Part::Late | Part::Moot => Ok(()),
             Part::Early => self.make_early(statement).await,
             Part::LateAndRehearsed if !renames_table(statement) => self.drop_copies(statement).await,
-            Part::Absorbed | Part::LateAndRehearsed => self.absorb(statement).await,
+            Part::Absorbed if matches!(one.weight, Weight::RewriteAmongViews) => {
+                self.absorb_among_views(statement).await
+            }
+            Part::Absorbed | Part::LateAndRehearsed => {
+                self.has_renamed |= statement.moves_or_renames();
+                self.absorb(statement).await
+            }
         }
+    }
+
+    /// Takes what uses the retyped columns away, and makes it again afterwards.
+    async fn absorb_among_views(&mut self, statement: &Statement) -> Attempt<()> {
+        if self.has_renamed {
+            return Err(Stop::at(statement, "needs views to be made again, whose definitions a rename has outdated"));
+        }
+        let (rehearsal, mut taken) = (self.rehearsal, Vec::new());
+        for object in rehearsal.in_the_way_of_retyping().into_iter().rev() {
+            // The transaction may have dropped it already.
+            if rehearsal.replica.attempt(self.session(), object.drop.iter().cloned().collect()).await?.is_none() {
+                taken.insert(0, object);
+            }
+        }
+        self.absorb(statement).await?;
+        Ok(rehearsal.make_again(self.session(), &taken).await?)
     }
 
     async fn aim(&mut self, statement: &Statement) -> Attempt<Statement> {
@@ -311,7 +346,7 @@ fn transfers<'a>(
 fn rest(survey: &Survey, sorted: &Sorted, default_schema: &Ident) -> Rest {
     let absorbed = || survey.statements.iter().zip(&sorted.parts).filter(|(_, part)| **part == Part::Absorbed);
     let folds_rows = absorbed().any(|(one, _)| one.statement.row_change().is_some());
-    let converts = absorbed().any(|(one, _)| retypes(&one.statement) && one.statement.says(&["using"]));
+    let converts = absorbed().any(|(one, _)| one.statement.retypes() && one.statement.says(&["using"]));
     let writes =
         survey.statements.iter().any(|one| !one.statement.is_implied && (one.may_write() || one.effects.is_unknown()));
     let mut rest = Rest { folds_rows, hides_from_old_snapshots: folds_rows || (converts && writes), ..Rest::default() };

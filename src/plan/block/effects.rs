@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
-use super::order::finds_its_object;
+use super::new_objects::finds_its_object;
 use crate::Result;
 use crate::db::Session;
 use crate::plan::access::Access;

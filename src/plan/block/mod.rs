@@ -10,6 +10,7 @@ mod early;
 mod effects;
 mod lineage;
 mod locks;
+mod new_objects;
 mod order;
 mod reach;
 mod recipe;

@@ -3,15 +3,11 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::json;
-
 use super::effects::Effects;
 use super::stop::{Attempt, Stop};
 use super::survey::Surveyed;
-use crate::Result;
-use crate::db::Session;
 use crate::schema::Code;
-use crate::sql::{Effect, Ident, Name, Statement, Subject, significant};
+use crate::sql::{Effect, Ident, Statement, Subject, significant};
 
 /// Fails unless `late` can run after the statements of `early`, which follow it in the transaction.
 pub(super) fn check_late<'a>(late: &Surveyed, early: impl Iterator<Item = &'a Surveyed>) -> Attempt<()> {
@@ -147,25 +143,4 @@ fn names_lost(statement: &Statement) -> Vec<Ident> {
         name.ident().filter(|_| verb.is_any(&["drop", "rename"]) && !name.is("to"))
     };
     statement.actions().iter().filter_map(|action| lost(&action.sql)).collect()
-}
-
-/// The name that a new object gets. `default_schema` is where an unqualified one goes.
-pub(super) fn name_of(made: &Subject, default_schema: &Ident) -> Name {
-    Name { schema: made.path.schema.as_ref().unwrap_or(default_schema).clone(), name: made.path.name.clone() }
-}
-
-pub(super) async fn default_schema(session: &mut Session) -> Result<Ident> {
-    let schema: Option<String> = session.scalar_as_user("SELECT pg_catalog.current_schema()::text").await?;
-    Ok(Ident::new(schema.unwrap_or_default()))
-}
-
-/// Whether the statement is one that leaves alone, or replaces, an object that is there now.
-pub(super) async fn finds_its_object(
-    session: &mut Session,
-    statement: &Statement,
-    default_schema: &Ident,
-) -> Result<bool> {
-    let Some(made) = statement.made().filter(|_| statement.is_conditional()) else { return Ok(false) };
-    let input = json!({"kind": made.kind, "name": name_of(&made, default_schema)});
-    Ok(session.json::<bool>(include_str!("exists.sql"), input).await?.contains(&true))
 }

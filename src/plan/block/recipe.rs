@@ -9,7 +9,8 @@ use std::collections::BTreeSet;
 use serde_json::json;
 
 use super::locks::{add_lock, locks_as_written};
-use super::order::{check_after_copy, check_late, default_schema, finds_its_object, name_of};
+use super::new_objects::{default_schema, finds_its_object, name_of};
+use super::order::{check_after_copy, check_late};
 use super::stop::Attempt;
 use super::survey::{Survey, Surveyed, Weight, is_our_setting, perform};
 use crate::Result;

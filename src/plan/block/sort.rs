@@ -6,7 +6,8 @@ use std::iter::once;
 use serde_json::json;
 
 use super::effects::Effects;
-use super::order::{check_after_copy, check_late, check_proof, finds_its_object};
+use super::new_objects::finds_its_object;
+use super::order::{check_after_copy, check_late, check_proof};
 use super::stop::{Attempt, Stop, describe};
 use super::survey::{Survey, Surveyed, Weight, is_our_setting};
 use super::trees::Tree;
@@ -124,7 +125,7 @@ impl Sorter<'_> {
         for (index, one) in self.all.iter().enumerate() {
             let Some(subject) = one.subject else { continue };
             // A change of type makes the foreign keys again, and those of a copy are not yet valid in the swap.
-            if retypes(&one.statement) && self.is_linked(subject) {
+            if one.statement.retypes() && self.is_linked(subject) {
                 self.copied.insert(subject);
                 self.last = self.last.max(index);
             }
@@ -193,7 +194,7 @@ impl Sorter<'_> {
     /// A default may name a sequence that another late statement makes, and a few rows need no folding.
     fn can_wait(&self, index: usize, one: &Surveyed) -> bool {
         let mut slow_later =
-            self.all.iter().skip(index + 1).filter(|later| later.is_heavy() || retypes(&later.statement));
+            self.all.iter().skip(index + 1).filter(|later| later.is_heavy() || later.statement.retypes());
         let is_default = |action: &Action| {
             significant(&action.sql).iter().take(5).any(|word| word.is("default")) && action.effect == Effect::Catalog
         };
@@ -238,7 +239,7 @@ impl Sorted {
                     check_conversion(one, &early)?;
                     // What its functions read is still as it was before the transaction.
                     if one.effects.is_unknown() {
-                        let changes_values = |other: &&Surveyed| other.may_write() || retypes(&other.statement);
+                        let changes_values = |other: &&Surveyed| other.may_write() || other.statement.retypes();
                         all.iter()
                             .take(index)
                             .filter(changes_values)
@@ -294,7 +295,7 @@ fn check_conversion(one: &Surveyed, early: &BTreeSet<Ident>) -> Attempt<()> {
             Some(format!("calls function {function}, which looks for {name} before the transaction has made it"))
         }),
         Effects::Unknown(cause)
-            if statement.is_query() || retypes(statement) || !statement.words().is_disjoint(early) =>
+            if statement.is_query() || statement.retypes() || !statement.words().is_disjoint(early) =>
         {
             Some(format!("{cause}. {CONVERTS_LATER}"))
         }
@@ -302,10 +303,6 @@ fn check_conversion(one: &Surveyed, early: &BTreeSet<Ident>) -> Attempt<()> {
     };
     let remedy = "Make what the function needs in an earlier transaction, and let it read nothing but its arguments.";
     cause.map_or(Ok(()), |cause| Err(Stop::Obstacles(vec![Obstacle::new(describe(statement), cause, remedy)])))
-}
-
-pub(super) fn retypes(statement: &Statement) -> bool {
-    statement.actions().iter().any(|action| matches!(action.effect, Effect::SetType { .. }))
 }
 
 pub(super) fn renames_table(statement: &Statement) -> bool {

@@ -44,6 +44,8 @@ pub(super) enum Weight {
     Prepared(Recipe),
     /// It rewrites a big table.
     Rewrite,
+    /// It changes a column that views or the like use, which must be made again around it.
+    RewriteAmongViews,
     /// It may read or write every row of a big table.
     Rows,
     Impossible(Vec<Obstacle>),
@@ -191,6 +193,8 @@ impl Surveyor<'_> {
         session.undo("weighing").await?;
         let renamer = self.replica.renamer();
         match weighed.map_err(|error| error.reworded(|text| renamer.to_real_prose(text))) {
+            // The views are in its way on this replica. The copy's own rehearsal takes them away.
+            Ok(()) if matches!(one.weight, Weight::RewriteAmongViews) => self.is_uncertain = true,
             Ok(()) => self.perform(session, &one.statement).await?,
             Err(error) if !self.is_uncertain && error.kind() == ErrorKind::Failed => {
                 return Err(error.at(&one.statement.location).into());
@@ -287,11 +291,9 @@ impl Surveyor<'_> {
             _ if matches!(statement.kind, Kind::Batch) => {
                 Weight::Impossible(vec![impossible("is to run in batches, each of which commits")])
             }
-            _ if planned.remakes_dependents => {
-                Weight::Impossible(vec![impossible("needs views to be made again around it")])
-            }
+            Strategy::Transform(_) if planned.remakes_dependents => Weight::RewriteAmongViews,
             Strategy::Direct | Strategy::Unanalysed | Strategy::Batches(_) => Weight::Light,
-            _ if is_small => Weight::Light,
+            _ if is_small && !planned.remakes_dependents => Weight::Light,
             Strategy::Recipe(_) | Strategy::Transform(_) if runs_alone => {
                 Weight::Impossible(vec![impossible("can run online only by itself")])
             }
@@ -321,6 +323,7 @@ impl Surveyor<'_> {
         session.undo("access").await?;
         let access = match access {
             Ok(access) => access,
+            Err(error) if !self.is_uncertain && error.is_about_names() => return Err(error),
             // It may need what could not be made on the replica.
             Err(error) if !error.is_transient() && !self.any_is_big(&one.tables) => {
                 one.effects = Effects::Unknown("cannot be planned beforehand".to_owned());

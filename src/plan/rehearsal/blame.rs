@@ -1,6 +1,6 @@
 //! Finds the index or constraint that does not suit a column's new type, which the server does not name.
 
-use super::{Rehearsal, late};
+use super::Rehearsal;
 use crate::db::Session;
 use crate::model::Object;
 use crate::plan::resolved::Resolved;
@@ -12,7 +12,7 @@ const MOST_SUSPECTS: usize = 32;
 impl Rehearsal {
     /// The error, naming the object without which the statements do not raise it.
     pub(super) async fn blame(&self, session: &mut Session, all: &[Resolved<'_>], error: Error) -> Result<Error> {
-        let late = late::objects(&self.source, &self.scope, &self.request, false);
+        let late = self.in_the_way_of_retyping();
         let uses_retyped = |object: &&Object| {
             let mut dependents = self.scope.dependents.iter();
             dependents.any(|dependent| dependent.oid == object.oid && dependent.uses_any(&self.request.retyped))

@@ -14,7 +14,7 @@ use crate::model::{Definition, Object, Obstacle, Request};
 use crate::plan::lock_table::{Load, LockTable};
 use crate::plan::resolved::Resolved;
 use crate::schema::{Fingerprint, Replica, Scope, family};
-use crate::sql::{Effect, Ident, Kind, Mention, Name};
+use crate::sql::{Ident, Kind, Mention, Name};
 use crate::{Error, Result};
 
 /// When it returns, the replica is as it was before the statements, and free for other trials.
@@ -166,7 +166,17 @@ impl Rehearsal {
             result.map_err(|error| error.reworded(|text| renamer.to_real_prose(text)).at(&one.statement.location))?;
         }
         let observed = self.observe(session).await?;
-        for object in late {
+        self.make_again(session, late).await.map(|()| observed)
+    }
+
+    /// The objects that must be gone while the request's columns are retyped, in the order in which they are made.
+    pub fn in_the_way_of_retyping(&self) -> Vec<Object> {
+        late::objects(&self.source, &self.scope, &self.request, false)
+    }
+
+    pub async fn make_again(&self, session: &mut Session, objects: &[Object]) -> Result<()> {
+        let renamer = &self.replica.renamer;
+        for object in objects {
             if let Some(error) = self.replica.attempt(session, object.create.iter().cloned().collect()).await? {
                 let error = error.reworded(|text| renamer.to_real_prose(text));
                 let detail = format!(
@@ -177,7 +187,7 @@ impl Rehearsal {
                 return Err(error.with_detail(detail.trim_end()));
             }
         }
-        Ok(observed)
+        Ok(())
     }
 
     /// The statement, aimed at the replica.
@@ -225,10 +235,7 @@ fn request(all: &[Resolved<'_>], rebuild_views: bool) -> Request {
                 request.tables.extend(table);
             }
         }
-        request.retyped.extend(one.statement.actions().iter().filter_map(|action| match &action.effect {
-            Effect::SetType { column, .. } => Some(column.clone()),
-            _ => None,
-        }));
+        request.retyped.extend(one.statement.retyped_columns().cloned());
     }
     request
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
-use crate::db::{Database, ask, catalog};
+use crate::db::{Database, ask};
 use crate::error::SqlState;
 use crate::model::{Blueprint, ChangeKind, Definition, Options, Recipe, Request, State, Status};
 use crate::plan::Undo;
@@ -20,7 +20,6 @@ const TENDING: Duration = Duration::from_secs(3);
 /// A revert is unreported until a call has returned its result. With `keep_old`, a call that took the next
 /// way back instead would undo it.
 pub(crate) async fn take(db: &Database, target: &str, options: &Options) -> Result<Status> {
-    ensure_current_catalog(db).await?;
     let id = match find_unreported(db, target, options).await? {
         Some(id) => id,
         None => steer(db, target, Command::Revert(&options.tuning)).await?,
@@ -63,16 +62,8 @@ async fn see_through(db: &Database, id: Uuid, options: &Options) -> Result<Statu
 }
 
 pub(crate) async fn discard(db: &Database, target: &str) -> Result<Status> {
-    ensure_current_catalog(db).await?;
     let id = steer(db, target, Command::Discard).await?;
     Box::pin(worker::attend(db, id, Role::Caller, None)).await
-}
-
-async fn ensure_current_catalog(db: &Database) -> Result<()> {
-    if !db.is_catalog_current().await? {
-        return Err(Error::refused("cannot revert in a catalog of an older release").with_hint(catalog::UPGRADE_REMEDY));
-    }
-    Ok(())
 }
 
 async fn steer(db: &Database, target: &str, command: Command<'_>) -> Result<Uuid> {

@@ -12,6 +12,8 @@ const IN_USE: &str = "
     UNION ALL
     SELECT format('migration %s of %s is half applied', version, history) FROM recast.files WHERE done <> '{}' AND @MIGRATION@
     UNION ALL
+    SELECT format('submission %s is %s', id, state) FROM recast.queue WHERE finished_at IS NULL AND NOT stopping
+    UNION ALL
     SELECT format('%s holds %s lock \"%s\"', owner, kind, key) FROM recast.locks WHERE kind NOT IN ('work', 'cutover')
     UNION ALL
     SELECT DISTINCT format('%s %s depends on it', outside.type, outside.identity)
@@ -20,28 +22,20 @@ const IN_USE: &str = "
     CROSS JOIN pg_identify_object(d.classid, d.objid, 0) outside
     WHERE member.refclassid = 'pg_namespace'::regclass AND member.refobjid = 'recast'::regnamespace
       AND d.classid <> 'pg_trigger'::regclass AND outside.identity !~ '(^| on | for )recast\\.'";
-/// The same, for a catalog that has submissions.
-const SUBMITTED: &str = "
-    LOCK recast.queue IN SHARE MODE;
-    SELECT format('submission %s is %s', id, state) FROM recast.queue WHERE finished_at IS NULL AND NOT stopping";
 
 pub(crate) async fn run(db: &Database) -> Result<()> {
     if !db.open_catalog().await? {
         return Ok(());
     }
-    let has_submissions = db.is_catalog_current().await?;
     let mut session = db.session().await?;
     // The locks keep anything from being registered or granted between the look and the drop.
     let look = format!(
-        "BEGIN; SET LOCAL search_path = pg_catalog, pg_temp; {}; LOCK recast.registry, recast.mutex IN SHARE MODE",
+        "BEGIN; SET LOCAL search_path = pg_catalog, pg_temp; {}; LOCK recast.registry, recast.mutex, recast.queue IN SHARE MODE",
         catalog::INSTALL_LOCK
     );
     for is_last in [false, true] {
         session.execute(&look).await?;
-        let mut uses: Vec<(String,)> = session.rows(&IN_USE.replace("@MIGRATION@", FileKey::IS_MIGRATION)).await?;
-        if has_submissions {
-            uses.extend(session.rows(SUBMITTED).await?);
-        }
+        let uses: Vec<(String,)> = session.rows(&IN_USE.replace("@MIGRATION@", FileKey::IS_MIGRATION)).await?;
         if !uses.is_empty() {
             return Err(Error::refused("cannot uninstall while the catalog is in use")
                 .with_detail(uses.into_iter().map(|(phrase,)| format!("{phrase}.")).collect::<Vec<_>>().join("\n"))

@@ -24,11 +24,7 @@ impl Client {
 
     /// How many submissions from SQL no monitor has begun. The view `recast.submissions` shows them.
     pub async fn queued_submissions(&self) -> Result<i64> {
-        if self.db.open_catalog().await? && self.db.is_catalog_current().await? {
-            registry::Submission::count_queued(self.db.pool()).await
-        } else {
-            Ok(0)
-        }
+        if self.db.open_catalog().await? { registry::Submission::count_queued(self.db.pool()).await } else { Ok(0) }
     }
 
     /// The change with this id, or a table's unfinished change, or else its newest.
@@ -100,7 +96,7 @@ impl Client {
     /// is already waiting takes it up.
     pub async fn set_lock_timeout(&self, target: &str, timeout: Duration) -> Result<Status> {
         Options::new().lock_timeout(timeout).validate()?;
-        let id = registry::set_lock_timeout(&self.db, &self.qualify(target).await?, timeout).await?;
+        let id = registry::steer(self.db.pool(), &self.qualify(target).await?, Command::LockTimeout(timeout)).await?;
         registry::status(self.db.pool(), id).await
     }
 

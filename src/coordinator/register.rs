@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use super::unfinished::not_holdable;
 use super::{Checkpoint, Coordinator, Outcome, Receipt};
-use crate::db::{Backoff, ask, catalog};
+use crate::db::{Backoff, ask};
 use crate::error::SqlState;
 use crate::lease::Lease;
 use crate::model::{ChangeKind, Definition, Options, Recipe, Request, Step};
@@ -140,18 +140,8 @@ impl Coordinator<'_> {
             Strategy::Batches(batches) => (ChangeKind::Batch, serde_json::to_value(batches)?, planned.tables.clone()),
             _ => return Ok(false),
         };
-        if !self.db.is_catalog_current().await? {
-            if self.options.tuning.keep_old.is_some() {
-                return Err(Error::refused("cannot keep old tables in a catalog of an older release")
-                    .with_hint(catalog::UPGRADE_REMEDY));
-            }
-            tracing::warn!(
-                "the catalog is of an older release, so a rerun may repeat this change. {}",
-                catalog::UPGRADE_REMEDY
-            );
-        }
         self.ensure_worker_sees_all(statements).await?;
-        let marks = self.marks_changes().await?;
+        let marks = self.ledger.marks;
         let registration = Registration {
             id,
             origin,

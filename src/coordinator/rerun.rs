@@ -84,16 +84,10 @@ impl Coordinator<'_> {
         Ok(())
     }
 
-    /// Whether this call marks its changes. The catalog must be installed.
-    pub(super) async fn marks_changes(&mut self) -> Result<bool> {
-        self.ledger.marks = self.ledger.marks && self.db.is_catalog_current().await?;
-        Ok(self.ledger.marks)
-    }
-
     /// Makes this call owe the result of a change that it joins.
     pub(super) async fn adopt(&mut self, id: Uuid, origin: Option<Origin>) -> Result<()> {
         self.ledger.owe(id);
-        if !self.marks_changes().await? {
+        if !self.ledger.marks {
             return Ok(());
         }
         loop {

@@ -17,8 +17,6 @@ mod embedded {
 }
 
 const HISTORY: RefineryHistory<'static> = RefineryHistory { table: "recast.schema_history", width: Width::Int4 };
-/// This release can work with a catalog of this version, for as long as it cannot upgrade it.
-const OLDEST_USABLE: i32 = 4;
 /// How often an upgrade tries for its locks.
 const UPGRADE_TRIES: u32 = 10;
 /// The version that the catalog's objects show, which a schema-only dump keeps. No right is needed to read it.
@@ -84,8 +82,7 @@ fn latest() -> i32 {
 }
 
 impl Database {
-    /// Makes sure that the catalog is there, and current if this role can make it so. Any number
-    /// of processes may do so at once.
+    /// Makes sure that the catalog is there and current. Any number of processes may do so at once.
     pub async fn install(&self, allow_publish_all: bool) -> Result<()> {
         let version = self.catalog_version().await?;
         let number = version.map_or(0, |version| version.number);
@@ -101,26 +98,26 @@ impl Database {
             return Ok(());
         }
         match install_patiently(&mut self.session_with(&Settings::default()).await?, allow_publish_all).await {
-            // The role does not own it, the server is a standby, or a dump holds its tables.
             Err(error)
-                if number >= OLDEST_USABLE
-                    && (error.is(SqlState::InsufficientPrivilege)
-                        || error.is(SqlState::ReadOnlyTransaction)
-                        || error.gave_way()) =>
+                if number > 0
+                    && (error.is(SqlState::InsufficientPrivilege) || error.is(SqlState::ReadOnlyTransaction)) =>
             {
-                tracing::debug!(%error, "left the catalog as it is");
-                Ok(())
+                Err(self.awaits_upgrade(number).await?)
             }
             Err(error) if error.kind() == ErrorKind::Failed && !error.is_transient() => {
-                let error = self.blame_event_triggers(error).await?;
-                if number < OLDEST_USABLE || error.kind() != ErrorKind::Refused {
-                    return Err(error);
-                }
-                tracing::warn!("left the catalog at version {number}: {}", error.message());
-                Ok(())
+                Err(self.blame_event_triggers(error).await?)
             }
             result => result,
         }
+    }
+
+    /// The error for a role that does not own the catalog, or that has connected to a standby.
+    async fn awaits_upgrade(&self, number: i32) -> Result<Error> {
+        let owner = sqlx::query_scalar("SELECT nspowner::regrole::text FROM pg_namespace WHERE nspname = 'recast'");
+        let owner: String = ask!(self.pool(), |connection| owner.fetch_one(connection))?;
+        Ok(Error::refused("cannot use the catalog of an older release until its owner has upgraded it")
+            .with_detail(format!("Schema recast is at version {number}, and this release needs version {}.", latest()))
+            .with_hint(format!("Run `pgrecast install` once on the primary, as role {owner}.")))
     }
 
     /// Nothing else makes the same migrations fail in one database and not in another.
@@ -145,11 +142,6 @@ impl Database {
         Ok(found)
     }
 
-    /// Whether the catalog has all that this release knows.
-    pub async fn is_catalog_current(&self) -> Result<bool> {
-        Ok(self.catalog_version().await?.is_some_and(|version| version.number >= latest()))
-    }
-
     async fn catalog_version(&self) -> Result<Option<Version>> {
         if !exists(self.pool()).await? {
             return Ok(None);
@@ -162,9 +154,6 @@ impl Database {
         Ok(Some(Version { number, is_recorded: false }))
     }
 }
-
-/// The advice for whoever meets a catalog that could not be upgraded.
-pub(crate) const UPGRADE_REMEDY: &str = "Run `pgrecast status` once as the owner of schema recast, which upgrades it.";
 
 /// Workers queue behind an upgrade's locks, some while they block the application, so it waits briefly.
 async fn install_patiently(session: &mut Session, allow_publish_all: bool) -> Result<()> {

@@ -3,7 +3,7 @@
 //! A session starts with the settings that psql would have, and `RESET` returns to them. Here is
 //! what has been set on top of those, and what a worker with another login needs of them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -39,9 +39,6 @@ const ROLES: [&str; 2] = ["session_authorization", "role"];
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Settings {
     values: BTreeMap<String, String>,
-    /// Unused, but release 0.1 cannot read stored settings without it.
-    #[serde(default)]
-    unknown: BTreeSet<String>,
 }
 
 impl Settings {
@@ -52,7 +49,7 @@ impl Settings {
         let query = sqlx::query_scalar(include_str!("session_settings.sql")).bind(json!([]));
         let rows: Vec<Json<(String, String)>> = query.fetch_all(&mut *transaction).await?;
         transaction.rollback().await?;
-        Ok(Self { values: rows.into_iter().map(|row| row.0).collect(), ..Self::default() })
+        Ok(Self { values: rows.into_iter().map(|row| row.0).collect() })
     }
 
     /// Gives `session` the `values` that another session had, and returns those that it lacked.
@@ -61,7 +58,7 @@ impl Settings {
             SELECT jsonb_build_array(key, value) FROM jsonb_each_text($1)
             WHERE key = 'search_path' OR current_setting(key, true) IS DISTINCT FROM value";
         let differing: Vec<(String, String)> = session.json(DIFFERING, json!(values)).await?;
-        let settings = Self { values: differing.into_iter().collect(), ..Self::default() };
+        let settings = Self { values: differing.into_iter().collect() };
         settings.apply(session).await?;
         Ok(settings)
     }

@@ -29,10 +29,6 @@ enum Turn {
 /// Never returns.
 pub(super) async fn serve(db: Database, poll_interval: Duration) {
     let mut signal = db.signal();
-    // A catalog that this role could not upgrade has no submissions.
-    while !db.is_catalog_current().await.unwrap_or(false) {
-        tokio::time::sleep(PAUSE).await;
-    }
     loop {
         match take_turn(&db).await {
             Ok(Turn::Worked) => {}
@@ -48,7 +44,7 @@ pub(super) async fn serve(db: Database, poll_interval: Duration) {
 
 /// Runs those that are waiting, and returns.
 pub(super) async fn drain(db: &Database) {
-    while db.is_catalog_current().await.unwrap_or(false) {
+    loop {
         match take_turn(db).await {
             Ok(Turn::Worked) => {}
             Ok(Turn::Taken | Turn::Idle) => return,

@@ -137,13 +137,8 @@ impl Change {
     }
 
     pub async fn report(&self, db: &Database, lease: &Lease, progress: &Progress) -> Result<()> {
-        const WAIT: &str = ", blocker_pid = $8, waiting_since = CASE
-            WHEN waiting_for IS NOT NULL AND waiting_since IS NOT NULL THEN waiting_since ELSE clock_timestamp() END";
         let wait = progress.waiting_for.as_ref();
-        // An older release's catalog cannot be upgraded while that release has work under way.
-        let has_columns = wait.is_some() && db.is_catalog_current().await?;
-        let sql = include_str!("report.sql").replace("@WAIT@", if has_columns { WAIT } else { "" });
-        let query = sqlx::query(AssertSqlSafe(sql)).bind(self.id).bind(lease.holder());
+        let query = sqlx::query(include_str!("report.sql")).bind(self.id).bind(lease.holder());
         let query = query.bind(progress.percent).bind(progress.rows_copied).bind(progress.rows_per_second);
         let query = query.bind(progress.seconds_left).bind(wait.map(|wait| &wait.subject));
         let query = query.bind(wait.and_then(|wait| wait.pid));

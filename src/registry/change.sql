@@ -3,9 +3,7 @@ SELECT to_jsonb(change) FROM (
     SELECT id, kind, state, table_name, statement, login, login = session_user AS ours, settings, tuning, format, step,
            horizon::text, hold, ending, failures, error, max_rate, max_active,
            date_part('epoch', max_lag) AS max_lag_seconds,
-           @IN_WINDOW@ AS in_window,
-           -- A catalog of an older release lacks the column, and has no revert.
-           CASE kind WHEN 'revert' THEN (SELECT to_jsonb(t) -> 'misfits' FROM recast.transforms t WHERE t.id = $1) END AS misfits
+           @IN_WINDOW@ AS in_window, misfits
     FROM recast.registry
     WHERE id = $1
 ) change

@@ -6,7 +6,7 @@ use sqlx::{Connection, PgPool};
 use uuid::Uuid;
 
 use super::Change;
-use crate::db::{ANSWER_LIMIT, Database, ask, catalog};
+use crate::db::{ANSWER_LIMIT, Database, ask};
 use crate::error::SqlState;
 use crate::model::{Options, Throttle, Tuning, Window};
 use crate::{Error, Result};
@@ -68,22 +68,13 @@ pub(crate) async fn steer(pool: &PgPool, target: &str, command: Command<'_>) -> 
     })
 }
 
-/// Returns the id of the change that `target` stands for.
-pub(crate) async fn set_lock_timeout(db: &Database, target: &str, timeout: Duration) -> Result<Uuid> {
-    if !db.is_catalog_current().await? {
-        return Err(Error::refused("cannot set the lock timeout in a catalog of an older release")
-            .with_hint(catalog::UPGRADE_REMEDY));
-    }
-    steer(db.pool(), target, Command::LockTimeout(timeout)).await
-}
-
 /// Gives a change the lock timeout of a call that follows it, unless it has ended.
 pub(crate) async fn follow_lock_timeout(db: &Database, id: Uuid, options: &Options) -> Result<()> {
     let Some(timeout) = options.given_lock_timeout else { return Ok(()) };
     if Change::read(db.pool(), id).await?.tuning.lock_timeout == timeout {
         return Ok(());
     }
-    match set_lock_timeout(db, &id.to_string(), timeout).await {
+    match steer(db.pool(), &id.to_string(), Command::LockTimeout(timeout)).await {
         Err(error) if error.is(SqlState::ObjectNotInPrerequisiteState) => Ok(()),
         result => result.map(drop),
     }

@@ -12,7 +12,7 @@ mod way_back;
 
 pub(crate) use batches::batch_runs;
 pub(crate) use change::{Change, Consequence, FORMAT, Limits, Progress, Workable, workable};
-pub(crate) use control::{Command, cancel_overflowing, follow_lock_timeout, set_lock_timeout, steer};
+pub(crate) use control::{Command, cancel_overflowing, follow_lock_timeout, steer};
 pub(crate) use files::{FileKey, begun_files};
 pub(crate) use register::{Claimant, Origin, Registration, claimants, claimants_saying};
 pub(crate) use status::{Selection, status, statuses};

@@ -37,10 +37,8 @@ impl Unreported {
     /// and shows some of its effect.
     pub async fn all(db: &Database, script: [u8; 32]) -> Result<Vec<Self>> {
         let read = async {
-            let sql = match db.is_catalog_current().await? {
-                true => include_str!("unreported.sql"),
-                false => include_str!("unreported_v4.sql"),
-            };
+            db.install(true).await?;
+            let sql = include_str!("unreported.sql");
             ask!(db.pool(), |connection| sqlx::query_scalar(sql).bind(script).fetch_all(connection))
         };
         let rows = if_readable(db.pool(), read).await?;

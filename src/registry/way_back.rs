@@ -50,9 +50,6 @@ pub(crate) async fn expire(db: &Database) -> Result<()> {
     const SQL: &str = "
         UPDATE recast.registry SET ending = 'cancelled', error = $1
         WHERE finished_at IS NULL AND ending IS NULL AND hold AND kept_until < clock_timestamp() AND login = session_user";
-    if !db.is_catalog_current().await? {
-        return Ok(());
-    }
     let query = sqlx::query(SQL).bind(serde_json::to_value(Error::failed("the time to keep the old tables is up"))?);
     ask!(db.pool(), |connection| query.execute(connection)).map(drop)
 }

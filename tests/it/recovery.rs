@@ -309,24 +309,19 @@ async fn the_replica_role_leaves_no_claim() {
 }
 
 #[tokio::test]
-async fn an_operator_works_with_an_older_catalog_until_its_owner_upgrades_it() {
-    let owned = "CREATE TABLE u AS TABLE t; ALTER TABLE t OWNER TO app_owner; ALTER TABLE u OWNER TO app_owner;
-                 GRANT CREATE ON SCHEMA public TO app_owner";
+async fn an_operator_is_told_who_must_upgrade_an_older_catalog() {
+    let owned = "ALTER TABLE t OWNER TO app_owner; GRANT CREATE ON SCHEMA public TO app_owner";
     let db = Db::new(&format!("{SMALL_TABLE} {owned}")).await;
     install_version_4(&db).await;
     db.sql("SELECT recast.grant_access('app_owner', 'operator'), recast.grant_access('app_reader', 'status')").await;
     db.sql("ALTER DEFAULT PRIVILEGES GRANT ALL ON FUNCTIONS TO app_reader").await;
     let run_as = async |role: &str, arguments: &[&str]| Process::spawn(&db.url_as(role), arguments, &[]).wait().await;
-    run_as("app_owner", &["apply", "--hold", SCALE]).await.succeeded();
-    run_as("app_owner", &["apply", "--detach", "ALTER TABLE u ALTER n TYPE bigint"]).await.succeeded();
-    run_as("app_owner", &["throttle", "t", "--lock-timeout", "1s"]).await.failed(3, &["owner of schema recast"]);
-    assert!(run_as("app_reader", &["status", "t"]).await.succeeded().contains("ready"));
-    db.session("SET session_replication_role = replica; UPDATE recast.registry SET state = 'cancelled' WHERE table_name = 'public.u'").await;
+    run_as("app_owner", &["apply", SCALE]).await.failed(3, &["`pgrecast install`", "as role postgres"]);
+    run_as("app_reader", &["status"]).await.failed(3, &["as role postgres"]);
     assert_eq!(db.text(VERSION).await, "4");
 
     db.run(&["status"]).await.succeeded();
     assert_ne!(db.text(VERSION).await, "4");
-    assert_eq!(db.text("SELECT array_agg(relation::regclass) FROM recast.claims").await, "{t}");
     let callable = |role: &str| {
         format!(
             "SELECT array_agg(DISTINCT has_function_privilege('{role}', oid, 'EXECUTE')) FROM pg_proc WHERE pronamespace = 'recast'::regnamespace"
@@ -335,7 +330,7 @@ async fn an_operator_works_with_an_older_catalog_until_its_owner_upgrades_it() {
     assert_eq!(db.text(&callable("app_owner")).await, "{t}");
     assert_eq!(db.text(&callable("app_reader")).await, "{f}");
     Session::open(&db.url_as("app_reader"), "SELECT ending, lock_timeout FROM recast.transforms").await;
-    run_as("app_owner", &["cutover", "t", "--lock-timeout", "1s"]).await.succeeded();
+    run_as("app_owner", &["apply", SCALE]).await.succeeded();
     assert_eq!(db.text(FIRST).await, "100");
 }
 

@@ -89,7 +89,7 @@ impl Transform<'_> {
         let detail = format!("{changed} has changed, so the copy starts again");
         tracing::info!(%id, "{detail}");
         let mut sql = self.record(&new, &detail)?;
-        if self.job.change.state != State::Pending && self.job.db.is_catalog_current().await? {
+        if self.job.change.state != State::Pending {
             sql += &format!("; {}", self.job.on_catalog(&self.job.change.update_sql("restarts = restarts + 1")));
         }
         self.job.enter(session, State::Pending, &sql).await?;

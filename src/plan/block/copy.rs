@@ -264,7 +264,7 @@ impl<'a> Performer<'a> {
         self.session().execute(&statements.join("\n;")).await?;
         let named = |name: &Name| splice(&aimed.sql, vec![(made.span.clone(), name.to_string())]);
         // The transaction may free the real name only later, and a trigger goes by the schema.
-        let beside_real = named(&Name::new(&real.schema, &format!("new_{}", Uuid::new_v4().simple())));
+        let beside_real = named(&Name::new(&real.schema, format!("new_{}", Uuid::new_v4().simple())));
         check_event_triggers(self.session(), (statement, &made), (&beside_real, &named(&aside))).await?;
         self.session().execute(&named(&aside)).await?;
         statements.push(named(&aside));

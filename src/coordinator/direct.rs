@@ -1,6 +1,9 @@
 //! Runs statements as they are written, under a short lock timeout and the guard, with retries.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
+use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::guard::{Stopped, Watch, Work};
@@ -40,8 +43,22 @@ impl Coordinator<'_> {
         }
     }
 
-    /// Runs statements that are known to be quick, in one transaction.
+    /// Runs statements that are known to be quick, in one transaction, once no other change is in their way.
     pub async fn run_quickly(&mut self, statements: &[Statement], receipt: Receipt<'_>) -> Result<Vec<Outcome>> {
+        let began = Instant::now();
+        loop {
+            let patience = self.options.wait.unwrap_or_default().saturating_sub(began.elapsed());
+            let mut signal = (!patience.is_zero()).then(|| self.db.signal());
+            match (self.try_quickly(statements, receipt).await, &mut signal) {
+                (Err(error), Some(signal)) if error.is_taken() => {
+                    signal.wait(patience.min(Duration::from_secs(10))).await
+                }
+                (result, _) => return result,
+            }
+        }
+    }
+
+    async fn try_quickly(&mut self, statements: &[Statement], receipt: Receipt<'_>) -> Result<Vec<Outcome>> {
         let _view_leases = self.spare_named_transforms(statements).await?;
         let locking =
             statements.iter().filter(|statement| statement.relations.iter().any(|mention| mention.lock.is_some()));

@@ -129,6 +129,7 @@ impl Swap {
     pub fn followed_by(mut self, space: &Workspace, successor: &Successor) -> Self {
         self.before.extend(successor.before(space));
         self.under_locks.extend(successor.under_locks(space));
+        self.as_user.push(successor.require_shapes());
         self
     }
 }

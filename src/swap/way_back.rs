@@ -29,7 +29,28 @@ impl Successor {
             None => Reversal::define_routine(own, number, &aim_at_new_sequences(space, routine)),
             Some(_) => String::new(),
         });
-        vec![Step::new("make the way back's logs", logs), Step::new("make its formulas", routines)]
+        // If the old tables' schemas cannot be handed over, that must show while the swap can still fail.
+        let rehearse = |(real, retired): (&Ident, &Ident)| {
+            let (_, shadows) = self.space.shadows.schemas().find(|(other, _)| *other == real)?;
+            Some(format!("ALTER SCHEMA {retired} RENAME TO {shadows}; ALTER SCHEMA {shadows} RENAME TO {retired}"))
+        };
+        vec![
+            Step::new("make the way back's logs", logs),
+            Step::new("make its formulas", routines),
+            Step::new("try to hand the old tables' schemas over", space.retired.schemas().filter_map(rehearse)),
+        ]
+    }
+
+    /// The last step of the swap. Its own statements, or the event triggers that they fire, may have changed a new table.
+    pub(super) fn require_shapes(&self) -> Step {
+        let check = pinned_plpgsql(&format!(
+            "IF EXISTS (SELECT FROM {} c WHERE c.shape <> ({SHAPE})) THEN
+                 RAISE object_not_in_prerequisite_state
+                 USING MESSAGE = 'cannot keep the old tables, since the swap itself has changed a new one';
+             END IF;",
+            Self::shapes(&self.space.schema)
+        ));
+        Step::new("require that the old tables can follow", [format!("DO {}", plpgsql("", &check))])
     }
 
     /// The steps that follow the exchange of the tables.

@@ -4,12 +4,14 @@
 //! A transaction that runs as written is judged by its effect, just before it commits, so it does not
 //! matter how it reaches a table. What commits in steps can only be judged beforehand, by what it names.
 
+use std::collections::BTreeSet;
+
 use serde::Deserialize;
 
 use super::stakes::{Reach, Stakes};
 use crate::db::{Database, Session, ask, catalog};
 use crate::error::SqlState;
-use crate::model::{Blueprint, ChangeKind, Definition, Object, Table, schemas};
+use crate::model::{Blueprint, ChangeKind, Definition, Object, Stage, Table, schemas};
 use crate::registry::{Change, Claimant};
 use crate::schema::{Dependent, Fingerprint, Scope};
 use crate::sql::{Effect, Ident, Kind, Statement, mentions, parse};
@@ -184,13 +186,19 @@ impl Defence {
             };
             let links = |side: &Definition| {
                 let links = side.objects.iter().filter(|object| !object.is_stub()).filter(is_link);
-                links.map(|object| object.create.clone()).collect::<std::collections::BTreeSet<_>>()
+                links.map(|object| object.create.clone()).collect::<BTreeSet<_>>()
             };
             links(source) != links(target)
         };
+        // A view that is kept with the old tables would go on reading the table that the swap retires.
+        let is_read = |kept: &Kept| {
+            let views = kept.blueprint.target.objects.iter().filter(|object| object.stage == Stage::Derived);
+            let mut named = views.flat_map(|object| &object.create).flat_map(|sql| mentions(sql));
+            named.any(|name| source.objects.iter().any(|one| !one.in_place && one.name.as_ref() == Some(&name)))
+        };
         source.tables.iter().any(is_upset)
             || source.objects.iter().any(|object| stakes.constraints.contains(&object.oid))
-            || self.kept.as_ref().is_some_and(loses_link)
+            || self.kept.as_ref().is_some_and(|kept| loses_link(kept) || is_read(kept))
     }
 }
 

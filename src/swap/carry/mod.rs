@@ -5,6 +5,8 @@
 
 mod columns;
 
+use std::collections::HashMap;
+
 use crate::model::{Blueprint, Definition, Detail, Edit, Index, Object, Stage, Table};
 use crate::sql::{Ident, columns_read, mentions, significant};
 use columns::{Fate, fate, worst_fate};
@@ -168,10 +170,11 @@ impl Carrier<'_> {
             (Sort::Attachment, _) => (named(), Fate::Narrowed),
             _ => (Fate::Moved, Fate::Same),
         };
-        // It goes with its column, as under DROP COLUMN.
+        // It goes with its column or its partition, as under DROP.
         if fate == Fate::Removed && matches!(sort, Sort::Index | Sort::Default) {
             return Ok(());
         }
+        let object = &self.for_old_table(object);
         if fate > tolerated || self.names_an_edit(object) || self.names_what_is_new(object) {
             return Err(object.label.clone());
         }
@@ -186,6 +189,18 @@ impl Carrier<'_> {
         }
         self.insert(object.clone());
         Ok(())
+    }
+
+    /// An index has no partitions to attach on a table that the change has partitioned.
+    fn for_old_table(&self, object: &Object) -> Object {
+        let old = object.host.as_ref().and_then(|host| self.way_back.target.table(host));
+        match &object.detail {
+            Some(Detail::Index(index)) if index.partitioned && old.is_some_and(Table::holds_rows) => {
+                let plain = Index { partitioned: false, finish: String::new(), ..index.clone() };
+                Object { create: index.build.clone(), detail: Some(Detail::Index(plain)), ..object.clone() }
+            }
+            _ => object.clone(),
+        }
     }
 
     /// Gives the old object the privileges or the comment that its successor has gained or lost.
@@ -246,11 +261,10 @@ impl Carrier<'_> {
     }
 
     fn index_fate(&self, object: &Object, index: &Index) -> Fate {
-        let old = object.host.as_ref().and_then(|host| self.way_back.target.table(host));
-        let Some(table) = self.host(object).filter(|new| old.is_some_and(|old| old.holds_rows() == new.holds_rows()))
-        else {
-            return Fate::Moved;
-        };
+        let Some(table) = self.host(object) else { return Fate::Moved };
+        if self.way_back.target.table(&table.name).is_none() {
+            return Fate::Removed;
+        }
         let read = columns_read(index.body.as_deref().unwrap_or_default(), table.columns.iter().map(|one| &one.name));
         let columns = read.iter().filter_map(|name| table.column(name));
         columns.map(|column| fate(self.way_back, table, column)).max().unwrap_or(Fate::Same)
@@ -292,7 +306,7 @@ impl Carrier<'_> {
 
 /// The objects that one definition has and the other lacks. What comes with another object is judged by that one.
 fn only_in<'a>(definition: &'a Definition, other: &Definition) -> Vec<&'a Object> {
-    let theirs: std::collections::HashMap<_, _> =
+    let theirs: HashMap<_, _> =
         other.objects.iter().map(|object| ((&object.label, object.stage as u8, &object.create), object)).collect();
     let is_shared = |object: &Object| {
         theirs.get(&(&object.label, object.stage as u8, &object.create)).is_some_and(|one| one.detail == object.detail)

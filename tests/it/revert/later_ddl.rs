@@ -3,7 +3,7 @@
 use nix::sys::signal::Signal;
 
 use super::{PRICES, ROUND, keep};
-use crate::support::{Db, assert_same, folder, path};
+use crate::support::{Db, WIDEN, assert_same, folder, path};
 
 /// The old table of the one way back that is frozen, as its error names it.
 async fn frozen_table(db: &Db) -> String {
@@ -46,17 +46,29 @@ async fn ddl_that_fits_the_old_table_outlasts_the_revert() {
 }
 
 #[tokio::test]
-async fn a_new_index_is_carried_to_a_tree_and_to_a_table_with_no_key() {
+async fn a_new_index_is_carried_to_a_tree_from_a_tree_and_to_a_table_with_no_key() {
     let tree = "CREATE TABLE t (id int PRIMARY KEY, n int) PARTITION BY HASH (id);
         CREATE TABLE t0 PARTITION OF t FOR VALUES WITH (MODULUS 1, REMAINDER 0);";
-    for tables in [tree, "CREATE TABLE t (id int, n int);"] {
+    let changes: [(&str, &[&str]); 3] = [
+        (tree, &["apply", WIDEN]),
+        ("CREATE TABLE t (id int PRIMARY KEY, n int);", &["partition", "t", "--hash", "id", "--partitions", "2"]),
+        ("CREATE TABLE t (id int, n int);", &["apply", WIDEN]),
+    ];
+    for (tables, change) in changes {
         let (setup, index) = (format!("{tables} INSERT INTO t VALUES (1, 1);"), "CREATE INDEX ON t (n)");
         let (db, plain) = (Db::new(&setup).await, Db::new(&format!("{setup} {index}")).await);
-        keep(&db, &["apply", "ALTER TABLE t ALTER n TYPE bigint"]).await;
-        db.sql(index).await;
+        keep(&db, change).await;
+        db.run(&["apply", index]).await.succeeded();
         db.run(&["revert", "t"]).await.succeeded();
         assert_same(&plain.dump().await, &db.dump().await);
     }
+}
+
+#[tokio::test]
+async fn a_table_that_a_kept_view_reads_is_not_copied() {
+    let db = Db::new(&format!("{PRICES} CREATE VIEW sold AS SELECT amount FROM p JOIN lines ON lines.p = p.id")).await;
+    keep(&db, &["apply", ROUND, "--rebuild-views"]).await;
+    db.run(&["apply", "ALTER TABLE lines ADD n serial"]).await.failed(4, &["--discard"]);
 }
 
 #[tokio::test]
@@ -174,4 +186,24 @@ async fn a_change_that_fails_after_its_swap_keeps_its_old_table() {
     db.sql("DELETE FROM lines").await;
     db.run(&["revert", "p"]).await.succeeded();
     assert_eq!(db.text("SELECT count(fax) FROM p").await, "100");
+}
+
+#[tokio::test]
+async fn a_change_whose_old_table_cannot_be_kept_fails_before_its_swap() {
+    let block = format!("BEGIN; {ROUND}; CREATE VIEW ids AS SELECT id FROM p; COMMIT");
+    let add_column = "IF to_regclass('public.ids') IS NOT NULL AND NOT EXISTS (
+        SELECT FROM pg_attribute WHERE attrelid = 'public.p'::regclass AND attname = 'fax') THEN
+        ALTER TABLE public.p ADD IF NOT EXISTS audited int; END IF;";
+    for (tag, body, cause) in
+        [("ALTER SCHEMA", "RAISE 'not here';", "not here"), ("CREATE VIEW", add_column, "cannot keep the old tables")]
+    {
+        let db = Db::new(&format!(
+            "{PRICES} CREATE FUNCTION meddle() RETURNS event_trigger LANGUAGE plpgsql AS $$ BEGIN {body} END $$;
+             CREATE EVENT TRIGGER meddle ON ddl_command_end WHEN TAG IN ('{tag}') EXECUTE FUNCTION meddle()"
+        ))
+        .await;
+        db.run(&["apply", "--assume-large", "--keep-old", "1h", &block]).await.failed(1, &[cause]);
+        assert_eq!(db.text("SELECT p::text FROM p WHERE id = 1").await, "(1,1.2345,,f1)");
+        db.assert_nothing_left().await;
+    }
 }

@@ -31,8 +31,9 @@ async fn what_an_unfinished_batch_reads_cannot_be_taken_away() {
     for sql in ["ALTER TABLE t DROP spare", "ALTER TABLE t ADD note text", "CREATE INDEX ON t (total)"] {
         db.run(&["apply", sql]).await.succeeded();
     }
+    let deploy = db.spawn(&["migrate", path(&files), "--tool", "sqlx", "--wait", "80s"]);
     db.run(&batch).await.succeeded();
-    db.run(&["migrate", path(&files), "--tool", "sqlx"]).await.succeeded();
+    deploy.wait().await.succeeded();
     assert_eq!(db.text("SELECT count(*) FROM t WHERE cents = id * 100").await, "5000");
 }
 

@@ -5,19 +5,37 @@ use crate::change::batch::doubt_about;
 use crate::model::Batches;
 use crate::plan::{Planned, Strategy};
 use crate::registry::batch_runs;
-use crate::sql::{Ident, Statement, Token, parse, same_words, significant, text_of};
+use crate::sql::{Ident, Kind, Statement, Token, parse, same_words, significant, text_of};
 use crate::{Error, Result};
 
 impl Coordinator<'_> {
-    /// Fails if either flag has no statement to apply to.
+    /// Fails if either flag has no statement to apply to, or one that it cannot apply to.
     pub(super) fn check_row_flags(&self, statements: &[Statement]) -> Result<()> {
         let flag = [(self.options.batch, "--batch"), (self.options.tuning.rewrite, "--rewrite")];
         match flag.into_iter().find(|(is_given, _)| *is_given) {
             Some((_, flag)) if !statements.iter().any(Statement::changes_rows) => {
                 Err(Error::refused(format!("cannot use {flag}, since there is no UPDATE or DELETE")))
             }
-            _ => Ok(()),
+            _ => self.check_temporary(statements),
         }
+    }
+
+    /// The planner finds a temporary table only once that exists, which may be after other statements have run.
+    fn check_temporary(&self, statements: &[Statement]) -> Result<()> {
+        let mut temporary = Vec::new();
+        for statement in statements {
+            let is_batch = matches!(statement.kind, Kind::Batch) || (self.options.batch && statement.changes_rows());
+            let names = if is_batch || !temporary.is_empty() { statement.bare_names() } else { Vec::new() };
+            if let Some(used) = names.iter().find(|bare| is_batch && temporary.contains(&bare.name)) {
+                return Err(Error::refused(format!("cannot use temporary object {} in batches", used.name.as_str()))
+                    .with_detail("It belongs to this session, and the batches run in another.")
+                    .with_hint("Make it an ordinary one, and drop it afterwards.")
+                    .at(&statement.location));
+            }
+            temporary.retain(|name| !names.iter().any(|bare| bare.is_removed && bare.name == *name));
+            temporary.extend(statement.temporary_names());
+        }
+        Ok(())
     }
 
     /// The statements, of which those that change rows are in batches if the caller wants that.

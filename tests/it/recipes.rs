@@ -244,7 +244,12 @@ async fn a_period_that_is_written_before_the_key_is_added_must_be_covered_too() 
     writer.sql("COMMIT").await;
     apply.wait().await.failed(1, &["23503"]);
     db.run(&add).await.failed(1, &["23503", "[7,12)"]);
+    let block = format!("BEGIN; ALTER TABLE stay ADD note text; {}; COMMIT", add[1]);
+    db.run(&["apply", "--assume-large", &block]).await.failed(1, &["23503"]);
     db.sql("DELETE FROM stay WHERE upper(days) = 12").await;
     assert!(db.run(&add).await.succeeded().contains("online"));
-    assert!(db.is("SELECT bool_and(convalidated) AND count(*) = 1 FROM pg_constraint WHERE contype = 'f'").await);
+    assert!(
+        db.is("SELECT bool_and(convalidated) AND count(*) = 1 FROM pg_constraint WHERE confrelid = 'lease'::regclass")
+            .await
+    );
 }

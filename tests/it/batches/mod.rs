@@ -104,6 +104,12 @@ async fn what_batches_would_give_another_meaning_is_refused() {
         ("UPDATE loose SET n = 1", "two rows may share it"),
         ("CREATE TEMP TABLE few AS SELECT 1 id; DELETE FROM t WHERE id IN (TABLE few)", "temporary object few"),
         ("CREATE TEMP TABLE keyless (n int); DELETE FROM t USING keyless k WHERE k.n = id", "temporary object keyless"),
+        ("SELECT 1 id INTO TEMP few; DELETE FROM t WHERE id IN (TABLE few)", "temporary object few"),
+        (
+            "CREATE TEMP TABLE few AS SELECT 1 id; CREATE FUNCTION pick() RETURNS int STABLE LANGUAGE sql AS 'TABLE few';
+             DELETE FROM t WHERE id = pick()",
+            "temporary object few",
+        ),
         ("UPDATE t SET (n, id) = (1, 2)", "changes the key"),
         ("UPDATE t SET n = o.n FROM t o WHERE o.id = t.id - 1", "reads other rows"),
         ("UPDATE t SET n = public.over()", "function public.most"),

@@ -237,19 +237,19 @@ async fn a_period_that_is_written_before_the_key_is_added_must_be_covered_too() 
          INSERT INTO lease VALUES ('[1,2)', '[1,5)'), ('[1,2)', '[5,9)'); INSERT INTO stay VALUES ('[1,2)', '[2,8)'), (NULL, '[0,1)')",
     )
     .await;
-    let add = ["apply", "ALTER TABLE stay ADD FOREIGN KEY (room, PERIOD days) REFERENCES lease (room, PERIOD days)"];
-    let mut writer = db.session("BEGIN; INSERT INTO stay VALUES ('[1,2)', '[7,12)')").await;
-    let apply = db.spawn(&add);
-    db.until_change("blocker_pid IS NOT NULL").await;
-    writer.sql("COMMIT").await;
-    apply.wait().await.failed(1, &["23503"]);
-    db.run(&add).await.failed(1, &["23503", "[7,12)"]);
-    let block = format!("BEGIN; ALTER TABLE stay ADD note text; {}; COMMIT", add[1]);
-    db.run(&["apply", "--assume-large", &block]).await.failed(1, &["23503"]);
-    db.sql("DELETE FROM stay WHERE upper(days) = 12").await;
-    assert!(db.run(&add).await.succeeded().contains("online"));
-    assert!(
-        db.is("SELECT bool_and(convalidated) AND count(*) = 1 FROM pg_constraint WHERE confrelid = 'lease'::regclass")
-            .await
-    );
+    let add = "ALTER TABLE stay ADD FOREIGN KEY (room, PERIOD days) REFERENCES lease (room, PERIOD days)";
+    let block = format!("BEGIN; ALTER TABLE stay ADD note text; {add}; COMMIT");
+    for sql in [add, &block] {
+        let command = ["apply", "--assume-large", sql];
+        let mut writer = db.session("BEGIN; INSERT INTO stay VALUES ('[1,2)', '[7,12)')").await;
+        let apply = db.spawn(&command);
+        db.until_change("blocker_pid IS NOT NULL").await;
+        writer.sql("COMMIT").await;
+        apply.wait().await.failed(1, &["23503"]);
+        db.run(&command).await.failed(1, &["23503", "[7,12)"]);
+        db.sql("DELETE FROM stay WHERE upper(days) = 12").await;
+        assert!(db.run(&command).await.succeeded().contains("online"));
+        assert!(db.is("SELECT convalidated FROM pg_constraint WHERE confrelid = 'lease'::regclass").await);
+        db.sql("ALTER TABLE stay DROP CONSTRAINT stay_room_days_fkey").await;
+    }
 }

@@ -304,7 +304,8 @@ impl Parts {
         let last = self.last.iter().map(|(sql, is_ours)| (sql.clone(), *is_ours, *is_ours));
         for (sql, is_ours, is_watched) in first.chain(of_steps(&self.slow)).chain(last).chain(of_steps(&self.after)) {
             let before = if is_watched { observe(session, replica.renamer()).await? } else { Vec::new() };
-            for statement in parse(&sql, None)? {
+            // A query of ours only looks at rows, and the replica has none.
+            for statement in parse(&sql, None)?.into_iter().filter(|one| !(is_ours && one.begins_with(&["select"]))) {
                 if !try_to_perform(session, replica, &statement).await? && is_ours {
                     tracing::debug!(statement.sql, "the recipe does not apply");
                     return Ok(false);

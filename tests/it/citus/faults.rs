@@ -35,15 +35,17 @@ impl Citus {
 }
 
 #[tokio::test]
+#[ignore = "needs Citus"]
 async fn no_write_through_either_node_fails_or_is_lost() {
-    let Some(citus) = Citus::start().await else { return };
+    let citus = Citus::start().await;
     let report = citus.interrupt("verifying", async || ()).await;
     assert!(report.errors.is_empty(), "{:?}", report.errors);
 }
 
 #[tokio::test]
+#[ignore = "needs Citus"]
 async fn a_query_that_reaches_a_worker_before_the_swaps_commit_does_waits_for_it() {
-    let Some(citus) = Citus::start().await else { return };
+    let citus = Citus::start().await;
     citus.cluster.create_orders(1000, 4).await.unwrap();
     let change = citus.db().spawn_failing(&["apply", CHANGE], "dressed:SIGSTOP");
     change.frozen().await;
@@ -60,23 +62,28 @@ async fn a_query_that_reaches_a_worker_before_the_swaps_commit_does_waits_for_it
 }
 
 #[tokio::test]
+#[ignore = "needs Citus"]
 async fn a_worker_may_crash_in_any_phase() {
-    let Some(citus) = Citus::start().await else { return };
+    let citus = Citus::start().await;
     for point in
         ["registered", "copying", "chunk", "indexing", "verifying", "ready", "clear", "dressed", "locked", "validating"]
     {
         let crash = async || citus.cluster.nodes[2].control(&["restart", "--mode=immediate"]).unwrap();
         let report = citus.interrupt(point, crash).await;
-        let is_the_crash =
-            |error: &&sqlx::Error| ["connection", "starting up"].iter().any(|word| error.to_string().contains(word));
+        // A lost connection, a server that shuts down or starts up, and a failure to write to the other node.
+        let is_the_crash = |error: &&sqlx::Error| {
+            let code = error.as_database_error().and_then(|error| error.code());
+            code.is_none_or(|code| ["08", "57P", "58030"].iter().any(|start| code.starts_with(start)))
+        };
         assert!(report.errors.iter().find(|error| !is_the_crash(error)).is_none(), "{point}: {:?}", report.errors);
         assert!(citus.db().is("SELECT bool_and(restarts = 0) FROM recast.transforms").await, "{point}");
     }
 }
 
 #[tokio::test]
+#[ignore = "needs Citus"]
 async fn a_shard_that_moves_makes_the_copy_start_again() {
-    let Some(citus) = Citus::start().await else { return };
+    let citus = Citus::start().await;
     let (from, to) = (citus.cluster.nodes[1].port, citus.cluster.nodes[2].port);
     let shift = |table: &str| {
         format!(
@@ -92,8 +99,9 @@ async fn a_shard_that_moves_makes_the_copy_start_again() {
 }
 
 #[tokio::test]
+#[ignore = "needs Citus"]
 async fn a_truncate_through_a_worker_is_not_undone() {
-    let Some(citus) = Citus::start().await else { return };
+    let citus = Citus::start().await;
     citus.cluster.create_orders(1000, 4).await.unwrap();
     citus.db().run(&["apply", "--hold", CHANGE]).await.succeeded();
     citus.nodes[1].sql("TRUNCATE orders").await;
@@ -102,8 +110,9 @@ async fn a_truncate_through_a_worker_is_not_undone() {
 }
 
 #[tokio::test]
+#[ignore = "needs Citus"]
 async fn a_cancelled_change_leaves_nothing_and_a_bad_value_fails_as_in_plain_ddl() {
-    let Some(citus) = Citus::start().await else { return };
+    let citus = Citus::start().await;
     citus.cluster.create_orders(1000, 4).await.unwrap();
     citus.db().run(&["apply", "--hold", CHANGE]).await.succeeded();
     citus.db().run(&["cancel", "orders"]).await.succeeded();
@@ -113,8 +122,9 @@ async fn a_cancelled_change_leaves_nothing_and_a_bad_value_fails_as_in_plain_ddl
 }
 
 #[tokio::test]
+#[ignore = "needs Citus"]
 async fn the_swap_waits_for_a_snapshot_on_a_worker_and_a_later_one_cannot_lose_a_write() {
-    let Some(citus) = Citus::start().await else { return };
+    let citus = Citus::start().await;
     citus.cluster.create_orders(1000, 4).await.unwrap();
     let begin = "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM control";
     let old = citus.nodes[1].session(begin).await;

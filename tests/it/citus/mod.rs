@@ -1,9 +1,7 @@
-//! Changes on a Citus cluster. Where the extension is not installed, each test says that it did not run.
+//! Changes on a Citus cluster. They need the extension, so they are ignored unless they are asked for.
 
 mod faults;
 mod results;
-
-use std::io::Write;
 
 use crate::cluster::Cluster;
 use crate::support::Db;
@@ -15,13 +13,9 @@ struct Citus {
 }
 
 impl Citus {
-    async fn start() -> Option<Self> {
-        let Some(cluster) = Cluster::start("fsync = off\ncitus.shard_count = 4").await.unwrap() else {
-            // The harness would swallow what `eprintln!` writes.
-            let test = std::thread::current().name().unwrap_or_default().to_owned();
-            writeln!(std::io::stderr().lock(), "{test} DID NOT RUN: Citus is not installed").unwrap();
-            return None;
-        };
+    async fn start() -> Self {
+        let cluster =
+            Cluster::start("fsync = off\ncitus.shard_count = 4").await.unwrap().expect("Citus is not installed");
         let mut nodes = Vec::new();
         for (number, node) in cluster.nodes.iter().enumerate() {
             // Its pool stays a superuser's.
@@ -29,7 +23,7 @@ impl Citus {
             db.url = cluster.url(number);
             nodes.push(db);
         }
-        Some(Self { cluster, nodes })
+        Self { cluster, nodes }
     }
 
     fn db(&self) -> &Db {

@@ -100,8 +100,9 @@ impl Citus {
 }
 
 #[tokio::test]
+#[ignore = "needs Citus"]
 async fn each_class_of_change_ends_as_plain_ddl_does_on_every_node() {
-    let Some(citus) = Citus::start().await else { return };
+    let citus = Citus::start().await;
     for (more, change, class) in CASES {
         println!("{change}");
         citus.set_up(more).await;
@@ -116,8 +117,9 @@ async fn each_class_of_change_ends_as_plain_ddl_does_on_every_node() {
 }
 
 #[tokio::test]
+#[ignore = "needs Citus"]
 async fn what_is_not_supported_is_refused_by_name_at_plan() {
-    let Some(citus) = Citus::start().await else { return };
+    let citus = Citus::start().await;
     citus.set_up(
         "CREATE TABLE app.managed (n int, country text REFERENCES app.countries);
          CREATE TABLE app.alone (id int PRIMARY KEY, n int); SELECT create_distributed_table('app.alone', 'id', colocate_with => 'none');
@@ -164,8 +166,9 @@ async fn what_is_not_supported_is_refused_by_name_at_plan() {
 }
 
 #[tokio::test]
+#[ignore = "needs Citus"]
 async fn plan_gives_the_size_of_the_shards_and_a_folder_goes_by_it() {
-    let Some(citus) = Citus::start().await else { return };
+    let citus = Citus::start().await;
     citus.set_up("").await;
     let plans = citus.db().run(&["plan", "--json", "VACUUM FULL app.orders"]).await.json();
     assert_eq!(
@@ -187,8 +190,9 @@ async fn plan_gives_the_size_of_the_shards_and_a_folder_goes_by_it() {
 }
 
 #[tokio::test]
+#[ignore = "needs Citus"]
 async fn a_distribution_column_and_a_serial_are_widened_although_citus_refuses() {
-    let Some(citus) = Citus::start().await else { return };
+    let citus = Citus::start().await;
     let wide = TABLES.replace("tenant int", "tenant bigint").replace("line serial", "line bigserial");
     citus.psql(&wide).await;
     citus.nodes[1].sql("INSERT INTO app.orders (tenant, n) VALUES (1, 1000000)").await;

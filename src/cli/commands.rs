@@ -12,7 +12,7 @@ use super::args::{Arguments, Command, Migrate, Partition, Revert, Steering, Targ
 use super::brief::Brief;
 use super::fleet::Collected;
 use super::progress::Progress;
-use super::review::{self, Finding, Format, Review};
+use super::review::{self, Denied, Finding, Format, Review};
 use super::{DONE, FAILED, failure, lock, print, render, report, say, status_of};
 
 /// The SQLSTATE with which a revert is refused for want of an old table.
@@ -41,9 +41,18 @@ impl Context<'_> {
                     |plans| render::unless_skipped(change.key.as_deref(), plans, render::plans),
                 )
             }
-            Command::Apply(change) => self.show(&*client.apply(&sql, &self.complete(options)).await?, |outcomes| {
-                render::unless_skipped(change.key.as_deref(), outcomes, render::outcomes)
-            }),
+            Command::Apply { change, denied } => {
+                let options = self.complete(options);
+                if !denied.deny.is_empty()
+                    && let Some(status) =
+                        self.report_denials(denied, &client.plan(&sql, &options).await?.iter().collect::<Vec<_>>())
+                {
+                    return Ok(status);
+                }
+                self.show(&*client.apply(&sql, &options).await?, |outcomes| {
+                    render::unless_skipped(change.key.as_deref(), outcomes, render::outcomes)
+                })
+            }
             Command::Migrate(migrate) => self.migrate(migrate).await,
             Command::Widen(widen) if widen.check => self.check_headroom(widen.threshold).await,
             Command::Widen(widen) => self.widen(widen).await,
@@ -152,7 +161,12 @@ impl Context<'_> {
         let plans = plans.map_err(Error::clone)?;
         let has_bad_rows = plans.iter().filter_map(|plan| plan.rows.as_ref()).any(|rows| !rows.failing.is_empty());
         let refused = self.report_refusals(plans.iter().copied()).max(if has_bad_rows { FAILED } else { DONE });
-        Ok(review.denials(&plans).iter().map(|denial| self.report(denial)).fold(refused, u8::max))
+        Ok(self.report_denials(&review.denied, &plans).unwrap_or(DONE).max(refused))
+    }
+
+    /// Prints an error for each statement that is denied, and returns their exit status if there are any.
+    fn report_denials(&self, denied: &Denied, plans: &[&Plan]) -> Option<u8> {
+        denied.denials(plans).iter().map(|denial| self.report(denial)).max()
     }
 
     async fn migrate(&self, migrate: &Migrate) -> Result<u8> {
@@ -165,6 +179,13 @@ impl Context<'_> {
         migrate.review.require_none()?;
         if migrate.status {
             return self.show(&self.client.migration_status(&folder).await?, render::folder_status);
+        }
+        if !migrate.review.denied.deny.is_empty() {
+            let planned = self.client.plan_migrations(&folder, &options).await?;
+            let plans: Vec<&Plan> = planned.iter().flat_map(|file| &file.plans).collect();
+            if let Some(status) = self.report_denials(&migrate.review.denied, &plans) {
+                return Ok(status);
+            }
         }
         let folder = if self.arguments.json { folder } else { self.printing_each_file(folder) };
         let migrations = self.client.migrate(&folder, &options).await?;

@@ -55,7 +55,7 @@ async fn run(arguments: &Arc<Arguments>) -> Result<u8> {
         Command::Demo { rows } => {
             return until_signal(demo::run(*rows)).await?.unwrap_or_else(|signal| Ok(killed_by(signal)));
         }
-        Command::Plan { change, .. } | Command::Apply(change) => Some(change.read()?),
+        Command::Plan { change, .. } | Command::Apply { change, .. } => Some(change.read()?),
         _ => None,
     };
     if is_fleet {

@@ -12,12 +12,18 @@ const NO_FILE: &str = "command-line";
 #[derive(Args)]
 #[command(next_help_heading = "Checking a pull request")]
 pub struct Review {
-    /// Exit 3 if a statement is of one of these kinds
-    #[arg(long, value_enum, value_delimiter = ',', value_name = "KINDS")]
-    pub deny: Vec<Kind>,
+    #[command(flatten)]
+    pub denied: Denied,
     /// How to print the plan [default: text]
     #[arg(long, value_enum, value_name = "FORMAT")]
     pub format: Option<Format>,
+}
+
+#[derive(Args)]
+pub struct Denied {
+    /// Exit 3, and change nothing, if a statement is of one of these kinds
+    #[arg(long, value_enum, value_delimiter = ',', value_name = "KINDS")]
+    pub deny: Vec<Kind>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -58,25 +64,7 @@ pub(super) struct Finding {
     place: Option<(String, usize)>,
 }
 
-impl Review {
-    /// The format that is asked for, which `--json` must not contradict.
-    pub fn format(&self, is_json: bool) -> Result<Option<Format>> {
-        match self.format {
-            Some(format) if is_json && format != Format::Json => {
-                Err(Error::new(ErrorKind::Usage, "--json and --format ask for different output"))
-            }
-            format => Ok(format),
-        }
-    }
-
-    /// For a command that makes no plan.
-    pub fn require_none(&self) -> Result<()> {
-        if self.format.is_none() && self.deny.is_empty() {
-            return Ok(());
-        }
-        Err(Error::new(ErrorKind::Usage, "--deny and --format need --dry-run"))
-    }
-
+impl Denied {
     fn denies(&self, name: &str) -> bool {
         Kind::from_str(name, false).is_ok_and(|kind| self.deny.contains(&kind))
     }
@@ -98,6 +86,26 @@ impl Review {
         };
         plans.iter().flat_map(denied).collect()
     }
+}
+
+impl Review {
+    /// The format that is asked for, which `--json` must not contradict.
+    pub fn format(&self, is_json: bool) -> Result<Option<Format>> {
+        match self.format {
+            Some(format) if is_json && format != Format::Json => {
+                Err(Error::new(ErrorKind::Usage, "--json and --format ask for different output"))
+            }
+            format => Ok(format),
+        }
+    }
+
+    /// For a command that makes no plan.
+    pub fn require_none(&self) -> Result<()> {
+        if self.format.is_none() {
+            return Ok(());
+        }
+        Err(Error::new(ErrorKind::Usage, "--format needs --dry-run"))
+    }
 
     pub(super) fn findings(&self, plans: &[&Plan]) -> Vec<Finding> {
         let mut findings = Vec::new();
@@ -105,7 +113,7 @@ impl Review {
             let place = plan.file.clone().map(|file| (file, plan.line));
             for (rule, effect) in kinds(plan) {
                 let level = match plan.class {
-                    _ if self.denies(&rule) => Level::Error,
+                    _ if self.denied.denies(&rule) => Level::Error,
                     Class::Online | Class::Transform if rule == plan.class.to_string() => Level::Note,
                     _ => Level::Warning,
                 };

@@ -142,7 +142,7 @@ impl<'a> Journal<'a> {
     /// `script` must be made of [`Journal::remaining`].
     pub async fn run(mut self, coordinator: &mut Coordinator<'_>, script: &Script) -> Result<Vec<Outcome>> {
         let skipped = self.statements.len().saturating_sub(script.statements.len());
-        let ready = coordinator.ensure_nothing_temporary(self.finished(), self.left()).await;
+        let ready = coordinator.ensure_session_lacks_nothing(self.finished(), self.left()).await;
         ready.map_err(|error| self.explain(error))?;
         if coordinator.options.step_by_step && script.splits() {
             tracing::warn!("a transaction runs step by step. {VISIBLE}");
@@ -255,8 +255,8 @@ impl<'a> Journal<'a> {
             return error.in_mid_script();
         }
         error.in_mid_script().with_hint(format!(
-            "Rows that were written after an earlier step ({}) have missed it, and a rerun does not repeat that step. \
-             Repeat it by hand with `pgrecast apply`, limited to the rows that need it, and then run this command again.",
+            "A rerun does not repeat an earlier step ({}). If the cause is rows that were written after that step, \
+             repeat it by hand with `pgrecast apply`, limited to the rows that need it, and then run this command again.",
             list(places.into_iter().rev())
         ))
     }

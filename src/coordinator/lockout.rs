@@ -15,7 +15,7 @@ use crate::db::{Session, catalog};
 use crate::error::SqlState;
 use crate::lease::{Kind, Lease, PostgresStore, Terms};
 use crate::model::{ChangeKind, Options};
-use crate::plan::{Planned, Strategy, Verdict, plan_script};
+use crate::plan::{Planned, Purpose, Strategy, Verdict, plan_script};
 use crate::registry::{self, Change, Claimant};
 use crate::schema::family;
 use crate::sql::{self, Name, Path, Statement, parse};
@@ -149,7 +149,7 @@ impl<'a> Coordinator<'a> {
 
     /// Whether the statements from `first` on would be accepted.
     async fn is_possible(&mut self, statements: &[Statement], first: usize, options: &Options) -> Result<bool> {
-        match plan_script(&mut self.session, &self.settings, statements, options).await {
+        match plan_script(&mut self.session, &self.settings, statements, (options, Purpose::Run)).await {
             Ok(plans) => Ok(match plans.get(first).and_then(|begin| begin.verdict.as_ref()) {
                 Some(verdict) => !matches!(verdict, Verdict::Split(_)),
                 None => plans.iter().skip(first).all(|one| one.plan.refusal.is_none()),

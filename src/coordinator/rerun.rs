@@ -142,7 +142,9 @@ impl Coordinator<'_> {
 
     /// Refuses before any statement runs what [`find_unreported`](Self::find_unreported) would refuse in its turn.
     pub(super) async fn refuse_doubtful_repeats(&mut self, script: &Script) -> Result<()> {
-        if !self.ledger.earlier.iter().any(|change| change.is_completed && !change.in_script) {
+        // An unfinished change would be joined, but the statements before it may be those that its own script has run.
+        let is_doubtful = |change: &Unreported| !change.in_script && (change.is_completed || change.position > Some(0));
+        if !self.ledger.earlier.iter().any(is_doubtful) {
             return Ok(());
         }
         // From here on the script may have undone the change, or its names may mean other tables.
@@ -153,8 +155,7 @@ impl Coordinator<'_> {
             if let Unit::Change(range) = unit
                 && (self.ledger.first_write + 1..=horizon).contains(&range.start)
                 && let Some(statements @ [first, ..]) = script.statements.get(range.clone())
-                && let Some(change) =
-                    self.find_alike(statements).await?.filter(|one| one.is_completed && !one.in_script)
+                && let Some(change) = self.find_alike(statements).await?.filter(is_doubtful)
             {
                 return Err(made_by_another(&change).at(&first.location));
             }
@@ -223,9 +224,11 @@ impl Coordinator<'_> {
 }
 
 fn made_by_another(change: &Unreported) -> Error {
-    Error::refused("cannot tell whether this statement is to run a second time")
-        .with_detail(format!("Another command was interrupted in it, and its {} {} has completed since.", change.kind, change.id))
+    let Unreported { kind, id, is_completed, .. } = change;
+    let fate = if *is_completed { "has completed since" } else { "is unfinished" };
+    Error::refused("cannot tell whether this statement, and those before it, are to run a second time")
+        .with_detail(format!("Another command was interrupted in it, and its {kind} {id} {fate}."))
         .with_hint(
-            "If it is not, take it out of the script. If it is, first apply it alone, which only reports the earlier result.",
+            "First apply it alone, which only sees that change to its end. Then take what is done out of the script.",
         )
 }

@@ -4,10 +4,11 @@ use std::ops::Range;
 
 use sha2::{Digest, Sha256};
 
+use super::rerun::Ledger;
 use super::unfinished::{followed, not_holdable};
 use super::units::{Script, Unit};
 use super::{Coordinator, Journal, Outcome, Receipt};
-use crate::plan::{Sizes, plan_change, plan_script, size_of};
+use crate::plan::{Purpose, Sizes, plan_change, plan_script, size_of};
 use crate::registry::FileKey;
 use crate::sql::{Kind, Statement, change_at, ensure_within, lasting_settings};
 use crate::{Class, Error, Options, Plan, Result};
@@ -18,6 +19,10 @@ const MOST_SYNTAX_CHECKS: usize = 1000;
 impl Coordinator<'_> {
     /// Plans every statement, and changes nothing.
     pub async fn prepare_script(&mut self, statements: Vec<Statement>) -> Result<Script> {
+        self.prepare_for(Purpose::Run, statements).await
+    }
+
+    pub async fn prepare_for(&mut self, purpose: Purpose, statements: Vec<Statement>) -> Result<Script> {
         let statements = self.mark_batches(statements);
         self.session.check_tenant_ahead(&statements).await?;
         let is_checked = |statement: &&Statement| !statement.understood || statements.len() <= MOST_SYNTAX_CHECKS;
@@ -27,7 +32,7 @@ impl Coordinator<'_> {
         if self.options.tuning.keep_old.is_some() {
             return Script::of_one_change(statements);
         }
-        let plans = plan_script(&mut self.session, &self.settings, &statements, self.options).await?;
+        let plans = plan_script(&mut self.session, &self.settings, &statements, (self.options, purpose)).await?;
         let mut script = Script::new(statements, plans, self.options)?;
         if self.options.allow_blocking {
             script
@@ -54,7 +59,7 @@ impl Coordinator<'_> {
         let mut plans = if together || self.options.tuning.keep_old.is_some() {
             self.plan_as_one(statements.clone()).await?
         } else {
-            self.prepare_script(statements.clone()).await?.plans.into_iter().map(|one| one.plan).collect()
+            self.prepare_for(Purpose::Show, statements.clone()).await?.plans.into_iter().map(|one| one.plan).collect()
         };
         if (check_rows || estimate) && plans.iter().all(|plan| plan.refusal.is_none()) {
             Box::pin(self.preview(statements, &mut plans)).await?;
@@ -158,6 +163,11 @@ impl Coordinator<'_> {
         let is_left_unfinished = !change.is_completed && (self.options.hold || self.options.detach);
         if is_left_unfinished && journal.left().iter().any(Statement::is_change) {
             return Err(followed());
+        }
+        if let Err(error) = self.ensure_session_lacks_nothing(journal.finished(), journal.left()).await {
+            // The change stays unreported, so that the next command does not make it again.
+            self.ledger = Ledger::default();
+            return Err(error.in_mid_script());
         }
         let joined = self.rejoin(&change, own, None).await;
         let mut outcomes = joined.map_err(Error::in_mid_script)?;

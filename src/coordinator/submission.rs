@@ -62,7 +62,7 @@ pub(crate) async fn run_submission(db: &Database, options: &Options, row: Submis
                     .await;
             }
         }
-        coordinator.ensure_nothing_temporary(done, left).await?;
+        coordinator.ensure_session_lacks_nothing(done, left).await?;
         let script = coordinator.prepare_script([&lasting_settings(done), left].concat()).await?;
         script.check()?;
         let skipped = statements.len().saturating_sub(script.statements.len());

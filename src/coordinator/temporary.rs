@@ -1,6 +1,6 @@
-//! Refuses to run a statement in a session that lacks a temporary object which the statement names.
+//! Refuses to run a statement in a session that lacks a temporary object or a setting which the statement relies on.
 //!
-//! There the name would stand for a real object. A rerun has a new session, and so has the worker of a registered change.
+//! There a name could stand for another object. A rerun has a new session, and so has the worker of a registered change.
 
 use serde_json::json;
 
@@ -8,14 +8,18 @@ use super::Coordinator;
 use super::units::{Script, Unit};
 use crate::error::SqlState;
 use crate::schema::Code;
-use crate::sql::{Ident, Statement, Temporaries};
+use crate::sql::{Ident, Kind, Statement, Temporaries, settings_made_by};
 use crate::{Class, Error, Result};
 
 impl Coordinator<'_> {
-    /// Fails if the statements that are `left` name a temporary object which an earlier run's statements have made.
-    pub(super) async fn ensure_nothing_temporary(&mut self, done: &[Statement], left: &[Statement]) -> Result<()> {
-        let mut lost = Temporaries::default();
-        for sql in self.bodies_called_by(done).await?.iter().chain(done.iter().map(|statement| &statement.sql)) {
+    /// Fails if the statements that are `left` rely on what an earlier run's statements have left in its session.
+    pub(super) async fn ensure_session_lacks_nothing(&mut self, done: &[Statement], left: &[Statement]) -> Result<()> {
+        let (mut lost, bodies) = (Temporaries::default(), self.bodies_called_by(done).await?);
+        let code = done.iter().filter(|one| runs_code(one)).map(|one| &one.sql).chain(&bodies);
+        if let Some(name) = code.flat_map(|code| settings_made_by(code)).find(|name| is_needed(name, left)) {
+            return Err(unset(&name));
+        }
+        for sql in bodies.iter().chain(done.iter().map(|statement| &statement.sql)) {
             lost.follow(sql);
         }
         if lost.is_empty() {
@@ -29,7 +33,7 @@ impl Coordinator<'_> {
     }
 
     async fn bodies_called_by(&mut self, statements: &[Statement]) -> Result<Vec<String>> {
-        let callers = statements.iter().filter(|one| one.is_change() && one.begins_with(&["call", "do", "select"]));
+        let callers = statements.iter().filter(|one| runs_code(one));
         let texts: Vec<String> = callers.map(|one| one.sql.replace(['$', '\''], " ")).collect();
         if texts.is_empty() {
             return Ok(Vec::new());
@@ -75,6 +79,22 @@ impl Script {
             }
         }
     }
+}
+
+fn runs_code(statement: &Statement) -> bool {
+    statement.is_change() && statement.begins_with(&["call", "do", "select"])
+}
+
+/// Whether a change among the statements comes before any that sets this.
+fn is_needed(setting: &str, statements: &[Statement]) -> bool {
+    let sets_it = |one: &Statement| matches!(&one.kind, Kind::Setting { name: Some(name) } if name.to_lowercase().starts_with(setting));
+    statements.iter().take_while(|one| !sets_it(one)).any(Statement::is_change)
+}
+
+fn unset(name: &str) -> Error {
+    Error::failed(format!("cannot go on without the setting {name}, which code in the earlier run has made"))
+        .with_sqlstate(SqlState::ObjectNotInPrerequisiteState)
+        .with_hint("Put a SET of it before the first statement that has not run.")
 }
 
 fn first_missed<'a>(absent: &mut Temporaries, statements: &'a [Statement]) -> Option<(Ident, &'a Statement)> {

@@ -170,12 +170,12 @@ impl Transaction<'_> {
 
     fn whole(&mut self, plan: &Plan, tables: &[u32]) -> Vec<Unit> {
         self.describe_as_one(plan, tables);
-        let is_setting =
-            |index: &usize| self.block.0.get(*index).is_some_and(|one| matches!(one.kind, Kind::Setting { .. }));
-        let settings = |range: Range<usize>| range.filter(is_setting).map(|index| Unit::Setting(self.start + index));
-        let (opening, closing) =
-            (settings(0..self.block.opening()), settings(self.block.closing()..self.block.0.len()));
-        opening.chain([Unit::Change(self.range())]).chain(closing).collect()
+        let settings = self.block.0.iter().enumerate().filter(|(_, one)| matches!(one.kind, Kind::Setting { .. }));
+        // The change takes the session's settings along, and the others must last beyond it.
+        let (before, after): (Vec<_>, Vec<_>) =
+            settings.partition(|(index, one)| *index < self.block.opening() || one.only_tunes());
+        let unit = |(index, _): (usize, &Statement)| Unit::Setting(self.start + index);
+        before.into_iter().map(unit).chain([Unit::Change(self.range())]).chain(after.into_iter().map(unit)).collect()
     }
 
     fn describe_as_one(&mut self, plan: &Plan, tables: &[u32]) {

@@ -6,6 +6,7 @@ use sqlx::PgPool;
 
 use super::{
     Backoff, Database, RefineryHistory, Session, Settings, Width, ask, citus, strip_attachments, strip_grants,
+    strip_owners,
 };
 use crate::error::SqlState;
 use crate::model::schemas;
@@ -195,7 +196,7 @@ async fn install(session: &mut Session, allow_publish_all: bool) -> Result<()> {
     HISTORY.create(session).await?;
     session.execute(&strip_attachments(&schema)).await?;
     HISTORY.upgrade(session, &migrations()).await?;
-    let grants = if is_new { strip_grants(&schema) } else { String::new() };
+    let grants = if is_new { format!("{}; {}", strip_owners(&schema), strip_grants(&schema)) } else { String::new() };
     session.execute(&format!("{}; {grants}; COMMIT", strip_attachments(&schema))).await.map(drop)
 }
 

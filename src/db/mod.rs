@@ -43,7 +43,7 @@ pub(crate) use settings::Settings;
 pub(crate) use signals::Signal;
 pub(crate) use site::Site;
 pub(crate) use snapshots::{OldSnapshots, WAITING_RUNNERS, give_way_to_snapshots};
-pub(crate) use strip::{strip_attachments, strip_grants};
+pub(crate) use strip::{strip_attachments, strip_grants, strip_owners};
 
 use self::connect::Relay;
 use crate::Result;

@@ -138,10 +138,7 @@ impl Settings {
 
     /// The first setting that may give a statement another meaning here than in `other`, with its value here.
     pub fn first_difference<'a>(&'a self, other: &'a Self) -> Option<(&'a str, Option<&'a str>)> {
-        let only_tunes = |name: &str| {
-            ["enable_", "log_", "max_parallel_", "recast."].iter().any(|prefix| name.starts_with(prefix))
-                || ["_mem", "_cost", "_messages", "synchronous_commit"].iter().any(|suffix| name.ends_with(suffix))
-        };
+        let only_tunes = |name: &str| crate::sql::only_tunes(name) || name.starts_with("recast.");
         let mut names = self.values.keys().chain(other.values.keys());
         let name = names.find(|name| !only_tunes(name) && self.values.get(*name) != other.values.get(*name))?;
         Some((name, self.values.get(name).map(String::as_str)))

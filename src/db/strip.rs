@@ -18,6 +18,15 @@ pub(crate) fn strip_grants(schemas: &[&Ident]) -> String {
     for_relations(include_str!("strip_grants.sql"), schemas)
 }
 
+/// A statement that gives the tables in `schemas` back to the role that has made them. A sequence can belong only to a
+/// table of its own owner.
+pub(crate) fn strip_owners(schemas: &[&Ident]) -> String {
+    const OTHERS: &str = "
+        SELECT format('ALTER TABLE %s OWNER TO CURRENT_USER', name) FROM relation
+        WHERE relkind IN ('r', 'p') AND pg_get_userbyid(relowner) <> current_user";
+    for_relations(OTHERS, schemas)
+}
+
 /// Runs each statement that `query` gives. It can read the relations from `relation`.
 fn for_relations(query: &str, schemas: &[&Ident]) -> String {
     let schemas = list(schemas.iter().map(|schema| Literal(schema.as_str())));

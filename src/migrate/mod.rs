@@ -32,6 +32,7 @@ pub use status::{FileStatus, FolderStatus};
 pub use tools::Tool;
 
 use crate::coordinator::{Coordinator, Script};
+use crate::plan::Purpose;
 use crate::sql::parse;
 use crate::{Error, Outcome, Plan, Result};
 
@@ -121,7 +122,8 @@ pub(crate) async fn plan(mut coordinator: Coordinator<'_>, folder: &Folder) -> R
         files.push(one.remaining(&coordinator, &history).await?);
     }
     let schemas = parse(&history.creation, None)?;
-    let Script { plans, .. } = coordinator.prepare_script([schemas.clone(), files.concat()].concat()).await?;
+    let Script { plans, .. } =
+        coordinator.prepare_for(Purpose::Show, [schemas.clone(), files.concat()].concat()).await?;
     if plans.iter().any(|one| !one.is_quick) {
         runners::announce_exclusion(&contents);
     }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Definition, Detail, ForeignKey, Lock, Object, Place, Request, Reversal, Sequence, Table, Use};
+use super::{Definition, Detail, ForeignKey, Lock, Object, Place, Prelude, Request, Reversal, Sequence, Table, Use};
 use crate::sql::{Ident, LockMode, Name, only_casts, significant, unqualified};
 
 /// Expressions that are evaluated once for the whole table, each with its value as a constant.
@@ -34,6 +34,8 @@ pub(crate) struct Blueprint {
     /// The rest of the transaction, if it is one that the transform keeps whole.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub block: Option<Rest>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prelude: Option<Prelude>,
     /// How it is undone, if its old tables may be kept.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reversal: Option<Reversal>,
@@ -58,6 +60,9 @@ pub(crate) struct Rest {
     pub locks: Vec<Lock>,
     /// The tables that counted as big, so that a second plan sorts the statements alike.
     pub big_tables: BTreeSet<u32>,
+    /// The event triggers that the `early` statements were tried against.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub event_triggers: Option<Vec<String>>,
     /// Whether an UPDATE or DELETE is part of the copy, so that no logical reader is sent its rows.
     #[serde(default)]
     pub folds_rows: bool,
@@ -199,7 +204,10 @@ impl Blueprint {
         let ends: Vec<&Name> = self.risky_keys.iter().flat_map(|(table, key)| [table, &key.parent]).collect();
         let watched =
             self.source.neighbours.iter().filter(|table| ends.iter().any(|end| self.source.descends(&table.name, end)));
-        self.source.tables.iter().chain(watched).map(|table| table.oid).collect()
+        let altered = self.prelude.iter().flat_map(|prelude| &prelude.tables).copied();
+        let claims: BTreeSet<u32> =
+            self.source.tables.iter().chain(watched).map(|table| table.oid).chain(altered).collect();
+        claims.into_iter().collect()
     }
 
     /// The locks of the swap, in the order in which a query through a view or a child takes them.
@@ -217,7 +225,8 @@ impl Blueprint {
         let sequences =
             self.source.sequences().map(|(_, name, sequence)| Lock::view_or_sequence(name, &sequence.owner));
         let mut locks: Vec<Lock> = views.chain(self.place.iter().flat_map(Place::locks)).chain(tables).collect();
-        for lock in self.block.iter().flat_map(|rest| &rest.locks) {
+        let of_prelude = self.prelude.iter().flat_map(|prelude| &prelude.locks);
+        for lock in self.block.iter().flat_map(|rest| &rest.locks).chain(of_prelude) {
             if locks.iter().all(|other| other.relation != lock.relation) {
                 locks.push(lock.clone());
             }

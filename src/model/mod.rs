@@ -30,7 +30,7 @@ pub(crate) use options::{Down, Observer, Tuning, validate_ttl};
 pub use options::{Options, Throttle, Window};
 pub(crate) use partitioning::{Layout, Partition};
 pub(crate) use place::{BOUNDS, Place};
-pub(crate) use recipe::{Probe, Recipe, Step};
+pub(crate) use recipe::{Prelude, Probe, Recipe, Step};
 pub(crate) use reversal::{Edit, Formula, Pairing, Reversal, Thing};
 pub(crate) use status::ChangeKind;
 pub use status::{Blocker, State, Status};

@@ -1,5 +1,6 @@
 //! A change as a series of native steps, none of which blocks for long. It is stored in the registry.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -44,6 +45,23 @@ impl Recipe {
         }
         Ok(serde_json::from_value(recipe)?)
     }
+}
+
+/// The part of a transaction that is done before its transform copies anything, and undone if that does not swap.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Prelude {
+    /// None of its steps is decisive.
+    pub recipe: Recipe,
+    /// The positions of the statements that it stands for. The transform is planned without them.
+    pub taken: BTreeSet<usize>,
+    /// The statements that make its new objects, without their rows.
+    pub definitions: Vec<String>,
+    /// The tables that it alters, and that are not copied.
+    pub tables: Vec<u32>,
+    /// The statements that make it take effect. They run first in the swap.
+    pub last: Vec<String>,
+    /// What those lock.
+    pub locks: Vec<Lock>,
 }
 
 /// A query for the rows that would fail the change.

@@ -59,6 +59,7 @@ impl Blueprint {
             constants: Constants::new(),
             uses: Vec::new(),
             block: None,
+            prelude: None,
             reversal: Some(reversal),
             reverts: Some(id),
             place: None,

@@ -97,7 +97,8 @@ impl Blueprint {
         let scans = self.objects().filter(|o| o.stage == Stage::Validate).count();
         let foreign_keys = |number: usize| count(number, "foreign key", "foreign keys");
 
-        let mut steps = Vec::new();
+        let mut steps: Vec<String> =
+            self.prelude.iter().flat_map(|prelude| &prelude.recipe.steps).map(Step::to_string).collect();
         if options.tuning.verify && kept > 0 {
             steps.push(format!("look for orphans of {}", foreign_keys(kept)));
         }

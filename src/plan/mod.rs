@@ -32,6 +32,6 @@ pub(crate) use planned::{Planned, Strategy};
 pub use report::{Class, Plan, RowCheck, RowGroup};
 pub(crate) use resolved::locks_of;
 pub(crate) use reversal::KEPT;
-pub(crate) use script::{StatementPlan, Verdict, plan_script};
+pub(crate) use script::{Purpose, StatementPlan, Verdict, plan_script};
 pub(crate) use size::{SMALL, size_of};
 pub use undo::Undo;

@@ -11,7 +11,7 @@ use crate::plan::lock_table::{self, Load, LockTable};
 use crate::plan::planned::{Planned, Strategy};
 use crate::plan::redirect::{redirect, search_path, search_replica_first};
 use crate::schema::{Replica, Scope, preconditions};
-use crate::sql::{Ident, Kind, Literal, Mention, Name, Path, Renamer, Space, Statement, list};
+use crate::sql::{Ident, Kind, Literal, Name, Path, Renamer, Space, Statement, list, relation_constants, splice};
 
 #[derive(Clone)]
 pub(super) struct ScriptReplica {
@@ -98,7 +98,7 @@ impl ScriptReplica {
         let mut names = BTreeMap::new();
         let mut is_contained = true;
         for mention in &statement.relations {
-            let candidates = candidates(mention, &on_path);
+            let candidates = candidates(&mention.path, &on_path);
             if let Some(relation) = self.first_visible(session, &candidates).await? {
                 is_contained &= is_scratch(&relation.name);
                 names.insert(mention.span.start, relation.name);
@@ -110,11 +110,17 @@ impl ScriptReplica {
             && !statement.moves_or_renames()
             && !statement.makes_temporary()
         {
-            let name = candidates(new, &on_path).first().map(|name| renamer.scratch(name));
+            let name = candidates(&new.path, &on_path).first().map(|name| renamer.scratch(name));
             is_contained &= name.as_ref().is_some_and(is_scratch);
             names.extend(name.map(|name| (new.span.start, name)));
         }
-        Ok((statement.retarget(|mention| names.get(&mention.span.start).cloned()), is_contained))
+        let (sql, mut constants) = (statement.retarget(|mention| names.get(&mention.span.start).cloned()), Vec::new());
+        for (path, span) in relation_constants(&sql) {
+            let copy =
+                self.first_visible(session, &candidates(&path, &on_path)).await?.filter(|one| is_scratch(&one.name));
+            constants.extend(copy.map(|copy| (span, Literal(&copy.name.to_string()).to_string())));
+        }
+        Ok((splice(&sql, constants), is_contained))
     }
 
     /// A real relation that has had a copy is hidden, even once the script has dropped the copy.
@@ -227,8 +233,8 @@ impl ScriptReplica {
     }
 }
 
-/// What a mention may stand for, in the order in which the server looks.
-fn candidates(mention: &Mention, on_path: &[Ident]) -> Vec<Name> {
-    let schemas = if mention.path.schema.is_some() { mention.path.schema.as_slice() } else { on_path };
-    schemas.iter().map(|schema| Name { schema: schema.clone(), name: mention.path.name.clone() }).collect()
+/// What a name may stand for, in the order in which the server looks.
+fn candidates(path: &Path, on_path: &[Ident]) -> Vec<Name> {
+    let schemas = if path.schema.is_some() { path.schema.as_slice() } else { on_path };
+    schemas.iter().map(|schema| Name { schema: schema.clone(), name: path.name.clone() }).collect()
 }

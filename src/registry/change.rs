@@ -108,10 +108,15 @@ impl Change {
         };
         let only_removes = is_removed && !self.state.has_taken_effect();
         if !self.ours && !only_removes {
-            return Err(Error::refused(format!("cannot work on {} {} with this login", self.kind, self.id))
-                .with_hint(format!("Connect as \"{}\", which registered it.", self.login)));
+            return Err(self.needs_its_login());
         }
         Ok(())
+    }
+
+    /// The error for another login, which must not run the SQL that this change has stored.
+    pub fn needs_its_login(&self) -> Error {
+        Error::refused(format!("cannot work on {} {} with this login", self.kind, self.id))
+            .with_hint(format!("Connect as \"{}\", which registered it.", self.login))
     }
 
     /// A statement that updates the row if it is still in the state that was read, and else raises.

@@ -20,7 +20,7 @@ const SELF_CONTAINED: &str = "^(array_(sample|shuffle)|clock_timestamp|current_q
 const SELF_CONTAINED_EXTENSIONS: [&str; 6] = ["pg_idkit", "pg_uuidv7", "pgcrypto", "pgx_ulid", "ulid", "uuid-ossp"];
 
 /// What the functions of some SQL reach.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Code {
     /// The first way in which it may read or change more than its arguments and sequences, as in
     /// `calls function converted, which reads table rate`.

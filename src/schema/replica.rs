@@ -4,7 +4,7 @@
 use serde_json::json;
 
 use super::{Scope, preconditions};
-use crate::db::{Session, catalog, citus, pinned, run_each, strip_attachments, strip_grants};
+use crate::db::{Session, catalog, citus, pinned, run_each, strip_attachments, strip_grants, strip_owners};
 use crate::error::SqlState;
 use crate::model::{Definition, Object, Obstacle, Request, Stage, Table, create_tables, distribute, schemas};
 use crate::sql::{Ident, Literal, Path, Renamer, list};
@@ -86,9 +86,21 @@ impl Replica {
         self.run(session, statements).await.map_err(|error| self.unrehearsable(error))?;
         let (early, late) =
             source.objects.split_at(source.objects.partition_point(|object| object.stage < Stage::Outfit));
+        let schemas: Vec<Ident> = self.renamer.schemas().map(|(_, scratch)| scratch.clone()).collect();
+        let schemas: Vec<&Ident> = schemas.iter().collect();
+        let triggers =
+            if schemas.is_empty() { Vec::new() } else { preconditions::event_triggers(session, None).await? };
+        if !triggers.is_empty() && self.attempt(session, vec![strip_owners(&schemas)]).await?.is_some() {
+            let (cause, remedy) =
+                ("gives new tables an owner from whom this role cannot take them", "Have it pass over the schemas");
+            self.flaws.push(Obstacle::new(
+                format!("event trigger {}", list(&triggers)),
+                cause,
+                format!("{remedy} {}.", schemas::GLOB),
+            ));
+        }
         self.furnish(session, early).await?;
-        let schemas: Vec<&Ident> = self.renamer.schemas().map(|(_, scratch)| scratch).collect();
-        if !schemas.is_empty() && !preconditions::event_triggers(session, None).await?.is_empty() {
+        if !triggers.is_empty() {
             // What cannot be taken off shows when the replica is compared with its source.
             self.attempt(session, vec![strip_attachments(&schemas), strip_grants(&schemas)]).await?;
         }

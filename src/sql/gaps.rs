@@ -3,7 +3,7 @@
 //! It only gives examples for messages. Nothing is safe because it has found no gap.
 
 use super::lex::significant;
-use super::{Effect, Ident, Kind, Statement};
+use super::{Action, Dropped, Effect, Ident, Kind, Statement};
 
 /// What is amiss from one statement until a later one.
 #[derive(Debug, PartialEq)]
@@ -53,18 +53,14 @@ fn unfilled(statements: &[Statement], from: usize) -> Option<Gap> {
     let words = statements.get(from).filter(|one| one.may_scan_as_query() && !one.begins_with(&["delete"]))?.words();
     statements.iter().enumerate().skip(from).find_map(|(until, later)| {
         let table = later.target().map(|table| &table.path.name).filter(|table| words.contains(table))?;
-        let column =
-            later.actions().iter().filter_map(|action| dropped_column(&action.sql)).find(|one| words.contains(one))?;
+        let column = later.actions().iter().filter_map(dropped_column).find(|one| words.contains(one))?;
         let state = format!("what is written to column {} of {} is lost", column.as_str(), table.as_str());
         Some(Gap { state, from, until })
     })
 }
 
-fn dropped_column(action: &str) -> Option<Ident> {
-    let tokens = significant(action);
-    let mut words = tokens.iter().filter(|word| !word.is_any(&["column", "if", "exists"]));
-    words.next().filter(|verb| verb.is("drop"))?;
-    words.next().filter(|name| !name.is("constraint"))?.ident()
+fn dropped_column(action: &Action) -> Option<&Ident> {
+    if let Some(Dropped::Column(name)) = &action.dropped { Some(name) } else { None }
 }
 
 /// What the statement adds, or else what it takes away.

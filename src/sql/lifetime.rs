@@ -12,6 +12,16 @@ impl Statement {
         !self.widening().is_empty()
     }
 
+    /// Whether it sets something that cannot change what a statement does to the schema and the rows.
+    pub fn only_tunes(&self) -> bool {
+        matches!(&self.kind, Kind::Setting { name: Some(name) } if only_tunes(&name.to_lowercase()))
+    }
+
+    /// Whether it says which triggers and rules fire.
+    pub fn sets_replication_role(&self) -> bool {
+        matches!(&self.kind, Kind::Setting { name: Some(name) } if name.eq_ignore_ascii_case("session_replication_role"))
+    }
+
     /// The statement with a local setting widened to the session.
     pub fn for_session(&self) -> String {
         splice(&self.sql, self.widening())
@@ -52,6 +62,14 @@ impl Statement {
             None
         }
     }
+}
+
+/// Whether the setting of this name, in lower case, is known to change only limits, speed or messages.
+pub(crate) fn only_tunes(name: &str) -> bool {
+    let is_tuning = ["enable_", "log_", "max_parallel_"].iter().any(|prefix| name.starts_with(prefix))
+        || ["_cost", "_mem", "_messages", "_timeout"].iter().any(|suffix| name.ends_with(suffix))
+        || ["jit", "synchronous_commit"].contains(&name);
+    is_tuning && !name.contains('.')
 }
 
 /// Those of the statements whose settings are still in force once all have run.

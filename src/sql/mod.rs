@@ -37,10 +37,10 @@ pub use file::read_script;
 pub(crate) use gaps::{Gap, gaps};
 pub(crate) use ident::{Ident, Literal, Name, Path, list};
 pub(crate) use lex::{Token, significant, splice};
-pub(crate) use lifetime::lasting_settings;
+pub(crate) use lifetime::{lasting_settings, only_tunes};
 pub(crate) use markers::{Patterns, compiled, opening_marker};
 pub(crate) use objects::{Subject, all_words, qualified};
-pub(crate) use phrases::{clock_readings, constraint_name, same_words};
+pub(crate) use phrases::{clock_readings, constraint_name, relation_constants, same_words};
 pub(crate) use plpgsql::type_mentions;
 pub(crate) use rename::{Renamer, Space, Spellings, mentions};
 pub(crate) use reparse::preserve_shape;
@@ -48,8 +48,10 @@ pub use risks::Risk;
 pub(crate) use row_change::RowChange;
 pub(crate) use row_write::RowWrite;
 pub(crate) use source::{SequenceUse, Source};
-pub(crate) use statement::{Action, AlterTable, Effect, Kind, Location, LockMode, Mention, ReindexTarget, Statement};
-pub(crate) use temporary::Temporaries;
+pub(crate) use statement::{
+    Action, AlterTable, Dropped, Effect, Kind, Location, LockMode, Mention, ReindexTarget, Statement,
+};
+pub(crate) use temporary::{Temporaries, settings_made_by};
 pub(crate) use tenant::ensure_within;
 pub(crate) use tools::{DBMATE, DIESEL, FLYWAY, GOLANG_MIGRATE, GOOSE, PRISMA, Profile, REFINERY, SQLX, TOOLS};
 pub(crate) use transaction::{Block, change_at, in_runners_transactions, mixes_rows_and_ddl, text_of, wrapped};

@@ -63,6 +63,14 @@ impl Statement {
         is_stored && split_at_word(&significant(&self.sql), "as").1.is_some() && !self.says(&["with", "no", "data"])
     }
 
+    /// The code, if it is a `DO` block in PL/pgSQL.
+    pub fn plpgsql_body(&self) -> Option<String> {
+        let tokens = significant(&self.sql);
+        let (verb, rest) = tokens.split_first()?;
+        let mut bodies = rest.iter().filter(|token| !token.is_any(&["language", "plpgsql"]));
+        bodies.next().filter(|_| verb.is("do") && bodies.next().is_none())?.body()
+    }
+
     /// The table, if it is an `INSERT` of nothing but `VALUES`.
     pub fn filled_table(&self) -> Option<Path> {
         let tokens = significant(&self.sql);

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::{Ident, significant};
+use super::row_change::path_at;
+use super::{Ident, Path, Token, significant};
 
 /// Where an expression reads the time at which its transaction or statement began.
 pub(crate) fn clock_readings(expression: &str) -> Vec<Range<usize>> {
@@ -28,6 +29,20 @@ pub(crate) fn clock_readings(expression: &str) -> Vec<Range<usize>> {
 pub(crate) fn constraint_name(sql: &str) -> Option<(Ident, Range<usize>)> {
     let name = significant(sql).into_iter().skip_while(|token| !token.is("constraint")).nth(1)?;
     Some((name.ident()?, name.start..name.end()))
+}
+
+/// The relations that string constants name, as in `nextval('s')` and `'t'::regclass`, each with where it stands.
+pub(crate) fn relation_constants(sql: &str) -> Vec<(Path, Range<usize>)> {
+    let tokens = significant(sql);
+    let constant = |(index, token): (usize, &Token<'_>)| {
+        let (before, rest) = tokens.split_at(index);
+        let is_drawn =
+            matches!(before, [.., call, open] if call.is_any(&["currval", "nextval", "setval"]) && open.is("("));
+        let is_cast = matches!(rest, [_, colon, _, kind, ..] if colon.is(":") && kind.is("regclass"));
+        let text = token.string().filter(|_| is_drawn || is_cast)?;
+        Some((path_at(&significant(&text))?.0, token.start..token.end()))
+    };
+    tokens.iter().enumerate().filter_map(constant).collect()
 }
 
 /// Whether two texts differ only in spacing, comments, quoting and the case of unquoted words.

@@ -44,6 +44,12 @@ impl<'a> Source<'a> {
         calls.filter_map(|(_, name, _)| name.ident()).collect()
     }
 
+    /// The names of the objects that its `CREATE` statements make.
+    pub fn declared(&self) -> Vec<Ident> {
+        let made = self.places().filter(|(before, ..)| is_last(before, &["create"]));
+        made.filter_map(|(.., after)| Some(path_at(after)?.0.name)).collect()
+    }
+
     pub fn sequences(&self) -> BTreeSet<SequenceUse> {
         let calls = self.places().filter(|(_, name, _)| name.is_any(&["currval", "lastval", "nextval", "setval"]));
         let sequence = |after: &[Token<'_>]| {
@@ -88,7 +94,13 @@ impl<'a> Source<'a> {
 
     /// The first word of the first statement in a body that is not known only to compute, read or report.
     pub fn command(&self) -> Option<String> {
+        self.commands().first().map(|(verb, _)| verb.to_uppercase())
+    }
+
+    /// The first two words of each such statement, in lower case.
+    pub fn commands(&self) -> Vec<(String, String)> {
         let (mut is_start, mut is_declaring, mut open_cases) = (true, false, 0_usize);
+        let mut commands = Vec::new();
         for (before, token, after) in self.places() {
             // These can also stand in the middle of a query or a loop.
             let is_inner = token.is_any(&["execute", "insert", "update"])
@@ -96,7 +108,7 @@ impl<'a> Source<'a> {
             let is_known =
                 COMPUTING.split_whitespace().any(|word| token.is(word)) || is_next(after, &[":", "=", ".", "["]);
             if (is_inner && !is_last(before, &["."])) || (is_start && !is_declaring && !is_known) {
-                return Some(token.text.to_uppercase());
+                commands.push((token.text.to_lowercase(), after.first().map_or("", |next| next.text).to_lowercase()));
             }
             let is_closing = is_last(before, &["end"]);
             if token.is_any(&["declare", "begin"]) {
@@ -110,7 +122,7 @@ impl<'a> Source<'a> {
                 || (token.is("loop") && !is_closing)
                 || (token.is_any(&["then", "else"]) && open_cases == 0);
         }
-        None
+        commands
     }
 }
 

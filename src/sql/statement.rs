@@ -17,6 +17,8 @@ pub(crate) struct Statement {
     pub relations: Vec<Mention>,
     /// The name of what it creates, or the new name of what it renames.
     pub creates: Option<Mention>,
+    /// Where a keyword serves as a name, as in `ALTER COLUMN rename`, in order.
+    pub(super) keyword_names: Vec<usize>,
     /// Whether the parser understood all of it. The server alone judges whether it is valid.
     pub understood: bool,
     /// Whether a migration's runner issues it, and the file does not hold it.
@@ -158,6 +160,14 @@ pub(crate) struct Action {
     pub effect: Effect,
     /// For `ADD COLUMN`, subcommands with the same effect: the column, and then its constraints.
     pub parts: Vec<String>,
+    pub dropped: Option<Dropped>,
+}
+
+/// What a subcommand drops from its table.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Dropped {
+    Column(Ident),
+    Constraint(Ident),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -223,7 +233,9 @@ impl Statement {
 
     /// Whether it holds these keywords in a row.
     pub fn says(&self, keywords: &[&str]) -> bool {
-        let is_phrase = |tokens: &[Token<'_>]| tokens.iter().zip(keywords).all(|(token, word)| token.is(word));
+        let is_keyword =
+            |token: &Token<'_>, word| token.is(word) && self.keyword_names.binary_search(&token.start).is_err();
+        let is_phrase = |tokens: &[Token<'_>]| tokens.iter().zip(keywords).all(|(token, word)| is_keyword(token, word));
         significant(&self.sql).windows(keywords.len()).any(is_phrase)
     }
 

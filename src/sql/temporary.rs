@@ -1,9 +1,11 @@
-//! Follows a script's temporary objects. In any other session their names stand for nothing, or for real objects.
+//! Follows what a script leaves in its session: temporary objects, and the settings that its code makes. In any other
+//! session the same names stand for nothing, or for other objects.
 
 use std::collections::BTreeSet;
 
 use super::Ident;
 use super::lex::significant;
+use super::lifetime::only_tunes;
 
 /// How deep strings within strings are read, as for an `EXECUTE` in a `DO` block.
 const DEEPEST: usize = 3;
@@ -55,6 +57,24 @@ impl Temporaries {
         }
         None
     }
+}
+
+/// The first word of each setting that code sets for its session, other than those that only tune.
+pub(crate) fn settings_made_by(code: &str) -> Vec<String> {
+    let words = words(code, DEEPEST);
+    let mut names = Vec::new();
+    for statement in words.split(|word| word == ";") {
+        let statement: Vec<&str> = [";"].into_iter().chain(statement.iter().map(String::as_str)).collect();
+        let is_local = statement.array_windows().any(|end| *end == [",", "true", ")"]);
+        names.extend(statement.array_windows().filter_map(|words| match *words {
+            [_, "set", "local" | "constraints" | "transaction"] => None,
+            [";" | "begin" | "then" | "else" | "loop" | "execute" | "(", "set", name] => Some(name.to_owned()),
+            ["set_config", "(", name] if !is_local => Some(name.to_owned()),
+            _ => None,
+        }));
+    }
+    names.retain(|name| !only_tunes(name));
+    names
 }
 
 /// The names, keywords and punctuation of `sql`, with those inside its strings.
@@ -113,6 +133,13 @@ mod tests {
         ] {
             assert_eq!(missed(done, "DROP TABLE orders").as_deref(), Some("orders"), "{done}");
         }
+    }
+
+    #[test]
+    fn only_a_setting_that_outlasts_its_code_and_has_a_meaning_counts() {
+        let code = "DO $$ BEGIN SET search_path = a; SET LOCAL role = b; UPDATE t SET n = 1; SET work_mem = 9;
+            PERFORM set_config('timezone', 'utc', false); PERFORM set_config('datestyle', 'iso', true); END $$";
+        assert_eq!(settings_made_by(code), ["search_path", "timezone"]);
     }
 
     #[test]

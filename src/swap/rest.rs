@@ -15,6 +15,7 @@ pub(super) fn steps(space: &Workspace, set: &SyncSet, rest: &Rest) -> Vec<Step> 
     vec![
         Step::new("let go of the other tables", set.let_go()),
         Step::new("note the constraints to validate", note_unvalidated(space)),
+        Step::new("finish the prelude", space.blueprint.prelude.iter().flat_map(|prelude| prelude.last.clone())),
         Step::new("run the rest of the transaction", first.to_vec()),
         Step::new("drop the old tables, which use what it drops", drops.unwrap_or_default()),
         Step::new("run the end of the transaction", last.to_vec()),

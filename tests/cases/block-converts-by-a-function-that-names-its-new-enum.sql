@@ -1,6 +1,5 @@
--- about: a forgiving cast that cannot find the block's new enum would turn every value to NULL
--- expect: refusal
--- refusal: try_phase, which looks for phase
+-- about: a forgiving cast must find the block's new enum, or it turns every value to NULL
+-- expect: transform
 -- group: transactions
 -- flags: --assume-large
 -- [setup]
@@ -14,3 +13,5 @@ BEGIN RETURN t::phase; EXCEPTION WHEN OTHERS THEN RETURN NULL; END $$;
 ALTER TABLE sales ALTER state TYPE phase USING try_phase(state);
 DROP FUNCTION try_phase;
 COMMIT;
+-- [writes]
+INSERT INTO sales (state) VALUES ('paid'), ('neither');

@@ -72,6 +72,32 @@ async fn another_script_neither_skips_nor_repeats_an_interrupted_conversion() {
 }
 
 #[tokio::test]
+async fn an_edited_script_repeats_neither_an_interrupted_conversion_nor_what_came_before_it() {
+    let db = Db::new(SMALL_TABLE).await;
+    let start = format!("CREATE TEMP TABLE u (); UPDATE t SET n = n + 1; {SCALE}");
+    let script = format!("{start}; DROP TABLE u");
+    db.spawn_failing(&["apply", &script, "--lease-ttl", "1s"], "registered:SIGKILL").wait().await.was_killed();
+    for _ in 0..2 {
+        db.run(&["apply", &script]).await.failed(1, &["temporary object"]);
+    }
+    db.run(&["apply", &start]).await.failed(3, &["a second time", "is unfinished"]);
+    db.run(&["apply", SCALE]).await.succeeded();
+    assert_eq!(db.text(FIRST).await, "200");
+}
+
+#[tokio::test]
+async fn a_rerun_does_not_go_on_without_a_setting_that_code_has_made() {
+    let db = Db::new("CREATE TABLE log (); CREATE SCHEMA a; CREATE TABLE a.log ()").await;
+    let script =
+        |setting: &str| format!("DO 'BEGIN SET search_path = a, public; END'; {setting} TABLE gate; DROP TABLE log");
+    db.run(&["apply", "--key", "k", &script("")]).await.failed(1, &["gate"]);
+    db.sql("CREATE TABLE gate ()").await;
+    db.run(&["apply", "--key", "k", &script("")]).await.failed(1, &["the setting search_path"]);
+    db.run(&["apply", "--key", "k", &script("SET search_path = a, public;")]).await.succeeded();
+    assert!(db.is("to_regclass('public.log') IS NOT NULL AND to_regclass('a.log') IS NULL").await);
+}
+
+#[tokio::test]
 async fn a_routine_that_has_committed_a_part_is_repeated_only_on_request() {
     let db = Db::new(&format!("{SMALL_TABLE} CREATE TABLE divisor AS SELECT 0 AS d")).await;
     let routine = "DO 'BEGIN UPDATE t SET n = n + 1 WHERE id = 1; COMMIT; PERFORM 1 / d FROM divisor; END'";

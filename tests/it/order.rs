@@ -10,7 +10,7 @@ const LOOKUP: &str = "CREATE TABLE tags (id int PRIMARY KEY); INSERT INTO tags V
     ALTER TABLE t ADD tag int DEFAULT 1 REFERENCES tags, ALTER n TYPE bigint";
 const OBJECTS: &str =
     "CREATE SEQUENCE s; CREATE TABLE attic (LIKE t); CREATE TABLE rate (r int); INSERT INTO rate VALUES (2);
-    CREATE TABLE tickets (id bigint DEFAULT nextval('s'));
+    CREATE DOMAIN numbered AS bigint DEFAULT nextval('s'); CREATE TABLE tickets (id bigint DEFAULT nextval('s'));
     CREATE FUNCTION fix() RETURNS void LANGUAGE sql AS 'UPDATE t SET n = 5 WHERE id = 1';
     CREATE FUNCTION current_rate() RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT r FROM generate_series(1, 1), rate';
     CREATE FUNCTION converted(n int) RETURNS bigint LANGUAGE plpgsql AS 'BEGIN RETURN n * current_rate(); END';
@@ -38,15 +38,16 @@ async fn a_statement_waits_for_the_swap_only_if_its_effects_are_known_and_apart(
     let before = db.dump().await;
     let new_trigger = "CREATE TABLE u (n int); CREATE TRIGGER g AFTER INSERT ON u EXECUTE FUNCTION pass_on()";
     for (first, slow, cause) in [
-        ("DO 'BEGIN PERFORM fix(); END'", CONVERT, "effects that pgrecast does not know"),
-        ("DO 'BEGIN PERFORM fix(); END'", "ALTER TABLE t ADD CHECK (n > 0)", "effects that pgrecast does not know"),
-        ("ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO PUBLIC", LOOKUP, "effects that pgrecast does not know"),
+        ("DO 'BEGIN PERFORM fix(); END'", CONVERT, "calls function fix"),
+        ("DO 'BEGIN NOTIFY ready; END'", "ALTER TABLE t ADD CHECK (n > 0)", "effects that pgrecast does not know"),
+        ("ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO PUBLIC", LOOKUP, "sets the privileges"),
         ("SELECT fix()", CONVERT, "calls function fix, which runs UPDATE"),
         ("SELECT query_to_xml('TABLE ' || chr(116), true, true, '')", CONVERT, "calls function query_to_xml"),
         ("INSERT INTO front VALUES (1)", CONVERT, "writes to front through a trigger"),
         (&format!("{new_trigger}; INSERT INTO u VALUES (1)"), CONVERT, "writes to u through a trigger"),
         ("CREATE TABLE saved AS TABLE t", PURGE, "CREATE TABLE saved"),
         ("SELECT setval('s', 9)", NUMBER, "uses a sequence"),
+        ("SELECT setval('s', 9)", "ALTER TABLE t ADD no numbered", "uses a sequence"),
         ("ALTER SEQUENCE s RESTART WITH 9", NUMBER, "uses a sequence"),
         ("INSERT INTO tickets DEFAULT VALUES", NUMBER, "uses a sequence"),
         (
@@ -66,7 +67,9 @@ async fn statements_that_are_apart_or_come_last_still_run_in_one_transform() {
     let setup = format!("{SMALL_TABLE} {OBJECTS}");
     let (db, plain) = (Db::new(&setup).await, Db::new(&setup).await);
     let sql = block(&format!(
-        "SELECT setval('s', 9); INSERT INTO tickets DEFAULT VALUES; UPDATE rate SET r = twice(r); {CONVERT}; SELECT fix()"
+        "DO 'BEGIN CREATE TYPE mood AS ENUM (); EXCEPTION WHEN duplicate_object THEN NULL; END'; DROP SCHEMA IF EXISTS gone;
+         ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO PUBLIC;
+         SELECT setval('s', 9); INSERT INTO tickets DEFAULT VALUES; UPDATE rate SET r = twice(r); {CONVERT}; SELECT fix()"
     ));
     db.run(&["apply", "--assume-large", &sql]).await.succeeded();
     plain.sql(&sql).await;
@@ -101,14 +104,16 @@ async fn a_function_never_runs_before_what_it_looks_for_is_there() {
     let using = |expression: &str| format!("ALTER TABLE t ALTER note TYPE varchar(20) USING {expression}");
     let temporary = "CREATE FUNCTION pg_temp.f(x text) RETURNS text RETURN upper(x)";
     for (sql, cause) in [
-        (block(&format!("{helper}; {}", using("forgiving(note)"))), "looked up by a function"),
-        (block(&format!("{helper}; {}", using("forgiving(helper(note))"))), "forgiving, which looks for helper"),
+        (
+            block(&format!("{helper}; {}; REVOKE ALL ON FUNCTION helper FROM PUBLIC", using("forgiving(note)"))),
+            "looks for helper",
+        ),
         (block(&format!("{temporary}; {}", using("pg_temp.f(note)"))), "temporary object"),
         (format!("{temporary}; {}", using("pg_temp.f(note)")), "temporary object"),
     ] {
         assert_refused(&db, &sql, cause).await;
     }
-    db.run(&["apply", "--assume-large", &block(&format!("{helper}; {}", using("helper(note)")))]).await.succeeded();
+    db.run(&["apply", "--assume-large", &block(&format!("{helper}; {}", using("forgiving(note)")))]).await.succeeded();
     assert_eq!(db.text("SELECT note FROM t WHERE id = 1").await, "ROW 1");
 }
 
@@ -126,10 +131,17 @@ async fn a_new_table_does_not_slip_past_an_event_trigger_that_acts_on_it() {
         trigger("EXECUTE 'ALTER TABLE ' || name || ' ENABLE ROW LEVEL SECURITY'")
     ))
     .await;
-    assert_refused(&db, &block(LOOKUP), "event trigger watch").await;
-    db.sql(&trigger("NOTIFY schema_changed")).await;
+    db.run(&["apply", "--keep-old", "1h", &block(LOOKUP)]).await.failed(3, &["event trigger watch"]);
     db.run(&["apply", "--assume-large", &block(LOOKUP)]).await.succeeded();
-    assert_eq!(db.text("SELECT count(tag) FROM t").await, "1000");
+    assert!(db.is("SELECT relrowsecurity FROM pg_class WHERE oid = 'tags'::regclass").await);
+
+    // A trigger that changes nothing is no reason to show a new table before the cutover.
+    db.sql(&format!("ALTER TABLE t DROP tag, ALTER n TYPE int; DROP TABLE tags; {}", trigger("NOTIFY schema_changed")))
+        .await;
+    db.run(&["apply", "--hold", &block(LOOKUP)]).await.succeeded();
+    assert!(db.is("to_regclass('tags') IS NULL").await);
+    db.sql("CREATE EVENT TRIGGER later ON ddl_command_end EXECUTE FUNCTION watch()").await;
+    db.run(&["cutover", "t"]).await.failed(1, &["event trigger later"]);
 }
 
 #[tokio::test]
@@ -146,7 +158,9 @@ async fn no_row_is_written_behind_the_back_of_a_logical_reader() {
     db.sql("SELECT pg_create_logical_replication_slot('reader', 'test_decoding')").await;
     db.run(&["cutover", "t"]).await.failed(1, &["logical slot reader"]);
     assert_refused(&db, &fill, "logical slot reader").await;
-    assert_refused(&db, &block(LOOKUP), "logical slot reader").await;
+    db.run(&["apply", "--assume-large", &block(LOOKUP)]).await.succeeded();
+    let sent = "SELECT count(*) FROM pg_logical_slot_get_changes('reader', NULL, NULL) WHERE data ^@ 'table public.tags: INSERT'";
+    assert_eq!(db.text(sent).await, "1");
 }
 
 #[tokio::test]

@@ -46,7 +46,7 @@ async fn findings_in_a_folder_name_the_path_and_the_line() {
     let place = json!({"artifactLocation": {"uri": file}, "region": {"startLine": 2}});
     assert_eq!(first["locations"][0]["physicalLocation"], place);
 
-    db.run(&["migrate", path(&files), "--deny", "drop"]).await.failed(2, &["--dry-run"]);
+    db.run(&["migrate", path(&files), "--format", "sarif"]).await.failed(2, &["--dry-run"]);
     assert_eq!(db.text("SELECT count(note) FROM t").await, "1000");
 }
 

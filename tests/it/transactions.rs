@@ -149,7 +149,7 @@ async fn a_step_that_fails_on_later_rows_says_how_to_repeat_the_fill() {
     let migrate = ["migrate", path(&files), "--step-by-step"];
     db.spawn_failing(&migrate, "statement 3:SIGKILL").wait().await.was_killed();
     db.sql("INSERT INTO big VALUES (0, 0)").await;
-    db.run(&migrate).await.failed(1, &["23502", "earlier step (1_fill.sql:1)", "Repeat it by hand"]);
+    db.run(&migrate).await.failed(1, &["23502", "earlier step (1_fill.sql:1)", "repeat it by hand"]);
     db.run(&["apply", "UPDATE big SET m = 1000 WHERE m IS NULL"]).await.succeeded();
     db.run(&migrate).await.succeeded();
 }

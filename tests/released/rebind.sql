@@ -26,7 +26,9 @@ SELECT format('UPDATE %s SET oid = pg_temp.rebound(oid::text)::oid, shape = pg_t
 FROM pg_class WHERE relname = 'shapes' AND relnamespace::regnamespace::text LIKE 'recast\_%' \gexec
 
 -- A submission that was queued in another database is cancelled, and a trigger keeps it from being altered.
-SELECT unnest(ARRAY['ALTER TABLE recast.queue DISABLE TRIGGER before_write', 'UPDATE recast.queue SET origin = recast.queue_origin()',
+-- Another major version lacks some of its settings.
+SELECT unnest(ARRAY['ALTER TABLE recast.queue DISABLE TRIGGER before_write', 'UPDATE recast.queue SET origin = recast.queue_origin(), settings = settings - ARRAY(
+                         SELECT jsonb_object_keys(settings) EXCEPT SELECT lower(name) FROM pg_settings)',
                     'ALTER TABLE recast.queue ENABLE ALWAYS TRIGGER before_write'])
 WHERE to_regclass('recast.queue') IS NOT NULL \gexec
 

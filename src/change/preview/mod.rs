@@ -70,6 +70,13 @@ impl<'a> Preview<'a> {
                 space.own("draw"),
                 space.own("draws").regclass()
             ),
+            space
+                .blueprint
+                .prelude
+                .iter()
+                .flat_map(|prelude| &prelude.definitions)
+                .map(|sql| format!("{sql}\n;"))
+                .collect(),
             early.map(|sql| with_schema_first(&made, sql) + ";").collect(),
             space.on_shadows(statements),
             self.pieces(Stage::Early).map(|piece| piece.sql + "\n;").collect(),

@@ -28,16 +28,46 @@ pub(crate) async fn run(mut job: Job<'_>) -> Result<()> {
         }
         return job.enter(&mut session, ending, "").await;
     }
+    run_steps(&mut job, &mut session, &recipe, None).await?;
+    job.enter(&mut session, State::Completed, "").await
+}
+
+/// Runs what is left of a transform's prelude, which leaves the transform pending.
+pub(super) async fn run_prelude(job: &mut Job<'_>, prelude: &Recipe) -> Result<()> {
+    if job.change.step < prelude.steps.len() {
+        let mut session = job.session().await?;
+        exclude_predecessor(job, &mut session).await?;
+        run_steps(job, &mut session, prelude, Some(State::Pending)).await?;
+    }
+    Ok(())
+}
+
+pub(super) async fn undo_prelude(job: &Job<'_>, prelude: &Recipe) -> Result<()> {
+    let mut session = job.session().await?;
+    exclude_predecessor(job, &mut session).await?;
+    undo(job, &mut session, prelude).await
+}
+
+/// The change stays in `state`, or else takes the state that each step stands for.
+async fn run_steps(job: &mut Job<'_>, session: &mut Session, recipe: &Recipe, state: Option<State>) -> Result<()> {
     if job.change.step == 0 {
-        look::first(&job, &mut session, &recipe).await?;
+        look::first(job, session, recipe).await?;
     }
     for (index, step) in job.steps_left(&recipe.steps) {
-        job.status.set_percent(100.0 * index as f64 / recipe.steps.len() as f64);
-        let result = perform(&mut job, &mut session, step, index, index >= recipe.decisive).await;
-        result.map_err(|error| error.reworded(|text| with_final_names(text, &recipe)))?;
+        if state.is_none() {
+            job.status.set_percent(100.0 * index as f64 / recipe.steps.len() as f64);
+        }
+        let state = state.clone().unwrap_or(match step {
+            _ if index >= recipe.decisive => State::Validating,
+            Step::BuildIndex { .. } | Step::Reindex { .. } => State::Indexing,
+            _ => State::Verifying,
+        });
+        let result = perform(job, session, step, index, state).await;
+        result.map_err(|error| error.reworded(|text| with_final_names(text, recipe)))?;
+        job.change.step = index + 1;
         failpoint!(format!("step {index}"));
     }
-    job.enter(&mut session, State::Completed, "").await
+    Ok(())
 }
 
 /// Drops the index that the step under way has left half built.
@@ -66,12 +96,7 @@ async fn exclude_predecessor(job: &Job<'_>, session: &mut Session) -> Result<()>
     Ok(())
 }
 
-async fn perform(job: &mut Job<'_>, session: &mut Session, step: &Step, index: usize, is_decided: bool) -> Result<()> {
-    let state = match step {
-        _ if is_decided => State::Validating,
-        Step::BuildIndex { .. } | Step::Reindex { .. } => State::Indexing,
-        _ => State::Verifying,
-    };
+async fn perform(job: &mut Job<'_>, session: &mut Session, step: &Step, index: usize, state: State) -> Result<()> {
     if let Step::Brief { locks, statements, .. } = step {
         // The table may have changed since the plan, in a way that would make this step long.
         let (limit, began) = (job.change.tuning.lock_timeout + GRACE, Instant::now());

@@ -1,5 +1,4 @@
-//! Removes what a transform has made. It goes by the catalog, so it needs no blueprint and copes
-//! with tables that have been renamed or dropped.
+//! Removes what a transform has made. It goes by the catalog, so it copes with tables that have been renamed or dropped.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -10,9 +9,10 @@ use sqlx::AssertSqlSafe;
 use sqlx::types::Json;
 
 use crate::Result;
+use crate::change::recipe;
 use crate::db::{Contender, Database, Dispatch, Node, Reason, Session, Work, ask, citus, dumps};
 use crate::error::SqlState;
-use crate::model::{ChangeKind, Lock, State, schemas};
+use crate::model::{ChangeKind, Lock, Prelude, State, schemas};
 use crate::runtime::Job;
 use crate::sql::{Ident, Literal, LockMode, Name, list};
 use crate::sync::trigger_function;
@@ -68,9 +68,19 @@ pub(super) fn must_freeze(job: &Job<'_>) -> bool {
     job.change.kind == ChangeKind::Revert && job.change.ending != Some(State::Cancelled)
 }
 
+/// The one part of a blueprint that says what to undo.
+#[derive(Deserialize)]
+struct Undone {
+    prelude: Option<Prelude>,
+}
+
 /// Ends a transform that has not swapped.
 pub(super) async fn abandon(mut job: Job<'_>) -> Result<()> {
+    let Undone { prelude } = job.change.spec(job.db.pool()).await?;
     if !job.change.ours {
+        if prelude.is_some() {
+            return Err(job.change.needs_its_login());
+        }
         // Nothing that another login has stored may take effect in this one's session.
         job.change.settings = job.db.settings().clone();
     }
@@ -84,6 +94,9 @@ pub(super) async fn abandon(mut job: Job<'_>) -> Result<()> {
         }
     }
     remove(&job, &mut session).await?;
+    if let Some(prelude) = prelude {
+        recipe::undo_prelude(&job, &prelude.recipe).await?;
+    }
     let ending = job.change.ending.clone().unwrap_or(State::Cancelled);
     job.enter(&mut session, ending, "").await
 }

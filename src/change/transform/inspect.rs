@@ -35,6 +35,12 @@ impl Transform<'_> {
         let (scope, trees) = self.read_as_planned(session).await?.ok_or_else(moved)?;
         let allow_publish_all = self.job.change.tuning.allow_publish_all;
         let mut obstacles = preconditions::obstacles(session, &scope, &trees, allow_publish_all).await?;
+        if let Some(known) = self.space.blueprint.block.as_ref().and_then(|rest| rest.event_triggers.as_ref()) {
+            let new =
+                preconditions::event_triggers(session, None).await?.into_iter().filter(|name| !known.contains(name));
+            let cause = "would not see the transaction's new objects, which are made already";
+            obstacles.extend(new.map(|name| Obstacle::new(format!("event trigger {name}"), cause, "It can stay.")));
+        }
         if self.space.blueprint.block.as_ref().is_some_and(|rest| rest.folds_rows) {
             let cause = "would miss the rows that the copy has updated or deleted";
             let obstacle =

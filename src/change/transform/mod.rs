@@ -21,6 +21,7 @@ use tokio::time::Instant;
 
 pub(crate) use cleanup::{discard, remove_triggers, sweep};
 
+use super::recipe;
 use crate::db::Session;
 use crate::error::SqlState;
 use crate::model::{BOUNDS, Detail, Object, State, Workspace};
@@ -54,6 +55,11 @@ pub(crate) async fn run(job: Job<'_>, keeps: bool) -> Result<()> {
     if is_ending {
         let error = transform.job.change.error.as_ref().map_or("it has failed", Error::message);
         return transform.freeze(&mut session, &format!("keeping them in step has failed: {error}")).await;
+    }
+    if let Some(prelude) = &transform.space.blueprint.prelude
+        && transform.job.change.state == State::Pending
+    {
+        recipe::run_prelude(&mut transform.job, &prelude.recipe).await?;
     }
     loop {
         match transform.next_phase(&mut session, keeps).await {

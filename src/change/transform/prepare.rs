@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::pieces::{Piece, pieces};
 use super::{Transform, cleanup};
-use crate::db::{Dispatch, Session, citus, strip_attachments, strip_grants, with_schema_first};
+use crate::db::{Dispatch, Session, citus, strip_attachments, strip_grants, strip_owners, with_schema_first};
 use crate::model::{POSITION, Rest, Stage, Workspace, create_tables, distribute, schemas};
 use crate::registry::{self, Progress};
 use crate::schema::{close_schemas, open_schemas};
@@ -69,10 +69,9 @@ impl Transform<'_> {
     fn create(&self) -> String {
         let (job, space, own) = (&self.job, &self.space, &self.space.schema);
         let schemas = space.shadow_schemas();
-        let mut tables = create_tables(&space.blueprint.target.tables);
         let first_objects = space.blueprint.objects().filter(|object| object.stage == Stage::Table);
-        tables.extend(first_objects.filter_map(|object| object.create.clone()));
-        tables.extend(
+        let mut parts: Vec<String> = first_objects.filter_map(|object| object.create.clone()).collect();
+        parts.extend(
             space.positioned_roots().map(|root| format!("ALTER TABLE {} ADD {POSITION} pg_catalog.tid", root.name)),
         );
         [
@@ -82,9 +81,12 @@ impl Transform<'_> {
             job.raise_format(),
             space.blueprint.block.as_ref().map(|rest| self.create_early(rest)).unwrap_or_default(),
             open_schemas(&schemas),
-            space.on_shadows(tables),
+            space.on_shadows(create_tables(&space.blueprint.target.tables)),
+            strip_owners(&schemas),
+            space.on_shadows(parts),
             space.working_options(),
             self.set.create(),
+            strip_owners(&[own]),
             strip_grants(&schemas),
             strip_shadows(space, &self.set),
             close_schemas(&schemas),

@@ -86,10 +86,14 @@ impl Transform<'_> {
 
     async fn restart(&mut self, session: &mut Session, blueprint: Blueprint, changed: &str) -> Result<()> {
         let (id, new) = (self.job.change.id, Workspace::new(self.job.change.id, blueprint)?);
-        let detail = format!("{changed} has changed, so the copy starts again");
-        tracing::info!(%id, "{detail}");
+        let has_begun = self.job.change.state != State::Pending;
+        let detail = format!(
+            "{changed} has changed{}",
+            if has_begun { ", so the copy starts again" } else { " before the copy" }
+        );
         let mut sql = self.record(&new, &detail)?;
-        if self.job.change.state != State::Pending {
+        if has_begun {
+            tracing::info!(%id, "{detail}");
             sql += &format!("; {}", self.job.on_catalog(&self.job.change.update_sql("restarts = restarts + 1")));
         }
         self.job.enter(session, State::Pending, &sql).await?;
@@ -114,12 +118,16 @@ impl Transform<'_> {
         let mut session = self.job.db.session_with(&change.settings).await?;
         self.job.status.enlist(&session);
         let statements = parse(&change.statement, None)?;
-        let none = BTreeSet::new();
-        let sizes = Sizes::Again { big: old.block.as_ref().map_or(&none, |rest| &rest.big_tables), constants };
+        let (no_tables, no_statements) = (BTreeSet::new(), BTreeSet::new());
+        let big = old.block.as_ref().map_or(&no_tables, |rest| &rest.big_tables);
+        let taken = old.prelude.as_ref().map_or(&no_statements, |prelude| &prelude.taken);
+        let sizes = Sizes::Again { big, constants, taken };
         let planned = plan_change(&mut session, &change.tuning, &statements, sizes).await;
         let planned = planned.map_err(|error| if error.is_transient() { error } else { error.with_hint(INTACT) })?;
         match (planned.refusal(), planned.strategy) {
-            (_, Strategy::Transform(new)) if new.request.tables == old.request.tables => Ok(*new),
+            (_, Strategy::Transform(new)) if new.request.tables == old.request.tables => {
+                Ok(Blueprint { prelude: old.prelude.clone(), ..*new })
+            }
             (Some(refusal), _) => Err(refusal.with_hint(INTACT)),
             _ => Err(Error::failed("the table was dropped, renamed or replaced during the transform")),
         }

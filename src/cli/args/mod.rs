@@ -13,7 +13,7 @@ pub use steering::{Revert, Steering, Target, Watching};
 
 use self::tuning::Limits;
 use super::fleet::Targets;
-use super::review::Review;
+use super::review::{Denied, Review};
 
 const CONNECTION: &str = "Connection and output";
 
@@ -59,7 +59,12 @@ pub enum Command {
     },
     /// Run DDL without stalling the application
     #[command(after_help = example(r#"apply "ALTER TABLE orders ALTER total TYPE bigint""#))]
-    Apply(Change),
+    Apply {
+        #[command(flatten)]
+        change: Change,
+        #[command(flatten)]
+        denied: Denied,
+    },
     /// Apply a folder of migrations, and keep its own tool's history
     #[command(after_help = example("migrate db/migrations --dry-run"))]
     Migrate(Migrate),

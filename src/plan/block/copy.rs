@@ -9,7 +9,7 @@ use super::lineage::{Lineage, Origins, Step};
 use super::locks::locks_as_written;
 use super::new_objects::{default_schema, name_of};
 use super::setting::Setting;
-use super::sort::{Part, Sorted, renames_table, sort};
+use super::sort::{Part, Sorted, assign, renames_table};
 use super::stop::{APART, Attempt, Stop};
 use super::survey::{Survey, Surveyed, Weight};
 use crate::db::{Relation, Session};
@@ -25,7 +25,8 @@ use crate::sql::{Ident, Kind, Name, Path, Statement, splice};
 /// It leaves the transaction dirty.
 pub(super) async fn plan(session: &mut Session, setting: &Setting<'_>, survey: &Survey) -> Attempt<Planned> {
     let schema = default_schema(session).await?;
-    let sorted = sort(session, survey, &schema, setting.tuning.keep_old.is_some()).await?;
+    let sorted = assign(session, survey, &schema, setting.tuning.keep_old.is_some()).await?;
+    sorted.check(&survey.statements)?;
     if sorted.copied.is_empty() {
         return Ok(Planned::direct());
     }
@@ -61,13 +62,17 @@ pub(super) async fn plan(session: &mut Session, setting: &Setting<'_>, survey: &
         blueprint::assemble(session, &rehearsal, transfers, &altered, &constants, &mut refusals).await?;
     let rest = rest(survey, &sorted, &schema);
     check_rest(survey, &sorted, &blueprint)?;
-    blueprint.block = Some(Rest { early: performed.early, locks, big_tables: survey.trees.big.clone(), ..rest });
+    let event_triggers =
+        Some(preconditions::event_triggers(session, None).await?).filter(|_| !performed.early.is_empty());
+    blueprint.block =
+        Some(Rest { early: performed.early, event_triggers, locks, big_tables: survey.trees.big.clone(), ..rest });
     if !obstacles.is_empty() {
         return Err(Stop::Obstacles(obstacles));
     }
 
     let tables: Vec<u32> = rehearsal.source.tables.iter().map(|table| table.oid).collect();
-    let notes = preconditions::transform_warnings(session, &blueprint).await?;
+    let mut notes = rehearsal.narrow_sequences(survey.statements.iter().map(|one| &one.statement));
+    notes.extend(preconditions::transform_warnings(session, &blueprint).await?);
     let reason = match sorted.copied.len() {
         1 => "rewrites the table".to_owned(),
         many => format!("rewrites {many} tables"),
@@ -169,6 +174,9 @@ impl<'a> Performer<'a> {
         match part {
             Part::Late | Part::Moot => Ok(()),
             Part::Early => self.make_early(statement).await,
+            Part::LateAndRehearsed if statement.sets_replication_role() => {
+                Ok(self.session().execute(&statement.sql).await.map(drop)?)
+            }
             Part::LateAndRehearsed if !renames_table(statement) => self.drop_copies(statement).await,
             Part::Absorbed if matches!(one.weight, Weight::RewriteAmongViews) => {
                 self.absorb_among_views(statement).await

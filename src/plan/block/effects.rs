@@ -11,16 +11,21 @@ use crate::Result;
 use crate::db::Session;
 use crate::plan::access::Access;
 use crate::schema::Code;
-use crate::sql::{Effect, Ident, Kind, Name, SequenceUse, Statement};
+use crate::sql::{Effect, Ident, Kind, Name, Path, SequenceUse, Source, Statement};
 
 /// The statements that are no DDL, and that reach nothing but what they name and call.
 const KNOWN_VERBS: [&str; 7] = ["analyze", "comment", "grant", "lock", "notify", "revoke", "truncate"];
 /// The objects whose `CREATE`, `ALTER` and `DROP` change nothing but the objects that they name.
 const KNOWN_OBJECTS: &str = "collation domain function index policy procedure publication role rule sequence statistics table trigger type user view";
-/// The objects of which only `CREATE` is like that.
+/// The objects of which only `CREATE`, and `DROP` without `CASCADE`, are like that.
 const KNOWN_WHEN_NEW: [&str; 2] = ["extension", "schema"];
 
-#[derive(Default)]
+/// A new column that has no default of its own takes that of its domain.
+const DOMAIN_DEFAULTS: &str = "
+    SELECT to_jsonb(pg_get_expr(typdefaultbin, 0)) FROM jsonb_array_elements_text($1) word
+    JOIN pg_type ON typname = word::name AND typdefaultbin IS NOT NULL";
+
+#[derive(Clone, Default)]
 pub(super) enum Effects {
     /// It has none on the other statements, such as a runner's row in its history.
     #[default]
@@ -34,6 +39,12 @@ pub(super) enum Effects {
 impl Effects {
     /// The effects of a statement other than a query. It must run in a transaction in which the earlier ones have run.
     pub async fn of(session: &mut Session, statement: &Statement) -> Result<Self> {
+        if statement.only_tunes() || statement.sets_replication_role() {
+            return Ok(Self::None);
+        }
+        if let Some(body) = statement.plpgsql_body().filter(|body| only_declares(body)) {
+            return Ok(Self::from(Code::of(session, &[body]).await?));
+        }
         if !is_known(statement) {
             return Ok(Self::Unknown("has effects that pgrecast does not know".to_owned()));
         }
@@ -41,7 +52,11 @@ impl Effects {
         if is_extension && finds_its_object(session, statement, &Ident::new("")).await? {
             return Ok(Self::None);
         }
-        let mut code = Code::of(session, &evaluated(statement)).await?;
+        let mut texts = evaluated(statement);
+        if statement.actions().iter().any(|action| matches!(action.effect, Effect::AddColumn { default: None, .. })) {
+            texts.extend(session.json::<String>(DOMAIN_DEFAULTS, json!(statement.words())).await?);
+        }
+        let mut code = Code::of(session, &texts).await?;
         if matches!(statement.kind, Kind::AlterSequence) || statement.says(&["drop", "sequence"]) {
             code.sequences.extend(statement.words().into_iter().map(SequenceUse::Named));
         }
@@ -87,12 +102,27 @@ async fn sequences_among(session: &mut Session, relations: &[Name]) -> Result<Ve
 
 fn is_known(statement: &Statement) -> bool {
     let is_known_ddl = |(verb, object): (Ident, Ident)| match (verb.as_str(), object.as_str()) {
-        ("set", "constraints") => true,
+        ("set", "constraints") | ("alter", "default") => true,
+        ("drop", object) if KNOWN_WHEN_NEW.contains(&object) => !statement.says(&["cascade"]),
         ("create", object) if KNOWN_WHEN_NEW.contains(&object) => true,
         ("create" | "alter" | "drop", object) => KNOWN_OBJECTS.split(' ').any(|known| known == object),
         _ => false,
     };
     statement.begins_with(&KNOWN_VERBS) || statement.command().is_some_and(is_known_ddl)
+}
+
+/// Whether a `DO` block reads only the catalog, and makes nothing but types, roles and schemas, as a guard against a
+/// second run does.
+fn only_declares(body: &str) -> bool {
+    let source = Source::new(body);
+    let declares = |(verb, object): &(String, String)| {
+        verb == "create" && ["domain", "role", "schema", "type", "user"].contains(&object.as_str())
+    };
+    // Its condition must not ask about a table, which the copy has changed by then.
+    let asks_about_no_table = |path: &Path| {
+        ["pg_authid", "pg_namespace", "pg_roles", "pg_type", "pg_user", "schemata"].contains(&path.name.as_str())
+    };
+    source.commands().iter().all(declares) && source.relations().iter().all(asks_about_no_table)
 }
 
 /// The parts of a DDL statement that the server evaluates for the rows of a table.

@@ -3,6 +3,7 @@
 //! A `survey` finds the statements that would hold a big table. If each has a recipe, the
 //! transaction becomes one `recipe`. Otherwise it becomes one transform: `sort` says which
 //! statements a copy takes in, and `copy` rehearses them. All others run as written, at the end.
+//! A `prelude` takes out what is better done before the copy.
 
 mod copy;
 mod demands;
@@ -12,6 +13,7 @@ mod lineage;
 mod locks;
 mod new_objects;
 mod order;
+mod prelude;
 mod reach;
 mod recipe;
 mod setting;
@@ -102,7 +104,7 @@ async fn choose_route(session: &mut Session, setting: &Setting<'_>, block: Block
         statements.extend(statement.apart()?);
     }
     session.execute("SAVEPOINT block").await?;
-    let survey = Survey::take(session, setting, statements).await?;
+    let survey = Survey::take(session, setting, setting.sizes.without_taken(statements.into_iter())).await?;
     let must_copy = setting.sizes.must_copy();
     let as_written =
         Planned { tables: survey.named_tables(), ..Planned::new(Strategy::Direct, "holds no big table for long") };
@@ -119,7 +121,7 @@ async fn choose_route(session: &mut Session, setting: &Setting<'_>, block: Block
             }
         }
         session.execute("ROLLBACK TO block").await?;
-        copy::plan(session, setting, &survey).await
+        prelude::plan(session, setting, &survey).await
     };
     match online.await {
         Err(Stop::Obstacles(_) | Stop::Doubt(_)) if survey.blocks_no_table() && !must_copy => Ok(as_written),

@@ -22,7 +22,14 @@ pub(super) async fn finds_its_object(
     statement: &Statement,
     default_schema: &Ident,
 ) -> Result<bool> {
-    let Some(made) = statement.made().filter(|_| statement.is_conditional()) else { return Ok(false) };
-    let input = json!({"kind": made.kind, "name": name_of(&made, default_schema)});
+    match statement.made().filter(|_| statement.is_conditional()) {
+        Some(made) => is_taken(session, &made, default_schema).await,
+        None => Ok(false),
+    }
+}
+
+/// Whether an object of this kind has the name now.
+pub(super) async fn is_taken(session: &mut Session, made: &Subject, default_schema: &Ident) -> Result<bool> {
+    let input = json!({"kind": made.kind, "name": name_of(made, default_schema)});
     Ok(session.json::<bool>(include_str!("exists.sql"), input).await?.contains(&true))
 }

@@ -7,7 +7,7 @@ use super::effects::Effects;
 use super::stop::{Attempt, Stop};
 use super::survey::Surveyed;
 use crate::schema::Code;
-use crate::sql::{Effect, Ident, Statement, Subject, significant};
+use crate::sql::{Effect, Ident, Source, Statement, Subject, significant};
 
 /// Fails unless `late` can run after the statements of `early`, which follow it in the transaction.
 pub(super) fn check_late<'a>(late: &Surveyed, early: impl Iterator<Item = &'a Surveyed>) -> Attempt<()> {
@@ -36,7 +36,9 @@ fn conflict((late, own): (&Surveyed, &Code), (later, other): (&Surveyed, &Code))
     let object = statement.made().or_else(|| statement.subject_of("alter")).or_else(|| statement.subject_of("drop"));
     let is_kind = |kind: &str| object.as_ref().is_some_and(|object| object.kind == kind);
     let is_type = object.as_ref().is_some_and(Subject::is_type);
-    let names: Vec<Ident> = object.iter().map(|object| object.path.name.clone()).chain(statement.new_name()).collect();
+    let mut names: Vec<Ident> =
+        object.iter().map(|object| object.path.name.clone()).chain(statement.new_name()).collect();
+    names.extend(statement.plpgsql_body().iter().flat_map(|body| Source::new(body).declared()));
     let computes = later.statement.may_read_rows() || later.statement.is_query();
     let is_called = || names.iter().any(|name| later.statement.words().contains(name));
     let is_publication = statement.command().is_some_and(|(_, object)| object.as_str() == "publication");
@@ -57,6 +59,8 @@ fn conflict((late, own): (&Surveyed, &Code), (later, other): (&Surveyed, &Code))
         || (is_kind("EXTENSION") && !other.lookups.is_empty())
     {
         Some("changes an object that is looked up by a function of")
+    } else if statement.says(&["default", "privileges"]) && may_make_object(&later.statement) {
+        Some("sets the privileges of what is made by")
     } else if is_publication && later.statement.is_query() {
         Some("decides who is sent the rows of")
     } else {
@@ -114,6 +118,13 @@ pub(super) fn check_proof<'a>(
         }
     }
     Ok(())
+}
+
+/// A new column can bring a sequence along.
+fn may_make_object(statement: &Statement) -> bool {
+    let may_add_sequence =
+        |effect: &Effect| matches!(effect, Effect::AddColumn { .. }) || statement.says(&["identity"]);
+    statement.made().is_some() || statement.actions().iter().any(|action| may_add_sequence(&action.effect))
 }
 
 /// Whether it leaves the values of the type, and the columns that have it, as they are.

@@ -19,7 +19,7 @@ pub(super) struct Touch<'a> {
     pub tables: &'a BTreeSet<Tree>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Reach {
     /// The tables that the actions of foreign keys may write.
     written: BTreeSet<Tree>,

@@ -12,7 +12,7 @@ use super::locks::{add_lock, locks_as_written};
 use super::new_objects::{default_schema, finds_its_object, name_of};
 use super::order::{check_after_copy, check_late};
 use super::stop::Attempt;
-use super::survey::{Survey, Surveyed, Weight, is_our_setting, perform};
+use super::survey::{Survey, Surveyed, Weight, perform};
 use crate::Result;
 use crate::db::Session;
 use crate::model::{Definition, Lock, Probe, Recipe, Request, Step};
@@ -41,7 +41,7 @@ pub(super) async fn plan(session: &mut Session, survey: &Survey) -> Attempt<Opti
             parts.add_first(session, &one.statement, &renames, &schema).await?;
         } else if let Weight::Prepared(recipe) = &one.weight {
             parts.add_slow(recipe, &renames)?;
-        } else if !is_our_setting(&one.statement) {
+        } else if !one.statement.only_tunes() {
             let fills_new_table = one.may_write() && !one.statement.words().is_disjoint(&new_tables);
             let can_wait = check_late(one, slow_later().chain(first_later())).is_ok()
                 && (!one.statement.is_query() || check_after_copy(one, first_later()).is_ok());

@@ -12,12 +12,16 @@ pub(crate) enum Sizes<'a> {
     Measured,
     /// All that are there before the transaction.
     Assumed,
+    /// The same, and nothing may take effect before the cutover.
+    Held,
     /// The same, and the change copies its tables even if it need not.
     Forced,
     /// For a transform that is under way: as its first plan had them, and with that plan's constants.
     Again {
         big: &'a BTreeSet<u32>,
         constants: Constants,
+        /// The positions of the statements that its prelude has done.
+        taken: &'a BTreeSet<usize>,
     },
 }
 
@@ -25,6 +29,7 @@ impl Sizes<'_> {
     pub fn of(options: &Options) -> Self {
         match options.tuning.keep_old {
             Some(_) => Self::Forced,
+            None if options.hold => Self::Held,
             None if options.assumes_large() => Self::Assumed,
             None => Self::Measured,
         }
@@ -38,6 +43,11 @@ impl Sizes<'_> {
 
     pub fn must_copy(&self) -> bool {
         matches!(self, Self::Forced | Self::Again { .. })
+    }
+
+    pub fn without_taken(&self, statements: impl Iterator<Item = Statement>) -> Vec<Statement> {
+        let is_taken = |index: usize| matches!(self, Self::Again { taken, .. } if taken.contains(&index));
+        statements.enumerate().filter(|(index, _)| !is_taken(*index)).map(|(_, statement)| statement).collect()
     }
 
     /// The values that an earlier plan has already written into rows.

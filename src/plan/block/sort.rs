@@ -9,13 +9,13 @@ use super::effects::Effects;
 use super::new_objects::finds_its_object;
 use super::order::{check_after_copy, check_late, check_proof};
 use super::stop::{Attempt, Stop, describe};
-use super::survey::{Survey, Surveyed, Weight, is_our_setting};
+use super::survey::{Survey, Surveyed, Weight};
 use super::trees::Tree;
 use crate::Result;
 use crate::db::Session;
 use crate::model::Obstacle;
 use crate::plan::blueprint::CONVERTS_LATER;
-use crate::sql::{Action, Effect, Ident, Kind, Statement, constraint_name, significant};
+use crate::sql::{Action, Dropped, Effect, Ident, Kind, Statement, significant};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Part {
@@ -25,7 +25,8 @@ pub(super) enum Part {
     Early,
     /// It runs as written, in the swap.
     Late,
-    /// The same, but the rehearsal must see its effect too: it renames a table, or drops a view or a table.
+    /// The same, but the rehearsal must see its effect too: it renames a table, drops a view or a table, or says
+    /// which triggers fire.
     LateAndRehearsed,
     /// It has no effect on the transform.
     Moot,
@@ -52,8 +53,9 @@ struct Sorter<'a> {
     takes_all: bool,
 }
 
-/// With `takes_all`, no statement about a table is left to the swap, since the old table must stay without its effect.
-pub(super) async fn sort(
+/// Gives each statement its part, which [`Sorted::check`] has yet to allow. With `takes_all`, no statement about a table
+/// is left to the swap, since the old table must stay without its effect.
+pub(super) async fn assign(
     session: &mut Session,
     survey: &Survey,
     default_schema: &Ident,
@@ -80,12 +82,13 @@ pub(super) async fn sort(
         }
         if matches!(part, Part::Absorbed | Part::Early) {
             words.extend(one.statement.all_words());
+            if let Effects::Known(code) = &one.effects {
+                words.extend(code.lookups.keys().cloned());
+            }
         }
     }
     fill_early_tables(all, &mut parts);
-    let sorted = Sorted { copied: sorter.copied, parts };
-    sorted.check(all)?;
-    Ok(sorted)
+    Ok(Sorted { copied: sorter.copied, parts })
 }
 
 /// Gives a table that is made early its first rows too, which a copy's foreign key may need.
@@ -166,7 +169,7 @@ impl Sorter<'_> {
         let (statement, is_copied) = (&one.statement, one.subject.is_some_and(|tree| self.copied.contains(&tree)));
         let drops_relation = statement.begins_with(&["drop"])
             && (statement.says(&["drop", "view"]) || statement.says(&["drop", "table"]));
-        if is_our_setting(statement) {
+        if statement.only_tunes() {
             Part::Moot
         } else if index > self.last {
             Part::Late
@@ -174,7 +177,7 @@ impl Sorter<'_> {
         {
             // Nothing is pending yet, and the constraint may be gone by the swap.
             Part::Moot
-        } else if drops_relation || (is_copied && renames_table(statement)) {
+        } else if drops_relation || statement.sets_replication_role() || (is_copied && renames_table(statement)) {
             Part::LateAndRehearsed
         } else if self.is_taken_in(index, one, is_copied) {
             Part::Absorbed
@@ -207,10 +210,9 @@ impl Sorter<'_> {
 
     fn only_drops_keys_to_copies(&self, one: &Surveyed) -> bool {
         let drops_key = |action: &Action| {
-            let sql = action.sql.replace("IF EXISTS", "").replace("if exists", "");
-            let name = constraint_name(&sql).filter(|_| significant(&sql).first().is_some_and(|verb| verb.is("drop")));
-            let is_it =
-                |link: &&Link| link.child == one.subject && name.as_ref().is_some_and(|(name, _)| *name == link.name);
+            let is_it = |link: &&Link| {
+                link.child == one.subject && action.dropped == Some(Dropped::Constraint(link.name.clone()))
+            };
             self.links.iter().filter(is_it).any(|link| link.parent.is_some_and(|parent| self.copied.contains(&parent)))
         };
         !one.statement.actions().is_empty() && one.statement.actions().iter().all(drops_key)
@@ -218,7 +220,7 @@ impl Sorter<'_> {
 }
 
 impl Sorted {
-    fn check(&self, all: &[Surveyed]) -> Attempt<()> {
+    pub fn check(&self, all: &[Surveyed]) -> Attempt<()> {
         let with_part = |from: usize, wanted: Part| {
             all.iter().zip(&self.parts).skip(from).filter(move |(_, part)| **part == wanted).map(|(one, _)| one)
         };
@@ -273,8 +275,7 @@ impl Sorted {
                     "uses a new table, type or function that the copy needs first. Only INSERT with VALUES can fill such a table"
                 }
                 _ => {
-                    let early_rows = with_part(index + 1, Part::Early).filter(|later| later.statement.is_query());
-                    check_late(one, with_part(index + 1, Part::Absorbed).chain(early_rows))?;
+                    check_late(one, with_part(index + 1, Part::Absorbed).chain(with_part(index + 1, Part::Early)))?;
                     check_after_copy(one, with_part(index + 1, Part::Absorbed))?;
                     continue;
                 }

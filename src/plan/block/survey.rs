@@ -24,6 +24,7 @@ pub(super) struct Survey {
     doubt: Option<Obstacle>,
 }
 
+#[derive(Clone)]
 pub(super) struct Surveyed {
     pub statement: Statement,
     pub weight: Weight,
@@ -37,6 +38,7 @@ pub(super) struct Surveyed {
     pub is_made_again: bool,
 }
 
+#[derive(Clone)]
 pub(super) enum Weight {
     /// It can run as written, under the locks of the last step.
     Light,
@@ -114,6 +116,12 @@ impl Survey {
         Self { statements: Vec::new(), trees: Trees::default(), doubt: None }
     }
 
+    /// The survey of a transaction that has only some of the statements.
+    pub fn only(&self, is_kept: impl Fn(&Surveyed) -> bool) -> Self {
+        let statements = self.statements.iter().filter(|one| is_kept(one)).cloned().collect();
+        Self { statements, trees: self.trees.clone(), doubt: self.doubt.clone() }
+    }
+
     pub fn heavy(&self) -> impl Iterator<Item = &Surveyed> {
         self.statements.iter().filter(|one| one.is_heavy())
     }
@@ -146,7 +154,10 @@ impl Survey {
                     "controls the transaction"
                 }
                 _ if statement.says(&["set", "transaction"]) => "sets the transaction's mode",
-                _ if matches!(statement.kind, Kind::Setting { .. }) && !is_our_setting(statement) => {
+                _ if matches!(statement.kind, Kind::Setting { .. })
+                    && !statement.only_tunes()
+                    && !statement.sets_replication_role() =>
+                {
                     "changes a setting between two changes, which run under one set of settings"
                 }
                 _ => continue,
@@ -155,13 +166,6 @@ impl Survey {
         }
         Ok(())
     }
-}
-
-/// Whether it sets a limit or the level of messages, which pgrecast chooses for itself.
-pub(super) fn is_our_setting(statement: &Statement) -> bool {
-    let is_ours =
-        |name: &String| name.to_lowercase().ends_with("_timeout") || name.eq_ignore_ascii_case("client_min_messages");
-    matches!(&statement.kind, Kind::Setting { name: Some(name) } if is_ours(name))
 }
 
 struct Surveyor<'a> {

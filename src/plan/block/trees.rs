@@ -2,8 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::json;
-
 use super::setting::{Setting, Sizes};
 use crate::Result;
 use crate::db::{Relation, Session};
@@ -13,11 +11,7 @@ use crate::schema::family;
 /// The smallest OID in a tree of partitions or heirs.
 pub(super) type Tree = u32;
 
-/// Words in the names of the tables in which migration tools keep their version. No production
-/// database has such a table big.
-const BOOKKEEPING: [&str; 4] = ["version", "migration", "schema_history", "changelog"];
-
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Trees {
     of_table: BTreeMap<u32, Tree>,
     pub big: BTreeSet<Tree>,
@@ -34,8 +28,8 @@ impl Trees {
         self.of_table.extend(members.iter().map(|member| (*member, tree)));
         let is_big = match &setting.sizes {
             Sizes::Again { big, .. } => big.contains(&tree),
-            Sizes::Assumed | Sizes::Forced if !is_bookkeeping(session, tree).await? => true,
-            _ => {
+            Sizes::Assumed | Sizes::Held | Sizes::Forced => true,
+            Sizes::Measured => {
                 let real = members.iter().map(|oid| setting.outer.map_or(*oid, |outer| outer.real_oid(*oid)));
                 size_of(session, &real.collect::<Vec<_>>()).await?.0 >= SMALL
             }
@@ -58,12 +52,4 @@ impl Trees {
 pub(super) fn is_part_of_table(relation: &Relation) -> bool {
     const FIRST_USER_OID: u32 = 16384;
     relation.oid >= FIRST_USER_OID && (relation.is_table() || relation.is_index_of_table())
-}
-
-async fn is_bookkeeping(session: &mut Session, table: u32) -> Result<bool> {
-    const SQL: &str = "SELECT jsonb_build_array(lower(relname), relnatts) FROM pg_class WHERE oid = ($1 #>> '{}')::oid";
-    let found: Vec<(String, u32)> = session.json(SQL, json!(table)).await?;
-    // The plural names an application's table, as in `document_versions`.
-    let is_named = |name: &str| BOOKKEEPING.iter().any(|word| name.contains(word)) && !name.ends_with("versions");
-    Ok(found.iter().any(|(name, columns)| is_named(name) && *columns <= 16))
 }

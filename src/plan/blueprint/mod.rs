@@ -75,6 +75,7 @@ pub(super) async fn assemble(
         constants: constants.clone(),
         uses: Vec::new(),
         block: None,
+        prelude: None,
         reversal: None,
         reverts: None,
         place: None,

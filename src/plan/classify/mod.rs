@@ -2,6 +2,7 @@
 
 mod batches;
 mod cluster;
+mod drops;
 mod planner;
 mod target;
 mod third_parties;

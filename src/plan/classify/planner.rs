@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{batches, cluster, target, third_parties};
+use super::{batches, cluster, drops, target, third_parties};
 use crate::db::{Relation, Session, catalog, millis, on_users_path};
 use crate::model::{Constants, Obstacle, Tuning};
 use crate::plan::lock_table::{Load, only_adds_columns};
@@ -77,6 +77,9 @@ impl<'a> Planner<'a> {
         let mut planned = planned.map_err(|error| error.at(&first.statement.location))?;
         planned.table = first.target().map(|target| target.table.as_ref().unwrap_or(&target.name).clone());
         planned.locks = resolved.iter().flat_map(|one| locks_of(one.statement, &one.relations)).collect();
+        if matches!(planned.strategy, Strategy::Direct) {
+            drops::add(self.session, first, &mut planned).await?;
+        }
         if planned.tables.is_empty() {
             let named = resolved.iter().flat_map(|one| one.relations.iter().flatten());
             planned.tables = named.map(|relation| relation.table_oid).collect();
@@ -165,7 +168,7 @@ impl<'a> Planner<'a> {
         let mut planned = self.choose_strategy(&rehearsal, all).await?;
         planned.tables = rehearsal.source.tables.iter().map(|table| table.oid).collect();
         planned.referrers = rehearsal.referrers(all);
-        planned.notes = rehearsal.narrow_sequences(all);
+        planned.notes = rehearsal.narrow_sequences(all.iter().map(|one| one.statement));
         if let Strategy::Transform(blueprint) = &planned.strategy {
             planned.notes.extend(preconditions::transform_warnings(self.session, blueprint).await?);
         }

@@ -6,7 +6,7 @@ use crate::db::Session;
 use crate::model::{Obstacle, Sequence, schemas};
 use crate::plan::resolved::Resolved;
 use crate::schema::preconditions;
-use crate::sql::{Name, list};
+use crate::sql::{Name, Statement, list};
 
 impl Rehearsal {
     /// All that keeps the tables from being swapped.
@@ -48,8 +48,9 @@ impl Rehearsal {
     }
 
     /// A note for each serial column that outgrows its sequence.
-    pub fn narrow_sequences(&self, all: &[Resolved<'_>]) -> Vec<String> {
-        let is_altered = |name: &Name| all.iter().any(|one| one.target().is_some_and(|target| target.name == *name));
+    pub fn narrow_sequences<'a>(&self, statements: impl Iterator<Item = &'a Statement> + Clone) -> Vec<String> {
+        let is_altered =
+            |name: &Name| statements.clone().filter_map(Statement::target).any(|target| target.path.name == name.name);
         let unaltered = self.after.sequences().filter(|(_, name, _)| !is_altered(name));
         unaltered.filter_map(|(_, name, sequence)| self.note_if_outgrown(name, sequence)).collect()
     }

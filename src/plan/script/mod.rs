@@ -6,5 +6,5 @@ mod planner;
 mod shortcut;
 mod transaction;
 
-pub(crate) use planner::{StatementPlan, plan_script};
+pub(crate) use planner::{Purpose, StatementPlan, plan_script};
 pub(crate) use transaction::Verdict;

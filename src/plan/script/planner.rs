@@ -11,6 +11,7 @@ use crate::error::SqlState;
 use crate::model::Options;
 use crate::plan::classify::Planner;
 use crate::plan::planned::{Planned, Strategy};
+use crate::plan::redirect::{redirect, search_path, search_replica_first};
 use crate::plan::report::{Class, Plan};
 use crate::plan::script_replica::ScriptReplica;
 use crate::plan::size::{SMALL, size_of};
@@ -21,6 +22,26 @@ use crate::{Error, ErrorKind, Result};
 
 /// A transaction can lock only so many tables, so a script that makes more is not run on a replica.
 const MOST_NEW_TABLES: usize = 100;
+
+/// A script with more queries than this names its rows one by one, and the server is not asked about the rest.
+const MOST_QUERIES: usize = 1000;
+/// The errors that a replica which lacks nothing gives only where the real tables would.
+const WRONG_NAMES: [SqlState; 5] = [
+    SqlState::DuplicateColumn,
+    SqlState::DuplicateObject,
+    SqlState::DuplicateTable,
+    SqlState::UndefinedColumn,
+    SqlState::UndefinedTable,
+];
+
+/// Why a script is planned.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// The server will soon judge each statement, so only those that a later plan depends on are tried.
+    Run,
+    /// Every statement is tried, and the plan fails where the run would on the schema alone.
+    Show,
+}
 
 /// The plan for one of a script's statements.
 #[derive(Debug, Clone)]
@@ -41,14 +62,18 @@ pub(crate) async fn plan_script(
     session: &mut Session,
     settings: &Settings,
     statements: &[Statement],
-    options: &Options,
+    (options, purpose): (&Options, Purpose),
 ) -> Result<Vec<StatementPlan>> {
     let creations = statements.iter().filter_map(|statement| Some(statement.creates.as_ref()?.path.name.clone()));
     let is_bulk = creations.count() > MOST_NEW_TABLES;
+    let is_judged = |one: &Statement| one.may_read_rows() || matches!(one.kind, Kind::AlterTable(_));
+    let unjudged_tail = statements.iter().rev().take_while(|one| !is_judged(one)).count();
     let mut stamp = Stamp::take(session, statements).await?;
     loop {
         Planner::new(session, &options.tuning).begin().await?;
-        let plans = ScriptPlanner { is_bulk, ..ScriptPlanner::new(settings, options) }.run(session, statements).await;
+        let plans = ScriptPlanner { purpose, is_bulk, unjudged_tail, ..ScriptPlanner::new(settings, options) }
+            .run(session, statements)
+            .await;
         if let Some(plans) = stamp.accept(session, plans).await? {
             return Ok(plans);
         }
@@ -63,11 +88,16 @@ struct ScriptPlanner<'a> {
     options: &'a Options,
     /// Whether the script makes more than [`MOST_NEW_TABLES`].
     is_bulk: bool,
+    purpose: Purpose,
+    /// How many statements come after the last one whose plan depends on the tables.
+    unjudged_tail: usize,
+    /// How many queries the server has been asked about.
+    queries: usize,
     replica: Option<ScriptReplica>,
     /// Whether a replica would take too much of the server's lock table, or more of it.
     is_crowded: bool,
-    /// The names of the relations that the script has made so far, each with the file that made it.
-    created: BTreeMap<Ident, Option<String>>,
+    /// The relations that the script has made so far, as it names them, each with the file that made it.
+    created: BTreeMap<Path, Option<String>>,
     /// The names of those that it has given a unique index.
     keyed: BTreeSet<Ident>,
     /// Whether an earlier statement could not be run, so that an error may be only ours.
@@ -82,6 +112,9 @@ impl<'a> ScriptPlanner<'a> {
             settings: base.clone(),
             options,
             is_bulk: false,
+            purpose: Purpose::Run,
+            unjudged_tail: 0,
+            queries: 0,
             replica: None,
             is_crowded: false,
             created: BTreeMap::new(),
@@ -94,11 +127,24 @@ impl<'a> ScriptPlanner<'a> {
     async fn run(&mut self, session: &mut Session, statements: &[Statement]) -> Result<Vec<StatementPlan>> {
         let mut plans = Vec::new();
         while let Some(rest) = statements.get(plans.len()..).filter(|rest| !rest.is_empty()) {
+            let file = |one: Option<&Statement>| one.map(|one| one.location.file.clone());
+            let (done, _) = statements.split_at(plans.len());
+            if self.settings != *self.base && !done.is_empty() && file(done.last()) != file(rest.first()) {
+                // A migration's settings end with its file.
+                self.end_local_settings(session, &[]).await?;
+            }
+            // A long script has stretches that never wait for the server, and a signal must be heard in those too.
+            tokio::task::coop::consume_budget().await;
             match Block::at_start_of(rest) {
                 Some(block) => {
                     plans.extend(Box::pin(self.plan_transaction(session, block, rest)).await?);
                     if block.0.iter().any(Statement::is_local_setting) {
-                        self.end_local_settings(session, statements.get(..plans.len()).unwrap_or_default()).await?;
+                        let (done, _) = statements.split_at(plans.len());
+                        let start = done
+                            .iter()
+                            .rposition(|one| file(Some(one)) != file(done.last()))
+                            .map_or(0, |last| last + 1);
+                        self.end_local_settings(session, done.split_at(start).1).await?;
                     }
                 }
                 None => plans.extend(self.plan_each(session, 1, rest).await?),
@@ -172,14 +218,16 @@ impl<'a> ScriptPlanner<'a> {
         statement: &Statement,
         rest: &[Statement],
     ) -> Result<StatementPlan> {
-        let is_on_made = statement.target().is_some_and(|target| self.created.contains_key(&target.path.name));
+        let is_on_made = statement.target().is_some_and(|target| self.created.contains_key(&target.path));
         let is_settled = self.is_bulk
             && (self.is_on_new(statement) || (statement.creates.is_some() && statement.relations.is_empty()));
         if let Some(new) = &statement.creates
             && !statement.moves_or_renames()
             && self.is_sure_to_make(session, statement, &new.path).await?
         {
-            self.created.insert(new.path.name.clone(), statement.location.file.clone());
+            for path in spellings(session, statement, &new.path).await? {
+                self.created.insert(path, statement.location.file.clone());
+            }
         }
         if statement.says(&["create", "unique", "index"]) {
             self.keyed.extend(statement.target().map(|target| target.path.name.clone()));
@@ -207,7 +255,7 @@ impl<'a> ScriptPlanner<'a> {
 
     /// Whether the script has made its target. What an earlier migration made is big if all tables are taken for big.
     fn is_on_new(&self, statement: &Statement) -> bool {
-        let maker = statement.target().and_then(|target| self.created.get(&target.path.name));
+        let maker = statement.target().and_then(|target| self.created.get(&target.path));
         maker.is_some_and(|file| !self.options.assumes_large() || *file == statement.location.file)
     }
 
@@ -232,12 +280,13 @@ impl<'a> ScriptPlanner<'a> {
 
     /// Lets the later statements' plans see what this one does, if any may depend on it.
     async fn take_effect(&mut self, session: &mut Session, statement: &Statement, rest: &[Statement]) -> Result<()> {
-        let is_judged = |one: &Statement| one.may_read_rows() || matches!(one.kind, Kind::AlterTable(_));
+        // A statement that reads rows has been rehearsed for its own plan.
+        let is_shown = self.purpose == Purpose::Show && (rest.len() > 1 || !statement.may_read_rows());
         match &statement.kind {
             Kind::Setting { name, .. } => self.set(session, statement, name.as_deref()).await,
             Kind::Begin | Kind::Commit => Ok(()),
             _ if statement.is_implied => Ok(()),
-            _ if rest.iter().skip(1).any(is_judged) => self.perform(session, statement, rest).await,
+            _ if is_shown || rest.len() > self.unjudged_tail + 1 => self.perform(session, statement, rest).await,
             _ => {
                 self.is_uncertain = true;
                 Ok(())
@@ -246,7 +295,9 @@ impl<'a> ScriptPlanner<'a> {
     }
 
     async fn judge(&mut self, session: &mut Session, statement: &Statement) -> Result<StatementPlan> {
-        let planned = if statement.is_implied || (statement.relations.is_empty() && !statement.may_read_rows()) {
+        let planned = if statement.is_implied
+            || (statement.relations.is_empty() && !statement.may_read_rows() && statement.subject_of("drop").is_none())
+        {
             Planned::without_server(statement)
         } else if matches!(statement.kind, Kind::Refresh)
             && statement.target().is_some_and(|view| self.keyed.contains(&view.path.name))
@@ -332,6 +383,11 @@ impl<'a> ScriptPlanner<'a> {
             return Ok(());
         }
         if statement.begins_with(&["select", "insert", "update", "delete"]) {
+            self.queries += 1;
+            self.is_uncertain |= self.queries > MOST_QUERIES;
+            if self.purpose == Purpose::Show && self.is_faithful() {
+                self.check_names(session, statement).await?;
+            }
             self.is_uncertain = self.is_uncertain || may_change_schema(session, statement).await?;
             return Ok(());
         }
@@ -354,9 +410,7 @@ impl<'a> ScriptPlanner<'a> {
         match replica.perform(session, statement).await {
             Ok(true) => session.execute("RELEASE performance").await.map(drop),
             Err(error) if error.is_transient() && !error.gave_way() => Err(error),
-            Err(error) if self.is_real_failure(replica, statement, &error) => {
-                Err(error.reworded(|text| replica.to_real(text)))
-            }
+            Err(error) if self.is_real_failure(statement, &error) => Err(error.reworded(|text| replica.to_real(text))),
             _ => {
                 self.is_uncertain = true;
                 session.undo("performance").await
@@ -364,17 +418,56 @@ impl<'a> ScriptPlanner<'a> {
         }
     }
 
+    /// Whether what the script has done so far is all on the replica, and that is like the real tables.
+    fn is_faithful(&self) -> bool {
+        !self.is_uncertain
+            && self.replica.as_ref().is_none_or(|replica| !replica.has_flaws() && !replica.is_distributed())
+    }
+
     /// Whether the statement would fail on the real tables as it has on the replica.
-    fn is_real_failure(&self, replica: &ScriptReplica, statement: &Statement, error: &Error) -> bool {
+    fn is_real_failure(&self, statement: &Statement, error: &Error) -> bool {
         // Views can be in the way here, though the change itself will make them again.
         let may_be_a_view = error.is(SqlState::FeatureNotSupported) && self.options.tuning.rebuild_views;
-        let is_faithful = !self.is_uncertain && !replica.has_flaws();
-        is_faithful && !may_be_a_view && !replica.is_distributed() && !error.gave_way() && statement.may_read_rows()
+        // Only the relations in a statement's own syntax are aimed at the replica, and not those in a function's signature.
+        let is_aimed =
+            statement.creates.is_some() || !statement.relations.is_empty() || error.is(SqlState::DuplicateObject);
+        let is_wrong = self.purpose == Purpose::Show && is_aimed && WRONG_NAMES.iter().any(|state| error.is(*state));
+        self.is_faithful() && (is_wrong || (statement.may_read_rows() && !may_be_a_view && !error.gave_way()))
+    }
+
+    /// Fails if a query names a table or a column that will not be there. It does not run the query.
+    async fn check_names(&self, session: &mut Session, query: &Statement) -> Result<()> {
+        session.execute("SAVEPOINT names").await?;
+        let mut sql = query.sql.clone();
+        if let Some(replica) = &self.replica {
+            let (aimed, _) = replica.aim(session, query).await?;
+            sql = redirect(session, replica.renamer(), &aimed, &[]).await?;
+            search_replica_first(session, replica.renamer(), None).await?;
+        }
+        let prepared = session.execute(&format!("PREPARE recast_names AS {sql}\n; DEALLOCATE recast_names")).await;
+        session.undo("names").await?;
+        match prepared {
+            Err(error) if WRONG_NAMES.iter().any(|state| error.is(*state)) => {
+                Err(error.reworded(|text| self.to_real(text)))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn to_real(&self, text: &str) -> String {
         self.replica.as_ref().map_or_else(|| text.to_owned(), |replica| replica.to_real(text))
     }
+}
+
+/// The ways in which later statements can name a new relation.
+async fn spellings(session: &mut Session, statement: &Statement, new: &Path) -> Result<Vec<Path>> {
+    let current = search_path(session).await?.into_iter().next().filter(|_| !statement.makes_temporary());
+    let other = match &new.schema {
+        None => current,
+        Some(schema) if Some(schema) == current.as_ref() => None,
+        Some(schema) => Some(schema.clone()),
+    };
+    Ok(vec![new.clone(), Path { schema: other, name: new.name.clone() }])
 }
 
 /// Whether a query may make or alter a table, by `SELECT INTO` or through the user's own code.

@@ -3,7 +3,7 @@
 use squawk_syntax::{SyntaxKind as S, SyntaxNode};
 
 use super::tree::{child, ident};
-use crate::sql::{Effect, LockMode, significant, splice};
+use crate::sql::{Dropped, Effect, LockMode, significant, splice};
 
 pub(super) fn actions(alter: &SyntaxNode) -> impl Iterator<Item = SyntaxNode> {
     alter.children().skip_while(|node| node.kind() != S::TABLE_RELATION_NAME).skip(1)
@@ -40,6 +40,15 @@ pub(super) fn effect(action: &SyntaxNode) -> Effect {
         S::SET_TABLESPACE | S::SET_ACCESS_METHOD | S::SET_LOGGED | S::SET_UNLOGGED => Effect::Unknown,
         S::MERGE_PARTITIONS | S::SPLIT_PARTITION | S::ERROR => Effect::Unknown,
         _ => Effect::Catalog,
+    }
+}
+
+pub(super) fn dropped(action: &SyntaxNode) -> Option<Dropped> {
+    let name = |kind: S| child(action, kind).and_then(|name| ident(&name));
+    match action.kind() {
+        S::DROP_COLUMN => name(S::COLUMN_NAME_REF).map(Dropped::Column),
+        S::DROP_CONSTRAINT => name(S::CONSTRAINT_NAME_REF).map(Dropped::Constraint),
+        _ => None,
     }
 }
 

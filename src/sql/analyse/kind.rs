@@ -2,7 +2,7 @@
 
 use squawk_syntax::{SyntaxKind as S, SyntaxNode};
 
-use super::action::{actions, effect, parts};
+use super::action::{actions, dropped, effect, parts};
 use super::tree::{child, ident, keyword, path};
 use crate::sql::lex::{Token, stream};
 use crate::sql::{Action, AlterTable, Kind, ReindexTarget, list};
@@ -44,7 +44,12 @@ pub(super) fn kind_of(node: &SyntaxNode) -> Kind {
             concurrently: child(node, S::DETACH_PARTITION)
                 .and_then(|detach| detach.descendants().find_map(|n| keyword(&n, S::CONCURRENTLY_KW))),
             actions: actions(node)
-                .map(|action| Action { sql: action.to_string(), effect: effect(&action), parts: parts(&action) })
+                .map(|action| Action {
+                    sql: action.to_string(),
+                    effect: effect(&action),
+                    parts: parts(&action),
+                    dropped: dropped(&action),
+                })
                 .collect(),
         }),
         S::CREATE_INDEX => Kind::CreateIndex { concurrently: keyword(node, S::CONCURRENTLY_KW) },

@@ -9,6 +9,7 @@ use squawk_syntax::{SourceFile, SyntaxKind as S};
 
 use self::kind::{kind_by_keyword, kind_of};
 use self::mention::{created, relation};
+use self::tree::keyword_names;
 use super::chain::longest_chain;
 use super::lex::stream;
 use super::split::{Piece, split};
@@ -69,6 +70,7 @@ fn analyse(piece: &Piece<'_>, location: Location) -> Statement {
         kind: Kind::NotAnalysed,
         relations: Vec::new(),
         creates: None,
+        keyword_names: Vec::new(),
         understood: true,
         is_implied: false,
     };
@@ -84,6 +86,7 @@ fn analyse(piece: &Piece<'_>, location: Location) -> Statement {
         statement.kind = kind_of(&node);
         statement.relations = node.descendants().filter_map(|name| relation(&node, &name)).collect();
         statement.creates = created(&node);
+        statement.keyword_names = keyword_names(&node);
     }
     statement
 }
@@ -118,6 +121,15 @@ mod tests {
                 ("\"p\"".into(), Some(LockMode::ShareRowExclusive))
             ]
         );
+    }
+
+    #[test]
+    fn a_name_is_not_taken_for_the_keyword_that_it_spells() {
+        let statement =
+            one("ALTER TABLE cascade ALTER COLUMN rename TYPE bigint USING rename + 1, DROP CONSTRAINT trigger");
+        assert!(!statement.moves_or_renames() && !statement.says(&["cascade"]) && !statement.says(&["trigger"]));
+        assert_eq!(statement.actions()[1].dropped, Some(crate::sql::Dropped::Constraint(Ident::new("trigger"))));
+        assert!(one("ALTER TABLE t RENAME rename TO b").moves_or_renames());
     }
 
     #[test]

@@ -22,6 +22,8 @@ pub(super) struct Listing {
     pub paths: Vec<PathBuf>,
     /// What the database's URL says to golang-migrate.
     pub url_parameters: BTreeMap<&'static str, String>,
+    /// Whether the caller has named the history table, which outranks any setting.
+    pub is_history_named: bool,
 }
 
 impl Listing {
@@ -30,7 +32,7 @@ impl Listing {
         let named = named.map(|config| config.folder(given)).filter(|folder| folder.is_dir());
         let project = named.is_some().then(|| given.to_owned());
         let root = named.unwrap_or_else(|| given.to_owned());
-        Ok(Self { paths: files_under(&root)?, root, project, url_parameters: BTreeMap::new() })
+        Ok(Self { paths: files_under(&root)?, root, project, url_parameters: BTreeMap::new(), is_history_named: false })
     }
 
     /// The files that look like SQL, however they are named.

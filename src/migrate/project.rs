@@ -7,7 +7,7 @@ use super::tools::Tool;
 
 const RUST: &str = "Rust";
 /// The files at the root of a project, and its language.
-const MANIFESTS: [(&str, &str); 17] = [
+const MANIFESTS: [(&str, &str); 18] = [
     ("Cargo.toml", RUST),
     ("pom.xml", "Java"),
     ("build.gradle", "Java"),
@@ -17,6 +17,7 @@ const MANIFESTS: [(&str, &str); 17] = [
     ("deps.edn", "Clojure"),
     ("project.clj", "Clojure"),
     ("go.mod", "Go"),
+    ("go.work", "Go"),
     ("package.json", "Node"),
     ("deno.json", "Deno"),
     ("pyproject.toml", "Python"),
@@ -28,6 +29,10 @@ const MANIFESTS: [(&str, &str); 17] = [
 ];
 /// The files that may hold a command which runs a tool, by the beginnings of their names in lower case.
 const TASK_FILES: [&str; 6] = ["makefile", "justfile", "taskfile.", "dockerfile", "docker-compose.", "compose."];
+/// The directories that hold other people's code, or what a build has made.
+const NOT_OWN: [&str; 7] = ["node_modules", "vendor", "third_party", "target", "build", "dist", "venv"];
+/// How far below the root of a project the manifests of its programs are looked for.
+const DEEPEST_MANIFEST: usize = 5;
 
 /// The directories from the folder up to the working directory or the root of the repository, whichever comes first.
 pub(super) fn surroundings(folder: &Path) -> Vec<PathBuf> {
@@ -57,25 +62,33 @@ pub(super) fn entries(directory: &Path) -> Vec<PathBuf> {
     paths
 }
 
-/// The files from the folder up to its nearest manifest.
+/// The files from the folder up to its nearest manifest, and if those name no tool, the files of the programs below.
 pub(super) struct Project {
     files: Vec<PathBuf>,
+    /// How many of the files, from the first on, say what the project's language is.
+    own: usize,
 }
 
 impl Project {
-    pub fn around(folder: &Path) -> Self {
-        let mut project = Self { files: Vec::new() };
-        for directory in ancestors(folder) {
-            project.files.extend(entries(&directory));
+    pub fn around(folder: &Path, mut tools: impl Iterator<Item = Tool>) -> Self {
+        let (mut project, directories) = (Self { files: Vec::new(), own: 0 }, ancestors(folder));
+        for directory in &directories {
+            project.files.extend(entries(directory));
+            project.own = project.files.len();
             if project.manifests().next().is_some() {
+                if !tools.any(|tool| project.sign_of(tool).is_some()) {
+                    project.files.extend(files_of_programs(directory, DEEPEST_MANIFEST));
+                }
                 return project;
             }
         }
         // A repository with no manifest at its root keeps its programs beside the folder.
-        if let Some(root) = surroundings(folder).last().filter(|root| root.parent().is_some()) {
-            project.files.extend(entries(root).iter().flat_map(|program| entries(program)));
+        if let Some(root) = directories.last().filter(|root| root.join(".git").exists()) {
+            project.files.extend(files_of_programs(root, DEEPEST_MANIFEST));
+        } else if let Some(root) = surroundings(folder).last().filter(|root| root.parent().is_some()) {
+            project.files.extend(files_of_programs(root, 2));
         }
-        project
+        Self { own: project.files.len(), ..project }
     }
 
     /// A manifest of another language than Rust, and that language.
@@ -111,8 +124,16 @@ impl Project {
     }
 
     fn manifests(&self) -> impl Iterator<Item = (&Path, &'static str)> {
-        self.files.iter().filter_map(|path| Some((path.as_path(), language_of(path)?)))
+        self.files.iter().take(self.own).filter_map(|path| Some((path.as_path(), language_of(path)?)))
     }
+}
+
+/// What the directories below `root` hold. One that cannot be read holds nothing.
+fn files_of_programs(root: &Path, depth: usize) -> impl Iterator<Item = PathBuf> {
+    let is_own = |name: String| !name.starts_with('.') && !NOT_OWN.contains(&name.as_str());
+    let walk = walkdir::WalkDir::new(root).min_depth(1).max_depth(depth - 1).sort_by_file_name().into_iter();
+    let directories = walk.filter_entry(move |entry| entry.path().is_dir() && is_own(name_of(entry.path())));
+    directories.flatten().flat_map(|directory| entries(directory.path()))
 }
 
 fn language_of(path: &Path) -> Option<&'static str> {

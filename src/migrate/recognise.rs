@@ -21,7 +21,8 @@ use crate::sql::{list, opening_marker};
 use crate::{Error, Result};
 
 pub(super) async fn recognise(db: &Database, session: &mut Session, folder: &Folder) -> Result<Contents> {
-    let listing = Listing::of(&folder.path)?.with_url_of(db);
+    let mut listing = Listing::of(&folder.path)?.with_url_of(db);
+    listing.is_history_named = folder.history_table.is_some();
     if let Some(tool) = folder.tool {
         return Contents::read(tool, &listing);
     }
@@ -148,7 +149,8 @@ fn projects_tool(listing: &Listing, usual: Tool, alike: Option<Tool>) -> Result<
     if alike == Some(Tool::GolangMigrate) && !listing.url_parameters.is_empty() {
         return Ok(Tool::GolangMigrate);
     }
-    let (project, tools) = (Project::around(&listing.root), || alike.into_iter().chain([usual]));
+    let tools = || alike.into_iter().chain([usual]);
+    let project = Project::around(&listing.root, tools());
     let signs: Vec<(Tool, &Path)> = tools().filter_map(|tool| Some((tool, project.sign_of(tool)?))).collect();
     match (signs.as_slice(), project.foreign_manifest()) {
         ([(tool, _)], _) => Ok(*tool),

@@ -118,6 +118,8 @@ async fn a_setting_that_only_the_application_or_its_build_states_is_refused() {
         ("src/main/resources/application.properties", "spring.flyway.default-schema=app"),
         ("src/main/resources/application.properties", "%prod.quarkus.flyway.schemas=app"),
         ("src/main/resources/application-prod.yml", "a: @b@\n---\nspring:\n  flyway:\n    schemas: [app]"),
+        ("src/main/resources/config/application.yaml", "spring.flyway.schemas: app"),
+        ("config/live/application.properties", "spring.flyway.schemas=app"),
         ("pom.xml", &plugin("<schemas><schema>app</schema></schemas>")),
         ("build.gradle", "flyway {\n  url = \"${url}\"\n  schemas = ['app']\n}"),
     ] {
@@ -133,6 +135,17 @@ async fn a_setting_that_only_the_application_or_its_build_states_is_refused() {
         ),
     ];
     migrate(&db, &harmless, RESOURCES, &[]).await.succeeded();
+    reset(&db).await;
+
+    let at = |place: &str| {
+        plugin(&format!("<locations><location>filesystem:${{project.basedir}}/{place}</location></locations>"))
+    };
+    migrate(&db, &[FIRST_RESOURCE, ("pom.xml", &at("src"))], RESOURCES, &[]).await.failed(3, &["locations"]);
+    let table = ("src/main/resources/config/application.yaml", "spring:\n  flyway:\n    table: hist");
+    let project = folder(&[FIRST_RESOURCE, ("pom.xml", &at(RESOURCES)), table]);
+    migrate_in(&project, &db.url, &[RESOURCES], &[]).await.failed(3, &["setting table"]);
+    migrate_in(&project, &db.url, &[RESOURCES, "--history-table", "hist"], &[]).await.succeeded();
+    assert_eq!(db.text("SELECT count(*) FROM hist").await, "1");
     reset(&db).await;
 
     let project = folder(&[FIRST_RESOURCE, ("gradle.properties", "flyway.schemas=app")]);

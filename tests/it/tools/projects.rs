@@ -12,7 +12,7 @@ const NUMBERED: (&str, &str) = ("db/m/1_a.up.sql", MAKE);
 #[tokio::test]
 async fn the_project_around_a_folder_tells_its_tool() {
     let db = Db::new("").await;
-    let projects: [(Files<'_>, &str); 10] = [
+    let projects: [(Files<'_>, &str); 14] = [
         (&[VERSIONED], "refinery"),
         (&[NUMBERED], "sqlx"),
         (&[VERSIONED, ("pom.xml", "<project/>")], "flyway"),
@@ -23,6 +23,13 @@ async fn the_project_around_a_folder_tells_its_tool() {
         (&[NUMBERED, ("go.mod", "github.com/golang-migrate/migrate/v4\ngithub.com/jmoiron/sqlx")], "golang-migrate"),
         (&[NUMBERED, ("go.mod", ""), ("Makefile", "docker run migrate/migrate up")], "golang-migrate"),
         (&[NUMBERED, ("package.json", "{}"), ("Cargo.toml", "[dependencies]\nsqlx = '0.9'")], "sqlx"),
+        (&[NUMBERED, (".git", ""), ("go.work", ""), ("services/api/go.mod", "golang-migrate")], "golang-migrate"),
+        (&[NUMBERED, (".git", ""), ("services/api/go.mod", "golang-migrate")], "golang-migrate"),
+        (
+            &[NUMBERED, ("package.json", "{}"), ("Cargo.toml", "[workspace]"), ("server/Cargo.toml", "sqlx = '0.9'")],
+            "sqlx",
+        ),
+        (&[NUMBERED, ("Cargo.toml", ""), ("web/package.json", "{}"), ("vendor/a/go.mod", "golang-migrate")], "sqlx"),
     ];
     for (files, tool) in projects {
         let status = migrate_in(&folder(files), &db.url, &["db/m", "--status", "--json"], &[]).await.json();
@@ -33,7 +40,8 @@ async fn the_project_around_a_folder_tells_its_tool() {
 #[tokio::test]
 async fn a_project_that_leaves_a_doubt_or_has_another_tool_is_refused() {
     let db = Db::new("").await;
-    let projects: [(Files<'_>, &[&str]); 7] = [
+    let projects: [(Files<'_>, &[&str]); 8] = [
+        (&[NUMBERED, (".git", ""), ("services/api/go.mod", "")], &["go.mod", "--tool golang-migrate"]),
         (&[NUMBERED, ("go.mod", "github.com/jmoiron/sqlx")], &["go.mod", "--tool golang-migrate or --tool sqlx"]),
         (&[VERSIONED, ("package.json", "{}")], &["Node", "--tool flyway or --tool refinery"]),
         (&[("db/m/1_a.sql", MAKE), ("package.json", "{}")], &["Node", "Pass --tool sqlx."]),

@@ -20,11 +20,18 @@ use crate::{Error, Result};
 
 type Pattern = LazyLock<Result<Regex, regex::Error>>;
 
+/// Where in a module an application looks for its settings. Spring also looks in each directory of `config`.
+const PLACES: [&str; 4] = ["src/main/resources", "src/main/resources/config", ".", "config"];
+/// The names by which Maven and Gradle know the directory of a build file.
+const OWN_DIRECTORY: [&str; 5] =
+    ["${project.basedir}", "${basedir}", "${project.projectDir}", "${projectDir}", "$projectDir"];
+
 pub(super) fn settings(folder: &Path) -> Result<Vec<Given>> {
     let mut stated = Vec::new();
     for directory in surroundings(folder) {
         let is_applications = |path: &Path| name_of(path).starts_with("application");
-        let resources = entries(&directory.join("src/main/resources")).into_iter().filter(|path| is_applications(path));
+        let places = PLACES.iter().map(|place| directory.join(place)).chain(entries(&directory.join("config")));
+        let resources = places.flat_map(|place| entries(&place)).filter(|path| is_applications(path));
         let builds =
             ["pom.xml", "build.gradle", "build.gradle.kts", "gradle.properties"].map(|name| directory.join(name));
         for path in resources.chain(builds).filter(|path| path.is_file()) {
@@ -49,10 +56,15 @@ fn of_file(path: &Path) -> Result<Vec<Given>> {
         _ => return Ok(Vec::new()),
     };
     let pattern = compiled(&KEY)?;
+    let directory = path.parent().unwrap_or(path).to_string_lossy();
+    let with_directory =
+        |value: String| OWN_DIRECTORY.iter().fold(value, |value, name| value.replace(name, &directory));
     let given = |(key, value): (String, Option<String>)| {
         let key = pattern.captures(&key)?.get(1)?.as_str().to_owned();
-        let value =
-            value.filter(|value| !value.contains('$')).map(|value| value.trim().replace("{vendor}", "postgresql"));
+        let value = value
+            .map(with_directory)
+            .filter(|value| !value.contains('$'))
+            .map(|value| value.trim().replace("{vendor}", "postgresql"));
         Some(Given { key, value, place: path.display().to_string() })
     };
     Ok(pairs.into_iter().filter_map(given).collect())

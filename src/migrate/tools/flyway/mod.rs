@@ -25,7 +25,7 @@ pub(super) struct Flyway {
 
 impl Flyway {
     pub fn new(listing: &Listing) -> Result<Self> {
-        Ok(Self { settings: Settings::of_folder(&listing.root)? })
+        Ok(Self { settings: Settings::of_folder(&listing.root, listing.is_history_named)? })
     }
 
     /// A repeatable file's is taken with its placeholders filled in, so that it runs again when a value changes.

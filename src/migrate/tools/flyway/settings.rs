@@ -104,10 +104,12 @@ impl Default for Settings {
 
 impl Settings {
     /// It fails if they depend on the directory in which Flyway runs.
-    pub fn of_folder(folder: &Path) -> Result<Self> {
+    pub fn of_folder(folder: &Path, is_history_named: bool) -> Result<Self> {
         let folder = folder.canonicalize().map_err(|error| unreadable(folder, error))?;
         let directories = sources::directories(&folder);
-        let read = |directory: &Path| Self::of_sources(&Sources::read(directory.to_owned(), &folder)?, &folder);
+        let read = |directory: &Path| {
+            Self::of_sources(&Sources::read(directory.to_owned(), &folder)?, &folder, is_history_named)
+        };
         let mut readings = directories.iter().map(|directory| read(directory)).collect::<Result<Vec<_>>>()?;
         readings.dedup();
         readings.pop().filter(|_| readings.is_empty()).ok_or_else(|| {
@@ -117,7 +119,7 @@ impl Settings {
         })
     }
 
-    fn of_sources(sources: &Sources, folder: &Path) -> Result<Self> {
+    fn of_sources(sources: &Sources, folder: &Path, is_history_named: bool) -> Result<Self> {
         let mut settings = Self::default();
         for given in sources.settings.values() {
             settings.set_for_folder(given, sources, folder).map_err(|error| error.at(&given.place))?;
@@ -125,7 +127,8 @@ impl Settings {
         if !sources.has_files {
             let is_open = |given: &Given| {
                 let name = given.name();
-                !sources.settings.contains_key(&name) && !PERMISSIONS.iter().any(|known| name.starts_with(known))
+                let is_stated = sources.settings.contains_key(&name) || (is_history_named && name == "table");
+                !is_stated && !PERMISSIONS.iter().any(|known| name.starts_with(known))
             };
             for given in application::settings(folder)?.into_iter().filter(is_open) {
                 settings.check_agrees(&given, sources, folder)?;

@@ -1,7 +1,7 @@
 //! What becomes of a column of the table in service when the old table takes its place.
 
-use crate::model::{Blueprint, Column, Table};
-use crate::sql::{Ident, Name, significant};
+use crate::model::{Blueprint, Column, Formula, Table};
+use crate::sql::{Ident, Name, only_casts, significant};
 
 /// From the least change to the greatest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -10,8 +10,10 @@ pub(super) enum Fate {
     Same,
     /// The old table has the same values in another integer type.
     Narrowed,
-    /// The old table has it with other values, in a type that has the same operators.
+    /// The old table has a cast of it, in a type that has the same operators.
     Rounded,
+    /// The old table has it in such a type, but an expression lies between them, so a constant means something else there.
+    Recomputed,
     /// The old table has it in a type of another kind.
     Converted,
     /// The change has added it, and it goes with the revert.
@@ -35,13 +37,33 @@ pub(super) fn fate(way_back: &Blueprint, table: &Table, column: &Column) -> Fate
         return if is_read { Fate::Moved } else { Fate::Removed };
     };
     let is_alike = old.declared_type() == column.declared_type();
+    let mut formulas = pairing.ahead.iter().chain(&pairing.back).filter(|formula| formula.column == *name);
+    let is_only_cast = formulas.all(|formula| is_cast(way_back, formula));
     match pairing.ahead.iter().find(|formula| formula.column == *name) {
         Some(formula) if !formula.reads.contains(name) => Fate::Moved,
         Some(formula) if pairing.reversed().is_plain(formula) && is_alike => Fate::Same,
         Some(formula) if pairing.reversed().is_plain(formula) => Fate::Narrowed,
-        _ if are_akin(old, column) => Fate::Rounded,
+        _ if are_akin(old, column) && is_only_cast => Fate::Rounded,
+        _ if are_akin(old, column) => Fate::Recomputed,
         _ => Fate::Converted,
     }
+}
+
+fn is_cast(way_back: &Blueprint, formula: &Formula) -> bool {
+    let body = |number: usize| Some(way_back.reversal.as_ref()?.routines.get(number)?.split_once(" RETURN ")?.1);
+    formula.routine.is_none_or(|number| body(number).is_some_and(|body| only_casts(body, &formula.column)))
+}
+
+/// Whether a `CREATE INDEX` does more with a recomputed column than keep it in order: it is unique, or has the
+/// column in an expression or in its predicate.
+pub(super) fn index_judges_values(way_back: &Blueprint, table: Option<&Name>, sql: &str) -> bool {
+    let (tokens, mut depth) = (significant(sql), 0);
+    let mut all_count = tokens.get(1).is_some_and(|token| token.is("unique"));
+    tokens.iter().any(|token| {
+        depth += i32::from(token.is("(")) - i32::from(token.is(")"));
+        all_count |= token.is("where");
+        (all_count || depth > 1) && worst_fate(way_back, table, token.text) == Fate::Recomputed
+    })
 }
 
 fn are_akin(old: &Column, new: &Column) -> bool {

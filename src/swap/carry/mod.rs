@@ -9,7 +9,7 @@ use std::collections::HashMap;
 
 use crate::model::{Blueprint, Definition, Detail, Edit, Index, Object, Stage, Table};
 use crate::sql::{Ident, columns_read, mentions, significant};
-use columns::{Fate, fate, worst_fate};
+use columns::{Fate, fate, index_judges_values, worst_fate};
 
 /// What later DDL means for a way back.
 pub(crate) enum Drift {
@@ -52,6 +52,7 @@ pub(crate) fn carry(way_back: &Blueprint, now: Definition) -> Drift {
 /// Whether the index that the statement creates would be carried.
 pub(crate) fn carries_index(way_back: &Blueprint, sql: &str) -> bool {
     !matches!(worst_fate(way_back, None, sql), Fate::Converted | Fate::Moved)
+        && !index_judges_values(way_back, None, sql)
 }
 
 /// Whether the object is a privilege, a comment or a switch, which has no name of its own.
@@ -158,7 +159,10 @@ impl Carrier<'_> {
         let (sort, way_back) = (Sort::of(object), self.way_back);
         let named = || worst_fate(way_back, None, create(object));
         let (fate, tolerated) = match (sort, &object.detail) {
-            (Sort::Index, Some(Detail::Index(index))) => (self.index_fate(object, index), Fate::Rounded),
+            (Sort::Index, Some(Detail::Index(index))) => {
+                let judges = index_judges_values(way_back, object.host.as_ref(), create(object));
+                (self.index_fate(object, index), if judges { Fate::Rounded } else { Fate::Recomputed })
+            }
             (Sort::Default, _) => (self.column_fate(object), Fate::Rounded),
             (Sort::Switch, _) if !create(object).contains(" USING INDEX ") => (Fate::Same, Fate::Same),
             // A view's columns and a function's result keep their types.
@@ -271,7 +275,7 @@ impl Carrier<'_> {
     }
 
     fn host_loses_a_column(&self, object: &Object) -> bool {
-        let loses = |table: &Table| table.columns.iter().any(|one| fate(self.way_back, table, one) >= Fate::Converted);
+        let loses = |table: &Table| table.columns.iter().any(|one| fate(self.way_back, table, one) >= Fate::Recomputed);
         self.host(object).is_some_and(loses)
     }
 

@@ -207,3 +207,27 @@ async fn a_change_whose_old_table_cannot_be_kept_fails_before_its_swap() {
         db.assert_nothing_left().await;
     }
 }
+
+#[tokio::test]
+async fn ddl_that_is_written_for_recomputed_values_is_not_carried() {
+    let db = Db::new("CREATE TABLE c (id int PRIMARY KEY, cents int, n int); INSERT INTO c VALUES (1, 999, 1)").await;
+    let change = "ALTER TABLE c ALTER cents TYPE numeric USING cents / 100.0, ALTER n TYPE numeric(12, 2)";
+    keep(&db, &["apply", "--down", "cents=cents * 100", change]).await;
+    for sql in [
+        "ALTER TABLE c ALTER cents SET DEFAULT 9.99",
+        "ALTER TABLE c ADD CHECK (cents < 100)",
+        "ALTER TABLE c ADD CHECK (cents < 100) NOT VALID",
+        "CREATE INDEX ON c (id) WHERE cents > 5",
+        "CREATE INDEX ON c (round(cents))",
+        "CREATE UNIQUE INDEX ON c (cents)",
+        "DO $$ BEGIN CREATE INDEX ON c (id) WHERE cents > 5; END $$",
+    ] {
+        db.run(&["apply", sql]).await.failed(4, &["kept"]);
+    }
+    for sql in ["CREATE INDEX ON c (cents) WHERE n > 0", "ALTER TABLE c ALTER n SET DEFAULT 7"] {
+        db.run(&["apply", sql]).await.succeeded();
+    }
+    db.run(&["revert", "c"]).await.succeeded();
+    db.sql("INSERT INTO c VALUES (2)").await;
+    assert_eq!(db.text("SELECT string_agg(c::text, ' ' ORDER BY id) FROM c").await, "(1,999,1) (2,,7)");
+}

@@ -156,7 +156,7 @@ impl Batches {
     }
 
     /// The condition that a stopped run had yet to look at the row.
-    fn is_due(&self) -> String {
+    pub fn is_due(&self) -> String {
         format!("({} AND NOT {} OR {})", self.is_ahead(), self.is_stray(false), self.is_stray(true))
     }
 
@@ -215,8 +215,8 @@ impl Batches {
             || (self.oid == other.oid && self.numbers.iter().any(|number| other.numbers.contains(number)))
     }
 
-    /// The refusal to guess whether a statement is to go on after this stopped run.
-    pub fn in_doubt(&self, cause: &str) -> Error {
+    /// The refusal to guess whether a statement is to go on after this stopped run. Later runs have done the rows of `shares`.
+    pub fn in_doubt(&self, cause: &str, shares: &[String]) -> Error {
         let (key, Cursor { done, changed, .. }) = (self.key_columns(), &self.cursor);
         let spelt = |key: &Vec<String>| format!("({})", list(key.iter().map(|part| Literal(part))));
         let mut rest = format!("({key}) > {}", list(done.iter().map(spelt)));
@@ -226,6 +226,7 @@ impl Batches {
         if self.strays(true).next().is_some() {
             rest = format!("({rest} OR ({key}) IN ({}))", list(self.strays(true).map(spelt)));
         }
+        rest.extend(shares.iter().map(|share| format!(" AND NOT ({share})")));
         Error::refused("cannot tell whether to go on after an earlier UPDATE that has stopped half way")
             .with_detail(format!("It has updated {changed} rows of {}, but {cause}.", self.table.plain()))
             .with_hint(format!(
@@ -237,7 +238,10 @@ impl Batches {
     pub fn aftermath(&self) -> String {
         match (self.cursor.changed, !self.columns.is_empty()) {
             (0, _) => "No row has been changed.".to_owned(),
-            (rows, true) => format!("Its batches have updated {rows} rows. The same statement goes on after them."),
+            (rows, true) => format!(
+                "Its batches have updated {rows} rows, which stay updated. The same statement goes on with the others \
+                 if it can still tell them apart, and is otherwise refused with a condition to add."
+            ),
             (rows, false) => format!("Its batches have deleted {rows} rows, which stay deleted."),
         }
     }

@@ -18,7 +18,7 @@ use crate::registry::Progress;
 use crate::runtime::Job;
 use crate::sql::{Literal, list};
 use crate::{Error, ErrorKind, Result};
-use moves::Moves;
+use moves::{IN_A_BATCH, Moves};
 use pace::Pace;
 pub(crate) use stop::doubt_about;
 
@@ -97,7 +97,7 @@ impl Runner<'_> {
     async fn begin(&mut self) -> Result<()> {
         self.moves.start(&self.job, &mut self.session, &self.batches).await?;
         if let Some(cause) = doubt_about(&mut self.session, &self.batches).await? {
-            return Err(self.batches.in_doubt(cause).with_kind(ErrorKind::Failed));
+            return Err(self.batches.in_doubt(cause, &[]).with_kind(ErrorKind::Failed));
         }
         if self.batches.cursor.last.is_none() {
             // A move that this snapshot sees has happened before the change began.
@@ -222,7 +222,7 @@ impl Runner<'_> {
             format!("SELECT pg_catalog.set_config('recast.{name}', ({value})::pg_catalog.text, true)")
         };
         format!(
-            "{}; {} SET LOCAL lock_timeout = {}; SET LOCAL statement_timeout = {};
+            "{}; SET LOCAL {IN_A_BATCH} = on; {} SET LOCAL lock_timeout = {}; SET LOCAL statement_timeout = {};
              WITH recast_changed AS ({head}\n WHERE ({condition}\n) AND ({keys}) {unmarked} RETURNING true)
              {} FROM recast_changed;
              SET LOCAL statement_timeout = 0; {unmark} {}; {}; {}; {};

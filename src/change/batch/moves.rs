@@ -3,6 +3,7 @@
 //! A row is *due* if its key lies between the cursor and the last key. A trigger logs each change of
 //! a key, as a departure and an arrival. The worker *folds* that log into *marks*: the new key is
 //! marked as due if the old one was, and as not due otherwise. A mark outranks the cursor.
+//! It goes when its row leaves the key or is deleted, so that a new row with that key does not inherit it.
 //!
 //! A fold reads the cursor later than the move happened. That is right unless a batch has passed
 //! either key in between, so a batch rolls back if it sees another's unfolded move among its keys.
@@ -19,8 +20,10 @@ use crate::runtime::Job;
 use crate::sql::{Ident, Literal, LockMode, Name, list};
 use crate::sync::trigger_function;
 
-/// It is on in a transaction that has changed a key of a partitioned table.
-const HAS_MOVED: &str = "'recast.has_moved_a_key'";
+/// While a statement changes keys of a partitioned table, this setting holds the depth of its triggers.
+const MOVING_AT: &str = "'recast.moving_at'";
+/// This setting is on in the transaction of a batch.
+pub(super) const IN_A_BATCH: &str = "recast.in_a_batch";
 
 pub(super) struct Moves {
     schema: Ident,
@@ -93,20 +96,29 @@ impl Moves {
     }
 
     /// The inner block is a subtransaction, whose id puts the moves in order. A sequence would change the writer's `lastval`.
+    ///
+    /// The server tests the conditions of a statement's AFTER triggers before it fires the first, which can therefore
+    /// end the statement's announcement. A deletion is logged, as neither arrival nor departure, only once a row has moved.
     fn define(&self, batches: &Batches) -> String {
-        let append = |row: &str, arrives: bool| {
+        let Self { log, marks, .. } = self;
+        let append = |row: &str, arrives: &str| {
             format!(
-                "INSERT INTO {} VALUES ({}, pg_catalog.pg_current_xact_id(), pg_catalog.pg_trigger_depth(), {arrives})",
-                self.log,
+                "INSERT INTO {log} VALUES ({}, pg_catalog.pg_current_xact_id(), pg_catalog.pg_trigger_depth(), {arrives})",
                 batches.key_of(row)
             )
         };
+        let depth = format!("pg_catalog.current_setting({MOVING_AT}, true)");
         let body = format!(
             "BEGIN
-                 IF TG_WHEN OPERATOR(pg_catalog.=) 'BEFORE' THEN
-                     PERFORM pg_catalog.set_config({HAS_MOVED}, 'on', true);
-                     RETURN NEW;
+                 IF TG_NARGS OPERATOR(pg_catalog.>) 0 THEN
+                     IF NOT EXISTS (SELECT FROM {marks}) AND NOT EXISTS (SELECT FROM {log}) THEN RETURN NULL; END IF;
+                 ELSIF (CASE WHEN {depth} OPERATOR(pg_catalog.<>) ''
+                        THEN {depth}::pg_catalog.int4 OPERATOR(pg_catalog.>=) pg_catalog.pg_trigger_depth()
+                        ELSE TG_WHEN OPERATOR(pg_catalog.=) 'BEFORE' END) THEN
+                     PERFORM pg_catalog.set_config({MOVING_AT}, CASE WHEN TG_WHEN OPERATOR(pg_catalog.=) 'BEFORE'
+                         THEN pg_catalog.pg_trigger_depth()::pg_catalog.text ELSE '' END, true);
                  END IF;
+                 IF TG_WHEN OPERATOR(pg_catalog.=) 'BEFORE' THEN RETURN NEW; END IF;
                  BEGIN
                      IF TG_OP OPERATOR(pg_catalog.<>) 'INSERT' THEN {}; END IF;
                      IF TG_OP OPERATOR(pg_catalog.<>) 'DELETE' THEN {}; END IF;
@@ -115,8 +127,8 @@ impl Moves {
                  END;
                  RETURN NULL;
              END",
-            append("OLD", false),
-            append("NEW", true),
+            append("OLD", "CASE WHEN TG_NARGS OPERATOR(pg_catalog.=) 0 THEN false END"),
+            append("NEW", "true"),
             self.missed
         );
         trigger_function(&self.function, "VOLATILE", &body)
@@ -134,16 +146,24 @@ impl Moves {
             let [old, new] = ["OLD", "NEW"].map(|row| list(columns().map(|column| format!("{row}.{column}"))));
             format!("pg_catalog.record_image_ne(ROW({old}), ROW({new}))")
         };
-        let mut triggers = vec![("!", "moved", "AFTER UPDATE", differs(&[]))];
+        let is_moving =
+            format!("coalesce(pg_catalog.current_setting({MOVING_AT}, true), '') OPERATOR(pg_catalog.<>) ''");
+        // A batch clears the marks of the rows that it deletes itself.
+        let mut is_deleted = format!(
+            "(pg_catalog.pg_trigger_depth() OPERATOR(pg_catalog.>) 0
+              OR coalesce(pg_catalog.current_setting('{IN_A_BATCH}', true), '') OPERATOR(pg_catalog.<>) 'on')"
+        );
+        let mut triggers = vec![("!", "moved", "AFTER UPDATE", differs(&[]), "")];
         if let Some(generated) = generated {
-            let has_moved = format!("pg_catalog.current_setting({HAS_MOVED}, true) OPERATOR(pg_catalog.=) 'on'");
-            triggers.push(("~", "moving", "BEFORE UPDATE", differs(generated)));
-            triggers.push(("!", "crossed", "AFTER DELETE OR INSERT", has_moved));
+            is_deleted = format!("{is_deleted} AND NOT {is_moving}");
+            triggers.push(("~", "moving", "BEFORE UPDATE", differs(generated), ""));
+            triggers.push(("!", "crossed", "AFTER DELETE OR INSERT", is_moving, ""));
         }
-        let create = |(rank, suffix, event, condition)| {
+        triggers.push(("!", "deleted", "AFTER DELETE", is_deleted, "'deleted'"));
+        let create = |(rank, suffix, event, condition, argument)| {
             let name = Ident::new(format!("{rank}{}_{suffix}", self.schema.as_str()));
             format!(
-                "CREATE TRIGGER {name} {event} ON {table} FOR EACH ROW WHEN ({condition}) EXECUTE FUNCTION {function}();
+                "CREATE TRIGGER {name} {event} ON {table} FOR EACH ROW WHEN ({condition}) EXECUTE FUNCTION {function}({argument});
                  ALTER TABLE {table} ENABLE ALWAYS TRIGGER {name};"
             )
         };
@@ -180,7 +200,7 @@ impl Moves {
         )
     }
 
-    /// The statement that turns the log into marks. A key that a row has left keeps its mark, which the next arrival replaces.
+    /// The statement that turns the log into marks.
     pub fn fold(&self, batches: &Batches) -> String {
         let (Self { log, marks, .. }, alias) = (self, &batches.alias);
         let (moved, columns) = (batches.key_of("recast_move"), batches.key_columns());
@@ -204,7 +224,8 @@ impl Moves {
                          INSERT INTO {marks} SELECT {moved}, recast_due WHERE recast_due IS NOT NULL
                          ON CONFLICT ({columns}) DO UPDATE SET recast_is_due = excluded.recast_is_due;
                      ELSE
-                         SELECT recast_is_due INTO recast_due FROM {marks} AS {alias} WHERE ({key}) {equals} ({moved});
+                         DELETE FROM {marks} AS {alias} WHERE ({key}) {equals} ({moved}) RETURNING recast_is_due INTO recast_due;
+                         CONTINUE WHEN recast_move.recast_arrives IS NULL;
                          SELECT coalesce(recast_due, {is_ahead}) INTO recast_due FROM (SELECT {moved}) AS {alias} ({columns});
                          recast_carried := recast_carried OPERATOR(pg_catalog.||)
                              pg_catalog.jsonb_build_object(recast_move.recast_carrier, recast_due);

@@ -120,3 +120,20 @@ async fn batches_leave_a_kept_table_fit_for_its_revert() {
     db.run(&["revert", "t"]).await.succeeded();
     assert!(db.is("SELECT bool_and(n = 1 AND pg_typeof(n) = 'int'::regtype) FROM t").await);
 }
+
+#[tokio::test]
+async fn a_new_row_does_not_inherit_the_turn_of_one_that_had_its_key() {
+    for setup in [TABLE, TREE] {
+        let db = Db::new(setup).await;
+        begin(&db, &COMMAND).await;
+        db.sql("UPDATE t SET id = -1 WHERE id = 2901; DELETE FROM t WHERE id = -1; INSERT INTO t VALUES (-1)").await;
+        db.sql("UPDATE t SET id = -2 WHERE id = 2902; UPDATE t SET id = -3 WHERE id = -2; INSERT INTO t VALUES (-2)")
+            .await;
+        db.sql("UPDATE t SET id = -4 WHERE id = 2903").await;
+        begin(&db, &COMMAND).await;
+        db.sql("DELETE FROM t WHERE id = -4").await;
+        db.sql("INSERT INTO t VALUES (-4)").await;
+        db.run(&COMMAND).await.succeeded();
+        assert_eq!(db.text(WRONG).await, "-4:0 -2:0 -1:0");
+    }
+}

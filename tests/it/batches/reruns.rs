@@ -99,3 +99,51 @@ async fn rows_that_moved_before_the_stop_are_remembered() {
         assert_eq!(db.text(VALUES).await, "{2}");
     }
 }
+
+#[tokio::test]
+async fn a_checkpoint_stands_until_all_of_the_rest_is_done() {
+    let db = stopped().await;
+    apply(&db, &format!("{UPDATE} AND (tenant, id) > (1, 1500)")).await.succeeded();
+    rest(&apply(&db, &format!("{UPDATE} AND id >= 1000")).await);
+    let refusal = apply(&db, UPDATE).await;
+    apply(&db, &format!("{UPDATE} AND {}", rest(&refusal))).await.succeeded();
+    assert_eq!(db.text(VALUES).await, "{1}");
+    apply(&db, UPDATE).await.succeeded();
+    assert_eq!(db.text(VALUES).await, "{2}");
+}
+
+#[tokio::test]
+async fn a_batch_that_mends_a_row_leaves_the_checkpoint_alone() {
+    let db =
+        Db::new(&format!("{COUNTERS}; UPDATE t SET d = 1, n = CASE id WHEN 2000 THEN 2147483647 ELSE 0 END")).await;
+    apply(&db, UPDATE).await.failed(1, &["22003"]);
+    apply(&db, "UPDATE t SET n = 0 WHERE tenant = 1 AND id = 2000").await.succeeded();
+    assert!(apply(&db, UPDATE).await.succeeded().contains("goes on after"));
+    assert_eq!(db.text(VALUES).await, "{1}");
+}
+
+#[tokio::test]
+async fn an_update_goes_on_if_its_condition_leaves_out_the_rows_that_it_has_changed() {
+    for (update, goes_on) in [
+        ("UPDATE t SET u = 10 / d WHERE u IS NULL", true),
+        ("UPDATE t x SET u = coalesce(u, 0) + 1 / d, is_done = true WHERE NOT x.is_done", true),
+        ("UPDATE t SET u = nullif(id / d, 7) WHERE u IS NULL", false),
+        ("UPDATE t SET u = coalesce(u, 0) + 1 / d WHERE coalesce(u, 0) < 2", false),
+    ] {
+        let db = Db::new(&format!(
+            "{COUNTERS}; ALTER TABLE t ADD u int, ADD is_done bool DEFAULT false;
+             CREATE FUNCTION count_up() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.n := NEW.n + 1; RETURN NEW; END';
+             CREATE TRIGGER count_up BEFORE UPDATE OF u ON t FOR EACH ROW EXECUTE FUNCTION count_up()"
+        ))
+        .await;
+        apply(&db, update).await.failed(1, &["22012", "otherwise refused"]);
+        db.sql("INSERT INTO t VALUES (1, 0); DELETE FROM t WHERE id IN (5, 1000)").await;
+        let rerun = apply(&db, update).await;
+        if goes_on {
+            rerun.succeeded();
+            assert_eq!(db.text(VALUES).await, "{1}");
+        } else {
+            rest(&rerun);
+        }
+    }
+}

@@ -10,8 +10,8 @@ use super::guard::{Stopped, Watch, Work};
 use super::lockout::Defences;
 use super::routines::ends_transactions;
 use super::waste::Waste;
-use super::{Coordinator, Outcome, Receipt, outcomes};
-use crate::db::{Contender, Reason, Session, Settings, millis};
+use super::{Coordinator, Outcome, Receipt, confinement, outcomes};
+use crate::db::{Contender, Database, Reason, Session, Settings, millis};
 use crate::error::SqlState;
 use crate::model::{ChangeKind, Lock, State};
 use crate::plan::{Planned, locks_of};
@@ -139,7 +139,8 @@ impl Coordinator<'_> {
     ) -> Result<bool> {
         let watch = if transaction.is_guarded() { self.watch().await? } else { None };
         let mut running = None;
-        let attempt = Attempt { transaction, contender, settings: &self.settings, waste, running: &mut running };
+        let attempt =
+            Attempt { db: self.db, transaction, contender, settings: &self.settings, waste, running: &mut running };
         let ran = match self.guard.run(watch, &mut self.session, attempt).await {
             Ok(ran) => ran?,
             Err(Stopped(error)) => return Err(running.map(|one| &one.location).into_iter().fold(error, Error::at)),
@@ -162,6 +163,7 @@ impl Coordinator<'_> {
     /// Once only, since part of it may have committed when it fails.
     async fn run_alone(&mut self, statement: &Statement, receipt: Receipt<'_>) -> Result<()> {
         self.defences().await?.check_words(&mut self.session, std::slice::from_ref(statement)).await?;
+        Box::pin(confinement::check_code(self.db, &mut self.session, std::slice::from_ref(statement))).await?;
         if let Some(checkpoint) = receipt.checkpoint {
             checkpoint.announce(&mut self.session, &self.settings).await?;
         }
@@ -234,6 +236,7 @@ impl<'a> Transaction<'a> {
 
 /// One try at a transaction, up to its commit.
 struct Attempt<'a, 'b> {
+    db: &'a Database,
     transaction: &'a Transaction<'b>,
     contender: &'a Contender,
     settings: &'a Settings,
@@ -299,6 +302,7 @@ impl Attempt<'_, '_> {
         }
         if self.transaction.commits() {
             self.transaction.defences.check_effect(session).await?;
+            Box::pin(confinement::check_effect(self.db, session, body)).await?;
         }
         if let Some(checkpoint) = receipt.checkpoint {
             checkpoint.amend(session, self.settings).await?;

@@ -1,5 +1,6 @@
 //! Takes one change from its text to its end: classify, lock, check again, register, follow.
 
+mod confinement;
 mod direct;
 mod guard;
 mod journal;

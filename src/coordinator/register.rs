@@ -6,7 +6,7 @@ use sqlx::{AssertSqlSafe, Connection, PgConnection, Row};
 use uuid::Uuid;
 
 use super::unfinished::not_holdable;
-use super::{Checkpoint, Coordinator, Outcome, Receipt};
+use super::{Checkpoint, Coordinator, Outcome, Receipt, confinement};
 use crate::db::{Backoff, ask};
 use crate::error::SqlState;
 use crate::lease::Lease;
@@ -141,6 +141,7 @@ impl Coordinator<'_> {
             _ => return Ok(false),
         };
         self.ensure_worker_sees_all(statements).await?;
+        Box::pin(confinement::check_code(self.db, &mut self.session, statements)).await?;
         let marks = self.ledger.marks;
         let registration = Registration {
             id,

@@ -220,3 +220,44 @@ async fn watching_a_change_that_fails_gives_its_error() {
     db.run(&["status", &id]).await.succeeded();
     db.run(&["status", "--watch"]).await.succeeded();
 }
+
+#[tokio::test]
+async fn no_code_leads_out_of_a_tenant() {
+    let db = tenants(1).await;
+    db.sql(
+        "CREATE TABLE legacy (id int PRIMARY KEY); INSERT INTO legacy VALUES (1); CREATE TYPE mood AS ENUM ();
+         CREATE TABLE audit (id serial PRIMARY KEY); CREATE TABLE tenant_1.child (id int REFERENCES legacy);
+         CREATE VIEW tenant_1.entries AS TABLE audit;
+         CREATE PROCEDURE tenant_1.purge() LANGUAGE sql AS 'DELETE FROM legacy';
+         CREATE FUNCTION log() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO public.audit DEFAULT VALUES; RETURN NULL; END';
+         CREATE TRIGGER log AFTER UPDATE ON tenant_1.t EXECUTE FUNCTION log()",
+    )
+    .await;
+    let apply = async |sql: &str| db.run(&["apply", "--schemas", "tenant_*", sql]).await;
+    let dynamic = |sql: &str, name: &str| format!("DO $$ BEGIN EXECUTE format('{sql}', '{name}'); END $$");
+    let before = db.dump().await;
+    for (sql, cause) in [
+        (dynamic("DROP TABLE IF EXISTS %I CASCADE", "legacy").as_str(), "would change public.legacy"),
+        (&dynamic("ALTER TABLE %I ADD x int", "legacy"), "would change public.legacy"),
+        (&dynamic("DROP TYPE %I", "mood"), "would change public.mood"),
+        ("CALL purge()", "would change public.legacy"),
+        ("DO $$ BEGIN IF false THEN CREATE TABLE legacy (); END IF; DELETE FROM legacy; END $$", "public.legacy"),
+        ("DO $$ BEGIN COMMIT; CALL purge(); END $$", "may stand for public.legacy"),
+        ("DO $$ BEGIN COMMIT; EXECUTE 'TRUNCATE leg' || 'acy CASCADE'; END $$", "at run time"),
+    ] {
+        apply(sql).await.failed(3, &[cause]);
+    }
+    assert_eq!(db.dump().await, before);
+    let block = format!("BEGIN; CREATE INDEX ON t (n); {}; COMMIT", dynamic("DELETE FROM %I", "legacy"));
+    assert_eq!(apply(&block).await.status, Some(3));
+    for sql in [
+        "UPDATE t SET n = 0",
+        "DO $$ BEGIN UPDATE t SET n = 1; COMMIT; END $$",
+        "INSERT INTO entries VALUES (9)",
+        "DROP TABLE child",
+        "ANALYZE",
+    ] {
+        apply(sql).await.succeeded();
+    }
+    assert_eq!(db.text("(SELECT count(*) FROM legacy) || ' ' || (SELECT count(*) FROM audit)").await, "1 3");
+}

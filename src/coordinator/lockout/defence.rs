@@ -1,5 +1,5 @@
-//! Defends what unfinished changes rely on: all that a batch reads, the foreign keys that await
-//! validation, and kept tables.
+//! Defends what unfinished changes rely on: all that a batch reads, what the steps of a recipe name,
+//! the foreign keys that await validation, and kept tables.
 //!
 //! A transaction that runs as written is judged by its effect, just before it commits, so it does not
 //! matter how it reaches a table. What commits in steps can only be judged beforehand, by what it names.
@@ -13,7 +13,7 @@ use crate::db::{Database, Session, ask, catalog};
 use crate::error::SqlState;
 use crate::model::{Blueprint, ChangeKind, Definition, Object, Stage, Table, schemas};
 use crate::registry::{Change, Claimant};
-use crate::schema::{Dependent, Fingerprint, Scope};
+use crate::schema::{Dependent, Fingerprint, Scope, family};
 use crate::sql::{Effect, Ident, Kind, Statement, mentions, parse};
 use crate::swap::{Drift, carries_index, carry};
 use crate::{Error, Result};
@@ -52,7 +52,7 @@ struct Defended {
 impl<'a> Defences<'a> {
     /// The session must be outside any transaction. A role that cannot read the registry finds none.
     pub async fn find(db: &'a Database, session: &mut Session) -> Result<Self> {
-        let query = sqlx::query_scalar(include_str!("defended.sql"));
+        let query = sqlx::query_scalar(include_str!("defended.sql")).bind(db.tenant().map(Ident::as_str));
         let rows: Vec<serde_json::Value> = match catalog::exists(db.pool()).await? {
             true => match ask!(db.pool(), |connection| query.fetch_all(connection)) {
                 Err(error) if error.is(SqlState::InsufficientPrivilege) => Vec::new(),
@@ -104,10 +104,12 @@ impl<'a> Defences<'a> {
                 continue;
             }
             let named = reach.stakes(session, false).await?;
-            let is_named = |stakes: &Stakes| {
-                !stakes.relations.is_disjoint(&named.relations) || !stakes.functions.is_disjoint(&named.functions)
+            let subjects = subjects(session, statement).await?;
+            let is_named = |Defence { claimant, stakes, .. }: &Defence| match &subjects {
+                Some(subjects) if claimant.kind == ChangeKind::Recipe => !stakes.relations.is_disjoint(subjects),
+                _ => !stakes.relations.is_disjoint(&named.relations) || !stakes.functions.is_disjoint(&named.functions),
             };
-            if let Some(defence) = self.all.iter().find(|one| is_named(&one.stakes) && !one.tolerates(statement)) {
+            if let Some(defence) = self.all.iter().find(|one| is_named(one) && !one.tolerates(statement)) {
                 return Err(defence.refusal());
             }
         }
@@ -127,6 +129,16 @@ impl<'a> Defences<'a> {
     }
 }
 
+/// The tables that the statement changes, as against those that it refers to, if its tree shows them.
+async fn subjects(session: &mut Session, statement: &Statement) -> Result<Option<BTreeSet<u32>>> {
+    if !statement.understood || (statement.relations.is_empty() && statement.creates.is_none()) {
+        return Ok(None);
+    }
+    let paths: Vec<_> = statement.relations.iter().filter(|one| !one.referenced).map(|one| &one.path).collect();
+    let tables: Vec<u32> = session.resolve(&paths).await?.iter().flatten().map(|one| one.table_oid).collect();
+    Ok(Some(family(session, &tables).await?.into_iter().chain(tables).collect()))
+}
+
 impl Defence {
     async fn of(db: &Database, session: &mut Session, Defended { claimant, path, tables }: Defended) -> Result<Self> {
         let change = Change::read(db.pool(), claimant.id).await?;
@@ -135,6 +147,7 @@ impl Defence {
         let mut kept = None;
         let stakes = match change.kind {
             ChangeKind::Batch => Stakes::of_batch(db, session, &change, &path).await?,
+            ChangeKind::Recipe => Stakes::of_recipe(db, session, (&change, &tables), &path).await?,
             _ if has_swapped => Stakes::of_swapped(session, (&change, &tables), &workspace, &[]).await?,
             _ => {
                 let blueprint: Blueprint = change.spec(db.pool()).await?;

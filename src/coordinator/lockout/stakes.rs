@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::db::{Database, Session, ask};
-use crate::model::{Batches, SHAPE, State};
+use crate::model::{Batches, Recipe, SHAPE, State, Step};
 use crate::registry::Change;
 use crate::sql::{Ident, Token, significant};
 use crate::{Error, Result};
@@ -81,6 +81,27 @@ impl Stakes {
         let whole_rows = significant(&change.statement).array_windows().any(is_whole_row);
         let stakes = Reach::of(session, &sql).await?.stakes(session, whole_rows).await?;
         Ok(Self { is_strict: change.state != State::Failed, ..stakes })
+    }
+
+    /// Until a recipe has taken effect, its last steps rely on all that the earlier ones have made.
+    pub async fn of_recipe(
+        db: &Database,
+        session: &mut Session,
+        (change, tables): (&Change, &[u32]),
+        path: &str,
+    ) -> Result<Self> {
+        let recipe: Recipe = change.spec(db.pool()).await?;
+        let steps = || recipe.steps.iter().skip(if change.step > recipe.decisive { change.step } else { 0 });
+        let sql: String = steps().map(|step| format!("{step}\n;")).collect();
+        let locks = steps().flat_map(|step| match step {
+            Step::Brief { locks, .. } => locks.as_slice(),
+            _ => &[],
+        });
+        let locked: Vec<_> = locks.map(|lock| &lock.relation).collect();
+        let input = json!({"words": words(&sql), "tables": tables, "locked": locked});
+        let own: Self = session.json(include_str!("recipe.sql"), input).await?.pop().unwrap_or_default();
+        let Self { functions, types, .. } = Reach::of(session, &(sql + path)).await?.stakes(session, false).await?;
+        Ok(Self { functions, types, ..own })
     }
 
     /// `way_back` is the workspace that keeps its old tables in step, if there is one.

@@ -79,3 +79,32 @@ async fn a_transaction_that_runs_as_written_spares_a_held_transform() {
     let contract = "BEGIN; ALTER TABLE t DROP total; ALTER TABLE t DROP spare; COMMIT";
     db.run(&["apply", contract]).await.failed(4, &["pending transform"]);
 }
+
+#[tokio::test]
+async fn what_the_steps_of_a_recipe_rely_on_cannot_be_taken_away() {
+    let db = Db::new(
+        "CREATE TABLE p (id int PRIMARY KEY, spare int); INSERT INTO p SELECT generate_series(1, 100);
+         CREATE TABLE c (id int PRIMARY KEY, p int); INSERT INTO c SELECT id, id FROM p;
+         CREATE TABLE other (p int CONSTRAINT old CHECK (p > 0)); INSERT INTO other VALUES (1)",
+    )
+    .await;
+    let recipe = ["apply", "--lease-ttl", "1s", "ALTER TABLE c ADD FOREIGN KEY (p) REFERENCES p"];
+    db.spawn_failing(&recipe, "step 0:SIGKILL").wait().await.was_killed();
+    let remap = "ALTER TABLE p ALTER id TYPE bigint USING id + 1000";
+    for sql in [
+        remap,
+        &format!("DO $$ BEGIN {remap}; END $$"),
+        "ALTER TABLE c ALTER p TYPE bigint USING p + 1000",
+        "ALTER TABLE c DROP CONSTRAINT c_p_fkey",
+        "ALTER TABLE c RENAME TO d",
+        "ALTER TABLE p DROP id CASCADE, ADD CHECK (spare > 0)",
+        "DROP TABLE p CASCADE",
+    ] {
+        db.run(&["apply", sql]).await.failed(4, &["recipe"]);
+    }
+    for sql in ["ALTER TABLE p DROP spare", "ALTER TABLE other DROP CONSTRAINT old, ADD FOREIGN KEY (p) REFERENCES p"] {
+        db.run(&["apply", sql]).await.succeeded();
+    }
+    db.run(&recipe).await.succeeded();
+    db.run(&["apply", remap]).await.failed(1, &["23503"]);
+}

@@ -21,6 +21,8 @@ mod replay;
 mod shards;
 mod stash;
 mod suspects;
+#[cfg(test)]
+pub(crate) mod tests;
 mod trial;
 mod verify;
 

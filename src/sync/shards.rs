@@ -115,7 +115,7 @@ impl SyncSet {
         self.shards.is_some()
     }
 
-    fn divide(&mut self, space: &Workspace, all: &[Shard]) {
+    pub(super) fn divide(&mut self, space: &Workspace, all: &[Shard]) {
         let nodes: BTreeSet<Node> = all.iter().map(|shard| shard.node).collect();
         let by_node = nodes.into_iter().map(|node| self.of_node(space, node, all)).collect();
         if let Some(shards) = &mut self.shards {

@@ -39,7 +39,7 @@ pub(crate) async fn run(mut job: Job<'_>) -> Result<()> {
         // Another login may only end the change, and takes none of its settings.
         job.change.settings = job.db.settings().clone();
     }
-    let (mut session, moves) = (job.session().await?, Moves::of(&job));
+    let (mut session, moves) = (job.session().await?, Moves::of(job.change.id));
     let batches = job.change.spec(job.db.pool()).await?;
     if let Some(ending) = job.change.ending.clone() {
         stop::take_stock(&job, &mut session, batches).await?;

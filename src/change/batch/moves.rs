@@ -12,6 +12,7 @@
 use std::time::Duration;
 
 use serde_json::json;
+use uuid::Uuid;
 
 use crate::Result;
 use crate::db::{Session, dumps, strip_attachments, strip_grants};
@@ -36,8 +37,8 @@ pub(super) struct Moves {
 }
 
 impl Moves {
-    pub fn of(job: &Job<'_>) -> Self {
-        let schema = schemas::workspace(job.change.id);
+    pub fn of(change: Uuid) -> Self {
+        let schema = schemas::workspace(change);
         let [log, marks, missed, function] =
             ["moves", "marks", "missed", "log_move"].map(|name| Name::new(&schema, name));
         Self { schema, log, marks, missed, function }
@@ -242,5 +243,19 @@ impl Moves {
             format!("INSERT INTO {} VALUES ({}, {is_due});", self.marks, batches.values(key))
         };
         batches.strays.iter().map(mark).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn writers_log_the_keys_that_they_change() {
+        let batches = serde_json::from_str(include_str!("../../../tests/snapshots/batches.json")).unwrap();
+        let moves = Moves::of(Uuid::nil());
+        let sql = moves.define(&batches) + &moves.attach(&batches, Some(&[]));
+        expect_test::expect_file!["../../../tests/snapshots/triggers/batches.sql"]
+            .assert_eq(&crate::sync::tests::readable(&sql));
     }
 }

@@ -18,7 +18,7 @@ pub(super) async fn take_stock(job: &Job<'_>, session: &mut Session, mut batches
     }
     // Nothing that another login has stored may run in this one's session.
     if job.change.ours {
-        let counted = count(&Moves::of(job), session, &mut batches).await;
+        let counted = count(&Moves::of(job.change.id), session, &mut batches).await;
         session.rollback().await?;
         match counted {
             Err(error) if error.kind() == ErrorKind::Connection => return Err(error),

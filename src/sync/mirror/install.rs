@@ -16,7 +16,7 @@ const OWN_SETTINGS: &str = "
     SET exit_on_error = off SET row_security = off SET client_min_messages = error SET enable_seqscan = off
     SET enable_tidscan = on SET enable_indexscan = on SET plan_cache_mode = force_generic_plan SET jit = off";
 
-pub(super) struct Installation<'a> {
+pub(in crate::sync) struct Installation<'a> {
     pub set: &'a SyncSet,
     pub settings: &'a Settings,
     pub lock_timeout: std::time::Duration,

@@ -4,7 +4,7 @@
 //! cannot be mirrored is logged as before. Only a replay then parts the two ends again, and only
 //! for the snapshots that are older than it.
 
-mod install;
+pub(super) mod install;
 mod write;
 
 use std::time::Duration;

@@ -22,6 +22,7 @@ mod strip;
 mod tenant;
 mod zone;
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -83,7 +84,9 @@ impl Database {
     /// `inherited` are settings that the caller's own connections have made.
     pub async fn connect(target: Target, inherited: Settings) -> Result<Self> {
         let origin = (target.clone(), inherited.clone());
-        let given = inherited.with_search_path(target.search_path.clone());
+        // The path is set after the login, as Prisma does. A pooler would refuse or drop it as a part of the login.
+        let schema = target.schema.as_ref().map(|schema| Ident::new(schema).to_string());
+        let given = inherited.with_search_path(schema.or_else(|| target.current_schema.clone()));
         let relay = Arc::new(Relay::start(target)?);
         let mut session = Session::connect_and_vet(&relay).await?;
         let settings = Settings::learn(&mut session, given).await?;
@@ -122,6 +125,11 @@ impl Database {
     /// The schema that all work must stay in, if there is one.
     pub fn tenant(&self) -> Option<&Ident> {
         self.tenant.as_ref().map(|tenant| &tenant.schema)
+    }
+
+    /// The parameters of its URL that are meant for golang-migrate, such as `x-migrations-table`.
+    pub fn golang_migrate_parameters(&self) -> &BTreeMap<&'static str, String> {
+        &self.shared.origin.0.golang_migrate
     }
 
     /// For single short statements.

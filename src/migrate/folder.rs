@@ -8,8 +8,7 @@ use std::sync::Arc;
 
 use super::Migration;
 use super::file::{File, Script, same_version};
-use super::listing::Listing;
-use super::recognise::usual_tool;
+use super::listing::{Listing, usual_tool};
 use super::tools::{Format, Tool};
 use crate::sql::Ident;
 use crate::{Error, Result};

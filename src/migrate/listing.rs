@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use super::config::{SQLX_TOML, SqlxConfig, unreadable};
-use super::tools::Tool;
+use super::tools::tool::Tool;
 use crate::db::Database;
 use crate::sql::{Patterns, Profile};
 use crate::{Error, Result, read_script};
@@ -155,4 +155,15 @@ pub(super) fn text_of(path: &Path) -> Result<String> {
 pub(super) fn split_number(name: &str) -> Option<(i64, &str)> {
     let (number, rest) = name.split_once('_')?;
     Some((number.parse().ok()?, rest))
+}
+
+/// The tool that a folder with such names is taken for, if nothing says otherwise.
+pub(super) fn usual_tool(listing: &Listing) -> Tool {
+    let is_versioned = |path: &Path| ['V', 'U'].iter().any(|&prefix| version_after(prefix, path).is_some());
+    if listing.scripts().any(|path| is_versioned(path)) { Tool::Refinery } else { Tool::Sqlx }
+}
+
+/// The version in a name such as `V1__name.sql`.
+pub(super) fn version_after(prefix: char, path: &Path) -> Option<u128> {
+    name_of(path).strip_prefix(prefix)?.split_once("__")?.0.parse().ok()
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::listing::{Listing, name_of};
-use super::tools::Tool;
+use super::tools::tool::Tool;
 
 const RUST: &str = "Rust";
 /// The files at the root of a project, and its language.

@@ -11,7 +11,7 @@ use super::file::FileState;
 use super::folder::{Contents, Folder};
 use super::foreign::is_own_history;
 use super::history::History;
-use super::listing::{Listing, name_of, text_of};
+use super::listing::{Listing, name_of, text_of, usual_tool, version_after};
 use super::project::{Project, unsupported_tool};
 use super::record::with_files;
 use super::tools::Tool;
@@ -54,17 +54,6 @@ pub(super) async fn recognise(db: &Database, session: &mut Session, folder: &Fol
             Err(doubt(marks.iter().map(|mark| mark.tool), format!("{}.", list(causes))))
         }
     }
-}
-
-/// The tool that a folder with such names is taken for, if nothing says otherwise.
-pub(super) fn usual_tool(listing: &Listing) -> Tool {
-    let is_versioned = |path: &Path| ['V', 'U'].iter().any(|&prefix| version_after(prefix, path).is_some());
-    if listing.scripts().any(|path| is_versioned(path)) { Tool::Refinery } else { Tool::Sqlx }
-}
-
-/// The version in a name such as `V1__name.sql`.
-fn version_after(prefix: char, path: &Path) -> Option<u128> {
-    name_of(path).strip_prefix(prefix)?.split_once("__")?.0.parse().ok()
 }
 
 /// A file that only one tool would read as it is.

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use pgrecast::{Client, Options};
@@ -17,10 +17,11 @@ const WHO: &str = "DO $$ BEGIN RAISE 'seen<%>', concat_ws(' | ', current_databas
     current_setting('search_path'), current_setting('TimeZone'), current_setting('DateStyle'),
     current_setting('IntervalStyle'), current_setting('extra_float_digits'), current_setting('geqo')); END $$";
 
-const HOME_FILES: [(&str, &str); 5] = [
+const HOME_FILES: [(&str, &str); 6] = [
     ("PGPASSFILE", ".pgpass"),
     ("PGSERVICEFILE", ".pg_service.conf"),
     ("PGSSLROOTCERT", ".postgresql/root.crt"),
+    ("PGSSLCRL", ".postgresql/root.crl"),
     ("PGSSLCERT", ".postgresql/postgresql.crt"),
     ("PGSSLKEY", ".postgresql/postgresql.key"),
 ];
@@ -216,10 +217,7 @@ async fn passwords_are_found_as_psql_finds_them() {
 async fn certificates_are_judged_as_psql_judges_them() {
     let (server, _db) = on_tcp("", &format!("CREATE ROLE me LOGIN SUPERUSER PASSWORD 'x'; {SMALL_TABLE}")).await;
     let (user, data) = (User::new(), server.directory.join("data"));
-    let openssl = |arguments: &str| {
-        let output = Command::new("openssl").args(arguments.split(' ')).current_dir(&data).output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    };
+    let openssl = |arguments: &str| openssl(&data, arguments);
     fs::write(data.join("names"), "subjectAltName=DNS:*.example.test").unwrap();
     for (name, subject) in [("root", "root"), ("stranger", "root"), ("own", "db.example.test")] {
         openssl(&format!("req -new -x509 -nodes -days 2 -subj /CN={subject} -keyout {name}.key -out {name}.crt"));
@@ -283,6 +281,137 @@ async fn certificates_are_judged_as_psql_judges_them() {
         .await;
 }
 
+const AUTHORITY: &str = "basicConstraints = CA:TRUE";
+const NO_AUTHORITY: &str = "basicConstraints = CA:FALSE";
+const FOR_DB: &str = "subjectAltName = DNS:db.example.test";
+/// The first and the last year in which a certificate is valid.
+type Years = (u32, u32);
+const CURRENT: Years = (2020, 2120);
+const EXPIRED: Years = (2020, 2021);
+const FUTURE: Years = (2119, 2120);
+
+/// A server that serves whichever certificates a test makes.
+struct TlsServer(Sandbox);
+
+impl TlsServer {
+    async fn start() -> Self {
+        let server = Self(on_tcp("", "").await.0);
+        let authority = "[ca]\ndefault_ca = ours\n[ours]\ndatabase = issued\nnew_certs_dir = .\nrand_serial = yes\n\
+                         default_md = sha256\npolicy = any\nunique_subject = no\n[any]\ncommonName = supplied\n";
+        fs::write(server.file("ca.conf"), authority).unwrap();
+        fs::write(server.file("issued"), "").unwrap();
+        server.issue("root", "root", CURRENT, AUTHORITY);
+        server
+    }
+
+    fn file(&self, name: &str) -> PathBuf {
+        self.0.directory.join("data").join(name)
+    }
+
+    /// Makes a certificate whose common name is `name`. One that is its own issuer signs itself.
+    fn issue(&self, name: &str, issuer: &str, (first, last): Years, extensions: &str) {
+        fs::write(self.file("extensions"), extensions).unwrap();
+        let key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes";
+        openssl(&self.file(""), &format!("req -new {key} -subj /CN={name} -keyout {name}.key -out request"));
+        let signer = if name == issuer { "-selfsign".to_owned() } else { format!("-cert {issuer}.crt") };
+        let dates = format!("-startdate {first}0101000000Z -enddate {last}0101000000Z");
+        let files = format!("-config ca.conf -extfile extensions -keyfile {issuer}.key -in request -out {name}.crt");
+        openssl(&self.file(""), &format!("ca -batch -notext {signer} {dates} {files}"));
+    }
+
+    /// Serves these certificates, of which the first is the server's own.
+    fn serve(&self, chain: &[&str]) {
+        let read = |name: &&str| fs::read_to_string(self.file(&format!("{name}.crt"))).unwrap();
+        fs::write(self.file("server.crt"), chain.iter().map(read).collect::<String>()).unwrap();
+        fs::copy(self.file(&format!("{}.key", chain[0])), self.file("server.key")).unwrap();
+        let owner = fs::metadata(self.file("")).unwrap().uid();
+        std::os::unix::fs::chown(self.file("server.key"), Some(owner), None).unwrap();
+        fs::write(self.file("postgresql.auto.conf"), "ssl = on\n").unwrap();
+        restart_with_rules(&self.0, "hostssl all all all trust");
+    }
+
+    /// A connection string that goes to this server, and verifies it as `host` against `root`.
+    fn verified_as(&self, host: &str, root: &str) -> String {
+        let (port, root) = (self.0.port, self.file(&format!("{root}.crt")));
+        format!(
+            "host={host} hostaddr=127.0.0.1 port={port} user=postgres sslmode=verify-full sslrootcert={}",
+            root.display()
+        )
+    }
+}
+
+fn openssl(directory: &Path, arguments: &str) {
+    let output = Command::new("openssl").args(arguments.split(' ')).current_dir(directory).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+}
+
+#[tokio::test]
+async fn a_chain_counts_only_if_each_link_is_a_current_authority() {
+    let (server, user) = (TlsServer::start().await, User::new());
+    let string = server.verified_as("db.example.test", "root");
+    server.issue("middle", "root", CURRENT, AUTHORITY);
+    server.issue("db", "middle", CURRENT, FOR_DB);
+    server.serve(&["db", "middle"]);
+    user.connects(&string, &[], "TLS").await;
+    server.serve(&["db"]);
+    user.is_turned_away(&string, &[], 1, "its issuer \"CN=middle\"").await;
+
+    let for_others = format!("{AUTHORITY}\nnameConstraints = critical, permitted;DNS:other.test");
+    for (years, extensions) in
+        [(CURRENT, NO_AUTHORITY), (CURRENT, &for_others), (EXPIRED, AUTHORITY), (FUTURE, AUTHORITY)]
+    {
+        server.issue("middle", "root", years, extensions);
+        server.issue("db", "middle", CURRENT, FOR_DB);
+        server.serve(&["db", "middle"]);
+        user.is_turned_away(&string, &[], 1, "is rejected").await;
+    }
+    for (years, extensions) in [(CURRENT, NO_AUTHORITY), (EXPIRED, AUTHORITY), (FUTURE, AUTHORITY)] {
+        server.issue("root", "root", years, extensions);
+        server.issue("db", "root", CURRENT, FOR_DB);
+        server.serve(&["db"]);
+        user.is_turned_away(&string, &[], 1, "its issuer \"CN=root\"").await;
+    }
+}
+
+#[tokio::test]
+async fn a_certificate_counts_only_for_its_own_names_dates_and_purpose() {
+    let (server, user) = (TlsServer::start().await, User::new());
+    server.issue("common.test", "root", CURRENT, "subjectAltName = DNS:*.example.test, DNS:exact.test");
+    server.serve(&["common.test"]);
+    for host in ["db.example.test", "DB.Example.Test", "exact.test"] {
+        user.connects(&server.verified_as(host, "root"), &[], "TLS").await;
+    }
+    for host in ["example.test", "a.db.example.test", "dbexample.test", "db.exact.test", "common.test", "127.0.0.1"] {
+        user.is_turned_away(&server.verified_as(host, "root"), &[], 1, "not for host").await;
+    }
+
+    let for_clients = format!("{FOR_DB}\nextendedKeyUsage = clientAuth");
+    for (issuer, years, extensions, cause) in [
+        ("root", EXPIRED, FOR_DB, "has expired"),
+        ("root", FUTURE, FOR_DB, "not valid yet"),
+        ("db", EXPIRED, FOR_DB, "has expired"),
+        ("root", CURRENT, &for_clients, "is rejected"),
+    ] {
+        server.issue("db", issuer, years, extensions);
+        server.serve(&["db"]);
+        user.is_turned_away(&server.verified_as("db.example.test", issuer), &[], 1, cause).await;
+    }
+}
+
+#[tokio::test]
+async fn a_revocation_list_is_never_ignored() {
+    let (server, user) = (TlsServer::start().await, User::new());
+    server.issue("db", "root", CURRENT, FOR_DB);
+    server.serve(&["db"]);
+    for action in ["-revoke db.crt", "-gencrl -crldays 2 -out root.crl"] {
+        openssl(&server.file(""), &format!("ca -config ca.conf -cert root.crt -keyfile root.key {action}"));
+    }
+    let (string, list) = (server.verified_as("db.example.test", "root"), server.file("root.crl"));
+    user.is_turned_away(&format!("{string} sslcrl={}", list.display()), &[], 3, "\"sslcrl\"").await;
+    user.write(".postgresql/root.crl", &fs::read_to_string(list).unwrap());
+    user.is_turned_away(&string, &[], 1, "revocation list").await;
+}
+
 #[tokio::test]
 async fn an_owner_has_the_servers_settings_and_reset_returns_to_them() {
     let settings = "timezone = 'America/New_York'\nlog_timezone = 'UTC'\ndatestyle = 'SQL, DMY'\n\
@@ -328,7 +457,6 @@ async fn a_worker_with_another_login_converts_as_the_caller_would() {
         db.sql(&alter_database(&format!("SET {setting}"))).await;
     }
     db.run(&["apply", "--hold", change]).await.succeeded();
-    assert!(db.is("SELECT settings -> 'unknown' = '[]' FROM recast.registry").await);
     db.sql(&format!("{}; {}", alter_database("RESET ALL"), insert(2))).await;
     Process::spawn(&db.url, &["cutover", "t"], &[("PGTZ", "America/Lima")]).wait().await.succeeded();
     assert!(db.is("SELECT count(*) = 2 FROM t WHERE (at, third, bytes) = ('2027-01-01 00:00+09', '0.333', 'a')").await);

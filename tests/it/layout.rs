@@ -29,6 +29,10 @@ const LAYERS: [&[&str]; 17] = [
 /// These modules do no I/O, and import only from those beside them.
 const PURE: [(&str, &[&str]); 2] =
     [("model", &["error", "sql"]), ("swap", &["error", "sql", "model", "db", "schema", "sync"])];
+/// In these directories, at any depth, no file's imports lead back to it.
+const WITHOUT_CIRCLES: [&str; 3] = ["db/connect", "migrate", "plan"];
+/// The imports that are left out of that check. Both name `Migration`, which is defined in `migrate/mod.rs`.
+const EXCUSED: [(&str, &str); 2] = [("migrate/folder", "migrate"), ("migrate/pending", "migrate")];
 const IO_WORDS: [&str; 7] = ["async", "await", "sqlx", "tokio", "Session", "Database", "Job"];
 /// A comment, a string, a word or a sign.
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
@@ -53,7 +57,7 @@ fn sources() -> BTreeMap<Module, Vec<String>> {
 }
 
 fn tokens(source: &str) -> Vec<String> {
-    let code = source.split("#[cfg(test)]\nmod tests {").next().unwrap();
+    let code = source.split(")]\nmod tests {").next().unwrap();
     let is_code = |text: &&str| !text.starts_with("//") && !text.contains('"');
     TOKEN.find_iter(code).map(|found| found.as_str()).filter(is_code).map(str::to_owned).collect()
 }
@@ -169,12 +173,30 @@ fn modules_form_no_circle() {
 }
 
 #[test]
-fn neither_the_parts_nor_the_files_of_plan_form_a_circle() {
-    let imports = imports();
-    let parts = grouped(&imports, |file| Some(top(file.strip_prefix("plan/")?)));
+fn the_parts_of_plan_form_no_circle() {
+    let parts = grouped(&imports(), |file| Some(top(file.strip_prefix("plan/")?)));
     assert!(parts["script"].contains("classify"));
     assert_eq!(in_circles(&parts), [""; 0]);
-    assert_eq!(in_circles(&grouped(&imports, |file| (top(file) == "plan").then_some(file))), [""; 0]);
+}
+
+#[test]
+fn the_files_of_a_directory_form_no_circle() {
+    let mut imports = imports();
+    for (file, imported) in EXCUSED {
+        imports.get_mut(file).unwrap().remove(imported);
+    }
+    for directory in WITHOUT_CIRCLES {
+        let files = grouped(&imports, |file| Path::new(file).starts_with(directory).then_some(file));
+        assert!(files.len() > 1, "{directory} has no files");
+        assert_eq!(in_circles(&files), [""; 0]);
+    }
+}
+
+#[test]
+fn connecting_needs_nothing_of_the_crate_but_its_errors() {
+    let modules =
+        grouped(&imports(), |file| Some(if Path::new(file).starts_with("db/connect") { "connect" } else { top(file) }));
+    assert_eq!(Vec::from_iter(&modules["connect"]), ["error"]);
 }
 
 #[test]

@@ -25,7 +25,7 @@ use super::wire::failure;
 use crate::Error;
 
 type Certificate = CertificateInner<Raw>;
-type Verdict<T> = Result<T, rustls::Error>;
+type TlsResult<T> = Result<T, rustls::Error>;
 
 #[derive(Debug)]
 pub(super) struct Verifier {
@@ -67,7 +67,7 @@ impl Verifier {
             };
         }
         let mut store = RootCertStore::empty();
-        store.add_parsable_certificates(roots.iter().cloned());
+        store.add_parsable_certificates(roots.iter().filter(|root| may_vouch(root, now)).cloned());
         let verified = ParsedCertificate::try_from(der).and_then(|parsed| {
             let all = self.algorithms.all;
             rustls::client::verify_server_cert_signed_by_trust_anchor(&parsed, &store, intermediates, now, all)
@@ -75,7 +75,7 @@ impl Verifier {
         verified.map_err(|error| match error {
             _ if content.subject() == content.issuer() => "it is self-signed, and is not in sslrootcert".into(),
             rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer) => {
-                format!("its issuer \"{}\" is not in sslrootcert", content.issuer())
+                format!("its issuer \"{}\" is not in sslrootcert, has expired, or is no authority", content.issuer())
             }
             error => error.to_string(),
         })
@@ -106,7 +106,7 @@ impl ServerCertVerifier for Verifier {
         host: &ServerName<'_>,
         _ocsp: &[u8],
         now: UnixTime,
-    ) -> Verdict<ServerCertVerified> {
+    ) -> TlsResult<ServerCertVerified> {
         let Some(roots) = &self.roots else { return Ok(ServerCertVerified::assertion()) };
         let certificate = parse(der)?;
         let subject = certificate.tbs_certificate().subject();
@@ -125,7 +125,7 @@ impl ServerCertVerifier for Verifier {
         message: &[u8],
         der: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
-    ) -> Verdict<HandshakeSignatureValid> {
+    ) -> TlsResult<HandshakeSignatureValid> {
         let algorithms = self.algorithms.mapping.iter().find(|(scheme, _)| *scheme == signed.scheme);
         let key = public_key(&parse(der)?)?;
         match algorithms.is_some_and(|(_, algorithms)| is_signed(&key, algorithms, message, signed.signature())) {
@@ -139,7 +139,7 @@ impl ServerCertVerifier for Verifier {
         message: &[u8],
         der: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
-    ) -> Verdict<HandshakeSignatureValid> {
+    ) -> TlsResult<HandshakeSignatureValid> {
         verify_tls13_signature_with_raw_key(message, &public_key(&parse(der)?)?, signed, &self.algorithms)
     }
 
@@ -175,11 +175,11 @@ pub(super) fn end_point(der: &CertificateDer<'_>) -> Option<Vec<u8>> {
     }
 }
 
-fn parse(der: &CertificateDer<'_>) -> Verdict<Certificate> {
+fn parse(der: &CertificateDer<'_>) -> TlsResult<Certificate> {
     Certificate::from_der(der).map_err(|_| CertificateError::BadEncoding.into())
 }
 
-fn public_key(certificate: &Certificate) -> Verdict<SubjectPublicKeyInfoDer<'static>> {
+fn public_key(certificate: &Certificate) -> TlsResult<SubjectPublicKeyInfoDer<'static>> {
     let key = certificate.tbs_certificate().subject_public_key_info().to_der();
     key.map(Into::into).map_err(|_| CertificateError::BadEncoding.into())
 }
@@ -192,6 +192,13 @@ fn is_signed(
 ) -> bool {
     let Ok(key) = webpki::RawPublicKeyEntity::try_from(key) else { return false };
     algorithms.iter().any(|algorithm| key.verify_signature(*algorithm, message, signature).is_ok())
+}
+
+/// rustls trusts any root that it is given. libpq trusts none that is out of date, or that says it is no authority.
+fn may_vouch(root: &CertificateDer<'_>, now: UnixTime) -> bool {
+    let Ok(root) = Certificate::from_der(root) else { return false };
+    let constraints = root.tbs_certificate().get_extension::<BasicConstraints>();
+    is_current(&root, now) && constraints.is_ok_and(|found| found.is_none_or(|(_, constraints)| constraints.ca))
 }
 
 fn is_current(certificate: &Certificate, now: UnixTime) -> bool {

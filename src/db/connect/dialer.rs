@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::target::{Host, Target, Wanted};
-use super::tls::{Channel, Mode};
+use super::tls::{Channel, SslMode};
 use super::wire::{Message, Wire, failure};
 use super::{login, socket};
 use crate::error::SqlState;
@@ -98,13 +98,13 @@ impl Dialer {
 
     /// Logs in. `allow` and `prefer` try again the other way, with TLS or without.
     async fn enter(&self, host: &Host, address: &Address) -> Result<Wire, Miss> {
-        let mode = if matches!(address, Address::Unix(_)) { Mode::Disable } else { self.target.tls.mode };
-        let (first, used_tls) = self.attempt(host, self.open(address).await?, mode >= Mode::Prefer).await;
+        let mode = if matches!(address, Address::Unix(_)) { SslMode::Disable } else { self.target.tls.mode };
+        let (first, used_tls) = self.attempt(host, self.open(address).await?, mode >= SslMode::Prefer).await;
         let error = match first {
             Ok(wire) => return Ok(wire),
             Err(error) => error,
         };
-        let has_other_way = mode == Mode::Allow || (mode == Mode::Prefer && used_tls);
+        let has_other_way = mode == SslMode::Allow || (mode == SslMode::Prefer && used_tls);
         if !has_other_way || error.is(SqlState::CannotConnectNow) {
             return Err(Miss::of_login(error));
         }
@@ -114,7 +114,7 @@ impl Dialer {
             Err(second)
                 if error.is(SqlState::InvalidAuthorization)
                     && !second.is(SqlState::InvalidAuthorization)
-                    && mode == Mode::Allow =>
+                    && mode == SslMode::Allow =>
             {
                 Err(Miss::of_login(second))
             }

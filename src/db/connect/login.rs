@@ -4,14 +4,10 @@ use postgres_protocol::authentication::md5_hash;
 use postgres_protocol::authentication::sasl::{ChannelBinding, SCRAM_SHA_256, SCRAM_SHA_256_PLUS, ScramSha256};
 use postgres_protocol::message::frontend;
 
-use super::parameters::Parameters;
 use super::target::{Host, Target};
 use super::wire::{Message, Wire, failure};
 use crate::error::SqlState;
 use crate::{Error, Result};
-
-/// As `require_auth` names them.
-const METHODS: [&str; 7] = ["none", "password", "md5", "scram-sha-256", "gss", "sspi", "oauth"];
 
 // The codes of the authentication messages.
 const OK: u32 = 0;
@@ -23,55 +19,12 @@ const SASL: u32 = 10;
 const SASL_CONTINUE: u32 = 11;
 const SASL_FINAL: u32 = 12;
 
-/// What the client demands of the server's way to authenticate it.
-#[derive(Clone)]
-pub(super) struct Demands {
-    binding: Binding,
-    methods: Vec<&'static str>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Binding {
-    Disable,
-    Prefer,
-    Require,
-}
-
-impl Demands {
-    pub fn new(parameters: &Parameters) -> Result<Self> {
-        let bindings = [("disable", Binding::Disable), ("prefer", Binding::Prefer), ("require", Binding::Require)];
-        let binding = parameters.choice("channel_binding", &bindings)?.unwrap_or(Binding::Prefer);
-        let listed = parameters.list("require_auth");
-        let banned: Option<Vec<_>> = listed.iter().map(|method| method.strip_prefix('!')).collect();
-        let named = banned.as_ref().unwrap_or(&listed);
-        if !named.iter().all(|method| METHODS.contains(method)) {
-            let hint = format!("List some of {}, either all with \"!\" or none.", METHODS.join(", "));
-            return Err(parameters.invalid("require_auth", &hint));
-        }
-        let methods = METHODS.into_iter().filter(|method| named.contains(method) != banned.is_some()).collect();
-        Ok(Self { binding, methods })
-    }
-
-    /// It comes before any answer, so that a server which falls short never sees the password.
-    fn check(&self, method: &str, is_bound: bool) -> Result<()> {
-        if !self.methods.contains(&method) {
-            return Err(failure(format!("require_auth does not allow the server's method, \"{method}\""))
-                .with_hint("Check require_auth, and the server's pg_hba.conf."));
-        }
-        if self.binding == Binding::Require && !is_bound {
-            return Err(failure("channel_binding is required, but the server does not offer it")
-                .with_hint("Channel binding needs TLS and the method scram-sha-256 in pg_hba.conf."));
-        }
-        Ok(())
-    }
-}
-
 /// Sends the startup message and authenticates. `end_point` is the hash of the server's certificate.
 pub(super) async fn log_in(wire: &mut Wire, target: &Target, host: &Host, end_point: Option<Vec<u8>>) -> Result<()> {
     wire.send(|buffer| frontend::startup_message(target.startup(), buffer)).await?;
     let (code, data) = request(wire).await?;
     let offers = |mechanism: &str| data.split(|byte| *byte == 0).any(|name| name == mechanism.as_bytes());
-    let end_point = end_point.filter(|_| target.demands.binding != Binding::Disable);
+    let end_point = end_point.filter(|_| target.demands.allows_binding());
     let is_bound = code == SASL && offers(SCRAM_SHA_256_PLUS) && end_point.is_some();
     let method = match code {
         OK => "none",

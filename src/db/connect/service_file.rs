@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use super::{home_file, variable};
+use super::environment::{home_file, variable};
 use crate::{Error, Result};
 
 /// Where the packages of Debian and Red Hat, and a build from source, keep the system's file.

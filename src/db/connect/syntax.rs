@@ -5,7 +5,7 @@
 
 use percent_encoding::percent_decode_str;
 
-use super::parameters::is_known;
+use super::known::is_known;
 use crate::{Error, Result};
 
 type Pairs = Vec<(String, String)>;

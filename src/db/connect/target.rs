@@ -9,12 +9,13 @@ use nix::unistd::{Uid, User};
 use sqlx::ConnectOptions;
 use sqlx::postgres::{PgConnectOptions, PgSslMode};
 
-use super::login::Demands;
+use super::demands::Demands;
+use super::environment::{home_file, variable};
+use super::known::is_known;
 use super::parameters::Parameters;
 use super::socket::Keepalives;
 use super::tls::Tls;
-use super::{home_file, password_file, syntax, variable};
-use crate::sql::{Ident, list};
+use super::{password_file, syntax};
 use crate::{Error, Result};
 
 const DEFAULT_PORT: u16 = 5432;
@@ -39,9 +40,11 @@ pub(crate) struct Target {
     options: Option<String>,
     /// Sent with the login, so they are also what `RESET` returns to.
     settings: Vec<(&'static str, String)>,
-    /// Set after the login, as Prisma does: a pooler would refuse or drop it as a part of the login.
-    pub(in crate::db) search_path: Option<String>,
-    pub(super) golang_migrate: BTreeMap<&'static str, String>,
+    /// Prisma's `schema`, which is one unquoted name.
+    pub schema: Option<String>,
+    /// JDBC's `currentSchema`, which is a search path.
+    pub current_schema: Option<String>,
+    pub golang_migrate: BTreeMap<&'static str, String>,
     pub(super) wanted: Wanted,
     pub(super) timeout: Option<Duration>,
     pub(super) keepalives: Keepalives,
@@ -84,7 +87,7 @@ impl Target {
         // Only its URL shows the password and the certificates, and sqlx cannot write every name into one.
         let url = options.clone().host("localhost").username("user").database("database").to_url_lossy();
         let login = syntax::parse(&format!("postgres://:{}@", url.password().unwrap_or_default()))?;
-        let shown = url.query_pairs().filter(|(name, _)| super::parameters::is_known(name));
+        let shown = url.query_pairs().filter(|(name, _)| is_known(name));
         let shown = shown.map(|(name, value)| (name.to_string(), value.trim_start_matches("file: ").to_owned()));
         let stated = [
             ("host", host.as_str()),
@@ -103,7 +106,6 @@ impl Target {
     fn new(parameters: &Parameters, tls: Tls) -> Result<Self> {
         let user = parameters.text("user").map_or_else(system_user, Ok)?;
         let application_name = parameters.get("application_name").or(parameters.get("fallback_application_name"));
-        let schema = parameters.get("schema").map(|schema| Ident::new(schema).to_string());
         let timeout = parameters.number("connect_timeout")?.unwrap_or(CONNECT_TIMEOUT_SECONDS);
         let wanted = [
             ("any", Wanted::Any),
@@ -124,7 +126,8 @@ impl Target {
             application_name: application_name.unwrap_or("pgrecast").to_owned(),
             options: options(parameters),
             settings: settings.filter(|(_, value)| !value.eq_ignore_ascii_case("default")).collect(),
-            search_path: schema.or(parameters.text("currentSchema")),
+            schema: parameters.text("schema"),
+            current_schema: parameters.text("currentSchema"),
             golang_migrate: parameters.of_golang_migrate(),
             wanted: parameters.choice("target_session_attrs", &wanted)?.unwrap_or(Wanted::Any),
             timeout: (timeout > 0).then(|| Duration::from_secs(timeout.into())),
@@ -144,7 +147,7 @@ impl Target {
     /// A text that is the same for all who name a server alike.
     pub fn server(&self) -> String {
         let hosts: BTreeSet<String> = self.hosts.iter().map(Host::to_string).collect();
-        list(hosts)
+        Vec::from_iter(hosts).join(", ")
     }
 
     /// The fields of the startup message.

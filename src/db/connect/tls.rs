@@ -12,7 +12,7 @@ use tokio::io::AsyncReadExt;
 use tokio_rustls::TlsConnector;
 
 use super::certificate::{self, Verifier};
-use super::home_file;
+use super::environment::home_file;
 use super::parameters::Parameters;
 use super::wire::{Wire, failure};
 use crate::{Error, Result};
@@ -20,7 +20,7 @@ use crate::{Error, Result};
 const ALPN: &[u8] = b"postgresql";
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub(super) enum Mode {
+pub(super) enum SslMode {
     Disable,
     Allow,
     Prefer,
@@ -32,7 +32,7 @@ pub(super) enum Mode {
 /// A certificate or a key is a file's path or, as sqlx allows, the PEM text itself.
 #[derive(Clone)]
 pub(super) struct Tls {
-    pub mode: Mode,
+    pub mode: SslMode,
     root: Option<String>,
     trusts_system: bool,
     certificate: Option<String>,
@@ -54,31 +54,31 @@ pub(super) struct Channel {
 impl Tls {
     pub fn new(parameters: &Parameters) -> Result<Self> {
         let modes = [
-            ("disable", Mode::Disable),
-            ("allow", Mode::Allow),
-            ("prefer", Mode::Prefer),
-            ("require", Mode::Require),
-            ("verify-ca", Mode::VerifyCa),
-            ("verify-full", Mode::VerifyFull),
+            ("disable", SslMode::Disable),
+            ("allow", SslMode::Allow),
+            ("prefer", SslMode::Prefer),
+            ("require", SslMode::Require),
+            ("verify-ca", SslMode::VerifyCa),
+            ("verify-full", SslMode::VerifyFull),
         ];
         let is_system = parameters.get("sslrootcert") == Some("system");
         let mode = parameters.choice("sslmode", &modes)?;
-        let mode = mode.unwrap_or(if is_system { Mode::VerifyFull } else { Mode::Prefer });
-        if is_system && mode != Mode::VerifyFull {
+        let mode = mode.unwrap_or(if is_system { SslMode::VerifyFull } else { SslMode::Prefer });
+        if is_system && mode != SslMode::VerifyFull {
             return Err(parameters.invalid("sslmode", "With sslrootcert=system it must be verify-full."));
         }
         let is_direct = parameters.choice("sslnegotiation", &[("postgres", false), ("direct", true)])? == Some(true);
-        if is_direct && mode < Mode::Require {
+        if is_direct && mode < SslMode::Require {
             return Err(parameters.invalid("sslmode", "With sslnegotiation=direct it must be require or stricter."));
         }
         let root = parameters.text("sslrootcert").or_else(|| default_file("root.crt")).filter(|_| !is_system);
         // Below verify-ca, libpq verifies exactly when the file is there.
-        let root = root.filter(|root| mode >= Mode::VerifyCa || is_inline(root) || Path::new(root).exists());
+        let root = root.filter(|root| mode >= SslMode::VerifyCa || is_inline(root) || Path::new(root).exists());
         let is_anonymous = parameters.get("sslcertmode").is_some_and(|mode| mode.eq_ignore_ascii_case("disable"));
         let certificate = parameters.text("sslcert").or_else(|| default_file("postgresql.crt"));
         Ok(Self {
             mode,
-            trusts_system: root.is_none() && mode == Mode::VerifyFull,
+            trusts_system: root.is_none() && mode == SslMode::VerifyFull,
             root,
             certificate: certificate.filter(|_| !is_anonymous),
             key: parameters.text("sslkey").or_else(|| default_file("postgresql.key")),
@@ -110,7 +110,7 @@ impl Tls {
             .await?;
             match wire.0.read_u8().await.map_err(failure)? {
                 b'S' => {}
-                b'N' if self.mode < Mode::Require => return Ok(Channel::plain(wire)),
+                b'N' if self.mode < SslMode::Require => return Ok(Channel::plain(wire)),
                 b'N' => {
                     return Err(failure("the server does not support TLS, which sslmode requires")
                         .with_hint("Turn on the server's setting ssl, or check sslmode."));
@@ -120,7 +120,7 @@ impl Tls {
         }
         let name = match ServerName::try_from(host.to_owned()) {
             Ok(name) => name,
-            Err(_) if self.mode != Mode::VerifyFull => ServerName::from(std::net::Ipv4Addr::UNSPECIFIED),
+            Err(_) if self.mode != SslMode::VerifyFull => ServerName::from(std::net::Ipv4Addr::UNSPECIFIED),
             Err(error) => return Err(failure(format!("cannot check the certificate against the host: {error}"))),
         };
         let stream = TlsConnector::from(self.config()?).connect(name, wire.0).await;
@@ -140,7 +140,7 @@ impl Tls {
         #[allow(deprecated, reason = "sqlx already builds this provider, and the other is a large C library")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let verifier =
-            Verifier::new(self.roots()?, self.mode == Mode::VerifyFull, provider.signature_verification_algorithms);
+            Verifier::new(self.roots()?, self.mode == SslMode::VerifyFull, provider.signature_verification_algorithms);
         let builder = ClientConfig::builder_with_provider(Arc::clone(&provider))
             .with_protocol_versions(&self.versions)
             .map_err(failure)?
@@ -166,7 +166,7 @@ impl Tls {
     fn roots(&self) -> Result<Option<Vec<CertificateDer<'static>>>> {
         if self.root.is_none() && !self.trusts_system {
             return match self.mode {
-                Mode::VerifyCa => Err(failure("sslmode=verify-ca needs a root certificate")
+                SslMode::VerifyCa => Err(failure("sslmode=verify-ca needs a root certificate")
                     .with_hint("Give it as sslrootcert, or put it in ~/.postgresql/root.crt.")),
                 _ => Ok(None),
             };

@@ -2,7 +2,7 @@
 //!
 //! Its versions are text: `01` is not `1`, and `10_a.sql` comes before `9_b.sql`.
 
-use super::{Format, Setup, Table};
+use super::format::{Format, Setup, Table};
 use crate::Result;
 use crate::migrate::config::variable;
 use crate::migrate::file::{File, FileState, Script};

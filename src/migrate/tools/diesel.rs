@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{Format, Table};
+use super::format::{Format, Table};
 use crate::Result;
 use crate::migrate::config::read_toml;
 use crate::migrate::file::{File, FileState, Script};

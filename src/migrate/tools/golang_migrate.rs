@@ -3,7 +3,7 @@
 //! Its runner reads whichever row comes first, so the barrier cannot be a second one. The one row
 //! is made dirty instead, and holds `-3 - version`, which no run of golang-migrate writes.
 
-use super::{Barrier, CRC32, Format, Setup, Table};
+use super::format::{Barrier, CRC32, Format, Setup, Table};
 use crate::migrate::file::{File, FileState, Script, in_numeric_order};
 use crate::migrate::listing::{Listing, is_script, name_of, split_number};
 use crate::migrate::record::{Record, check_files, states_by_id};

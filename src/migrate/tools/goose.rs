@@ -1,6 +1,6 @@
 //! goose: `1_name.sql`, with annotations such as `-- +goose Up`.
 
-use super::{EQUALS, Format, Setup, Table, unless_recorded};
+use super::format::{EQUALS, Format, Setup, Table, unless_recorded};
 use crate::Result;
 use crate::migrate::config::variable;
 use crate::migrate::file::{File, FileState, Script, in_numeric_order};

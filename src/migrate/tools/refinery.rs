@@ -4,7 +4,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Format, Setup, Table, sqlx};
+use super::format::{Format, Setup, Table};
+use super::sqlx;
 use crate::db::{RefineryEntry, RefineryHistory, Width};
 use crate::migrate::config::has_int8_versions;
 use crate::migrate::file::{File, FileState, Script, in_numeric_order};

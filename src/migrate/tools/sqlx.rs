@@ -3,7 +3,7 @@
 use sha2::{Digest, Sha384};
 use sqlx::migrate::MigrateError;
 
-use super::{Barrier, CRC32, Format, Setup, Table};
+use super::format::{Barrier, CRC32, Format, Setup, Table};
 use crate::migrate::config::{Migrate, Unrecognized};
 use crate::migrate::file::{File, FileState, Script, in_numeric_order};
 use crate::migrate::listing::{Listing, name_of, split_number, text_of};

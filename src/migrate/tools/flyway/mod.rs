@@ -1,6 +1,7 @@
 //! Flyway: `V1.2__name.sql`, repeatable `R__name.sql` and baseline `B5__name.sql`, in any subfolder.
 
 mod application;
+mod checksum;
 mod classpath;
 mod names;
 mod placeholders;
@@ -10,7 +11,7 @@ mod states;
 
 use settings::Settings;
 
-use super::{Barrier, CRC32, EQUALS, Emptiness, Format, Setup, Table, unless_recorded};
+use super::format::{Barrier, EQUALS, Emptiness, Format, Setup, Table, unless_recorded};
 use crate::Result;
 use crate::migrate::file::{File, FileState, Script};
 use crate::migrate::listing::Listing;
@@ -26,14 +27,6 @@ pub(super) struct Flyway {
 impl Flyway {
     pub fn new(listing: &Listing) -> Result<Self> {
         Ok(Self { settings: Settings::of_folder(&listing.root, listing.is_history_named)? })
-    }
-
-    /// A repeatable file's is taken with its placeholders filled in, so that it runs again when a value changes.
-    fn checksum(&self, file: &File) -> Result<i32> {
-        match file.version {
-            Some(_) => Ok(checksum(&file.text)),
-            None => Ok(checksum(&self.settings.of_file(file)?.fill_in(file)?)),
-        }
     }
 }
 
@@ -80,7 +73,8 @@ impl Format for Flyway {
             format!("(SELECT coalesce(pg_catalog.max(installed_rank), 0) OPERATOR(pg_catalog.+) 1 FROM {table})");
         let version = file.version.as_deref().map_or("NULL".to_owned(), |version| Literal(version).to_string());
         let kind = if names::is_baseline(file) { "SQL_BASELINE" } else { "SQL" };
-        let (description, script, checksum) = (Literal(&file.description), Literal(&file.name), self.checksum(file)?);
+        let (description, script, checksum) =
+            (Literal(&file.description), Literal(&file.name), checksum::of_file(&self.settings, file)?);
         let has_version = if file.version.is_some() { format!("{EQUALS} {version}") } else { "IS NULL".to_owned() };
         let last = format!(
             "SELECT type {EQUALS} '{kind}' AND checksum {EQUALS} {checksum} FROM {table} \
@@ -103,14 +97,12 @@ impl Format for Flyway {
         )
     }
 
-    /// Older releases took a repeatable file's checksum with its placeholders in it.
     fn has_checksum(&self, file: &File, recorded: Option<&str>) -> bool {
-        let recorded = recorded.and_then(|recorded| recorded.parse().ok());
-        recorded == Some(checksum(&file.text)) || self.checksum(file).is_ok_and(|own| recorded == Some(own))
+        checksum::matches(&self.settings, file, recorded)
     }
 
     fn states(&self, _: &Table, records: &[Record], files: &[File]) -> Result<Vec<FileState>> {
-        states::of(self, records, files)
+        states::of(&self.settings, records, files)
     }
 
     /// "Flyway" in ASCII, plus Java's hash of the table's quoted name.
@@ -137,9 +129,4 @@ impl Format for Flyway {
             runner_polls: true,
         })
     }
-}
-
-fn checksum(text: &str) -> i32 {
-    let lines = text.strip_prefix('\u{feff}').unwrap_or(text).replace(['\r', '\n'], "");
-    CRC32.checksum(lines.as_bytes()).cast_signed()
 }

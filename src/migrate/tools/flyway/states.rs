@@ -2,31 +2,30 @@
 
 use std::collections::BTreeMap;
 
-use super::Flyway;
+use super::checksum;
 use super::names::{REPEATABLE, is_baseline, version};
 use super::settings::Settings;
 use crate::migrate::file::{File, FileState};
 use crate::migrate::record::{Record, check_none_failed, edited, late, missing};
-use crate::migrate::tools::Format;
 use crate::migrate::version::Version;
 use crate::{Error, Result};
 
-pub(super) fn of(flyway: &Flyway, records: &[Record], files: &[File]) -> Result<Vec<FileState>> {
+pub(super) fn of(settings: &Settings, records: &[Record], files: &[File]) -> Result<Vec<FileState>> {
     check_none_failed(records, "run `flyway repair`")?;
     let applied = Applied::of(records)?;
-    applied.check_none_missing(&flyway.settings, files)?;
+    applied.check_none_missing(settings, files)?;
     let newest = applied.versioned.keys().max().max(applied.baseline.as_ref());
     // Only a database with no version yet begins with a baseline file.
     let start = files.iter().filter(|file| newest.is_none() && is_baseline(file)).filter_map(version).max();
     let state = |file: &File| {
-        let Some(own) = version(file) else { return Ok(applied.state_of_repeatable(flyway, file)) };
+        let Some(own) = version(file) else { return Ok(applied.state_of_repeatable(settings, file)) };
         match applied.versioned.get(&own) {
             _ if is_baseline(file) && start.as_ref() == Some(&own) => Ok(FileState::Pending),
             _ if is_baseline(file) && applied.baseline.as_ref() != Some(&own) => Ok(FileState::Skipped),
             _ if Some(&own) <= start.as_ref() => Ok(FileState::Skipped),
             _ if Some(&own) <= applied.baseline.as_ref() => Ok(FileState::Applied),
-            Some(record) => check_unchanged(flyway, record, file).map(|()| FileState::Applied),
-            None if Some(&own) < newest && !flyway.settings.out_of_order => {
+            Some(record) => check_unchanged(settings, record, file).map(|()| FileState::Applied),
+            None if Some(&own) < newest && !settings.out_of_order => {
                 Err(late(file).with_hint("Give it a new version, or set FLYWAY_OUT_OF_ORDER=true."))
             }
             None => Ok(FileState::Pending),
@@ -88,21 +87,21 @@ impl<'a> Applied<'a> {
         }
     }
 
-    fn state_of_repeatable(&self, flyway: &Flyway, file: &File) -> FileState {
+    fn state_of_repeatable(&self, settings: &Settings, file: &File) -> FileState {
         match self.repeatable.get(file.id.as_str()) {
-            Some(record) if is_unedited(flyway, record, file) => FileState::Applied,
+            Some(record) if is_unedited(settings, record, file) => FileState::Applied,
             _ => FileState::Pending,
         }
     }
 }
 
 /// A program computes its own checksum, if it has one.
-fn is_unedited(flyway: &Flyway, record: &Record, file: &File) -> bool {
-    file.language.is_some() || flyway.has_checksum(file, record.checksum.as_deref())
+fn is_unedited(settings: &Settings, record: &Record, file: &File) -> bool {
+    file.language.is_some() || checksum::matches(settings, file, record.checksum.as_deref())
 }
 
-fn check_unchanged(flyway: &Flyway, record: &Record, file: &File) -> Result<()> {
-    if !is_unedited(flyway, record, file) {
+fn check_unchanged(settings: &Settings, record: &Record, file: &File) -> Result<()> {
+    if !is_unedited(settings, record, file) {
         return Err(edited(file).with_hint("Restore it and put the change in a new migration, or run `flyway repair`."));
     }
     if record.description != file.description {

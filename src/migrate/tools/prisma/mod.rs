@@ -9,7 +9,7 @@ use regex::Regex;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
-use super::{Barrier, EQUALS, Emptiness, Format, Setup, Table, unless_recorded};
+use super::format::{Barrier, EQUALS, Emptiness, Format, Setup, Table, unless_recorded};
 use crate::migrate::config::read_toml;
 use crate::migrate::file::{File, FileState, Script};
 use crate::migrate::listing::{Listing, text_of};

@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Definition, Detail, ForeignKey, Lock, Object, Place, Prelude, Request, Reversal, Sequence, Table, Use};
+use super::{
+    Definition, Detail, ForeignKey, Lock, Object, Place, Prelude, Request, Reversal, Sequence, Stage, Table, Use,
+};
 use crate::sql::{Ident, LockMode, Name, only_casts, significant, unqualified};
 
 /// Expressions that are evaluated once for the whole table, each with its value as a constant.
@@ -126,6 +128,10 @@ impl Route {
 }
 
 impl Transfer {
+    pub fn is_keyless(&self) -> bool {
+        self.key.is_empty()
+    }
+
     /// The target's table that takes the rows.
     pub fn destination(&self) -> &Name {
         self.route.into.as_ref().unwrap_or(&self.table)
@@ -176,14 +182,13 @@ impl Blueprint {
     }
 
     /// The sequences of serial columns. Others may use them too, so the real ones stay.
-    /// Citus lets no sequence pass to another table.
     pub fn kept_sequences(&self) -> impl Iterator<Item = (&Name, &Sequence)> {
-        self.survivors().filter(|(_, sequence)| !sequence.identity && !self.source.is_distributed())
+        self.survivors().filter(|(_, sequence)| self.source.can_hand_over(sequence))
     }
 
     /// The other sequences, from each of which a new one takes over.
     pub fn inherited_sequences(&self) -> impl Iterator<Item = (&Name, &Sequence)> {
-        self.survivors().filter(|(_, sequence)| sequence.identity || self.source.is_distributed())
+        self.survivors().filter(|(_, sequence)| !self.source.can_hand_over(sequence))
     }
 
     fn survivors(&self) -> impl Iterator<Item = (&Name, &Sequence)> {
@@ -240,6 +245,24 @@ impl Blueprint {
         self.target.objects.iter().filter(|object| self.makes(object))
     }
 
+    /// The statements that make the objects of one stage.
+    pub fn statements(&self, stage: Stage) -> Vec<String> {
+        self.objects().filter(|object| object.stage == stage).filter_map(|object| object.create.clone()).collect()
+    }
+
+    /// Whether the target's table is in a tree that has a table with no key, and so needs the position column.
+    pub fn is_positioned(&self, table: &Name) -> bool {
+        self.positioned_roots().any(|root| self.target.descends(table, &root.name))
+    }
+
+    /// The roots that need the position column, which their descendants inherit.
+    pub fn positioned_roots(&self) -> impl Iterator<Item = &Table> {
+        let keyless = || self.transfers.iter().filter(|transfer| transfer.is_keyless());
+        self.target
+            .roots()
+            .filter(move |root| keyless().any(|transfer| self.target.descends(&transfer.table, &root.name)))
+    }
+
     /// Whether one of the target's objects is neither a stub nor part of a sequence that stays.
     pub fn makes(&self, object: &Object) -> bool {
         let is_kept = |host: &Name| {
@@ -283,7 +306,7 @@ impl Blueprint {
             losses
                 .extend(filter.as_ref().map(|_| format!("The rows that the change has deleted from {name} are gone.")));
             for Conversion { column, value, .. } in
-                columns.iter().filter(|one| old.and_then(|old| old.column(&one.column)).is_some())
+                columns.iter().filter(|new| old.and_then(|old| old.column(&new.column)).is_some())
             {
                 if !matches!(value, Value::Repeatable(sql) if only_casts(&unqualified(sql, &[alias]), column)) {
                     losses.insert(format!(
@@ -301,6 +324,7 @@ impl Blueprint {
     pub fn is_verifiable(&self) -> bool {
         let mut conversions = self.transfers.iter().flat_map(|transfer| &transfer.columns);
         let mut columns = self.target.tables.iter().flat_map(|table| &table.columns);
-        conversions.all(|one| !matches!(one.value, Value::Volatile(_))) && columns.all(|one| one.generated.is_none())
+        conversions.all(|conversion| !matches!(conversion.value, Value::Volatile(_)))
+            && columns.all(|column| column.generated.is_none())
     }
 }

@@ -147,11 +147,6 @@ impl Definition {
         self.tables.iter().filter(|table| table.parents.is_empty())
     }
 
-    /// Whether Citus keeps the rows of its tables.
-    pub fn is_distributed(&self) -> bool {
-        self.tables.iter().any(|table| table.distribution.is_some())
-    }
-
     /// Whether `table` is `ancestor` or inherits from it.
     pub fn descends(&self, table: &Name, ancestor: &Name) -> bool {
         table == ancestor

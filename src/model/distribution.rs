@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Table;
+use super::{Definition, Detail, Object, Sequence, Table};
 use crate::sql::{Literal, Name};
 
 /// An expression over `c.oid` that changes when one of its shards moves or splits, or a node comes or goes.
@@ -48,6 +48,29 @@ pub(crate) enum Spread {
     SingleShard,
     /// A local table in Citus's metadata, or one that is distributed by ranges.
     Other,
+}
+
+impl Definition {
+    pub fn is_distributed(&self) -> bool {
+        self.tables.iter().any(|table| table.distribution.is_some())
+    }
+
+    /// Whether a sequence of these tables can pass to another table. An identity's cannot, and Citus lets none.
+    pub fn can_hand_over(&self, sequence: &Sequence) -> bool {
+        !sequence.identity && !self.is_distributed()
+    }
+
+    /// Whether Citus changes the object once it is made. It gives a sequence the type of its column.
+    pub fn is_adjusted_by_citus(&self, object: &Object) -> bool {
+        self.is_distributed() && matches!(object.detail, Some(Detail::Sequence(_)))
+    }
+}
+
+impl Table {
+    /// Whether it passes its rows on to partitions or shards.
+    pub fn routes_rows(&self) -> bool {
+        !self.holds_rows() || self.distribution.is_some()
+    }
 }
 
 /// Statements that distribute empty copies of the tables. `copy` gives the name of each.

@@ -36,4 +36,4 @@ pub(crate) use status::ChangeKind;
 pub use status::{Blocker, State, Status};
 pub(crate) use table::{Column, KeyColumn, SHAPE, Table, create_tables};
 pub(crate) use uses::Use;
-pub(crate) use workspace::{POSITION, Workspace};
+pub(crate) use workspace::{Direction, POSITION, Workspace, add_position};

@@ -16,9 +16,9 @@ pub(crate) struct Use {
 impl Use {
     /// The first that is not defined alike in both lists.
     pub fn first_redefined<'a>(old: &'a [Self], new: &'a [Self]) -> Option<&'a Self> {
-        let is_in = |one: &Self, others: &[Self]| {
-            others.iter().any(|other| other.oid == one.oid && other.definition == one.definition)
+        let is_in = |used: &Self, others: &[Self]| {
+            others.iter().any(|other| other.oid == used.oid && other.definition == used.definition)
         };
-        old.iter().chain(new).find(|one| !is_in(one, old) || !is_in(one, new))
+        old.iter().chain(new).find(|used| !is_in(used, old) || !is_in(used, new))
     }
 }

@@ -1,16 +1,31 @@
 //! A blueprint, and the names that its objects have while a transform works on them.
 
+use serde_json::Value;
 use uuid::Uuid;
 
-use super::{Blueprint, Object, Stage, Table, schemas};
+use super::{Blueprint, Object, Reversal, Stage, Table, schemas};
 use crate::Result;
 use crate::sql::{Ident, Name, Renamer};
 
 /// The shadow's column for a row's place in the source, where no key can identify it.
 pub(crate) const POSITION: &str = "recast_position";
 
+/// Whether a transform makes a change or undoes one.
+pub(crate) enum Direction {
+    Forward,
+    /// It is a way back: its shadows are the old tables that the change has kept.
+    Back(Reversal),
+}
+
+impl Direction {
+    fn of(blueprint: &Blueprint) -> Self {
+        blueprint.reverts.and(blueprint.reversal.clone()).map_or(Self::Forward, Self::Back)
+    }
+}
+
 pub(crate) struct Workspace {
     pub blueprint: Blueprint,
+    pub direction: Direction,
     /// Holds the logs, functions and checkpoints.
     pub schema: Ident,
     pub shadows: Renamer,
@@ -22,18 +37,25 @@ impl Workspace {
     pub fn new(id: Uuid, mut blueprint: Blueprint) -> Result<Self> {
         let schema = schemas::workspace(id);
         if blueprint.block.is_some() {
-            let placed = serde_json::to_string(&blueprint)?.replace(schemas::MADE, schemas::made(&schema).as_str());
-            blueprint = serde_json::from_str(&placed.replace(schemas::GONE, schemas::gone(&schema).as_str()))?;
+            let mut stored = serde_json::to_value(&blueprint)?;
+            name_schemas(&mut stored, &schema);
+            blueprint = serde_json::from_value(stored)?;
         }
         let shadows = renamer(schemas::shadow_prefix(&schema), blueprint.objects());
         let retired = renamer(schemas::retired_prefix(&schema), blueprint.source.objects.iter());
-        Ok(Self { blueprint, schema, shadows, retired })
+        Ok(Self { direction: Direction::of(&blueprint), blueprint, schema, shadows, retired })
     }
 
     /// For a script that sets the old tables aside in schemas whose names begin with `prefix`, and has no shadows.
     pub fn of_script(prefix: &str, blueprint: Blueprint) -> Self {
         let retired = renamer(prefix.to_owned(), blueprint.source.objects.iter());
-        Self { blueprint, schema: Ident::new(prefix), shadows: Renamer::new(String::new()), retired }
+        Self {
+            direction: Direction::of(&blueprint),
+            blueprint,
+            schema: Ident::new(prefix),
+            shadows: Renamer::new(String::new()),
+            retired,
+        }
     }
 
     /// One of the transform's own tables or functions.
@@ -48,6 +70,11 @@ impl Workspace {
 
     pub fn shadow(&self, table: &Name) -> Name {
         self.shadows.scratch(table)
+    }
+
+    /// The table's shadow if it has one, and else the table itself.
+    pub fn shadow_or_real(&self, table: &Name) -> Name {
+        if self.shadows.contains(table) { self.shadow(table) } else { table.clone() }
     }
 
     /// Parents come before their children.
@@ -72,17 +99,31 @@ impl Workspace {
         self.blueprint.target.tables.iter().filter(|table| table.holds_rows())
     }
 
-    /// The roots that need the position column, which their descendants inherit.
-    pub fn positioned_roots(&self) -> impl Iterator<Item = &Table> {
-        let Blueprint { target, transfers, .. } = &self.blueprint;
-        let keyless = || transfers.iter().filter(|transfer| transfer.key.is_empty());
-        target.roots().filter(move |root| keyless().any(|transfer| target.descends(&transfer.table, &root.name)))
+    /// The statements that give the shadows of keyless tables their position column, under the real names.
+    pub fn add_positions(&self) -> impl Iterator<Item = String> {
+        self.blueprint.positioned_roots().map(|root| add_position(&root.name))
     }
 
-    /// Whether a way back makes the object again. Its shadows have all others already.
+    /// The table that lists what has been made on the shadows, and how to undo it.
+    pub fn create_journal(&self) -> String {
+        format!(
+            "CREATE TABLE {} (position serial PRIMARY KEY, stage jsonb, statement text, undo text)",
+            self.own("made")
+        )
+    }
+
+    /// The target's objects that the shadows do not have to begin with.
+    pub fn objects_to_make(&self) -> impl Iterator<Item = &Object> {
+        self.blueprint.objects().filter(|object| match self.direction {
+            Direction::Forward => true,
+            Direction::Back(_) => self.makes_again(object),
+        })
+    }
+
+    /// Whether a way back makes the object again, as it does the indexes of a keyless table.
     pub fn makes_again(&self, object: &Object) -> bool {
-        let is_in = |host: &Name| self.positioned_roots().any(|root| self.blueprint.target.descends(host, &root.name));
-        object.stage == Stage::Index && !object.in_place && object.host.as_ref().is_some_and(is_in)
+        let is_positioned = |host| self.blueprint.is_positioned(host);
+        object.stage == Stage::Index && !object.in_place && object.host.as_ref().is_some_and(is_positioned)
     }
 
     /// Gives the shadows their storage parameters, and keeps autovacuum off them.
@@ -103,6 +144,28 @@ impl Workspace {
 }
 
 const VACUUM: &str = "autovacuum_enabled";
+
+pub(crate) fn add_position(table: &Name) -> String {
+    format!("ALTER TABLE {table} ADD {POSITION} pg_catalog.tid")
+}
+
+/// Puts the workspace's own schemas in place of [`schemas::MADE`] and [`schemas::GONE`], in each name and piece of SQL.
+fn name_schemas(value: &mut Value, workspace: &Ident) {
+    let named = |sql: &str| {
+        sql.replace(schemas::MADE, schemas::made(workspace).as_str())
+            .replace(schemas::GONE, schemas::gone(workspace).as_str())
+    };
+    match value {
+        Value::String(sql) => *sql = named(sql),
+        Value::Array(items) => items.iter_mut().for_each(|item| name_schemas(item, workspace)),
+        // The keys of the constants are expressions.
+        Value::Object(fields) => {
+            *fields = std::mem::take(fields).into_iter().map(|(key, field)| (named(&key), field)).collect();
+            fields.values_mut().for_each(|field| name_schemas(field, workspace));
+        }
+        _ => {}
+    }
+}
 
 fn renamer<'a>(prefix: String, objects: impl Iterator<Item = &'a Object>) -> Renamer {
     let mut renamer = Renamer::new(prefix);

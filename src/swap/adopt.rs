@@ -1,18 +1,14 @@
 //! Makes the old tables of a finished transform the shadows of its way back.
 
 use crate::db::run_each;
-use crate::model::{Edit, POSITION, Workspace, schemas};
+use crate::model::{Edit, Workspace, schemas};
 use crate::sql::{Name, list, significant};
 use crate::sync::SyncSet;
 
 pub(crate) fn adopt(done: &Workspace, back: &Workspace, set: &SyncSet) -> Vec<String> {
-    let journal = format!(
-        "CREATE TABLE {} (position serial PRIMARY KEY, stage jsonb, statement text, undo text)",
-        back.own("made")
-    );
     let mut sql = rename_schemas(done, back);
     sql.extend(back.blueprint.inherited_sequences().filter_map(|(name, _)| restore_identity(back, name)));
-    sql.extend([journal, let_owners_write(back), set.skip_keyed_tables()]);
+    sql.extend([back.create_journal(), let_owners_write(back), set.skip_keyed_tables()]);
     sql.extend(empty_keyless_tables(back));
     sql
 }
@@ -51,17 +47,9 @@ fn let_owners_write(back: &Workspace) -> String {
 
 /// Nothing ties their rows to the new ones, so they are copied again.
 fn empty_keyless_tables(back: &Workspace) -> Vec<String> {
-    let keyless = back.blueprint.transfers.iter().filter(|transfer| transfer.key.is_empty());
+    let keyless = back.blueprint.transfers.iter().filter(|transfer| transfer.is_keyless());
+    let indexes = back.blueprint.target.objects.iter().rev().filter(|object| back.makes_again(object));
     let mut sql: Vec<String> = keyless.map(|transfer| format!("TRUNCATE ONLY {}", transfer.table)).collect();
-    sql.extend(
-        back.blueprint
-            .target
-            .objects
-            .iter()
-            .rev()
-            .filter(|object| back.makes_again(object))
-            .filter_map(|object| object.drop.clone()),
-    );
-    sql.extend(back.positioned_roots().map(|root| format!("ALTER TABLE {} ADD {POSITION} pg_catalog.tid", root.name)));
+    sql.extend(indexes.filter_map(|index| index.drop.clone()).chain(back.add_positions()));
     sql.iter().map(|sql| back.shadows.to_scratch(sql)).collect()
 }

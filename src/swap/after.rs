@@ -1,6 +1,5 @@
 //! What is left to do when the swap has committed.
 
-use super::tables::of_stage;
 use super::{rest, way_back};
 use crate::model::{Detail, Lock, Object, Stage, Step, Workspace};
 use crate::sql::list;
@@ -11,8 +10,8 @@ pub(crate) fn validation(space: &Workspace) -> Vec<Step> {
         sql: if space.blueprint.block.is_some() { rest::validate(space, step) } else { by_name },
         rejection: None,
     };
-    let mut steps: Vec<Step> = of_stage(space, Stage::Validate).into_iter().enumerate().map(scan).collect();
-    let statements = of_stage(space, Stage::Settle);
+    let mut steps: Vec<Step> = space.blueprint.statements(Stage::Validate).into_iter().enumerate().map(scan).collect();
+    let statements = space.blueprint.statements(Stage::Settle);
     if !statements.is_empty() {
         let locks = space.blueprint.swap_locks().into_iter().filter(Lock::is_on_table).collect();
         steps.push(Step::Brief { locks, statements, undo: Vec::new() });

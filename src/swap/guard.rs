@@ -1,6 +1,6 @@
 //! Keeps those who still see the time before the swap from losing a write.
 
-use super::Mode;
+use super::SwapMode;
 use crate::error::SqlState;
 use crate::model::{Object, Workspace};
 use crate::sql::{Ident, Name};
@@ -30,8 +30,8 @@ pub(crate) fn guard_function(space: &Workspace) -> Name {
 /// instead. A row in a table of ours would be missing from a restored schema-only dump too.
 ///
 /// At READ COMMITTED only COPY has so old a snapshot, and it reads nothing with it.
-pub(super) fn reject_stale_writers(space: &Workspace, mode: Mode) -> Vec<String> {
-    if mode == Mode::Exact && !space.blueprint.hides_from_old_snapshots() {
+pub(super) fn reject_stale_writers(space: &Workspace, mode: SwapMode) -> Vec<String> {
+    if mode == SwapMode::Exact && !space.blueprint.hides_from_old_snapshots() {
         return Vec::new();
     }
     let body = format!(

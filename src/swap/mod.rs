@@ -29,7 +29,7 @@ use crate::db::{millis, strip_grants};
 use crate::model::{Lock, Stage, Workspace};
 use crate::schema::{close_schemas, open_schemas};
 use crate::sql::{LockMode, list};
-use crate::sync::{BY_INDEX, SyncSet};
+use crate::sync::{BY_INDEX, Placement, SyncSet};
 
 /// How much longer than the lock timeout one of the user's statements may take, as under the guard.
 const AS_WRITTEN: Duration = Duration::from_secs(1);
@@ -37,17 +37,17 @@ const AS_WRITTEN: Duration = Duration::from_secs(1);
 /// One transaction. All that can be done before the strong locks is, and the rest is one round trip.
 pub(crate) struct Swap {
     /// They take no lock that a reader or a mirroring writer needs.
-    pub before: Vec<Step>,
+    pub before: Vec<SwapStep>,
     /// On the users' relations, in the order in which a query takes them.
     pub locks: Vec<Lock>,
     /// Whoever holds one of these holds one of the others too, so they come last.
     pub shadow_locks: Vec<Lock>,
-    pub under_locks: Vec<Step>,
+    pub under_locks: Vec<SwapStep>,
     /// The rest of a transaction, which needs the user's own settings.
-    pub as_user: Vec<Step>,
+    pub as_user: Vec<SwapStep>,
 }
 
-pub(crate) struct Step {
+pub(crate) struct SwapStep {
     pub name: &'static str,
     pub statements: Vec<String>,
     /// The limit on each statement, if their time depends on the data.
@@ -56,7 +56,7 @@ pub(crate) struct Step {
 
 /// What the swap does for snapshots that are older than it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Mode {
+pub(crate) enum SwapMode {
     /// Nothing, since they find the shadows equal to the tables. It fails if there is a backlog.
     Exact,
     /// The same, but it turns their writes away, since they could not be checked against what others have read.
@@ -67,61 +67,62 @@ pub(crate) enum Mode {
 
 impl Swap {
     /// `limit` bounds each piece of work whose time depends on the data.
-    pub fn new(space: &Workspace, set: &SyncSet, mode: Mode, limit: Duration) -> Self {
+    pub fn new(space: &Workspace, set: &SyncSet, mode: SwapMode, limit: Duration) -> Self {
         let shadow_schemas = space.shadow_schemas();
         let mut before = vec![
-            Step::new(
+            SwapStep::new(
                 "make the old tables' schemas",
                 space.retired_schemas().iter().map(|schema| format!("CREATE SCHEMA {schema}")),
             ),
-            Step::new("make a schema for what is dropped", way_back::create_gone(space)),
-            Step::new("let the owners into the shadows' schemas", [open_schemas(&shadow_schemas)]),
-            Step::new("take away what others have granted", [strip_grants(&shadow_schemas)]),
-            Step::new("take away the old columns' privileges", way_back::strip_column_grants(space)),
-            Step::new("set the storage parameters", [space.final_options()]),
-            Step::new("grant, comment and mark", tables::outfit(space)),
-            Step::new("note where the identities stand", sequences::note(space)),
+            SwapStep::new("make a schema for what is dropped", way_back::create_gone(space)),
+            SwapStep::new("let the owners into the shadows' schemas", [open_schemas(&shadow_schemas)]),
+            SwapStep::new("take away what others have granted", [strip_grants(&shadow_schemas)]),
+            SwapStep::new("take away the old columns' privileges", way_back::strip_column_grants(space)),
+            SwapStep::new("set the storage parameters", [space.final_options()]),
+            SwapStep::new("grant, comment and mark", tables::outfit(space)),
+            SwapStep::new("note where the identities stand", sequences::note(space)),
         ];
-        let mut guard = Step::new("guard the new tables", guard::reject_stale_writers(space, mode));
-        if set.is_distributed() {
-            // No writer mirrors, so the many shards can get their triggers before the application waits.
-            before.push(Step::new(guard.name, std::mem::take(&mut guard.statements)));
-            before.push(Step::new("free the new shards' names", [shard_names::release_shard_names(space)]));
-        }
-        let catch_up = match mode {
-            _ if set.is_distributed() => Step::new("replay the backlog", [set.replay_locked_shards()]),
-            Mode::Exact | Mode::ExactForReaders => Step::new(
+        let mut guard = SwapStep::new("guard the new tables", guard::reject_stale_writers(space, mode));
+        let catch_up = match (&set.placement, mode) {
+            (Placement::Shards(_), _) => {
+                // No writer mirrors, so the many shards can get their triggers before the application waits.
+                before.push(SwapStep::new(guard.name, std::mem::take(&mut guard.statements)));
+                before.push(SwapStep::new("free the new shards' names", [shard_names::release_shard_names(space)]));
+                SwapStep::new("replay the backlog", [set.replay_locked_shards()])
+            }
+            (_, SwapMode::Exact | SwapMode::ExactForReaders) => SwapStep::new(
                 "require an empty backlog",
                 [BY_INDEX.to_owned(), guard::require_exact(set), set.check_suspects()],
             ),
-            Mode::Guarded => Step::new("replay the backlog", [BY_INDEX.to_owned(), set.replay_all()]),
+            (_, SwapMode::Guarded) => SwapStep::new("replay the backlog", [BY_INDEX.to_owned(), set.replay_all()]),
         };
         let under_locks = vec![
-            Step { timeout: Some(limit), ..catch_up },
+            SwapStep { timeout: Some(limit), ..catch_up },
             // Each catalog change searches every plan of the session, and a replay leaves several for each partition.
-            Step::new(
+            SwapStep::new(
                 "forget the replay's plans",
                 [set.forget_replay(), "DISCARD PLANS; SET LOCAL enable_seqscan = on".to_owned()],
             ),
-            Step::new("detach what depends on the old tables", tables::detach(space)),
-            Step::new("close the old tables to running functions", guard::close_old_tables(space, set)),
+            SwapStep::new("detach what depends on the old tables", tables::detach(space)),
+            SwapStep::new("close the old tables to running functions", guard::close_old_tables(space, set)),
             guard,
-            Step::new("take our own things off the shadows", tables::uncover(space, set)),
-            Step::new("take the sequences", sequences::take(space)),
-            Step::new("move the old tables out", tables::retire(space)),
-            Step::new("undo what the change did beside its tables", way_back::undo_edits(space)),
-            Step::new("move the shadows in", tables::move_in(space)),
-            Step::new("give the sequences to the new tables", sequences::give(space)),
-            Step::new("attach what depends on the new tables", tables::of_stage(space, Stage::Swap)),
-            Step::new("run the last statements", space.blueprint.last_statements.clone()),
-            Step::new("close the shadows' schemas", [close_schemas(&shadow_schemas)]),
-            Step::new("retire the old identities", sequences::retire_identities(space)),
+            SwapStep::new("take our own things off the shadows", tables::uncover(space, set)),
+            SwapStep::new("take the sequences", sequences::take(space)),
+            SwapStep::new("move the old tables out", tables::retire(space)),
+            SwapStep::new("undo what the change did beside its tables", way_back::undo_edits(space)),
+            SwapStep::new("move the shadows in", tables::move_in(space)),
+            SwapStep::new("give the sequences to the new tables", sequences::give(space)),
+            SwapStep::new("attach what depends on the new tables", space.blueprint.statements(Stage::Swap)),
+            SwapStep::new("run the last statements", space.blueprint.last_statements.clone()),
+            SwapStep::new("close the shadows' schemas", [close_schemas(&shadow_schemas)]),
+            SwapStep::new("retire the old identities", sequences::retire_identities(space)),
         ];
         let shadow = |name| Lock::table(&space.shadow(name), LockMode::AccessExclusive, false);
         let shadow_locks = space.blueprint.target.roots().map(|root| shadow(&root.name)).collect();
         let as_user = space.blueprint.block.iter().flat_map(|block| rest::steps(space, set, block));
-        let mut as_user: Vec<Step> = as_user.map(|step| Step { timeout: Some(limit + AS_WRITTEN), ..step }).collect();
-        as_user.push(Step::new("require that nothing uses what is dropped", way_back::require_unused(space)));
+        let mut as_user: Vec<SwapStep> =
+            as_user.map(|step| SwapStep { timeout: Some(limit + AS_WRITTEN), ..step }).collect();
+        as_user.push(SwapStep::new("require that nothing uses what is dropped", way_back::require_unused(space)));
         Self { before, locks: space.blueprint.swap_locks(), shadow_locks, under_locks, as_user }
     }
 
@@ -134,7 +135,7 @@ impl Swap {
     }
 }
 
-impl Step {
+impl SwapStep {
     pub fn new(name: &'static str, statements: impl IntoIterator<Item = String>) -> Self {
         let statements = statements.into_iter().filter(|sql| !sql.is_empty()).collect();
         Self { name, statements, timeout: None }
@@ -142,11 +143,11 @@ impl Step {
 }
 
 /// The steps as SQL, each under a comment with its name.
-pub(crate) fn script(steps: &[Step]) -> String {
-    steps.iter().filter(|step| !step.statements.is_empty()).map(Step::to_string).collect()
+pub(crate) fn script(steps: &[SwapStep]) -> String {
+    steps.iter().filter(|step| !step.statements.is_empty()).map(SwapStep::to_string).collect()
 }
 
-impl fmt::Display for Step {
+impl fmt::Display for SwapStep {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "-- {}", self.name)?;
         if let Some(timeout) = self.timeout {

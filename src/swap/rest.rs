@@ -1,25 +1,25 @@
 //! The part of a transaction that runs as written, once the shadows are in place.
 
-use super::Step;
+use super::SwapStep;
 use super::after::drop_old_tables;
 use crate::model::{Object, Rest, Stage, Workspace, schemas};
 use crate::sql::{Literal, Name, constraint_name};
 use crate::sync::{SyncSet, plpgsql};
 
-pub(super) fn steps(space: &Workspace, set: &SyncSet, rest: &Rest) -> Vec<Step> {
+pub(super) fn steps(space: &Workspace, set: &SyncSet, rest: &Rest) -> Vec<SwapStep> {
     let (first, last) = rest.statements.split_at(rest.before_drop.unwrap_or(usize::MAX).min(rest.statements.len()));
     // The server deletes their files only after it has released the locks.
     let drops = rest.before_drop.map(|_| [drop_old_tables(space), vec![set.drop_logs()]].concat());
     // Without CASCADE it proves that the cleanup will take nothing of the user's along.
     let close = (!rest.early.is_empty()).then(|| format!("DROP SCHEMA {}", schemas::made(&space.schema)));
     vec![
-        Step::new("let go of the other tables", set.let_go()),
-        Step::new("note the constraints to validate", note_unvalidated(space)),
-        Step::new("finish the prelude", space.blueprint.prelude.iter().flat_map(|prelude| prelude.last.clone())),
-        Step::new("run the rest of the transaction", first.to_vec()),
-        Step::new("drop the old tables, which use what it drops", drops.unwrap_or_default()),
-        Step::new("run the end of the transaction", last.to_vec()),
-        Step::new("drop the schema of its new objects", close),
+        SwapStep::new("let go of the other tables", set.let_go()),
+        SwapStep::new("note the constraints to validate", note_unvalidated(space)),
+        SwapStep::new("finish the prelude", space.blueprint.prelude.iter().flat_map(|prelude| prelude.last.clone())),
+        SwapStep::new("run the rest of the transaction", first.to_vec()),
+        SwapStep::new("drop the old tables, which use what it drops", drops.unwrap_or_default()),
+        SwapStep::new("run the end of the transaction", last.to_vec()),
+        SwapStep::new("drop the schema of its new objects", close),
     ]
 }
 

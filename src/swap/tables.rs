@@ -5,12 +5,6 @@ use crate::model::{Definition, Detail, Object, POSITION, Stage, Workspace};
 use crate::sql::{Name, Space, list};
 use crate::sync::SyncSet;
 
-/// The statements that make the target's objects of one stage.
-pub(super) fn of_stage(space: &Workspace, stage: Stage) -> Vec<String> {
-    let objects = space.blueprint.objects().filter(|object| object.stage == stage);
-    objects.filter_map(|object| object.create.clone()).collect()
-}
-
 /// What has a statement to undo it is made beforehand, since a default needs a strong lock on the shadow.
 pub(super) fn outfit(space: &Workspace) -> Vec<String> {
     let objects = space.blueprint.objects().filter(|object| object.stage == Stage::Outfit && object.drop.is_none());
@@ -26,7 +20,10 @@ pub(super) fn detach(space: &Workspace) -> Vec<String> {
 pub(super) fn uncover(space: &Workspace, set: &SyncSet) -> Vec<String> {
     let mut sql = set.unwatch_copies();
     sql.extend(
-        space.positioned_roots().map(|root| format!("ALTER TABLE {} DROP {POSITION}", space.shadow(&root.name))),
+        space
+            .blueprint
+            .positioned_roots()
+            .map(|root| format!("ALTER TABLE {} DROP {POSITION}", space.shadow(&root.name))),
     );
     sql.push(set.identify_copies("DEFAULT"));
     sql.push(run_each(&format!(

@@ -1,8 +1,8 @@
 //! What a swap does for the way back from it, and what the swap of a way back does beside its tables.
 
-use super::Step;
+use super::SwapStep;
 use crate::db::{pinned_plpgsql, run_each};
-use crate::model::{Edit, Reversal, SHAPE, Workspace, schemas};
+use crate::model::{Direction, Edit, Reversal, SHAPE, Workspace, schemas};
 use crate::sql::{Ident, Literal, Name, list};
 use crate::sync::{SyncSet, plpgsql};
 
@@ -19,15 +19,15 @@ impl Successor {
     }
 
     /// The steps that need no strong lock. The old tables still have the real names.
-    pub(super) fn before(&self, space: &Workspace) -> Vec<Step> {
+    pub(super) fn before(&self, space: &Workspace) -> Vec<SwapStep> {
         let own = &self.space.schema;
         let shapes = format!("CREATE TABLE {} (oid oid, shape pg_catalog.text)", Self::shapes(&self.space.schema));
         let logs =
             [format!("CREATE SCHEMA {own}"), shapes, self.set.create_stashes(), space.on_shadows([self.set.create()])];
         let routines = space.blueprint.reversal.iter().flat_map(|reversal| &reversal.routines).enumerate();
-        let routines = routines.map(|(number, routine)| match space.blueprint.reverts {
-            None => Reversal::define_routine(own, number, &aim_at_new_sequences(space, routine)),
-            Some(_) => String::new(),
+        let routines = routines.map(|(number, routine)| match space.direction {
+            Direction::Forward => Reversal::define_routine(own, number, &aim_at_new_sequences(space, routine)),
+            Direction::Back(_) => String::new(),
         });
         // If the old tables' schemas cannot be handed over, that must show while the swap can still fail.
         let rehearse = |(real, retired): (&Ident, &Ident)| {
@@ -35,14 +35,14 @@ impl Successor {
             Some(format!("ALTER SCHEMA {retired} RENAME TO {shadows}; ALTER SCHEMA {shadows} RENAME TO {retired}"))
         };
         vec![
-            Step::new("make the way back's logs", logs),
-            Step::new("make its formulas", routines),
-            Step::new("try to hand the old tables' schemas over", space.retired.schemas().filter_map(rehearse)),
+            SwapStep::new("make the way back's logs", logs),
+            SwapStep::new("make its formulas", routines),
+            SwapStep::new("try to hand the old tables' schemas over", space.retired.schemas().filter_map(rehearse)),
         ]
     }
 
     /// The last step of the swap. Its own statements, or the event triggers that they fire, may have changed a new table.
-    pub(super) fn require_shapes(&self) -> Step {
+    pub(super) fn require_shapes(&self) -> SwapStep {
         let check = pinned_plpgsql(&format!(
             "IF EXISTS (SELECT FROM {} c WHERE c.shape <> ({SHAPE})) THEN
                  RAISE object_not_in_prerequisite_state
@@ -50,24 +50,29 @@ impl Successor {
              END IF;",
             Self::shapes(&self.space.schema)
         ));
-        Step::new("require that the old tables can follow", [format!("DO {}", plpgsql("", &check))])
+        SwapStep::new("require that the old tables can follow", [format!("DO {}", plpgsql("", &check))])
     }
 
     /// The steps that follow the exchange of the tables.
-    pub(super) fn under_locks(&self, space: &Workspace) -> Vec<Step> {
+    pub(super) fn under_locks(&self, space: &Workspace) -> Vec<SwapStep> {
         let note = pinned_plpgsql(&format!(
             "INSERT INTO {} SELECT c.oid, ({SHAPE}) FROM pg_class c WHERE c.oid IN ({});",
             Self::shapes(&self.space.schema),
             list(self.space.blueprint.source.tables.iter().map(|table| table.oid))
         ));
-        let routines = space.blueprint.reversal.iter().filter(|_| space.blueprint.reverts.is_some());
-        let routines = routines.flat_map(|reversal| 0..reversal.routines.len());
+        let routines = match &space.direction {
+            Direction::Forward => 0..0,
+            Direction::Back(reversal) => 0..reversal.routines.len(),
+        };
         let hand_over = |number| {
             format!("ALTER FUNCTION {} SET SCHEMA {}", Reversal::routine(&space.schema, number), self.space.schema)
         };
         vec![
-            Step::new("capture the new tables' writes", [self.set.start_links(), format!("DO {}", plpgsql("", &note))]),
-            Step::new("hand the formulas over", routines.map(hand_over)),
+            SwapStep::new(
+                "capture the new tables' writes",
+                [self.set.start_links(), format!("DO {}", plpgsql("", &note))],
+            ),
+            SwapStep::new("hand the formulas over", routines.map(hand_over)),
         ]
     }
 }
@@ -83,7 +88,7 @@ fn aim_at_new_sequences(space: &Workspace, routine: &str) -> String {
 
 /// The old tables still have their columns' privileges, which may since have been revoked from the new ones.
 pub(super) fn strip_column_grants(space: &Workspace) -> Option<String> {
-    space.blueprint.reverts?;
+    let Direction::Back(_) = space.direction else { return None };
     Some(run_each(&format!(
         "SELECT DISTINCT format('REVOKE ALL (%I) ON %s FROM %s CASCADE', attname, attrelid::regclass,
                                 CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END)
@@ -92,12 +97,8 @@ pub(super) fn strip_column_grants(space: &Workspace) -> Option<String> {
     )))
 }
 
-fn edits(space: &Workspace) -> impl Iterator<Item = &Edit> {
-    space.blueprint.reversal.iter().flat_map(|reversal| &reversal.edits)
-}
-
 fn drops_something(space: &Workspace) -> bool {
-    edits(space).any(|edit| matches!(edit, Edit::Drop(_)))
+    space.blueprint.reversal.iter().flat_map(|reversal| &reversal.edits).any(|edit| matches!(edit, Edit::Drop(_)))
 }
 
 pub(super) fn create_gone(space: &Workspace) -> Option<String> {
@@ -111,13 +112,14 @@ pub(super) fn drop_gone(space: &Workspace) -> Option<String> {
 
 /// A way back's edits. Those of the change itself are its own statements.
 pub(super) fn undo_edits(space: &Workspace) -> Vec<String> {
+    let Direction::Back(reversal) = &space.direction else { return Vec::new() };
     let statement = |edit: &Edit| match edit {
         Edit::Make(thing) => thing.move_from(&schemas::made(&space.schema)),
         Edit::Drop(thing) => thing.move_to(&schemas::gone(&space.schema)),
         Edit::Rename(thing, to) => format!("ALTER {} {} RENAME TO {to}", thing.kind, thing.name),
         Edit::Alter { sql, .. } => sql.clone(),
     };
-    edits(space).filter(|_| space.blueprint.reverts.is_some()).map(statement).collect()
+    reversal.edits.iter().map(statement).collect()
 }
 
 /// Fails as DROP would, if anything of the user's uses what has only been moved aside.

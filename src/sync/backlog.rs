@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::replay::{BY_INDEX, Piece};
-use super::{SyncSet, on_all};
+use super::SyncSet;
+use super::placement::vacuum;
+use super::replay::{BY_INDEX, Replayed};
 use crate::Result;
 use crate::db::{Session, Work};
 use crate::failpoint::failpoint;
@@ -98,33 +99,13 @@ async fn pass(job: &Job<'_>, session: &mut Session, set: &SyncSet, piece: &str) 
     Ok(first.entries + waiting)
 }
 
-impl SyncSet {
-    /// SQL for [`run`], from each part's work.
-    fn piece(&self, work: impl Fn(&Self) -> Work) -> String {
-        let sql = self.gather(&["int8", "bool"], work);
-        match self.is_distributed() {
-            true => format!(
-                "SELECT coalesce(pg_catalog.sum(c0), 0)::bigint, pg_catalog.bool_and(c1) IS NOT FALSE FROM ({sql}) piece"
-            ),
-            false => sql,
-        }
-    }
-}
-
-pub(super) async fn run(session: &mut Session, sql: &str) -> Result<Piece> {
+pub(super) async fn run(session: &mut Session, sql: &str) -> Result<Replayed> {
     let (entries, is_last) = session.last_row_as_user(sql).await?;
-    Ok(Piece { entries, is_last })
+    Ok(Replayed { entries, is_last })
 }
 
 /// The sum of the numbers that a query gives for each part.
 async fn total(session: &mut Session, set: &SyncSet, query: impl Fn(&SyncSet) -> String) -> Result<i64> {
     let numbers: Vec<(i64,)> = session.rows_as_user(&set.gather(&["int8"], |own| Work::ask(query(own)))).await?;
     Ok(numbers.into_iter().map(|(number,)| number).sum())
-}
-
-pub(super) async fn vacuum(session: &mut Session, set: &SyncSet) -> Result<()> {
-    if set.is_distributed() {
-        return Ok(());
-    }
-    session.execute(&on_all("VACUUM", set.logs())).await.map(drop)
 }

@@ -21,11 +21,11 @@ pub(super) fn turn_back(links: &mut [Link], space: &Workspace, reversal: &Revers
             continue;
         };
         link.old_columns = old.columns.iter().map(|column| column.name.clone()).collect();
-        let sides = Sides { space, pairing, new, old, row: link.alias.to_string() };
+        let sides = TableVersions { space, pairing, new, old, row: link.alias.to_string() };
         let opposite = pairing.reversed();
         for (mapped, formula) in link.columns.iter_mut().zip(&pairing.ahead) {
             if !opposite.is_plain(formula) {
-                mapped.kept_if = sides.still_converts(formula).filter(|_| !transfer.key.is_empty());
+                mapped.kept_if = sides.still_converts(formula).filter(|_| !transfer.is_keyless());
                 mapped.fit = sides.fit(formula).filter(|_| reversal.is_exact);
             }
         }
@@ -43,7 +43,7 @@ pub(super) fn turn_back(links: &mut [Link], space: &Workspace, reversal: &Revers
 }
 
 /// One table, as it is in service and as it was.
-struct Sides<'a> {
+struct TableVersions<'a> {
     space: &'a Workspace,
     pairing: &'a Pairing,
     new: &'a Table,
@@ -52,10 +52,10 @@ struct Sides<'a> {
     row: String,
 }
 
-impl Sides<'_> {
+impl TableVersions<'_> {
     /// A new column's value, as the change computes it from the old columns' values that `old` gives.
     fn convert(&self, column: &Ident, old: impl Fn(&Ident) -> Option<String>) -> Option<String> {
-        let conversion = self.pairing.back.iter().find(|one| one.column == *column && one.is_repeatable)?;
+        let conversion = self.pairing.back.iter().find(|back| back.column == *column && back.is_repeatable)?;
         let arguments: Vec<String> = conversion.reads.iter().map(old).collect::<Option<_>>()?;
         let converted = conversion.call_with(&self.space.schema, &arguments);
         Some(format!("CAST({converted} AS {})", self.new.column(column)?.type_name))
@@ -73,7 +73,7 @@ impl Sides<'_> {
 
     fn fit(&self, formula: &Formula) -> Option<Fit> {
         let computed = |column: &Ident| {
-            let formula = self.pairing.ahead.iter().find(|one| one.column == *column && one.is_repeatable)?;
+            let formula = self.pairing.ahead.iter().find(|ahead| ahead.column == *column && ahead.is_repeatable)?;
             let value = formula.call(&self.space.schema, &self.row);
             // A routine's result has no length or precision. An old type of the user's may have lost its name.
             let old = self.old.column(column)?;

@@ -18,7 +18,7 @@ pub(crate) async fn start_capture(job: &Job<'_>, session: &mut Session, set: &Sy
 }
 
 /// The same for the tables that have joined since.
-pub(crate) async fn finish_capture(job: &Job<'_>, session: &mut Session, set: &SyncSet) -> Result<()> {
+pub(super) async fn watch_latecomers(job: &Job<'_>, session: &mut Session, set: &SyncSet) -> Result<()> {
     let watched: Vec<(String,)> = session.rows(&format!("SELECT log::text FROM {}", set.own("watched"))).await?;
     let is_new = |recorder: &&Recorder| watched.iter().all(|(log,)| log != recorder.log.name.as_str());
     let all = set.links.iter().map(|link| &link.recorder).chain(set.suspects.recorders(true));
@@ -39,7 +39,7 @@ async fn attach(job: &Job<'_>, session: &mut Session, set: &SyncSet, recorders: 
 }
 
 /// Takes over from an earlier worker, which may have been of release 0.1 or have left a mirror on.
-pub(crate) async fn resume(job: &Job<'_>, session: &mut Session, set: &SyncSet) -> Result<()> {
+pub(super) async fn take_over(job: &Job<'_>, session: &mut Session, set: &SyncSet) -> Result<()> {
     if !session.has(&set.own("mirror")).await? {
         let sql = [set.create_for_replay(), set.strip(), set.hide_logs(), job.raise_format()].join(";");
         job.transact(session, &sql).await?;
@@ -48,11 +48,8 @@ pub(crate) async fn resume(job: &Job<'_>, session: &mut Session, set: &SyncSet) 
 }
 
 impl SyncSet {
-    /// Makes all that belongs in its schema, which must exist.
-    pub fn create(&self) -> String {
-        if self.is_distributed() {
-            return String::new();
-        }
+    /// Makes the logs, the checkpoints and the functions.
+    pub(super) fn create_logs(&self) -> String {
         let own = &self.schema;
         let checkpoints = format!(
             "CREATE TABLE {own}.watched (log name PRIMARY KEY, trigger oid, version xid, blocks bigint);
@@ -119,7 +116,7 @@ impl SyncSet {
 
     /// Notes that the tables whose old rows are there already need no copy.
     pub fn skip_keyed_tables(&self) -> String {
-        let keyed = self.links.iter().filter(|link| !link.key.is_empty());
+        let keyed = self.links.iter().filter(|link| link.key.hidden_column().is_none());
         let logs = list(keyed.map(|link| Literal(link.recorder.log.name.as_str())));
         pinned(&format!("UPDATE {} SET blocks = 0 WHERE log = ANY (ARRAY[{logs}]::name[])", self.own("watched")))
     }
@@ -144,13 +141,8 @@ impl SyncSet {
         format!("{} {}", recorder.attach(), pinned(&note))
     }
 
-    /// A condition that holds while no write can have been missed: every trigger is as it was
-    /// installed, and no crash has emptied an unlogged table.
-    pub fn intact(&self) -> String {
-        self.shards_are_intact().unwrap_or_else(|| self.intact_where("true"))
-    }
-
-    /// The same for the triggers whose row `w` meets the condition.
+    /// A condition that holds if no crash has emptied an unlogged table, and each trigger whose row `w`
+    /// meets `condition` is as it was installed.
     pub(super) fn intact_where(&self, condition: &str) -> String {
         format!(
             "({} OR EXISTS (SELECT FROM {})) AND NOT EXISTS (
@@ -162,11 +154,8 @@ impl SyncSet {
         )
     }
 
-    /// Statements that leave nothing of ours on any table but the sources, and nothing that depends on those.
-    pub fn let_go(&self) -> Vec<String> {
-        if self.is_distributed() {
-            return vec![self.everywhere(|own| own.let_go().join(";"))];
-        }
+    /// Drops the triggers on the tables at the other end of a foreign key, and the functions that depend on the sources.
+    pub(super) fn drop_ties(&self) -> Vec<String> {
         let anchors = self.recorders().map(|recorder| format!("DROP FUNCTION IF EXISTS {}", recorder.helper("anchor")));
         self.suspects.recorders(true).map(Recorder::detach).chain(anchors).collect()
     }

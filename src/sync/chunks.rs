@@ -19,24 +19,24 @@ pub(super) struct Chunk {
 }
 
 /// The work that is left, and the tally of what is done.
-pub(super) struct Ledger {
+pub(super) struct ChunkLedger {
     /// For each of the set's parts.
     gaps: Vec<VecDeque<Chunk>>,
     blocks: i64,
-    now: Tally,
+    now: CopyCount,
     /// When this worker began, and the tally then.
-    start: (Instant, Tally),
+    start: (Instant, CopyCount),
     /// The seconds that this worker's chunks have taken, which a throttle does not lengthen.
     busy: f64,
 }
 
 #[derive(Clone, Copy)]
-struct Tally {
+struct CopyCount {
     blocks_left: i64,
     rows: i64,
 }
 
-impl Ledger {
+impl ChunkLedger {
     pub async fn read(session: &mut Session, set: &SyncSet) -> Result<Self> {
         let sizes = |own: &SyncSet| Work::ask(format!("SELECT log::text, blocks FROM {}", own.own("watched")));
         let sizes: Vec<(String, i64)> = session.rows_as_user(&set.gather(&["text", "int8"], sizes)).await?;
@@ -59,7 +59,7 @@ impl Ledger {
             gaps.push(own);
         }
         let blocks_left = gaps.iter().flatten().map(Chunk::len).sum();
-        let now = Tally { blocks_left, rows: done.iter().map(|(.., rows)| rows).sum() };
+        let now = CopyCount { blocks_left, rows: done.iter().map(|(.., rows)| rows).sum() };
         Ok(Self { gaps, blocks, now, start: (Instant::now(), now), busy: 0.0 })
     }
 

@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use futures_util::future::try_join_all;
 use tokio::time::Instant;
 
-use super::chunks::{Chunk, Ledger};
+use super::chunks::{Chunk, ChunkLedger};
 use super::link::Link;
 use super::stash::ROW_ERRORS;
 use super::{SyncSet, order, plpgsql};
@@ -24,7 +24,7 @@ const FIRST_CHUNK: i64 = 64;
 /// `later` is the work that follows the copy, for the [forecast](crate::runtime::forecast).
 pub(crate) async fn copy(job: &Job<'_>, session: &mut Session, set: &SyncSet, later: f64) -> Result<()> {
     let is_even = order::deal(job, session, set).await?;
-    let ledger = Ledger::read(session, set).await?;
+    let ledger = ChunkLedger::read(session, set).await?;
     job.status.set_progress(ledger.progress(later));
     let is_ordered = set.links.iter().any(|link| link.order.is_some());
     let largest = if is_ordered { (ledger.blocks() / order::SHARES).max(FIRST_CHUNK) } else { i64::MAX };
@@ -45,7 +45,7 @@ pub(crate) async fn copy(job: &Job<'_>, session: &mut Session, set: &SyncSet, la
 struct Copier<'a> {
     job: &'a Job<'a>,
     set: &'a SyncSet,
-    ledger: Mutex<Ledger>,
+    ledger: Mutex<ChunkLedger>,
     connections: usize,
     /// The most blocks in a chunk.
     largest: i64,
@@ -78,7 +78,7 @@ impl Copier<'_> {
     }
 
     async fn name_misfit(&self, session: &mut Session, chunk: &Chunk, error: Error) -> Error {
-        let Some(link) = self.set.links.get(chunk.link).filter(|_| !self.set.is_distributed()) else { return error };
+        let Some(link) = self.set.local_link(chunk.link) else { return error };
         let rows = match &link.order {
             Some(order) => format!("({})", order::in_lots(link, order, chunk).join(" OR ")),
             None => in_blocks(link, &chunk.blocks),

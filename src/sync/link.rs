@@ -1,12 +1,13 @@
 //! One table whose rows go to another, and the pieces of SQL that every way of moving them shares.
 
 use super::changed_unless;
+use super::key::{KeyValue, RowKey};
 use super::recorder::Recorder;
-use crate::model::{Order, POSITION, SHAPE, Value};
+use crate::model::{Order, SHAPE, Value};
 use crate::sql::{Ident, Literal, Name, list};
 
 pub(super) struct Link {
-    pub from: Origin,
+    pub from: SourceTable,
     pub to: Name,
     /// Whether `to` is partitioned, and so passes each row on.
     pub is_routed: bool,
@@ -23,8 +24,7 @@ pub(super) struct Link {
     pub filter: Option<String>,
     /// The `WHEN` clauses that raise an error for a row which fails the change.
     pub rejections: String,
-    /// What identifies a row at both ends. If it is empty, that is the row's place in `from`.
-    pub key: Vec<Key>,
+    pub key: RowKey,
     /// The constraint on the key in `to`, unless there is none or it is deferrable.
     pub arbiter: Option<Ident>,
     /// The constraints of `to` that could put their check off until the commit.
@@ -43,7 +43,7 @@ pub(super) struct Link {
 }
 
 /// A table as it was when the mapping was made.
-pub(super) struct Origin {
+pub(super) struct SourceTable {
     pub name: Name,
     pub oid: u32,
     pub shape: String,
@@ -73,12 +73,6 @@ pub(super) struct Fit {
     pub of_stored_row: String,
     /// A call that raises the error for a value which it does not hold.
     pub rejection: String,
-}
-
-pub(super) struct Key {
-    pub from: Ident,
-    pub to: Ident,
-    pub equals: String,
 }
 
 impl Mapped {
@@ -136,8 +130,8 @@ impl Link {
     ) -> String {
         let mut columns: Vec<String> = self.columns.iter().map(|mapped| mapped.column.to_string()).collect();
         let mut values: Vec<String> = self.columns.iter().map(value).collect();
-        if self.key.is_empty() {
-            columns.push(POSITION.to_owned());
+        if let Some(hidden) = self.key.hidden_column() {
+            columns.push(hidden.to_owned());
             values.push(position.to_owned());
         }
         format!(
@@ -160,28 +154,25 @@ impl Link {
         }
     }
 
-    /// The condition that a row of `from` has the identity whose parts `wanted` gives by number.
-    pub fn source_matches(&self, wanted: impl Fn(usize) -> String) -> String {
-        self.matches(&self.alias.to_string(), "ctid", |key| &key.from, wanted)
+    /// The condition that a row of `from` has the key that the log entry `entry` holds.
+    pub fn source_matches(&self, entry: &str) -> String {
+        self.source_has_key(|number, _| format!("{entry}.k{number}"))
     }
 
     /// The same for a row of `to`, which is called `recast_row`.
-    pub fn copy_matches(&self, wanted: impl Fn(usize) -> String) -> String {
-        self.matches("recast_row", POSITION, |key| &key.to, wanted)
+    pub fn copy_matches(&self, entry: &str) -> String {
+        self.copy_has_key(|number, _| format!("{entry}.k{number}"))
     }
 
-    fn matches(
-        &self,
-        row: &str,
-        position: &str,
-        column: fn(&Key) -> &Ident,
-        wanted: impl Fn(usize) -> String,
-    ) -> String {
-        if self.key.is_empty() {
-            return format!("{row}.{position} OPERATOR(pg_catalog.=) {}", wanted(0));
-        }
-        let part = |(number, key): (usize, &Key)| format!("{row}.{} {} {}", column(key), key.equals, wanted(number));
-        self.key.iter().enumerate().map(part).collect::<Vec<_>>().join(" AND ")
+    /// The condition that a row of `from` has the key whose values `wanted` gives.
+    pub fn source_has_key(&self, wanted: impl Fn(usize, &KeyValue<'_>) -> String) -> String {
+        self.key
+            .all(|number, value| format!("{}.{} {} {}", self.alias, value.source, value.equals, wanted(number, value)))
+    }
+
+    /// The same for a row of `to`.
+    pub fn copy_has_key(&self, wanted: impl Fn(usize, &KeyValue<'_>) -> String) -> String {
+        self.key.all(|number, value| format!("recast_row.{} {} {}", value.copy, value.equals, wanted(number, value)))
     }
 
     /// A PL/pgSQL statement that stops the transaction if the file or the columns of `from` have
@@ -192,7 +183,7 @@ impl Link {
 
     /// The condition that it checks, for a pinned query.
     pub fn has_its_shape(&self) -> String {
-        let Origin { name, oid, shape } = &self.from;
+        let SourceTable { name, oid, shape } = &self.from;
         let current =
             format!("SELECT ({SHAPE}) FROM (SELECT {}::pg_catalog.oid) c (oid) WHERE c.oid = {oid}", name.regclass());
         format!("({current}) = {}", Literal(shape))

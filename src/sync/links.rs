@@ -2,34 +2,37 @@
 
 use std::collections::BTreeMap;
 
-use super::SyncSet;
 use super::backward::turn_back;
-use super::link::{Key, Link, Mapped, Origin};
+use super::key::RowKey;
+use super::link::{Link, Mapped, SourceTable};
 use super::recorder::{Logged, Recorder};
-use super::shards::{Shard, Shards};
+use super::shards::Shard;
 use super::suspects::{Reference, Side, Suspects};
+use super::{Placement, SyncSet};
 use crate::db::Node;
 use crate::model::{
-    Assertion, Column, Conversion, Definition, Detail, Index, KeyPair, Table, Transfer, Value, Workspace,
+    Assertion, Column, Conversion, Definition, Detail, Direction, Index, KeyPair, Table, Transfer, Value, Workspace,
 };
 use crate::sql::{Ident, Literal, Name};
 
 impl SyncSet {
     pub fn of(space: &Workspace, is_published: bool) -> Self {
         let (source, target) = (&space.blueprint.source, &space.blueprint.target);
-        let mut links = links(space, space.blueprint.numbered_transfers().map(|(number, one)| (number, one, None)));
-        let reversal = space.blueprint.reversal.as_ref().filter(|_| space.blueprint.reverts.is_some());
-        if let Some(reversal) = reversal {
+        let mut links =
+            links(space, space.blueprint.numbered_transfers().map(|(number, transfer)| (number, transfer, None)));
+        let mut routines = Vec::new();
+        if let Direction::Back(reversal) = &space.direction {
             turn_back(&mut links, space, reversal);
+            routines.clone_from(&reversal.routines);
         }
-        let published = match source.is_distributed() {
-            true => space.shadow_tables(),
-            false => links.iter().filter(|_| is_published).map(|link| link.to.clone()).collect(),
+        let placement = Placement::of(source);
+        let published = match placement {
+            Placement::Shards(_) => space.shadow_tables(),
+            _ => links.iter().filter(|_| is_published).map(|link| link.to.clone()).collect(),
         };
         Self {
-            shards: source.is_distributed().then(|| Shards::of(source)),
-            node: None,
-            routines: reversal.map(|reversal| reversal.routines.clone()).unwrap_or_default(),
+            placement,
+            routines,
             schema: space.schema.clone(),
             links,
             suspects: suspects(space),
@@ -52,8 +55,7 @@ impl SyncSet {
             published: Vec::new(),
             guarded_by: own().map(|(_, shard)| shard.source.oid).collect(),
             routines: Vec::new(),
-            shards: None,
-            node: Some(node),
+            placement: Placement::Node(node),
         }
     }
 }
@@ -74,16 +76,11 @@ fn link(space: &Workspace, (transfer, shard): (&Transfer, Option<&Shard>), numbe
     let (old, target) = (space.blueprint.source.table(&transfer.table), &space.blueprint.target);
     let (holder, destination) = (shard.map(|shard| &shard.source).or(old), transfer.destination());
     let (name, new) = (holder.map_or(&transfer.table, |holder| &holder.name), target.table(destination));
-    let from = Origin {
+    let from = SourceTable {
         name: name.clone(),
         oid: holder.map_or(0, |holder| holder.oid),
         shape: holder.map(|holder| holder.shape.clone()).unwrap_or_default(),
     };
-    let key = transfer.key.iter().map(|part| Key {
-        from: part.column.clone(),
-        to: part.column.clone(),
-        equals: part.equals.clone(),
-    });
     let (deferrable, immediate): (Vec<_>, Vec<_>) =
         indexes(target, destination).partition(|(_, index)| !index.deferral.is_empty());
     let primary = immediate.into_iter().find(|(_, index)| index.primary);
@@ -107,7 +104,7 @@ fn link(space: &Workspace, (transfer, shard): (&Transfer, Option<&Shard>), numbe
         columns: transfer.columns.iter().map(|conversion| mapped(space, transfer, old, conversion)).collect(),
         filter: transfer.filter.clone(),
         rejections: transfer.assertions.iter().map(rejection).collect(),
-        key: key.collect(),
+        key: RowKey::of(transfer),
         arbiter: primary.map(|(name, _)| name.name.clone()),
         deferrable: deferrable.into_iter().map(|(name, _)| space.shadow(name)).collect(),
         recomputed: transfer.recomputed.clone(),
@@ -148,13 +145,14 @@ fn mapped(space: &Workspace, transfer: &Transfer, old_table: Option<&Table>, con
         kept_if: None,
         fit: None,
         is_unconverted: is_bare && old.zip(new).is_some_and(is_alike),
-        is_identity: identities.any(|one| one.column == *column && target.descends(transfer.destination(), &one.table)),
+        is_identity: identities
+            .any(|identity| identity.column == *column && target.descends(transfer.destination(), &identity.table)),
     }
 }
 
 fn suspects(space: &Workspace) -> Suspects {
     let target = &space.blueprint.target;
-    let place = |table: &Name| if space.shadows.contains(table) { space.shadow(table) } else { table.clone() };
+    let place = |table: &Name| space.shadow_or_real(table);
     let mut suspects = Suspects::default();
     for (number, (child, key)) in space.blueprint.risky_keys.iter().enumerate() {
         suspects.references.push(Reference::new(target, child, key, place));

@@ -6,7 +6,7 @@ use crate::Error;
 use crate::db::Session;
 use crate::model::Value;
 use crate::runtime::Job;
-use crate::sql::{Literal, list};
+use crate::sql::Literal;
 
 /// The change has failed already, so the search must not put its end off for long.
 const PATIENCE: &str = "20s";
@@ -15,14 +15,14 @@ impl SyncSet {
     /// Looks among the rows that wait to be replayed.
     pub async fn name_logged_misfit(&self, job: &Job<'_>, session: &mut Session, error: Error) -> Error {
         for (number, link) in self.links.iter().enumerate() {
-            let keys = list((0..link.key.len().max(1)).map(|part| format!("k{part}")));
+            let keys = link.key.in_log();
             let is_logged = format!(
                 "EXISTS (SELECT FROM (SELECT {keys} FROM {} UNION ALL
                                       SELECT {keys} FROM {} WHERE link OPERATOR(pg_catalog.=) {number}) recast_log
                          WHERE {})",
                 link.recorder.log,
                 link.evicted,
-                link.source_matches(|part| format!("recast_log.k{part}"))
+                link.source_matches("recast_log")
             );
             if let Some(misfit) = link.find_misfit(job, session, &is_logged, &error).await {
                 return error.noting(&misfit);
@@ -70,11 +70,7 @@ impl Link {
             )
         };
         let trials: String = self.columns.iter().filter(is_converted).map(trial).collect();
-        let names: Vec<String> = match self.key.is_empty() {
-            true => vec!["ctid".to_owned()],
-            false => self.key.iter().map(|key| key.from.to_string()).collect(),
-        };
-        let values = list(names.iter().map(|name| format!("{alias}.{name}")));
+        let values = self.key.list(|_, value| format!("{alias}.{}", value.source));
         let sentence = "It comes from column %s of %s, in the row with (%s)=(%s).";
         let body = format!(
             "FOR recast_place, recast_key IN
@@ -88,7 +84,7 @@ impl Link {
             self.filtered(condition),
             Literal(code),
             Literal(&table.plain()),
-            Literal(&names.join(", ").replace('"', ""))
+            Literal(&self.key.names())
         );
         let variables = "recast_place pg_catalog.tid; recast_key pg_catalog.text; recast_column pg_catalog.text;";
         (!trials.is_empty()).then(|| plpgsql(variables, &body))

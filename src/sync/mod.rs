@@ -9,12 +9,14 @@ mod backward;
 mod capture;
 mod chunks;
 mod copy;
+mod key;
 mod link;
 mod links;
 mod mirror;
 mod misfit;
 mod moves;
 mod order;
+mod placement;
 mod recorder;
 mod regroup;
 mod replay;
@@ -27,23 +29,23 @@ mod trial;
 mod verify;
 
 pub(crate) use backlog::{catch_up, catch_up_unindexed, keep_up, replay_to_snapshot};
-pub(crate) use capture::{finish_capture, resume, start_capture, watch_references};
+pub(crate) use capture::{start_capture, watch_references};
 pub(crate) use copy::{COPIED, copy};
-pub(crate) use mirror::{Found, Mirror};
+pub(crate) use mirror::{Agreement, Mirror};
+pub(crate) use placement::{Placement, finish_capture, resume};
 pub(crate) use recorder::trigger_function;
 pub(crate) use regroup::Regrouping;
 pub(crate) use replay::BY_INDEX;
-pub(crate) use shards::{find_shards, start_on_shards};
+pub(crate) use shards::start_on_shards;
 pub(crate) use stash::ROW_ERRORS;
 pub(crate) use suspects::{Reference, check_enforced};
 pub(crate) use trial::Trial;
 pub(crate) use verify::verify;
 
-use crate::db::{Node, pinned_plpgsql};
+use crate::db::pinned_plpgsql;
 use crate::error::SqlState;
 use crate::sql::{Ident, Literal, Name, list};
 use link::Link;
-use shards::Shards;
 use suspects::Suspects;
 
 /// The tables that are kept equal, and all that this takes. It is data, and builds SQL.
@@ -60,10 +62,7 @@ pub(crate) struct SyncSet {
     guarded_by: Vec<u32>,
     /// The source of the functions that the mappings call.
     routines: Vec<String>,
-    /// Set if the tables are distributed. Its own links then move no rows.
-    shards: Option<Shards>,
-    /// Where its tables are, if they are shards.
-    node: Option<Node>,
+    pub placement: Placement,
 }
 
 impl SyncSet {

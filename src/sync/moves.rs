@@ -46,7 +46,7 @@ impl Moves {
              CREATE TABLE IF NOT EXISTS {departures} ({columns}) {LOG_OPTIONS};
              CREATE INDEX IF NOT EXISTS {} ON {departures} ({});",
             Ident::new(format!("index_of_{}", departures.name.as_str())),
-            parts("k", key.len())
+            list((0..key.len()).map(|number| format!("k{number}")))
         )
     }
 
@@ -84,11 +84,8 @@ impl Moves {
 
     /// A trigger's condition that a move from or to the key of `row` awaits the replay.
     pub fn is_pending(&self, link: &Link, row: &str) -> String {
-        let is = |end: &str| {
-            let parts = link.key.iter().enumerate();
-            let parts = parts.map(|(part, key)| format!("{end}{part} {} {row}.{}", key.equals, key.from));
-            parts.collect::<Vec<_>>().join(" AND ")
-        };
+        let is =
+            |end: &str| link.key.all(|number, value| format!("{end}{number} {} {row}.{}", value.equals, value.source));
         let (from, to) = (is("k"), is("to"));
         let logs = std::iter::once(&self.log).chain(self.departures());
         let logged = logs.map(|log| format!("EXISTS (SELECT FROM {log} WHERE {from} OR {to})"));
@@ -137,13 +134,12 @@ pub(super) fn follow(tree: &[Follower<'_>]) -> String {
 
 fn move_in_tree(first: &Follower<'_>, tree: &[Follower<'_>], departures: &Name) -> String {
     let by_link = |statements: fn(&Follower<'_>) -> String| {
-        let case = |one: &Follower<'_>| {
-            let (number, _) = one.moves.tree.as_ref()?;
-            Some(format!("ELSIF recast_move.link OPERATOR(pg_catalog.=) {number} THEN {}", statements(one)))
+        let case = |follower: &Follower<'_>| {
+            let (number, _) = follower.moves.tree.as_ref()?;
+            Some(format!("ELSIF recast_move.link OPERATOR(pg_catalog.=) {number} THEN {}", statements(follower)))
         };
         format!("IF false THEN {} END IF;", tree.iter().filter_map(case).collect::<String>())
     };
-    let aim = |part| format!("recast_move.to{part} := recast_departure.to{part};");
     format!(
         "WITH recast_taken AS (
              DELETE FROM {departures} WHERE {} AND xmin OPERATOR(pg_catalog.=) recast_move.writer
@@ -153,20 +149,18 @@ fn move_in_tree(first: &Follower<'_>, tree: &[Follower<'_>], departures: &Name) 
          {}",
         first.is("k"),
         lacks("to"),
-        (0..first.link.key.len()).map(aim).collect::<String>(),
-        by_link(|one| one.pick_up()),
+        first.link.key.join("", |number, _| format!("recast_move.to{number} := recast_departure.to{number};")),
+        by_link(|follower| follower.pick_up()),
         tree.iter().map(Follower::put_down).collect::<String>(),
-        by_link(|one| one.move_within()),
-        by_link(|one| one.vacate())
+        by_link(|follower| follower.move_within()),
+        by_link(|follower| follower.vacate())
     )
 }
 
 impl Follower<'_> {
     /// The condition that a stashed row has the key at one end of the move.
     fn is(&self, end: &str) -> String {
-        let parts = self.link.key.iter().enumerate();
-        let parts = parts.map(|(part, key)| format!("k{part} {} recast_move.{end}{part}", key.equals));
-        parts.collect::<Vec<_>>().join(" AND ")
+        self.link.key.all(|number, value| format!("k{number} {} recast_move.{end}{number}", value.equals))
     }
 
     fn move_within(&self) -> String {
@@ -204,7 +198,7 @@ impl Follower<'_> {
     /// A row that had the key in the new table has left it with its values, so any that remain are a deleted row's.
     fn displace(&self) -> String {
         let Some(displaced) = &self.moves.displaced else { return String::new() };
-        let (stash, keys) = (self.stash, parts("k", self.link.key.len()));
+        let (stash, keys) = (self.stash, self.link.key.in_log());
         let rows =
             format!("{} AND {HAS_OLD_ROW} AND coalesce(error OPERATOR(pg_catalog.<>) {ARRIVED}, true)", self.is("to"));
         format!(
@@ -220,8 +214,4 @@ pub(super) const HAS_OLD_ROW: &str = "pg_catalog.num_nulls(kept) OPERATOR(pg_cat
 /// The condition that the move has no key at one end.
 fn lacks(end: &str) -> String {
     format!("(pg_catalog.num_nulls(recast_move.{end}0) OPERATOR(pg_catalog.=) 1)")
-}
-
-fn parts(prefix: &str, count: usize) -> String {
-    list((0..count).map(|part| format!("{prefix}{part}")))
 }

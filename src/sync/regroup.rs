@@ -23,7 +23,10 @@ impl Regrouping<'_> {
     }
 
     fn is_kept(&self, column: &str) -> String {
-        format!("{column} = ANY (ARRAY[{}]::name[])", list(self.kept().map(|one| Literal(one.log.name.as_str()))))
+        format!(
+            "{column} = ANY (ARRAY[{}]::name[])",
+            list(self.kept().map(|recorder| Literal(recorder.log.name.as_str())))
+        )
     }
 
     /// A condition that holds if no write to a table that stays has been missed.
@@ -35,7 +38,7 @@ impl Regrouping<'_> {
     pub fn forget_logged_rows(&self, copy: &Name) -> String {
         let links = self.old.links.iter().filter(|link| link.to == *copy);
         let delete = links.map(|link| {
-            let matches = link.copy_matches(|part| format!("recast_log.k{part}"));
+            let matches = link.copy_matches("recast_log");
             format!(
                 "ANALYZE {log}; DELETE FROM ONLY {copy} AS recast_row WHERE EXISTS (SELECT FROM {log} recast_log WHERE {matches});",
                 log = link.recorder.log
@@ -51,17 +54,17 @@ impl Regrouping<'_> {
         let mut sql = String::new();
         // Links share these tables, and are known in them by their places.
         for (place, link) in old.links.iter().enumerate() {
-            let (keys, evicted) = (list((0..link.key.len().max(1)).map(|part| format!("k{part}"))), &link.evicted);
+            let (keys, evicted) = (link.key.in_log(), &link.evicted);
             let own = format!("link OPERATOR(pg_catalog.=) {place}");
             sql += &format!("INSERT INTO {} SELECT {keys} FROM {evicted} WHERE {own};", link.recorder.log);
         }
         sql += &on_all("DROP TABLE", old.links.iter().map(|link| &link.evicted).collect::<BTreeSet<_>>());
-        sql.extend(old.recorders().filter(|one| !kept.contains(one)).map(Recorder::discard));
+        sql.extend(old.recorders().filter(|recorder| !kept.contains(recorder)).map(Recorder::discard));
         for table in ["watched", "chunks"] {
             sql += &pinned(&format!("DELETE FROM {} WHERE NOT {}", old.own(table), self.is_kept("log")));
             sql += ";";
         }
-        sql.extend(new.recorders().filter(|one| !kept.contains(one)).map(Recorder::create));
+        sql.extend(new.recorders().filter(|recorder| !kept.contains(recorder)).map(Recorder::create));
         [sql, new.create_evicted(), new.define_replay(), new.strip(), new.hide_logs()].join(";\n")
     }
 }

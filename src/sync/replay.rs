@@ -7,7 +7,6 @@
 
 use super::link::Link;
 use super::{SyncSet, moves, plpgsql, stash};
-use crate::sql::list;
 
 /// A log's statistics are always stale, and one bad guess would scan a big table under a lock.
 /// Sorting the entries, rather than hashing them, visits the pages in order and halves a long replay.
@@ -17,14 +16,14 @@ pub(crate) const BY_INDEX: &str = "
 
 /// What one call of the function did.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Piece {
+pub(super) struct Replayed {
     pub entries: i64,
     /// Whether it left nothing that its snapshot sees.
     pub is_last: bool,
 }
 
 impl SyncSet {
-    /// The query that replays at most `limit` entries, and returns a [`Piece`].
+    /// The query that replays at most `limit` entries, and returns a [`Replayed`].
     pub(super) fn replay(&self, limit: i64) -> String {
         format!("SELECT recast_entries, recast_is_last FROM {}({limit})", self.own("replay"))
     }
@@ -43,7 +42,7 @@ impl SyncSet {
     /// A condition that holds if both ends are equal.
     pub fn is_caught_up(&self) -> String {
         let empty = self.backlogs().into_iter().map(|log| format!("NOT EXISTS (SELECT FROM {log})"));
-        empty.fold("true".to_owned(), |all, one| format!("{all} AND {one}"))
+        empty.fold("true".to_owned(), |all, is_empty| format!("{all} AND {is_empty}"))
     }
 
     /// It is a function so that a replay under a lock finds its statements already planned.
@@ -63,15 +62,7 @@ impl SyncSet {
         format!("{}; {check}; {}", self.replay_function(&plpgsql(&variables, &body)), self.define_reject())
     }
 
-    /// Statements that empty the function, and have the session free its plans. `DISCARD PLANS` only marks them as stale.
-    pub fn forget_replay(&self) -> String {
-        if self.is_distributed() {
-            return String::new();
-        }
-        format!("{}; {}", self.replay_function("'BEGIN END'"), self.replay(0))
-    }
-
-    fn replay_function(&self, body: &str) -> String {
+    pub(super) fn replay_function(&self, body: &str) -> String {
         format!(
             "CREATE OR REPLACE FUNCTION {}(recast_limit bigint, OUT recast_entries bigint, OUT recast_is_last boolean)
              LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS {body}",
@@ -92,19 +83,18 @@ impl SyncSet {
 /// Uses up `recast_room`, or else leaves nothing of the link's backlog.
 fn replay(link: &Link, number: usize) -> String {
     let (log, evicted, copy) = (&link.recorder.log, &link.evicted, link.copy_rows());
-    let keys = list((0..link.key.len().max(1)).map(|part| format!("k{part}")));
+    let keys = link.key.in_log();
     let is_own = format!("link OPERATOR(pg_catalog.=) {number}");
     let first = |rows: &str, count: &str| {
         format!("ctid OPERATOR(pg_catalog.=) ANY (ARRAY(SELECT ctid FROM {rows} LIMIT {count}))")
     };
     let is_logged = |matches: String| format!("EXISTS (SELECT FROM recast_log WHERE {matches})");
-    let part = |part: usize| format!("recast_log.k{part}");
     let delete =
-        format!("DELETE FROM {copy} AS recast_row WHERE {} RETURNING true", is_logged(link.copy_matches(part)));
+        format!("DELETE FROM {copy} AS recast_row WHERE {} RETURNING true", is_logged(link.copy_matches("recast_log")));
     // Counting the deleted rows makes the delete run first, as the unique indexes require.
     let read = link.insert(&format!(
         "(SELECT pg_catalog.count(*) FROM recast_gone) IS NOT NULL AND {}",
-        is_logged(link.source_matches(part))
+        is_logged(link.source_matches("recast_log"))
     ));
     format!(
         "IF recast_room OPERATOR(pg_catalog.>) 0

@@ -7,12 +7,12 @@
 use std::collections::BTreeMap;
 
 use super::backward::ROUNDED;
+use super::key::RowKey;
 use super::link::{Link, Mapped};
 use super::moves::{self, Follower, HAS_OLD_ROW};
 use super::recorder::LOG_OPTIONS;
 use super::{SyncSet, on_all, plpgsql};
-use crate::model::POSITION;
-use crate::sql::{Ident, Literal, Name, list};
+use crate::sql::{Literal, Name, list};
 
 /// The errors for which a row is to blame.
 pub(crate) const ROW_ERRORS: &str =
@@ -33,7 +33,7 @@ impl SyncSet {
     }
 
     fn displaced(&self) -> impl Iterator<Item = (&Link, &Name)> {
-        self.followers().filter_map(|one| Some((one.link, one.moves.displaced.as_ref()?)))
+        self.followers().filter_map(|follower| Some((follower.link, follower.moves.displaced.as_ref()?)))
     }
 
     /// The tables in which a row with a `code` blocks the revert. They all have a stash's columns.
@@ -45,22 +45,20 @@ impl SyncSet {
     /// from one link to another, so all links take each step before any takes the next.
     pub(super) fn replay_stashes(&self) -> String {
         let mut trees: BTreeMap<&Name, Vec<Follower<'_>>> = BTreeMap::new();
-        self.followers().for_each(|one| trees.entry(&one.moves.log).or_default().push(one));
+        self.followers().for_each(|follower| trees.entry(&follower.moves.log).or_default().push(follower));
         let evictions = self.stashes().map(|(link, stash)| evict(link, stash));
         let refills = self.stashes().map(|(link, stash)| refill(link, stash));
-        let returns = self.followers().filter_map(|one| return_displaced(&one));
+        let returns = self.followers().filter_map(|follower| return_displaced(&follower));
         evictions.chain(trees.values().map(|tree| moves::follow(tree))).chain(refills).chain(returns).collect()
     }
 
     /// Statements that log each row whose old copy has a rounded or cut value, so that it becomes a misfit.
     pub fn log_rounded_rows(&self) -> String {
         let log = |link: &Link| {
-            let fits: Vec<&str> = link.columns.iter().flat_map(|one| &one.fit).map(|fit| &*fit.of_stored_row).collect();
-            let part = |part: usize| match link.key.get(part) {
-                Some(key) => format!("{}.{}", link.alias, key.from),
-                None => format!("{}.ctid", link.alias),
-            };
-            let (copies, is_its, fit) = (link.copy_rows(), link.copy_matches(part), fits.join(" AND "));
+            let fits: Vec<&str> =
+                link.columns.iter().flat_map(|mapped| &mapped.fit).map(|fit| &*fit.of_stored_row).collect();
+            let is_its = link.copy_has_key(|_, value| format!("{}.{}", link.alias, value.source));
+            let (copies, fit) = (link.copy_rows(), fits.join(" AND "));
             let is_rounded = format!("EXISTS (SELECT FROM {copies} AS recast_row WHERE {is_its} AND NOT ({fit}))");
             (!fits.is_empty()).then(|| link.recorder.append_rows(&link.alias, &is_rounded) + ";")
         };
@@ -88,7 +86,7 @@ impl SyncSet {
     pub fn create_stashes(&self) -> String {
         let create = |(link, stash): (&Link, &Name)| {
             let kept = if link.keeps_old_values() { link.from.name.to_string() } else { "boolean".to_owned() };
-            let (columns, keys) = (link.recorder.log_columns(), keys(link));
+            let (columns, keys) = (link.recorder.log_columns(), link.key.in_log());
             format!(
                 "CREATE TABLE {stash} ({columns}, kept {kept}, code pg_catalog.text, error pg_catalog.text, UNIQUE ({keys})) {LOG_OPTIONS};
                  CREATE INDEX ON {stash} (code);"
@@ -102,7 +100,7 @@ impl SyncSet {
         let count =
             |(_, stash): (&Link, &Name)| format!("(SELECT pg_catalog.count(*) FROM {stash} WHERE code IS NOT NULL)");
         let counts = self.misfit_tables().map(count);
-        counts.fold("0::bigint".to_owned(), |all, one| format!("{all} OPERATOR(pg_catalog.+) {one}"))
+        counts.fold("0::bigint".to_owned(), |all, count| format!("{all} OPERATOR(pg_catalog.+) {count}"))
     }
 
     /// Has the next replay try every row that did not fit.
@@ -115,21 +113,18 @@ impl SyncSet {
         let reject = |(link, stash): (&Link, &Name)| {
             let (misfits, table) =
                 (format!("FROM {stash} WHERE code IS NOT NULL"), Literal(&link.from.name.plain()).to_string());
-            let key = match link.key.is_empty() {
-                true => format!(
+            let key = match link.key {
+                RowKey::Position => format!(
                     "(SELECT ROW({0}.*)::pg_catalog.text FROM ONLY {1} {0} WHERE {2})",
                     link.alias,
                     link.from.name,
-                    link.source_matches(|_| "k0".to_owned())
+                    link.source_has_key(|_, _| "k0".to_owned())
                 ),
-                false => {
-                    let names = list(link.key.iter().map(|key| Ident::as_str(&key.from)));
-                    format!(
-                        "pg_catalog.format('(%s)=(%s)', {}, pg_catalog.concat_ws(', ', {}))",
-                        Literal(&names),
-                        keys(link)
-                    )
-                }
+                RowKey::Columns(_) => format!(
+                    "pg_catalog.format('(%s)=(%s)', {}, pg_catalog.concat_ws(', ', {}))",
+                    Literal(&link.key.names()),
+                    link.key.in_log()
+                ),
             };
             format!(
                 "IF EXISTS (SELECT {misfits}) THEN RAISE USING
@@ -142,7 +137,7 @@ impl SyncSet {
                           {misfits} AND code OPERATOR(pg_catalog.=) '{ROUNDED}' LIMIT 1));
                  END IF;",
                 self.count_misfits(),
-                keys(link)
+                link.key.in_log()
             )
         };
         self.misfit_tables().map(reject).collect()
@@ -150,11 +145,8 @@ impl SyncSet {
 }
 
 fn evict(link: &Link, stash: &Name) -> String {
-    let (log, copy, keys) = (&link.recorder.log, &link.to, keys(link));
-    let columns = match link.key.is_empty() {
-        true => format!("recast_row.{} AS k0", POSITION),
-        false => list(link.key.iter().enumerate().map(|(part, key)| format!("recast_row.{} AS k{part}", key.to))),
-    };
+    let (log, copy, keys) = (&link.recorder.log, &link.to, link.key.in_log());
+    let columns = link.key.list(|number, value| format!("recast_row.{} AS k{number}", value.copy));
     let kept = if link.keeps_old_values() { "recast_row" } else { "NULL::boolean" };
     format!(
         "IF recast_room OPERATOR(pg_catalog.>) 0 AND EXISTS (SELECT FROM {log}) THEN
@@ -173,18 +165,17 @@ fn evict(link: &Link, stash: &Name) -> String {
              SELECT pg_catalog.count(*) INTO recast_count FROM recast_log;
              recast_room := recast_room OPERATOR(pg_catalog.-) recast_count;
          END IF;",
-        link.copy_matches(|part| format!("recast_log.k{part}"))
+        link.copy_matches("recast_log")
     )
 }
 
 /// A row that the change has deleted comes back to the old table once no new row has its key.
 fn return_displaced(Follower { link, stash, moves }: &Follower<'_>) -> Option<String> {
-    let parts = link.key.iter().enumerate().map(|(part, key)| format!("k{part} {} recast_old.k{part}", key.equals));
     let is_free = format!(
         "NOT EXISTS (SELECT FROM ONLY {} AS recast_row WHERE {}) AND NOT EXISTS (SELECT FROM {stash} WHERE {})",
         link.to,
-        link.copy_matches(|part| format!("recast_old.k{part}")),
-        parts.collect::<Vec<_>>().join(" AND ")
+        link.copy_matches("recast_old"),
+        link.key.all(|number, value| format!("k{number} {} recast_old.k{number}", value.equals))
     );
     let returns = return_old_rows(link, moves.displaced.as_ref()?, &is_free, ROW_ERRORS);
     Some(format!("IF recast_room OPERATOR(pg_catalog.>) 0 THEN SET CONSTRAINTS ALL IMMEDIATE; {returns} END IF;"))
@@ -233,7 +224,6 @@ fn refill(link: &Link, stash: &Name) -> String {
 
 /// A writer may have mirrored the row since it was stashed, so that copy goes first.
 fn put_back(link: &Link, stash: &Name, places: &str) -> String {
-    let part = |part: usize| format!("recast_batch.k{part}");
     let value = |mapped: &Mapped| {
         let fresh = mapped.checked(mapped.expression());
         match mapped.keeping(&fresh) {
@@ -246,17 +236,16 @@ fn put_back(link: &Link, stash: &Name, places: &str) -> String {
         &format!("recast_batch, {old} ONLY {}", link.from.name),
         &format!("{}.ctid", link.alias),
         value,
-        &format!("(SELECT pg_catalog.count(*) FROM recast_gone) IS NOT NULL AND {}", link.source_matches(part)),
+        &format!(
+            "(SELECT pg_catalog.count(*) FROM recast_gone) IS NOT NULL AND {}",
+            link.source_matches("recast_batch")
+        ),
     );
     format!(
         "WITH recast_batch AS (DELETE FROM {stash} WHERE ctid OPERATOR(pg_catalog.=) {places} RETURNING *),
               recast_gone AS (DELETE FROM ONLY {} AS recast_row WHERE EXISTS (SELECT FROM recast_batch WHERE {}) RETURNING true)
          {insert};",
         link.to,
-        link.copy_matches(part)
+        link.copy_matches("recast_batch")
     )
-}
-
-fn keys(link: &Link) -> String {
-    list((0..link.key.len().max(1)).map(|part| format!("k{part}")))
 }

@@ -32,12 +32,26 @@ pub(crate) fn workspace(blueprint: Blueprint) -> Workspace {
 
 /// The same SQL with each function's body in dollar quotes, and each statement on a line of its own.
 pub(crate) fn readable(sql: &str) -> String {
+    let sql = Regex::new(r";\s*").unwrap().replace_all(sql, ";\n");
     let unquote = |literal: &Captures| match literal[1].contains("BEGIN") {
-        true => format!("$body$\n{}\n$body$", literal[1].replace("''", "'")),
+        true => format!("$body$\n{}$body$", indented(&literal[1].replace("''", "'"))),
         false => literal[0].to_owned(),
     };
-    let sql = Regex::new("'((?:[^']|'')*)'").unwrap().replace_all(sql, unquote);
-    Regex::new(r";\s*").unwrap().replace_all(&sql, ";\n").into_owned()
+    Regex::new("'((?:[^']|'')*)'").unwrap().replace_all(&sql, unquote).into_owned()
+}
+
+fn indented(body: &str) -> String {
+    const STATEMENT: &str = r"IF |INSERT |DELETE |PERFORM |RETURN |RAISE |LOCK |BEGIN|DECLARE|END\b|NULL;";
+    let body = Vec::from_iter(body.split_whitespace()).join(" ");
+    let body = Regex::new(&format!("(THEN|ELSE) ({STATEMENT})")).unwrap().replace_all(&body, "$1\n$2");
+    let body = Regex::new("(;|BEGIN|use_column) ").unwrap().replace_all(&body, "$1\n");
+    let (mut depth, mut text) = (0, String::new());
+    for line in body.lines() {
+        depth -= usize::from(["END", "ELS", "EXCEPTION"].iter().any(|word| line.starts_with(word)));
+        text += &format!("{}{line}\n", "    ".repeat(depth));
+        depth += usize::from(["THEN", "ELSE", "BEGIN"].iter().any(|word| line.ends_with(word)));
+    }
+    text
 }
 
 fn capture_and_mirror(blueprint: Blueprint) -> String {

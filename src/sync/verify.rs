@@ -1,7 +1,7 @@
 //! Compares each copy with its source, by the count and a sum of row hashes.
 
 use super::link::Link;
-use super::{SyncSet, catch_up, replay_to_snapshot};
+use super::{SyncSet, catch_up, placement, replay_to_snapshot};
 use crate::db::{Session, Work};
 use crate::error::SqlState;
 use crate::model::Value;
@@ -14,9 +14,6 @@ type Digest = (i64, Hash, Hash);
 type Hash = Option<String>;
 
 /// Checks the risky foreign keys in full and, unless the change says not to, compares all rows.
-///
-/// A replay makes the copies equal to the sources at its snapshot, and only this worker writes
-/// them. So one connection reads the sources in that snapshot, while another reads the copies.
 pub(crate) async fn verify(job: &Job<'_>, session: &mut Session, set: &SyncSet) -> Result<()> {
     job.await_calm().await?;
     catch_up(job, session, set).await?;
@@ -25,9 +22,12 @@ pub(crate) async fn verify(job: &Job<'_>, session: &mut Session, set: &SyncSet) 
         session.execute(&job.begin_snapshot()).await?;
         return replay_and_commit(session, set).await;
     }
-    if set.is_distributed() {
-        return compare_shards(job, session, set).await;
-    }
+    placement::compare(job, session, set).await
+}
+
+/// A replay makes the copies equal to the sources at its snapshot, and only this worker writes
+/// them. So one connection reads the sources in that snapshot, while another reads the copies.
+pub(super) async fn compare_tables(job: &Job<'_>, session: &mut Session, set: &SyncSet) -> Result<()> {
     let mut reader = job.session().await?;
     let export = format!("{}; SELECT pg_catalog.pg_export_snapshot()", job.begin_snapshot());
     let snapshot: String = session.scalar_as_user(&export).await?;
@@ -54,7 +54,7 @@ pub(crate) async fn verify(job: &Job<'_>, session: &mut Session, set: &SyncSet) 
 }
 
 /// Each node reads both ends of its shards in the snapshot of its own replay.
-async fn compare_shards(job: &Job<'_>, session: &mut Session, set: &SyncSet) -> Result<()> {
+pub(super) async fn compare_shards(job: &Job<'_>, session: &mut Session, set: &SyncSet) -> Result<()> {
     let compare = |link: &Link| {
         let (source, copy) = digests(link);
         format!("SELECT {}, * FROM ({source}) source, ({copy}) copy", Literal(link.recorder.log.name.as_str()))
@@ -135,7 +135,7 @@ fn sum_of_hashes(hashes: &[String]) -> String {
 /// In halves, so that the expression of a wide table is not deep.
 fn combined(hashes: &[String]) -> String {
     match hashes.split_at(hashes.len() / 2) {
-        ([], one) => one.concat(),
+        ([], single) => single.concat(),
         (left, right) => format!("({} OPERATOR(pg_catalog.#) {})", combined(left), combined(right)),
     }
 }

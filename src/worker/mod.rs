@@ -85,14 +85,14 @@ pub(crate) async fn attend(db: &Database, id: Uuid, role: Role, observer: Option
     let (mut retries, mut reached) = (Retries::new(), Instant::now());
     loop {
         match turn(db, id, role, observer, &mut retries).await {
-            Ok(Turn::Left(status)) => return Ok(*status),
-            Ok(Turn::GaveUp(error)) => return Err(error),
-            Ok(Turn::Again) => reached = Instant::now(),
+            Ok(TurnEnd::Left(status)) => return Ok(*status),
+            Ok(TurnEnd::GaveUp(error)) => return Err(error),
+            Ok(TurnEnd::Again) => reached = Instant::now(),
             Err(error) if error.is_transient() && role.outlasts_outages() && reached.elapsed() < OUTAGE => {
                 tracing::debug!(%error, "could not reach the registry");
                 tokio::time::sleep(POLL).await;
             }
-            Err(error) if error.kind() == ErrorKind::Connection || retry::is_login_refused(&error) => {
+            Err(error) if retry::is_unreachable(&error) => {
                 let hint = format!("The change {id} is unfinished. `pgrecast resume {id}` carries it on.");
                 return Err(error.with_kind(ErrorKind::Connection).with_hint(hint));
             }
@@ -101,7 +101,7 @@ pub(crate) async fn attend(db: &Database, id: Uuid, role: Role, observer: Option
     }
 }
 
-enum Turn {
+enum TurnEnd {
     Again,
     /// The role has nothing more to do.
     Left(Box<Status>),
@@ -110,13 +110,19 @@ enum Turn {
 }
 
 /// One spell of work or of waiting.
-async fn turn(db: &Database, id: Uuid, role: Role, observer: Option<&Observer>, retries: &mut Retries) -> Result<Turn> {
+async fn turn(
+    db: &Database,
+    id: Uuid,
+    role: Role,
+    observer: Option<&Observer>,
+    retries: &mut Retries,
+) -> Result<TurnEnd> {
     let change = Change::read(db.pool(), id).await?;
     let status = registry::status(db.pool(), id).await?;
     let show = |status: &Status| observer.iter().for_each(|observer| observer(status));
     if role == Role::Onlooker || change.state.is_finished() || (change.is_resting() && !role.keeps(&change)) {
         show(&status);
-        return Ok(Turn::Left(Box::new(status)));
+        return Ok(TurnEnd::Left(Box::new(status)));
     }
     let is_paused = change.ending.is_none() && change.state == State::Paused;
     let lease = if is_paused { None } else { take(db, &change, retries.ttl(change.tuning.lease_ttl)).await? };
@@ -128,10 +134,10 @@ async fn turn(db: &Database, id: Uuid, role: Role, observer: Option<&Observer>, 
         let mut signal = db.signal();
         registry::cancel_overflowing(db.pool()).await?;
         if role != Role::Caller {
-            return Ok(Turn::Left(Box::new(status)));
+            return Ok(TurnEnd::Left(Box::new(status)));
         }
         signal.wait(POLL).await;
-        return Ok(Turn::Again);
+        return Ok(TurnEnd::Again);
     };
 
     retries.note_progress(&change, &status);
@@ -152,12 +158,12 @@ async fn turn(db: &Database, id: Uuid, role: Role, observer: Option<&Observer>, 
     match next {
         Next::GoOn => {}
         Next::Pause => retries.pause().await,
-        Next::GiveUp(error) => return Ok(Turn::GaveUp(error)),
+        Next::GiveUp(error) => return Ok(TurnEnd::GaveUp(error)),
     }
     if role == Role::Visitor && went_well {
-        return Ok(Turn::Left(Box::new(registry::status(db.pool(), id).await?)));
+        return Ok(TurnEnd::Left(Box::new(registry::status(db.pool(), id).await?)));
     }
-    Ok(Turn::Again)
+    Ok(TurnEnd::Again)
 }
 
 /// The work lease, unless another has it.

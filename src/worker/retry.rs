@@ -84,7 +84,7 @@ impl Retries {
         }
         let is_hopeless = !error.is_transient() || change.failures >= MOST_FAILURES;
         // Neither says anything about the change, so neither may cost it its copy.
-        if error.kind() == ErrorKind::Connection || is_login_refused(&error) || (is_hopeless && !can_log_in(db).await) {
+        if is_unreachable(&error) || (is_hopeless && !can_log_in(db).await) {
             if let Err(error) = change.record(db.pool(), lease, &error, Consequence::None).await {
                 tracing::debug!(%error, "could not record an error");
             }
@@ -133,7 +133,11 @@ impl Retries {
     }
 }
 
-pub(super) fn is_login_refused(error: &Error) -> bool {
+pub(super) fn is_unreachable(error: &Error) -> bool {
+    error.kind() == ErrorKind::Connection || is_login_refused(error)
+}
+
+fn is_login_refused(error: &Error) -> bool {
     error.class() == Some(SqlClass::Authorization)
 }
 
@@ -143,11 +147,7 @@ async fn can_log_in(db: &Database) -> bool {
 }
 
 fn unfinished(id: Uuid, error: Error) -> Error {
-    let kind = if error.kind() == ErrorKind::Connection || is_login_refused(&error) {
-        ErrorKind::Connection
-    } else {
-        ErrorKind::Failed
-    };
+    let kind = if is_unreachable(&error) { ErrorKind::Connection } else { ErrorKind::Failed };
     error
         .with_kind(kind)
         .with_hint(format!("The change {id} is unfinished. Remove the cause, and run the command again."))

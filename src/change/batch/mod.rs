@@ -18,7 +18,7 @@ use crate::registry::Progress;
 use crate::runtime::Job;
 use crate::sql::{Literal, list};
 use crate::{Error, ErrorKind, Result};
-use moves::{IN_A_BATCH, Moves};
+use moves::{IN_A_BATCH, KeyMoves};
 use pace::Pace;
 pub(crate) use stop::doubt_about;
 
@@ -39,7 +39,7 @@ pub(crate) async fn run(mut job: Job<'_>) -> Result<()> {
         // Another login may only end the change, and takes none of its settings.
         job.change.settings = job.db.settings().clone();
     }
-    let (mut session, moves) = (job.session().await?, Moves::of(job.change.id));
+    let (mut session, moves) = (job.session().await?, KeyMoves::of(job.change.id));
     let batches = job.change.spec(job.db.pool()).await?;
     if let Some(ending) = job.change.ending.clone() {
         stop::take_stock(&job, &mut session, batches).await?;
@@ -65,7 +65,7 @@ struct Runner<'a> {
     job: Job<'a>,
     session: Session,
     batches: Batches,
-    moves: Moves,
+    moves: KeyMoves,
     has_marks: bool,
     /// Whether the log may hold a move that is not folded.
     has_moves: bool,

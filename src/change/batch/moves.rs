@@ -26,7 +26,7 @@ const MOVING_AT: &str = "'recast.moving_at'";
 /// This setting is on in the transaction of a batch.
 pub(super) const IN_A_BATCH: &str = "recast.in_a_batch";
 
-pub(super) struct Moves {
+pub(super) struct KeyMoves {
     schema: Ident,
     /// Both tables have the key's columns, under their own names.
     pub log: Name,
@@ -36,7 +36,7 @@ pub(super) struct Moves {
     function: Name,
 }
 
-impl Moves {
+impl KeyMoves {
     pub fn of(change: Uuid) -> Self {
         let schema = schemas::workspace(change);
         let [log, marks, missed, function] =
@@ -253,7 +253,7 @@ mod tests {
     #[test]
     fn writers_log_the_keys_that_they_change() {
         let batches = serde_json::from_str(include_str!("../../../tests/snapshots/batches.json")).unwrap();
-        let moves = Moves::of(Uuid::nil());
+        let moves = KeyMoves::of(Uuid::nil());
         let sql = moves.define(&batches) + &moves.attach(&batches, Some(&[]));
         expect_test::expect_file!["../../../tests/snapshots/triggers/batches.sql"]
             .assert_eq(&crate::sync::tests::readable(&sql));

@@ -6,7 +6,7 @@
 use sqlx::types::Json;
 
 use super::EXACT_TEXT;
-use super::moves::Moves;
+use super::moves::KeyMoves;
 use crate::db::Session;
 use crate::model::Batches;
 use crate::runtime::Job;
@@ -18,7 +18,7 @@ pub(super) async fn take_stock(job: &Job<'_>, session: &mut Session, mut batches
     }
     // Nothing that another login has stored may run in this one's session.
     if job.change.ours {
-        let counted = count(&Moves::of(job.change.id), session, &mut batches).await;
+        let counted = count(&KeyMoves::of(job.change.id), session, &mut batches).await;
         session.rollback().await?;
         match counted {
             Err(error) if error.kind() == ErrorKind::Connection => return Err(error),
@@ -32,7 +32,7 @@ pub(super) async fn take_stock(job: &Job<'_>, session: &mut Session, mut batches
 }
 
 /// It leaves the transaction dirty.
-async fn count(moves: &Moves, session: &mut Session, batches: &mut Batches) -> Result<()> {
+async fn count(moves: &KeyMoves, session: &mut Session, batches: &mut Batches) -> Result<()> {
     session.execute(&format!("BEGIN ISOLATION LEVEL REPEATABLE READ; {EXACT_TEXT}; {}", moves.fold(batches))).await?;
     if session.scalar::<Option<bool>>(&format!("SELECT {}", moves.are_complete())).await? != Some(true) {
         return Ok(());

@@ -120,7 +120,7 @@ async fn sum_of(session: &mut Session, measure: &str, tables: impl Iterator<Item
     let tables = list(tables.map(|table| table.regclass()));
     session
         .scalar(&format!(
-            "SELECT coalesce(sum({measure}(one)), 0)::float8 FROM unnest(ARRAY[{tables}]::regclass[]) one"
+            "SELECT coalesce(sum({measure}(oid)), 0)::float8 FROM unnest(ARRAY[{tables}]::regclass[]) oid"
         ))
         .await
 }

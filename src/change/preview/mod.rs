@@ -14,7 +14,7 @@ use uuid::Uuid;
 
 use super::transform::pieces::{Piece, pieces};
 use crate::db::{Database, Session, with_schema_first};
-use crate::model::{Blueprint, Detail, Object, Options, POSITION, Stage, Value, Workspace, create_tables, schemas};
+use crate::model::{Blueprint, Detail, Object, Options, Stage, Value, Workspace, create_tables, schemas};
 use crate::runtime::strain;
 use crate::schema::open_schemas;
 use crate::sql::{Name, Token, significant, splice};
@@ -51,14 +51,11 @@ impl<'a> Preview<'a> {
         let mut tables = space.blueprint.target.tables.clone();
         tables.iter_mut().for_each(|table| table.unlogged |= !is_logged && table.holds_rows());
         let mut statements = create_tables(&tables);
-        let first = space.blueprint.objects().filter(|object| object.stage == Stage::Table);
-        statements.extend(first.filter_map(|object| object.create.clone()));
-        statements.extend(
-            space.positioned_roots().map(|root| format!("ALTER TABLE {} ADD {POSITION} pg_catalog.tid", root.name)),
-        );
+        statements.extend(space.blueprint.statements(Stage::Table).into_iter().chain(space.add_positions()));
 
         let made = schemas::made(own);
         let shadows = space.shadow_schemas();
+        let prelude = space.blueprint.prelude.iter().flat_map(|prelude| &prelude.definitions);
         let early = space.blueprint.block.iter().flat_map(|rest| &rest.early);
         let sql = [
             format!("BEGIN ISOLATION LEVEL REPEATABLE READ; {SETTINGS}"),
@@ -70,13 +67,7 @@ impl<'a> Preview<'a> {
                 space.own("draw"),
                 space.own("draws").regclass()
             ),
-            space
-                .blueprint
-                .prelude
-                .iter()
-                .flat_map(|prelude| &prelude.definitions)
-                .map(|sql| format!("{sql}\n;"))
-                .collect(),
+            prelude.map(|sql| format!("{sql}\n;")).collect(),
             early.map(|sql| with_schema_first(&made, sql) + ";").collect(),
             space.on_shadows(statements),
             self.pieces(Stage::Early).map(|piece| piece.sql + "\n;").collect(),

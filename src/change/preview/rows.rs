@@ -65,7 +65,7 @@ impl Preview<'_> {
             significant(sql)
                 .iter()
                 .filter_map(|token| token.ident())
-                .any(|word| converted.iter().flatten().any(|one| *one == word))
+                .any(|word| converted.iter().flatten().any(|column| *column == word))
         };
         let statement = |object: &Object| {
             let Some(Detail::Index(index)) = &object.detail else { return None };
@@ -146,7 +146,7 @@ impl Preview<'_> {
 
     fn find_orphans(&self, findings: &Findings) -> String {
         let (space, target) = (&self.space, &self.space.blueprint.target);
-        let place = |table: &Name| if space.shadows.contains(table) { space.shadow(table) } else { table.clone() };
+        let place = |table: &Name| space.shadow_or_real(table);
         let code = Literal(SqlState::ForeignKeyViolation.code()).to_string();
         let mut sql = String::new();
         for (table, key) in &space.blueprint.risky_keys {

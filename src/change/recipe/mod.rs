@@ -20,8 +20,7 @@ const GRACE: Duration = Duration::from_secs(1);
 
 pub(crate) async fn run(mut job: Job<'_>) -> Result<()> {
     let recipe: Recipe = job.change.spec(job.db.pool()).await?;
-    let mut session = job.session().await?;
-    exclude_predecessor(&job, &mut session).await?;
+    let mut session = sole_session(&job).await?;
     if let Some(ending) = job.change.ending.clone() {
         if !job.change.state.has_taken_effect() {
             undo(&job, &mut session, &recipe).await?;
@@ -35,17 +34,14 @@ pub(crate) async fn run(mut job: Job<'_>) -> Result<()> {
 /// Runs what is left of a transform's prelude, which leaves the transform pending.
 pub(super) async fn run_prelude(job: &mut Job<'_>, prelude: &Recipe) -> Result<()> {
     if job.change.step < prelude.steps.len() {
-        let mut session = job.session().await?;
-        exclude_predecessor(job, &mut session).await?;
+        let mut session = sole_session(job).await?;
         run_steps(job, &mut session, prelude, Some(State::Pending)).await?;
     }
     Ok(())
 }
 
 pub(super) async fn undo_prelude(job: &Job<'_>, prelude: &Recipe) -> Result<()> {
-    let mut session = job.session().await?;
-    exclude_predecessor(job, &mut session).await?;
-    undo(job, &mut session, prelude).await
+    undo(job, &mut sole_session(job).await?, prelude).await
 }
 
 /// The change stays in `state`, or else takes the state that each step stands for.
@@ -74,14 +70,15 @@ async fn run_steps(job: &mut Job<'_>, session: &mut Session, recipe: &Recipe, st
 pub(crate) async fn discard(job: &Job<'_>) -> Result<()> {
     let recipe: Recipe = job.change.spec(job.db.pool()).await?;
     let Some(step) = recipe.steps.get(job.change.step) else { return Ok(()) };
-    let mut session = job.session().await?;
-    exclude_predecessor(job, &mut session).await?;
-    concurrent::drop_leftovers(job, &mut session, step).await
+    concurrent::drop_leftovers(job, &mut sole_session(job).await?, step).await
 }
 
+/// A session that no earlier worker's statement runs beside.
+///
 /// A `CONCURRENTLY` statement is no transaction and cannot be fenced, so a dead worker's may still
 /// be running. Its session holds this lock until it ends, and a frozen worker's session is ended.
-async fn exclude_predecessor(job: &Job<'_>, session: &mut Session) -> Result<()> {
+async fn sole_session(job: &Job<'_>) -> Result<Session> {
+    let mut session = job.session().await?;
     let (id, frozen) = (job.change.id.to_string(), millis(job.change.tuning.lease_ttl.max(Duration::from_secs(5))));
     let sql = format!(
         "SET idle_session_timeout = {frozen}; SELECT pg_try_advisory_lock(hashtextextended({}, 0))",
@@ -93,7 +90,7 @@ async fn exclude_predecessor(job: &Job<'_>, session: &mut Session) -> Result<()>
         backoff.pause().await;
     }
     job.status.reason.clear();
-    Ok(())
+    Ok(session)
 }
 
 async fn perform(job: &mut Job<'_>, session: &mut Session, step: &Step, index: usize, state: State) -> Result<()> {

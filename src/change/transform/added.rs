@@ -40,10 +40,6 @@ pub(super) fn added_columns(old: &Workspace, new: &Workspace) -> Option<String> 
 }
 
 fn is_alike(was: &Blueprint, now: &Blueprint) -> bool {
-    let first_objects = |blueprint: &Blueprint| -> Vec<String> {
-        let objects = blueprint.objects().filter(|object| object.stage == Stage::Table);
-        objects.filter_map(|object| object.create.clone()).collect()
-    };
     let is_extended = |(a, b): (&Transfer, &Transfer)| {
         (&a.table, &a.key, &a.filter, &a.assertions) == (&b.table, &b.key, &b.filter, &b.assertions)
             && a.route.order == b.route.order
@@ -52,7 +48,7 @@ fn is_alike(was: &Blueprint, now: &Blueprint) -> bool {
     was.place == now.place
         && was.source.tables.len() == now.source.tables.len()
         && was.transfers.len() == now.transfers.len()
-        && first_objects(was) == first_objects(now)
+        && was.statements(Stage::Table) == now.statements(Stage::Table)
         && was.block.as_ref().map(|rest| &rest.early) == now.block.as_ref().map(|rest| &rest.early)
         && was.transfers.iter().zip(&now.transfers).all(is_extended)
 }

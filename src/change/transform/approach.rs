@@ -6,8 +6,8 @@ use super::Transform;
 use crate::Result;
 use crate::db::{Backoff, Contender, OldSnapshots, Session};
 use crate::model::Lock;
-use crate::swap::Mode;
-use crate::sync::{Found, Mirror};
+use crate::swap::SwapMode;
+use crate::sync::{Agreement, Mirror};
 
 /// How often a write that could not be mirrored may spoil a moment, before the swap is guarded.
 const MOST_ROUNDS: u32 = 12;
@@ -43,8 +43,8 @@ impl Approach {
         Ok(Some(approach))
     }
 
-    pub fn mode(&self) -> Mode {
-        if self.inexact_because.is_some() { Mode::Guarded } else { Mode::Exact }
+    pub fn mode(&self) -> SwapMode {
+        if self.inexact_because.is_some() { SwapMode::Guarded } else { SwapMode::Exact }
     }
 
     /// What a guarded swap means for the application, and its cause.
@@ -107,8 +107,8 @@ impl Approach {
     async fn keep_up(&mut self, transform: &Transform<'_>, session: &mut Session) -> Result<bool> {
         let Some(mirror) = &mut self.mirror else { return transform.catch_up(session).await.map(|()| true) };
         let found = mirror.mend(&transform.job, session, &transform.set).await?;
-        self.is_visible |= found != Found::Equal && self.inexact_because.is_none();
-        Ok(found != Found::Behind)
+        self.is_visible |= found != Agreement::Equal && self.inexact_because.is_none();
+        Ok(found != Agreement::Behind)
     }
 
     /// A standby reports its snapshots only every few seconds, so it is asked only when that counts.

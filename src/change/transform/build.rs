@@ -44,9 +44,7 @@ impl Transform<'_> {
         let (builds, rest): (Vec<Piece>, Vec<Piece>) =
             self.missing(session, stage).await?.into_iter().partition(|piece| piece.is_build);
         let total = builds.len();
-        // Citus builds one index on all shards at once.
-        let connections = if self.set.is_distributed() { 1 } else { self.job.change.tuning.jobs.min(total) };
-        let mut helpers = try_join_all((1..connections).map(|_| self.job.session())).await?;
+        let mut helpers = try_join_all((1..self.index_builders(total)).map(|_| self.job.session())).await?;
         let queue = Mutex::new(builds.into_iter().enumerate());
         let sessions = helpers.iter_mut().chain([&mut *session]);
         try_join_all(sessions.map(|session| self.build_indexes(session, &queue, total))).await?;
@@ -71,6 +69,11 @@ impl Transform<'_> {
     pub(super) async fn missing(&self, session: &mut Session, stage: Stage) -> Result<Vec<Piece>> {
         let made: BTreeSet<String> = self.made(session).await?.into_iter().map(|piece| piece.sql).collect();
         Ok(pieces(&self.space).into_iter().filter(|piece| piece.stage == stage && !made.contains(&piece.sql)).collect())
+    }
+
+    /// The statements that make every piece of one stage.
+    pub(super) fn make_stage(&self, stage: Stage) -> String {
+        self.make_all(&pieces(&self.space).into_iter().filter(|piece| piece.stage == stage).collect::<Vec<_>>())
     }
 
     pub(super) fn make_all(&self, pieces: &[Piece]) -> String {

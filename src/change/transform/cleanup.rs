@@ -19,13 +19,13 @@ use crate::sync::trigger_function;
 
 /// A user's table with triggers of ours.
 #[derive(Deserialize)]
-struct Host {
+struct WatchedTable {
     table: Name,
     triggers: Vec<Ident>,
     functions: Vec<Name>,
 }
 
-impl Host {
+impl WatchedTable {
     fn lock(&self) -> [Lock; 1] {
         [Lock::table(&self.table, LockMode::AccessExclusive, true)]
     }
@@ -35,7 +35,7 @@ impl Host {
     }
 }
 
-async fn hosts(session: &mut Session, schema: &Ident) -> Result<Vec<Host>> {
+async fn hosts(session: &mut Session, schema: &Ident) -> Result<Vec<WatchedTable>> {
     session.json(&schemas::expand(include_str!("hosts.sql")), json!(schema)).await
 }
 
@@ -201,7 +201,7 @@ async fn remove_triggers_from_shards(job: &Job<'_>, session: &mut Session, schem
     let hosts = schemas::expand(include_str!("hosts.sql")).replace("$1", &input);
     let work = Work::ask(format!("SELECT {}, * FROM ({hosts}) host", Node::HERE));
     let query = Dispatch(schema).on_all(Some(work.clone()), work, &["int4", "jsonb"]);
-    for (node, Json(host)) in session.rows_as_user::<(i32, Json<Host>)>(&query).await? {
+    for (node, Json(host)) in session.rows_as_user::<(i32, Json<WatchedTable>)>(&query).await? {
         job.transact_briefly_on(session, (Dispatch(schema), Node(node)), &host.lock(), &host.drop_triggers()).await?;
     }
     Ok(())

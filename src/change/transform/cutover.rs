@@ -12,7 +12,7 @@ use crate::lease::{Kind, Lease, PostgresStore, Terms};
 use crate::model::{Lock, Stage, State};
 use crate::schema::{Fingerprint, row_type_users};
 use crate::sql::{Name, list};
-use crate::swap::{Mode, Step, Swap, reserve_shard_names, script};
+use crate::swap::{Swap, SwapMode, SwapStep, reserve_shard_names, script};
 use crate::sync::{changed_unless, plpgsql};
 use crate::{Error, Result};
 
@@ -24,7 +24,7 @@ const MOST_SUSPICIONS: u32 = 12;
 const DUMP_PATIENCE: Duration = Duration::from_secs(2);
 
 /// What one attempt at the swap goes by.
-struct Attempt<'a> {
+struct SwapAttempt<'a> {
     lease: &'a Lease,
     contender: &'a Contender,
     approach: &'a Approach,
@@ -34,9 +34,7 @@ struct Attempt<'a> {
 
 impl Transform<'_> {
     pub(super) async fn cut_over(&mut self, session: &mut Session) -> Result<()> {
-        if self.is_way_back() {
-            self.check_fit(session).await?;
-        }
+        self.check_before_cutover(session).await?;
         let ttl = self.job.change.tuning.lease_ttl;
         let leases = PostgresStore::new(self.job.db, Kind::Cutover).locks();
         let lease = leases.acquire(&self.job.change.id.to_string(), &Terms::new().ttl(ttl).wait(ttl * 2)).await?;
@@ -69,11 +67,9 @@ impl Transform<'_> {
         let (mut contender, mut deferrals) = (self.job.contender(), 0);
         while approach.await_moment(self, session, &mut contender, &locks).await? {
             failpoint!("clear");
-            let attempt = Attempt { lease, contender: &contender, approach: &approach, deferrals };
+            let attempt = SwapAttempt { lease, contender: &contender, approach: &approach, deferrals };
             let Err(error) = self.swap(session, &attempt).await else {
-                // On Citus that is no surprise: the plan has said so.
-                let shortfall = approach.shortfall().filter(|_| !self.set.is_distributed());
-                shortfall.inspect(|shortfall| tracing::warn!("the swap was guarded: {shortfall}"));
+                self.warn_of_guarded_swap(approach.shortfall());
                 return Ok(true);
             };
             match error.state() {
@@ -102,11 +98,11 @@ impl Transform<'_> {
         Ok(false)
     }
 
-    async fn swap(&self, session: &mut Session, attempt: &Attempt<'_>) -> Result<()> {
+    async fn swap(&self, session: &mut Session, attempt: &SwapAttempt<'_>) -> Result<()> {
         let (job, blueprint) = (&self.job, &self.space.blueprint);
         let limit = job.change.tuning.lock_timeout.max(SHORTEST_WORK);
         let mode = match attempt.approach.mode() {
-            Mode::Exact if attempt.deferrals >= MOST_DEFERRALS => Mode::ExactForReaders,
+            SwapMode::Exact if attempt.deferrals >= MOST_DEFERRALS => SwapMode::ExactForReaders,
             mode => mode,
         };
         let mut swap = Swap::new(&self.space, &self.set, mode, limit);
@@ -119,29 +115,32 @@ impl Transform<'_> {
         let fences = format!("{}; {}", job.begin(), job.on_catalog(&attempt.lease.fence_sql()));
         let prelude = format!("{} {}", session.on_citus(citus::ONE_CONNECTION), Contender::prelude(&locks));
         session.execute(&format!("{fences}; {prelude};\n{}", script(&swap.before))).await?;
-        let used = blueprint.uses.iter().map(|one| one.oid);
+        let used = blueprint.uses.iter().map(|used| used.oid);
         let fingerprint = Fingerprint::take(session, blueprint.source.oids().into_iter().chain(used)).await?;
         self.inspect(session).await?;
         let routines = row_type_users(session, &blueprint.source).await?;
-        let refresh =
-            Step::new("make sessions forget the old row types", routines.into_iter().filter_map(|one| one.refresh));
-        let decide = Step::new("record the swap", self.decide(session, attempt.approach).await?);
+        let refresh = SwapStep::new(
+            "make sessions forget the old row types",
+            routines.into_iter().filter_map(|routine| routine.refresh),
+        );
+        let decide = SwapStep::new("record the swap", self.decide(session, attempt.approach).await?);
 
         let unchanged = changed_unless(&format!("{} AND {}", self.set.intact(), fingerprint.condition()));
         let serializable =
             if attempt.deferrals < MOST_DEFERRALS { self.give_way_to_serializable() } else { String::new() };
-        let check =
-            Step::new("check that nothing has changed", [format!("DO {}", plpgsql("", &(unchanged + &serializable)))]);
-        let finish = Step::new("commit", [job.lock_event(&swap.locks, "swap"), dumps::give_way(), "COMMIT".to_owned()]);
+        let check = SwapStep::new(
+            "check that nothing has changed",
+            [format!("DO {}", plpgsql("", &(unchanged + &serializable)))],
+        );
+        let finish =
+            SwapStep::new("commit", [job.lock_event(&swap.locks, "swap"), dumps::give_way(), "COMMIT".to_owned()]);
         let (ours, theirs) = (script(&swap.under_locks), script(&swap.as_user));
 
         if !dumps::outlast(session, &job.status.reason, DUMP_PATIENCE).await? {
             return Err(Error::lock_timeout("pg_dump is running"));
         }
         session.execute(&decide.to_string()).await?;
-        if self.set.is_distributed() {
-            session.execute(&self.set.replay_shards()).await?;
-        }
+        self.replay_before_locks(session).await?;
         failpoint!("dressed");
         let alone = self.give_way_to_snapshots(session, attempt).await?;
         // A snapshot can also begin while the user's statements run.
@@ -151,13 +150,13 @@ impl Transform<'_> {
         session.execute(&last).await.map(drop)
     }
 
-    async fn give_way_to_snapshots(&self, session: &mut Session, attempt: &Attempt<'_>) -> Result<Step> {
+    async fn give_way_to_snapshots(&self, session: &mut Session, attempt: &SwapAttempt<'_>) -> Result<SwapStep> {
         let mut statements = Vec::new();
         if self.space.blueprint.hides_from_old_snapshots() {
             let check = give_way_to_snapshots(session, attempt.deferrals < MOST_SUSPICIONS).await?;
             statements.push(format!("DO {}", plpgsql("", &check)));
         }
-        Ok(Step::new("require that no older snapshot reads on", statements))
+        Ok(SwapStep::new("require that no older snapshot reads on", statements))
     }
 
     /// The compare-and-swap of the state, and the claims on the tables that the shadows become.

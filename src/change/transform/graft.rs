@@ -8,7 +8,7 @@ use super::prepare::strip_shadows;
 use super::{Transform, cleanup};
 use crate::Result;
 use crate::db::{Session, strip_grants};
-use crate::model::{Blueprint, Definition, Object, POSITION, Stage, Table, Transfer, Workspace, create_tables};
+use crate::model::{Blueprint, Definition, Object, Stage, Table, Transfer, Workspace, add_position, create_tables};
 use crate::schema::{close_schemas, open_schemas};
 use crate::sql::{Name, list};
 use crate::sync::{Regrouping, SyncSet};
@@ -106,8 +106,8 @@ impl Transform<'_> {
         for table in target.tables.iter().rev().filter(|table| come.contains(&table.name)) {
             let (name, alone) = (&table.name, target.with_only(&table.name));
             let mut statements = create_tables(&alone.tables);
-            if new.positioned_roots().any(|root| target.descends(name, &root.name)) {
-                statements.push(format!("ALTER TABLE {name} ADD {POSITION} pg_catalog.tid"));
+            if new.blueprint.is_positioned(name) {
+                statements.push(add_position(name));
             }
             let is_early = |object: &&Object| object.stage <= Stage::Early && object.host.as_ref() == Some(name);
             statements.extend(alone.objects.iter().filter(is_early).filter_map(|object| object.create.clone()));
@@ -155,7 +155,7 @@ impl<'a> Difference<'a> {
             names.iter().all(|name| side.target.table(name).is_some_and(|table| table.bound.is_some()))
         };
         let is_late = |transfer: &Transfer| transfer.route.is_latecomer || !difference.come.contains(&transfer.table);
-        let positioned = |space: &'a Workspace| space.positioned_roots().map(|root| &root.name);
+        let positioned = |space: &'a Workspace| space.blueprint.positioned_roots().map(|root| &root.name);
         let is_graft = old.shadows.schemas().eq(new.shadows.schemas())
             && are_partitions(was, &difference.gone)
             && are_partitions(now, &difference.come)
@@ -177,7 +177,7 @@ impl<'a> Difference<'a> {
         };
         let transfers = |side: &'a Blueprint, moved: &BTreeSet<&Name>| -> Vec<_> {
             let stay = side.transfers.iter().filter(|transfer| !moved.contains(&transfer.table));
-            stay.map(|one| (&one.table, &one.columns, &one.key, &one.filter, &one.assertions, &one.route.order))
+            stay.map(|kept| (&kept.table, &kept.columns, &kept.key, &kept.filter, &kept.assertions, &kept.route.order))
                 .collect()
         };
         let has_same_columns = |side: fn(&Blueprint) -> &Definition| {

@@ -3,7 +3,7 @@
 use super::Transform;
 use super::replan::moved;
 use crate::db::Session;
-use crate::model::{BOUNDS, Definition, Detail, Object, Obstacle, POSITION, Request, Stage, Use};
+use crate::model::{BOUNDS, Definition, Object, Obstacle, POSITION, Request, Stage};
 use crate::schema::{Scope, find_place, preconditions};
 use crate::sql::Path;
 use crate::{Error, Result};
@@ -25,8 +25,7 @@ impl Transform<'_> {
                     && place.source(&trees) == blueprint.source
             }
         };
-        let is_same =
-            is_same && (self.is_way_back() || Use::find(session, &blueprint.expressions()).await? == blueprint.uses);
+        let is_same = is_same && self.conversions_hold(session).await?;
         Ok(is_same.then_some((scope, trees)))
     }
 
@@ -47,20 +46,10 @@ impl Transform<'_> {
                 |(slot, _)| Obstacle::new(format!("logical slot {slot}"), cause, "Change the rows in batches.");
             obstacles.extend(preconditions::unfiltered_slots(session).await?.into_iter().map(obstacle));
         }
-        if let Some(Obstacle { object, cause, .. }) = obstacles.first().filter(|_| self.is_way_back()) {
-            return Err(Error::failed(format!("cannot revert, since {object} {cause}"))
-                .with_hint("The old tables are still kept. Remove the obstacle, and revert again."));
-        }
-        if !obstacles.is_empty() {
-            let causes: Vec<String> = obstacles.iter().map(ToString::to_string).collect();
-            return Err(Error::failed("cannot swap the table: an obstacle has come up since the change was planned")
-                .with_detail(causes.join("\n"))
-                .with_hint("The table is intact. Remove the obstacle, and apply the change again."));
-        }
-        // The old tables were not made from the blueprint, and their types may have other names until the swap.
-        if self.is_way_back() {
-            return Ok(());
-        }
+        self.check_swappable(session, &obstacles).await
+    }
+
+    pub(super) async fn check_shadows(&self, session: &mut Session) -> Result<()> {
         match self.stray_in_shadows(session).await? {
             None => Ok(()),
             Some(label) => {
@@ -84,17 +73,17 @@ impl Transform<'_> {
         }
 
         let is_bounds = |object: &Object| object.label.contains(BOUNDS);
-        // Citus gives a sequence the type of its column.
-        let is_adjusted =
-            |object: &Object| target.is_distributed() && matches!(object.detail, Some(Detail::Sequence(_)));
         let is_made = |object: &Object| {
-            object.stage <= Stage::Outfit && space.blueprint.makes(object) && !is_bounds(object) && !is_adjusted(object)
+            object.stage <= Stage::Outfit
+                && space.blueprint.makes(object)
+                && !is_bounds(object)
+                && !target.is_adjusted_by_citus(object)
         };
         let is_ours = |object: &Object| {
             let is_position = object.name.as_ref().is_some_and(|(_, name)| name.name.as_str().contains(POSITION));
             is_position
                 || is_bounds(object)
-                || is_adjusted(object)
+                || target.is_adjusted_by_citus(object)
                 || object.create.as_ref().is_some_and(|sql| OUR_MARKS.iter().any(|mark| sql.ends_with(mark)))
         };
         let missing = target.first_missing_from(&found, is_made);

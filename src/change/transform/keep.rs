@@ -57,7 +57,7 @@ impl Transform<'_> {
 
     async fn hand_over(&self, session: &mut Session) -> Result<()> {
         let Successor { space, set } = self.with_sync(self.blueprint_back(self.read_new_tables(session).await?)?)?;
-        let state = if space.positioned_roots().next().is_some() { State::Copying } else { State::Ready };
+        let state = if space.blueprint.positioned_roots().next().is_some() { State::Copying } else { State::Ready };
         let mut sql = swap::adopt(&self.space, &space, &set);
         sql.extend([set.finish_adoption(), super::prepare::strip_shadows(&space, &set)]);
         self.register(session, &space, (state, space.blueprint.claims(), None), sql).await
@@ -125,9 +125,9 @@ impl Transform<'_> {
             parse(&blueprint.last_statements.iter().chain(of_block).cloned().collect::<Vec<_>>().join("\n;"), None)?;
         if !statements.iter().any(|one| one.begins_with(&["grant", "revoke", "comment"])) {
             found.objects.retain(|object| !swap::is_trait(object) || is_made(object));
-            found
-                .objects
-                .extend(blueprint.target.objects.iter().filter(|one| swap::is_trait(one) && !is_made(one)).cloned());
+            found.objects.extend(
+                blueprint.target.objects.iter().filter(|object| swap::is_trait(object) && !is_made(object)).cloned(),
+            );
         }
         Ok(found)
     }

@@ -5,11 +5,13 @@ mod approach;
 mod build;
 mod cleanup;
 mod cutover;
+mod direction;
 mod freeze;
 mod graft;
 mod inspect;
 mod keep;
 pub(super) mod pieces;
+mod placement;
 mod prepare;
 mod replan;
 mod revert;
@@ -102,8 +104,7 @@ impl<'a> Transform<'a> {
         let next = match state {
             State::Pending => self.prepare(session).await.map(|()| State::Copying)?,
             State::Copying => self.copy(session).await.map(|()| State::Indexing)?,
-            State::Indexing if self.is_way_back() => self.build(session).await.map(|()| State::Ready)?,
-            State::Indexing => self.build(session).await.map(|()| State::Verifying)?,
+            State::Indexing => self.build(session).await.map(|()| self.state_after_indexing())?,
             State::Verifying => self.verify(session).await.map(|()| State::Ready)?,
             State::Ready if !self.may_cut_over() => return self.rest(session, keeps).await,
             State::Ready | State::CuttingOver => return self.cut_over(session).await.map(|()| true),
@@ -120,19 +121,14 @@ impl<'a> Transform<'a> {
         let state = &self.job.change.state;
         let captures = !matches!(state, State::Pending | State::Paused) && !state.has_taken_effect();
         if !self.is_resumed && captures && !self.is_frozen() {
-            match self.set.is_distributed() {
-                true => sync::find_shards(session, &self.space, &mut self.set).await?,
-                false => sync::resume(&self.job, session, &self.set).await?,
-            }
+            sync::resume(&self.job, session, &self.space, &mut self.set).await?;
         }
         self.is_resumed = true;
         Ok(())
     }
 
     async fn copy(&self, session: &mut Session) -> Result<()> {
-        if !self.is_way_back() && !self.set.is_distributed() {
-            sync::finish_capture(&self.job, session, &self.set).await?;
-        }
+        self.capture_latecomers(session).await?;
         sync::copy(&self.job, session, &self.set, self.work_left(1.0)).await
     }
 
@@ -155,18 +151,6 @@ impl<'a> Transform<'a> {
         sync::catch_up(&self.job, session, &self.set).await
     }
 
-    async fn keep_caught_up(&self, session: &mut Session) -> Result<()> {
-        if self.is_way_back() { self.keep_in_step(session).await } else { self.catch_up(session).await }
-    }
-
-    /// Fails with [`SqlState::TableChanged`] unless the shadows can go on as they are.
-    async fn ensure_in_step(&self, session: &mut Session) -> Result<()> {
-        match self.is_way_back() {
-            true => self.cause_to_freeze(session).await?.map_or(Ok(()), |_| Err(replan::moved())),
-            false => self.ensure_current(session).await,
-        }
-    }
-
     fn may_cut_over(&self) -> bool {
         self.job.status.latest.borrow().may_cut_over()
     }
@@ -187,15 +171,17 @@ impl<'a> Transform<'a> {
         Ok(keeps)
     }
 
-    /// Any error may only mean that somebody has changed the table, so that is ruled out first.
+    /// Returns if the work can go on. An error that may pass is left to the worker, which tries again.
     async fn recover(&mut self, session: &mut Session, error: Error) -> Result<()> {
         if error.is_transient() || error.is(SqlState::Steered) || self.job.change.state.has_taken_effect() {
             return Err(error);
         }
         session.rollback().await?;
-        if self.is_way_back() {
-            return self.recover_way_back(session, error).await;
-        }
+        self.recover_from(session, error).await
+    }
+
+    /// Any error may only mean that somebody has changed the table, so that is ruled out first.
+    async fn recover_change(&mut self, session: &mut Session, error: Error) -> Result<()> {
         if self.replan(session).await? || error.is(SqlState::TableChanged) {
             return Ok(());
         }

@@ -32,18 +32,16 @@ impl Piece {
 pub(in crate::change) fn pieces(space: &Workspace) -> Vec<Piece> {
     let mut pieces = Vec::new();
     let transfers = space.blueprint.numbered_transfers();
-    for (number, transfer) in transfers.filter(|(_, transfer)| transfer.key.is_empty()) {
+    for (number, transfer) in transfers.filter(|(_, transfer)| transfer.is_keyless()) {
         let shadow = space.shadow(&transfer.table);
         let index = Name::new(&shadow.schema, format!("{POSITION}_{number}_key"));
         // No index of a partitioned or distributed table is unique without the column that routes its rows.
-        let is_routed = |table: &Table| !table.holds_rows() || table.distribution.is_some();
-        let is_routed = space.blueprint.target.table(&transfer.table).is_some_and(is_routed);
+        let is_routed = space.blueprint.target.table(&transfer.table).is_some_and(Table::routes_rows);
         let unique = if is_routed { "" } else { "UNIQUE " };
         let create = format!("CREATE {unique}INDEX {} ON {shadow} ({POSITION})", index.name);
         pieces.push(Piece::build("index of row positions", &transfer.table, create, format!("DROP INDEX {index}")));
     }
-    let is_wanted = |object: &&Object| space.blueprint.reverts.is_none() || space.makes_again(object);
-    for object in space.blueprint.objects().filter(is_wanted) {
+    for object in space.objects_to_make() {
         let Some(create) = &object.create else { continue };
         match (object.stage, &object.detail) {
             (Stage::Index, Some(Detail::Index(index))) if !index.partitioned => {

@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use super::pieces::{Piece, pieces};
 use super::{Transform, cleanup};
-use crate::db::{Dispatch, Session, citus, strip_attachments, strip_grants, strip_owners, with_schema_first};
-use crate::model::{POSITION, Rest, Stage, Workspace, create_tables, distribute, schemas};
+use crate::db::{Session, citus, strip_attachments, strip_grants, strip_owners, with_schema_first};
+use crate::model::{Rest, Stage, Workspace, create_tables, schemas};
 use crate::registry::{self, Progress};
 use crate::schema::{close_schemas, open_schemas};
 use crate::sql::Name;
@@ -27,32 +26,9 @@ impl Transform<'_> {
             sync::check_enforced(job, session, &Reference::new(&blueprint.target, table, key, Name::clone)).await?;
         }
         // One transaction, since a dump fails on a table that it has listed and that then gains a constraint.
-        let made = |stage: Stage| {
-            let pieces: Vec<Piece> = pieces(&self.space).into_iter().filter(|piece| piece.stage == stage).collect();
-            self.make_all(&pieces)
-        };
-        let sql = format!("{} {}; {}", session.on_citus(citus::ONE_CONNECTION), self.create(), made(Stage::Early));
-        if !self.set.is_distributed() {
-            job.transact(session, &sql).await?;
-            return sync::start_capture(job, session, &self.set).await;
-        }
-        // Citus would refuse some defaults later, and sets the sequences up by them.
-        job.transact(session, &format!("{sql}; {}", made(Stage::Outfit))).await?;
-        // It registers a sequence through a connection of its own, which must find the schema committed.
-        job.transact(session, &self.distribute()).await?;
-        sync::start_on_shards(job, session, &self.space, &mut self.set).await
-    }
-
-    fn distribute(&self) -> String {
-        let (space, schemas) = (&self.space, self.space.shadow_schemas());
-        let shadows = distribute(&space.blueprint.target.tables, |table| space.shadow(table));
-        let dispatch = Dispatch(&space.schema).create(&self.job.change.settings);
-        format!(
-            "{} {}; {shadows} {}; {dispatch}",
-            citus::ONE_CONNECTION,
-            open_schemas(&schemas),
-            close_schemas(&schemas)
-        )
+        let sql =
+            format!("{} {}; {}", session.on_citus(citus::ONE_CONNECTION), self.create(), self.make_stage(Stage::Early));
+        self.create_and_capture(session, &sql).await
     }
 
     /// Whatever has made the copy start again twice may well do so once more.
@@ -69,21 +45,16 @@ impl Transform<'_> {
     fn create(&self) -> String {
         let (job, space, own) = (&self.job, &self.space, &self.space.schema);
         let schemas = space.shadow_schemas();
-        let first_objects = space.blueprint.objects().filter(|object| object.stage == Stage::Table);
-        let mut parts: Vec<String> = first_objects.filter_map(|object| object.create.clone()).collect();
-        parts.extend(
-            space.positioned_roots().map(|root| format!("ALTER TABLE {} ADD {POSITION} pg_catalog.tid", root.name)),
-        );
         [
             format!("CREATE SCHEMA {own}"),
-            format!("CREATE TABLE {own}.made (position serial PRIMARY KEY, stage jsonb, statement text, undo text)"),
+            space.create_journal(),
             schemas.iter().map(|schema| format!("CREATE SCHEMA {schema};")).collect(),
             job.raise_format(),
             space.blueprint.block.as_ref().map(|rest| self.create_early(rest)).unwrap_or_default(),
             open_schemas(&schemas),
             space.on_shadows(create_tables(&space.blueprint.target.tables)),
             strip_owners(&schemas),
-            space.on_shadows(parts),
+            space.on_shadows(space.blueprint.statements(Stage::Table).into_iter().chain(space.add_positions())),
             space.working_options(),
             self.set.create(),
             strip_owners(&[own]),

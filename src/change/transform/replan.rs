@@ -44,14 +44,14 @@ impl Transform<'_> {
         }
         let old = &self.space.blueprint;
         let mut blueprint = self.plan_again(old.constants.clone()).await?;
-        let redefined = Use::first_redefined(&old.uses, &blueprint.uses).map(|one| one.label.clone());
+        let redefined = Use::first_redefined(&old.uses, &blueprint.uses).map(|used| used.label.clone());
         if redefined.is_some() {
             blueprint = self.plan_again(Constants::new()).await?;
         }
         // What was replaced may have been something else in between. Only a comparison can rule that out.
         let is_checked = self.job.change.tuning.verify && blueprint.is_verifiable();
         let values_hold = redefined.is_none() && (blueprint.uses == old.uses || is_checked);
-        if values_hold && self.job.change.state != State::Pending && !self.set.is_distributed() {
+        if values_hold && self.job.change.state != State::Pending && self.can_adapt_shadows() {
             match self.keep_rows(session, with_numbers_of(old, blueprint.clone())).await {
                 Ok(true) => return Ok(true),
                 Err(error) if error.is_transient() || error.is(SqlState::Steered) => return Err(error),

@@ -1,4 +1,4 @@
-//! In what a way back differs from any other transform: no row can fail it, and it is never planned again.
+//! The steps that only a way back has. No row can fail it, and it is never planned again.
 
 use std::collections::BTreeSet;
 
@@ -20,10 +20,6 @@ const ORPHAN: &str =
     "The old table has that key. Put the missing row back, or delete those that refer to it, and revert again.";
 
 impl Transform<'_> {
-    pub(super) fn is_way_back(&self) -> bool {
-        self.space.blueprint.reverts.is_some()
-    }
-
     /// Replays past the rows that do not fit, and counts them.
     pub(super) async fn keep_in_step(&self, session: &mut Session) -> Result<()> {
         if self.is_frozen() {
@@ -99,7 +95,7 @@ impl Transform<'_> {
         let wanted: BTreeSet<String> = pieces(&new).into_iter().map(|piece| piece.sql).collect();
         let made = self.made(session).await?;
         let undone: String =
-            made.iter().filter(|one| !wanted.contains(&one.sql)).map(|one| self.note_undone(one)).collect();
+            made.iter().filter(|piece| !wanted.contains(&piece.sql)).map(|piece| self.note_undone(piece)).collect();
         let (open, close) = (open_schemas(&new.shadow_schemas()), close_schemas(&new.shadow_schemas()));
         // Only the former names include an index that goes, and only the new ones an index that comes.
         let statements = new.on_shadows([self.space.on_shadows(statements)]);
@@ -183,7 +179,7 @@ fn check_reversible(blueprint: &Blueprint) -> Result<()> {
         !pairing.back.iter().all(is_read)
     };
     let mut tables = blueprint.transfers.iter().zip(&reversal.pairings);
-    let keyless = tables.find(|(transfer, pairing)| transfer.key.is_empty() && loses_column(pairing));
+    let keyless = tables.find(|(transfer, pairing)| transfer.is_keyless() && loses_column(pairing));
     let keyless =
         keyless.map(|(transfer, _)| format!("Table {} loses a column, and has no key.", transfer.table.plain()));
     let mut tables = blueprint.transfers.iter().zip(&reversal.pairings);

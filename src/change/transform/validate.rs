@@ -59,12 +59,7 @@ impl Transform<'_> {
 
     async fn outlast_old_snapshots(&self, session: &mut Session) -> Result<()> {
         let horizon = Change::read(self.job.db.pool(), self.job.change.id).await?.horizon;
-        let mut snapshots = OldSnapshots::before(horizon.unwrap_or_default());
-        if let Some(workspace) = self.space.on_nodes()
-            && cleanup::renew_dispatch(&self.job, session, workspace).await?
-        {
-            snapshots = snapshots.with_workers(Some(workspace));
-        }
+        let mut snapshots = self.on_all_nodes(session, OldSnapshots::before(horizon.unwrap_or_default())).await?;
         let mut backoff = Backoff::new(Duration::from_millis(2), Duration::from_millis(250));
         while snapshots.remain(session, &self.job.status.reason).await? {
             backoff.pause().await;

@@ -28,7 +28,8 @@ const FAMILIES: [&[&str]; 2] = [&["smallint", "integer", "bigint", "numeric"], &
 pub(super) fn fate(way_back: &Blueprint, table: &Table, column: &Column) -> Fate {
     let pairings = way_back.reversal.iter().flat_map(|reversal| &reversal.pairings);
     let mut pairs = way_back.transfers.iter().zip(pairings);
-    let Some((transfer, pairing)) = pairs.find(|(one, _)| way_back.source.descends(&one.table, &table.name)) else {
+    let Some((transfer, pairing)) = pairs.find(|(transfer, _)| way_back.source.descends(&transfer.table, &table.name))
+    else {
         return Fate::Moved;
     };
     let name = &column.name;
@@ -79,7 +80,7 @@ fn are_akin(old: &Column, new: &Column) -> bool {
 /// The greatest change among the columns that `sql` may name, of the table if one is given and else of any.
 pub(super) fn worst_fate(way_back: &Blueprint, table: Option<&Name>, sql: &str) -> Fate {
     let words: Vec<Ident> = significant(sql).iter().filter_map(|token| token.ident()).collect();
-    let tables = way_back.source.tables.iter().filter(|one| table.is_none_or(|name| one.name == *name));
+    let tables = way_back.source.tables.iter().filter(|source| table.is_none_or(|name| source.name == *name));
     let columns = tables.flat_map(|table| table.columns.iter().map(move |column| (table, column)));
     let named = columns.filter(|(_, column)| words.contains(&column.name));
     named.map(|(table, column)| fate(way_back, table, column)).max().unwrap_or(Fate::Same)

@@ -22,7 +22,7 @@ pub(crate) enum Drift {
 }
 
 /// The label of an object that cannot be carried.
-type Outcome = Result<(), String>;
+type CarryResult = Result<(), String>;
 
 /// `now` is the definition of the tables in service.
 pub(crate) fn carry(way_back: &Blueprint, now: Definition) -> Drift {
@@ -99,7 +99,7 @@ struct Carrier<'a> {
 }
 
 impl Carrier<'_> {
-    fn run(&mut self) -> Outcome {
+    fn run(&mut self) -> CarryResult {
         let (was, now) = (&self.way_back.source, self.now);
         let (removed, added) = (only_in(was, now), only_in(now, was));
         let is_thing = |object: &&&Object| !matches!(Sort::of(object), Sort::Grant | Sort::Comment);
@@ -110,7 +110,7 @@ impl Carrier<'_> {
         };
         let (namesakes, new): (Vec<&&Object>, Vec<_>) = added.iter().filter(is_thing).partition(is_taken);
         // The user may have made again what the change had dropped.
-        if let Some(object) = namesakes.iter().find(|one| !self.objects.iter().any(|old| is_same(old, one))) {
+        if let Some(object) = namesakes.iter().find(|namesake| !self.objects.iter().any(|old| is_same(old, namesake))) {
             return Err(object.label.clone());
         }
         new.into_iter().try_for_each(|object| self.add(object))?;
@@ -119,14 +119,15 @@ impl Carrier<'_> {
 
         let has_gone = |table: &&Table| now.table(&table.name).is_none();
         let is_needed = |table: &&Table| {
-            let named = self.objects.iter().filter(|one| !one.is_stub()).flat_map(|one| mentions(create(one)));
+            let named =
+                self.objects.iter().filter(|object| !object.is_stub()).flat_map(|object| mentions(create(object)));
             named.into_iter().any(|(_, name)| name == table.name)
         };
         let needed = was.neighbours.iter().filter(has_gone).find(is_needed);
         needed.map_or(Ok(()), |table| Err(format!("table {}", table.name.plain())))
     }
 
-    fn remove(&mut self, object: &Object) -> Outcome {
+    fn remove(&mut self, object: &Object) -> CarryResult {
         let sort = Sort::of(object);
         let is_its = |old: &Object| old.label == object.label;
         let old = self.objects.iter().find(|old| is_its(old) && (old.stage, old.kind) == (object.stage, object.kind));
@@ -155,7 +156,7 @@ impl Carrier<'_> {
         Ok(())
     }
 
-    fn add(&mut self, object: &Object) -> Outcome {
+    fn add(&mut self, object: &Object) -> CarryResult {
         let (sort, way_back) = (Sort::of(object), self.way_back);
         let named = || worst_fate(way_back, None, create(object));
         let (fate, tolerated) = match (sort, &object.detail) {
@@ -183,11 +184,7 @@ impl Carrier<'_> {
             return Err(object.label.clone());
         }
         // The indexes of a table with no key are built as part of its copy.
-        let is_keyless = |host| {
-            let keyless = way_back.transfers.iter().filter(|transfer| transfer.key.is_empty());
-            let mut roots = way_back.target.roots().filter(|root| way_back.target.descends(host, &root.name));
-            roots.any(|root| keyless.clone().any(|transfer| way_back.target.descends(&transfer.table, &root.name)))
-        };
+        let is_keyless = |host| way_back.is_positioned(host);
         if sort == Sort::Default || (sort == Sort::Index && !object.host.as_ref().is_some_and(is_keyless)) {
             self.statements.extend(object.create.clone());
         }
@@ -208,7 +205,7 @@ impl Carrier<'_> {
     }
 
     /// Gives the old object the privileges or the comment that its successor has gained or lost.
-    fn set(&mut self, object: &Object, is_added: bool) -> Outcome {
+    fn set(&mut self, object: &Object, is_added: bool) -> CarryResult {
         let sort = Sort::of(object);
         let has_subject = self.objects.iter().any(|old| old.label == object.label && !is_trait(old));
         match self.column_fate(object) {
@@ -238,7 +235,7 @@ impl Carrier<'_> {
     }
 
     fn insert(&mut self, object: Object) {
-        let place = |one: &Object| (one.stage, one.kind, one.rank);
+        let place = |object: &Object| (object.stage, object.kind, object.rank);
         let before = self.objects.iter().position(|other| place(other) > place(&object));
         self.objects.insert(before.unwrap_or(self.objects.len()), object);
     }
@@ -269,13 +266,15 @@ impl Carrier<'_> {
         if self.way_back.target.table(&table.name).is_none() {
             return Fate::Removed;
         }
-        let read = columns_read(index.body.as_deref().unwrap_or_default(), table.columns.iter().map(|one| &one.name));
+        let read =
+            columns_read(index.body.as_deref().unwrap_or_default(), table.columns.iter().map(|column| &column.name));
         let columns = read.iter().filter_map(|name| table.column(name));
         columns.map(|column| fate(self.way_back, table, column)).max().unwrap_or(Fate::Same)
     }
 
     fn host_loses_a_column(&self, object: &Object) -> bool {
-        let loses = |table: &Table| table.columns.iter().any(|one| fate(self.way_back, table, one) >= Fate::Recomputed);
+        let loses =
+            |table: &Table| table.columns.iter().any(|column| fate(self.way_back, table, column) >= Fate::Recomputed);
         self.host(object).is_some_and(loses)
     }
 
@@ -313,9 +312,15 @@ fn only_in<'a>(definition: &'a Definition, other: &Definition) -> Vec<&'a Object
     let theirs: HashMap<_, _> =
         other.objects.iter().map(|object| ((&object.label, object.stage as u8, &object.create), object)).collect();
     let is_shared = |object: &Object| {
-        theirs.get(&(&object.label, object.stage as u8, &object.create)).is_some_and(|one| one.detail == object.detail)
+        theirs
+            .get(&(&object.label, object.stage as u8, &object.create))
+            .is_some_and(|theirs| theirs.detail == object.detail)
     };
-    definition.objects.iter().filter(|one| one.create.is_some() && !one.is_stub() && !is_shared(one)).collect()
+    definition
+        .objects
+        .iter()
+        .filter(|object| object.create.is_some() && !object.is_stub() && !is_shared(object))
+        .collect()
 }
 
 fn is_same(a: &Object, b: &Object) -> bool {

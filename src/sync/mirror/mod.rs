@@ -38,7 +38,7 @@ pub(crate) struct Mirror {
 
 /// How [`Mirror::mend`] found the copies.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Found {
+pub(crate) enum Agreement {
     Equal,
     /// They are equal now, for the snapshots that are taken from now on.
     Mended,
@@ -48,8 +48,8 @@ pub(crate) enum Found {
 impl Mirror {
     /// Why a conversion might come out differently in a writer's session, if it might.
     pub async fn obstacle(session: &mut Session, set: &SyncSet) -> Result<Option<String>> {
-        if set.is_distributed() {
-            return Ok(Some("the table is distributed".to_owned()));
+        if let Some(obstacle) = set.placement.mirror_obstacle() {
+            return Ok(Some(obstacle.to_owned()));
         }
         let mut texts = set.routines.clone();
         for link in &set.links {
@@ -84,7 +84,7 @@ impl Mirror {
     }
 
     /// Replays what was logged rather than mirrored, and checks the suspects.
-    pub async fn mend(&mut self, job: &Job<'_>, session: &mut Session, set: &SyncSet) -> Result<Found> {
+    pub async fn mend(&mut self, job: &Job<'_>, session: &mut Session, set: &SyncSet) -> Result<Agreement> {
         let look = format!(
             "{}; {BY_INDEX}; SELECT recast_look.is_equal FROM (SELECT {} OFFSET 0) recast_look (is_equal),
                  LATERAL {}(recast_look.is_equal); COMMIT",
@@ -93,7 +93,7 @@ impl Mirror {
             set.own("check_suspects")
         );
         if session.scalar_as_user(&look).await? {
-            return Ok(Found::Equal);
+            return Ok(Agreement::Equal);
         }
         let locks: Vec<Lock> =
             set.links.iter().map(|link| Lock::table(&link.to, LockMode::ShareRowExclusive, true)).collect();
@@ -106,7 +106,7 @@ impl Mirror {
             match backlog::run(session, &self.piece_sql(job, &contender, set, &locks)).await {
                 Ok(piece) if piece.is_last => {
                     failpoint!("mended");
-                    return Ok(Found::Mended);
+                    return Ok(Agreement::Mended);
                 }
                 Ok(piece) => self.resize(piece.entries, began.elapsed()),
                 Err(error) if error.is(SqlState::QueryCanceled) => {
@@ -118,7 +118,7 @@ impl Mirror {
             // The writers that have queued get as long as they have waited.
             tokio::time::sleep(began.elapsed().min(job.change.tuning.lock_timeout)).await;
         }
-        Ok(Found::Behind)
+        Ok(Agreement::Behind)
     }
 
     /// A writer and a replay could each miss the other's row, so the lock comes before the snapshot.

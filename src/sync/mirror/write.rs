@@ -15,6 +15,7 @@
 
 use crate::model::{POSITION, Value};
 use crate::sql::{Ident, Name, list, qualified};
+use crate::sync::key::{KeyValue, RowKey};
 use crate::sync::link::{Link, Mapped};
 use crate::sync::plpgsql;
 
@@ -136,16 +137,15 @@ impl Writer<'_> {
 
     /// The condition that an UPDATE can be repeated on the same row of the copy.
     fn keeps_its_copy(&self) -> String {
-        if self.link.key.is_empty() || self.link.filter.is_some() || self.link.keeps_old_values() {
-            return "false".to_owned();
+        match self.link.key {
+            RowKey::Columns(_) if self.link.filter.is_none() && !self.link.keeps_old_values() => self.keeps_its_key(),
+            _ => "false".to_owned(),
         }
-        self.keeps_its_key()
     }
 
     /// It is NULL for an INSERT and for a DELETE.
     fn keeps_its_key(&self) -> String {
-        let parts = self.link.key.iter().map(|key| format!("recast_old.{0} {1} recast_new.{0}", key.from, key.equals));
-        parts.collect::<Vec<_>>().join(" AND ")
+        self.link.key.all(|_, value| format!("recast_old.{0} {1} recast_new.{0}", value.source, value.equals))
     }
 
     /// Deletes the copy of the old row.
@@ -159,18 +159,20 @@ impl Writer<'_> {
         );
         let Some(find) = self.find() else { return by_key };
         // Once the transaction has added a key, a copy that it has written may be that of a later row.
-        let is_safe = match link.key.is_empty() {
-            true => "true".to_owned(),
-            false => format!(
-                "{IS_ANOTHERS} OR ({IS_SERIALIZABLE}
+        let (is_safe, otherwise) = match link.key {
+            RowKey::Position => ("true".to_owned(), String::new()),
+            RowKey::Columns(_) => (
+                format!(
+                    "{IS_ANOTHERS} OR ({IS_SERIALIZABLE}
                  AND coalesce(pg_catalog.current_setting('{HAS_ADDED}', true), '') OPERATOR(pg_catalog.<>) 'on')"
+                ),
+                by_key,
             ),
         };
         format!(
             "{find} WHERE {is_safe} RETURNING recast_row.ctid INTO recast_place;
-             IF FOUND THEN {} ELSE {} END IF;",
-            self.delete_by_place(),
-            if link.key.is_empty() { "" } else { &by_key }
+             IF FOUND THEN {} ELSE {otherwise} END IF;",
+            self.delete_by_place()
         )
     }
 
@@ -185,7 +187,7 @@ impl Writer<'_> {
     fn delete_by_place(&self) -> String {
         // Each partition has a row in that place.
         let in_its_table = match self.link.is_routed {
-            true => format!("AND {}", self.link.copy_matches(|part| self.key_of("recast_old", part))),
+            true => format!("AND {}", self.link.copy_has_key(|_, value| self.key_of("recast_old", value))),
             false => String::new(),
         };
         format!(
@@ -204,17 +206,19 @@ impl Writer<'_> {
                 .filter(|column| !self.is_invented(column))
                 .map(|column| format!("{column} = excluded.{column}")),
         );
-        let is_key = |column: &Ident| self.link.key.iter().any(|key| key.to == *column);
-        let fixed = self.link.columns.iter().filter(|one| one.is_identity && !one.is_added && !is_key(&one.column));
-        let unchanged: String =
-            fixed.map(|one| format!(" AND recast_row.{0} OPERATOR(pg_catalog.=) excluded.{0}", one.column)).collect();
+        let is_key = |column: &Ident| self.link.key.values().iter().any(|value| value.copy == column.to_string());
+        let fixed =
+            self.link.columns.iter().filter(|mapped| mapped.is_identity && !mapped.is_added && !is_key(&mapped.column));
+        let unchanged: String = fixed
+            .map(|mapped| format!(" AND recast_row.{0} OPERATOR(pg_catalog.=) excluded.{0}", mapped.column))
+            .collect();
         let action = match assignments.is_empty() {
             true => "NOTHING".to_owned(),
             false => format!("UPDATE SET {assignments} WHERE true{unchanged}"),
         };
         let is_new = self.is_new();
         let upsert = self.insert(&is_new, &format!("{conflict} DO {action}"));
-        if unchanged.is_empty() || self.link.key.is_empty() {
+        if unchanged.is_empty() || self.link.key == RowKey::Position {
             return upsert;
         }
         let is_current =
@@ -227,17 +231,21 @@ impl Writer<'_> {
     }
 
     fn delete_by_key(&self, row: &str) -> String {
-        let matches = self.link.copy_matches(|part| self.key_of(row, part));
+        let matches = self.link.copy_has_key(|_, value| self.key_of(row, value));
         format!("DELETE FROM {} AS recast_row WHERE {matches} {};", self.link.copy_rows(), self.keep_invented())
     }
 
     /// The lock raises for a row that only an old snapshot still sees.
     fn read_by_key(&self, row: &str) -> String {
-        self.insert(&self.link.source_matches(|part| self.key_of(row, part)), "FOR KEY SHARE")
+        self.insert(&self.link.source_has_key(|_, value| self.key_of(row, value)), "FOR KEY SHARE")
     }
 
-    fn key_of(&self, row: &str, part: usize) -> String {
-        self.link.key.get(part).map_or(format!("{row}_place"), |key| format!("{row}.{}", key.from))
+    /// A record that is passed to a function has no `ctid`, so that comes as a parameter of its own.
+    fn key_of(&self, row: &str, value: &KeyValue<'_>) -> String {
+        match self.link.key {
+            RowKey::Columns(_) => format!("{row}.{}", value.source),
+            RowKey::Position => format!("{row}_place"),
+        }
     }
 
     /// Converts the rows that meet the condition, with the values that were made up for the deleted copy.
@@ -267,14 +275,15 @@ impl Writer<'_> {
 
     /// The new columns whose values owe nothing to the row, and would come out differently a second time.
     fn invented(&self) -> impl Iterator<Item = &Ident> {
-        let reads_row =
-            |mapped: &Mapped| qualified(&mapped.expression()).iter().any(|one| one.name.schema == self.link.alias);
+        let reads_row = |mapped: &Mapped| {
+            qualified(&mapped.expression()).iter().any(|mention| mention.name.schema == self.link.alias)
+        };
         let added = self.link.columns.iter().filter(move |mapped| mapped.is_added && !reads_row(mapped));
         added.filter(|mapped| !matches!(mapped.value, Value::Repeatable(_))).map(|mapped| &mapped.column)
     }
 
     fn is_invented(&self, column: &Ident) -> bool {
-        self.invented().any(|one| one == column)
+        self.invented().any(|invented| invented == column)
     }
 
     fn value(&self, mapped: &Mapped) -> String {
@@ -285,14 +294,14 @@ impl Writer<'_> {
     }
 
     fn conflict(&self) -> Option<String> {
-        match self.link.key.is_empty() {
-            true => (!self.link.is_routed).then(|| format!("ON CONFLICT ({POSITION})")),
-            false => self.link.arbiter.as_ref().map(|name| format!("ON CONFLICT ON CONSTRAINT {name}")),
+        match self.link.key {
+            RowKey::Position => (!self.link.is_routed).then(|| format!("ON CONFLICT ({POSITION})")),
+            RowKey::Columns(_) => self.link.arbiter.as_ref().map(|name| format!("ON CONFLICT ON CONSTRAINT {name}")),
         }
     }
 
     fn updatable(&self) -> impl Iterator<Item = Ident> {
-        let position = self.link.key.is_empty().then(|| Ident::new(POSITION));
+        let position = self.link.key.hidden_column().map(Ident::new);
         let columns = self.link.columns.iter().filter(|mapped| !mapped.is_identity);
         position.into_iter().chain(columns.map(|mapped| mapped.column.clone()))
     }

@@ -1,12 +1,17 @@
 -- capture
 CREATE TABLE "recast_000000000000"."log_0" (k0 pg_catalog.tid) WITH (autovacuum_enabled = off, vacuum_truncate = off);
 CREATE OR REPLACE FUNCTION "recast_000000000000"."log_0_append"() RETURNS trigger LANGUAGE plpgsql VOLATILE SECURITY DEFINER AS $body$
-BEGIN  IF false THEN INSERT INTO "recast_000000000000"."log_0" VALUES (NEW.ctid);
-ELSIF TG_OP OPERATOR(pg_catalog.=) 'INSERT' THEN INSERT INTO "recast_000000000000"."log_0" VALUES (NEW.ctid);
-ELSIF TG_OP OPERATOR(pg_catalog.=) 'DELETE' THEN INSERT INTO "recast_000000000000"."log_0" VALUES (OLD.ctid);
-ELSE INSERT INTO "recast_000000000000"."log_0" VALUES (OLD.ctid), (NEW.ctid);
-END IF;
-RETURN NULL;
+BEGIN
+    IF false THEN
+        INSERT INTO "recast_000000000000"."log_0" VALUES (NEW.ctid);
+    ELSIF TG_OP OPERATOR(pg_catalog.=) 'INSERT' THEN
+        INSERT INTO "recast_000000000000"."log_0" VALUES (NEW.ctid);
+    ELSIF TG_OP OPERATOR(pg_catalog.=) 'DELETE' THEN
+        INSERT INTO "recast_000000000000"."log_0" VALUES (OLD.ctid);
+    ELSE
+        INSERT INTO "recast_000000000000"."log_0" VALUES (OLD.ctid), (NEW.ctid);
+    END IF;
+    RETURN NULL;
 END
 $body$;
 REVOKE ALL ON FUNCTION "recast_000000000000"."log_0_append"() FROM PUBLIC;
@@ -26,13 +31,14 @@ SELECT pg_catalog.set_config('search_path',
 CREATE OR REPLACE FUNCTION "recast_000000000000"."draw"(regclass) RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $body$
 #variable_conflict use_column
 DECLARE drawn bigint;
-BEGIN BEGIN
-                 PERFORM pg_advisory_xact_lock(42::bigint + 1);
-SELECT setval($1, coalesce(pg_sequence_last_value($1) + seqincrement, seqstart)) INTO drawn
-                 FROM pg_sequence WHERE seqrelid = $1;
-RAISE no_data_found;
-EXCEPTION WHEN no_data_found THEN RETURN drawn;
-END;
+BEGIN
+    BEGIN
+        PERFORM pg_advisory_xact_lock(42::bigint + 1);
+        SELECT setval($1, coalesce(pg_sequence_last_value($1) + seqincrement, seqstart)) INTO drawn FROM pg_sequence WHERE seqrelid = $1;
+        RAISE no_data_found;
+    EXCEPTION WHEN no_data_found THEN
+        RETURN drawn;
+    END;
 END
 $body$;
 CREATE OR REPLACE FUNCTION "recast_000000000000"."log_0_mirror"(recast_operation text, recast_old anyelement, recast_new anyelement, recast_old_place pg_catalog.tid, recast_new_place pg_catalog.tid) RETURNS boolean LANGUAGE plpgsql 
@@ -44,25 +50,32 @@ CREATE OR REPLACE FUNCTION "recast_000000000000"."log_0_mirror"(recast_operation
 DECLARE recast_place pg_catalog.tid;
 recast_kept record;
 recast_has_kept boolean := false;
-BEGIN   IF pg_catalog.current_setting('transaction_isolation') OPERATOR(pg_catalog.=) 'serializable' AND NOT recast_operation OPERATOR(pg_catalog.=) 'INSERT' THEN
-                 LOCK ONLY "recast_000000000000_new_0"."orders" IN ROW EXCLUSIVE MODE;
-PERFORM pg_catalog.set_config('recast.claimed', '', true);
-INSERT INTO "recast_000000000000_new_0"."orders" AS recast_row ("id", "number", "total", recast_position) OVERRIDING SYSTEM VALUE SELECT "orders"."id", "recast_000000000000"."draw"('"recast_000000000000_new_0"."orders_number_seq"'::pg_catalog.regclass), "orders"."total", recast_old_place FROM (SELECT recast_old.*) AS "orders" WHERE true ON CONFLICT (recast_position) DO UPDATE SET "recast_position" = recast_row."recast_position" WHERE CASE WHEN pg_catalog.age(recast_row.xmin) OPERATOR(pg_catalog.>) 0 THEN pg_catalog.set_config('recast.claimed', recast_row.ctid::pg_catalog.text, true) IS NULL END RETURNING pg_catalog.set_config('recast.claimed', recast_row.ctid::pg_catalog.text, true) INTO recast_place;
-IF pg_catalog.current_setting('recast.claimed') OPERATOR(pg_catalog.<>) '' THEN RETURN false;
-END IF;
-END IF;
-IF recast_operation OPERATOR(pg_catalog.=) 'DELETE' OR recast_operation OPERATOR(pg_catalog.=) 'INSERT' OR NOT (false) THEN
-                 IF NOT recast_operation OPERATOR(pg_catalog.=) 'INSERT' THEN INSERT INTO "recast_000000000000_new_0"."orders" AS recast_row ("id", "number", "total", recast_position) OVERRIDING SYSTEM VALUE SELECT "orders"."id", "recast_000000000000"."draw"('"recast_000000000000_new_0"."orders_number_seq"'::pg_catalog.regclass), "orders"."total", recast_old_place FROM (SELECT recast_old.*) AS "orders" WHERE true ON CONFLICT (recast_position) DO UPDATE SET "recast_position" = recast_row."recast_position" WHERE true RETURNING recast_row.ctid INTO recast_place;
-IF FOUND THEN DELETE FROM ONLY "recast_000000000000_new_0"."orders" AS recast_row WHERE recast_row.ctid OPERATOR(pg_catalog.=) recast_place  ;
-ELSE  END IF;
-END IF;
-IF recast_operation OPERATOR(pg_catalog.=) 'DELETE' THEN RETURN true;
-END IF;
-IF pg_catalog.current_setting('transaction_isolation') OPERATOR(pg_catalog.=) 'serializable' THEN PERFORM pg_catalog.set_config('recast.has_added', 'on', true);
-END IF;
-END IF;
-INSERT INTO "recast_000000000000_new_0"."orders" AS recast_row ("id", "number", "total", recast_position) OVERRIDING SYSTEM VALUE SELECT "orders"."id", "recast_000000000000"."draw"('"recast_000000000000_new_0"."orders_number_seq"'::pg_catalog.regclass), "orders"."total", "orders".ctid FROM ONLY "public"."orders" AS "orders" WHERE "orders".ctid OPERATOR(pg_catalog.=) recast_new_place ON CONFLICT (recast_position) DO UPDATE SET "recast_position" = excluded."recast_position", "number" = excluded."number", "total" = excluded."total" WHERE true AND recast_row."id" OPERATOR(pg_catalog.=) excluded."id";
-RETURN true;
+BEGIN
+    IF pg_catalog.current_setting('transaction_isolation') OPERATOR(pg_catalog.=) 'serializable' AND NOT recast_operation OPERATOR(pg_catalog.=) 'INSERT' THEN
+        LOCK ONLY "recast_000000000000_new_0"."orders" IN ROW EXCLUSIVE MODE;
+        PERFORM pg_catalog.set_config('recast.claimed', '', true);
+        INSERT INTO "recast_000000000000_new_0"."orders" AS recast_row ("id", "number", "total", recast_position) OVERRIDING SYSTEM VALUE SELECT "orders"."id", "recast_000000000000"."draw"('"recast_000000000000_new_0"."orders_number_seq"'::pg_catalog.regclass), "orders"."total", recast_old_place FROM (SELECT recast_old.*) AS "orders" WHERE true ON CONFLICT (recast_position) DO UPDATE SET "recast_position" = recast_row."recast_position" WHERE CASE WHEN pg_catalog.age(recast_row.xmin) OPERATOR(pg_catalog.>) 0 THEN pg_catalog.set_config('recast.claimed', recast_row.ctid::pg_catalog.text, true) IS NULL END RETURNING pg_catalog.set_config('recast.claimed', recast_row.ctid::pg_catalog.text, true) INTO recast_place;
+        IF pg_catalog.current_setting('recast.claimed') OPERATOR(pg_catalog.<>) '' THEN
+            RETURN false;
+        END IF;
+    END IF;
+    IF recast_operation OPERATOR(pg_catalog.=) 'DELETE' OR recast_operation OPERATOR(pg_catalog.=) 'INSERT' OR NOT (false) THEN
+        IF NOT recast_operation OPERATOR(pg_catalog.=) 'INSERT' THEN
+            INSERT INTO "recast_000000000000_new_0"."orders" AS recast_row ("id", "number", "total", recast_position) OVERRIDING SYSTEM VALUE SELECT "orders"."id", "recast_000000000000"."draw"('"recast_000000000000_new_0"."orders_number_seq"'::pg_catalog.regclass), "orders"."total", recast_old_place FROM (SELECT recast_old.*) AS "orders" WHERE true ON CONFLICT (recast_position) DO UPDATE SET "recast_position" = recast_row."recast_position" WHERE true RETURNING recast_row.ctid INTO recast_place;
+            IF FOUND THEN
+                DELETE FROM ONLY "recast_000000000000_new_0"."orders" AS recast_row WHERE recast_row.ctid OPERATOR(pg_catalog.=) recast_place ;
+            ELSE
+            END IF;
+        END IF;
+        IF recast_operation OPERATOR(pg_catalog.=) 'DELETE' THEN
+            RETURN true;
+        END IF;
+        IF pg_catalog.current_setting('transaction_isolation') OPERATOR(pg_catalog.=) 'serializable' THEN
+            PERFORM pg_catalog.set_config('recast.has_added', 'on', true);
+        END IF;
+    END IF;
+    INSERT INTO "recast_000000000000_new_0"."orders" AS recast_row ("id", "number", "total", recast_position) OVERRIDING SYSTEM VALUE SELECT "orders"."id", "recast_000000000000"."draw"('"recast_000000000000_new_0"."orders_number_seq"'::pg_catalog.regclass), "orders"."total", "orders".ctid FROM ONLY "public"."orders" AS "orders" WHERE "orders".ctid OPERATOR(pg_catalog.=) recast_new_place ON CONFLICT (recast_position) DO UPDATE SET "recast_position" = excluded."recast_position", "number" = excluded."number", "total" = excluded."total" WHERE true AND recast_row."id" OPERATOR(pg_catalog.=) excluded."id";
+    RETURN true;
 END
 $body$;
 CREATE OR REPLACE FUNCTION "recast_000000000000"."log_0_replace"(recast_operation text, recast_old anyelement, recast_new anyelement, recast_old_place pg_catalog.tid, recast_new_place pg_catalog.tid) RETURNS boolean LANGUAGE plpgsql 
@@ -75,58 +88,67 @@ DECLARE recast_place pg_catalog.tid;
 recast_kept record;
 recast_has_kept boolean := false;
 recast_patience pg_catalog.text := pg_catalog.current_setting('lock_timeout');
-BEGIN SET LOCAL lock_timeout = 0;
-recast_place := pg_catalog.current_setting('recast.claimed');
-DELETE FROM ONLY "recast_000000000000_new_0"."orders" AS recast_row WHERE recast_row.ctid OPERATOR(pg_catalog.=) recast_place  ;
-IF recast_operation OPERATOR(pg_catalog.=) 'DELETE' THEN RETURN true;
-END IF;
-PERFORM pg_catalog.set_config('lock_timeout', recast_patience, true);
 BEGIN
-                 IF NOT (false) THEN PERFORM pg_catalog.set_config('recast.has_added', 'on', true);
-END IF;
-INSERT INTO "recast_000000000000_new_0"."orders" AS recast_row ("id", "number", "total", recast_position) OVERRIDING SYSTEM VALUE SELECT "orders"."id", "recast_000000000000"."draw"('"recast_000000000000_new_0"."orders_number_seq"'::pg_catalog.regclass), "orders"."total", "orders".ctid FROM ONLY "public"."orders" AS "orders" WHERE "orders".ctid OPERATOR(pg_catalog.=) recast_new_place ON CONFLICT (recast_position) DO UPDATE SET "recast_position" = excluded."recast_position", "number" = excluded."number", "total" = excluded."total" WHERE true AND recast_row."id" OPERATOR(pg_catalog.=) excluded."id";
-RETURN true;
-EXCEPTION WHEN OTHERS OR assert_failure THEN RETURN false;
-END;
+    SET LOCAL lock_timeout = 0;
+    recast_place := pg_catalog.current_setting('recast.claimed');
+    DELETE FROM ONLY "recast_000000000000_new_0"."orders" AS recast_row WHERE recast_row.ctid OPERATOR(pg_catalog.=) recast_place ;
+    IF recast_operation OPERATOR(pg_catalog.=) 'DELETE' THEN
+        RETURN true;
+    END IF;
+    PERFORM pg_catalog.set_config('lock_timeout', recast_patience, true);
+    BEGIN
+        IF NOT (false) THEN
+            PERFORM pg_catalog.set_config('recast.has_added', 'on', true);
+        END IF;
+        INSERT INTO "recast_000000000000_new_0"."orders" AS recast_row ("id", "number", "total", recast_position) OVERRIDING SYSTEM VALUE SELECT "orders"."id", "recast_000000000000"."draw"('"recast_000000000000_new_0"."orders_number_seq"'::pg_catalog.regclass), "orders"."total", "orders".ctid FROM ONLY "public"."orders" AS "orders" WHERE "orders".ctid OPERATOR(pg_catalog.=) recast_new_place ON CONFLICT (recast_position) DO UPDATE SET "recast_position" = excluded."recast_position", "number" = excluded."number", "total" = excluded."total" WHERE true AND recast_row."id" OPERATOR(pg_catalog.=) excluded."id";
+        RETURN true;
+    EXCEPTION WHEN OTHERS OR assert_failure THEN
+        RETURN false;
+    END;
 END
 $body$;
 CREATE OR REPLACE FUNCTION "recast_000000000000"."log_0_append"() RETURNS trigger LANGUAGE plpgsql VOLATILE SECURITY DEFINER AS $body$
-BEGIN IF coalesce(pg_catalog.current_setting('recast.only_logs', true), '') OPERATOR(pg_catalog.<>) 'on'
-                AND "recast_000000000000"."column_names"('16387'::pg_catalog.regclass, 3) OPERATOR(pg_catalog.=) 'digest' AND pg_catalog.current_setting('timezone_abbreviations') OPERATOR(pg_catalog.=) 'Default'
-                AND NOT pg_catalog.pg_try_advisory_xact_lock_shared(42::bigint) THEN
-                 DECLARE recast_has_claimed boolean := false;
 BEGIN
-                     BEGIN
-                         IF "recast_000000000000"."log_0_mirror"(TG_OP, OLD, NEW, OLD.ctid, NEW.ctid) THEN RETURN NULL;
-END IF;
-recast_has_claimed := true;
-EXCEPTION WHEN OTHERS OR assert_failure THEN NULL;
-END;
-IF recast_has_claimed THEN IF "recast_000000000000"."log_0_replace"(TG_OP, OLD, NEW, OLD.ctid, NEW.ctid) THEN RETURN NULL;
-END IF;
-END IF;
-PERFORM pg_catalog.set_config('recast.only_logs', 'on', true);
-END;
-END IF;
-IF false THEN INSERT INTO "recast_000000000000"."log_0" VALUES (NEW.ctid);
-ELSIF TG_OP OPERATOR(pg_catalog.=) 'INSERT' THEN INSERT INTO "recast_000000000000"."log_0" VALUES (NEW.ctid);
-ELSIF TG_OP OPERATOR(pg_catalog.=) 'DELETE' THEN INSERT INTO "recast_000000000000"."log_0" VALUES (OLD.ctid);
-ELSE INSERT INTO "recast_000000000000"."log_0" VALUES (OLD.ctid), (NEW.ctid);
-END IF;
-RETURN NULL;
+    IF coalesce(pg_catalog.current_setting('recast.only_logs', true), '') OPERATOR(pg_catalog.<>) 'on' AND "recast_000000000000"."column_names"('16387'::pg_catalog.regclass, 3) OPERATOR(pg_catalog.=) 'digest' AND pg_catalog.current_setting('timezone_abbreviations') OPERATOR(pg_catalog.=) 'Default' AND NOT pg_catalog.pg_try_advisory_xact_lock_shared(42::bigint) THEN
+        DECLARE recast_has_claimed boolean := false;
+        BEGIN
+            BEGIN
+                IF "recast_000000000000"."log_0_mirror"(TG_OP, OLD, NEW, OLD.ctid, NEW.ctid) THEN
+                    RETURN NULL;
+                END IF;
+                recast_has_claimed := true;
+            EXCEPTION WHEN OTHERS OR assert_failure THEN
+                NULL;
+            END;
+            IF recast_has_claimed THEN
+                IF "recast_000000000000"."log_0_replace"(TG_OP, OLD, NEW, OLD.ctid, NEW.ctid) THEN
+                    RETURN NULL;
+                END IF;
+            END IF;
+            PERFORM pg_catalog.set_config('recast.only_logs', 'on', true);
+        END;
+    END IF;
+    IF false THEN
+        INSERT INTO "recast_000000000000"."log_0" VALUES (NEW.ctid);
+    ELSIF TG_OP OPERATOR(pg_catalog.=) 'INSERT' THEN
+        INSERT INTO "recast_000000000000"."log_0" VALUES (NEW.ctid);
+    ELSIF TG_OP OPERATOR(pg_catalog.=) 'DELETE' THEN
+        INSERT INTO "recast_000000000000"."log_0" VALUES (OLD.ctid);
+    ELSE
+        INSERT INTO "recast_000000000000"."log_0" VALUES (OLD.ctid), (NEW.ctid);
+    END IF;
+    RETURN NULL;
 END
 $body$;
 REVOKE ALL ON FUNCTION "recast_000000000000"."log_0_append"() FROM PUBLIC;
 DO $body$
 #variable_conflict use_column
-DECLARE 
-BEGIN PERFORM WHERE pg_catalog.set_config('recast.search_path', pg_catalog.current_setting('search_path'), true) IS NULL;
-SET LOCAL search_path = pg_catalog, pg_temp;
-IF ((SELECT (
-    SELECT concat(pg_catalog.pg_relation_filepath(c.oid), ' ', md5(concat(string_agg(
-        concat_ws(' ', a.attnum, a.attname, a.atttypid, a.atttypmod, a.attcollation), ',' ORDER BY a.attnum))))
-    FROM pg_catalog.pg_attribute a WHERE a.attrelid = c.oid AND a.attnum > 0) FROM (SELECT '"public"."orders"'::pg_catalog.regclass::pg_catalog.oid) c (oid) WHERE c.oid = 16387) = 'base/16384/16387 24584dc14a1d4a2bde518478af895075') IS NOT TRUE THEN RAISE 'the table has changed' USING ERRCODE = '42Z28';
-END IF;
-PERFORM WHERE pg_catalog.set_config('search_path', pg_catalog.current_setting('recast.search_path'), true) IS NULL;
+DECLARE BEGIN
+    PERFORM WHERE pg_catalog.set_config('recast.search_path', pg_catalog.current_setting('search_path'), true) IS NULL;
+    SET LOCAL search_path = pg_catalog, pg_temp;
+    IF ((SELECT ( SELECT concat(pg_catalog.pg_relation_filepath(c.oid), ' ', md5(concat(string_agg( concat_ws(' ', a.attnum, a.attname, a.atttypid, a.atttypmod, a.attcollation), ',' ORDER BY a.attnum)))) FROM pg_catalog.pg_attribute a WHERE a.attrelid = c.oid AND a.attnum > 0) FROM (SELECT '"public"."orders"'::pg_catalog.regclass::pg_catalog.oid) c (oid) WHERE c.oid = 16387) = 'base/16384/16387 24584dc14a1d4a2bde518478af895075') IS NOT TRUE THEN
+        RAISE 'the table has changed' USING ERRCODE = '42Z28';
+    END IF;
+    PERFORM WHERE pg_catalog.set_config('search_path', pg_catalog.current_setting('recast.search_path'), true) IS NULL;
 END
 $body$

@@ -2,7 +2,7 @@
 
 use crate::change::transform;
 use crate::db::{Database, catalog};
-use crate::registry::FileKey;
+use crate::registry::IS_MIGRATION;
 use crate::sql::Ident;
 use crate::{Error, Result};
 
@@ -10,7 +10,7 @@ use crate::{Error, Result};
 const IN_USE: &str = "
     SELECT format('%s %s on %s is %s', kind, id, table_name, state) FROM recast.registry WHERE finished_at IS NULL
     UNION ALL
-    SELECT format('migration %s of %s is half applied', version, history) FROM recast.files WHERE done <> '{}' AND @MIGRATION@
+    SELECT format('migration %s of %s is half applied', number, program) FROM recast.journal WHERE done > 0 AND @MIGRATION@
     UNION ALL
     SELECT format('submission %s is %s', id, state) FROM recast.queue WHERE finished_at IS NULL AND NOT stopping
     UNION ALL
@@ -35,7 +35,7 @@ pub(crate) async fn run(db: &Database) -> Result<()> {
     );
     for is_last in [false, true] {
         session.execute(&look).await?;
-        let uses: Vec<(String,)> = session.rows(&IN_USE.replace("@MIGRATION@", FileKey::IS_MIGRATION)).await?;
+        let uses: Vec<(String,)> = session.rows(&IN_USE.replace("@MIGRATION@", IS_MIGRATION)).await?;
         if !uses.is_empty() {
             return Err(Error::refused("cannot uninstall while the catalog is in use")
                 .with_detail(uses.into_iter().map(|(phrase,)| format!("{phrase}.")).collect::<Vec<_>>().join("\n"))

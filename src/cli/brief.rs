@@ -1,10 +1,48 @@
 //! A result in the one line that its target has in a fleet's table.
 
 use pgrecast::lease::{Grant, MoveReport};
-use pgrecast::{FileState, FolderStatus, Headroom, Migration, Outcome, Plan, State, Status, Undo};
+use pgrecast::{Error, FileState, FolderStatus, Headroom, Migration, Outcome, Plan, State, Status, Undo};
+use serde::Serialize;
 
-use super::commands::is_under_way;
 use super::render;
+use super::review::Finding;
+
+/// What a command has to say of one target. Targets are grouped by the fields that are serialized.
+#[derive(Default, Serialize)]
+pub(super) struct Collected {
+    pub result: serde_json::Value,
+    pub errors: Vec<Error>,
+    pub status: u8,
+    #[serde(skip)]
+    pub findings: Vec<Finding>,
+    #[serde(skip)]
+    pub in_words: String,
+    #[serde(skip)]
+    pub brief: String,
+    #[serde(skip)]
+    pub notes: Vec<String>,
+    #[serde(skip)]
+    pub is_under_way: bool,
+}
+
+impl Collected {
+    pub fn keep<T: Serialize + Brief + ?Sized>(&mut self, result: &T, in_words: String) {
+        self.result = serde_json::json!(result);
+        self.brief = result.brief().unwrap_or_else(|| in_words.lines().next().unwrap_or_default().to_owned());
+        (self.in_words, self.notes, self.is_under_way) = (in_words, result.notes(), result.is_under_way());
+    }
+
+    pub fn of<T: Serialize + Brief + ?Sized>(result: &T, in_words: fn(&T) -> String) -> Self {
+        let mut collected = Self::default();
+        collected.keep(result, in_words(result));
+        collected
+    }
+}
+
+/// Old tables that are only kept in step are not worth watching.
+pub(super) fn is_under_way(status: &Status) -> bool {
+    !(status.state.is_finished() || (status.is_kept() && status.state == State::Ready))
+}
 
 pub(super) trait Brief {
     /// `None` leaves it to the first line of the result in words.

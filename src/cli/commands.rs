@@ -2,29 +2,20 @@
 
 use std::collections::HashSet;
 use std::path::Path;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use pgrecast::{Client, Error, ErrorKind, Folder, Headroom, Migration, Options, Plan, Result, State, Status};
+use pgrecast::{Error, ErrorKind, Folder, Headroom, Migration, Options, Plan, Result, State, Status};
 use serde::Serialize;
 
-use super::args::{Arguments, Command, Migrate, Partition, Revert, Steering, Target, Widen};
-use super::brief::Brief;
-use super::fleet::Collected;
-use super::progress::Progress;
-use super::review::{self, Denied, Finding, Format, Review};
-use super::{DONE, FAILED, failure, lock, print, render, report, say, status_of};
+use super::args::{Command, Format, Migrate, Partition, Revert, Review, Steering, Target, Widen};
+use super::brief::{Brief, is_under_way};
+use super::context::Context;
+use super::process::{DONE, FAILED, as_json, failure, print, say};
+use super::review::{self, Finding};
+use super::{lock, render};
 
 /// The SQLSTATE with which a revert is refused for want of an old table.
 const NOT_KEPT: &str = "42704";
-
-pub(super) struct Context<'a> {
-    pub client: &'a Client,
-    pub arguments: &'a Arguments,
-    pub progress: &'a Progress,
-    /// In a fleet, takes what would else be printed.
-    pub collected: Option<&'a Mutex<Collected>>,
-}
 
 impl Context<'_> {
     /// `input` is the SQL and the options of `plan` and `apply`.
@@ -42,13 +33,7 @@ impl Context<'_> {
                 )
             }
             Command::Apply { change, denied } => {
-                let options = self.complete(options);
-                if !denied.deny.is_empty()
-                    && let Some(status) =
-                        self.report_denials(denied, &client.plan(&sql, &options).await?.iter().collect::<Vec<_>>())
-                {
-                    return Ok(status);
-                }
+                let options = denied.apply(self.complete(options));
                 self.show(&*client.apply(&sql, &options).await?, |outcomes| {
                     render::unless_skipped(change.key.as_deref(), outcomes, render::outcomes)
                 })
@@ -58,7 +43,7 @@ impl Context<'_> {
             Command::Widen(widen) => self.widen(widen).await,
             Command::Partition(partition) => self.partition(partition).await,
             Command::Revert(revert) => self.revert(revert).await,
-            Command::Monitor(watching) => watching.run(client.monitor()).await,
+            Command::Monitor(watching) => watching.run(client.monitor()).await.map(|()| DONE),
             Command::Status { target, watch } => self.status(target.as_deref(), *watch).await,
             Command::Cutover(steering) => {
                 let before = client.status(&steering.target).await?;
@@ -107,28 +92,6 @@ impl Context<'_> {
         options.allow_publish_all(self.arguments.allow_publish_all).on_progress(move |status| progress.show(status))
     }
 
-    /// Prints a result, as JSON or in words.
-    pub fn show<T: Serialize + Brief + ?Sized>(&self, result: &T, in_words: impl Fn(&T) -> String) -> Result<u8> {
-        if let Some(mut collected) = self.collected() {
-            collected.keep(result, in_words(result));
-            return Ok(DONE);
-        }
-        self.progress.clear();
-        let text = if self.arguments.json { as_json(result)? } else { in_words(result) };
-        print(&text).map(|()| DONE)
-    }
-
-    /// Prints an error that is part of a result, and returns its exit status.
-    fn report(&self, error: &Error) -> u8 {
-        let Some(mut collected) = self.collected() else { return report(error, self.arguments.log_format) };
-        collected.errors.push(error.clone());
-        status_of(error)
-    }
-
-    fn collected(&self) -> Option<MutexGuard<'_, Collected>> {
-        self.collected.map(|collected| collected.lock().unwrap_or_else(PoisonError::into_inner))
-    }
-
     /// Prints what has been planned, or the error that kept it from being planned, as the review asks.
     fn review<T: Serialize>(
         &self,
@@ -161,16 +124,12 @@ impl Context<'_> {
         let plans = plans.map_err(Error::clone)?;
         let has_bad_rows = plans.iter().filter_map(|plan| plan.rows.as_ref()).any(|rows| !rows.failing.is_empty());
         let refused = self.report_refusals(plans.iter().copied()).max(if has_bad_rows { FAILED } else { DONE });
-        Ok(self.report_denials(&review.denied, &plans).unwrap_or(DONE).max(refused))
-    }
-
-    /// Prints an error for each statement that is denied, and returns their exit status if there are any.
-    fn report_denials(&self, denied: &Denied, plans: &[&Plan]) -> Option<u8> {
-        denied.denials(plans).iter().map(|denial| self.report(denial)).max()
+        let denials = plans.iter().flat_map(|plan| plan.denials(&review.denied.deny));
+        Ok(denials.map(|denial| self.report(&denial)).fold(refused, u8::max))
     }
 
     async fn migrate(&self, migrate: &Migrate) -> Result<u8> {
-        let (folder, options) = (migrate.folder(), self.complete(migrate.tuning.options()));
+        let (folder, options) = (migrate.folder(), self.complete(migrate.options()));
         if migrate.dry_run {
             let planned = self.client.plan_migrations(&folder, &options).await;
             let plans_of: fn(&[Migration]) -> Vec<&Plan> = |files| files.iter().flat_map(|file| &file.plans).collect();
@@ -179,13 +138,6 @@ impl Context<'_> {
         migrate.review.require_none()?;
         if migrate.status {
             return self.show(&self.client.migration_status(&folder).await?, render::folder_status);
-        }
-        if !migrate.review.denied.deny.is_empty() {
-            let planned = self.client.plan_migrations(&folder, &options).await?;
-            let plans: Vec<&Plan> = planned.iter().flat_map(|file| &file.plans).collect();
-            if let Some(status) = self.report_denials(&migrate.review.denied, &plans) {
-                return Ok(status);
-            }
         }
         let folder = if self.arguments.json { folder } else { self.printing_each_file(folder) };
         let migrations = self.client.migrate(&folder, &options).await?;
@@ -344,13 +296,4 @@ fn bad_ending(Status { id, kind, table_name, state, error, .. }: &Status) -> Opt
     };
     let cause = error.as_ref().map(|error| format!(": {error}")).unwrap_or_default();
     Some(failure(format!("{kind} {id} of {table_name} {ending}{cause}")))
-}
-
-/// Old tables that are only kept in step are not worth watching.
-pub(super) fn is_under_way(status: &Status) -> bool {
-    !(status.state.is_finished() || (status.is_kept() && status.state == State::Ready))
-}
-
-pub(super) fn as_json<T: Serialize + ?Sized>(result: &T) -> Result<String> {
-    Ok(serde_json::to_string_pretty(result).map_err(failure)? + "\n")
 }

@@ -5,7 +5,8 @@ use std::time::Instant;
 use pgrecast::{Client, Options, Result};
 use sqlx::PgPool;
 
-use super::{DONE, FAILED, failure, print, render, say};
+use super::process::{DONE, FAILED, failure, print, say};
+use super::render;
 use crate::sandbox::Sandbox;
 use crate::workload::{self, CHANGE, Writers};
 

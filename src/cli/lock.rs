@@ -10,8 +10,9 @@ use pgrecast::lease::{DualStore, Lease, Locks, Mover, Terms};
 use pgrecast::{Client, Error, ErrorKind, Result};
 
 use super::args::{LockCommand, LockName};
-use super::commands::Context;
-use super::{DONE, FAILED, failure, killed_by, render, say, until_signal};
+use super::context::Context;
+use super::process::{DONE, FAILED, failure, killed_by, say, until_signal};
+use super::render;
 
 pub(super) async fn run(context: &Context<'_>, command: &LockCommand) -> Result<u8> {
     let client = context.client;

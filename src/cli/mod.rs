@@ -1,35 +1,31 @@
-//! The process around a command: logs, signals and the exit status.
+//! Starts the logs, connects, and runs a command until it ends or a signal comes.
 
 mod args;
 mod brief;
 mod commands;
+mod context;
 mod demo;
 mod escape;
 mod fleet;
 mod lock;
+mod process;
 mod progress;
 mod render;
 mod review;
+mod targets;
 
-use std::io::Write;
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::CommandFactory;
-use nix::sys::signal::Signal;
-use pgrecast::{Client, Error, ErrorKind, Result};
-use tokio::signal::unix::{SignalKind, signal};
+use pgrecast::Result;
 use tracing_subscriber::EnvFilter;
 
 pub use args::Arguments;
 use args::{Command, LockCommand, LogFormat};
+use context::Context;
+use process::{DONE, failure, killed_by, print, report, until_signal};
 use progress::Progress;
-
-const DONE: u8 = 0;
-const FAILED: u8 = 1;
-const USAGE: u8 = 2;
-const REFUSED: u8 = 3;
-const BUSY: u8 = 4;
 
 pub fn main(arguments: Arguments) -> ExitCode {
     let arguments = Arc::new(arguments);
@@ -44,7 +40,7 @@ pub fn main(arguments: Arguments) -> ExitCode {
 }
 
 async fn run(arguments: &Arc<Arguments>) -> Result<u8> {
-    let is_fleet = arguments.targets.are_given(arguments)?;
+    let is_fleet = arguments.names_many_targets()?;
     // Input is read first, while Ctrl-C still ends the process by itself.
     let input = match &arguments.command {
         Command::Completions { shell } => {
@@ -61,8 +57,8 @@ async fn run(arguments: &Arc<Arguments>) -> Result<u8> {
     if is_fleet {
         return fleet::run(arguments, input).await;
     }
-    let (client, progress) = (connect(arguments).await?, Progress::new(arguments.log_format == LogFormat::Text));
-    let command = commands::Context { client: &client, arguments, progress: &progress, collected: None }.run(input);
+    let (client, progress) = (arguments.connect().await?, Progress::new(arguments.log_format == LogFormat::Text));
+    let command = Context { client: &client, arguments, progress: &progress, collected: None }.run(input);
     let status = match &arguments.command {
         // It passes signals on to its child.
         Command::Lock(LockCommand::Run { .. }) => command.await,
@@ -75,85 +71,6 @@ async fn run(arguments: &Arc<Arguments>) -> Result<u8> {
     progress.clear();
     client.close().await;
     status
-}
-
-async fn connect(arguments: &Arguments) -> Result<Client> {
-    let client = match database_url(arguments)? {
-        Some(url) => Client::connect(&url).await?,
-        None => Client::from_env().await?,
-    };
-    Ok(client.allow_publish_all(arguments.allow_publish_all))
-}
-
-/// The URL on the command line, or else the one in the variable that `sqlx.toml` names.
-fn database_url(arguments: &Arguments) -> Result<Option<String>> {
-    let (None, Command::Migrate(migrate)) = (&arguments.database_url, &arguments.command) else {
-        return Ok(arguments.database_url.clone());
-    };
-    let variable = migrate.folder().database_url_var()?.filter(|variable| variable != "DATABASE_URL");
-    let Some(variable) = variable else { return Ok(None) };
-    match std::env::var(&variable) {
-        Ok(url) if !url.trim().is_empty() => Ok(Some(url)),
-        _ => {
-            Err(Error::new(ErrorKind::Usage, format!("sqlx.toml takes the database from {variable}, which is not set"))
-                .with_hint("Set it, or pass --database-url."))
-        }
-    }
-}
-
-/// The future's output, or else the signal that came first and dropped it.
-async fn until_signal<T>(future: impl Future<Output = T>) -> Result<Result<T, Signal>> {
-    let (mut interrupt, mut terminate) =
-        (signal(SignalKind::interrupt()).map_err(failure)?, signal(SignalKind::terminate()).map_err(failure)?);
-    Ok(tokio::select! {
-        output = Box::pin(future) => Ok(output),
-        _ = interrupt.recv() => Err(Signal::SIGINT),
-        _ = terminate.recv() => Err(Signal::SIGTERM),
-    })
-}
-
-/// The status that a shell gives a process that this signal has ended.
-fn killed_by(signal: Signal) -> u8 {
-    128 + signal as u8
-}
-
-fn report(error: &Error, format: LogFormat) -> u8 {
-    match format {
-        LogFormat::Text => write_line(&format!("error: {}", render::error(error))),
-        LogFormat::Json => write_line(&serde_json::json!({"level": "ERROR", "fields": error}).to_string()),
-    }
-    status_of(error)
-}
-
-fn status_of(error: &Error) -> u8 {
-    match error.kind() {
-        ErrorKind::Usage => USAGE,
-        ErrorKind::Refused => REFUSED,
-        ErrorKind::Busy => BUSY,
-        _ => FAILED,
-    }
-}
-
-fn failure(error: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Failed, error.to_string())
-}
-
-/// Writes a result. A reader that has gone, such as `head`, is no failure.
-fn print(text: &str) -> Result<()> {
-    match std::io::stdout().write_all(escape::lines(text).as_bytes()) {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(failure(error)),
-        _ => Ok(()),
-    }
-}
-
-/// Writes some sentences for a person.
-fn say(text: &str) {
-    write_line(&escape::prose(text));
-}
-
-/// Work must go on even if nobody is there to read it.
-fn write_line(text: &str) {
-    let _ = writeln!(std::io::stderr(), "{}", escape::lines(text));
 }
 
 fn start_logging(arguments: &Arguments) {

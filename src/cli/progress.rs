@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 use pgrecast::{State, Status};
 
-use super::{render, say};
+use super::process::say;
+use super::render;
 
 /// How often a line is repeated while the state stays the same.
 const REMINDER: Duration = Duration::from_secs(5);

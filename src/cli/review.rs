@@ -1,52 +1,14 @@
-//! A plan as a check on a pull request: what is denied, and findings for GitHub and SARIF readers.
+//! A plan as a check on a pull request: findings for GitHub and SARIF readers.
 
 use std::path::{Path, PathBuf};
 
-use clap::{Args, ValueEnum};
-use pgrecast::{Class, Error, ErrorKind, Plan, Result, Risk};
+use pgrecast::{Class, Error, ErrorKind, Plan};
 use serde_json::json;
+
+use super::args::Review;
 
 /// GitHub rejects a SARIF log in which a result has no location, so a finding about no file names this.
 const NO_FILE: &str = "command-line";
-
-#[derive(Args)]
-#[command(next_help_heading = "Checking a pull request")]
-pub struct Review {
-    #[command(flatten)]
-    pub denied: Denied,
-    /// How to print the plan [default: text]
-    #[arg(long, value_enum, value_name = "FORMAT")]
-    pub format: Option<Format>,
-}
-
-#[derive(Args)]
-pub struct Denied {
-    /// Exit 3, and change nothing, if a statement is of one of these kinds
-    #[arg(long, value_enum, value_delimiter = ',', value_name = "KINDS")]
-    pub deny: Vec<Kind>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum Format {
-    Text,
-    Json,
-    Github,
-    Sarif,
-}
-
-/// A risk or a class.
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum Kind {
-    Drop,
-    Rename,
-    Retype,
-    Require,
-    Dml,
-    Code,
-    Online,
-    Transform,
-    Blocking,
-}
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Level {
@@ -64,56 +26,14 @@ pub(super) struct Finding {
     place: Option<(String, usize)>,
 }
 
-impl Denied {
-    fn denies(&self, name: &str) -> bool {
-        Kind::from_str(name, false).is_ok_and(|kind| self.deny.contains(&kind))
-    }
-
-    /// An error for each statement of a kind that is denied.
-    pub fn denials(&self, plans: &[&Plan]) -> Vec<Error> {
-        let denial = |plan: &Plan, (kind, effect): (String, String)| {
-            let place =
-                plan.file.as_ref().map_or(format!("line {}", plan.line), |file| format!("{file}:{}", plan.line));
-            Error::new(ErrorKind::Refused, format!("the statement at {place} is denied by --deny {kind}"))
-                .with_detail(format!("It {effect}."))
-        };
-        let denied = |plan: &&Plan| {
-            kinds(plan)
-                .into_iter()
-                .filter(|(kind, _)| self.denies(kind))
-                .map(|one| denial(plan, one))
-                .collect::<Vec<_>>()
-        };
-        plans.iter().flat_map(denied).collect()
-    }
-}
-
 impl Review {
-    /// The format that is asked for, which `--json` must not contradict.
-    pub fn format(&self, is_json: bool) -> Result<Option<Format>> {
-        match self.format {
-            Some(format) if is_json && format != Format::Json => {
-                Err(Error::new(ErrorKind::Usage, "--json and --format ask for different output"))
-            }
-            format => Ok(format),
-        }
-    }
-
-    /// For a command that makes no plan.
-    pub fn require_none(&self) -> Result<()> {
-        if self.format.is_none() {
-            return Ok(());
-        }
-        Err(Error::new(ErrorKind::Usage, "--format needs --dry-run"))
-    }
-
     pub(super) fn findings(&self, plans: &[&Plan]) -> Vec<Finding> {
         let mut findings = Vec::new();
         for plan in plans {
             let place = plan.file.clone().map(|file| (file, plan.line));
-            for (rule, effect) in kinds(plan) {
+            for (rule, effect) in plan.kinds() {
                 let level = match plan.class {
-                    _ if self.denied.denies(&rule) => Level::Error,
+                    _ if self.denied.deny.contains(&rule) => Level::Error,
                     Class::Online | Class::Transform if rule == plan.class.to_string() => Level::Note,
                     _ => Level::Warning,
                 };
@@ -129,13 +49,6 @@ impl Review {
         }
         findings
     }
-}
-
-/// Each kind that the statement is of, with a phrase that follows "it".
-fn kinds(plan: &Plan) -> Vec<(String, String)> {
-    let of_risk = |risk: &Risk| (risk.to_string(), risk.consequence().to_owned());
-    let class = (plan.class != Class::Direct && !plan.continues).then(|| (plan.class.to_string(), plan.reason.clone()));
-    plan.risks.iter().map(of_risk).chain(class).collect()
 }
 
 impl Finding {

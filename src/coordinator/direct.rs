@@ -1,9 +1,6 @@
 //! Runs statements as they are written, under a short lock timeout and the guard, with retries.
 
-use std::time::Duration;
-
 use async_trait::async_trait;
-use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::guard::{Stopped, Watch, Work};
@@ -43,22 +40,11 @@ impl Coordinator<'_> {
         }
     }
 
-    /// Runs statements that are known to be quick, in one transaction, once no other change is in their way.
-    pub async fn run_quickly(&mut self, statements: &[Statement], receipt: Receipt<'_>) -> Result<Vec<Outcome>> {
-        let began = Instant::now();
-        loop {
-            let patience = self.options.wait.unwrap_or_default().saturating_sub(began.elapsed());
-            let mut signal = (!patience.is_zero()).then(|| self.db.signal());
-            match (self.try_quickly(statements, receipt).await, &mut signal) {
-                (Err(error), Some(signal)) if error.is_taken() => {
-                    signal.wait(patience.min(Duration::from_secs(10))).await
-                }
-                (result, _) => return result,
-            }
-        }
-    }
-
-    async fn try_quickly(&mut self, statements: &[Statement], receipt: Receipt<'_>) -> Result<Vec<Outcome>> {
+    pub(super) async fn try_as_written(
+        &mut self,
+        statements: &[Statement],
+        receipt: Receipt<'_>,
+    ) -> Result<Vec<Outcome>> {
         let _view_leases = self.spare_named_transforms(statements).await?;
         let locking =
             statements.iter().filter(|statement| statement.relations.iter().any(|mention| mention.lock.is_some()));
@@ -74,10 +60,13 @@ impl Coordinator<'_> {
         Ok(outcomes(statements, Class::Direct, None, &State::Completed, &[]))
     }
 
-    pub async fn set(&mut self, statement: &Statement) -> Result<Vec<Outcome>> {
-        self.session.execute(&statement.for_session()).await.map_err(|error| error.at(&statement.location))?;
-        self.adopt_settings(std::slice::from_ref(statement)).await?;
-        Ok(outcomes(std::slice::from_ref(statement), Class::Direct, None, &State::Completed, &[]))
+    /// Makes the settings for the session.
+    pub(super) async fn set(&mut self, statements: &[Statement]) -> Result<Vec<Outcome>> {
+        for statement in statements {
+            self.session.execute(&statement.for_session()).await.map_err(|error| error.at(&statement.location))?;
+            self.adopt_settings(std::slice::from_ref(statement)).await?;
+        }
+        Ok(outcomes(statements, Class::Direct, None, &State::Completed, &[]))
     }
 
     /// Forgets whatever the statements so far have set.
@@ -164,9 +153,7 @@ impl Coordinator<'_> {
     async fn run_alone(&mut self, statement: &Statement, receipt: Receipt<'_>) -> Result<()> {
         self.defences().await?.check_words(&mut self.session, std::slice::from_ref(statement)).await?;
         Box::pin(confinement::check_code(self.db, &mut self.session, std::slice::from_ref(statement))).await?;
-        if let Some(checkpoint) = receipt.checkpoint {
-            checkpoint.announce(&mut self.session, &self.settings).await?;
-        }
+        receipt.checkpoint.announce(&mut self.session, &self.settings).await?;
         // A plain VACUUM locks a table only to shorten it, and gives way to whoever waits.
         let gives_way = statement.begins_with(&["vacuum"]) && matches!(statement.kind, Kind::NotAnalysed);
         let watch = if gives_way { None } else { self.watch().await? };
@@ -175,13 +162,10 @@ impl Coordinator<'_> {
         let result = result.map_err(|Stopped(error)| partly_committed(error).at(&statement.location))?;
         self.session.execute("SET lock_timeout = 0").await?;
         result?;
-        if let Some(checkpoint) = receipt.checkpoint {
-            self.session.execute("BEGIN").await?;
-            checkpoint.write(&mut self.session, &self.settings).await?;
-            checkpoint.amend(&mut self.session, &self.settings).await?;
-            self.session.execute("COMMIT").await?;
-        }
-        Ok(())
+        self.session.execute("BEGIN").await?;
+        receipt.checkpoint.write(&mut self.session, &self.settings).await?;
+        receipt.checkpoint.amend(&mut self.session, &self.settings).await?;
+        self.session.execute("COMMIT").await.map(drop)
     }
 }
 
@@ -270,9 +254,7 @@ impl Attempt<'_, '_> {
         if !locks.is_empty() {
             session.execute(&format!("{}; {limits}", Contender::prelude(locks))).await?;
         }
-        if let Some(checkpoint) = receipt.checkpoint {
-            checkpoint.write(session, self.settings).await?;
-        }
+        receipt.checkpoint.write(session, self.settings).await?;
         // All the locks are taken under one deadline, and no sooner than the first is needed.
         let first_to_lock =
             body.iter().position(|one| one.relations.iter().any(|mention| mention.lock.is_some())).unwrap_or(0);
@@ -304,10 +286,7 @@ impl Attempt<'_, '_> {
             self.transaction.defences.check_effect(session).await?;
             Box::pin(confinement::check_effect(self.db, session, body)).await?;
         }
-        if let Some(checkpoint) = receipt.checkpoint {
-            checkpoint.amend(session, self.settings).await?;
-        }
-        Ok(true)
+        receipt.checkpoint.amend(session, self.settings).await.map(|()| true)
     }
 }
 

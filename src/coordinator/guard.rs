@@ -9,9 +9,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio::time::Instant;
 
-use crate::db::{Database, Session, Settings, citus};
+use crate::db::{Database, Session, Settings};
 use crate::error::SqlState;
-use crate::plan::SMALL;
+use crate::plan::big_tables;
 use crate::sql::{Literal, list};
 use crate::{Error, ErrorKind, Result};
 
@@ -28,7 +28,7 @@ pub(super) struct Guard {
 
 /// Read before a statement runs, since nobody else can measure a table that it has locked.
 struct Sizes {
-    big_tables: Vec<i64>,
+    big_tables: Vec<u32>,
     read_at: Instant,
     cost: Duration,
 }
@@ -51,13 +51,19 @@ pub(super) trait Work {
 pub(super) struct Stopped(pub Error);
 
 impl Guard {
-    /// Must run outside a transaction. Returns `None` if there is no big table to block.
-    pub async fn prepare(&mut self, db: &Database, session: &mut Session) -> Result<Option<Watch>> {
+    /// Must run outside a transaction.
+    pub async fn big_tables(&mut self, session: &mut Session) -> Result<&[u32]> {
+        let began = Instant::now();
         let sizes = match self.sizes.take() {
             Some(sizes) if sizes.read_at.elapsed() < sizes.cost * SIZES_LAST => sizes,
-            _ => Sizes::read(session).await?,
+            _ => Sizes { big_tables: big_tables(session).await?, read_at: Instant::now(), cost: began.elapsed() },
         };
-        let big_tables = &self.sizes.insert(sizes).big_tables;
+        Ok(&self.sizes.insert(sizes).big_tables)
+    }
+
+    /// Must run outside a transaction. Returns `None` if there is no big table to block.
+    pub async fn prepare(&mut self, db: &Database, session: &mut Session) -> Result<Option<Watch>> {
+        let big_tables = self.big_tables(session).await?;
         if big_tables.is_empty() {
             return Ok(None);
         }
@@ -134,19 +140,6 @@ impl Guard {
                 Err(Stopped(explain(&error)))
             }
         }
-    }
-}
-
-impl Sizes {
-    async fn read(session: &mut Session) -> Result<Self> {
-        const SETTINGS: &str = "SET LOCAL lock_timeout = '1s'; SET LOCAL statement_timeout = 0";
-        let began = Instant::now();
-        let query = include_str!("big_tables.sql").replace("@SMALL@", &SMALL.to_string());
-        let rows: Vec<(i64,)> = session.rows(&format!("{SETTINGS};\n{query}")).await?;
-        // To ask the workers before each statement would cost more than to watch it.
-        let distributed = citus::tables(session).await?.into_iter().map(i64::from);
-        let big_tables = rows.into_iter().map(|(oid,)| oid).chain(distributed).collect();
-        Ok(Self { big_tables, read_at: Instant::now(), cost: began.elapsed() })
     }
 }
 

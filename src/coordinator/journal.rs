@@ -1,257 +1,179 @@
-//! Runs a script unit by unit, and records each so that a later run goes on where this one stopped.
+//! Knows how far a program has come, and records each unit in the transaction that gives the unit its effect.
 //!
-//! A migration file has a row of its own, found by its version, so that its later statements may be
-//! edited. So has a script that has a key, or is run step by step. Any other may run where no catalog can be installed,
-//! so it records nothing until it registers a change, and from then on writes to that change's row.
+//! A unit that runs as written is recorded as done in its own transaction. One that becomes a change is recorded as
+//! under way in the transaction that registers it. One that commits by itself is recorded as in doubt beforehand.
 
 use std::ops::Range;
 
 use async_trait::async_trait;
 use sha2::{Digest, Sha256};
+use sqlx::{AssertSqlSafe, PgConnection, PgPool};
 use uuid::Uuid;
 
-use super::units::{Script, Unit, VISIBLE};
-use super::{Checkpoint, Coordinator, Outcome, Receipt, outcomes};
+use super::Checkpoint;
 use crate::db::{Session, Settings};
 use crate::error::{SqlClass, SqlState};
-use crate::failpoint::failpoint;
-use crate::model::{ChangeKind, State, Status};
-use crate::registry::{self, FileKey, Origin, Selection};
-use crate::sql::{Kind, Location, Statement, change_at, lasting_settings, list, text_of};
-use crate::{Class, Error, ErrorKind, Result};
+use crate::registry::{Begun, Entry, Lifetime, Program, SubmissionRow, Unreported};
+use crate::sql::{Kind, Location, Statement, lasting_settings, list, parse, same_words};
+use crate::{Error, Result};
 
-/// How far a script or a file has come.
 pub(crate) struct Journal<'a> {
     statements: &'a [Statement],
     /// How many of them are done.
     done: usize,
-    store: Store,
+    /// There is none for statements that record themselves, as a migration does by its row in the history.
+    pub(super) program: Option<Program>,
+    /// What messages call the program.
+    name: String,
+    entry: Entry,
+    /// It has taken in the digest of each own statement that is done.
+    digests: Sha256,
 }
 
-#[derive(Clone)]
-enum Store {
-    /// For a single change, which a later run finds by its text.
-    None,
-    /// The rows of the changes that the script with this digest registers.
-    Changes([u8; 32]),
-    File(FileKey),
-}
-
-/// A change that an earlier run has registered, and not recorded as done.
-struct Begun<'a> {
-    status: Status,
-    own: &'a [Statement],
-    /// How many statements are done once it has completed.
-    end: usize,
+/// A change that an earlier run has left.
+pub(super) struct Leftover {
+    pub change: Begun,
+    pub statements: Vec<Statement>,
+    /// How many of the program's statements are done once it has completed.
+    pub end: usize,
 }
 
 impl<'a> Journal<'a> {
-    pub fn of_single_change(statements: &'a [Statement]) -> Self {
-        Self { statements, done: 0, store: Store::None }
+    pub fn new(statements: &'a [Statement], program: Option<Program>, name: impl Into<String>) -> Self {
+        Self { statements, done: 0, program, name: name.into(), entry: Entry::default(), digests: Sha256::new() }
     }
 
-    pub fn of_script(digest: [u8; 32], statements: &'a [Statement], done: usize) -> Self {
-        Self { statements, done, store: Store::Changes(digest) }
+    pub(super) fn lifetime(&self) -> Option<Lifetime> {
+        self.program.as_ref().map(|program| program.lifetime)
     }
 
-    pub fn of_file(key: FileKey, statements: &'a [Statement]) -> Self {
-        Self { statements, done: 0, store: Store::File(key) }
+    /// Whether the entry is kept from the first statement on, and through a failure.
+    pub(super) fn outlasts_its_run(&self) -> bool {
+        self.lifetime().is_some_and(|lifetime| lifetime != Lifetime::UntilReported)
     }
 
-    /// Skips what an earlier run has done of a file. Returns the change that it was about to register, and perhaps did.
-    pub async fn read(&mut self, coordinator: &Coordinator<'_>, name: &str) -> Result<Option<Uuid>> {
-        let Store::File(key) = &self.store else { return Ok(None) };
-        let Some(progress) = key.read(coordinator.db.pool(), self.statements).await? else { return Ok(None) };
-        if !progress.is_unedited {
-            return Err(Error::refused(format!("{name} has been edited in a part that is already applied"))
-                .with_hint(format!("Restore it up to statement {}. The later ones may be changed.", progress.done)));
+    /// Skips what the program's entry records as done. Returns the entry's last change, and any that are unfinished.
+    pub(super) async fn read(&mut self, pool: &PgPool, allow_repeat: bool) -> Result<Vec<Leftover>> {
+        let Some(program) = &self.program else { return Ok(Vec::new()) };
+        let Some((entry, changes)) = program.read(pool).await? else { return Ok(Vec::new()) };
+        let own = self.statements.iter().enumerate().filter(|(_, statement)| !statement.is_implied);
+        self.advance(own.take(entry.done).last().map_or(0, |(last, _)| last + 1));
+        if entry.done > 0 && entry.digest.is_some() && entry.digest != self.entry.digest {
+            return Err(Error::refused(format!("{} has been edited in a part that is already applied", self.name))
+                .with_hint(format!("Restore it up to statement {}. The later ones may be changed.", entry.done)));
         }
-        let own = self.statements.iter().enumerate().filter(|(_, one)| !one.is_implied);
-        self.done = own.take(progress.done).last().map_or(0, |(last, _)| last + 1);
-        let next = self.left().iter().find(|one| one.is_change());
-        if let Some(next) = next.filter(|next| progress.change.is_some() && attempt_at(next) == progress.change)
-            && !coordinator.options.allow_repeat
-        {
-            return Err(in_doubt(name).at(&next.location));
+        let is_in_doubt = |next: &&Statement| entry.doubt.is_some() && entry.doubt == doubt_of(next) && !allow_repeat;
+        if let Some(next) = self.next_change().filter(is_in_doubt) {
+            return Err(in_doubt(&self.name).at(&next.location));
         }
-        Ok(progress.change)
-    }
-
-    /// The same, and finishes that change.
-    pub async fn catch_up(&mut self, coordinator: &mut Coordinator<'_>, name: &str) -> Result<()> {
-        self.rejoin(coordinator, name).await?.iter().try_for_each(|outcome| ensure_completed(&outcome.state))
-    }
-
-    /// The same, but the change may be left held or detached. Returns what has become of it, unless it had completed before.
-    pub async fn rejoin(&mut self, coordinator: &mut Coordinator<'_>, name: &str) -> Result<Vec<Outcome>> {
-        let Some(Begun { status, own, end }) = self.find_begun(coordinator, name).await? else { return Ok(Vec::new()) };
-        let state = coordinator.follow(status.id).await?;
-        if state == State::Completed {
-            self.commit_change(coordinator, end).await?;
+        let mut leftovers = Vec::new();
+        for change in changes {
+            let is_last = entry.changes.last() == Some(&change.id);
+            if is_last || !change.state.is_finished() {
+                let statements = parse(&change.statement, None)?;
+                let end = if is_last && entry.is_under_way { self.end_of(&change, &statements)? } else { self.done };
+                leftovers.push(Leftover { change, statements, end });
+            }
         }
-        let class = if status.kind == ChangeKind::Transform.to_string() { Class::Transform } else { Class::Online };
-        Ok(if status.state == State::Completed {
-            Vec::new()
-        } else {
-            outcomes(own, class, Some(status.id), &state, &[])
-        })
+        self.entry.changes = entry.changes;
+        Ok(leftovers)
     }
 
-    /// Skips what [`rejoin`](Self::rejoin) would find completed, and changes nothing.
-    pub async fn look_ahead(&mut self, coordinator: &Coordinator<'_>, name: &str) -> Result<()> {
-        let begun = self.find_begun(coordinator, name).await?;
-        self.done = begun.filter(|begun| begun.status.state.has_taken_effect()).map_or(self.done, |begun| begun.end);
-        Ok(())
-    }
-
-    async fn find_begun(&mut self, coordinator: &Coordinator<'_>, name: &str) -> Result<Option<Begun<'a>>> {
-        let Some(id) = self.read(coordinator, name).await? else { return Ok(None) };
-        let status = registry::statuses(coordinator.db.pool(), Selection::One(id)).await?.pop();
-        let Some(status) = status.filter(|status| !matches!(status.state, State::Failed | State::Cancelled)) else {
-            return Ok(None);
-        };
+    /// Where the change that is under way ends. It must begin at the next statement that is more than a setting.
+    fn end_of(&self, change: &Begun, registered: &[Statement]) -> Result<usize> {
         let left = self.left();
-        let starts = left.iter().enumerate().filter(|(_, first)| status.statement.starts_with(&first.sql));
-        // Statements that take effect together are all that is left.
-        let mut changes =
-            starts.flat_map(|(start, _)| [(start, change_at(left, start)), (start, left.split_at(start).1)]);
-        let Some((start, own)) = changes.find(|(_, own)| text_of(own) == status.statement) else {
-            return Err(Error::refused(format!("{name} no longer holds a statement that is applied or under way"))
-                .with_detail(status.statement));
+        let Some(start) =
+            place_of(registered, left).filter(|start| !left.iter().take(*start).any(Statement::is_change))
+        else {
+            return Err(Error::refused(format!(
+                "{} no longer holds a statement that is applied or under way",
+                self.name
+            ))
+            .with_detail(&change.statement));
         };
-        let is_followed_by_commit = left.get(start + own.len()).is_some_and(|next| matches!(next.kind, Kind::Commit));
-        let end = self.done + start + own.len() + usize::from(is_followed_by_commit);
-        Ok(Some(Begun { status, own, end }))
+        let end = start + registered.len();
+        Ok(self.done + end + usize::from(left.get(end).is_some_and(|next| matches!(next.kind, Kind::Commit))))
     }
 
-    /// The statements that are done.
-    pub fn finished(&self) -> &'a [Statement] {
-        self.statements.get(..self.done).unwrap_or(self.statements)
+    /// Takes the statements before `end` for done. It records nothing.
+    pub(super) fn advance(&mut self, end: usize) {
+        (self.entry, self.digests) = self.after(end);
+        self.done = self.done.max(end.min(self.statements.len()));
     }
 
-    /// The statements that are not done.
-    pub fn left(&self) -> &'a [Statement] {
-        self.statements.get(self.done..).unwrap_or_default()
+    fn after(&self, end: usize) -> (Entry, Sha256) {
+        let (mut entry, mut digests) = (self.entry.clone(), self.digests.clone());
+        for statement in self.statements.iter().take(end).skip(self.done).filter(|statement| !statement.is_implied) {
+            digests.update(digest_of(statement));
+            entry.done += 1;
+        }
+        entry.digest = Some(hex::encode(digests.clone().finalize()));
+        // Only a script that is yet to be reported owes its caller the results of earlier changes.
+        entry.changes.retain(|_| !self.outlasts_its_run());
+        (entry, digests)
+    }
+
+    pub(super) fn changes(&self) -> &[Uuid] {
+        &self.entry.changes
+    }
+
+    pub(super) fn add_change(&mut self, id: Uuid) {
+        self.entry.changes.push(id);
+    }
+
+    pub(super) fn statements(&self) -> &'a [Statement] {
+        self.statements
+    }
+
+    pub(super) fn done(&self) -> usize {
+        self.done
+    }
+
+    fn left(&self) -> &'a [Statement] {
+        self.statements.split_at(self.done).1
+    }
+
+    pub(super) fn next_change(&self) -> Option<&'a Statement> {
+        self.left().iter().find(|statement| statement.is_change())
+    }
+
+    /// Whether earlier runs have done all that there is to do.
+    pub(super) fn is_spent(&self) -> bool {
+        self.done > 0 && self.next_change().is_none()
     }
 
     /// What a run has to do: the settings of the statements that are done, and then the others.
     pub fn remaining(&self) -> Vec<Statement> {
-        [&lasting_settings(self.finished()), self.left()].concat()
+        [&lasting_settings(self.statements.split_at(self.done).0), self.left()].concat()
     }
 
-    /// `script` must be made of [`Journal::remaining`].
-    pub async fn run(mut self, coordinator: &mut Coordinator<'_>, script: &Script) -> Result<Vec<Outcome>> {
-        let skipped = self.statements.len().saturating_sub(script.statements.len());
-        let ready = coordinator.ensure_session_lacks_nothing(self.finished(), self.left()).await;
-        ready.map_err(|error| self.explain(error))?;
-        if coordinator.options.step_by_step && script.splits() {
-            tracing::warn!("a transaction runs step by step. {VISIBLE}");
-        }
-        let mut outcomes = Vec::new();
-        for unit in &script.units {
-            let (Unit::Change(range) | Unit::Quick(range)) = unit else {
-                let ran = coordinator.run_unit(script, unit, Receipt::new()).await;
-                outcomes.extend(ran.map_err(|error| self.explain(error))?);
-                continue;
-            };
-            let range = skipped + range.start..skipped + range.end;
-            outcomes.extend(self.run_recorded(coordinator, script, unit, range).await?);
-        }
-        Ok(outcomes)
-    }
-
-    /// `range` is the unit's place among all the statements.
-    async fn run_recorded(
-        &mut self,
-        coordinator: &mut Coordinator<'_>,
-        script: &Script,
-        unit: &Unit,
-        range: Range<usize>,
-    ) -> Result<Vec<Outcome>> {
-        let mut receipt = Receipt::new();
-        let checkpoint: Option<Box<dyn Checkpoint + Send>> = match self.store.clone() {
-            Store::None => None,
-            Store::Changes(digest) => {
-                receipt.origin =
-                    matches!(unit, Unit::Change(_)).then_some(Origin { script: digest, position: range.start });
-                coordinator.ledger.advance(range.end).map(|advance| Box::new(advance) as _)
-            }
-            Store::File(_) => self.begin(coordinator, unit, &range, receipt.id).await?.map(|mark| Box::new(mark) as _),
-        };
-        receipt.checkpoint = checkpoint.as_deref().map(|checkpoint| checkpoint as _);
-        let outcomes = coordinator.run_unit(script, unit, receipt).await.map_err(|error| self.explain(error))?;
-        if self.is_found_later(range.end) && outcomes.iter().any(|outcome| outcome.state != State::Completed) {
-            return Ok(outcomes);
-        }
-        if let Store::File(_) = &self.store {
-            outcomes.iter().try_for_each(|outcome| ensure_completed(&outcome.state))?;
-        }
-        failpoint!(format!("statement {}", range.end));
-        // A registered change, or a block that rolls back, has not written the checkpoint itself.
-        self.commit_change(coordinator, range.end).await.map(|()| outcomes)
-    }
-
-    /// Notes that the unit may become the change `id`, and returns what records it if it runs as written.
-    pub(super) async fn begin(
-        &mut self,
-        coordinator: &mut Coordinator<'_>,
-        unit: &Unit,
-        range: &Range<usize>,
-        id: Uuid,
-    ) -> Result<Option<Mark>> {
-        let Store::File(key) = self.store.clone() else { return Ok(None) };
-        let first = self.statements.get(range.start);
-        let is_heavy = range.len() > 1 || first.is_some_and(|one| one.may_read_rows() || one.changes_rows());
-        if matches!(unit, Unit::Change(_)) && (is_heavy || key.is_named()) {
-            self.commit(coordinator, self.done, Some(id)).await?;
-        }
-        let attempt = first.and_then(attempt_at).map(|attempt| self.advance_sql(&key, range.start, Some(attempt)));
-        Ok(Some(Mark { done: self.advance_sql(&key, range.end, None), attempt }))
-    }
-
-    /// Whether the change that ends there is a key's last. The next run finds out from the registry what has become of it.
-    fn is_found_later(&self, end: usize) -> bool {
-        let is_last = !self.statements.iter().skip(end).any(Statement::is_change);
-        is_last && matches!(&self.store, Store::File(key) if key.is_named())
-    }
-
-    pub(super) async fn commit_change(&mut self, coordinator: &mut Coordinator<'_>, end: usize) -> Result<()> {
-        match self.commit(coordinator, end, None).await {
-            // The worker has outlasted a lost connection, and this session has not.
-            Err(error) if error.kind() == ErrorKind::Connection && self.is_found_later(end) => {
-                self.done = end;
-                Ok(())
-            }
-            result => result,
+    /// What records the unit that these statements make. Those before them must be done.
+    pub(super) fn mark<'r>(&self, unit: &Range<usize>, submission: Option<SubmissionRow<'r>>) -> Mark<'r> {
+        Mark {
+            program: self.program.clone(),
+            before: self.entry.clone(),
+            after: self.after(unit.end).0,
+            doubt: self.statements.get(unit.start).and_then(doubt_of),
+            submission: submission.map(|row| (row, unit.end)),
         }
     }
 
-    /// Records that the first `done` statements are done, and the change that the next may become.
-    /// A script's changes need no such record: each one's row says where it stands.
-    async fn commit(&mut self, coordinator: &mut Coordinator<'_>, done: usize, change: Option<Uuid>) -> Result<()> {
-        if let Store::File(key) = &self.store {
-            let sql = self.advance_sql(key, done, change);
-            coordinator.session.execute(&format!("BEGIN; {}; COMMIT", coordinator.settings.as_login(&sql))).await?;
-        }
-        self.done = done;
-        Ok(())
-    }
-
-    fn advance_sql(&self, key: &FileKey, done: usize, change: Option<Uuid>) -> String {
-        key.advance_sql(self.finished(), self.statements.get(self.done..done).unwrap_or_default(), change)
+    /// The statement that records what is done, if a later run may depend on that.
+    pub(super) fn record_sql(&self) -> Option<String> {
+        self.program.as_ref().filter(|_| self.outlasts_its_run()).map(|program| program.write_sql(&self.entry))
     }
 
     /// Says so if earlier statements have been applied, and how to repeat one that later rows have missed.
-    pub fn explain(&self, error: Error) -> Error {
-        if self.done == 0 {
+    pub(super) fn explain(&self, error: Error) -> Error {
+        let finished = self.statements.split_at(self.done).0;
+        if self.program.is_none() || !finished.iter().any(Statement::is_change) {
             return error;
         }
         let is_about_rows = matches!(error.class(), Some(SqlClass::Data | SqlClass::Integrity));
-        let is_skipped = is_about_rows && matches!(self.store, Store::File(_));
-        let writes_rows = |one: &&Statement| one.changes_rows() || one.may_scan_as_query() || attempt_at(one).is_some();
+        let writes_rows = |step: &&Statement| step.changes_rows() || step.may_scan_as_query() || step.runs_routine();
         let places: Vec<&Location> =
-            self.finished().iter().rev().filter(writes_rows).take(3).map(|one| &one.location).collect();
-        if !is_skipped || places.is_empty() {
+            finished.iter().rev().filter(writes_rows).take(3).map(|step| &step.location).collect();
+        if !is_about_rows || !self.outlasts_its_run() || places.is_empty() {
             return error.in_mid_script();
         }
         error.in_mid_script().with_hint(format!(
@@ -262,11 +184,20 @@ impl<'a> Journal<'a> {
     }
 }
 
-/// For a statement that may commit by itself, and that is not harmless to repeat: what the journal holds, in place of a
-/// change's id, while the statement runs. An edited statement has another, and so is no longer in doubt.
-fn attempt_at(statement: &Statement) -> Option<Uuid> {
-    let digest = statement.begins_with(&["do", "call"]).then(|| Sha256::digest(&statement.sql))?;
-    Some(Uuid::from_bytes(*digest.first_chunk()?))
+/// Where the statements of a registered change first stand among those of a program.
+pub(super) fn place_of(registered: &[Statement], program: &[Statement]) -> Option<usize> {
+    let are_same = |(own, other): (&Statement, &Statement)| same_words(&own.sql, &other.sql);
+    program.windows(registered.len().max(1)).position(|window| window.iter().zip(registered).all(are_same))
+}
+
+fn digest_of(statement: &Statement) -> String {
+    hex::encode(Sha256::digest(&statement.sql))
+}
+
+/// Of the statements that commit by themselves, only a routine can do harm when it runs again.
+/// An edited one has another digest, and so is no longer in doubt.
+fn doubt_of(statement: &Statement) -> Option<String> {
+    statement.runs_routine().then(|| digest_of(statement))
 }
 
 fn in_doubt(name: &str) -> Error {
@@ -278,30 +209,78 @@ fn in_doubt(name: &str) -> Error {
         )
 }
 
-/// A migration's change that somebody has held cannot be followed by the next statement.
-pub(crate) fn ensure_completed(state: &State) -> Result<()> {
-    match state {
-        State::Completed => Ok(()),
-        state => Err(Error::busy(format!("could not go on: the migration's change is {state}"))
-            .with_hint("Cut it over, and run the migrations again.")),
-    }
+/// Records one unit in its program's entry.
+///
+/// A submission's row is written in the same transactions. That row is fenced, only its own login may write it, and
+/// a cancellation sets a flag in it, so neither a stale monitor nor a cancelled submission can commit a unit.
+pub(super) struct Mark<'a> {
+    program: Option<Program>,
+    before: Entry,
+    after: Entry,
+    doubt: Option<String>,
+    /// With how many of its statements are done after the unit.
+    submission: Option<(SubmissionRow<'a>, usize)>,
 }
 
-/// The statements that record one unit in a file's row.
-pub(super) struct Mark {
-    done: String,
-    /// Says that it has begun, if it may commit by itself.
-    attempt: Option<String>,
+impl Mark<'_> {
+    /// The program, if it has an entry before the unit has registered anything.
+    fn recorded(&self) -> Option<&Program> {
+        let has_entry =
+            |program: &&Program| program.lifetime != Lifetime::UntilReported || !self.before.changes.is_empty();
+        self.program.as_ref().filter(has_entry)
+    }
 }
 
 #[async_trait]
-impl Checkpoint for Mark {
+impl Checkpoint for Mark<'_> {
     async fn write(&self, session: &mut Session, settings: &Settings) -> Result<()> {
-        session.execute(&settings.as_login(&self.done)).await.map(drop)
+        let fence = self.submission.map(|(row, _)| row.lease.fence_sql());
+        write_if_possible(session, settings, fence, self.recorded().map(|program| program.write_sql(&self.after))).await
+    }
+
+    /// A submission's row is written last, so that a cancellation need not wait for the statement.
+    async fn amend(&self, session: &mut Session, settings: &Settings) -> Result<()> {
+        let advance = self.submission.map(|(row, done)| row.advance_sql(done));
+        let tables = (!self.after.changes.is_empty()).then(|| Unreported::track_tables_sql(&self.after.changes));
+        // The statement may have taken a role that `settings` lacks. Only the commit follows.
+        let as_login = |sql| format!("SET LOCAL session_authorization TO DEFAULT; SET LOCAL role TO DEFAULT; {sql}");
+        write_if_possible(session, settings, advance.map(as_login), tables.map(as_login)).await
     }
 
     async fn announce(&self, session: &mut Session, settings: &Settings) -> Result<()> {
-        let Some(sql) = &self.attempt else { return Ok(()) };
-        session.execute(&format!("BEGIN; {}; COMMIT", settings.as_login(sql))).await.map(drop)
+        if let Some((row, _)) = self.submission {
+            row.doubt().await?;
+        }
+        let Some(program) = self.recorded().filter(|_| self.doubt.is_some()) else { return Ok(()) };
+        let sql = program.write_sql(&Entry { doubt: self.doubt.clone(), ..self.before.clone() });
+        session.execute(&format!("BEGIN; {}; COMMIT", settings.as_login(&sql))).await.map(drop)
     }
+
+    async fn register(&self, connection: &mut PgConnection, id: Uuid) -> Result<()> {
+        if let Some((row, done)) = self.submission {
+            row.register(connection, id, done).await?;
+        }
+        let Some(program) = &self.program else { return Ok(()) };
+        if program.lifetime == Lifetime::UntilReported {
+            Unreported::mark(connection, id).await?;
+        }
+        let changes = [self.before.changes.as_slice(), &[id]].concat();
+        let sql = program.write_sql(&Entry { changes, is_under_way: true, ..self.before.clone() });
+        sqlx::query(AssertSqlSafe(sql)).persistent(false).execute(connection).await?;
+        Ok(())
+    }
+}
+
+/// A transaction that cannot write is harmless to repeat.
+async fn write_if_possible(
+    session: &mut Session,
+    settings: &Settings,
+    first: Option<String>,
+    second: Option<String>,
+) -> Result<()> {
+    let sql = first.into_iter().chain(second).collect::<Vec<_>>().join(";\n");
+    if !sql.is_empty() && !session.scalar::<bool>("SELECT current_setting('transaction_read_only')::boolean").await? {
+        session.execute(&settings.as_login(&sql)).await?;
+    }
+    Ok(())
 }

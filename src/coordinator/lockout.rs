@@ -15,7 +15,7 @@ use crate::db::{Session, catalog};
 use crate::error::SqlState;
 use crate::lease::{Kind, Lease, PostgresStore, Terms};
 use crate::model::{ChangeKind, Options};
-use crate::plan::{Planned, Purpose, Strategy, Verdict, plan_script};
+use crate::plan::{Planned, Purpose, Strategy, plan_script};
 use crate::registry::{self, Change, Claimant};
 use crate::schema::family;
 use crate::sql::{self, Name, Path, Statement, parse};
@@ -143,17 +143,14 @@ impl<'a> Coordinator<'a> {
     async fn would_break(&mut self, statements: &[Statement], pending: &Claimant) -> Result<bool> {
         let options = Options { tuning: Change::read(self.db.pool(), pending.id).await?.tuning, ..Options::default() };
         let alone = parse(&pending.statement, None)?;
-        Ok(!self.is_possible(&[statements, &alone].concat(), statements.len(), &options).await?
-            && self.is_possible(&alone, 0, &options).await?)
+        Ok(!self.is_possible([statements, &alone].concat(), statements.len(), &options).await?
+            && self.is_possible(alone, 0, &options).await?)
     }
 
     /// Whether the statements from `first` on would be accepted.
-    async fn is_possible(&mut self, statements: &[Statement], first: usize, options: &Options) -> Result<bool> {
+    async fn is_possible(&mut self, statements: Vec<Statement>, first: usize, options: &Options) -> Result<bool> {
         match plan_script(&mut self.session, &self.settings, statements, (options, Purpose::Run)).await {
-            Ok(plans) => Ok(match plans.get(first).and_then(|begin| begin.verdict.as_ref()) {
-                Some(verdict) => !matches!(verdict, Verdict::Split(_)),
-                None => plans.iter().skip(first).all(|one| one.plan.refusal.is_none()),
-            }),
+            Ok(script) => Ok(!script.splits && script.plans.iter().skip(first).all(|own| own.plan.refusal.is_none())),
             Err(error) if error.is_transient() => Err(error),
             Err(_) => Ok(false),
         }

@@ -4,7 +4,6 @@ mod confinement;
 mod direct;
 mod guard;
 mod journal;
-mod key;
 mod lockout;
 mod patience;
 mod preview;
@@ -12,11 +11,11 @@ mod register;
 mod rerun;
 mod routines;
 mod rows;
+mod runner;
 mod script;
 mod submission;
 mod temporary;
 mod unfinished;
-mod units;
 mod waste;
 
 use std::time::Duration;
@@ -27,18 +26,18 @@ use sqlx::PgConnection;
 use tokio::time::Instant;
 use uuid::Uuid;
 
-pub(crate) use journal::{Journal, ensure_completed};
+pub(crate) use journal::Journal;
 pub(crate) use lockout::root_names;
 pub(crate) use patience::Patience;
+pub(crate) use runner::ensure_completed;
 pub(crate) use submission::run_submission;
-pub(crate) use units::Script;
 
 use crate::db::{Database, Session, Settings, catalog};
 use crate::failpoint::failpoint;
 use crate::lease::Kind;
 use crate::model::{Options, State, schemas};
 use crate::plan::{KEPT, Planned, Sizes, Strategy, plan_change};
-use crate::registry::{self, Origin, Selection};
+use crate::registry::{self, Selection};
 use crate::sql::Statement;
 use crate::{Class, ErrorKind, Result, worker};
 
@@ -74,7 +73,7 @@ pub(crate) trait Checkpoint: Sync {
         Ok(())
     }
 
-    /// Runs in the transaction that registers the statement as a change, which then runs none of the above.
+    /// Runs in the transaction that registers or joins a change for the statement, which then runs none of the above.
     async fn register(&self, _connection: &mut PgConnection, _id: Uuid) -> Result<()> {
         Ok(())
     }
@@ -85,16 +84,9 @@ pub(crate) trait Checkpoint: Sync {
 pub(crate) struct Receipt<'a> {
     /// Its id, if it gets registered.
     pub id: Uuid,
-    /// For when it runs directly.
-    pub checkpoint: Option<&'a dyn Checkpoint>,
-    /// For when it is registered in the course of a script.
-    pub origin: Option<Origin>,
-}
-
-impl Receipt<'_> {
-    pub fn new() -> Self {
-        Self { id: Uuid::now_v7(), checkpoint: None, origin: None }
-    }
+    pub checkpoint: &'a dyn Checkpoint,
+    /// How many statements of its program come before it.
+    pub position: usize,
 }
 
 pub(crate) struct Coordinator<'a> {
@@ -105,8 +97,7 @@ pub(crate) struct Coordinator<'a> {
     pub settings: Settings,
     /// Those with which it began.
     first_settings: Settings,
-    /// Whether it follows another call's change of the same statement, rather than finding that in its way.
-    joins_duplicates: bool,
+    submission: Option<submission::Submitted<'a>>,
     guard: guard::Guard,
     ledger: rerun::Ledger,
     /// How often in a row a table's lock has ended before the registration.
@@ -130,7 +121,7 @@ impl<'a> Coordinator<'a> {
             session,
             first_settings: settings.clone(),
             settings,
-            joins_duplicates: true,
+            submission: None,
             guard: Default::default(),
             ledger: Default::default(),
             lapses: 0,
@@ -138,13 +129,32 @@ impl<'a> Coordinator<'a> {
     }
 
     /// Runs one statement, a transaction, or several statements that take effect together.
-    pub async fn change(&mut self, statements: &[Statement], receipt: Receipt<'_>) -> Result<Vec<Outcome>> {
+    async fn change(&mut self, statements: &[Statement], receipt: Receipt<'_>) -> Result<Vec<Outcome>> {
+        self.run_unit(statements, receipt, false).await
+    }
+
+    /// Runs statements that are known to be quick, in one transaction.
+    pub async fn run_as_written(&mut self, statements: &[Statement], receipt: Receipt<'_>) -> Result<Vec<Outcome>> {
+        self.run_unit(statements, receipt, true).await
+    }
+
+    /// Tries until no other change is in the way, or the caller's patience has run out.
+    async fn run_unit(
+        &mut self,
+        statements: &[Statement],
+        receipt: Receipt<'_>,
+        is_quick: bool,
+    ) -> Result<Vec<Outcome>> {
         let began = Instant::now();
         self.lapses = 0;
         loop {
             let patience = self.options.wait.unwrap_or_default().saturating_sub(began.elapsed());
             let mut signal = (!patience.is_zero()).then(|| self.db.signal());
-            match (self.attempt(statements, receipt, patience).await, &mut signal) {
+            let attempt = match is_quick {
+                true => self.try_as_written(statements, receipt).await.map(Some),
+                false => Box::pin(self.attempt(statements, receipt, patience)).await,
+            };
+            match (attempt, &mut signal) {
                 (Ok(Some(outcomes)), _) => return Ok(outcomes),
                 (Ok(None), _) => tracing::debug!("the plan is out of date"),
                 (Err(error), Some(signal)) if error.is_taken() => {
@@ -162,7 +172,7 @@ impl<'a> Coordinator<'a> {
         receipt: Receipt<'_>,
         patience: Duration,
     ) -> Result<Option<Vec<Outcome>>> {
-        if let Some(outcomes) = self.join_duplicate(statements, receipt.origin).await? {
+        if let Some(outcomes) = self.join_duplicate(statements, receipt).await? {
             return Ok(Some(outcomes));
         }
         let planned = self.plan(statements).await?;
@@ -261,7 +271,15 @@ impl<'a> Coordinator<'a> {
 
     /// Sees a registered change to its end, unless it is to be left to a monitor.
     pub async fn follow(&self, id: Uuid) -> Result<State> {
-        Ok(worker::follow(self.db, id, self.options).await?.state)
+        match self.submission {
+            Some(_) => submission::complete(self.db, id, self.options).await.map(|()| State::Completed),
+            None => Ok(worker::follow(self.db, id, self.options).await?.state),
+        }
+    }
+
+    /// Whether any table of the database is big.
+    pub async fn has_big_tables(&mut self) -> Result<bool> {
+        Ok(!self.guard.big_tables(&mut self.session).await?.is_empty())
     }
 }
 

@@ -6,7 +6,7 @@ use super::Coordinator;
 use crate::change::preview::Preview;
 use crate::model::{Blueprint, Tuning};
 use crate::plan::{Sizes, Strategy, plan_change};
-use crate::sql::{Kind, Statement, parse};
+use crate::sql::{Kind, Statement, lasting_settings, parse};
 use crate::{Class, Error, Plan, Result};
 
 impl Coordinator<'_> {
@@ -36,10 +36,11 @@ impl Coordinator<'_> {
     }
 
     async fn plan_as_copy(&mut self, statements: Vec<Statement>) -> Result<Option<Blueprint>> {
+        let opening = statements.iter().take_while(|statement| !statement.is_change()).count();
+        self.set(&lasting_settings(statements.split_at(opening).0)).await?;
         let mut changes = Vec::new();
-        for statement in
-            self.set_all(statements).await?.into_iter().filter(|one| !matches!(one.kind, Kind::Reindex { .. }))
-        {
+        let is_tried = |later: &&Statement| !matches!(later.kind, Kind::Begin | Kind::Commit | Kind::Reindex { .. });
+        for statement in statements.iter().skip(opening).filter(is_tried) {
             changes.push(statement.rewritten(&statement.retarget(|_| None))?.at_once());
         }
         let is_one_transform = self.options.together

@@ -12,7 +12,7 @@ use crate::error::SqlState;
 use crate::lease::Lease;
 use crate::model::{ChangeKind, Definition, Options, Recipe, Request, Step};
 use crate::plan::{Planned, Strategy};
-use crate::registry::{self, Change, Claimant, Command, Origin, Registration, Unreported};
+use crate::registry::{self, Change, Claimant, Command, Registration};
 use crate::schema::{Fingerprint, Scope};
 use crate::sql::{Path, Statement, same_words, text_of};
 use crate::{Class, Error, ErrorKind, Result};
@@ -21,7 +21,6 @@ use crate::{Class, Error, ErrorKind, Result};
 const RESENDS: u32 = 8;
 /// How often a table's lock may end before the registration.
 const MOST_LAPSES: u32 = 5;
-const ALREADY_DONE: &str = "An earlier run was interrupted, and its change has completed since. It was not made again.";
 
 impl Coordinator<'_> {
     /// The unfinished change that these very statements were registered as.
@@ -30,7 +29,8 @@ impl Coordinator<'_> {
         let may_register = |one: &&Statement| statements.len() > 1 || one.may_read_rows() || copies;
         let paths: Vec<Path> = statements.iter().filter(may_register).filter_map(Statement::table).collect();
         let paths: Vec<&Path> = paths.iter().collect();
-        if paths.is_empty() || !self.joins_duplicates {
+        // To cancel a submission is to cancel its change, which must therefore be nobody else's.
+        if paths.is_empty() || self.submission.is_some() {
             return Ok(None);
         }
         let tables: Vec<u32> = self.session.resolve(&paths).await?.iter().flatten().map(|one| one.table_oid).collect();
@@ -38,43 +38,32 @@ impl Coordinator<'_> {
         Ok(claimants.into_iter().find(|other| other.ours && !other.ending && same_words(&other.statement, &text)))
     }
 
+    /// Follows the change that an earlier call has made of the same statements, if there is one.
     pub(super) async fn join_duplicate(
         &mut self,
         statements: &[Statement],
-        origin: Option<Origin>,
+        receipt: Receipt<'_>,
     ) -> Result<Option<Vec<Outcome>>> {
-        if let Some(Claimant { id, kind, .. }) = self.find_duplicate(statements).await? {
-            self.ensure_same_settings(id).await?;
-            return self.join(id, &kind, statements, origin).await.map(Some);
+        let (id, kind, is_completed) = match self.find_duplicate(statements).await? {
+            Some(Claimant { id, kind, .. }) => (id, kind, false),
+            None => match self.find_unreported(statements, receipt.position).await? {
+                Some(change) => (change.id, change.kind, change.is_completed),
+                None => return Ok(None),
+            },
+        };
+        self.ensure_same_settings(id).await?;
+        self.ensure_joinable(id, &kind).await?;
+        // A swap that is under way holds the change's row.
+        while let Err(error) = ask!(self.db.pool(), |connection| record_join(connection, receipt.checkpoint, id)) {
+            if !error.gave_way() {
+                return Err(error);
+            }
         }
-        match self.find_unreported(statements, origin).await? {
-            Some(change) => self.rejoin(&change, statements, origin).await.map(Some),
-            None => Ok(None),
-        }
+        self.ledger.owe(id);
+        self.rejoin(id, &kind, statements, is_completed).await.map(Some)
     }
 
-    /// Follows the change of an interrupted call, and says so if nothing was left to do.
-    pub(super) async fn rejoin(
-        &mut self,
-        change: &Unreported,
-        statements: &[Statement],
-        origin: Option<Origin>,
-    ) -> Result<Vec<Outcome>> {
-        let mut outcomes = self.join(change.id, &change.kind, statements, origin).await?;
-        if let Some(first) = outcomes.first_mut().filter(|_| change.is_completed) {
-            first.notes.push(ALREADY_DONE.to_owned());
-        }
-        Ok(outcomes)
-    }
-
-    /// Follows a change that an earlier call has registered, with this call's hold, window and limits.
-    pub async fn join(
-        &mut self,
-        id: Uuid,
-        kind: &ChangeKind,
-        statements: &[Statement],
-        origin: Option<Origin>,
-    ) -> Result<Vec<Outcome>> {
+    async fn ensure_joinable(&self, id: Uuid, kind: &ChangeKind) -> Result<()> {
         self.db.install(true).await?;
         if self.options.hold && *kind != ChangeKind::Transform {
             return Err(not_holdable());
@@ -85,8 +74,23 @@ impl Coordinator<'_> {
             ))
             .with_hint("Cancel it and apply the statement again, or leave the flag out."));
         }
+        Ok(())
+    }
+
+    /// Follows a change that an earlier call has registered, with this call's hold, window and limits.
+    pub async fn join(&mut self, id: Uuid, kind: &ChangeKind, statements: &[Statement]) -> Result<Vec<Outcome>> {
+        self.ensure_joinable(id, kind).await?;
         tracing::info!(%id, "joining the {kind} of the same statement");
-        self.adopt(id, origin).await?;
+        // A submission must not undo how somebody has steered its change.
+        if self.submission.is_none() {
+            self.steer(id, kind).await?;
+        }
+        let class =
+            if matches!(kind, ChangeKind::Recipe | ChangeKind::Batch) { Class::Online } else { Class::Transform };
+        self.report(id, statements, class, Vec::new()).await
+    }
+
+    async fn steer(&self, id: Uuid, kind: &ChangeKind) -> Result<()> {
         registry::follow_lock_timeout(self.db, id, self.options).await?;
         let Options { throttle, window, hold, detach, .. } = self.options;
         let commands = [
@@ -101,9 +105,7 @@ impl Coordinator<'_> {
                 steered => steered?,
             };
         }
-        let class =
-            if matches!(kind, ChangeKind::Recipe | ChangeKind::Batch) { Class::Online } else { Class::Transform };
-        self.report(id, statements, class, Vec::new()).await
+        Ok(())
     }
 
     /// The definition of the tables that the recipe may change, which a plain REINDEX does not.
@@ -125,7 +127,7 @@ impl Coordinator<'_> {
         &mut self,
         statements: &[Statement],
         planned: &Planned,
-        Receipt { id, origin, checkpoint }: Receipt<'_>,
+        Receipt { id, checkpoint, .. }: Receipt<'_>,
         leases: &[Lease],
     ) -> Result<bool> {
         let (kind, spec, tables) = match &planned.strategy {
@@ -142,10 +144,8 @@ impl Coordinator<'_> {
         };
         self.ensure_worker_sees_all(statements).await?;
         Box::pin(confinement::check_code(self.db, &mut self.session, statements)).await?;
-        let marks = self.ledger.marks;
         let registration = Registration {
             id,
-            origin,
             kind,
             table_name: &planned.table.as_ref().map(|table| table.plain()).unwrap_or_default(),
             statement: &text_of(statements),
@@ -157,14 +157,8 @@ impl Coordinator<'_> {
         let mut backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(2));
         for _ in 0..RESENDS {
             let fingerprint = planned.fingerprint.as_ref();
-            match ask!(self.db.pool(), |connection| swap_in(
-                connection,
-                &registration,
-                fingerprint,
-                leases,
-                marks,
-                checkpoint
-            )) {
+            match ask!(self.db.pool(), |connection| swap_in(connection, &registration, fingerprint, leases, checkpoint))
+            {
                 // It may have committed. Sending it again waits for that, and then finds its row.
                 Err(error) if error.kind() == ErrorKind::Connection || error.gave_way() => backoff.pause().await,
                 Err(error) if error.kind() == ErrorKind::LeaseLost => {
@@ -191,13 +185,18 @@ impl Coordinator<'_> {
     }
 }
 
+async fn record_join(connection: &mut PgConnection, checkpoint: &dyn Checkpoint, id: Uuid) -> Result<()> {
+    let mut transaction = connection.begin().await?;
+    checkpoint.register(&mut transaction, id).await?;
+    Ok(transaction.commit().await?)
+}
+
 async fn swap_in(
     connection: &mut PgConnection,
     registration: &Registration<'_>,
     fingerprint: Option<&Fingerprint>,
     leases: &[Lease],
-    marks: bool,
-    checkpoint: Option<&dyn Checkpoint>,
+    checkpoint: &dyn Checkpoint,
 ) -> Result<bool> {
     let mut transaction = connection.begin().await?;
     let claimed = match registration.insert(&mut transaction).await {
@@ -207,12 +206,7 @@ async fn swap_in(
     if !claimed {
         return Ok(true);
     }
-    if marks {
-        Unreported::mark(&mut transaction, registration.id, registration.origin).await?;
-    }
-    if let Some(checkpoint) = checkpoint {
-        checkpoint.register(&mut transaction, registration.id).await?;
-    }
+    checkpoint.register(&mut transaction, registration.id).await?;
     for lease in leases {
         lease.fence(&mut transaction).await?;
     }

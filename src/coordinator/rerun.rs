@@ -6,14 +6,14 @@
 
 use std::time::Duration;
 
-use async_trait::async_trait;
 use uuid::Uuid;
 
-use super::units::{Script, Unit};
-use super::{Checkpoint, Coordinator};
-use crate::db::{Backoff, Session, Settings, ask};
-use crate::registry::{Change, Origin, Unreported};
-use crate::sql::{Literal, Statement, change_at, lasting_settings, same_words, text_of};
+use super::Coordinator;
+use super::journal::place_of;
+use crate::db::Backoff;
+use crate::plan::{Script, Unit};
+use crate::registry::{Change, Program, Unreported};
+use crate::sql::{Literal, Statement, lasting_settings, parse, same_words, text_of};
 use crate::{Error, Result};
 
 /// How often a report is sent before the change is left unreported.
@@ -22,15 +22,15 @@ const TRIES: u32 = 5;
 /// What one `apply` knows of earlier calls, and owes to later ones.
 #[derive(Default)]
 pub(super) struct Ledger {
-    /// Whether changes are marked at all. A migration's are not: its file's row says where it stands.
-    pub marks: bool,
-    /// The digest of this call's statements.
-    script: [u8; 32],
+    /// The name of this call's program in the journal.
+    program: String,
+    /// Whether it goes on from the entry of an interrupted call.
+    pub resumes: bool,
     /// The position of its first statement that may change the values in rows.
     first_write: usize,
     /// As they were when this call began.
     earlier: Vec<Unreported>,
-    /// The changes whose result this call owes, the latest last.
+    /// The changes whose result this call owes.
     owed: Vec<Uuid>,
 }
 
@@ -39,70 +39,43 @@ impl Ledger {
         self.earlier.retain(|change| change.id != id);
         self.owed.push(id);
     }
-
-    /// Records that the script's first `done` statements have run, if it has a change to record that with.
-    pub fn advance(&self, done: usize) -> Option<Advance> {
-        let last = self.owed.last().filter(|_| self.marks)?;
-        Some(Advance {
-            position: Unreported::advance_sql(*last, done),
-            tables: Unreported::track_tables_sql(&self.owed),
-        })
-    }
-}
-
-pub(super) struct Advance {
-    position: String,
-    tables: String,
-}
-
-#[async_trait]
-impl Checkpoint for Advance {
-    async fn write(&self, session: &mut Session, settings: &Settings) -> Result<()> {
-        write_if_possible(session, settings, &self.position).await
-    }
-
-    async fn amend(&self, session: &mut Session, settings: &Settings) -> Result<()> {
-        // The statement may have taken a role that `settings` lacks. Only the commit follows.
-        let sql = format!("SET LOCAL session_authorization TO DEFAULT; SET LOCAL role TO DEFAULT; {}", self.tables);
-        write_if_possible(session, settings, &sql).await
-    }
-}
-
-/// A transaction that cannot write is harmless to repeat.
-async fn write_if_possible(session: &mut Session, settings: &Settings, sql: &str) -> Result<()> {
-    if !session.scalar::<bool>("SELECT pg_catalog.current_setting('transaction_read_only')::boolean").await? {
-        session.execute(&settings.as_login(sql)).await?;
-    }
-    Ok(())
 }
 
 impl Coordinator<'_> {
-    pub(super) async fn open_ledger(&mut self, script: [u8; 32], statements: &[Statement]) -> Result<()> {
-        let earlier = Unreported::all(self.db, script).await?;
-        let first_write = statements.iter().position(Statement::may_change_values).unwrap_or(statements.len());
-        self.ledger = Ledger { marks: true, script, first_write, earlier, owed: Vec::new() };
-        Ok(())
-    }
-
-    /// Makes this call owe the result of a change that it joins.
-    pub(super) async fn adopt(&mut self, id: Uuid, origin: Option<Origin>) -> Result<()> {
-        self.ledger.owe(id);
-        if !self.ledger.marks {
-            return Ok(());
-        }
-        loop {
-            match ask!(self.db.pool(), |connection| Unreported::mark(connection, id, origin)) {
-                // A swap that is under way holds the row.
-                Err(error) if error.gave_way() => {}
-                result => return result,
+    /// Returns the script's program, which is that of an interrupted run on the same tables if there is one.
+    pub(super) async fn open_ledger(&mut self, statements: &[Statement]) -> Result<Program> {
+        let mut program = Program::script(statements);
+        let earlier = Unreported::all(self.db, &program.name).await?;
+        let mut resumes = false;
+        for change in &earlier {
+            if let Some(number) = change.entry.filter(|_| !resumes)
+                && self.is_change_of(change, statements).await?
+            {
+                (program.number, resumes) = (number, true);
             }
         }
+        let first_write = statements.iter().position(Statement::may_change_values).unwrap_or(statements.len());
+        self.ledger = Ledger { program: program.name.clone(), resumes, first_write, earlier, owed: Vec::new() };
+        Ok(program)
+    }
+
+    /// Whether the script would make this very change, under the settings that it has by then.
+    async fn is_change_of(&mut self, change: &Unreported, script: &[Statement]) -> Result<bool> {
+        let registered = parse(&change.statement, None)?;
+        let Some(place) = place_of(&registered, script) else { return Ok(false) };
+        let opening = registered.iter().take_while(|statement| !statement.is_change()).count();
+        self.set(&lasting_settings(script.split_at(place + opening).0)).await?;
+        let is_same = self.names_the_same_table(change, &registered).await?;
+        if is_same {
+            self.ensure_same_settings(change.id).await?;
+        }
+        self.reset().await.map(|()| is_same)
     }
 
     /// Reports the changes, unless `result` invites the caller to try again.
     pub(super) async fn close_ledger<T>(&mut self, result: Result<T>) -> Result<T> {
-        let Ledger { marks, owed, .. } = std::mem::take(&mut self.ledger);
-        if !marks || owed.is_empty() || result.as_ref().is_err_and(|error| error.is_transient()) {
+        let Ledger { owed, .. } = std::mem::take(&mut self.ledger);
+        if owed.is_empty() || result.as_ref().is_err_and(|error| error.is_transient()) {
             return result;
         }
         let mut backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(1));
@@ -116,17 +89,16 @@ impl Coordinator<'_> {
         result
     }
 
-    /// The unreported change that these very statements were registered as.
+    /// The unreported change that another script has made of these very statements.
     pub(super) async fn find_unreported(
         &mut self,
         statements: &[Statement],
-        origin: Option<Origin>,
+        position: usize,
     ) -> Result<Option<Unreported>> {
-        let Some(change) = self.find_alike(statements).await? else { return Ok(None) };
-        if !change.in_script && origin.is_some_and(|origin| origin.position > self.ledger.first_write) {
-            return Err(made_by_another(&change));
+        match self.find_alike(statements).await? {
+            Some(change) if position > self.ledger.first_write => Err(made_by_another(&change)),
+            found => Ok(found),
         }
-        self.ensure_same_settings(change.id).await.map(|()| Some(change))
     }
 
     async fn find_alike(&mut self, statements: &[Statement]) -> Result<Option<Unreported>> {
@@ -143,7 +115,7 @@ impl Coordinator<'_> {
     /// Refuses before any statement runs what [`find_unreported`](Self::find_unreported) would refuse in its turn.
     pub(super) async fn refuse_doubtful_repeats(&mut self, script: &Script) -> Result<()> {
         // An unfinished change would be joined, but the statements before it may be those that its own script has run.
-        let is_doubtful = |change: &Unreported| !change.in_script && (change.is_completed || change.position > Some(0));
+        let is_doubtful = |change: &Unreported| change.is_completed || change.follows_statements;
         if !self.ledger.earlier.iter().any(is_doubtful) {
             return Ok(());
         }
@@ -184,31 +156,8 @@ impl Coordinator<'_> {
 
     /// This call's own statements may have dropped the change's table, or some of what it made.
     async fn still_stands(&self, change: &Unreported) -> Result<bool> {
-        let current = Unreported::all(self.db, self.ledger.script).await?;
+        let current = Unreported::all(self.db, &self.ledger.program).await?;
         Ok(current.iter().any(|now| now.id == change.id && now.effect.is_superset(&change.effect)))
-    }
-
-    /// The last change that an interrupted run of this script registered, with its position.
-    pub(super) async fn find_stop(&mut self, statements: &[Statement]) -> Result<Option<(Unreported, usize)>> {
-        let mut own = Vec::new();
-        for change in self.ledger.earlier.iter().filter(|change| change.in_script).cloned().collect::<Vec<_>>() {
-            let Some(position) = change.position else { continue };
-            let own_statements = change_at(statements, position);
-            let opening = own_statements.iter().take_while(|one| !one.is_change()).count();
-            for setting in lasting_settings(statements.get(..position + opening).unwrap_or(statements)) {
-                self.set(&setting).await?;
-            }
-            if self.names_the_same_table(&change, own_statements).await? {
-                self.ensure_same_settings(change.id).await?;
-                own.push((change, position));
-            }
-            self.reset().await?;
-        }
-        own.sort_by_key(|(_, position)| *position);
-        for (change, _) in &own {
-            self.ledger.owe(change.id);
-        }
-        Ok(own.pop())
     }
 
     /// Under another search path, the same words may name another schema's table.

@@ -5,8 +5,8 @@
 use serde_json::json;
 
 use super::Coordinator;
-use super::units::{Script, Unit};
 use crate::error::SqlState;
+use crate::plan::{Script, Unit};
 use crate::schema::Code;
 use crate::sql::{Ident, Kind, Statement, Temporaries, settings_made_by};
 use crate::{Class, Error, Result};
@@ -57,26 +57,24 @@ impl Coordinator<'_> {
     }
 }
 
-impl Script {
-    /// Marks each registered change that would share a temporary object with the rest of the script.
-    pub(super) fn refuse_shared_temporaries(&mut self) {
-        let mut own = Temporaries::default();
-        for unit in &self.units {
-            let (Unit::Change(range) | Unit::Quick(range)) = unit else { continue };
-            let statements = self.statements.get(range.clone()).unwrap_or_default();
-            let is_registered =
-                |class| matches!(unit, Unit::Change(_)) && matches!(class, Class::Online | Class::Transform);
-            let Some(first) = self.plans.get_mut(range.start).filter(|first| is_registered(first.plan.class)) else {
-                statements.iter().for_each(|statement| own.follow(&statement.sql));
-                continue;
-            };
-            let mut workers = Temporaries::default();
-            statements.iter().for_each(|statement| workers.follow(&statement.sql));
-            let later = self.statements.get(range.end..).unwrap_or_default();
-            let missed = first_missed(&mut own.clone(), statements).or_else(|| first_missed(&mut workers, later));
-            if let Some((name, statement)) = missed {
-                first.plan.refusal = Some(out_of_reach(&name).at(&statement.location));
-            }
+/// Marks each registered change that would share a temporary object with the rest of the script.
+pub(super) fn refuse_shared(script: &mut Script) {
+    let mut own = Temporaries::default();
+    for unit in &script.units {
+        let Some(range) = unit.changes() else { continue };
+        let statements = script.statements.get(range.clone()).unwrap_or_default();
+        let is_registered =
+            |class| matches!(unit, Unit::Change(_)) && matches!(class, Class::Online | Class::Transform);
+        let Some(first) = script.plans.get_mut(range.start).filter(|first| is_registered(first.plan.class)) else {
+            statements.iter().for_each(|statement| own.follow(&statement.sql));
+            continue;
+        };
+        let mut workers = Temporaries::default();
+        statements.iter().for_each(|statement| workers.follow(&statement.sql));
+        let later = script.statements.get(range.end..).unwrap_or_default();
+        let missed = first_missed(&mut own.clone(), statements).or_else(|| first_missed(&mut workers, later));
+        if let Some((name, statement)) = missed {
+            first.plan.refusal = Some(out_of_reach(&name).at(&statement.location));
         }
     }
 }

@@ -6,8 +6,8 @@ use std::ops::Range;
 use serde_json::json;
 
 use super::Coordinator;
-use super::units::{Script, Unit};
 use crate::db::Session;
+use crate::plan::{Script, Unit};
 use crate::schema::family;
 use crate::sql::{Ident, Statement};
 use crate::{Class, Error, Result};
@@ -28,7 +28,7 @@ impl Coordinator<'_> {
         let (hold, detach) = (self.options.hold, self.options.detach);
         let mut left: Vec<(usize, Reach)> = Vec::new();
         for unit in &script.units {
-            let (Unit::Change(range) | Unit::Quick(range)) = unit else { continue };
+            let Some(range) = unit.changes() else { continue };
             let class =
                 script.plans.get(range.start).map(|one| one.plan.class).filter(|_| matches!(unit, Unit::Change(_)));
             if hold
@@ -60,7 +60,7 @@ impl Coordinator<'_> {
 
 impl Reach {
     async fn of(session: &mut Session, script: &Script, range: &Range<usize>) -> Result<Self> {
-        let statements = script.statements.get(range.clone()).unwrap_or_default();
+        let statements = script.part(range);
         let plans = script.plans.get(range.clone()).unwrap_or_default();
         let is_known = statements.iter().zip(plans).all(|(statement, one)| one.plan.analysed || !statement.is_change());
         let own: Vec<u32> = plans.iter().filter(|_| is_known).flat_map(|one| &one.tables).copied().collect();

@@ -11,7 +11,7 @@ use super::tools::{Setup, Table};
 use crate::coordinator::Checkpoint;
 use crate::db::{Session, Settings, Width};
 use crate::error::SqlState;
-use crate::registry::FileKey;
+use crate::registry::Program;
 use crate::sql::{Ident, Name, significant};
 use crate::{Error, Result};
 
@@ -127,8 +127,8 @@ impl<'a> History<'a> {
         self.contents.format.record_sql(&self.table, file)
     }
 
-    pub fn key(&self, file: &File) -> FileKey {
-        FileKey { history: self.text.clone(), version: file.key() }
+    pub fn program(&self, file: &File) -> Program {
+        Program::file(&self.text, file.key())
     }
 
     pub async fn records(&self, session: &mut Session) -> Result<Vec<Record>> {

@@ -31,8 +31,8 @@ pub(crate) use status::status;
 pub use status::{FileStatus, FolderStatus};
 pub use tools::Tool;
 
-use crate::coordinator::{Coordinator, Script};
-use crate::plan::Purpose;
+use crate::coordinator::Coordinator;
+use crate::plan::{Purpose, Script, add_column_digests};
 use crate::sql::parse;
 use crate::{Error, Outcome, Plan, Result};
 
@@ -119,11 +119,12 @@ pub(crate) async fn plan(mut coordinator: Coordinator<'_>, folder: &Folder) -> R
     let Agenda { pending, .. } = Agenda::of(&mut coordinator, folder, &history).await?;
     let mut files = Vec::new();
     for one in &pending {
-        files.push(one.remaining(&coordinator, &history).await?);
+        files.push(one.remaining(&mut coordinator, &history).await?);
     }
     let schemas = parse(&history.creation, None)?;
-    let Script { plans, .. } =
-        coordinator.prepare_for(Purpose::Show, [schemas.clone(), files.concat()].concat()).await?;
+    let Script { mut plans, .. } =
+        coordinator.prepare([schemas.clone(), files.concat()].concat(), Purpose::Show).await?;
+    add_column_digests(&mut coordinator.session, plans.iter_mut().map(|statement| &mut statement.plan)).await?;
     if plans.iter().any(|one| !one.is_quick) {
         runners::announce_exclusion(&contents);
     }

@@ -1,15 +1,14 @@
 //! Applies one file: as written, as one online change, or step by step.
 
-use serde_json::json;
+use uuid::Uuid;
 
 use super::Migration;
 use super::file::File;
 use super::history::{History, Row};
-use crate::coordinator::{Checkpoint, Coordinator, Journal, Receipt, Script, ensure_completed};
-use crate::db::Session;
-use crate::plan::{SMALL, StatementPlan};
+use crate::coordinator::{Coordinator, Journal, Receipt, ensure_completed};
+use crate::plan::{Purpose, StatementPlan};
 use crate::registry::Claimant;
-use crate::sql::{Ident, Kind, Literal, Statement, in_runners_transactions, mixes_rows_and_ddl, text_of};
+use crate::sql::{Kind, Literal, Statement, in_runners_transactions, mixes_rows_and_ddl, text_of};
 use crate::{Outcome, Result};
 
 /// A file that the history lacks.
@@ -47,11 +46,15 @@ impl<'a> Pending<'a> {
         text_of(&self.statements) == change.statement
     }
 
+    fn journal(&self, history: &History<'_>) -> Journal<'_> {
+        Journal::new(&self.statements, Some(history.program(self.file)), &self.file.name)
+    }
+
     /// The statements that are yet to run.
-    pub async fn remaining(&self, coordinator: &Coordinator<'_>, history: &History<'_>) -> Result<Vec<Statement>> {
-        let mut journal = Journal::of_file(history.key(self.file), &self.statements);
+    pub async fn remaining(&self, coordinator: &mut Coordinator<'_>, history: &History<'_>) -> Result<Vec<Statement>> {
+        let mut journal = self.journal(history);
         if self.is_begun {
-            journal.read(coordinator, &self.file.name).await?;
+            coordinator.look_ahead(&mut journal).await?;
         }
         Ok(if self.change.is_some() { Vec::new() } else { journal.remaining() })
     }
@@ -66,10 +69,10 @@ impl<'a> Pending<'a> {
 
     pub async fn apply(&self, coordinator: &mut Coordinator<'_>, history: &History<'_>) -> Result<Migration> {
         let (atomic, outcomes) = match &self.change {
-            Some(change) => (true, coordinator.join(change.id, &change.kind, &self.statements, None).await?),
+            Some(change) => (true, coordinator.join(change.id, &change.kind, &self.statements).await?),
             None => Box::pin(self.run(coordinator, history)).await?,
         };
-        outcomes.iter().try_for_each(|outcome| ensure_completed(&outcome.state))?;
+        ensure_completed(&outcomes)?;
         let may_set =
             |one: &Statement| matches!(one.kind, Kind::Setting { .. }) || one.begins_with(&["do", "select", "call"]);
         if self.statements.iter().any(may_set) {
@@ -80,49 +83,48 @@ impl<'a> Pending<'a> {
 
     /// Also says whether it ran as one transaction.
     async fn run(&self, coordinator: &mut Coordinator<'_>, history: &History<'_>) -> Result<(bool, Vec<Outcome>)> {
-        let mut journal = Journal::of_file(history.key(self.file), &self.statements);
-        if self.is_begun {
-            journal.catch_up(coordinator, &self.file.name).await?;
+        let (mut journal, row) = (self.journal(history), Row(history, self.file));
+        let mut outcomes = if self.is_begun { coordinator.catch_up(&mut journal).await? } else { Vec::new() };
+        if !self.is_plainly_quick(coordinator).await? {
+            let script = coordinator.prepare(journal.remaining(), Purpose::Run).await?;
+            match self.route(&script.plans) {
+                Route::AsWritten => {}
+                Route::Whole => {
+                    script.check()?;
+                    history.create(&mut coordinator.session).await?;
+                    let mut unrecorded = Journal::new(&self.statements, None, &self.file.name);
+                    return Ok((true, coordinator.execute(&mut unrecorded, &script).await?));
+                }
+                Route::Steps => {
+                    script.check()?;
+                    outcomes.extend(coordinator.execute(&mut journal, &script).await?);
+                    return coordinator.close(&journal, &outcomes, Some(&row)).await.map(|()| (false, outcomes));
+                }
+            }
         }
-        let options = coordinator.options;
-        let may_skip_planning = self.fits_one_transaction() && !options.tuning.rebuild_views;
-        if may_skip_planning && is_light(&mut coordinator.session, &self.statements, options.assumes_large()).await? {
-            return Ok((true, self.run_as_written(coordinator, history).await?));
-        }
-        let script = coordinator.prepare_script(journal.remaining()).await?;
-        let route = self.route(&script.plans);
-        if route == Route::AsWritten {
-            return Ok((true, self.run_as_written(coordinator, history).await?));
-        }
-        script.check()?;
-        if route == Route::Steps {
-            return Ok((false, self.run_steps(coordinator, history, journal, &script).await?));
-        }
-        history.create(&mut coordinator.session).await?;
-        Ok((true, Journal::of_single_change(&script.statements).run(coordinator, &script).await?))
+        let own: Vec<Statement> = self.statements.iter().filter(|own| !own.is_implied).cloned().collect();
+        Ok((
+            true,
+            coordinator.run_as_written(&own, Receipt { id: Uuid::now_v7(), checkpoint: &row, position: 0 }).await?,
+        ))
     }
 
-    async fn run_as_written(&self, coordinator: &mut Coordinator<'_>, history: &History<'_>) -> Result<Vec<Outcome>> {
-        let own: Vec<Statement> = self.statements.iter().filter(|one| !one.is_implied).cloned().collect();
-        coordinator.run_quickly(&own, Receipt { checkpoint: Some(&Row(history, self.file)), ..Receipt::new() }).await
-    }
-
-    /// Runs what is left, and then trades the journal for the file's row in the history.
-    async fn run_steps(
-        &self,
-        coordinator: &mut Coordinator<'_>,
-        history: &History<'_>,
-        journal: Journal<'_>,
-        script: &Script,
-    ) -> Result<Vec<Outcome>> {
-        coordinator.db.install(coordinator.options.tuning.allow_publish_all).await?;
-        let outcomes = journal.run(coordinator, script).await?;
-        coordinator.reset().await?;
-        let forget = coordinator.settings.as_login(&history.key(self.file).delete_sql());
-        coordinator.session.execute(&format!("BEGIN; {forget}")).await?;
-        Row(history, self.file).write(&mut coordinator.session, &coordinator.settings).await?;
-        coordinator.session.execute("COMMIT").await?;
-        Ok(outcomes)
+    /// Saves planning a file that cannot hold a big table for long, as none can on a fresh database.
+    async fn is_plainly_quick(&self, coordinator: &mut Coordinator<'_>) -> Result<bool> {
+        if !self.fits_one_transaction() || coordinator.options.tuning.rebuild_views {
+            return Ok(false);
+        }
+        let slow: Vec<&Statement> = self.statements.iter().filter(|statement| statement.may_read_rows()).collect();
+        if slow.is_empty() && !mixes_rows_and_ddl(&self.statements) {
+            return Ok(true);
+        }
+        // A partitioned table rejects `CONCURRENTLY`, and planning says so.
+        let concurrent = slow.iter().filter(|index| index.needs_no_transaction()).filter_map(|index| index.target());
+        let indexed = coordinator.session.resolve(&concurrent.map(|table| &table.path).collect::<Vec<_>>()).await?;
+        Ok(!coordinator.options.assumes_large()
+            && slow.iter().all(|statement| !statement.relations.is_empty() && !matches!(statement.kind, Kind::Batch))
+            && indexed.iter().flatten().all(|table| table.kind != 'p')
+            && !coordinator.has_big_tables().await?)
     }
 
     fn route(&self, plans: &[StatementPlan]) -> Route {
@@ -164,29 +166,4 @@ fn as_login(record: String, statements: &[Statement]) -> String {
     }
     let body = format!("BEGIN SET LOCAL session_authorization TO DEFAULT; SET LOCAL role TO DEFAULT; {record}; END");
     format!("DO {}", Literal(&body))
-}
-
-/// Saves planning a file that cannot meet a big table, as all do on a fresh database.
-async fn is_light(session: &mut Session, statements: &[Statement], assumes_large: bool) -> Result<bool> {
-    let readers: Vec<&Statement> = statements.iter().filter(|one| one.may_read_rows()).collect();
-    let has_queries = mixes_rows_and_ddl(statements);
-    if readers.is_empty() && !has_queries {
-        return Ok(true);
-    }
-    if assumes_large || readers.iter().any(|one| one.relations.is_empty() || matches!(one.kind, Kind::Batch)) {
-        return Ok(false);
-    }
-    // A partitioned table rejects `CONCURRENTLY`, and planning says so.
-    let concurrent =
-        readers.iter().filter(|one| one.needs_no_transaction()).filter_map(|one| Some(&one.target()?.path));
-    if session.resolve(&concurrent.collect::<Vec<_>>()).await?.iter().flatten().any(|table| table.kind == 'p') {
-        return Ok(false);
-    }
-    // The file may rename or move a table, or set the search path, so every name counts, in any schema.
-    let mut names: Vec<Ident> =
-        statements.iter().flat_map(|one| &one.relations).map(|one| one.path.name.clone()).collect();
-    names.extend(statements.iter().filter(|one| one.may_scan_as_query()).flat_map(Statement::words));
-    names.sort();
-    names.dedup();
-    Ok(session.json::<u64>(include_str!("weight.sql"), json!(names)).await?.iter().all(|&bytes| bytes < SMALL))
 }

@@ -34,6 +34,7 @@ pub struct Options {
     pub(crate) allow_repeat: bool,
     pub(crate) check_rows: bool,
     pub(crate) estimate: bool,
+    pub(crate) denied: Vec<String>,
     pub(crate) key: Option<String>,
     pub(crate) file: Option<String>,
     pub(crate) observer: Option<Observer>,
@@ -88,6 +89,10 @@ impl Default for Tuning {
 }
 
 impl Options {
+    /// The kinds of statement that [`deny`](Self::deny) takes.
+    pub const DENIABLE: [&str; 9] =
+        ["drop", "rename", "retype", "require", "dml", "code", "online", "transform", "blocking"];
+
     /// The defaults.
     pub fn new() -> Self {
         Self::default()
@@ -242,6 +247,18 @@ impl Options {
         self.assume_large || self.hold
     }
 
+    /// Whether all the statements must make one change.
+    pub(crate) fn is_one_change(&self) -> bool {
+        self.together || self.tuning.keep_old.is_some()
+    }
+
+    /// Refuses the call, before anything changes, if a statement has this [`Risk`](crate::Risk) or this
+    /// [`Class`](crate::Class). The kind may also be given by one of the names in [`DENIABLE`](Self::DENIABLE).
+    pub fn deny(mut self, kind: impl ToString) -> Self {
+        self.denied.push(kind.to_string());
+        self
+    }
+
     /// The limits on a transform's load.
     pub fn throttle(mut self, throttle: Throttle) -> Self {
         self.throttle = throttle;
@@ -301,6 +318,7 @@ impl Options {
                     .is_none_or(|key| (1..=200).contains(&key.trim().len()) && !key.contains(char::is_control)),
                 "a key is one line of between 1 and 200 bytes",
             ),
+            (self.denied.iter().all(|kind| Self::DENIABLE.contains(&kind.as_str())), "--deny does not know that kind"),
             (keep_old.is_some() || down.is_empty(), "--down needs --keep-old"),
             (down.iter().all(is_expression), "--down takes a column and one expression"),
         ];

@@ -1,15 +1,23 @@
 //! Puts a plan into words.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::planned::{Planned, Strategy};
 use super::report::Plan;
+use super::size::disk_of;
+use crate::Result;
+use crate::db::Session;
 use crate::model::{Blueprint, Detail, Lock, Options, Stage, Step};
 use crate::sql::{Statement, list};
 
 impl Planned {
-    /// `bytes` is the size of its tables with their indexes.
-    pub(crate) fn describe(&self, statement: &Statement, bytes: u64, options: &Options) -> Plan {
+    /// The plan as its reader sees it. [`tables`](Self::tables) must be real ones.
+    pub(crate) async fn describe(
+        &self,
+        session: &mut Session,
+        statement: &Statement,
+        options: &Options,
+    ) -> Result<Plan> {
         let briefly = |lock: &Lock| format!("{} on {}, for a moment", lock.mode, lock.relation.plain());
         let (steps, mut locks): (Vec<String>, Vec<String>) = match &self.strategy {
             Strategy::Direct | Strategy::Unanalysed => (Vec::new(), self.locks.iter().map(briefly).collect()),
@@ -35,35 +43,25 @@ impl Planned {
             Strategy::Transform(blueprint) => (blueprint.steps(options), blueprint.lock_summary()),
         };
         locks.dedup();
-        Plan {
-            sql: statement.sql.clone(),
-            class: self.class(),
-            reason: self.reason.clone(),
+        let mut plan = Plan {
             analysed: !matches!(self.strategy, Strategy::Unanalysed),
-            file: statement.location.file.clone(),
-            line: statement.location.line,
             table: self.table.as_ref().map(|table| table.plain()),
             steps,
             locks,
-            extra_disk_bytes: matches!(self.strategy, Strategy::Transform(_)).then_some(bytes),
             notes: self.notes.clone(),
-            obstacles: if let Strategy::Blocking { obstacles, .. } = &self.strategy {
-                obstacles.clone()
-            } else {
-                Vec::new()
-            },
             refusal: self.refusal().filter(|_| !options.allow_blocking).map(|error| error.at(&statement.location)),
-            copies: match &self.strategy {
-                Strategy::Transform(blueprint) => blueprint.source.roots().map(|table| table.name.plain()).collect(),
-                _ => Vec::new(),
-            },
             locked: self.locked(),
-            continues: false,
-            risks: statement.risks(),
-            rows: None,
-            estimated_seconds: None,
-            estimated_wal_bytes: None,
+            ..Plan::bare(statement, self.class(), &self.reason)
+        };
+        match &self.strategy {
+            Strategy::Blocking { obstacles, .. } => plan.obstacles = obstacles.clone(),
+            Strategy::Transform(blueprint) => {
+                plan.copies = blueprint.source.roots().map(|table| table.name.plain()).collect();
+                plan.extra_disk_bytes = Some(disk_of(session, &self.tables).await?);
+            }
+            _ => {}
         }
+        Ok(plan)
     }
 
     fn locked(&self) -> Vec<String> {
@@ -79,6 +77,23 @@ impl Planned {
         };
         names.into_iter().collect()
     }
+}
+
+/// Gives each plan that is about a table the digest of that table's columns.
+pub(crate) async fn add_column_digests(session: &mut Session, plans: impl Iterator<Item = &mut Plan>) -> Result<()> {
+    const SQL: &str = "
+        SELECT jsonb_build_array(name, left(encode(sha256(convert_to(
+            string_agg(concat_ws(' ', attname, typname, atttypmod, attnotnull), ',' ORDER BY attname), 'UTF8')), 'hex'), 12))
+        FROM jsonb_array_elements_text($1) name, parse_ident(name, false) parts, pg_namespace n, pg_class c, pg_attribute, pg_type t
+        WHERE nspname = parts[1]::name AND relnamespace = n.oid AND relname = parts[2]::name
+          AND attrelid = c.oid AND attnum > 0 AND t.oid = atttypid
+        GROUP BY name";
+    let plans: Vec<&mut Plan> = plans.filter(|plan| plan.table.is_some()).collect();
+    let tables: BTreeSet<&Option<String>> = plans.iter().map(|plan| &plan.table).collect();
+    let digests: BTreeMap<Option<String>, String> =
+        session.json(SQL, serde_json::json!(tables)).await?.into_iter().collect();
+    plans.into_iter().for_each(|plan| plan.column_digest = digests.get(&plan.table).cloned());
+    Ok(())
 }
 
 impl Blueprint {

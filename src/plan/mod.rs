@@ -28,10 +28,11 @@ mod undo;
 
 pub(crate) use block::Sizes;
 pub(crate) use change::plan_change;
+pub(crate) use describe::add_column_digests;
 pub(crate) use planned::{Planned, Strategy};
 pub use report::{Class, Plan, RowCheck, RowGroup};
 pub(crate) use resolved::locks_of;
 pub(crate) use reversal::KEPT;
-pub(crate) use script::{Purpose, StatementPlan, Verdict, plan_script};
-pub(crate) use size::{SMALL, size_of};
+pub(crate) use script::{Purpose, Script, StatementPlan, Unit, VISIBLE, plan_script};
+pub(crate) use size::big_tables;
 pub use undo::Undo;

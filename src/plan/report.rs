@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::Error;
 use crate::model::Obstacle;
-use crate::sql::{Risk, Statement};
+use crate::sql::{Location, Risk, Statement};
 
 /// The way in which a statement runs. It does not depend on the table's size.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -47,6 +47,9 @@ pub struct Plan {
     pub line: usize,
     /// The table that it is about.
     pub table: Option<String>,
+    /// A digest of that table's columns as they are now. Targets whose digests differ have drifted apart.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub column_digest: Option<String>,
     /// What would be done, in order.
     pub steps: Vec<String>,
     /// The locks that would block the application, each for a moment.
@@ -107,6 +110,22 @@ pub struct RowGroup {
 }
 
 impl Plan {
+    /// The name of each risk and class that the statement has, with a phrase that follows "it".
+    pub fn kinds(&self) -> Vec<(String, &str)> {
+        let class = (self.class != Class::Direct && !self.continues).then(|| (self.class.to_string(), &*self.reason));
+        self.risks.iter().map(|risk| (risk.to_string(), risk.consequence())).chain(class).collect()
+    }
+
+    /// An error for each of its [`kinds`](Self::kinds) that is among the `denied`.
+    pub fn denials(&self, denied: &[String]) -> Vec<Error> {
+        let place = Location { file: self.file.clone(), line: self.line };
+        let denial = |(kind, effect)| {
+            Error::refused(format!("the statement at {place} is denied by --deny {kind}"))
+                .with_detail(format!("It {effect}."))
+        };
+        self.kinds().into_iter().filter(|(kind, _)| denied.contains(kind)).map(denial).collect()
+    }
+
     /// The plan for a statement that runs as written after all, because its tables are new or small.
     pub(crate) fn run_as_written(self) -> Self {
         if self.class == Class::Direct {
@@ -124,16 +143,17 @@ impl Plan {
         }
     }
 
-    /// The plan for a later statement of the change that this plan describes.
-    pub(crate) fn continued_by(&self, statement: &Statement) -> Self {
+    /// The plan of a statement that does nothing beside what `reason` says.
+    pub(super) fn bare(statement: &Statement, class: Class, reason: &str) -> Self {
         Self {
             sql: statement.sql.clone(),
-            class: self.class,
-            reason: "takes effect together with the first statement".to_owned(),
-            analysed: self.analysed,
+            class,
+            reason: reason.to_owned(),
+            analysed: true,
             file: statement.location.file.clone(),
             line: statement.location.line,
             table: None,
+            column_digest: None,
             steps: Vec::new(),
             locks: Vec::new(),
             extra_disk_bytes: None,
@@ -142,12 +162,18 @@ impl Plan {
             refusal: None,
             copies: Vec::new(),
             locked: Vec::new(),
-            continues: true,
+            continues: false,
             risks: statement.risks(),
             rows: None,
             estimated_seconds: None,
             estimated_wal_bytes: None,
         }
+    }
+
+    /// The plan for a later statement of the change that this plan describes.
+    pub(crate) fn continued_by(&self, statement: &Statement) -> Self {
+        let bare = Self::bare(statement, self.class, "takes effect together with the first statement");
+        Self { analysed: self.analysed, continues: true, ..bare }
     }
 
     /// The same plan, with `reword` applied to its texts.

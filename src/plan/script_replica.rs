@@ -160,7 +160,7 @@ impl ScriptReplica {
             aimed = aimed.rewritten(&redirect(planner.session, self.renamer(), &aimed.sql, &[]).await?)?;
             search_replica_first(planner.session, self.renamer(), None).await?;
         }
-        let mut planned = planner.plan_in_transaction(&[aimed]).await?;
+        let mut planned = planner.plan(&[aimed]).await?;
         if matches!(planned.strategy, Strategy::Transform(_)) {
             let obstacles = self.hidden_obstacles(planner.session, &planned.tables, planner.tuning).await?;
             if !obstacles.is_empty() {

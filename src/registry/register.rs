@@ -17,18 +17,8 @@ const RECIPE_FORMAT: i32 = 1;
 /// The cap on the backlog, unless the caller gives one. That many entries take about 3.5 GB.
 const MAX_BACKLOG: i64 = 100_000_000;
 
-/// A statement's place in a script, by which the same script, run again, knows where to go on.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Origin {
-    /// A digest of all the script's statements.
-    pub script: [u8; 32],
-    /// How many of them come before this one.
-    pub position: usize,
-}
-
 pub(crate) struct Registration<'a> {
     pub id: Uuid,
-    pub origin: Option<Origin>,
     pub kind: ChangeKind,
     pub table_name: &'a str,
     pub statement: &'a str,
@@ -59,8 +49,6 @@ impl Registration<'_> {
             .bind(throttle.max_active)
             .bind(throttle.max_backlog.unwrap_or(MAX_BACKLOG))
             .bind(oids(self.tables))
-            .bind(self.origin.map(|origin| origin.script))
-            .bind(self.origin.and_then(|origin| i32::try_from(origin.position).ok()))
             .execute(connection)
             .await?;
         Ok(claims.rows_affected() > 0)

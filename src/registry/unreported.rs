@@ -6,7 +6,6 @@ use serde::Deserialize;
 use sqlx::PgConnection;
 use uuid::Uuid;
 
-use super::Origin;
 use super::register::if_readable;
 use crate::Result;
 use crate::db::{Database, ask};
@@ -22,11 +21,10 @@ pub(crate) struct Unreported {
     pub statement: String,
     pub search_path: Option<String>,
     pub is_completed: bool,
-    /// Whether it is part of the script that was asked about.
-    pub in_script: bool,
-    pub position: Option<usize>,
-    /// How many statements of its script are done, once any that follows it is.
-    pub script_done: Option<usize>,
+    /// The number of the entry that lists it, if that is one of the program which was asked about.
+    pub entry: Option<i64>,
+    /// Whether its script has run other statements before it.
+    pub follows_statements: bool,
     /// The columns, indexes and constraints that it has made, and that are still there.
     #[serde(default)]
     pub effect: BTreeSet<String>,
@@ -35,36 +33,33 @@ pub(crate) struct Unreported {
 impl Unreported {
     /// This login's, newest first. One that has completed counts only while its table is the same one,
     /// and shows some of its effect.
-    pub async fn all(db: &Database, script: [u8; 32]) -> Result<Vec<Self>> {
+    pub async fn all(db: &Database, program: &str) -> Result<Vec<Self>> {
         let read = async {
             db.install(true).await?;
             let sql = include_str!("unreported.sql");
-            ask!(db.pool(), |connection| sqlx::query_scalar(sql).bind(script).fetch_all(connection))
+            ask!(db.pool(), |connection| sqlx::query_scalar(sql).bind(program).fetch_all(connection))
         };
         let rows = if_readable(db.pool(), read).await?;
         Ok(rows.into_iter().map(serde_json::from_value).collect::<Result<_, _>>()?)
     }
 
     /// Notes that a command now owes the change's result.
-    pub async fn mark(connection: &mut PgConnection, id: Uuid, origin: Option<Origin>) -> Result<()> {
-        const SQL: &str = "
-            UPDATE recast.registry SET unreported = true, script = coalesce(script, $2), position = coalesce(position, $3)
-            WHERE id = $1";
-        let position = origin.and_then(|origin| i32::try_from(origin.position).ok());
-        sqlx::query(SQL).bind(id).bind(origin.map(|origin| origin.script)).bind(position).execute(connection).await?;
+    pub async fn mark(connection: &mut PgConnection, id: Uuid) -> Result<()> {
+        sqlx::query("UPDATE recast.registry SET unreported = true WHERE id = $1").bind(id).execute(connection).await?;
         Ok(())
     }
 
-    /// Notes that the command has its result. One that `failed` has none for a change that is unfinished.
+    /// Notes that the command has its result, and deletes the entries of scripts that owe no result any more.
+    /// A command that `failed` has no result for a change that is unfinished.
     pub async fn clear(db: &Database, ids: &[Uuid], failed: bool) -> Result<()> {
-        const SQL: &str =
-            "UPDATE recast.registry SET unreported = false WHERE id = ANY ($1) AND (NOT $2 OR finished_at IS NOT NULL)";
+        const SQL: &str = "
+            WITH reported AS (
+                UPDATE recast.registry SET unreported = false
+                WHERE id = ANY ($1) AND (NOT $2 OR finished_at IS NOT NULL) RETURNING id)
+            DELETE FROM recast.journal WHERE program ^@ 'apply ' AND NOT EXISTS (
+                SELECT FROM recast.registry
+                WHERE id = ANY (changes) AND (finished_at IS NULL OR unreported AND id NOT IN (TABLE reported)))";
         ask!(db.pool(), |connection| sqlx::query(SQL).bind(ids).bind(failed).execute(connection)).map(drop)
-    }
-
-    /// The statement that records how far the change's script has come.
-    pub fn advance_sql(id: Uuid, done: usize) -> String {
-        format!("UPDATE recast.registry SET script_done = {done} WHERE id = '{id}'")
     }
 
     /// The statement that records which of the changes' tables their own script has dropped, renamed or made again.

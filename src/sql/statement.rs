@@ -258,6 +258,11 @@ impl Statement {
         !matches!(self.kind, Kind::Setting { .. } | Kind::Begin | Kind::Commit | Kind::Rollback)
     }
 
+    /// Whether it is a `DO` or a `CALL`, either of which may commit by itself.
+    pub fn runs_routine(&self) -> bool {
+        self.begins_with(&["do", "call"])
+    }
+
     pub fn makes_temporary(&self) -> bool {
         stream(&self.sql).take(4).any(|token| token.is_any(&["temp", "temporary"]))
     }

@@ -261,3 +261,23 @@ async fn no_code_leads_out_of_a_tenant() {
     }
     assert_eq!(db.text("(SELECT count(*) FROM legacy) || ' ' || (SELECT count(*) FROM audit)").await, "1 3");
 }
+
+#[tokio::test]
+async fn what_is_denied_runs_for_no_tenant() {
+    let (db, files) = (tenants(2).await, folder(&[("1_x.sql", "ALTER TABLE t DROP n")]));
+    let before = db.dump().await;
+    for command in [["apply", "ALTER TABLE t DROP n"], ["migrate", path(&files)]] {
+        db.run(&[&command[..], &["--schemas", "tenant_*", "--deny", "drop"]].concat())
+            .await
+            .failed(3, &["--deny drop"]);
+    }
+    assert_eq!(db.dump().await, before);
+}
+
+#[tokio::test]
+async fn tenants_whose_columns_differ_get_plans_of_their_own() {
+    let db = tenants(3).await;
+    db.sql("ALTER TABLE tenant_2.t ALTER n TYPE smallint").await;
+    let rows = db.run(&["plan", "--json", "--schemas", "tenant_*", "ALTER TABLE t ALTER n TYPE numeric"]).await.json();
+    assert_eq!([0, 1, 2].map(|tenant| rows[tenant]["group"].as_u64().unwrap()), [1, 2, 1]);
+}

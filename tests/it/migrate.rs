@@ -124,7 +124,7 @@ async fn a_file_resumes_at_its_unfinished_statement() {
         db.run(&migrate).await.succeeded();
         let found = "SELECT (SELECT array_agg(n) FROM s.ran), max(n), (SELECT count(*) FROM pg_indexes WHERE tablename = 'big') FROM s.big";
         assert_eq!(db.text(&format!("SELECT found FROM ({found}) found")).await, "(\"{1,2,3}\",80000,2)", "{point}");
-        assert!(db.is("SELECT count(*) = 1 AND NOT EXISTS (TABLE recast.files) FROM refinery_schema_history").await);
+        assert!(db.is("SELECT count(*) = 1 AND NOT EXISTS (TABLE recast.journal) FROM refinery_schema_history").await);
     };
     for points in [["statement 2", "chunk"], ["validating", "statement 3"], ["step 0", "statement 6"]] {
         futures_util::future::join_all(points.map(try_point)).await;

@@ -6,8 +6,8 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgGroup, Args};
 use pgrecast::{Error, ErrorKind, Folder, Options, Partitioning, Result, Tool, read_script};
 
+use super::review::Review;
 use super::tuning::{Timing, Tuning};
-use crate::cli::review::Review;
 
 #[derive(Args)]
 pub struct Change {
@@ -91,12 +91,16 @@ pub struct Migrate {
     #[arg(long, value_name = "TABLE")]
     ignore_history: Vec<String>,
     #[command(flatten)]
-    pub tuning: Tuning,
+    tuning: Tuning,
     #[command(flatten)]
     pub review: Review,
 }
 
 impl Migrate {
+    pub fn options(&self) -> Options {
+        self.review.denied.apply(self.tuning.options())
+    }
+
     pub fn folder(&self) -> Folder {
         let folder = self.tool.into_iter().fold(Folder::new(&self.dir), Folder::tool);
         let folder = self.target.iter().fold(folder, Folder::target_version);

@@ -5,8 +5,7 @@ use std::time::Duration;
 use clap::{Args, Subcommand};
 use humantime::parse_duration;
 
-use super::example;
-use super::tuning::checked;
+use super::tuning::{checked, example};
 
 #[derive(Subcommand)]
 pub enum LockCommand {

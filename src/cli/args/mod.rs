@@ -2,18 +2,20 @@
 
 mod changes;
 mod lock;
+mod review;
 mod steering;
+mod targets;
 mod tuning;
 
 use clap::{Parser, Subcommand, ValueEnum};
 
 pub use changes::{Change, Migrate, Partition, Preview, Widen, read_file};
 pub use lock::{LockCommand, LockName};
+pub use review::{Denied, Format, Review};
 pub use steering::{Revert, Steering, Target, Watching};
 
-use self::tuning::Limits;
-use super::fleet::Targets;
-use super::review::{Denied, Review};
+use self::targets::Targets;
+use self::tuning::{Limits, example};
 
 const CONNECTION: &str = "Connection and output";
 
@@ -138,10 +140,6 @@ pub enum Command {
     /// Print a shell's completion script
     #[command(after_help = example("completions bash"))]
     Completions { shell: clap_complete::Shell },
-}
-
-fn example(arguments: &str) -> String {
-    format!("Example:\n  pgrecast {arguments}")
 }
 
 #[cfg(test)]

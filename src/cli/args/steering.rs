@@ -67,8 +67,8 @@ pub struct Watching {
 }
 
 impl Watching {
-    pub async fn run(&self, monitor: Monitor) -> Result<u8> {
+    pub async fn run(&self, monitor: Monitor) -> Result<()> {
         let monitor = monitor.max_changes(self.max_changes).poll_interval(self.poll_interval);
-        self.listen.into_iter().fold(monitor, Monitor::listen).run().await.map(|()| crate::cli::DONE)
+        self.listen.into_iter().fold(monitor, Monitor::listen).run().await
     }
 }

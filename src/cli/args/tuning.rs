@@ -141,3 +141,8 @@ impl Limits {
 pub(super) fn checked<T: std::str::FromStr<Err = Error>>(text: &str) -> Result<T> {
     text.parse()
 }
+
+/// The end of a command's help.
+pub(super) fn example(arguments: &str) -> String {
+    format!("Example:\n  pgrecast {arguments}")
+}

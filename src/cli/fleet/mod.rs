@@ -1,21 +1,20 @@
 //! Runs a command on many targets, and keeps each one's output for a table of all.
 
-mod args;
+mod effect;
 mod output;
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use pgrecast::{Client, Error, Fleet, Options, Report, Result};
-use serde::Serialize;
+use pgrecast::{Client, Fleet, Options, Report, Result};
 
-pub(super) use self::args::Targets;
+use self::effect::Effect;
 use super::args::{Arguments, Command};
-use super::brief::Brief;
-use super::commands::Context;
+use super::brief::Collected;
+use super::context::Context;
+use super::process::{DONE, killed_by, say, until_signal};
 use super::progress::Progress;
-use super::review::Finding;
-use super::{DONE, killed_by, render, say, until_signal};
+use super::render;
 
 /// The SQLSTATE of a target that has no such change.
 const NO_CHANGE: &str = "42704";
@@ -24,74 +23,17 @@ const NOT_ATOMIC: &str =
 /// The pause between two looks of `status --watch`.
 const WATCH: Duration = Duration::from_secs(2);
 
-/// What a command has to say of one target. Targets are grouped by the fields that are serialized.
-#[derive(Default, Serialize)]
-pub(super) struct Collected {
-    result: serde_json::Value,
-    pub errors: Vec<Error>,
-    status: u8,
-    #[serde(skip)]
-    pub findings: Vec<Finding>,
-    #[serde(skip)]
-    in_words: String,
-    #[serde(skip)]
-    brief: String,
-    #[serde(skip)]
-    notes: Vec<String>,
-    #[serde(skip)]
-    is_under_way: bool,
-}
-
-impl Collected {
-    pub fn keep<T: Serialize + Brief + ?Sized>(&mut self, result: &T, in_words: String) {
-        self.result = serde_json::json!(result);
-        self.brief = result.brief().unwrap_or_else(|| in_words.lines().next().unwrap_or_default().to_owned());
-        (self.in_words, self.notes, self.is_under_way) = (in_words, result.notes(), result.is_under_way());
-    }
-
-    fn of<T: Serialize + Brief + ?Sized>(result: &T, in_words: fn(&T) -> String) -> Self {
-        let mut collected = Self::default();
-        collected.keep(result, in_words(result));
-        collected
-    }
-}
-
-/// What a command does to its targets.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Effect {
-    /// It makes a plan, and equal plans are shown once.
-    Plans,
-    Reads,
-    /// It pauses, cancels or the like, which a failure elsewhere must not put off.
-    Steers,
-    Changes,
-}
-
-impl Effect {
-    fn of(command: &Command) -> Self {
-        match command {
-            Command::Plan { .. } => Self::Plans,
-            Command::Migrate(migrate) if migrate.dry_run => Self::Plans,
-            Command::Widen(widen) if widen.dry_run => Self::Plans,
-            Command::Partition(partition) if partition.dry_run => Self::Plans,
-            Command::Status { .. } => Self::Reads,
-            Command::Migrate(migrate) if migrate.status => Self::Reads,
-            Command::Widen(widen) if widen.check => Self::Reads,
-            Command::Pause(_) | Command::Cancel(_) | Command::Throttle { .. } => Self::Steers,
-            _ => Self::Changes,
-        }
-    }
-}
-
 pub(super) async fn run(arguments: &Arc<Arguments>, input: Option<(String, Options)>) -> Result<u8> {
-    let (fleet, client) = arguments.targets.find(arguments).await?;
+    let (fleet, client) = arguments.fleet().await?;
     let fleet = match Effect::of(&arguments.command) {
         Effect::Changes => fleet,
         Effect::Steers => fleet.keep_going(true),
         Effect::Plans | Effect::Reads => fleet.keep_going(true).canary(0),
     };
     let status = match &arguments.command {
-        Command::Monitor(watching) => until_signal(watching.run(fleet.monitor())).await?.unwrap_or(Ok(DONE)),
+        Command::Monitor(watching) => {
+            until_signal(watching.run(fleet.monitor())).await?.unwrap_or(Ok(())).map(|()| DONE)
+        }
         _ => until_signal(work(&fleet, arguments, input)).await?.unwrap_or_else(|signal| {
             say("Interrupted. `pgrecast status` with the same targets shows what is unfinished.");
             Ok(killed_by(signal))
@@ -108,7 +50,7 @@ async fn work(fleet: &Fleet, arguments: &Arc<Arguments>, input: Option<(String, 
     let reports: Vec<Report<Collected>> = match &arguments.command {
         Command::Migrate(migrate) if Effect::of(&arguments.command) == Effect::Changes => {
             migrate.review.require_none()?;
-            let reports = fleet.migrate(&migrate.folder(), &complete(migrate.tuning.options())).await;
+            let reports = fleet.migrate(&migrate.folder(), &complete(migrate.options())).await;
             reports
                 .into_iter()
                 .map(|one| one.map(|files| Collected::of(&*files, render::unless_none_applied)))

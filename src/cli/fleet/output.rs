@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use pgrecast::{Error, Fleet, Report, Result, TargetState};
 use serde_json::{Value, json};
 
-use super::{Collected, Effect};
-use crate::cli::args::{Arguments, Command, LogFormat};
-use crate::cli::commands::as_json;
-use crate::cli::review::{self, Finding, Format};
-use crate::cli::{DONE, FAILED, escape, print, render, status_of, write_line};
+use super::effect::Effect;
+use crate::cli::args::{Arguments, Command, Format, LogFormat};
+use crate::cli::brief::Collected;
+use crate::cli::process::{DONE, FAILED, as_json, print, status_of, write_line};
+use crate::cli::review::{self, Finding};
+use crate::cli::{escape, render};
 
 type Row = Report<Collected>;
 

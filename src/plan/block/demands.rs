@@ -65,3 +65,23 @@ pub(super) fn assertions(moments: &[Moment]) -> Vec<Assertion> {
     }
     assertions
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn moment(checks: &[&str], filter: Option<&str>) -> Moment {
+        let constraints = checks.iter().map(|sql| check(&Ident::new("t"), &Ident::new("k"), sql)).collect();
+        Moment { constraints, values: Vec::new(), filter: filter.map(str::to_owned) }
+    }
+
+    #[test]
+    fn only_what_neither_end_requires_is_asserted() {
+        let asserted =
+            |moments: &[Moment]| Vec::from_iter(assertions(moments).into_iter().map(|demand| demand.condition));
+        let (first, between) = (|| moment(&["old"], None), || moment(&["old", "passing", "kept"], None));
+        assert_eq!(asserted(&[first(), between(), moment(&["kept"], None)]), ["passing IS NOT FALSE"]);
+        // The shadow's own constraint does not see the rows that are deleted later.
+        assert_eq!(asserted(&[first(), between(), moment(&["kept"], Some("stays"))]).len(), 2);
+    }
+}

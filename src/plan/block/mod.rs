@@ -27,11 +27,8 @@ pub(super) use setting::Setting;
 pub(crate) use setting::Sizes;
 
 use super::alone;
-use super::classify::Planner;
 use super::planned::{Planned, Strategy};
-use super::stamp::Stamp;
 use crate::db::Session;
-use crate::model::Tuning;
 use crate::sql::{Block, Kind, Statement};
 use crate::{ErrorKind, Result};
 use locks::locks_as_written;
@@ -40,30 +37,8 @@ use survey::{Survey, Weight};
 
 const NO_REWRITE: &str = "cannot run through a copy of the table";
 
-/// It changes nothing. The settings with which the block opens must be in force.
-pub(crate) async fn plan_block(
-    session: &mut Session,
-    tuning: &Tuning,
-    block: Block<'_>,
-    sizes: Sizes<'_>,
-) -> Result<Planned> {
-    let setting = Setting { tuning, sizes, outer: None, is_uncertain: false };
-    let mut stamp = Stamp::take(session, block.0).await?;
-    loop {
-        Planner::new(session, tuning).begin().await?;
-        let planned = plan_in_transaction(session, &setting, block).await;
-        if let Some(planned) = stamp.accept(session, planned).await? {
-            return Ok(planned);
-        }
-    }
-}
-
 /// Leaves the transaction dirty: the caller must roll it back.
-pub(super) async fn plan_in_transaction(
-    session: &mut Session,
-    setting: &Setting<'_>,
-    block: Block<'_>,
-) -> Result<Planned> {
+pub(super) async fn plan(session: &mut Session, setting: &Setting<'_>, block: Block<'_>) -> Result<Planned> {
     let locks = locks_as_written(session, block.changes()).await?;
     let refuse = |obstacles| Planned::new(Strategy::Blocking { obstacles, rewrites: false }, "cannot be kept whole");
     session.execute("SAVEPOINT route").await?;

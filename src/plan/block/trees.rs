@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::setting::{Setting, Sizes};
 use crate::Result;
 use crate::db::{Relation, Session};
-use crate::plan::size::{SMALL, size_of};
+use crate::plan::size::is_big;
 use crate::schema::family;
 
 /// The smallest OID in a tree of partitions or heirs.
@@ -26,15 +26,15 @@ impl Trees {
         let members = family(session, &[table]).await?;
         let tree = members.first().copied().unwrap_or(table);
         self.of_table.extend(members.iter().map(|member| (*member, tree)));
-        let is_big = match &setting.sizes {
+        let counts_as_big = match &setting.sizes {
             Sizes::Again { big, .. } => big.contains(&tree),
             Sizes::Assumed | Sizes::Held | Sizes::Forced => true,
             Sizes::Measured => {
                 let real = members.iter().map(|oid| setting.outer.map_or(*oid, |outer| outer.real_oid(*oid)));
-                size_of(session, &real.collect::<Vec<_>>()).await?.0 >= SMALL
+                is_big(session, &real.collect::<Vec<_>>()).await?
             }
         };
-        self.big.extend(is_big.then_some(tree));
+        self.big.extend(counts_as_big.then_some(tree));
         Ok(tree)
     }
 

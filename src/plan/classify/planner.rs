@@ -9,7 +9,6 @@ use crate::plan::lock_table::{Load, only_adds_columns};
 use crate::plan::planned::{Planned, Strategy};
 use crate::plan::rehearsal::{Rehearsal, Rehearsed};
 use crate::plan::resolved::{Resolved, locks_of};
-use crate::plan::stamp::Stamp;
 use crate::plan::{alone, blueprint, recipe};
 use crate::schema::preconditions;
 use crate::sql::{Kind, Path, Statement};
@@ -36,18 +35,6 @@ impl<'a> Planner<'a> {
         self.must_copy = true;
     }
 
-    /// Plans one statement, or several that are to take effect together. It changes nothing.
-    pub async fn plan(&mut self, statements: &[Statement]) -> Result<Planned> {
-        let mut stamp = Stamp::take(self.session, statements).await?;
-        loop {
-            self.begin().await?;
-            let planned = self.plan_in_transaction(statements).await;
-            if let Some(planned) = stamp.accept(self.session, planned).await? {
-                return Ok(planned);
-            }
-        }
-    }
-
     pub(in crate::plan) async fn begin(&mut self) -> Result<()> {
         self.session.execute(&format!("BEGIN; {}", self.patience())).await.map(drop)
     }
@@ -60,8 +47,8 @@ impl<'a> Planner<'a> {
         format!("SET LOCAL lock_timeout = {}", millis(self.tuning.retry_for.max(self.tuning.lock_timeout)))
     }
 
-    /// Leaves the transaction dirty: the caller must roll it back.
-    pub(in crate::plan) async fn plan_in_transaction(&mut self, statements: &[Statement]) -> Result<Planned> {
+    /// Plans one statement, or several that are to take effect together. The caller must roll the transaction back.
+    pub(in crate::plan) async fn plan(&mut self, statements: &[Statement]) -> Result<Planned> {
         let mut resolved = Vec::new();
         for statement in statements {
             let paths: Vec<&Path> = statement.relations.iter().map(|mention| &mention.path).collect();

@@ -6,8 +6,7 @@ use crate::Result;
 use crate::db::Session;
 use crate::model::Options;
 use crate::plan::access::Access;
-use crate::plan::size::{SMALL, size_of};
-use crate::schema::family;
+use crate::plan::size;
 use crate::sql::{Path, Statement};
 
 /// A script with more of them names its rows one by one.
@@ -54,6 +53,5 @@ impl BigWrites {
 
 async fn is_big(session: &mut Session, table: &Path, options: &Options) -> Result<bool> {
     let Some(table) = session.resolve_one(table).await?.filter(|table| table.is_table()) else { return Ok(false) };
-    let tree = Vec::from_iter(family(session, &[table.oid]).await?);
-    Ok(options.assume_large || size_of(session, &tree).await?.0 >= SMALL)
+    Ok(options.assume_large || size::is_big(session, &[table.oid]).await?)
 }

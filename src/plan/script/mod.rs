@@ -1,10 +1,12 @@
-//! Plans a script, each statement against what the earlier ones will have made.
+//! Plans a script, each statement against what the earlier ones will have made, and groups it into units.
 
 mod big_writes;
 mod citus;
 mod planner;
+mod rehearse;
 mod shortcut;
-mod transaction;
+mod units;
 
-pub(crate) use planner::{Purpose, StatementPlan, plan_script};
-pub(crate) use transaction::Verdict;
+pub(crate) use planner::plan_script;
+pub(crate) use rehearse::Purpose;
+pub(crate) use units::{Script, StatementPlan, Unit, VISIBLE};

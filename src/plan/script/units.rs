@@ -3,36 +3,70 @@
 use std::ops::Range;
 
 use crate::model::Options;
-use crate::plan::{StatementPlan, Verdict};
+use crate::plan::report::{Class, Plan};
 use crate::sql::{Block, Gap, Kind, Statement, change_at, gaps};
-use crate::{Error, Plan, Result};
+use crate::{Error, Result};
 
 /// What it means that a transaction runs step by step.
-pub(super) const VISIBLE: &str = "Each statement commits by itself. The application sees every state in between and can \
+pub(crate) const VISIBLE: &str = "Each statement commits by itself. The application sees every state in between and can \
     write to it, and a failure leaves the earlier statements applied.";
 
-/// The statements that run as one.
+/// The plan for one of a script's statements.
+#[derive(Debug, Clone)]
+pub(crate) struct StatementPlan {
+    pub plan: Plan,
+    /// Whether it can run as written with no long stall, because it is direct or its tables are small.
+    pub is_quick: bool,
+    /// Whether it runs as written without being planned again in its turn.
+    pub(super) is_settled: bool,
+    /// The real tables that it would copy, index or alter.
+    pub tables: Vec<u32>,
+    /// For a `BEGIN`, what becomes of its transaction, if that has several changes.
+    pub(super) verdict: Option<Verdict>,
+}
+
+/// What becomes of a transaction with several changes.
+#[derive(Debug, Clone)]
+pub(super) enum Verdict {
+    AsWritten,
+    /// It is one recipe or transform, or is planned when its turn comes. The plan is that of its first statement.
+    Whole(Box<Plan>, Vec<u32>),
+    /// It cannot be kept whole, and the plan's refusal says why.
+    Split(Box<Plan>),
+}
+
+/// The statements that run as one, by their places in the script.
 #[derive(Debug, Clone)]
 pub(crate) enum Unit {
     Setting(usize),
-    /// Ends the local settings of the statements before this one, which have been widened to the session.
-    Commit(usize),
-    /// A statement or a whole transaction, which is classified when its turn comes.
+    /// The local settings of the statements before this place have been widened to the session, and end here.
+    EndOfLocalSettings(usize),
+    /// A statement or a whole transaction, which is planned once more when its turn comes.
     Change(Range<usize>),
-    /// Run as written, in one transaction.
-    Quick(Range<usize>),
+    /// One transaction, which runs as written.
+    AsWritten(Range<usize>),
 }
 
+impl Unit {
+    /// Its places, unless it only changes settings.
+    pub fn changes(&self) -> Option<&Range<usize>> {
+        if let Self::Change(range) | Self::AsWritten(range) = self { Some(range) } else { None }
+    }
+}
+
+/// The value that `plan` prints and `apply` runs.
 pub(crate) struct Script {
     pub statements: Vec<Statement>,
     pub units: Vec<Unit>,
     /// One for each statement, or none if the script is a single change.
     pub plans: Vec<StatementPlan>,
+    /// Whether it has a transaction that cannot be kept whole.
+    pub splits: bool,
 }
 
 impl Script {
     /// Groups the statements, and marks the plans of those that cannot run where they stand.
-    pub fn new(statements: Vec<Statement>, mut plans: Vec<StatementPlan>, options: &Options) -> Result<Self> {
+    pub(super) fn new(statements: Vec<Statement>, mut plans: Vec<StatementPlan>, options: &Options) -> Result<Self> {
         let mut units = Vec::new();
         let (mut next, mut has_local_settings) = (0, false);
         while let Some(rest @ [statement, ..]) = statements.get(next..) {
@@ -49,56 +83,47 @@ impl Script {
             next += part.len();
             has_local_settings |= part.iter().any(Statement::is_local_setting);
             if has_local_settings && part.last().is_some_and(|last| matches!(last.kind, Kind::Commit)) {
-                units.push(Unit::Commit(next));
+                units.push(Unit::EndOfLocalSettings(next));
                 has_local_settings = false;
             }
         }
-        Ok(Self { statements, units, plans })
+        for blocking in plans.iter_mut().filter(|own| options.allow_blocking && own.plan.class == Class::Blocking) {
+            blocking.plan.refusal = None;
+        }
+        let splits = plans.iter().any(|begin| matches!(begin.verdict, Some(Verdict::Split(_))));
+        Ok(Self { statements, units, plans, splits })
     }
 
-    /// For a script that must be one statement or one transaction, after any settings. It plans nothing.
-    pub fn of_one_change(statements: Vec<Statement>) -> Result<Self> {
-        let is_setting = |one: &Statement| matches!(one.kind, Kind::Setting { .. });
-        let start = statements.iter().position(|one| !is_setting(one)).unwrap_or(statements.len());
-        let change = change_at(&statements, start);
-        if start + change.len() < statements.len()
-            || change.last().is_none_or(|last| matches!(last.kind, Kind::Rollback))
-        {
+    /// A script that is one change, after any settings. That is planned only when its turn comes.
+    pub fn unplanned(statements: Vec<Statement>, options: &Options) -> Result<Self> {
+        if !options.is_one_change() {
+            return Self::new(statements, Vec::new(), options);
+        }
+        let is_setting = |statement: &Statement| matches!(statement.kind, Kind::Setting { .. });
+        let start = statements.iter().take_while(|statement| is_setting(statement)).count();
+        let change = if options.together { statements.split_at(start).1 } else { change_at(&statements, start) };
+        let is_one = start + change.len() == statements.len()
+            && change.last().is_some_and(|last| !matches!(last.kind, Kind::Rollback));
+        if !is_one && !options.together {
             return Err(Error::refused("cannot keep a way back from anything but one change")
                 .with_hint("Put BEGIN and COMMIT around the statements, or apply them one at a time."));
         }
         let first = statements.iter().position(Statement::is_change).unwrap_or(start);
         // By itself, a statement can have its views made again.
-        let is_single = change.iter().filter(|one| one.is_change()).count() == 1;
+        let is_single = change.iter().filter(|statement| statement.is_change()).count() == 1 && !options.together;
         let range = if is_single { first..first + 1 } else { start..statements.len() };
-        let settings = statements.iter().enumerate().take(first).filter(|(_, one)| is_setting(one));
+        let settings = statements.iter().enumerate().take(first).filter(|(_, statement)| is_setting(statement));
         let units = settings.map(|(index, _)| Unit::Setting(index)).chain([Unit::Change(range)]).collect();
-        Ok(Self { statements, units, plans: Vec::new() })
+        Ok(Self { statements, units, plans: Vec::new(), splits: false })
     }
 
-    /// For statements that take effect together, after any settings. It plans nothing.
-    pub fn together(statements: Vec<Statement>) -> Self {
-        let start = statements.iter().position(Statement::is_change).unwrap_or(statements.len());
-        let units = (0..start).map(Unit::Setting).chain([Unit::Change(start..statements.len())]).collect();
-        Self { statements, units, plans: Vec::new() }
-    }
-
-    /// The statements of a script [of one change](Self::of_one_change), without its settings.
-    pub fn only_change(&self) -> &[Statement] {
-        match self.units.last() {
-            Some(Unit::Change(range)) => self.statements.get(range.clone()).unwrap_or_default(),
-            _ => &[],
-        }
-    }
-
-    /// Whether it has a transaction that cannot be kept whole.
-    pub fn splits(&self) -> bool {
-        self.plans.iter().any(|one| matches!(one.verdict, Some(Verdict::Split(_))))
+    pub fn part(&self, range: &Range<usize>) -> &[Statement] {
+        self.statements.get(range.clone()).unwrap_or_default()
     }
 
     /// The first refusal.
     pub fn check(&self) -> Result<()> {
-        self.plans.iter().find_map(|one| one.plan.refusal.clone()).map_or(Ok(()), Err)
+        self.plans.iter().find_map(|statement| statement.plan.refusal.clone()).map_or(Ok(()), Err)
     }
 }
 
@@ -111,7 +136,7 @@ fn alone(statement: &Statement, plan: Option<&mut StatementPlan>, index: usize) 
     match statement.kind {
         Kind::Setting { .. } => Some(Unit::Setting(index)),
         _ if statement.is_implied || !statement.is_change() => None,
-        _ if is_settled => Some(Unit::Quick(index..index + 1)),
+        _ if is_settled => Some(Unit::AsWritten(index..index + 1)),
         _ => Some(Unit::Change(index..index + 1)),
     }
 }
@@ -133,14 +158,14 @@ struct Transaction<'a> {
 impl Transaction<'_> {
     fn units(mut self, options: &Options) -> Vec<Unit> {
         match self.plans.first().and_then(|begin| begin.verdict.clone()) {
-            Some(Verdict::Quick) => self.run_as_written(),
+            Some(Verdict::AsWritten) => self.run_as_written(),
             Some(Verdict::Whole(plan, tables)) => self.whole(&plan, &tables),
             Some(Verdict::Split(plan)) => self.split(*plan, options),
             None if self.plans.iter().all(|one| one.is_quick) => self.run_as_written(),
             None if self.block.commits() => self.pieces(|index, _, _| Some(Unit::Change(index..index + 1))),
             None => {
                 self.refuse_rollback();
-                vec![Unit::Quick(self.range())]
+                vec![Unit::AsWritten(self.range())]
             }
         }
     }
@@ -153,7 +178,7 @@ impl Transaction<'_> {
         for one in self.plans.iter_mut() {
             (one.plan, one.is_quick) = (one.plan.clone().run_as_written(), true);
         }
-        vec![Unit::Quick(self.range())]
+        vec![Unit::AsWritten(self.range())]
     }
 
     /// The settings, and what `unit` makes of each change that the block holds itself.
@@ -204,7 +229,7 @@ impl Transaction<'_> {
             refusal.with_detail(causes.chain(risks).collect::<Vec<_>>().join("\n"))
         });
         self.describe_as_one(&plan, &[]);
-        vec![Unit::Quick(self.range())]
+        vec![Unit::AsWritten(self.range())]
     }
 
     /// Whether it is a migration that asks for batches, or one that holds a single change.
@@ -250,6 +275,34 @@ impl Transaction<'_> {
                 .with_detail(format!("It {}.", one.plan.reason))
                 .with_hint("To see what it would do, run `pgrecast plan` with a COMMIT at its end.");
             one.plan.refusal = Some(error.at(&statement.location));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sql::parse;
+
+    fn units(script: &str, options: Options) -> Result<String> {
+        Script::unplanned(parse(script, None)?, &options).map(|script| format!("{:?}", script.units))
+    }
+
+    #[test]
+    fn a_local_setting_ends_with_its_transaction() {
+        let found = units("SET a.b = 1; BEGIN; SET LOCAL c.d = 2; DROP TABLE t; COMMIT; DROP TABLE u", Options::new());
+        assert_eq!(found.unwrap(), "[Setting(0), AsWritten(1..5), EndOfLocalSettings(5), Change(5..6)]");
+        assert!(units("BEGIN; DROP TABLE t", Options::new()).unwrap_err().message().contains("no COMMIT"));
+    }
+
+    #[test]
+    fn old_tables_are_kept_for_one_change_only() {
+        let keeping = || Options::new().keep_old(std::time::Duration::from_secs(1));
+        assert_eq!(units("BEGIN; SET a.b = 1; DROP TABLE t; COMMIT", keeping()).unwrap(), "[Setting(1), Change(2..3)]");
+        assert_eq!(units("BEGIN; DROP TABLE t; DROP TABLE u; COMMIT", keeping()).unwrap(), "[Change(0..4)]");
+        assert_eq!(units("DROP TABLE t; DROP TABLE u", keeping().together(true)).unwrap(), "[Change(0..2)]");
+        for script in ["DROP TABLE t; DROP TABLE u", "BEGIN; DROP TABLE t; ROLLBACK", "SET a.b = 1"] {
+            assert!(units(script, keeping()).unwrap_err().message().contains("one change"), "{script}");
         }
     }
 }

@@ -1,0 +1,56 @@
+//! The flags that make a plan a check on a pull request.
+
+use clap::builder::PossibleValuesParser;
+use clap::{Args, ValueEnum};
+use pgrecast::{Error, ErrorKind, Options, Result};
+
+#[derive(Args)]
+#[command(next_help_heading = "Checking a pull request")]
+pub struct Review {
+    #[command(flatten)]
+    pub denied: Denied,
+    /// How to print the plan [default: text]
+    #[arg(long, value_enum, value_name = "FORMAT")]
+    pub format: Option<Format>,
+}
+
+#[derive(Args)]
+pub struct Denied {
+    /// Exit 3, and change nothing, if a statement is of one of these kinds
+    #[arg(long, value_parser = PossibleValuesParser::new(Options::DENIABLE), value_delimiter = ',', value_name = "KINDS")]
+    pub deny: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+    Github,
+    Sarif,
+}
+
+impl Denied {
+    pub fn apply(&self, options: Options) -> Options {
+        self.deny.iter().fold(options, Options::deny)
+    }
+}
+
+impl Review {
+    /// The format that is asked for, which `--json` must not contradict.
+    pub fn format(&self, is_json: bool) -> Result<Option<Format>> {
+        match self.format {
+            Some(format) if is_json && format != Format::Json => {
+                Err(Error::new(ErrorKind::Usage, "--json and --format ask for different output"))
+            }
+            format => Ok(format),
+        }
+    }
+
+    /// For a command that makes no plan.
+    pub fn require_none(&self) -> Result<()> {
+        if self.format.is_none() {
+            return Ok(());
+        }
+        Err(Error::new(ErrorKind::Usage, "--format needs --dry-run"))
+    }
+}

@@ -1,0 +1,43 @@
+//! What a command works with, and where its results go.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use pgrecast::{Client, Error, Result};
+use serde::Serialize;
+
+use super::args::Arguments;
+use super::brief::{Brief, Collected};
+use super::process::{DONE, as_json, print, report, status_of};
+use super::progress::Progress;
+
+pub(super) struct Context<'a> {
+    pub client: &'a Client,
+    pub arguments: &'a Arguments,
+    pub progress: &'a Progress,
+    /// In a fleet, takes what would else be printed.
+    pub collected: Option<&'a Mutex<Collected>>,
+}
+
+impl Context<'_> {
+    /// Prints a result, as JSON or in words.
+    pub fn show<T: Serialize + Brief + ?Sized>(&self, result: &T, in_words: impl Fn(&T) -> String) -> Result<u8> {
+        if let Some(mut collected) = self.collected() {
+            collected.keep(result, in_words(result));
+            return Ok(DONE);
+        }
+        self.progress.clear();
+        let text = if self.arguments.json { as_json(result)? } else { in_words(result) };
+        print(&text).map(|()| DONE)
+    }
+
+    /// Prints an error that is part of a result, and returns its exit status.
+    pub fn report(&self, error: &Error) -> u8 {
+        let Some(mut collected) = self.collected() else { return report(error, self.arguments.log_format) };
+        collected.errors.push(error.clone());
+        status_of(error)
+    }
+
+    pub fn collected(&self) -> Option<MutexGuard<'_, Collected>> {
+        self.collected.map(|collected| collected.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}

@@ -1,0 +1,143 @@
+//! Gives a script's statements their effect on its replica, for the plans of the statements that follow.
+
+use std::collections::BTreeSet;
+
+use crate::db::Session;
+use crate::error::SqlState;
+use crate::plan::redirect::{redirect, search_replica_first};
+use crate::plan::script_replica::ScriptReplica;
+use crate::sql::{Ident, Kind, Statement};
+use crate::{Error, Result};
+
+/// A script with more queries than this names its rows one by one, and the server is not asked about the rest.
+const MOST_QUERIES: usize = 1000;
+/// The errors that a replica which lacks nothing gives only where the real tables would.
+const WRONG_NAMES: [SqlState; 5] = [
+    SqlState::DuplicateColumn,
+    SqlState::DuplicateObject,
+    SqlState::DuplicateTable,
+    SqlState::UndefinedColumn,
+    SqlState::UndefinedTable,
+];
+
+/// Why a script is planned.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// The server will soon judge each statement, so only those that a later plan depends on are tried.
+    Run,
+    /// Every statement is tried, and the plan fails where the run would on the schema alone.
+    Show,
+}
+
+/// What the statements so far have made of the schema.
+#[derive(Clone)]
+pub(super) struct Scenery {
+    pub purpose: Purpose,
+    rebuilds_views: bool,
+    /// It is made when the first statement needs it.
+    pub replica: Option<ScriptReplica>,
+    /// Whether a replica would take too much of the server's lock table, or more of it.
+    pub is_crowded: bool,
+    /// Whether an earlier statement could not be run, so that an error may be only ours.
+    pub is_uncertain: bool,
+    /// How many queries the server has been asked about.
+    queries: usize,
+}
+
+impl Scenery {
+    pub fn new(purpose: Purpose, rebuilds_views: bool) -> Self {
+        Self { purpose, rebuilds_views, replica: None, is_crowded: false, is_uncertain: false, queries: 0 }
+    }
+
+    /// Runs the statement on the replica, if that is safe.
+    pub async fn perform(&mut self, session: &mut Session, statement: &Statement, rest: &[Statement]) -> Result<()> {
+        self.is_uncertain |= matches!(statement.kind, Kind::Cluster { index: Some(_) });
+        let is_inert = matches!(statement.kind, Kind::Begin | Kind::Commit) || statement.kind.leaves_definitions();
+        if is_inert || statement.begins_with(&["comment", "grant", "revoke", "analyze"]) {
+            return Ok(());
+        }
+        if statement.begins_with(&["select", "insert", "update", "delete"]) {
+            self.queries += 1;
+            self.is_uncertain |= self.queries > MOST_QUERIES;
+            if self.purpose == Purpose::Show && self.is_faithful() {
+                self.check_names(session, statement).await?;
+            }
+            self.is_uncertain = self.is_uncertain || may_change_schema(session, statement).await?;
+            return Ok(());
+        }
+        if !ScriptReplica::is_safe(statement) {
+            self.is_uncertain = true;
+            return Ok(());
+        }
+        if self.replica.is_none() && !self.is_crowded {
+            self.replica = ScriptReplica::make(session, rest).await?;
+        }
+        self.is_crowded = match &self.replica {
+            Some(replica) => self.is_crowded || replica.is_full(session).await?,
+            None => true,
+        };
+        let Some(replica) = self.replica.as_ref().filter(|_| !self.is_crowded) else {
+            self.is_uncertain = true;
+            return Ok(());
+        };
+        session.execute("SAVEPOINT performance").await?;
+        match replica.perform(session, statement).await {
+            Ok(true) => session.execute("RELEASE performance").await.map(drop),
+            Err(error) if error.is_transient() && !error.gave_way() => Err(error),
+            Err(error) if self.is_real_failure(statement, &error) => Err(error.reworded(|text| replica.to_real(text))),
+            _ => {
+                self.is_uncertain = true;
+                session.undo("performance").await
+            }
+        }
+    }
+
+    /// Whether what the script has done so far is all on the replica, and that is like the real tables.
+    pub fn is_faithful(&self) -> bool {
+        !self.is_uncertain
+            && self.replica.as_ref().is_none_or(|replica| !replica.has_flaws() && !replica.is_distributed())
+    }
+
+    /// Whether the statement would fail on the real tables as it has on the replica.
+    fn is_real_failure(&self, statement: &Statement, error: &Error) -> bool {
+        // Views can be in the way here, though the change itself will make them again.
+        let may_be_a_view = error.is(SqlState::FeatureNotSupported) && self.rebuilds_views;
+        // Only the relations in a statement's own syntax are aimed at the replica, and not those in a function's signature.
+        let is_aimed =
+            statement.creates.is_some() || !statement.relations.is_empty() || error.is(SqlState::DuplicateObject);
+        let is_wrong = self.purpose == Purpose::Show && is_aimed && WRONG_NAMES.iter().any(|state| error.is(*state));
+        self.is_faithful() && (is_wrong || (statement.may_read_rows() && !may_be_a_view && !error.gave_way()))
+    }
+
+    /// Fails if a query names a table or a column that will not be there. It does not run the query.
+    async fn check_names(&self, session: &mut Session, query: &Statement) -> Result<()> {
+        session.execute("SAVEPOINT names").await?;
+        let mut sql = query.sql.clone();
+        if let Some(replica) = &self.replica {
+            let (aimed, _) = replica.aim(session, query).await?;
+            sql = redirect(session, replica.renamer(), &aimed, &[]).await?;
+            search_replica_first(session, replica.renamer(), None).await?;
+        }
+        let prepared = session.execute(&format!("PREPARE recast_names AS {sql}\n; DEALLOCATE recast_names")).await;
+        session.undo("names").await?;
+        match prepared {
+            Err(error) if WRONG_NAMES.iter().any(|state| error.is(*state)) => {
+                Err(error.reworded(|text| self.to_real(text)))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn to_real(&self, text: &str) -> String {
+        self.replica.as_ref().map_or_else(|| text.to_owned(), |replica| replica.to_real(text))
+    }
+}
+
+/// Whether a query may make or alter a table, by `SELECT INTO` or through the user's own code.
+async fn may_change_schema(session: &mut Session, query: &Statement) -> Result<bool> {
+    if query.begins_with(&["select"]) && query.says(&["into"]) {
+        return Ok(true);
+    }
+    let words: BTreeSet<Ident> = query.words();
+    Ok(session.json::<bool>(include_str!("runs_code.sql"), serde_json::json!(words)).await?.contains(&true))
+}

@@ -47,6 +47,8 @@ pub struct Case {
     pub moment: Moment,
     /// The oldest major version of PostgreSQL that runs it.
     pub since: u32,
+    /// Whether a refusal that changes nothing passes too. No file can ask for that; only the generator does.
+    pub may_be_refused: bool,
     headers: HashMap<String, String>,
     sections: HashMap<String, String>,
 }
@@ -74,11 +76,21 @@ impl Case {
         let usual_moment = std::env::var("WRITES").unwrap_or("held".into());
         let moment = Moment::parse(header("writes").unwrap_or(&usual_moment))?;
         let since = header("since").unwrap_or("0").parse().map_err(|_| "`since` must be a major version")?;
-        Ok(Self { expectation, moment, since, headers, sections })
+        Ok(Self { expectation, moment, since, may_be_refused: false, headers, sections })
     }
 
     pub fn header(&self, name: &str) -> &str {
         self.headers.get(name).map_or("", String::as_str)
+    }
+
+    pub fn flags(&self) -> Vec<&str> {
+        self.header("flags").split_whitespace().collect()
+    }
+
+    /// Whether a change that succeeds may be of this class.
+    pub fn allows_class(&self, class: &str) -> bool {
+        let Expectation::Success(expected) = &self.expectation else { return false };
+        class == expected || (class == "transform" && expected == "online" && self.header("copy") != "never")
     }
 
     pub fn sql(&self, section: &str) -> String {

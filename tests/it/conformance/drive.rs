@@ -14,7 +14,7 @@ pub struct Outcome {
 
 pub async fn drive(db: &Db, case: &Case) -> Result<Outcome, Failure> {
     let (plan, class) = if case.header("command").is_empty() {
-        let plan = pgrecast(db, case, &["plan", "--json"]).await;
+        let plan = plan(db, case).await;
         let class = check_plan(case, &plan)?;
         (plan, class)
     } else {
@@ -37,17 +37,18 @@ fn check_plan(case: &Case, plan: &Ended) -> Result<Option<&'static str>, Failure
     if plan.status != Some(0) {
         return Ok(None);
     }
-    let has = |class: &&str| plan.out.contains(&format!("\"class\": \"{class}\""));
-    let class = ["blocking", "transform", "online", "direct"].into_iter().find(has);
+    let class = heaviest_class(plan);
     let is_right = match &case.expectation {
-        Expectation::Success(expected) => {
-            let may_copy = expected == "online" && case.header("copy") != "never";
-            class == Some(expected) || (may_copy && class == Some("transform"))
-        }
+        Expectation::Success(_) => class.is_some_and(|class| case.allows_class(class)),
         Expectation::Error => true,
         Expectation::Refusal(_) => class == Some("blocking"),
     };
     if is_right { Ok(class) } else { Err(Fault::WrongPlan.because(format!("classified as {class:?}: {}", plan.out))) }
+}
+
+pub fn heaviest_class(plan: &Ended) -> Option<&'static str> {
+    let has = |class: &&str| plan.out.contains(&format!("\"class\": \"{class}\""));
+    ["blocking", "transform", "online", "direct"].into_iter().find(has)
 }
 
 async fn transform(db: &Db, case: &Case) -> Result<Outcome, Failure> {
@@ -105,6 +106,10 @@ impl Snapshot {
     async fn until_awaited(&self, db: &Db) {
         db.until_change(&format!("waiting_for ~ '^an old snapshot.* session {}\\M'", self.pid)).await;
     }
+}
+
+pub async fn plan(db: &Db, case: &Case) -> Ended {
+    pgrecast(db, case, &["plan", "--json"]).await
 }
 
 pub async fn dry_run(db: &Db, case: &Case) -> Ended {

@@ -11,6 +11,9 @@ pub enum Fault {
     WriterNoticed,
     WrongOutcome,
     DatabasesDiffer,
+    /// A migration file's row is in the history although it failed, or is missing although it succeeded.
+    WrongHistory,
+    DryRunWrote,
     /// The harness gave up, as it does when a process never ends.
     Panicked,
 }
@@ -24,6 +27,17 @@ pub struct Failure {
 impl Fault {
     pub fn because(self, detail: impl Into<String>) -> Failure {
         Failure { fault: self, detail: detail.into() }
+    }
+}
+
+impl Failure {
+    pub fn by(self, route: &str) -> Self {
+        Self { detail: format!("[{route}] {}", self.detail), ..self }
+    }
+
+    /// The first failure's fault stands for both.
+    pub fn and(self, other: Self) -> Self {
+        Self { detail: format!("{}\n  and {other}", self.detail.trim_end()), ..self }
     }
 }
 

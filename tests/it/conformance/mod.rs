@@ -1,11 +1,15 @@
 //! Judges each file in `tests/cases` against plain DDL.
 //!
-//! `tests/cases/README.md` gives the format. `CASE=part-of-a-name` runs only some.
+//! `tests/cases/README.md` gives the format. `CASE=part-of-a-name` runs only some, and `ROUTE=file` only one route.
 
 mod case;
+mod database;
 mod drive;
 mod failure;
+mod forecast;
 mod judge;
+mod route;
+mod send;
 
 use std::io::Write;
 
@@ -15,6 +19,7 @@ use crate::support::Db;
 pub use case::{Case, Moment};
 pub use failure::{Failure, Fault};
 pub use judge::{AT_ONCE, judge};
+pub use route::Route;
 
 /// Every case with its file's name, in order.
 fn read_cases() -> Vec<(String, Case)> {
@@ -33,12 +38,17 @@ fn read_cases() -> Vec<(String, Case)> {
 }
 
 async fn run_group(group: &str) {
+    run_cases(|case| case.header("group") == group, &[Route::Alone]).await;
+}
+
+async fn run_cases(is_wanted: impl Fn(&Case) -> bool, routes: &[Route]) {
     let only = std::env::var("CASE").unwrap_or_default();
+    let is_named = |name: &str| only.split(',').any(|part| name.contains(part));
     let mut cases = read_cases();
-    assert!(cases.iter().any(|(name, _)| name.contains(&only)), "no case's name holds {only:?}");
-    cases.retain(|(_, case)| case.header("group") == group);
+    assert!(cases.iter().any(|(name, _)| is_named(name)), "no case's name holds {only:?}");
+    cases.retain(|(_, case)| is_wanted(case));
     assert!(!cases.is_empty());
-    cases.retain(|(name, _)| name.contains(&only));
+    cases.retain(|(name, _)| is_named(name));
 
     let server = Db::new("").await;
     let major: u32 = server.text("current_setting('server_version_num')::int / 10000").await.parse().unwrap();
@@ -49,7 +59,7 @@ async fn run_group(group: &str) {
             std::io::stderr().write_all(line.as_bytes()).unwrap();
             return None;
         }
-        judge(case).await.err().map(|failure| format!("{name}: {failure}"))
+        judge(case, routes).await.err().map(|failure| format!("{name}: {failure}"))
     };
     let verdicts: Vec<_> = stream::iter(&cases).map(run).buffer_unordered(AT_ONCE).collect().await;
     let failures: Vec<String> = verdicts.into_iter().flatten().collect();
@@ -94,4 +104,13 @@ async fn what_lies_outside_the_table_ends_up_as_after_plain_ddl() {
 #[tokio::test]
 async fn transactions_end_up_as_after_plain_ddl() {
     run_group("transactions").await;
+}
+
+#[tokio::test]
+async fn every_other_route_ends_as_plain_ddl_does() {
+    let only = std::env::var("ROUTE").ok();
+    let is_wanted = |route: &Route| only.as_ref().map_or(*route != Route::Alone, |name| name == route.name());
+    let routes: Vec<Route> = Route::ALL.into_iter().filter(is_wanted).collect();
+    assert!(!routes.is_empty(), "there is no route {only:?}");
+    run_cases(|_| true, &routes).await;
 }

@@ -5,10 +5,11 @@
 
 use fastrand::Rng;
 
+use super::extras::choose_extras;
 use super::model::{Action, Body, Column, Layout, Model, Part, Source};
 use super::values::{self, Conversion, INT, TOASTED, TYPES, Type, WIDEN, quoted};
 use super::writes::{self, Statement, Wrapping, Write};
-use crate::conformance::Moment;
+use crate::conformance::{Moment, Route};
 
 const SCHEMAS: [&str; 3] = ["public", "public", "\"Odd \"\"schema's\""];
 const TABLES: [&str; 6] = ["t", "orders", "Order Lines", "select", "a.b\"c", "雪's $$ %s"];
@@ -95,6 +96,7 @@ pub fn generate(seed: u64) -> Model {
         layout: random.choice([Single, Single, Single, Single, Range, Hash, Nested, Inherited]).unwrap(),
         rows: if random.u32(..12) == 0 { 0 } else { random.u32(12..=writes::MOST_ROWS) },
         moment: random.choice([Moment::Held, Moment::Cutover]).unwrap(),
+        route: Route::Alone,
         is_block: false,
         parts: Vec::new(),
     };
@@ -109,9 +111,10 @@ pub fn generate(seed: u64) -> Model {
     generator.add_dependents();
     generator.add_child();
     generator.add_writes();
-    if generator.one_in(3) {
+    if generator.random.bool() {
         generator.make_block();
     }
+    generator.choose_route();
     generator.model
 }
 
@@ -378,6 +381,18 @@ impl Generator {
         }
         if self.one_in(3) {
             self.add_step(&[], "CREATE TABLE fresh (id serial PRIMARY KEY);\nINSERT INTO fresh DEFAULT VALUES");
+        }
+        for extra in choose_extras(&mut self.random, &self.model) {
+            self.add(&[], Body::Extra(extra));
+        }
+    }
+
+    /// Half of the cases go alone, since only that route has the writes in flight.
+    fn choose_route(&mut self) {
+        let case = self.model.case();
+        let routes: Vec<Route> = Route::ALL[1..].iter().copied().filter(|route| route.takes(&case, true)).collect();
+        if !routes.is_empty() && self.random.bool() {
+            self.model.route = self.pick(&routes);
         }
     }
 

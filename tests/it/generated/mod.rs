@@ -1,5 +1,6 @@
 //! Judges cases that are made from seeds. `scripts/generate` runs many more.
 
+mod extras;
 mod generate;
 mod model;
 mod quick;
@@ -9,7 +10,7 @@ mod writes;
 
 use futures_util::{StreamExt, stream};
 
-use crate::conformance::{AT_ONCE, Case, Failure, Fault, Moment, judge};
+use crate::conformance::{AT_ONCE, Failure, Fault, Moment, judge};
 use crate::support::Db;
 use generate::generate;
 use model::{Layout, Model};
@@ -24,17 +25,17 @@ fn seeds() -> Vec<u64> {
     }
 }
 
-/// It goes by way of the text, so that a printed case fails just as its model did.
 async fn judge_model(model: &Model) -> Result<(), Failure> {
-    judge(&Case::parse(&model.to_string()).unwrap()).await
+    judge(&model.case(), &[model.route]).await
 }
 
 #[tokio::test]
 async fn generated_cases_end_up_as_after_plain_ddl() {
     let _server = Db::new("").await;
     let verdicts = stream::iter(seeds()).map(async |seed| {
-        let verdict = judge_model(&generate(seed)).await;
-        println!("seed {seed}: {}", verdict.as_ref().map_or_else(Failure::to_string, |()| "ok".into()));
+        let model = generate(seed);
+        let (verdict, route) = (judge_model(&model).await, model.route.name());
+        println!("seed {seed}, {route}: {}", verdict.as_ref().map_or_else(Failure::to_string, |()| "ok".into()));
         verdict.err().map(|failure| (seed, failure))
     });
     let verdicts: Vec<_> = verdicts.buffer_unordered(AT_ONCE).collect().await;

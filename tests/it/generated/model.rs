@@ -5,9 +5,10 @@
 
 use std::fmt::{self, Display};
 
+use super::extras::{END, Extra, Placed};
 use super::values::Type;
 use super::writes::Write;
-use crate::conformance::Moment;
+use crate::conformance::{Case, Moment, Route};
 
 /// The tag of the first row.
 pub const FIRST: u32 = 101;
@@ -21,6 +22,7 @@ pub struct Model {
     pub layout: Layout,
     pub rows: u32,
     pub moment: Moment,
+    pub route: Route,
     /// Whether the change is a transaction, with a statement for each action.
     pub is_block: bool,
     /// A part comes after those that it needs.
@@ -60,6 +62,7 @@ pub enum Body {
     Companion(String),
     /// Statements of a block, which follow its actions.
     Step(String),
+    Extra(Extra),
     Write(Write),
 }
 
@@ -132,6 +135,10 @@ impl Model {
         self.bodies().filter_map(|body| if let Body::Step(sql) = body { Some(sql) } else { None })
     }
 
+    pub fn extras(&self) -> impl Iterator<Item = &Extra> {
+        self.bodies().filter_map(|body| if let Body::Extra(extra) = body { Some(extra) } else { None })
+    }
+
     pub fn has_object(&self, text: &str) -> bool {
         self.bodies().any(|body| matches!(body, Body::Object(sql) if sql.contains(text)))
     }
@@ -157,11 +164,33 @@ impl Model {
         self.writes().any(Write::leaves_misfit)
     }
 
+    /// It goes by way of the text, so that a printed case fails just as its model did.
+    pub fn case(&self) -> Case {
+        let mut case = Case::parse(&self.to_string()).unwrap();
+        case.may_be_refused = self.may_be_refused();
+        case
+    }
+
+    /// Whether a statement of unknown effect stands before one that may be slow, and so cannot wait for the swap.
+    pub fn may_be_refused(&self) -> bool {
+        self.block().iter().skip_while(|statement| !statement.is_unknown).any(|statement| !statement.is_unknown)
+    }
+
+    /// The actions, companions and steps are spread evenly, and the extras' statements fall among them.
+    fn block(&self) -> Vec<Placed> {
+        let actions = self.actions().map(|action| format!("ALTER TABLE {} {}", self.table, action.sql));
+        let own: Vec<String> = actions.chain(self.companions().chain(self.steps()).cloned()).collect();
+        let gaps = own.len() as u32 + 1;
+        let own = (1..).zip(own).map(|(number, sql)| Placed { place: number * END / gaps, sql, is_unknown: false });
+        let mut block: Vec<Placed> = own.chain(self.extras().flat_map(|extra| extra.statements(self))).collect();
+        block.sort_by_key(|statement| statement.place);
+        block
+    }
+
     fn change(&self) -> String {
         if self.is_block {
-            let actions = self.actions().map(|action| format!("ALTER TABLE {} {}", self.table, action.sql));
-            let statements = actions.chain(self.companions().chain(self.steps()).cloned());
-            return format!("BEGIN;\n{}COMMIT;\n", statements.map(|sql| format!("{sql};\n")).collect::<String>());
+            let statements: String = self.block().iter().map(|statement| format!("{};\n", statement.sql)).collect();
+            return format!("BEGIN;\n{statements}COMMIT;\n");
         }
         let actions: Vec<&str> = self.actions().map(|action| action.sql.as_str()).collect();
         let first = format!("ALTER TABLE {} {};\n", self.table, actions.join(",\n    "));
@@ -215,7 +244,7 @@ impl Model {
 impl Display for Model {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let draws = self.actions().any(|action| action.draws);
-        writeln!(f, "-- about: the case that seed {} generates", self.seed)?;
+        writeln!(f, "-- about: the case that seed {} generates, for the route {}", self.seed, self.route.name())?;
         writeln!(f, "-- expect: {}", if self.must_fail() { "error" } else { "transform" })?;
         writeln!(f, "-- group: {}", if self.layout == Layout::Single { "rows" } else { "partitions" })?;
         writeln!(f, "-- writes: {}", self.moment.name())?;
@@ -224,8 +253,10 @@ impl Display for Model {
         } else if self.companions().next().is_some() {
             writeln!(f, "-- flags: --together")?;
         }
-        if draws {
-            writeln!(f, "-- unordered: *.drawn")?;
+        let drawn = self.extras().filter_map(|extra| extra.theme.unordered).chain(draws.then_some("drawn"));
+        let unordered: Vec<String> = drawn.map(|column| format!("*.{column}")).collect();
+        if !unordered.is_empty() {
+            writeln!(f, "-- unordered: {}", unordered.join(", "))?;
         }
 
         writeln!(f, "-- [setup]")?;
@@ -235,6 +266,7 @@ impl Display for Model {
                 writeln!(f, "{sql};")?;
             }
         }
+        self.extras().try_for_each(|extra| f.write_str(&extra.setup(self)))?;
         write!(f, "-- [change]\n{}", self.change())?;
         writeln!(f, "-- [writes]")?;
         for write in self.writes() {
@@ -245,6 +277,7 @@ impl Display for Model {
         if draws {
             writeln!(f, "SELECT count(*) - count(DISTINCT drawn) FROM {};", self.table)?;
         }
+        self.extras().try_for_each(|extra| f.write_str(&extra.probe(self)))?;
         // Triggers, cascades and views must now work on the new table.
         writeln!(f, "UPDATE {} SET hits = hits + 1 WHERE tag % 2 = 0;", self.table)?;
         writeln!(f, "DELETE FROM {} WHERE tag % 3 = 0;", self.table)?;

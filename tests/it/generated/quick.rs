@@ -1,13 +1,14 @@
 //! Chooses the few seeds that every run of the tests judges.
 
+use super::extras::{Extra, THEMES};
 use super::generate::generate;
 use super::model::{Layout, Model};
 use super::values::TOASTED;
 use super::writes::{ISOLATION_LEVELS, Statement};
-use crate::conformance::Moment;
+use crate::conformance::{Moment, Route};
 
 /// The seeds below this one are the candidates.
-const CANDIDATES: u64 = 500;
+const CANDIDATES: u64 = 1500;
 const FEATURES: [&str; 20] = [
     "no key",
     "a composite key",
@@ -31,22 +32,54 @@ const FEATURES: [&str; 20] = [
     "a value that does not convert",
 ];
 
-/// Seeds that between them have each feature and each isolation level, with the writes at each moment.
+/// Seeds that between them have each feature and each isolation level, with the writes at each moment,
+/// each theme of a block with the writes in flight, a block that may be refused, and each other route.
 pub fn quick_seeds() -> Vec<u64> {
     let models: Vec<Model> = (0..CANDIDATES).map(generate).collect();
-    let mut seeds = Vec::new();
+    let alone = || models.iter().filter(|model| model.route == Route::Alone);
+    let mut chosen = Vec::new();
     for moment in [Moment::Held, Moment::Cutover] {
-        let mut missing = [FEATURES.as_slice(), &ISOLATION_LEVELS].concat();
-        while !missing.is_empty() {
-            let gain = |model: &Model| missing.iter().filter(|feature| has(model, feature)).count();
-            let candidates = models.iter().filter(|model| model.moment == moment && gain(model) > 0);
-            let best = candidates.max_by_key(|model| gain(model));
-            let best = best.unwrap_or_else(|| panic!("no seed gives {missing:?} with writes at {moment:?}"));
-            missing.retain(|feature| !has(best, feature));
-            seeds.push(best.seed);
-        }
+        // A block that may be refused need not meet its writes.
+        let candidates: Vec<_> = alone().filter(|model| model.moment == moment && !model.may_be_refused()).collect();
+        cover([FEATURES.as_slice(), &ISOLATION_LEVELS].concat(), &candidates, has, &mut chosen);
     }
+    let mut themes: Vec<&str> = THEMES.iter().map(|theme| theme.name).collect();
+    themes.retain(|theme| !chosen.iter().any(|model| has_theme(model, theme)));
+    cover(themes, &alone().collect::<Vec<_>>(), has_theme, &mut chosen);
+
+    let refusable = alone().find(|model| model.may_be_refused() && !model.must_fail());
+    chosen.push(refusable.expect("no seed has an unknown effect before a slow statement"));
+    for route in &Route::ALL[1..] {
+        let must_run = |model: &&Model| model.route == *route && !model.must_fail() && !model.may_be_refused();
+        let richest = models.iter().filter(must_run).max_by_key(|model| model.extras().count());
+        chosen.push(richest.unwrap_or_else(|| panic!("no seed goes by the route {route:?}")));
+    }
+    let mut seeds: Vec<u64> = chosen.iter().map(|model| model.seed).collect();
+    seeds.sort_unstable();
+    seeds.dedup();
     seeds
+}
+
+/// Chooses few candidates that have all that is missing.
+fn cover<'a>(
+    mut missing: Vec<&str>,
+    candidates: &[&'a Model],
+    has: fn(&Model, &str) -> bool,
+    chosen: &mut Vec<&'a Model>,
+) {
+    while !missing.is_empty() {
+        let gain = |model: &Model| missing.iter().filter(|feature| has(model, feature)).count();
+        let best = candidates.iter().filter(|model| gain(model) > 0).max_by_key(|model| gain(model));
+        let best = best.unwrap_or_else(|| panic!("no seed gives {missing:?}"));
+        missing.retain(|feature| !has(best, feature));
+        chosen.push(best);
+    }
+}
+
+/// A theme counts only in a block that must run, unless the theme by itself allows a refusal.
+fn has_theme(model: &Model, name: &str) -> bool {
+    let counts = |extra: &Extra| !model.may_be_refused() || extra.theme.allows_refusal();
+    !model.must_fail() && model.rows > 0 && model.extras().any(|extra| extra.theme.name == name && counts(extra))
 }
 
 fn has(model: &Model, feature: &str) -> bool {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::model::{Layout, Model};
-use crate::conformance::Moment;
+use crate::conformance::{Moment, Route};
 
 /// A case that still fails, and that no single step makes smaller.
 pub async fn shrink(mut model: Model, mut fails: impl AsyncFnMut(&Model) -> bool) -> Model {
@@ -35,7 +35,9 @@ fn candidates(model: &Model) -> Vec<Model> {
     }
     candidates.push(Model { layout: Layout::Single, ..model.clone() });
     candidates.push(Model { moment: Moment::Held, ..model.clone() });
-    candidates.push(Model { is_block: model.steps().next().is_some(), ..model.clone() });
+    candidates.push(Model { route: Route::Alone, ..model.clone() });
+    let needs_block = model.steps().next().is_some() || model.extras().next().is_some();
+    candidates.push(Model { is_block: needs_block, ..model.clone() });
     candidates.push(Model { rows: model.rows.min(3), ..model.clone() });
     candidates
 }

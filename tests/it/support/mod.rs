@@ -39,11 +39,15 @@ pub struct Db {
 impl Db {
     /// A new database on the shared server.
     pub async fn new(setup: &str) -> Self {
+        Self::from_template("template0", setup).await
+    }
+
+    pub async fn from_template(template: &str, setup: &str) -> Self {
         let server = Server::shared().await;
         let name = format!("pgrecast_test_{}", uuid::Uuid::new_v4().simple());
         let mut admin = PgConnection::connect(&server.url).await.unwrap();
         for sql in [
-            format!("CREATE DATABASE {name} TEMPLATE template0"),
+            format!("CREATE DATABASE {name} TEMPLATE {template}"),
             format!("GRANT CREATE ON DATABASE {name} TO app_owner"),
         ] {
             sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut admin).await.unwrap();

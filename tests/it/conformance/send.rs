@@ -1,13 +1,12 @@
 //! Sends a case's change as a block, as a migration file or through SQL. Its writes have already run.
 
 use serde_json::{Map, Value};
-use sqlx::postgres::PgDatabaseError;
 
 use super::case::{Case, Expectation};
 use super::drive::strictly;
 use super::failure::{Failure, Fault};
 use super::route::inside_of_block;
-use crate::support::{Db, Ended, Process, Session, folder, path};
+use crate::support::{Db, Ended, Process, folder, path};
 
 pub struct Sender<'a> {
     pub case: &'a Case,
@@ -82,20 +81,18 @@ impl Sender<'_> {
     pub async fn through_sql(&self, db: &Db) -> Ended {
         let monitor = self.spawn(db, &[vec!["monitor"], self.flags_of_the_catalog()].concat());
         monitor.says("monitoring").await;
-        let mut session = Session::open(&db.url_as(self.case.role()), "SET statement_timeout = '90s'").await;
-        let call = sqlx::query("CALL recast.apply($1, $2::jsonb)").bind(self.case.sql("change")).bind(self.options());
-        let Err(error) = call.execute(&mut session.0).await else {
-            return Ended { status: Some(0), out: String::new(), err: String::new() };
-        };
-        let error: &PgDatabaseError = error.as_database_error().unwrap().downcast_ref();
+        // A driver would bring settings of its own, such as a time zone, which the change then runs with.
+        let (url, change, options) = (db.url_as(self.case.role()), self.case.sql("change"), self.options());
+        let call = format!("CALL recast.apply($change${change}$change$, '{options}')");
+        let ended = strictly(db, &format!("\\connect '{url}'\n\\set VERBOSITY verbose\n{call}")).await;
+        let Some((_, error)) = ended.err.split_once("ERROR:  ") else { return ended };
         // A refusal has PostgreSQL's code for its cause, or else 0A000, which plain DDL can raise too.
         let is_refusal = match self.case.expectation {
             Expectation::Refusal(_) => true,
             Expectation::Error if !self.case.may_be_refused => false,
-            _ => error.code() == "0A000",
+            _ => error.starts_with("0A000"),
         };
-        let parts = [error.code(), error.message(), error.detail().unwrap_or(""), error.hint().unwrap_or("")];
-        Ended { status: Some(if is_refusal { 3 } else { 1 }), out: String::new(), err: parts.join("\n") }
+        Ended { status: Some(if is_refusal { 3 } else { 1 }), out: String::new(), err: error.to_owned() }
     }
 
     /// The case's flags, as the options of `recast.apply`.

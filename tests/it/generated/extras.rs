@@ -17,7 +17,7 @@ pub struct Theme {
     /// They keep this order.
     statements: &'static [&'static str],
     /// The statement whose effect pgrecast cannot know.
-    unknown: Option<usize>,
+    pub unknown: Option<usize>,
     /// A query for `[after]`.
     probe: &'static str,
     /// The new column whose values depend on the order of the rows.
@@ -28,13 +28,6 @@ pub struct Theme {
 
 const PLAIN: Theme =
     Theme { name: "", setup: "", statements: &[], unknown: None, probe: "", unordered: None, outlasts_rollback: false };
-
-impl Theme {
-    /// Whether its unknown effect always comes before a statement of its own.
-    pub fn allows_refusal(&self) -> bool {
-        self.unknown.is_some_and(|index| index + 1 < self.statements.len())
-    }
-}
 
 pub static THEMES: [Theme; 14] = [
     Theme {

@@ -171,8 +171,13 @@ impl Model {
         case
     }
 
-    /// Whether a statement of unknown effect stands before one that may be slow, and so cannot wait for the swap.
+    /// Only a statement of unknown effect excuses a refusal.
     pub fn may_be_refused(&self) -> bool {
+        self.extras().any(|extra| extra.theme.unknown.is_some())
+    }
+
+    /// Whether a statement of unknown effect stands before one that may be slow, which makes a refusal likely.
+    pub fn has_early_unknown(&self) -> bool {
         self.block().iter().skip_while(|statement| !statement.is_unknown).any(|statement| !statement.is_unknown)
     }
 

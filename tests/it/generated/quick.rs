@@ -47,7 +47,7 @@ pub fn quick_seeds() -> Vec<u64> {
     themes.retain(|theme| !chosen.iter().any(|model| has_theme(model, theme)));
     cover(themes, &alone().collect::<Vec<_>>(), has_theme, &mut chosen);
 
-    let refusable = alone().find(|model| model.may_be_refused() && !model.must_fail());
+    let refusable = alone().find(|model| model.has_early_unknown() && !model.must_fail());
     chosen.push(refusable.expect("no seed has an unknown effect before a slow statement"));
     for route in &Route::ALL[1..] {
         let must_run = |model: &&Model| model.route == *route && !model.must_fail() && !model.may_be_refused();
@@ -78,7 +78,7 @@ fn cover<'a>(
 
 /// A theme counts only in a block that must run, unless the theme by itself allows a refusal.
 fn has_theme(model: &Model, name: &str) -> bool {
-    let counts = |extra: &Extra| !model.may_be_refused() || extra.theme.allows_refusal();
+    let counts = |extra: &Extra| !model.may_be_refused() || extra.theme.unknown.is_some();
     !model.must_fail() && model.rows > 0 && model.extras().any(|extra| extra.theme.name == name && counts(extra))
 }
 

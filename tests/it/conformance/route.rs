@@ -39,11 +39,13 @@ impl Route {
         // A script that fails keeps its earlier statements, which a transaction would not.
         let fails_halfway = case.expectation == Expectation::Error && !is_a_block && change.matches(';').count() > 1;
         let is_batched = has_any(&["--batch"]) || change.contains("-- pgrecast: batch");
+        // A migration tool would write its history as that role, which has no right to.
+        let sets_role = change.contains("SET ROLE");
         match self {
             Self::Alone => true,
             _ if !case.header("command").is_empty() || has_any(&["--together"]) => false,
             Self::Block => is_transactional && !is_a_block && !is_batched && !fails_halfway,
-            Self::File => !has_any(&["--batch", "--rewrite"]) && !fails_halfway,
+            Self::File => !has_any(&["--batch", "--rewrite"]) && !fails_halfway && !sets_role,
             Self::Sql | Self::DryRun => true,
         }
     }

@@ -84,6 +84,17 @@ pub async fn scripts(rig: &Rig<'_>) -> Result {
     let ours = seconds(rig, &["plan", "--file", &script.path().to_string_lossy()]).await?;
     let psql = rig::run(rig.tool("psql")?.arg("-Xqf").arg(script.path()).arg(&rig.url)).await?.seconds;
     compare("`plan`, 500 ADD COLUMNs", "s", ours, "psql runs them", psql);
+    let fresh = Rig::new(rig.server, "widened").await?;
+    workload::create(&fresh.pool, 10_000, false).await?;
+    let ours = fresh.pgrecast(&["apply", "--file", &script.path().to_string_lossy()]).await?.seconds;
+    compare("`apply`, 500 ADD COLUMNs", "s", ours, "psql", psql);
+
+    let mut times = Vec::new();
+    for count in [1_000_000, 10_000] {
+        std::fs::write(&script, "INSERT INTO orders (customer_id) VALUES (1);\n".repeat(count))?;
+        times.push(seconds(rig, &["plan", "--file", &script.path().to_string_lossy()]).await?);
+    }
+    compare("`plan`, 1,000,000 INSERTs", "s", times[0], "10,000", times[1]);
 
     let mut times = Vec::new();
     for count in [1000, 100] {

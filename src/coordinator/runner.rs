@@ -138,19 +138,27 @@ impl Coordinator<'_> {
         }
         let skipped = journal.statements().len().saturating_sub(script.statements.len());
         let mut outcomes = Vec::new();
-        for unit in &script.units {
+        let mut units: Vec<Unit> = script.units.iter().rev().cloned().collect();
+        while let Some(unit) = units.pop() {
             let Some(range) = unit.changes() else {
-                outcomes.extend(self.change_settings(script, unit).await.map_err(|error| journal.explain(error))?);
+                outcomes.extend(self.change_settings(script, &unit).await.map_err(|error| journal.explain(error))?);
                 continue;
             };
             let (statements, range) = (script.part(range), skipped + range.start..skipped + range.end);
             journal.advance(range.start);
             let mark = journal.mark(&range, self.submission.map(|submission| submission.row));
             let receipt = Receipt { id: self.next_id(), checkpoint: &mark, position: range.start };
-            let ran = match unit {
-                Unit::AsWritten(_) => self.run_as_written(statements, receipt).await,
-                _ => self.change(statements, receipt).await,
+            let ran = match &unit {
+                Unit::Change(_) => self.change(statements, receipt).await,
+                _ => self.run_as_written(statements, receipt).await,
             };
+            if let (Err(error), Unit::NewColumns(all)) = (&ran, &unit)
+                && error.kind() == ErrorKind::Failed
+                && !error.is_transient()
+            {
+                units.extend(all.clone().rev().map(|index| Unit::AsWritten(index..index + 1)));
+                continue;
+            }
             let ran = ran.map_err(|error| journal.explain(error))?;
             if let Some(id) = ran.iter().find_map(|outcome| outcome.id) {
                 journal.add_change(id);
@@ -175,7 +183,7 @@ impl Coordinator<'_> {
                 self.reset().await?;
                 self.set(&lasting_settings(script.part(&(0..*end)))).await.map(|_| Vec::new())
             }
-            Unit::Change(_) | Unit::AsWritten(_) => Ok(Vec::new()),
+            _ => Ok(Vec::new()),
         }
     }
 

@@ -75,6 +75,10 @@ impl ScriptReplica {
         self.replica.renamer.to_real_prose(text)
     }
 
+    pub fn has_only_new_tables(&self) -> bool {
+        self.sources.is_empty()
+    }
+
     /// Whether it lacks something that the real tables have.
     pub fn has_flaws(&self) -> bool {
         !self.replica.flaws.is_empty()
@@ -193,15 +197,12 @@ impl ScriptReplica {
     /// Statements that run `sql`, which is aimed at the replica, and return no row.
     pub async fn performance(&self, session: &mut Session, sql: &str) -> Result<String> {
         // Functions and constants find the replica's relations by the search path.
-        let path: String = session.scalar_as_user("SHOW search_path").await?;
-        let mut widened = Vec::new();
-        if !matches!(path.as_str(), "" | "\"\"") {
-            widened.push(path.clone());
-        }
-        for schema in search_path(session).await? {
-            widened.push(self.replica.renamer.scratch(&Name::new(&schema, "")).schema.to_string());
-        }
-        let widened = list(widened);
+        const PATH: &str =
+            "SELECT pg_catalog.current_setting('search_path'), pg_catalog.current_schemas(false)::pg_catalog.text[]";
+        let (path, schemas): (String, Vec<String>) = session.last_row_as_user(PATH).await?;
+        let own = Some(path.clone()).filter(|path| !matches!(path.as_str(), "" | "\"\""));
+        let scratch = |schema| self.replica.renamer.scratch(&Name::new(&Ident::new(schema), "")).schema.to_string();
+        let widened = list(own.into_iter().chain(schemas.into_iter().map(scratch)));
         let set =
             |path: &str| format!("SELECT WHERE pg_catalog.set_config('search_path', {}, true) IS NULL", Literal(path));
         // What still reaches a real object, such as a type, must not wait for it.

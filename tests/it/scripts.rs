@@ -63,3 +63,19 @@ async fn the_servers_notices_are_shown_for_the_users_statements_only() {
     assert_eq!(notices, ["server: mind the gap"]);
     assert!(!ended.err.contains("waiting for a monitor"), "{}", ended.err);
 }
+
+#[tokio::test]
+async fn new_columns_share_a_lock_and_a_failure_leaves_those_that_psql_would() {
+    let db = Db::new(&format!(
+        "{SMALL_TABLE} CREATE FUNCTION veto() RETURNS event_trigger LANGUAGE plpgsql AS
+         'BEGIN ASSERT NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = ''public.t''::regclass AND attname = ''d3''); END';
+         CREATE EVENT TRIGGER veto ON ddl_command_end EXECUTE FUNCTION veto()"
+    ))
+    .await;
+    let script = |prefix| (0..6).map(|n| format!("ALTER TABLE t ADD {prefix}{n} int;")).collect::<String>();
+    let added = |prefix| format!("FROM pg_attribute WHERE attrelid = 't'::regclass AND attname ~ '^{prefix}[0-9]'");
+    db.run(&["apply", &script("c")]).await.succeeded();
+    assert_eq!(db.text(&format!("SELECT (count(*), count(DISTINCT xmin::text)) {}", added("c"))).await, "(6,2)");
+    db.run(&["apply", &script("d")]).await.failed(1, &["P0004", "before this one have been applied"]);
+    assert_eq!(db.text(&format!("SELECT array_agg(attname ORDER BY attnum) {}", added("d"))).await, "{d0,d1,d2}");
+}

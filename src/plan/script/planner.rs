@@ -18,11 +18,12 @@ use crate::plan::report::Plan;
 use crate::plan::size::is_big;
 use crate::plan::stamp::Stamp;
 use crate::schema::Replica;
-use crate::sql::{Block, Effect, Ident, Kind, Path, Statement, lasting_settings, mixes_rows_and_ddl};
+use crate::sql::{Block, Ident, Kind, Path, Statement, lasting_settings, mixes_rows_and_ddl};
 use crate::{ErrorKind, Result};
 
 /// A transaction can lock only so many tables, so a script that makes more is not run on a replica.
 const MOST_NEW_TABLES: usize = 100;
+const ON_NEW: &str = "is about a table or view that this script makes";
 
 /// Changes nothing, and leaves the session with the settings that it had.
 pub(crate) async fn plan_script(
@@ -74,7 +75,7 @@ struct ScriptPlanner<'a> {
 impl ScriptPlanner<'_> {
     async fn run(&mut self, session: &mut Session, statements: &[Statement]) -> Result<Vec<StatementPlan>> {
         let mut plans = Vec::new();
-        while let Some(rest) = statements.get(plans.len()..).filter(|rest| !rest.is_empty()) {
+        while let Some(rest @ [next, ..]) = statements.get(plans.len()..) {
             let file = |one: Option<&Statement>| one.map(|one| one.location.file.clone());
             let (done, _) = statements.split_at(plans.len());
             if self.settings != *self.base && !done.is_empty() && file(done.last()) != file(rest.first()) {
@@ -95,7 +96,7 @@ impl ScriptPlanner<'_> {
                         self.end_local_settings(session, done.split_at(start).1).await?;
                     }
                 }
-                None => plans.extend(self.plan_each(session, 1, rest).await?),
+                None => plans.push(self.step(session, next, rest, false).await.map_err(|error| error.at(&next.location))?),
             }
         }
         Ok(plans)
@@ -146,7 +147,7 @@ impl ScriptPlanner<'_> {
         })
     }
 
-    /// Plans the first `count` of the statements that are left, each by itself.
+    /// Plans the first `count` of the statements that are left, which are in a transaction, each by itself.
     async fn plan_each(
         &mut self,
         session: &mut Session,
@@ -155,7 +156,7 @@ impl ScriptPlanner<'_> {
     ) -> Result<Vec<StatementPlan>> {
         let mut plans = Vec::new();
         for (index, statement) in rest.iter().enumerate().take(count) {
-            let plan = self.step(session, statement, rest.get(index..).unwrap_or_default()).await;
+            let plan = self.step(session, statement, rest.get(index..).unwrap_or_default(), true).await;
             plans.push(plan.map_err(|error| error.at(&statement.location))?);
         }
         Ok(plans)
@@ -177,6 +178,7 @@ impl ScriptPlanner<'_> {
         session: &mut Session,
         statement: &Statement,
         rest: &[Statement],
+        is_in_block: bool,
     ) -> Result<StatementPlan> {
         let is_on_made = statement.target().is_some_and(|target| self.created.contains_key(&target.path));
         let is_settled = self.is_bulk
@@ -195,15 +197,19 @@ impl ScriptPlanner<'_> {
         let refreshes_new = is_on_made && matches!(statement.kind, Kind::Refresh);
         if is_settled || refreshes_new {
             self.scenery.is_uncertain |= is_settled;
-            let planned = Planned::new(Strategy::Direct, "is about a table or view that this script makes");
+            let planned = Planned::new(Strategy::Direct, ON_NEW);
             return Ok(StatementPlan { is_settled: true, ..self.describe(session, statement, planned).await? });
+        }
+        if is_in_block && self.is_among_new_tables(statement) {
+            self.take_effect(session, statement, rest).await?;
+            return self.describe(session, statement, Planned::new(Strategy::Direct, ON_NEW)).await;
         }
         if let Some(replica) = self.scenery.replica.as_ref().filter(|_| !self.scenery.is_crowded)
             && let Some(planned) = perform_if_direct(session, replica, statement).await?
         {
-            self.scenery.is_crowded = replica.is_full(session).await?;
             // Other DDL can make a change of type rewrite the table before its turn comes. The guard is enough for a new column.
-            let only_adds = statement.actions().iter().all(|action| matches!(action.effect, Effect::AddColumn { .. }));
+            let only_adds = statement.only_adds_columns();
+            self.scenery.is_crowded = !only_adds && replica.is_full(session).await?;
             let is_settled = only_adds && self.scenery.is_faithful();
             let planned = self.with_real_tables(planned);
             return Ok(StatementPlan { is_settled, ..self.describe(session, statement, planned).await? });
@@ -212,6 +218,18 @@ impl ScriptPlanner<'_> {
         let plan = self.describe(session, statement, planned).await?;
         self.take_effect(session, statement, rest).await?;
         Ok(plan)
+    }
+
+    /// Whether a transaction that holds the statement can hold nothing but tables that the script makes, and so needs
+    /// no rehearsal. That is how a whole folder meets an empty database.
+    fn is_among_new_tables(&self, statement: &Statement) -> bool {
+        matches!(statement.kind, Kind::AlterTable(_) | Kind::CreateIndex { .. })
+            && statement.may_read_rows()
+            && !statement.needs_no_transaction()
+            && !self.options.tuning.rebuild_views
+            && self.scenery.purpose == Purpose::Show
+            && self.is_on_new(statement)
+            && self.scenery.replica.as_ref().is_some_and(|replica| replica.has_only_new_tables())
     }
 
     /// Whether the script has made its target. What an earlier migration made is big if all tables are taken for big.

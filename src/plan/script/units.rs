@@ -11,6 +11,9 @@ use crate::{Error, Result};
 pub(crate) const VISIBLE: &str = "Each statement commits by itself. The application sees every state in between and can \
     write to it, and a failure leaves the earlier statements applied.";
 
+/// So many statements that add columns hold their table for a few milliseconds.
+const MOST_NEW_COLUMNS: usize = 20;
+
 /// The plan for one of a script's statements.
 #[derive(Debug, Clone)]
 pub(crate) struct StatementPlan {
@@ -45,12 +48,18 @@ pub(crate) enum Unit {
     Change(Range<usize>),
     /// One transaction, which runs as written.
     AsWritten(Range<usize>),
+    /// Statements that only add columns to one table. They share a transaction, so that the application waits for one
+    /// lock and not for many. If that fails they run one by one, and so end where psql would.
+    NewColumns(Range<usize>),
 }
 
 impl Unit {
     /// Its places, unless it only changes settings.
     pub fn changes(&self) -> Option<&Range<usize>> {
-        if let Self::Change(range) | Self::AsWritten(range) = self { Some(range) } else { None }
+        match self {
+            Self::Change(range) | Self::AsWritten(range) | Self::NewColumns(range) => Some(range),
+            Self::Setting(_) | Self::EndOfLocalSettings(_) => None,
+        }
     }
 }
 
@@ -78,7 +87,12 @@ impl Script {
                 None if matches!(statement.kind, Kind::Begin) => {
                     return Err(Error::refused("cannot run a BEGIN that has no COMMIT").at(&statement.location));
                 }
-                None => units.extend(alone(statement, plans.first_mut(), next)),
+                None => match (alone(statement, plans.first_mut(), next), units.last_mut()) {
+                    (Some(Unit::AsWritten(_)), Some(last)) if let Some(range) = extended(last, &statements) => {
+                        *last = Unit::NewColumns(range)
+                    }
+                    (unit, _) => units.extend(unit),
+                },
             }
             next += part.len();
             has_local_settings |= part.iter().any(Statement::is_local_setting);
@@ -139,6 +153,17 @@ fn alone(statement: &Statement, plan: Option<&mut StatementPlan>, index: usize) 
         _ if is_settled => Some(Unit::AsWritten(index..index + 1)),
         _ => Some(Unit::Change(index..index + 1)),
     }
+}
+
+/// The unit's places with that of the next statement, if all of them add columns to one table.
+fn extended(unit: &Unit, statements: &[Statement]) -> Option<Range<usize>> {
+    let (Unit::AsWritten(range) | Unit::NewColumns(range)) = unit else { return None };
+    let all = statements.get(range.start..=range.end).filter(|all| all.len() <= MOST_NEW_COLUMNS)?;
+    let table = &all.first()?.target()?.path;
+    let fits = |statement: &Statement| {
+        statement.only_adds_columns() && matches!(statement.relations.as_slice(), [only] if only.path == *table)
+    };
+    all.iter().all(fits).then(|| range.start..range.end + 1)
 }
 
 fn outlived(what: &str) -> Error {

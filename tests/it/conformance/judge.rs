@@ -141,7 +141,7 @@ async fn go_by_other_routes(
                 Route::File => sender.as_file(&db).await?,
                 _ => sender.through_sql(&db).await,
             };
-            let class = class_of_run(&db, &ended).await;
+            let class = class_of_run(&db).await;
             if let Some((_, forecast)) = forecasts.iter().find(|(foretold, _)| *foretold == route) {
                 let verdict = check_forecast(forecast, &ended, class, &expected.text);
                 failures.extend(verdict.err().map(|failure| failure.by(&format!("dry-run of {}", route.name()))));

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::case::{Case, Expectation};
-use super::drive::{heaviest_class, strictly};
+use super::drive::strictly;
 use super::failure::{Failure, Fault};
 use super::route::inside_of_block;
 use crate::support::{Db, Ended, Process, folder, path};
@@ -107,12 +107,10 @@ impl Sender<'_> {
 }
 
 /// The heaviest class of what has run, by the changes that the catalog records.
-pub async fn class_of_run(db: &Db, run: &Ended) -> &'static str {
+pub async fn class_of_run(db: &Db) -> &'static str {
     match db.text("SELECT bool_or(kind = 'transform') FROM recast.transforms").await.as_str() {
         "true" => "transform",
         "false" => "online",
-        // An online form that fits into its transaction, such as a concurrent refresh, is not recorded.
-        _ if heaviest_class(run) == Some("online") => "online",
         _ => "direct",
     }
 }

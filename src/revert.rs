@@ -10,7 +10,6 @@ use crate::model::{Blueprint, ChangeKind, Definition, Options, Recipe, Request, 
 use crate::plan::Undo;
 use crate::registry::{self, Change, Command, Unreported};
 use crate::schema::Scope;
-use crate::sql::Path;
 use crate::worker::{self, Role};
 use crate::{Error, ErrorKind, Result};
 
@@ -107,10 +106,10 @@ pub(crate) async fn plan(db: &Database, id: Uuid) -> Result<Undo> {
     let old =
         old.ok_or_else(|| Error::refused(format!("an older release has recorded no definition for recipe {id}")))?;
     let mut session = db.session().await?;
-    let paths: Vec<Path> = old.tables.iter().map(|table| Path::from(&table.name)).collect();
-    let tables = session.resolve(&paths.iter().collect::<Vec<_>>()).await?.into_iter().flatten().map(|table| table.oid);
+    let tables = session.resolve(old.tables.iter().map(|table| &table.name)).await?;
+    let tables = tables.iter().flatten().map(|table| table.oid).collect();
     session.execute("BEGIN").await?;
-    let scope = Scope::find(&mut session, &Request { tables: tables.collect(), ..Request::default() }).await?;
+    let scope = Scope::find(&mut session, &Request { tables, ..Request::default() }).await?;
     let mut undo = Undo::between(&Definition::read(&mut session, &scope, None).await?, &old);
     undo.losses.extend(losses);
     undo.redoes = change.kind == ChangeKind::Revert;

@@ -13,7 +13,7 @@ use crate::error::SqlState;
 use crate::model::{ChangeKind, Lock, State};
 use crate::plan::{Planned, locks_of};
 use crate::schema::Fingerprint;
-use crate::sql::{Kind, Path, Statement};
+use crate::sql::{Kind, Statement};
 use crate::{Class, Error, ErrorKind, Result};
 
 /// The server's two ways of saying that a statement cannot be part of a transaction.
@@ -48,9 +48,7 @@ impl Coordinator<'_> {
         let _view_leases = self.spare_named_transforms(statements).await?;
         let locking =
             statements.iter().filter(|statement| statement.relations.iter().any(|mention| mention.lock.is_some()));
-        let paths: Vec<&Path> =
-            locking.clone().flat_map(|statement| &statement.relations).map(|mention| &mention.path).collect();
-        let mut relations = self.session.resolve(&paths).await?.into_iter();
+        let mut relations = self.session.resolve(locking.clone().flat_map(Statement::paths)).await?.into_iter();
         let mut locks: Vec<Lock> = Vec::new();
         for statement in locking {
             let own = locks_of(statement, &relations.by_ref().take(statement.relations.len()).collect::<Vec<_>>());

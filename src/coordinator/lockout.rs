@@ -18,7 +18,7 @@ use crate::model::{ChangeKind, Options};
 use crate::plan::{Planned, Purpose, Strategy, plan_script};
 use crate::registry::{self, Change, Claimant};
 use crate::schema::family;
-use crate::sql::{self, Name, Path, Statement, parse};
+use crate::sql::{self, Name, Statement, parse};
 
 /// Table locks are held only while a change is checked, so even a caller that does not wait waits this long.
 const GRACE: Duration = Duration::from_secs(1);
@@ -109,8 +109,8 @@ impl<'a> Coordinator<'a> {
     /// The same for statements that run as written, with no plan.
     pub(super) async fn spare_named_transforms(&mut self, statements: &[Statement]) -> Result<Vec<Lease>> {
         let ddl = statements.iter().filter(|one| !matches!(one.kind, sql::Kind::NotAnalysed));
-        let paths: Vec<&Path> = ddl.flat_map(|one| &one.relations).map(|mention| &mention.path).collect();
-        let tables: Vec<u32> = self.session.resolve(&paths).await?.iter().flatten().map(|one| one.table_oid).collect();
+        let relations = self.session.resolve(ddl.flat_map(Statement::paths)).await?;
+        let tables: Vec<u32> = relations.iter().flatten().map(|relation| relation.table_oid).collect();
         self.spare_transforms_of(statements, &tables, Duration::ZERO).await
     }
 

@@ -28,7 +28,6 @@ impl Coordinator<'_> {
         let copies = self.options.tuning.rewrite || self.options.tuning.keep_old.is_some();
         let may_register = |one: &&Statement| statements.len() > 1 || one.may_read_rows() || copies;
         let paths: Vec<Path> = statements.iter().filter(may_register).filter_map(Statement::table).collect();
-        let paths: Vec<&Path> = paths.iter().collect();
         // To cancel a submission is to cancel its change, which must therefore be nobody else's.
         if paths.is_empty() || self.submission.is_some() {
             return Ok(None);

@@ -2,8 +2,10 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::fmt::Display;
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
 use serde::de::DeserializeOwned;
 use sqlx::postgres::{PgDatabaseError, PgRow};
 use sqlx::{AssertSqlSafe, Connection, Executor, FromRow, PgConnection, SqlSafeStr};
@@ -205,13 +207,14 @@ impl Session {
         }
     }
 
-    /// What each name stands for on the current search path. It takes no lock.
-    pub async fn resolve(&mut self, paths: &[&Path]) -> Result<Vec<Option<Relation>>> {
-        if paths.is_empty() {
-            return Ok(Vec::new());
-        }
-        let names: Vec<String> = paths.iter().map(ToString::to_string).collect();
-        self.json(&resolve_query(), names.into()).await
+    /// What each [`Name`] or [`Path`] stands for on the current search path. It takes no lock.
+    ///
+    /// The names are read at once, since a future that held a caller's closures would not be `Send`.
+    pub fn resolve(&mut self, names: impl IntoIterator<Item: Display>) -> BoxFuture<'_, Result<Vec<Option<Relation>>>> {
+        let names: Vec<String> = names.into_iter().map(|name| name.to_string()).collect();
+        Box::pin(async move {
+            if names.is_empty() { Ok(Vec::new()) } else { self.json(&resolve_query(), names.into()).await }
+        })
     }
 
     /// The relation that a person has named as SQL would. For a tenant, a name without a schema is one of its own.
@@ -235,7 +238,7 @@ impl Session {
     }
 
     pub async fn resolve_one(&mut self, path: &Path) -> Result<Option<Relation>> {
-        Ok(self.resolve(&[path]).await?.pop().flatten())
+        Ok(self.resolve([path]).await?.pop().flatten())
     }
 }
 

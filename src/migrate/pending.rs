@@ -120,7 +120,7 @@ impl<'a> Pending<'a> {
         }
         // A partitioned table rejects `CONCURRENTLY`, and planning says so.
         let concurrent = slow.iter().filter(|index| index.needs_no_transaction()).filter_map(|index| index.target());
-        let indexed = coordinator.session.resolve(&concurrent.map(|table| &table.path).collect::<Vec<_>>()).await?;
+        let indexed = coordinator.session.resolve(concurrent.map(|table| &table.path)).await?;
         Ok(!coordinator.options.assumes_large()
             && slow.iter().all(|statement| !statement.relations.is_empty() && !matches!(statement.kind, Kind::Batch))
             && indexed.iter().flatten().all(|table| table.kind != 'p')

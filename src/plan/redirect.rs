@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::db::Session;
-use crate::sql::{Ident, Literal, Name, Path, Renamer, list, qualified, splice};
+use crate::sql::{Ident, Literal, Name, Renamer, list, qualified, splice};
 
 /// Puts each scratch schema before its real one, until the savepoint or transaction is rolled back.
 pub(super) async fn search_replica_first(
@@ -29,10 +29,8 @@ pub(super) async fn redirect(
     others: &[(Name, Name)],
 ) -> Result<String> {
     let names = qualified(sql);
-    let copies: Vec<Path> = names.iter().map(|one| Path::from(&renamer.scratch(&one.name))).collect();
-    let is_candidate =
-        |path: &&Path| path.schema.as_ref().is_some_and(|schema| renamer.real_schema(schema.as_str()).is_some());
-    let found = session.resolve(&copies.iter().filter(is_candidate).collect::<Vec<_>>()).await?;
+    let copies = names.iter().map(|found| renamer.scratch(&found.name));
+    let found = session.resolve(copies.filter(|copy| renamer.real_schema(copy.schema.as_str()).is_some())).await?;
     let mut edits = Vec::new();
     for one in names {
         let copy = renamer.scratch(&one.name);

@@ -28,7 +28,7 @@ impl ScriptReplica {
         let mentions = || statements.iter().flat_map(|statement| statement.relations.iter().chain(&statement.creates));
         let paths: BTreeSet<&Path> = mentions().map(|mention| &mention.path).collect();
         let mut request = Request { rebuild_views: true, ..Request::default() };
-        for relation in session.resolve(&paths.iter().copied().collect::<Vec<_>>()).await?.into_iter().flatten() {
+        for relation in session.resolve(&paths).await?.into_iter().flatten() {
             match relation.kind {
                 _ if relation.temporary || relation.name.schema.as_str() == "pg_catalog" => {}
                 'v' => request.views.push(relation.oid),
@@ -59,8 +59,7 @@ impl ScriptReplica {
             _ => None,
         });
         let relations: BTreeMap<u32, &Name> = tables.chain(others).collect();
-        let paths: Vec<Path> = relations.values().map(|name| Path::from(&replica.renamer.scratch(name))).collect();
-        let copies = session.resolve(&paths.iter().collect::<Vec<_>>()).await?;
+        let copies = session.resolve(relations.values().map(|name| replica.renamer.scratch(name))).await?;
         let sources = copies.into_iter().zip(relations.into_keys()).filter_map(|(copy, real)| Some((copy?.oid, real)));
         Ok(Some(Self { replica, sources: sources.collect(), most_locks }))
     }
@@ -130,9 +129,7 @@ impl ScriptReplica {
     /// A real relation that has had a copy is hidden, even once the script has dropped the copy.
     async fn first_visible(&self, session: &mut Session, candidates: &[Name]) -> Result<Option<Relation>> {
         let renamer = &self.replica.renamer;
-        let paths: Vec<Path> =
-            candidates.iter().flat_map(|name| [Path::from(&renamer.scratch(name)), Path::from(name)]).collect();
-        let found = session.resolve(&paths.iter().collect::<Vec<_>>()).await?;
+        let found = session.resolve(candidates.iter().flat_map(|name| [renamer.scratch(name), name.clone()])).await?;
         Ok(found.into_iter().flatten().find(|relation| !renamer.contains(&relation.name)))
     }
 

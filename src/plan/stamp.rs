@@ -14,7 +14,7 @@ use crate::sql::{Path, Statement};
 const MOST_TRIES: u32 = 5;
 
 pub(super) struct Stamp<'a> {
-    paths: Vec<&'a Path>,
+    paths: BTreeSet<&'a Path>,
     seen: Option<Fingerprint>,
     tries: u32,
 }
@@ -22,8 +22,7 @@ pub(super) struct Stamp<'a> {
 impl<'a> Stamp<'a> {
     pub async fn take(session: &mut Session, statements: &'a [Statement]) -> Result<Self> {
         let rehearsed = statements.iter().filter(|statement| statement.may_read_rows());
-        let paths: BTreeSet<&Path> = rehearsed.flat_map(|one| &one.relations).map(|mention| &mention.path).collect();
-        let mut stamp = Self { paths: paths.into_iter().collect(), seen: None, tries: 1 };
+        let mut stamp = Self { paths: rehearsed.flat_map(Statement::paths).collect(), seen: None, tries: 1 };
         stamp.seen = stamp.look(session).await?;
         Ok(stamp)
     }

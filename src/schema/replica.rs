@@ -7,7 +7,7 @@ use super::{Scope, preconditions};
 use crate::db::{Session, catalog, citus, pinned, run_each, strip_attachments, strip_grants, strip_owners};
 use crate::error::SqlState;
 use crate::model::{Definition, Object, Obstacle, Request, Stage, Table, create_tables, distribute, schemas};
-use crate::sql::{Ident, Literal, Path, Renamer, list};
+use crate::sql::{Ident, Literal, Renamer, list};
 use crate::{Error, ErrorKind, Result};
 
 /// Statements that let definitions run as they were printed, whatever the user's settings.
@@ -193,9 +193,8 @@ impl Replica {
     /// The replica's definition as it is now.
     pub async fn read(&self, session: &mut Session, source: &Definition, like: &Request) -> Result<Definition> {
         let Definition { tables, neighbours, .. } = source;
-        let paths: Vec<Path> =
-            tables.iter().chain(neighbours).map(|table| Path::from(&self.renamer.scratch(&table.name))).collect();
-        let mut found = session.resolve(&paths.iter().collect::<Vec<_>>()).await?.into_iter().map(|r| r.map(|r| r.oid));
+        let copies = tables.iter().chain(neighbours).map(|table| self.renamer.scratch(&table.name));
+        let mut found = session.resolve(copies).await?.into_iter().map(|copy| Some(copy?.oid));
         let tables = found.by_ref().take(tables.len()).flatten().collect();
         let request = Request { tables, neighbours: found.flatten().collect(), views: Vec::new(), ..like.clone() };
         let scope = Scope::find(session, &request).await?;

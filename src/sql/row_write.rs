@@ -79,6 +79,11 @@ impl Statement {
         !self.is_implied && self.begins_with(&["update", "delete", "with", "merge"]) && holds_verb()
     }
 
+    /// The names of the relations that it mentions.
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.relations.iter().map(|mention| &mention.path)
+    }
+
     /// The table that it is about, even if it is DML.
     pub fn table(&self) -> Option<Path> {
         self.target().map(|target| target.path.clone()).or_else(|| Some(self.row_write()?.table))

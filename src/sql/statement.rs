@@ -228,7 +228,8 @@ impl Statement {
     }
 
     pub fn only_adds_columns(&self) -> bool {
-        !self.actions().is_empty() && self.actions().iter().all(|action| matches!(action.effect, Effect::AddColumn { .. }))
+        !self.actions().is_empty()
+            && self.actions().iter().all(|action| matches!(action.effect, Effect::AddColumn { .. }))
     }
 
     pub fn retypes(&self) -> bool {

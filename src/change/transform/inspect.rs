@@ -5,7 +5,6 @@ use super::replan::moved;
 use crate::db::Session;
 use crate::model::{BOUNDS, Definition, Object, Obstacle, POSITION, Request, Stage};
 use crate::schema::{Scope, find_place, preconditions};
-use crate::sql::Path;
 use crate::{Error, Result};
 
 /// What a shadow may have from us until the swap takes it off.
@@ -63,8 +62,7 @@ impl Transform<'_> {
     /// The first thing in which the finished shadows differ from the blueprint.
     async fn stray_in_shadows(&self, session: &mut Session) -> Result<Option<String>> {
         let (space, target) = (&self.space, &self.space.blueprint.target);
-        let paths: Vec<Path> = target.tables.iter().map(|table| Path::from(&space.shadow(&table.name))).collect();
-        let shadows = session.resolve(&paths.iter().collect::<Vec<_>>()).await?;
+        let shadows = session.resolve(target.tables.iter().map(|table| space.shadow(&table.name))).await?;
         let tables = shadows.iter().flatten().map(|shadow| shadow.oid).collect();
         let scope = Scope::of_shadows(session, &Request { tables, rebuild_views: true, ..Request::default() }).await?;
         let mut found = Definition::read(session, &scope, Some(&space.shadows)).await?;

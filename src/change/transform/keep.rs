@@ -11,7 +11,7 @@ use crate::error::SqlState;
 use crate::model::{Blueprint, Definition, Edit, Object, State, Workspace, schemas};
 use crate::registry::WayBack;
 use crate::schema::Scope;
-use crate::sql::{Literal, Path, parse};
+use crate::sql::{Literal, parse};
 use crate::swap::{self, Successor};
 use crate::sync::SyncSet;
 use crate::{Error, Result};
@@ -23,8 +23,7 @@ impl Transform<'_> {
             return Ok(None);
         }
         let mut source = self.space.blueprint.target.clone();
-        let paths: Vec<Path> = self.space.shadow_tables().iter().map(Path::from).collect();
-        let shadows = session.resolve(&paths.iter().collect::<Vec<_>>()).await?;
+        let shadows = session.resolve(self.space.shadow_tables()).await?;
         for (table, shadow) in source.tables.iter_mut().zip(shadows) {
             table.oid = shadow.ok_or_else(super::replan::moved)?.oid;
         }

@@ -20,7 +20,7 @@ use crate::plan::planned::{Planned, Strategy};
 use crate::plan::redirect::{redirect, search_replica_first};
 use crate::plan::rehearsal::{Rehearsal, Rehearsed, name_check_as_citus};
 use crate::schema::{default_privileges, preconditions};
-use crate::sql::{Ident, Kind, Name, Path, Statement, splice};
+use crate::sql::{Ident, Kind, Name, Statement, splice};
 
 /// It leaves the transaction dirty.
 pub(super) async fn plan(session: &mut Session, setting: &Setting<'_>, survey: &Survey) -> Attempt<Planned> {
@@ -217,9 +217,7 @@ impl<'a> Performer<'a> {
     async fn absorb(&mut self, statement: &Statement) -> Attempt<()> {
         let aimed = self.aim(statement).await?;
         let change = aimed.row_change();
-        let paths: Vec<&Path> =
-            change.iter().map(|change| &change.table).chain(aimed.relations.iter().map(|one| &one.path)).collect();
-        let relations = self.session().resolve(&paths).await?;
+        let relations = self.session().resolve(change.iter().map(|change| &change.table).chain(aimed.paths())).await?;
         // A policy or a rule may read any table, but nothing else must reach a real one from here.
         let is_altered = |index: usize| index == 0 || !matches!(aimed.kind, Kind::Definition { .. });
         let is_real = |(index, relation): (usize, &Option<Relation>)| {
@@ -284,9 +282,8 @@ impl<'a> Performer<'a> {
     /// Drops those of the views or tables that the replica has.
     async fn drop_copies(&mut self, statement: &Statement) -> Attempt<()> {
         let aimed = self.aim(statement).await?;
-        let paths: Vec<&Path> = aimed.relations.iter().map(|mention| &mention.path).collect();
         let views_before = self.views().await?;
-        for relation in self.session().resolve(&paths).await?.into_iter().flatten() {
+        for relation in self.session().resolve(aimed.paths()).await?.into_iter().flatten() {
             if self.rehearsal.before.tables.iter().any(|table| table.oid == relation.oid) {
                 return Err(Stop::at(statement, "drops a table that an earlier statement has the copy change"));
             }
@@ -305,8 +302,8 @@ impl<'a> Performer<'a> {
         let Rehearsal { source, replica, .. } = self.rehearsal;
         let views: Vec<&Name> =
             source.objects.iter().filter(|object| object.is_view()).filter_map(|view| view.host.as_ref()).collect();
-        let paths: Vec<Path> = views.iter().map(|view| Path::from(&replica.renamer.scratch(view))).collect();
-        let found = self.session().resolve(&paths.iter().collect::<Vec<_>>()).await?;
+        let copies: Vec<Name> = views.iter().map(|view| replica.renamer.scratch(view)).collect();
+        let found = self.session().resolve(copies).await?;
         Ok(views.into_iter().zip(found).filter_map(|(view, copy)| copy.map(|_| view.clone())).collect())
     }
 

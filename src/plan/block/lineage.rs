@@ -14,7 +14,7 @@ use crate::plan::blueprint::{Evaluator, keeps_values};
 use crate::plan::rehearsal::Rehearsal;
 use crate::schema::preconditions::unfiltered_slots;
 use crate::schema::print_expression;
-use crate::sql::{Effect, Ident, Name, Path, RowChange, Statement, list, qualified, splice};
+use crate::sql::{Effect, Ident, Name, RowChange, Statement, list, qualified, splice};
 
 /// The name of the old row in the finished expressions.
 const ROW: &str = "recast_source";
@@ -246,9 +246,7 @@ impl<'a> Lineage<'a> {
         let sql = print_expression(self.session(), &renamer.numbered(0), (step.table.1, alias), &expression).await?;
         let is_volatile = self.evaluator.is_volatile(step.table.1, alias, &sql).await?;
         let others = qualified(&sql).into_iter().filter(|one| !one.is_call_or_type && one.name.schema != *alias);
-        let others: Vec<Path> = others.map(|one| Path::from(&one.name)).collect();
-        if let Some(other) =
-            self.session().resolve(&others.iter().collect::<Vec<_>>()).await?.into_iter().flatten().next()
+        if let Some(other) = self.session().resolve(others.map(|other| other.name)).await?.into_iter().flatten().next()
         {
             let cause = format!("reads table {}, and a copy sees one row at a time", other.name.name.as_str());
             return Err(Stop::at(step.statement, cause));

@@ -4,7 +4,7 @@ use crate::Result;
 use crate::db::Session;
 use crate::model::Lock;
 use crate::plan::resolved::locks_of;
-use crate::sql::{Path, Statement};
+use crate::sql::Statement;
 
 /// The locks that the statements would take on the tables that are there now.
 pub(super) async fn locks_as_written<'a>(
@@ -13,8 +13,7 @@ pub(super) async fn locks_as_written<'a>(
 ) -> Result<Vec<Lock>> {
     let mut locks: Vec<Lock> = Vec::new();
     for statement in statements.filter(|one| one.relations.iter().any(|mention| mention.lock.is_some())) {
-        let paths: Vec<&Path> = statement.relations.iter().map(|mention| &mention.path).collect();
-        for lock in locks_of(statement, &session.resolve(&paths).await?) {
+        for lock in locks_of(statement, &session.resolve(statement.paths()).await?) {
             add_lock(&mut locks, lock);
         }
     }

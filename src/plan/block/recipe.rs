@@ -20,7 +20,7 @@ use crate::plan::planned::{Planned, Strategy};
 use crate::plan::rehearsal::{Work, observe};
 use crate::plan::script_replica::ScriptReplica;
 use crate::schema::{Fingerprint, Scope};
-use crate::sql::{Action, Effect, Ident, Kind, Name, Path, Statement, constraint_name, parse, significant, splice};
+use crate::sql::{Action, Effect, Ident, Kind, Name, Statement, constraint_name, parse, significant, splice};
 
 /// Returns `None` if no recipe would do. It leaves the transaction dirty.
 pub(super) async fn plan(session: &mut Session, survey: &Survey) -> Attempt<Option<Planned>> {
@@ -253,8 +253,7 @@ impl Parts {
 
         let is_last = |one: &&Statement| self.last.iter().any(|(sql, _)| *sql == one.sql);
         let mut locks = locks_as_written(session, statements.iter().filter(is_last)).await?;
-        let paths: Vec<Path> = self.last_locks.iter().map(|lock| Path::from(&lock.relation)).collect();
-        let found = session.resolve(&paths.iter().collect::<Vec<_>>()).await?;
+        let found = session.resolve(self.last_locks.iter().map(|lock| &lock.relation)).await?;
         for (lock, _) in self.last_locks.iter().zip(found).filter(|(_, found)| found.is_some()) {
             add_lock(&mut locks, lock.clone());
         }

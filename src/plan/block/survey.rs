@@ -249,7 +249,7 @@ impl Surveyor<'_> {
 
     async fn mentioned(&self, session: &mut Session, statement: &Statement) -> Result<Vec<Option<Relation>>> {
         let aimed = statement.rewritten(&self.replica.aim(session, statement).await?.0)?;
-        session.resolve(&aimed.relations.iter().map(|mention| &mention.path).collect::<Vec<_>>()).await
+        session.resolve(aimed.paths()).await
     }
 
     /// What the words of a statement that is not parsed could stand for.
@@ -263,7 +263,7 @@ impl Surveyor<'_> {
             qualified(&redirect(session, renamer, &texts, &[]).await?).into_iter().map(|one| one.name).collect();
         paths.extend(names.iter().map(Path::from));
         search_replica_first(session, renamer, None).await?;
-        session.resolve(&paths.iter().collect::<Vec<_>>()).await
+        session.resolve(paths).await
     }
 
     async fn tree_of(&mut self, session: &mut Session, relation: Option<&Relation>) -> Result<Option<Tree>> {
@@ -359,9 +359,8 @@ impl Surveyor<'_> {
     }
 
     async fn trees_of(&mut self, session: &mut Session, tables: &[Name]) -> Result<BTreeSet<Tree>> {
-        let paths: Vec<Path> = tables.iter().map(Path::from).collect();
         let mut trees = BTreeSet::new();
-        for relation in session.resolve(&paths.iter().collect::<Vec<_>>()).await? {
+        for relation in session.resolve(tables.iter()).await? {
             trees.extend(self.tree_of(session, relation.as_ref()).await?);
         }
         Ok(trees)

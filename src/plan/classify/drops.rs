@@ -8,7 +8,7 @@ use crate::db::{Session, on_users_path};
 use crate::model::Lock;
 use crate::plan::planned::Planned;
 use crate::plan::resolved::Resolved;
-use crate::sql::{Dropped, LockMode, Name, Path, list};
+use crate::sql::{Dropped, LockMode, Name, list};
 
 #[derive(Deserialize)]
 struct Reached {
@@ -53,8 +53,7 @@ pub(super) async fn add(session: &mut Session, resolved: &Resolved<'_>, planned:
         }
         planned.notes.push(format!("CASCADE also drops {}.", list(cascades)));
     }
-    let paths: Vec<Path> = tables.iter().map(Path::from).collect();
-    for table in session.resolve(&paths.iter().collect::<Vec<_>>()).await?.into_iter().flatten() {
+    for table in session.resolve(tables.iter()).await?.into_iter().flatten() {
         if table.lockable && planned.locks.iter().all(|lock| lock.relation != table.name) {
             planned.locks.push(Lock::table(&table.name, LockMode::AccessExclusive, true));
         }

@@ -51,8 +51,7 @@ impl<'a> Planner<'a> {
     pub(in crate::plan) async fn plan(&mut self, statements: &[Statement]) -> Result<Planned> {
         let mut resolved = Vec::new();
         for statement in statements {
-            let paths: Vec<&Path> = statement.relations.iter().map(|mention| &mention.path).collect();
-            let one = Resolved { statement, relations: self.session.resolve(&paths).await? };
+            let one = Resolved { statement, relations: self.session.resolve(statement.paths()).await? };
             target::check(&one).map_err(|error| error.at(&statement.location))?;
             resolved.push(one);
         }

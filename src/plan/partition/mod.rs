@@ -96,8 +96,8 @@ impl Draft {
 async fn taken_names(session: &mut Session, Rehearsal { source, after, .. }: &Rehearsal) -> Result<Vec<Obstacle>> {
     let names = after.objects.iter().filter_map(|object| object.name.as_ref());
     let new = names.filter(|name| source.objects.iter().all(|old| old.name.as_ref() != Some(name)));
-    let paths: BTreeSet<Path> = new.map(|(_, name)| Path::from(name)).collect();
-    let taken = session.resolve(&paths.iter().collect::<Vec<_>>()).await?.into_iter().flatten();
+    let new: BTreeSet<_> = new.map(|(_, name)| name).collect();
+    let taken = session.resolve(new).await?.into_iter().flatten();
     let cause = "has the name that a partition or one of its indexes would get";
     Ok(taken.map(|other| Obstacle::new(other.name.plain(), cause, "Rename it.")).collect())
 }

@@ -2,7 +2,7 @@
 
 use crate::db::{Session, citus};
 use crate::plan::script_replica::ScriptReplica;
-use crate::sql::{Path, Statement};
+use crate::sql::Statement;
 use crate::{Error, Result};
 
 /// The error that the statement meets there, if it is about a table of Citus's. `outer` is the script's replica.
@@ -24,8 +24,8 @@ async fn perform(session: &mut Session, outer: Option<&ScriptReplica>, statement
     let replica = match outer {
         Some(outer) => Some(outer.clone()),
         None => {
-            let paths: Vec<&Path> = statement.relations.iter().map(|mention| &mention.path).collect();
-            let tables: Vec<u32> = session.resolve(&paths).await?.iter().flatten().map(|one| one.table_oid).collect();
+            let relations = session.resolve(statement.paths()).await?;
+            let tables: Vec<u32> = relations.iter().flatten().map(|relation| relation.table_oid).collect();
             if !citus::has_any(session, &tables).await? {
                 return Ok(None);
             }

@@ -96,7 +96,9 @@ impl ScriptPlanner<'_> {
                         self.end_local_settings(session, done.split_at(start).1).await?;
                     }
                 }
-                None => plans.push(self.step(session, next, rest, false).await.map_err(|error| error.at(&next.location))?),
+                None => {
+                    plans.push(self.step(session, next, rest, false).await.map_err(|error| error.at(&next.location))?)
+                }
             }
         }
         Ok(plans)

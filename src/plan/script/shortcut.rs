@@ -5,7 +5,7 @@ use crate::db::{Session, pinned};
 use crate::plan::planned::Planned;
 use crate::plan::resolved::locks_of;
 use crate::plan::script_replica::ScriptReplica;
-use crate::sql::{Effect, Path, Statement};
+use crate::sql::{Effect, Statement};
 
 /// Runs the statement on the replica, and returns its plan if it has changed only the catalog. Any other is undone.
 pub(super) async fn perform_if_direct(
@@ -22,7 +22,7 @@ pub(super) async fn perform_if_direct(
     }
     let (sql, is_contained) = replica.aim(session, statement).await?;
     let aimed = statement.rewritten(&sql)?;
-    let relations = session.resolve(&aimed.relations.iter().map(|one| &one.path).collect::<Vec<&Path>>()).await?;
+    let relations = session.resolve(aimed.paths()).await?;
     let Some(Some(table)) =
         relations.first().filter(|table| is_contained && table.as_ref().is_some_and(|one| one.is_table()))
     else {

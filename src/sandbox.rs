@@ -94,17 +94,12 @@ pub fn programs() -> io::Result<PathBuf> {
     let debian = debian.filter(|path| path.join("bin/initdb").exists()).max_by_key(major).map(|path| path.join("bin"));
     let path = std::env::var_os("PATH").unwrap_or_default();
     let mut usual = std::env::split_paths(&path).chain(debian);
-    let found = std::env::var_os("PG_BIN")
-        .map(PathBuf::from)
-        .or_else(|| usual.find(|directory| directory.join("initdb").exists()));
+    let named = std::env::var_os("PG_BIN").map(PathBuf::from);
+    let found = named.or_else(|| usual.find(|directory| directory.join("initdb").exists()));
     // A directory on the path may hold links to only some of the programs.
-    found.and_then(|directory| Some(directory.join("initdb").canonicalize().ok()?.parent()?.to_owned())).ok_or_else(
-        || {
-            io::Error::other(
-                "could not find PostgreSQL's server programs: install them, or set PG_BIN to their directory",
-            )
-        },
-    )
+    let real = found.and_then(|directory| Some(directory.join("initdb").canonicalize().ok()?.parent()?.to_owned()));
+    let missing = "could not find PostgreSQL's server programs: install them, or set PG_BIN to their directory";
+    real.ok_or_else(|| io::Error::other(missing))
 }
 
 /// PostgreSQL refuses to run as root.

@@ -72,17 +72,9 @@ impl Writers {
         let mut writers = Self { stop: CancellationToken::new(), tasks: JoinSet::new() };
         let period = Duration::from_secs(CONNECTIONS as u64) / per_second;
         for lane in 0..CONNECTIONS {
-            let pool = PgPoolOptions::new()
-                .max_connections(1)
-                .test_before_acquire(false)
-                .acquire_timeout(Duration::from_secs(1));
-            writers.tasks.spawn(write(
-                pool.connect_with(options.clone()).await?,
-                (lane, rows),
-                choose,
-                period,
-                writers.stop.clone(),
-            ));
+            let pool = PgPoolOptions::new().max_connections(1).test_before_acquire(false);
+            let pool = pool.acquire_timeout(Duration::from_secs(1)).connect_with(options.clone()).await?;
+            writers.tasks.spawn(write(pool, lane, rows, choose, period, writers.stop.clone()));
         }
         Ok(writers)
     }
@@ -107,7 +99,8 @@ fn choose_write(random: &mut fastrand::Rng) -> &'static str {
 /// Each lane has rows of its own, so that writers never wait for each other.
 async fn write(
     pool: PgPool,
-    (lane, rows): (i32, i32),
+    lane: i32,
+    rows: i32,
     choose: Choice,
     period: Duration,
     stop: CancellationToken,

@@ -1,7 +1,7 @@
 //! A result in the one line that its target has in a fleet's table.
 
 use pgrecast::lease::{Grant, MoveReport};
-use pgrecast::{Error, FileState, FolderStatus, Headroom, Migration, Outcome, Plan, State, Status, Undo};
+use pgrecast::{Error, FolderStatus, Headroom, Migration, Outcome, Plan, State, Status, Undo};
 use serde::Serialize;
 
 use super::render;
@@ -81,12 +81,11 @@ impl Brief for [Plan] {
 
 impl Brief for [Migration] {
     fn brief(&self) -> Option<String> {
-        let (first, last) = self.first().zip(self.last())?;
-        Some(if self.len() == 1 {
-            first.name.clone()
-        } else {
-            format!("{} files, {} to {}", self.len(), first.name, last.name)
-        })
+        match self {
+            [] => None,
+            [only] => Some(only.name.clone()),
+            [first, .., last] => Some(format!("{} files, {} to {}", self.len(), first.name, last.name)),
+        }
     }
 
     fn notes(&self) -> Vec<String> {
@@ -96,12 +95,8 @@ impl Brief for [Migration] {
 
 impl Brief for FolderStatus {
     fn brief(&self) -> Option<String> {
-        let count = |states: &[FileState]| self.files.iter().filter(|file| states.contains(&file.state)).count();
-        Some(format!(
-            "{} applied, {} pending",
-            count(&[FileState::Applied]),
-            count(&[FileState::Pending, FileState::Begun])
-        ))
+        let (applied, pending) = render::applied_and_pending(self);
+        Some(format!("{applied} applied, {pending} pending"))
     }
 }
 

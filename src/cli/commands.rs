@@ -7,7 +7,7 @@ use std::time::Duration;
 use pgrecast::{Error, ErrorKind, Folder, Headroom, Migration, Options, Plan, Result, State, Status};
 use serde::Serialize;
 
-use super::args::{Command, Format, Migrate, Partition, Revert, Review, Steering, Target, Widen};
+use super::args::{Command, Format, Migrate, Partition, Revert, Review, Steering, Widen};
 use super::brief::{Brief, is_under_way};
 use super::context::Context;
 use super::process::{DONE, FAILED, as_json, failure, print, say};
@@ -24,13 +24,8 @@ impl Context<'_> {
         match &self.arguments.command {
             Command::Plan { change, review, preview } => {
                 let options = self.complete(options).check_rows(preview.check_rows).estimate(preview.estimate);
-                self.review(
-                    review,
-                    None,
-                    client.plan(&sql, &options).await,
-                    |plans| plans.iter().collect(),
-                    |plans| render::unless_skipped(change.key.as_deref(), plans, render::plans),
-                )
+                let in_words = |plans: &[Plan]| render::unless_skipped(change.key.as_deref(), plans, render::plans);
+                self.review(review, None, client.plan(&sql, &options).await, |plans| plans.iter().collect(), in_words)
             }
             Command::Apply { change, denied } => {
                 let options = denied.apply(self.complete(options));
@@ -53,7 +48,7 @@ impl Context<'_> {
                 }
                 self.show(&status, render::status)
             }
-            Command::Pause(Target { target }) => self.show(&client.pause(target).await?, render::status),
+            Command::Pause { target } => self.show(&client.pause(target).await?, render::status),
             Command::Resume { steering, detach } => {
                 let options = self.complete(steering.options().detach(*detach));
                 self.show(&client.resume(&steering.target, &options).await?, render::status)
@@ -135,7 +130,7 @@ impl Context<'_> {
             let plans_of: fn(&[Migration]) -> Vec<&Plan> = |files| files.iter().flat_map(|file| &file.plans).collect();
             return self.review(&migrate.review, Some(&migrate.dir), planned, plans_of, render::planned_migrations);
         }
-        migrate.review.require_none()?;
+        migrate.refuse_format()?;
         if migrate.status {
             return self.show(&self.client.migration_status(&folder).await?, render::folder_status);
         }
@@ -158,13 +153,19 @@ impl Context<'_> {
     async fn install(&self) -> Result<u8> {
         let created = !self.client.is_installed().await?;
         self.client.install().await?;
-        self.show(&serde_json::json!({ "created": created }), |_| render::installed(created))
+        let text =
+            if created { "Made the catalog in schema recast." } else { "The catalog in schema recast is up to date." };
+        self.show(&serde_json::json!({ "created": created }), |_| format!("{text}\n"))
     }
 
     async fn uninstall(&self) -> Result<u8> {
         let removed = self.client.is_installed().await?;
         self.client.uninstall().await?;
-        self.show(&serde_json::json!({ "removed": removed }), |_| render::uninstalled(removed))
+        let text = match removed {
+            true => "Removed schema recast and every other trace of pgrecast.",
+            false => "Nothing to remove: pgrecast is not installed in this database.",
+        };
+        self.show(&serde_json::json!({ "removed": removed }), |_| format!("{text}\n"))
     }
 
     async fn check_headroom(&self, threshold: f64) -> Result<u8> {
@@ -182,19 +183,19 @@ impl Context<'_> {
     }
 
     async fn widen(&self, widen: &Widen) -> Result<u8> {
-        let (mut keys, to, options) = (widen.columns.clone(), &widen.to, self.complete(widen.options()));
-        let mut nothing =
-            format!("Nothing to do: {} and all that refers to it are already {to} or wider.\n", keys.join(", "));
-        if widen.all {
+        let (to, threshold, options) = (&widen.to, widen.threshold, self.complete(widen.conduct.options()));
+        let (keys, nothing) = if widen.all {
             let columns = self.client.headroom().await?;
-            keys = columns
-                .iter()
-                .filter(|column| column.used_percent >= Some(widen.threshold))
-                .map(Headroom::key)
-                .collect();
-            nothing =
-                format!("Nothing to do: no key that could be wider has used {}% of its range.\n", widen.threshold);
-        }
+            let full = columns.iter().filter(|column| column.used_percent >= Some(threshold));
+            (
+                full.map(Headroom::key).collect(),
+                format!("no key that could be wider has used {threshold}% of its range"),
+            )
+        } else {
+            let names = widen.columns.join(", ");
+            (widen.columns.clone(), format!("{names} and all that refers to it are already {to} or wider"))
+        };
+        let nothing = format!("Nothing to do: {nothing}.\n");
         let keys: Vec<&str> = keys.iter().map(String::as_str).collect();
         if widen.dry_run {
             let plans = self.client.plan_widen_keys(&keys, to, &options).await?;
@@ -206,7 +207,8 @@ impl Context<'_> {
     }
 
     async fn partition(&self, partition: &Partition) -> Result<u8> {
-        let (table, how, options) = (&partition.table, partition.partitioning(), self.complete(partition.options()));
+        let (table, how) = (&partition.table, partition.partitioning());
+        let options = self.complete(partition.conduct.options());
         let nothing = format!(
             "Nothing to do: {table} is already partitioned by that column, and keeps the partitions that it has.\n"
         );
@@ -244,7 +246,7 @@ impl Context<'_> {
         {
             tracing::warn!("submissions that wait for a monitor: {queued}; the view recast.submissions shows them");
         }
-        let (mut shown, mut watched): (Option<Vec<Status>>, _) = (None, HashSet::new());
+        let (mut shown, mut watched) = (Vec::<Status>::new(), HashSet::new());
         loop {
             let statuses = match target {
                 Some(target) => vec![self.client.status(target).await?],
@@ -262,13 +264,10 @@ impl Context<'_> {
             if self.collected.is_some() {
                 return self.show(&*statuses, render::statuses).map(|_| report());
             }
-            let fresh: Vec<&Status> =
-                statuses.iter().filter(|status| !shown.as_ref().is_some_and(|shown| shown.contains(status))).collect();
-            for status in fresh {
-                let line = if self.arguments.json {
-                    serde_json::to_string(status).map_err(failure)?
-                } else {
-                    render::progress_line(status)
+            for status in statuses.iter().filter(|status| !shown.contains(status)) {
+                let line = match self.arguments.json {
+                    true => serde_json::to_string(status).map_err(failure)?,
+                    false => render::progress_line(status),
                 };
                 print(&(line + "\n"))?;
             }
@@ -276,7 +275,7 @@ impl Context<'_> {
                 say("Nothing is unfinished.");
                 return Ok(report());
             }
-            shown = Some(statuses);
+            shown = statuses;
             tokio::time::sleep(Duration::from_secs(1)).await;
         }
     }

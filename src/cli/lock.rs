@@ -26,9 +26,8 @@ pub(super) async fn run(context: &Context<'_>, command: &LockCommand) -> Result<
                 match (table, new_url) {
                     (Some(table), _) => client.lock_table(table, &terms).await,
                     (_, Some(url)) => {
-                        Locks::new(DualStore::new(client.lease_store().await?, other(url).await?, *mode))
-                            .acquire(name, &terms)
-                            .await
+                        let store = DualStore::new(client.lease_store().await?, other(url).await?, *mode);
+                        Locks::new(store).acquire(name, &terms).await
                     }
                     _ => client.locks().await?.acquire(name, &terms).await,
                 }

@@ -16,6 +16,7 @@ const REMINDER: Duration = Duration::from_secs(5);
 #[derive(Clone)]
 pub(super) struct Progress(Arc<Mutex<Display>>);
 
+#[derive(Default)]
 struct Display {
     wants_bar: bool,
     bar: Option<ProgressBar>,
@@ -25,11 +26,8 @@ struct Display {
 
 impl Progress {
     pub fn new(may_draw: bool) -> Self {
-        Self(Arc::new(Mutex::new(Display {
-            wants_bar: may_draw && std::io::stderr().is_terminal(),
-            bar: None,
-            last: None,
-        })))
+        let wants_bar = may_draw && std::io::stderr().is_terminal();
+        Self(Arc::new(Mutex::new(Display { wants_bar, ..Display::default() })))
     }
 
     fn display(&self) -> std::sync::MutexGuard<'_, Display> {

@@ -184,15 +184,17 @@ pub(super) fn planned_migrations(migrations: &[Migration]) -> String {
     summary(&plans) + "\n" + &migrations.iter().map(file).collect::<String>()
 }
 
-pub(super) fn folder_status(status: &FolderStatus) -> String {
+/// How many of the files are applied, and how many are yet to be.
+pub(super) fn applied_and_pending(status: &FolderStatus) -> (usize, usize) {
     let count = |states: &[FileState]| status.files.iter().filter(|file| states.contains(&file.state)).count();
-    let (applied, pending) = (count(&[FileState::Applied]), count(&[FileState::Pending, FileState::Begun]));
+    (count(&[FileState::Applied]), count(&[FileState::Pending, FileState::Begun]))
+}
+
+pub(super) fn folder_status(status: &FolderStatus) -> String {
+    let (applied, pending) = applied_and_pending(status);
     let (tool, history) = (status.tool, escape::line(&status.history_table));
-    let rows = status.files.iter().map(|file| [file.state.to_string(), file.name.clone()]);
-    format!(
-        "{}\n{applied} applied and {pending} pending, by {tool}'s history in {history}.\n",
-        table(["STATE", "FILE"], rows)
-    )
+    let files = table(["STATE", "FILE"], status.files.iter().map(|file| [file.state.to_string(), file.name.clone()]));
+    format!("{files}\n{applied} applied and {pending} pending, by {tool}'s history in {history}.\n")
 }
 
 pub(super) fn error(error: &Error) -> String {
@@ -206,21 +208,6 @@ pub(super) fn error(error: &Error) -> String {
         text = text.replacen(part, &escape::prose(part), 1);
     }
     text
-}
-
-pub(super) fn installed(created: bool) -> String {
-    let text =
-        if created { "Made the catalog in schema recast." } else { "The catalog in schema recast is up to date." };
-    format!("{text}\n")
-}
-
-pub(super) fn uninstalled(removed: bool) -> String {
-    let text = if removed {
-        "Removed schema recast and every other trace of pgrecast."
-    } else {
-        "Nothing to remove: pgrecast is not installed in this database."
-    };
-    format!("{text}\n")
 }
 
 fn time(seconds: f64) -> String {
@@ -272,21 +259,16 @@ fn moment(time: &str) -> String {
 
 pub(super) fn status(status: &Status) -> String {
     let Status { id, kind, worker, heartbeat_at, .. } = status;
-    let span = if status.state.is_finished() {
-        format!("and took {}", time(status.seconds))
-    } else {
-        format!("{} ago", time(status.seconds))
-    };
+    let length = time(status.seconds);
+    let span = if status.state.is_finished() { format!("and took {length}") } else { format!("{length} ago") };
+    let kept_until = status.kept_until.as_ref().filter(|_| status.is_kept());
     let beat = heartbeat_at.as_ref().filter(|_| !status.state.is_finished());
     [
         format!("{kind} {id}\n"),
         field("sql", [excerpt(&status.statement)]),
         field("state", [figures(status)]),
         field("started", [format!("{}, {span}", moment(&status.created_at))]),
-        field(
-            "kept",
-            status.kept_until.iter().filter(|_| status.is_kept()).map(|until| format!("until {}", moment(until))),
-        ),
+        field("kept", kept_until.map(|until| format!("until {}", moment(until)))),
         field("misfits", status.misfits.map(|rows| format!("{rows} of the rows do not fit the old tables"))),
         field("waits", wait(status)),
         field("worker", beat.map(|beat| format!("{}, last heartbeat at {beat}", worker.as_deref().unwrap_or("none")))),
@@ -300,30 +282,19 @@ pub(super) fn statuses(statuses: &[Status]) -> String {
     if statuses.is_empty() {
         return "There are no transforms.\n".to_owned();
     }
-    let (ended, unfinished): (Vec<&Status>, Vec<&Status>) = statuses.iter().partition(|one| one.state.is_finished());
+    let (ended, unfinished): (Vec<_>, Vec<_>) = statuses.iter().partition(|status| status.state.is_finished());
     let heading = match unfinished.len() {
         _ if statuses.len() == 1 => None,
         0 => Some("All of these have ended.\n".to_owned()),
         count => Some(format!("== {count} unfinished\n")),
     };
-    ended
-        .into_iter()
-        .map(status)
-        .chain(heading)
-        .chain(unfinished.into_iter().map(status))
-        .collect::<Vec<_>>()
-        .join("\n")
+    let parts = ended.into_iter().map(status).chain(heading).chain(unfinished.into_iter().map(status));
+    parts.collect::<Vec<_>>().join("\n")
 }
 
 pub(super) fn locks(grants: &[Grant]) -> String {
-    let row = |grant: &Grant| {
-        [
-            grant.kind.clone(),
-            grant.key.clone(),
-            grant.token.to_string(),
-            grant.owner.clone(),
-            time(grant.expires_in.as_secs_f64()),
-        ]
+    let row = |Grant { kind, key, token, owner, expires_in, .. }: &Grant| {
+        [kind.clone(), key.clone(), token.to_string(), owner.clone(), time(expires_in.as_secs_f64())]
     };
     table(["KIND", "KEY", "TOKEN", "OWNER", "ENDS IN"], grants.iter().map(row))
 }

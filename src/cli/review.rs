@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use pgrecast::{Class, Error, ErrorKind, Plan};
+use serde::Serialize;
 use serde_json::json;
 
 use super::args::Review;
@@ -10,7 +11,8 @@ use super::args::Review;
 /// GitHub rejects a SARIF log in which a result has no location, so a finding about no file names this.
 const NO_FILE: &str = "command-line";
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
 enum Level {
     Note,
     Warning,
@@ -114,13 +116,9 @@ pub(super) fn sarif(findings: &[Finding]) -> String {
         json!({"physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": line}}})
     };
     let result = |finding: &Finding| {
-        let level = match finding.level {
-            Level::Note => "note",
-            Level::Warning => "warning",
-            Level::Error => "error",
-        };
+        let Finding { rule, level, text, .. } = finding;
         let locations = [location(finding.relative_place().unwrap_or((NO_FILE.to_owned(), 1)))];
-        json!({"ruleId": finding.rule, "level": level, "message": {"text": finding.text}, "locations": locations})
+        json!({"ruleId": rule, "level": level, "message": {"text": text}, "locations": locations})
     };
     let driver = json!({"name": "pgrecast", "version": env!("CARGO_PKG_VERSION")});
     let run = json!({"tool": {"driver": driver}, "results": findings.iter().map(result).collect::<Vec<_>>()});

@@ -22,14 +22,11 @@ impl Arguments {
         };
         let variable = migrate.folder().database_url_var()?.filter(|variable| variable != "DATABASE_URL");
         let Some(variable) = variable else { return Ok(None) };
-        match std::env::var(&variable) {
-            Ok(url) if !url.trim().is_empty() => Ok(Some(url)),
-            _ => Err(Error::new(
-                ErrorKind::Usage,
-                format!("sqlx.toml takes the database from {variable}, which is not set"),
-            )
-            .with_hint("Set it, or pass --database-url.")),
-        }
+        let url = std::env::var(&variable).ok().filter(|url| !url.trim().is_empty());
+        url.map(Some).ok_or_else(|| {
+            Error::new(ErrorKind::Usage, format!("sqlx.toml takes the database from {variable}, which is not set"))
+                .with_hint("Set it, or pass --database-url.")
+        })
     }
 
     /// Whether the command is for a fleet. It fails if those flags do not go together, or with the command.

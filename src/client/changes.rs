@@ -31,22 +31,18 @@ impl Client {
             refuse_denied(self.plan_migrations(folder, options).await?.iter().flat_map(|file| &file.plans), options)?;
         }
         self.sweep().await;
-        Box::pin(migrate::run(Coordinator::new(&self.db, options).await?, &folder.for_tenant(self.db.tenant()))).await
+        Box::pin(migrate::run(Coordinator::new(&self.db, options).await?, folder)).await
     }
 
     /// The folder's pending migrations, with their plans. It changes nothing.
     pub async fn plan_migrations(&self, folder: &Folder, options: &Options) -> Result<Vec<Migration>> {
-        Box::pin(migrate::plan(Coordinator::new(&self.db, options).await?, &folder.for_tenant(self.db.tenant()))).await
+        Box::pin(migrate::plan(Coordinator::new(&self.db, options).await?, folder)).await
     }
 
     /// Which of the folder's files are applied and which are pending. It changes nothing, and fails
     /// as [`migrate`](Self::migrate) would if the folder and its history disagree.
     pub async fn migration_status(&self, folder: &Folder) -> Result<FolderStatus> {
-        Box::pin(migrate::status(
-            Coordinator::new(&self.db, &Options::new()).await?,
-            &folder.for_tenant(self.db.tenant()),
-        ))
-        .await
+        Box::pin(migrate::status(Coordinator::new(&self.db, &Options::new()).await?, folder)).await
     }
 
     /// Widens `TABLE.COLUMN` to the integer type `to`, with its sequence and every column that
@@ -90,14 +86,10 @@ impl Client {
     /// Turns an ordinary table into a partitioned one, with all that depends on it, as one transform.
     /// The result is empty if it is partitioned by that method and column already.
     pub async fn partition(&self, table: &str, how: &Partitioning, options: &Options) -> Result<Vec<Outcome>> {
-        match partition::request(&self.db, table, how, options).await? {
-            Some(request) => self.apply(&request.sql, &request.options).await.map_err(Error::unplaced),
-            None => self.finish_partitioning(table, options).await,
+        if let Some(request) = partition::request(&self.db, table, how, options).await? {
+            return self.apply(&request.sql, &request.options).await.map_err(Error::unplaced);
         }
-    }
-
-    /// A run may have been interrupted after its swap.
-    async fn finish_partitioning(&self, table: &str, options: &Options) -> Result<Vec<Outcome>> {
+        // A run may have been interrupted after its swap.
         let claimants = registry::claimants(self.db.pool(), &[self.resolve(table).await?.0]).await?;
         for change in claimants.iter().filter(|change| change.ours && change.state.has_taken_effect()) {
             worker::follow(&self.db, change.id, options).await?;
@@ -108,10 +100,8 @@ impl Client {
     /// The blocking script that has the result of [`partition`](Self::partition), or `None` if there
     /// is nothing to do. It changes nothing.
     pub async fn partition_script(&self, table: &str, how: &Partitioning, options: &Options) -> Result<Option<String>> {
-        match partition::request(&self.db, table, how, options).await? {
-            Some(request) => Box::pin(partition::script(&self.db, &request)).await.map(Some),
-            None => Ok(None),
-        }
+        let Some(request) = partition::request(&self.db, table, how, options).await? else { return Ok(None) };
+        Box::pin(partition::script(&self.db, &request)).await.map(Some)
     }
 
     /// The integer columns that a sequence feeds, and the references that are narrower than their

@@ -14,12 +14,11 @@ use crate::{Error, Options, Result, Status, Throttle, Undo, Window, revert};
 impl Client {
     /// Every unfinished change and the last 20 of any state, oldest first.
     pub async fn statuses(&self) -> Result<Vec<Status>> {
-        if self.db.open_catalog().await? {
-            revert::tend(&self.db).await;
-            registry::statuses(self.db.pool(), self.db.tenant().map_or(Selection::Recent, Selection::RecentIn)).await
-        } else {
-            Ok(Vec::new())
+        if !self.db.open_catalog().await? {
+            return Ok(Vec::new());
         }
+        revert::tend(&self.db).await;
+        registry::statuses(self.db.pool(), Selection::Recent(self.db.tenant())).await
     }
 
     /// How many submissions from SQL no monitor has begun. The view `recast.submissions` shows them.
@@ -96,8 +95,7 @@ impl Client {
     /// is already waiting takes it up.
     pub async fn set_lock_timeout(&self, target: &str, timeout: Duration) -> Result<Status> {
         Options::new().lock_timeout(timeout).validate()?;
-        let id = registry::steer(self.db.pool(), &self.qualify(target).await?, Command::LockTimeout(timeout)).await?;
-        registry::status(self.db.pool(), id).await
+        self.steer(target, Command::LockTimeout(timeout)).await
     }
 
     /// Sets or lifts the time of day at which a transform may cut over.
@@ -138,10 +136,8 @@ impl Client {
     /// A table's name does not stand for a way back that nobody has asked to take.
     pub(crate) async fn steered_change(&self, target: &str) -> Result<Status> {
         let is_id = Uuid::try_parse(target).is_ok();
-        self.last_change(target, &self.qualify(target).await?, |status| {
-            is_id || status.reverts.is_none() || !status.held
-        })
-        .await
+        let is_steered = |status: &Status| is_id || status.reverts.is_none() || !status.held;
+        self.last_change(target, &self.qualify(target).await?, is_steered).await
     }
 
     async fn steer(&self, target: &str, command: Command<'_>) -> Result<Status> {

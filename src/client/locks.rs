@@ -31,19 +31,13 @@ impl Client {
     /// Locks the row with this primary key, given as the text of each of its columns. Each
     /// transaction that uses the row presents the lease with [`Lease::fence`].
     pub async fn lock_row(&self, table: &str, key: &[&str], terms: &Terms) -> Result<Lease> {
-        let row = Arc::new((
-            self.resolve(table).await?.1.to_string(),
-            key.iter().map(|&part| part.to_owned()).collect::<Vec<_>>(),
-        ));
+        let key: Vec<String> = key.iter().map(|&part| part.to_owned()).collect();
+        let row = Arc::new((self.resolve(table).await?.1.to_string(), key));
         let store = self.store(Kind::Row(Arc::clone(&row))).await?;
         let began = Instant::now();
+        let sql = format!("SELECT {}", on_users_path("recast.find_row($1::regclass, VARIADIC $2)"));
         let name: String = loop {
-            let find = sqlx::query_scalar(AssertSqlSafe(format!(
-                "SELECT {}",
-                on_users_path("recast.find_row($1::regclass, VARIADIC $2)")
-            )))
-            .bind(&row.0)
-            .bind(&row.1);
+            let find = sqlx::query_scalar(AssertSqlSafe(&*sql)).bind(&row.0).bind(&row.1);
             match ask!(self.db.pool(), |connection| find.fetch_one(connection)) {
                 // A transaction is writing the row.
                 Err(error) if error.gave_way() && terms.after(began.elapsed()).is_some() => {}

@@ -63,14 +63,6 @@ pub(crate) async fn check_installable(session: &mut Session) -> Result<()> {
     }
 }
 
-/// Where a catalog stands.
-#[derive(Clone, Copy)]
-struct Version {
-    number: i32,
-    /// Whether its history has rows. That of a restored schema-only dump has none.
-    is_recorded: bool,
-}
-
 /// In order. Their versions count from 1, with no gap.
 fn migrations() -> Vec<refinery::Migration> {
     let mut migrations = embedded::migrations::runner().get_migrations().clone();
@@ -85,26 +77,21 @@ fn latest() -> i32 {
 impl Database {
     /// Makes sure that the catalog is there and current. Any number of processes may do so at once.
     pub async fn install(&self, allow_publish_all: bool) -> Result<()> {
-        let version = self.catalog_version().await?;
-        let number = version.map_or(0, |version| version.number);
-        if number > latest() {
+        let ((number, is_recorded), latest) = (self.catalog_version().await?, latest());
+        if number > latest {
             return Err(Error::refused("cannot use a catalog that is newer than this pgrecast")
                 .with_detail(format!(
-                    "Schema recast is at version {number}, and this release knows versions up to {}.",
-                    latest()
+                    "Schema recast is at version {number}, and this release knows versions up to {latest}."
                 ))
                 .with_hint("Upgrade pgrecast."));
         }
-        if version.is_some_and(|version| version.is_recorded && number == latest()) {
+        if is_recorded && number == latest {
             return Ok(());
         }
+        let may_not_write =
+            |error: &Error| error.is(SqlState::InsufficientPrivilege) || error.is(SqlState::ReadOnlyTransaction);
         match install_patiently(&mut self.session_with(&Settings::default()).await?, allow_publish_all).await {
-            Err(error)
-                if number > 0
-                    && (error.is(SqlState::InsufficientPrivilege) || error.is(SqlState::ReadOnlyTransaction)) =>
-            {
-                Err(self.awaits_upgrade(number).await?)
-            }
+            Err(error) if number > 0 && may_not_write(&error) => Err(self.awaits_upgrade(number).await?),
             Err(error) if error.kind() == ErrorKind::Failed && !error.is_transient() => {
                 Err(self.blame_event_triggers(error).await?)
             }
@@ -143,16 +130,17 @@ impl Database {
         Ok(found)
     }
 
-    async fn catalog_version(&self) -> Result<Option<Version>> {
+    /// Its number, and whether the history records it. That of a restored schema-only dump has no rows.
+    async fn catalog_version(&self) -> Result<(i32, bool)> {
         if !exists(self.pool()).await? {
-            return Ok(None);
+            return Ok((0, false));
         }
         let recorded = sqlx::query_scalar::<_, Option<i32>>("SELECT max(version)::int FROM recast.schema_history");
         if let Some(number) = ask!(self.pool(), |connection| recorded.fetch_one(connection))? {
-            return Ok(Some(Version { number, is_recorded: true }));
+            return Ok((number, true));
         }
         let number = ask!(self.pool(), |connection| sqlx::query_scalar(VERSION_BY_OBJECTS).fetch_one(connection))?;
-        Ok(Some(Version { number, is_recorded: false }))
+        Ok((number, false))
     }
 }
 
@@ -193,7 +181,7 @@ async fn install(session: &mut Session, allow_publish_all: bool) -> Result<()> {
         })?;
     }
     let schema = [&Ident::new("recast")];
-    HISTORY.create(session).await?;
+    session.execute(&HISTORY.create_sql()).await?;
     session.execute(&strip_attachments(&schema)).await?;
     HISTORY.upgrade(session, &migrations()).await?;
     let grants = if is_new { format!("{}; {}", strip_owners(&schema), strip_grants(&schema)) } else { String::new() };
@@ -212,7 +200,7 @@ async fn restore_history(session: &mut Session) -> Result<()> {
             .with_hint("Restore the whole schema, or drop it."));
     }
     for migration in migrations().iter().take(version.unsigned_abs() as usize) {
-        HISTORY.record(session, &migration.into()).await?;
+        session.execute(&HISTORY.record_sql(&migration.into())?).await?;
     }
     Ok(())
 }

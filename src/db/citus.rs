@@ -31,9 +31,8 @@ pub(crate) async fn tables(session: &mut Session) -> Result<Vec<u32>> {
     if !is_installed(session).await? {
         return Ok(Vec::new());
     }
-    session
-        .json("SELECT to_jsonb(logicalrelid::oid::bigint) FROM pg_dist_partition WHERE $1 IS NOT NULL", json!([]))
-        .await
+    let sql = "SELECT to_jsonb(logicalrelid::oid::bigint) FROM pg_dist_partition WHERE $1 IS NOT NULL";
+    session.json(sql, json!([])).await
 }
 
 pub(crate) async fn has_any(session: &mut Session, wanted: &[u32]) -> Result<bool> {
@@ -46,15 +45,12 @@ pub(crate) async fn size_of_shards(session: &mut Session, tables: &[u32]) -> Res
         return Ok((0, 0));
     }
     let mut sum = (0, 0);
-    for answer in session.json::<(String, bool, String)>(include_str!("shard_sizes.sql"), json!(tables)).await? {
-        let (rows, total): (u64, u64) = match answer {
-            (_, true, sizes) => serde_json::from_str(&sizes)?,
-            (node, false, cause) => {
-                return Err(
-                    Error::new(ErrorKind::Connection, format!("could not ask the worker {node}")).with_detail(cause)
-                );
-            }
-        };
+    let answers: Vec<(String, bool, String)> = session.json(include_str!("shard_sizes.sql"), json!(tables)).await?;
+    for (node, has_answered, text) in answers {
+        if !has_answered {
+            return Err(Error::new(ErrorKind::Connection, format!("could not ask the worker {node}")).with_detail(text));
+        }
+        let (rows, total): (u64, u64) = serde_json::from_str(&text)?;
         sum = (sum.0 + rows, sum.1 + total);
     }
     Ok(sum)

@@ -23,7 +23,7 @@ pub(super) async fn name_objects(relay: &Relay, error: Error, input: &str) -> Er
 
 /// It needs a connection of its own, since the error has aborted the caller's transaction.
 async fn find(relay: &Relay, input: &str) -> Result<Vec<String>> {
-    let mut connection = PgConnection::connect_with(relay.options()).await?;
+    let mut connection = PgConnection::connect_with(&relay.options).await?;
     connection.execute("SET search_path = pg_catalog, pg_temp; SET lock_timeout = '1s'; SET jit = off").await?;
     Ok(sqlx::query_scalar(include_str!("undecodable.sql")).bind(input).fetch_all(&mut connection).await?)
 }

@@ -57,23 +57,10 @@ pub(crate) struct RefineryHistory<'a> {
 }
 
 impl RefineryHistory<'_> {
-    pub async fn create(&self, session: &mut Session) -> Result<()> {
-        session.execute(&self.create_sql()).await.map(drop)
-    }
-
     pub fn create_sql(&self) -> String {
         let version = if self.width == Width::Int8 { "int8" } else { "int4" };
         let columns = "name varchar(255), applied_on varchar(255), checksum varchar(255)";
         format!("CREATE TABLE IF NOT EXISTS {} (version {version} PRIMARY KEY, {columns})", self.table)
-    }
-
-    /// The version and checksum of each row.
-    pub async fn applied(&self, session: &mut Session) -> Result<Vec<(i64, String)>> {
-        session.rows(&format!("SELECT version::int8, coalesce(checksum, '') FROM {} ORDER BY 1", self.table)).await
-    }
-
-    pub async fn record(&self, session: &mut Session, entry: &RefineryEntry<'_>) -> Result<()> {
-        session.execute(&self.record_sql(entry)?).await.map(drop)
     }
 
     /// It is the same text whenever it is made.
@@ -89,7 +76,8 @@ impl RefineryHistory<'_> {
 
     /// Runs and records those of the migrations that the table lacks.
     pub async fn upgrade(&self, session: &mut Session, migrations: &[refinery::Migration]) -> Result<()> {
-        let applied = self.applied(session).await?;
+        let sql = format!("SELECT version::int8, coalesce(checksum, '') FROM {}", self.table);
+        let applied: Vec<(i64, String)> = session.rows(&sql).await?;
         for migration in migrations {
             let entry = RefineryEntry::from(migration);
             match applied.iter().find(|(version, _)| *version == entry.version) {
@@ -97,7 +85,7 @@ impl RefineryHistory<'_> {
                 Some(_) => return Err(Error::refused(format!("{} records another {migration}", self.table))),
                 None => {
                     session.execute(entry.sql).await?;
-                    self.record(session, &entry).await?;
+                    session.execute(&self.record_sql(&entry)?).await?;
                 }
             }
         }

@@ -55,15 +55,8 @@ impl Contender {
     /// Never gives up.
     pub fn new(timeout: Duration, reason: &Reason) -> Self {
         let backoff = Backoff::new(timeout.min(Duration::from_millis(40)), Duration::from_secs(2));
-        Self {
-            timeout,
-            give_up: None,
-            attempts: 0,
-            backoff,
-            reason: reason.clone(),
-            blocker: None,
-            began: Instant::now(),
-        }
+        let (reason, began) = (reason.clone(), Instant::now());
+        Self { timeout, give_up: None, attempts: 0, backoff, reason, blocker: None, began }
     }
 
     pub fn for_at_most(mut self, time: Duration) -> Self {
@@ -229,7 +222,7 @@ impl Contender {
 
     fn blocked_by(&mut self, Holder { subject, blocker, .. }: Holder) {
         if self.reason.get().is_none_or(|wait| wait.subject != subject) {
-            let more = blocker.as_ref().map(|one| format!(". {}. {}", one.describe(), one.remedy()));
+            let more = blocker.as_ref().map(|blocker| format!(". {}. {}", blocker.describe(), blocker.remedy()));
             tracing::info!("waiting for {subject}{}", more.unwrap_or_default());
             self.reason.set_blocker(subject, blocker.as_ref().map(|blocker| blocker.pid));
         }

@@ -57,13 +57,9 @@ use crate::sql::Ident;
 #[derive(Clone)]
 pub(crate) struct Database {
     shared: Arc<Shared>,
-    tenant: Option<Arc<Tenant>>,
-}
-
-/// The one schema that a fleet works on in the database.
-struct Tenant {
-    schema: Ident,
-    settings: Settings,
+    /// The one schema that a fleet works on in the database.
+    tenant: Option<Ident>,
+    settings: Arc<Settings>,
 }
 
 struct Shared {
@@ -71,7 +67,8 @@ struct Shared {
     origin: (Target, Settings),
     relay: Arc<Relay>,
     pool: PgPool,
-    settings: Settings,
+    /// Those of the whole database.
+    settings: Arc<Settings>,
     /// The session that checked the server, kept so that a short command need not connect again.
     spare: Mutex<Option<Session>>,
     signals: signals::Signals,
@@ -89,7 +86,7 @@ impl Database {
         let given = inherited.with_search_path(schema.or_else(|| target.current_schema.clone()));
         let relay = Arc::new(Relay::start(target)?);
         let mut session = Session::connect_and_vet(&relay).await?;
-        let settings = Settings::learn(&mut session, given).await?;
+        let settings = Arc::new(Settings::learn(&mut session, given).await?);
         settings.apply(&mut session).await?;
         let pool = PgPoolOptions::new()
             .max_connections(8)
@@ -107,24 +104,24 @@ impl Database {
         let signals = signals::Signals::new(relay.pool_options());
         let spare = Mutex::new(Some(session));
         let (clock, background) = (Mutex::new(None), TaskTracker::new());
-        let shared = Shared { origin, relay, pool, settings, spare, signals, clock, background };
-        Ok(Self { shared: Arc::new(shared), tenant: None })
+        let shared = Shared { origin, relay, pool, settings: Arc::clone(&settings), spare, signals, clock, background };
+        Ok(Self { shared: Arc::new(shared), tenant: None, settings })
     }
 
     /// The same database and pool, with `schema` in front of the search path.
     pub fn for_tenant(&self, schema: &Ident) -> Self {
-        let settings = self.shared.settings.clone().with_schema_first(schema);
-        Self { shared: Arc::clone(&self.shared), tenant: Some(Arc::new(Tenant { schema: schema.clone(), settings })) }
+        let settings = Arc::new(Settings::clone(&self.shared.settings).with_schema_first(schema));
+        Self { shared: Arc::clone(&self.shared), tenant: Some(schema.clone()), settings }
     }
 
     /// The same database, for all its schemas.
     pub fn whole(&self) -> Self {
-        Self { shared: Arc::clone(&self.shared), tenant: None }
+        Self { shared: Arc::clone(&self.shared), tenant: None, settings: Arc::clone(&self.shared.settings) }
     }
 
     /// The schema that all work must stay in, if there is one.
     pub fn tenant(&self) -> Option<&Ident> {
-        self.tenant.as_ref().map(|tenant| &tenant.schema)
+        self.tenant.as_ref()
     }
 
     /// The parameters of its URL that are meant for golang-migrate, such as `x-migrations-table`.
@@ -139,7 +136,7 @@ impl Database {
 
     /// The settings that psql would have here.
     pub fn settings(&self) -> &Settings {
-        self.tenant.as_ref().map_or(&self.shared.settings, |tenant| &tenant.settings)
+        &self.settings
     }
 
     /// A connection of its own, with the settings that psql would have.

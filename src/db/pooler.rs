@@ -55,7 +55,7 @@ async fn keep_their_backends(session: &mut Session, witness: &mut Session, round
 
 /// The proof that no luck can give: only a client that keeps its backend between transactions hears from it then.
 async fn is_reached_while_idle(relay: &Relay, session: &mut Session) -> Result<bool> {
-    let pool = PgPoolOptions::new().max_connections(1).connect_lazy_with(relay.options().clone());
+    let pool = PgPoolOptions::new().max_connections(1).connect_lazy_with(relay.options.clone());
     let (mut listener, channel) =
         (PgListener::connect_with(&pool).await?, format!("recast_{}", Uuid::new_v4().simple()));
     match listener.listen(&channel).await.map_err(Error::from) {

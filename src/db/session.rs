@@ -8,7 +8,7 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use serde::de::DeserializeOwned;
 use sqlx::postgres::{PgDatabaseError, PgRow};
-use sqlx::{AssertSqlSafe, Connection, Executor, FromRow, PgConnection, SqlSafeStr};
+use sqlx::{AssertSqlSafe, Connection, Decode, Executor, FromRow, PgConnection, Postgres, SqlSafeStr, Type};
 use uuid::Uuid;
 
 use super::connect::Relay;
@@ -36,7 +36,7 @@ pub(crate) struct Session {
     pid: i32,
     is_citus: bool,
     /// The schema that all work must stay in, if there is one.
-    pub(super) tenant: Option<Ident>,
+    pub tenant: Option<Ident>,
     /// The name of each query that [`json`](Self::json) has prepared.
     prepared: HashMap<String, String>,
 }
@@ -64,18 +64,10 @@ impl Session {
     }
 
     async fn open(relay: &Arc<Relay>) -> Result<Self> {
-        let connection = PgConnection::connect_with(relay.options()).await;
+        let connection = PgConnection::connect_with(&relay.options).await;
         let connection = connection.map_err(|error| Error::from(error).with_kind(ErrorKind::Connection))?;
-        let version = connection.server_version_num().unwrap_or(0);
-        Ok(Self {
-            connection,
-            relay: Arc::clone(relay),
-            version,
-            pid: 0,
-            is_citus: false,
-            tenant: None,
-            prepared: HashMap::new(),
-        })
+        let (version, relay) = (connection.server_version_num().unwrap_or(0), Arc::clone(relay));
+        Ok(Self { connection, relay, version, pid: 0, is_citus: false, tenant: None, prepared: HashMap::new() })
     }
 
     async fn identify(&mut self) -> Result<()> {
@@ -132,10 +124,7 @@ impl Session {
     }
 
     /// The first column of the last row of a query of ours, which runs [`pinned`].
-    pub async fn scalar<T>(&mut self, sql: &str) -> Result<T>
-    where
-        T: for<'r> sqlx::Decode<'r, sqlx::Postgres> + sqlx::Type<sqlx::Postgres>,
-    {
+    pub async fn scalar<T: for<'r> Decode<'r, Postgres> + Type<Postgres>>(&mut self, sql: &str) -> Result<T> {
         self.scalar_as_user(&pinned(sql)).await
     }
 
@@ -147,10 +136,7 @@ impl Session {
     }
 
     /// The first column of the last row that the statements return, under the user's search path.
-    pub async fn scalar_as_user<T>(&mut self, sql: &str) -> Result<T>
-    where
-        T: for<'r> sqlx::Decode<'r, sqlx::Postgres> + sqlx::Type<sqlx::Postgres>,
-    {
+    pub async fn scalar_as_user<T: for<'r> Decode<'r, Postgres> + Type<Postgres>>(&mut self, sql: &str) -> Result<T> {
         Ok(self.last_row_as_user::<(T,)>(sql).await?.0)
     }
 
@@ -252,12 +238,6 @@ fn untested(version: u32) -> Option<String> {
     (major > NEWEST_TESTED_MAJOR).then(|| {
         format!("PostgreSQL {major} is newer than {NEWEST_TESTED_MAJOR}, the last that this pgrecast was tested with; try the change on a copy first")
     })
-}
-
-impl std::fmt::Debug for Session {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Session").field("pid", &self.pid).finish_non_exhaustive()
-    }
 }
 
 /// A table, view, index or sequence.

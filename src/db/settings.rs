@@ -11,7 +11,7 @@ use sqlx::types::Json;
 use sqlx::{AssertSqlSafe, Executor, PgPool};
 
 use super::{Session, pinned, search_path};
-use crate::sql::Ident;
+use crate::sql::{Ident, Literal};
 use crate::{Error, Result};
 
 const SEARCH_PATH: &str = "search_path";
@@ -146,9 +146,7 @@ impl Settings {
 
     /// Statements that give the named settings their values here, until the transaction ends.
     pub fn set_locally(&self, names: &[&str]) -> String {
-        let value = |name: &str| {
-            self.values.get(name).map_or("DEFAULT".to_owned(), |value| crate::sql::Literal(value).to_string())
-        };
+        let value = |name: &str| self.values.get(name).map_or("DEFAULT".to_owned(), |value| Literal(value).to_string());
         names.iter().map(|name| format!("SET LOCAL {name} TO {};", value(name))).collect()
     }
 
@@ -157,18 +155,16 @@ impl Settings {
     pub fn for_function(&self) -> (String, String) {
         let clauses =
             MEANINGFUL.iter().filter(|name| **name != ABBREVIATIONS).map(|name| format!(" SET {name} FROM CURRENT"));
-        let abbreviations = crate::sql::Literal(self.values.get(ABBREVIATIONS).map_or("Default", String::as_str));
-        (
-            clauses.collect(),
-            format!("pg_catalog.current_setting('{ABBREVIATIONS}') OPERATOR(pg_catalog.=) {abbreviations}"),
-        )
+        let abbreviations = Literal(self.values.get(ABBREVIATIONS).map_or("Default", String::as_str));
+        let check = format!("pg_catalog.current_setting('{ABBREVIATIONS}') OPERATOR(pg_catalog.=) {abbreviations}");
+        (clauses.collect(), check)
     }
 
     /// `sql`, run pinned in mid-transaction with the role that the connection began with. A script's
     /// `SET ROLE` is for its own statements, and that role need have no rights on the catalog.
     pub fn as_login(&self, sql: &str) -> String {
         let sql = pinned(sql);
-        let roles = ROLES.iter().filter_map(|name| Some((name, crate::sql::Literal(self.values.get(*name)?))));
+        let roles = ROLES.iter().filter_map(|name| Some((name, Literal(self.values.get(*name)?))));
         let back: String = roles.map(|(name, value)| format!("; SET LOCAL {name} = {value}")).collect();
         if back.is_empty() {
             return sql;

@@ -115,10 +115,8 @@ impl OldSnapshots {
 
     /// And those that are open on the workers, if there is a workspace whose [`Dispatch`] reaches them.
     pub fn with_workers(self, workspace: Option<&Ident>) -> Self {
-        Self {
-            workers: workspace.map(|workspace| Workers { workspace: workspace.clone(), transactions: None }),
-            ..self
-        }
+        let workers = workspace.cloned().map(|workspace| Workers { workspace, transactions: None });
+        Self { workers, ..self }
     }
 
     pub async fn remain(&mut self, session: &mut Session, reason: &Reason) -> Result<bool> {

@@ -63,7 +63,13 @@ impl Session {
                 if let Some(namesake) = namesake.filter(|one| !bare.is_made && !effects.leave_own(one, is_last)) {
                     return Err(refusal(&tenant, namesake).at(&statement.location));
                 }
-                effects.note(&bare.name, bare.is_made, bare.is_removed);
+                effects.named.insert(bare.name.clone());
+                if bare.is_made {
+                    effects.made.insert(bare.name.clone());
+                } else if bare.is_removed {
+                    effects.made.remove(&bare.name);
+                    effects.removed.insert(bare.name.clone());
+                }
             }
             if is_last && drops_more_than_it_names(statement) {
                 effects.pruned.extend(names.iter().map(|bare| bare.name.clone()));
@@ -75,16 +81,6 @@ impl Session {
 }
 
 impl Effects {
-    fn note(&mut self, name: &Ident, is_made: bool, is_removed: bool) {
-        self.named.insert(name.clone());
-        if is_made {
-            self.made.insert(name.clone());
-        } else if is_removed {
-            self.made.remove(name);
-            self.removed.insert(name.clone());
-        }
-    }
-
     /// Whether the tenant will have an object of its own under the name.
     fn leave_own(&self, Namesake { outside, is_part, has_own, host, .. }: &Namesake, is_last: bool) -> bool {
         let name = &outside.name;
@@ -102,11 +98,10 @@ fn drops_more_than_it_names(statement: &Statement) -> bool {
 
 fn refusal(tenant: &Ident, Namesake { outside, has_own, .. }: &Namesake) -> Error {
     let cause = if *has_own { "An earlier statement may drop its own" } else { "It has none of its own" };
-    Error::refused(format!(
-        "cannot run for schema {tenant}, where {} would stand for {}",
-        outside.name,
-        outside.plain()
-    ))
-    .with_detail(format!("{cause}, so the search path leads to one that all schemas share."))
-    .with_hint("Write a shared object's name with its schema. A change to such an object must run without --schemas.")
+    let (name, shared) = (&outside.name, outside.plain());
+    Error::refused(format!("cannot run for schema {tenant}, where {name} would stand for {shared}"))
+        .with_detail(format!("{cause}, so the search path leads to one that all schemas share."))
+        .with_hint(
+            "Write a shared object's name with its schema. A change to such an object must run without --schemas.",
+        )
 }

@@ -6,22 +6,16 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 /// It is never stored, and has no say in equality. It is only ever read, so no panic can leave it half changed.
-#[derive(Default)]
-pub(super) struct Source(AssertUnwindSafe<Option<Arc<dyn Error + Send + Sync>>>);
+#[derive(Clone, Default)]
+pub(super) struct Source(Option<Arc<AssertUnwindSafe<Box<dyn Error + Send + Sync>>>>);
 
 impl Source {
     pub fn new(error: impl Error + Send + Sync + 'static) -> Self {
-        Self(AssertUnwindSafe(Some(Arc::new(error))))
+        Self(Some(Arc::new(AssertUnwindSafe(Box::new(error)))))
     }
 
     pub fn get(&self) -> Option<&(dyn Error + 'static)> {
-        Some(self.0.as_deref()?)
-    }
-}
-
-impl Clone for Source {
-    fn clone(&self) -> Self {
-        Self(AssertUnwindSafe(self.0.clone()))
+        Some(self.0.as_deref()?.0.as_ref())
     }
 }
 

@@ -12,6 +12,8 @@ use super::{Fleet, Report, TargetState};
 use crate::worker::{self, Role};
 use crate::{Client, Error, Options, Result, State, Status, registry};
 
+type Stage<F> = fn(Client, String, Options) -> F;
+
 impl Fleet {
     /// Brings each target's change of `table` to `ready`, and then swaps them one soon after another.
     ///
@@ -35,12 +37,7 @@ impl Fleet {
         reports
     }
 
-    async fn step<F>(
-        &self,
-        table: &str,
-        options: &Options,
-        step: fn(Client, String, Options) -> F,
-    ) -> Vec<Report<Status>>
+    async fn step<F>(&self, table: &str, options: &Options, step: Stage<F>) -> Vec<Report<Status>>
     where
         F: Future<Output = Result<Status>> + Send + 'static,
     {

@@ -15,18 +15,18 @@ const SCHEMAS: &str = "
 const DATABASES: &str = "SELECT to_jsonb(datname) FROM pg_database WHERE datallowconn AND NOT datistemplate";
 
 pub(super) async fn schemas(db: &Database, pattern: &str) -> Result<Vec<Site>> {
-    let mut session = db.session().await?;
-    let names = matching("schema", pattern, session.json(&schemas::expand(SCHEMAS), json!(null)).await?)?;
+    let names = matching(db, "schema", &schemas::expand(SCHEMAS), pattern).await?;
     Ok(names.into_iter().map(|name| Site::schema(db, &Ident::new(name))).collect())
 }
 
 pub(super) async fn databases(db: &Database, pattern: &str) -> Result<Vec<Site>> {
-    let names = matching("database", pattern, db.session().await?.json(DATABASES, json!(null)).await?)?;
+    let names = matching(db, "database", DATABASES, pattern).await?;
     Ok(names.into_iter().map(|name| Site::database(db, name)).collect())
 }
 
 /// In the order in which a person would count them, with `tenant_9` before `tenant_10`.
-fn matching(kind: &str, pattern: &str, mut names: Vec<String>) -> Result<Vec<String>> {
+async fn matching(db: &Database, kind: &str, query: &str, pattern: &str) -> Result<Vec<String>> {
+    let mut names: Vec<String> = db.session().await?.json(query, json!(null)).await?;
     let glob = Pattern::new(pattern)
         .map_err(|error| Error::usage(format!("cannot read the pattern \"{pattern}\": {}", error.msg)))?;
     names.retain(|name| glob.matches(name));

@@ -91,15 +91,6 @@ impl Fleet {
         self.sites.iter().map(|site| site.name.as_str())
     }
 
-    /// Calls `work` with a client for each target, and reports on each. Dropping the future drops all that work.
-    pub async fn run<T, F>(&self, work: impl Fn(Client) -> F + Send + Sync + 'static) -> Vec<Report<T>>
-    where
-        T: Send + 'static,
-        F: Future<Output = Result<T>> + Send + 'static,
-    {
-        schedule::run(self, work).await
-    }
-
     /// The same as [`run`](Self::run) with [`Client::migrate`], but much quicker where schemas have nothing pending.
     /// Those do not count as canaries.
     pub async fn migrate(&self, folder: &Folder, options: &Options) -> Vec<Report<Vec<Migration>>> {

@@ -22,30 +22,33 @@ const SLOW: Duration = Duration::from_secs(10);
 /// The name under which each database and schema was first reached.
 type Places = Mutex<HashMap<String, String>>;
 
-pub(super) async fn run<T, F>(fleet: &Fleet, work: impl Fn(Client) -> F + Send + Sync + 'static) -> Vec<Report<T>>
-where
-    T: Send + 'static,
-    F: Future<Output = Result<T>> + Send + 'static,
-{
-    let (shared, allow_publish_all) = (Arc::new((work, Places::default())), fleet.allow_publish_all);
-    let visit = |site: Arc<Site>| {
-        let (shared, span) = (Arc::clone(&shared), tracing::info_span!("target", name = %site.name));
-        let visit = async move {
-            let db = site.open().await?;
-            claim(&site, &db, &shared.1).await?;
-            let result = shared.0(Client { db: db.clone(), allow_publish_all }).await;
-            site.close(db).await;
-            result
+impl Fleet {
+    /// Calls `work` with a client for each target, and reports on each. Dropping the future drops all that work.
+    pub async fn run<T, F>(&self, work: impl Fn(Client) -> F + Send + Sync + 'static) -> Vec<Report<T>>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        let (shared, allow_publish_all) = (Arc::new((work, Places::default())), self.allow_publish_all);
+        let visit = |site: Arc<Site>| {
+            let (shared, span) = (Arc::clone(&shared), tracing::info_span!("target", name = %site.name));
+            let visit = async move {
+                let db = site.open().await?;
+                claim(&site, &db, &shared.1).await?;
+                let result = shared.0(Client { db: db.clone(), allow_publish_all }).await;
+                site.close(db).await;
+                result
+            };
+            Box::pin(visit.instrument(span))
         };
-        Box::pin(visit.instrument(span))
-    };
-    let mut reports: Vec<Report<T>> = fleet.names().map(Report::not_started).collect();
-    let canaries = fleet.canary.min(reports.len());
-    run_range(fleet, 0..canaries, &mut reports, &visit).await;
-    if reports.iter().take(canaries).all(|report| report.state == TargetState::Done) {
-        run_range(fleet, canaries..reports.len(), &mut reports, &visit).await;
+        let mut reports: Vec<Report<T>> = self.names().map(Report::not_started).collect();
+        let canaries = self.canary.min(reports.len());
+        run_range(self, 0..canaries, &mut reports, &visit).await;
+        if reports.iter().take(canaries).all(|report| report.state == TargetState::Done) {
+            run_range(self, canaries..reports.len(), &mut reports, &visit).await;
+        }
+        reports
     }
-    reports
 }
 
 async fn run_range<T, F>(fleet: &Fleet, range: Range<usize>, reports: &mut [Report<T>], visit: &impl Fn(Arc<Site>) -> F)
@@ -73,7 +76,7 @@ where
                 continue;
             }
         };
-        let Some((site, report)) = queues.end(index).zip(reports.get_mut(index)) else { continue };
+        let Some(((site, _), report)) = queues.running.remove(&index).zip(reports.get_mut(index)) else { continue };
         *report = Report::new(site, result);
         if report.state == TargetState::Failed && !fleet.keep_going {
             queues.waiting.clear();
@@ -111,10 +114,6 @@ impl<'a> Queues<'a> {
         let site = self.fleet.sites.get(index)?;
         self.running.insert(index, (site, Instant::now()));
         Some((index, site))
-    }
-
-    fn end(&mut self, index: usize) -> Option<&'a Arc<Site>> {
-        self.running.remove(&index).map(|(site, _)| site)
     }
 
     fn name_the_slow(&self) {

@@ -58,7 +58,8 @@ impl PostgresStore {
 
     /// The live leases, of one kind and key if those are given.
     pub(crate) async fn grants(&self, kind: Option<&str>, key: Option<&str>) -> Result<Vec<Grant>> {
-        let rows: Vec<GrantRow> = self.ask(sqlx::query_as(GRANTS).bind(kind).bind(key), PATIENCE).await?;
+        let query = sqlx::query_as(GRANTS).bind(kind).bind(key);
+        let rows: Vec<GrantRow> = ask!(self.db.pool(), PATIENCE, |connection| query.fetch_all(connection))?;
         let grant = |(kind, key, holder, token, owner, left): GrantRow| Grant {
             kind,
             key,
@@ -75,18 +76,12 @@ impl PostgresStore {
         self.ask_one(sqlx::query_as("SELECT recast.break_lock($1, $2)").bind(key).bind(self.kind()), PATIENCE).await
     }
 
-    async fn ask<T>(&self, query: QueryAs<'_, Postgres, T, PgArguments>, patience: Duration) -> Result<Vec<T>>
-    where
-        T: Send + Unpin + for<'r> FromRow<'r, PgRow>,
-    {
-        ask!(self.db.pool(), patience, |connection| query.fetch_all(connection))
-    }
-
     async fn ask_one<T>(&self, query: QueryAs<'_, Postgres, (T,), PgArguments>, patience: Duration) -> Result<T>
     where
         (T,): Send + Unpin + for<'r> FromRow<'r, PgRow>,
     {
-        Ok(self.ask(query, patience).await?.pop().ok_or(sqlx::Error::RowNotFound)?.0)
+        let mut rows = ask!(self.db.pool(), patience, |connection| query.fetch_all(connection))?;
+        Ok(rows.pop().ok_or(sqlx::Error::RowNotFound)?.0)
     }
 
     /// One request, which the server ignores if it arrives after `not_after` on its own clock.

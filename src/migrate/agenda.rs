@@ -33,9 +33,8 @@ impl<'a> Standing<'a> {
         }
         let session = &mut coordinator.session;
         let others = OtherHistories::find(session, folder, history).await?;
-        let states = history.states(&history.records(session).await?)?;
-        let is_first_run = begun.is_empty() && !states.contains(&FileState::Applied);
-        let files: Vec<_> = history.contents.files.iter().zip(states).collect();
+        let files = history.states(&history.records(session).await?)?;
+        let is_first_run = begun.is_empty() && files.iter().all(|(_, state)| *state != FileState::Applied);
         let due = due(&files, history.contents.count_up_to(folder.target.as_deref())?)?;
         others.check(session, history, &due, is_first_run).await?;
         if is_first_run {
@@ -75,8 +74,8 @@ impl<'a> Agenda<'a> {
         let Standing { due, begun, changes, .. } = Standing::of(coordinator, folder, history).await?;
         let pending = due.iter().map(|file| Pending::new(file, history, begun.contains(&file.key())));
         let mut pending: Vec<Pending<'_>> = pending.collect::<Result<_>>()?;
-        if let Some(schema) = &folder.tenant {
-            pending.iter().try_for_each(|one| ensure_within(schema, &one.statements))?;
+        if let Some(schema) = coordinator.db.tenant() {
+            pending.iter().try_for_each(|file| ensure_within(schema, &file.statements))?;
         }
         let mut leftovers = Vec::new();
         for change in changes {

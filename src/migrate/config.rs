@@ -140,7 +140,7 @@ fn from_dotenv(name: &str) -> Result<Option<String>> {
     Ok(found)
 }
 
-fn canonical(path: &Path) -> Result<PathBuf> {
+pub(super) fn canonical(path: &Path) -> Result<PathBuf> {
     path.canonicalize().map_err(|error| unreadable(path, error))
 }
 

@@ -15,11 +15,11 @@ use crate::sql::{Ident, Name};
 pub(crate) async fn current_tenants(tenants: &[&Database], folder: &Folder) -> Result<HashSet<Ident>> {
     let mut current = HashSet::new();
     let Some(first) = tenants.first() else { return Ok(current) };
-    let (mut session, folder) = (first.session().await?, folder.for_tenant(first.tenant()));
+    let mut session = first.session().await?;
     // A history that is locked must not hold the others up.
     session.execute("SET lock_timeout = 50").await?;
-    let contents = recognise(first, &mut session, &folder).await?;
-    let table = History::locate(&mut session, &folder, &contents).await?.table.name.name;
+    let contents = recognise(first, &mut session, folder).await?;
+    let table = History::locate(&mut session, folder, &contents).await?.table.name.name;
     let count = contents.count_up_to(folder.target.as_deref())?;
     // Before the histories are read, since one of these may add to its own at any moment.
     let unfinished = registry::claimants_saying(first.pool(), table.as_str()).await?;
@@ -35,7 +35,6 @@ pub(crate) async fn current_tenants(tenants: &[&Database], folder: &Folder) -> R
 
 /// Whether the first `count` files are applied, and no run has left its barrier behind.
 async fn is_complete(session: &mut Session, history: &History<'_>, count: usize) -> Result<bool> {
-    let states = history.states(&history.records(session).await?)?;
-    let files: Vec<_> = history.contents.files.iter().zip(states).collect();
+    let files = history.states(&history.records(session).await?)?;
     Ok(due(&files, count)?.is_empty() && !history.has_barrier(session).await?)
 }

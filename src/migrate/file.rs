@@ -11,6 +11,7 @@ use super::version::Version;
 use crate::sql::{Ident, Statement, parse};
 use crate::{Error, Result};
 
+#[derive(Default)]
 pub(super) struct File {
     pub path: PathBuf,
     /// As messages name it.
@@ -43,12 +44,7 @@ pub enum FileState {
 
 impl fmt::Display for FileState {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Applied => "applied",
-            Self::Begun => "begun",
-            Self::Pending => "pending",
-            Self::Skipped => "skipped",
-        })
+        self.serialize(f)
     }
 }
 
@@ -63,15 +59,8 @@ impl File {
     }
 
     fn unread(path: &Path, version: String) -> Self {
-        Self {
-            path: path.to_owned(),
-            name: name_of(path),
-            id: version.clone(),
-            version: Some(version),
-            description: String::new(),
-            text: String::new(),
-            language: None,
-        }
+        let (id, name) = (version.clone(), name_of(path));
+        Self { path: path.to_owned(), name, id, version: Some(version), ..Self::default() }
     }
 
     /// The number with which its version begins, or else 0.

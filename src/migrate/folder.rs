@@ -10,7 +10,6 @@ use super::Migration;
 use super::file::{File, Script, same_version};
 use super::listing::{Listing, usual_tool};
 use super::tools::{Format, Tool};
-use crate::sql::Ident;
 use crate::{Error, Result};
 
 /// A folder of migrations, written for one of the [`Tool`]s.
@@ -22,8 +21,6 @@ pub struct Folder {
     pub(super) target: Option<String>,
     pub(super) history_table: Option<String>,
     pub(super) ignored_histories: Vec<String>,
-    /// The schema of a fleet that it is run for.
-    pub(super) tenant: Option<Ident>,
     observer: Option<Observer>,
 }
 
@@ -44,15 +41,7 @@ impl Folder {
     /// The folder at this path. The path may also be that of a project whose `sqlx.toml` names the folder.
     pub fn new(path: impl Into<PathBuf>) -> Self {
         let path = path.into();
-        Self {
-            path,
-            tool: None,
-            target: None,
-            history_table: None,
-            ignored_histories: Vec::new(),
-            tenant: None,
-            observer: None,
-        }
+        Self { path, tool: None, target: None, history_table: None, ignored_histories: Vec::new(), observer: None }
     }
 
     /// The tool that it was written for. Default: the one that its files and the database's history tables point to.
@@ -98,10 +87,6 @@ impl Folder {
             return Ok(None);
         }
         Ok(listing.sqlx_config()?.common.database_url_var)
-    }
-
-    pub(crate) fn for_tenant(&self, schema: Option<&Ident>) -> Self {
-        Self { tenant: schema.cloned(), ..self.clone() }
     }
 
     pub(super) fn announce(&self, migration: &Migration) {

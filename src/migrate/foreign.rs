@@ -52,7 +52,7 @@ async fn tables(session: &mut Session, folder: &Folder, own: &History<'_>) -> Re
     let names: Vec<&str> = TOOLS.iter().filter_map(|tool| tool.history.name.rsplit('.').next()).collect();
     let mut shapes: Vec<_> = TOOLS.iter().map(shape).filter(|shape| !shape.is_empty()).collect();
     shapes.push(vec![own.contents.tool.profile().history.version]);
-    let wanted = json!({"own": own.text, "names": names, "shapes": shapes, "ignored": folder.ignored_histories, "of_peers": folder.tenant.as_ref().map(|_| &own.table.name.name)});
+    let wanted = json!({"own": own.text, "names": names, "shapes": shapes, "ignored": folder.ignored_histories, "of_peers": session.tenant.as_ref().map(|_| &own.table.name.name)});
     let sql = schemas::expand(include_str!("histories.sql"))
         .replace("@IGNORED@", &on_users_path("to_regclass(name)::oid"))
         .replace("@PATH@", &on_users_path("current_schemas(false)"));
@@ -73,10 +73,8 @@ impl OtherHistories {
         let mut others = Vec::new();
         for table in tables(session, folder, own).await? {
             // dbmate's one column is too little to know its table by, except beside a folder of its own.
-            match table
-                .tool()
-                .or_else(|| table.suits(own_tool).then_some(own_tool).filter(|_| table.columns.len() == 1))
-            {
+            let by_folder = (table.columns.len() == 1 && table.suits(own_tool)).then_some(own_tool);
+            match table.tool().or(by_folder) {
                 _ if table.is_own => table.check_form(own_tool)?,
                 // Whoever names one of a tool's several histories has chosen among them.
                 Some(tool) if tool == own_tool && folder.history_table.is_some() => {}
@@ -118,12 +116,8 @@ impl OtherHistories {
                 return Err(table.refusal(tool, own, file));
             }
             if let Some(file) = file.filter(|_| table.is_near || is_worked_in) {
-                tracing::warn!(
-                    "{}'s {} has the version of {}, and is taken for another application's",
-                    tool.name,
-                    table.name.plain(),
-                    file.name
-                );
+                let (tool, table, file) = (tool.name, table.name.plain(), &file.name);
+                tracing::warn!("{tool}'s {table} has the version of {file}, and is taken for another application's");
             }
         }
         Ok(())

@@ -38,15 +38,13 @@ impl<'a> History<'a> {
             Error::failed("no schema has been selected to create the history table in")
                 .with_sqlstate(SqlState::InvalidSchemaName)
         })?;
-        if folder.tenant.as_ref().is_some_and(|schema| *schema != history.table.name.schema) {
-            return Err(Error::refused(format!(
-                "cannot keep every schema's history in {}",
-                history.table.name.plain()
-            ))
-            .with_detail("What one schema has applied would count as applied in all.")
-            .with_hint("Name the history table without a schema."));
+        let table = &history.table.name;
+        if session.tenant.as_ref().is_some_and(|schema| *schema != table.schema) {
+            return Err(Error::refused(format!("cannot keep every schema's history in {}", table.plain()))
+                .with_detail("What one schema has applied would count as applied in all.")
+                .with_hint("Name the history table without a schema."));
         }
-        history.check_current_schema(session, folder).await?;
+        history.check_current_schema(session).await?;
         Ok(history)
     }
 
@@ -81,9 +79,9 @@ impl<'a> History<'a> {
     }
 
     /// The search path is the connection's to set, so a project that sets another would put its tables elsewhere.
-    async fn check_current_schema(&self, session: &mut Session, folder: &Folder) -> Result<()> {
+    async fn check_current_schema(&self, session: &mut Session) -> Result<()> {
         let Setup { current_schema, connection_schema, .. } = self.contents.format.setup();
-        let Some(wanted) = current_schema.or(connection_schema.filter(|_| folder.tenant.is_none())) else {
+        let Some(wanted) = current_schema.or(connection_schema.filter(|_| session.tenant.is_none())) else {
             return Ok(());
         };
         if qualified(session, "any", &self.creation).await?.is_some_and(|name| name.schema == wanted) {
@@ -152,9 +150,10 @@ impl<'a> History<'a> {
         checksum.is_some() && file.is_some_and(|file| self.contents.format.has_checksum(file, checksum))
     }
 
-    /// The state of each file. It fails if the history and the folder disagree.
-    pub fn states(&self, records: &[Record]) -> Result<Vec<FileState>> {
-        self.contents.format.states(&self.table, records, &self.contents.files)
+    /// Each file with its state. It fails if the history and the folder disagree.
+    pub fn states(&self, records: &[Record]) -> Result<Vec<(&'a File, FileState)>> {
+        let Contents { format, files, .. } = self.contents;
+        Ok(files.iter().zip(format.states(&self.table, records, files)?).collect())
     }
 }
 
@@ -169,9 +168,8 @@ async fn creation_of(session: &mut Session, setup: &Setup) -> Result<String> {
     if setup.creates_current_schema && schemas.is_empty() {
         let path = session.rows_as_user::<(String,)>(UNMET_PATH).await?.pop().unwrap_or_default().0;
         if let [only] = significant(&path).as_slice() {
-            schemas.extend(
-                only.ident().filter(|name| !["", "$user"].contains(&name.as_str())).map(|name| name.to_string()),
-            );
+            let name = only.ident().filter(|name| !["", "$user"].contains(&name.as_str()));
+            schemas.extend(name.as_ref().map(Ident::to_string));
         }
     }
     let missing: Vec<Ident> = session.json(MISSING, json!(schemas)).await?;

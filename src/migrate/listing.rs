@@ -6,7 +6,6 @@ use std::sync::LazyLock;
 
 use super::config::{SQLX_TOML, SqlxConfig, unreadable};
 use super::tools::tool::Tool;
-use crate::db::Database;
 use crate::sql::{Patterns, Profile};
 use crate::{Error, Result, read_script};
 
@@ -70,11 +69,6 @@ impl Listing {
 
     pub fn relative(&self, path: &Path) -> String {
         path.strip_prefix(&self.root).unwrap_or(path).to_string_lossy().into_owned()
-    }
-
-    pub fn with_url_of(mut self, db: &Database) -> Self {
-        self.url_parameters = db.golang_migrate_parameters().clone();
-        self
     }
 
     pub fn sqlx_config(&self) -> Result<SqlxConfig> {

@@ -103,10 +103,8 @@ impl<'a> Pending<'a> {
             }
         }
         let own: Vec<Statement> = self.statements.iter().filter(|own| !own.is_implied).cloned().collect();
-        Ok((
-            true,
-            coordinator.run_as_written(&own, Receipt { id: Uuid::now_v7(), checkpoint: &row, position: 0 }).await?,
-        ))
+        let receipt = Receipt { id: Uuid::now_v7(), checkpoint: &row, position: 0 };
+        Ok((true, coordinator.run_as_written(&own, receipt).await?))
     }
 
     /// Saves planning a file that cannot hold a big table for long, as none can on a fresh database.

@@ -21,7 +21,8 @@ use crate::sql::{list, opening_marker};
 use crate::{Error, Result};
 
 pub(super) async fn recognise(db: &Database, session: &mut Session, folder: &Folder) -> Result<Contents> {
-    let mut listing = Listing::of(&folder.path)?.with_url_of(db);
+    let mut listing = Listing::of(&folder.path)?;
+    listing.url_parameters = db.golang_migrate_parameters().clone();
     listing.is_history_named = folder.history_table.is_some();
     if let Some(tool) = folder.tool {
         return Contents::read(tool, &listing);
@@ -29,15 +30,16 @@ pub(super) async fn recognise(db: &Database, session: &mut Session, folder: &Fol
     let usual = usual_tool(&listing);
     let marks = marks(&listing, usual)?;
     let unsupported = unsupported_tool(&listing);
+    let mut inquiry = Inquiry { db, session, folder, listing: &listing };
     if marks.is_empty() && unsupported.is_none() {
         let alike = if usual == Tool::Refinery { Tool::Flyway } else { Tool::GolangMigrate };
-        return match by_history(session, folder, &listing, usual, alike).await? {
+        return match inquiry.by_history(usual, alike).await? {
             Some(contents) => Ok(contents),
-            None => by_project(db, session, folder, &listing, usual, Some(alike)).await,
+            None => inquiry.by_project(usual, Some(alike)).await,
         };
     }
     // A project that has changed its tool keeps the old one's markers in the files that are applied.
-    if let Some(claim) = Claim::of(session, folder, &listing, usual).await?.filter(|claim| claim.has_a_checksum) {
+    if let Some(claim) = inquiry.claim(usual).await?.filter(|claim| claim.has_a_checksum) {
         return Ok(claim.contents);
     }
     match (unsupported, marks.as_slice()) {
@@ -45,25 +47,17 @@ pub(super) async fn recognise(db: &Database, session: &mut Session, folder: &Fol
             .with_detail(format!("{sign} is {tool}'s, and pgrecast does not keep that tool's history."))
             .with_hint(format!("Run it with {tool}. If another tool applies these files, name that one with --tool."))),
         // Hasura and others also give each migration an `up.sql`.
-        (None, [Mark { tool: Tool::Diesel, .. }]) => {
-            by_project(db, session, folder, &listing, Tool::Diesel, None).await
-        }
-        (None, [only]) => Contents::read(only.tool, &listing),
+        (None, [(Tool::Diesel, _)]) => inquiry.by_project(Tool::Diesel, None).await,
+        (None, [(only, _)]) => Contents::read(*only, &listing),
         (None, _) => {
-            let causes = marks.iter().map(|Mark { tool, file }| format!("{file} is {}'s", tool.profile().name));
-            Err(doubt(marks.iter().map(|mark| mark.tool), format!("{}.", list(causes))))
+            let causes = marks.iter().map(|(tool, file)| format!("{file} is {}'s", tool.profile().name));
+            Err(doubt(marks.iter().map(|(tool, _)| *tool), format!("{}.", list(causes))))
         }
     }
 }
 
-/// A file that only one tool would read as it is.
-struct Mark {
-    tool: Tool,
-    file: String,
-}
-
-/// The first mark of each tool.
-fn marks(listing: &Listing, usual: Tool) -> Result<Vec<Mark>> {
+/// For each tool, the first file that only that tool would read as it is.
+fn marks(listing: &Listing, usual: Tool) -> Result<Vec<(Tool, String)>> {
     let is_numbered = |path: &Path| name_of(path).starts_with(|c: char| c.is_ascii_digit());
     let numbered: Vec<_> = listing.top_scripts().filter(|path| is_numbered(path)).collect();
     let versions: HashSet<u128> = listing.scripts().filter_map(|path| version_after('V', path)).collect();
@@ -91,47 +85,71 @@ fn marks(listing: &Listing, usual: Tool) -> Result<Vec<Mark>> {
     found.extend(in_working_directory.map(|path| (Tool::Flyway, path)));
     let mut seen = HashSet::new();
     found.retain(|(tool, _)| seen.insert(*tool));
-    Ok(found.into_iter().map(|(tool, path)| Mark { tool, file: listing.relative(path) }).collect())
+    Ok(found.into_iter().map(|(tool, path)| (tool, listing.relative(path))).collect())
 }
 
-/// For a folder with no marks, if `alike` has a history here.
-async fn by_history(
-    session: &mut Session,
-    folder: &Folder,
-    listing: &Listing,
-    usual: Tool,
-    alike: Tool,
-) -> Result<Option<Contents>> {
-    let Some(rival) = Claim::of(session, folder, listing, alike).await? else { return Ok(None) };
-    match Claim::of(session, folder, listing, usual).await? {
-        None => Ok(Some(rival.contents)),
-        Some(own) if rival.is_empty => Ok(Some(own.contents)),
-        Some(own) if own.is_empty => Ok(Some(rival.contents)),
-        Some(own) if own.has_a_checksum && rival.applied.is_subset(&own.applied) => Ok(Some(own.contents)),
-        Some(own) => Err(doubt([usual, alike], format!("Both {} and {} record migrations.", own.table, rival.table))),
-    }
+/// Asks a database which tool has kept a folder.
+struct Inquiry<'a> {
+    db: &'a Database,
+    session: &'a mut Session,
+    folder: &'a Folder,
+    listing: &'a Listing,
 }
 
-/// `usual` is a tool of Rust's. It keeps a folder that it has begun on this database, whatever the project says.
-async fn by_project(
-    db: &Database,
-    session: &mut Session,
-    folder: &Folder,
-    listing: &Listing,
-    usual: Tool,
-    alike: Option<Tool>,
-) -> Result<Contents> {
-    let chosen = projects_tool(listing, usual, alike);
-    let is_usual = chosen.as_ref().is_ok_and(|tool| *tool == usual);
-    if is_usual || has_begun(db, session, folder, listing, usual).await? {
-        return Contents::read(usual, listing);
+impl Inquiry<'_> {
+    /// For a folder with no marks, if `alike` has a history here.
+    async fn by_history(&mut self, usual: Tool, alike: Tool) -> Result<Option<Contents>> {
+        let Some(rival) = self.claim(alike).await? else { return Ok(None) };
+        match self.claim(usual).await? {
+            None => Ok(Some(rival.contents)),
+            Some(own) if rival.is_empty => Ok(Some(own.contents)),
+            Some(own) if own.is_empty => Ok(Some(rival.contents)),
+            Some(own) if own.has_a_checksum && rival.applied.is_subset(&own.applied) => Ok(Some(own.contents)),
+            Some(own) => {
+                Err(doubt([usual, alike], format!("Both {} and {} record migrations.", own.table, rival.table)))
+            }
+        }
     }
-    if chosen.is_err() && alike.is_none_or(|tool| Contents::read(tool, listing).is_err()) {
-        // The doubt names only a tool that can read the folder, and a folder that neither can read has a more exact error.
-        let contents = Contents::read(usual, listing)?;
-        return projects_tool(listing, usual, None).map(|_| contents);
+
+    /// `usual` is a tool of Rust's. It keeps a folder that it has begun on this database, whatever the project says.
+    async fn by_project(&mut self, usual: Tool, alike: Option<Tool>) -> Result<Contents> {
+        let chosen = projects_tool(self.listing, usual, alike);
+        let is_usual = chosen.as_ref().is_ok_and(|tool| *tool == usual);
+        if is_usual || self.has_begun(usual).await? {
+            return Contents::read(usual, self.listing);
+        }
+        if chosen.is_err() && alike.is_none_or(|tool| Contents::read(tool, self.listing).is_err()) {
+            // The doubt names only a tool that can read the folder, and a folder that neither can read has a more exact error.
+            let contents = Contents::read(usual, self.listing)?;
+            return projects_tool(self.listing, usual, None).map(|_| contents);
+        }
+        Contents::read(chosen?, self.listing)
     }
-    Contents::read(chosen?, listing)
+
+    /// Whether the tool has a history for this folder, or a run has begun its first file.
+    async fn has_begun(&mut self, tool: Tool) -> Result<bool> {
+        if let Some(claim) = self.claim(tool).await? {
+            return Ok(claim.is_empty || claim.has_a_checksum || !claim.applied.is_empty());
+        }
+        let Ok(contents) = Contents::read(tool, self.listing) else { return Ok(false) };
+        let Some(history) = History::find(self.session, self.folder, &contents).await? else { return Ok(false) };
+        Ok(self.db.open_catalog().await? && !registry::begun_files(self.db.pool(), &history.text).await?.is_empty())
+    }
+
+    async fn claim(&mut self, tool: Tool) -> Result<Option<Claim>> {
+        let Ok(contents) = Contents::read(tool, self.listing) else { return Ok(None) };
+        let history = History::find(self.session, self.folder, &contents).await?;
+        let Some(history) = history.filter(|history| history.exists) else { return Ok(None) };
+        if !is_own_history(self.session, self.folder, &history).await? {
+            return Ok(None);
+        }
+        let records = history.records(self.session).await?;
+        let has_a_checksum = with_files(&records, &contents.files).any(|(record, file)| history.is_of(record, file));
+        let states = history.states(&records).unwrap_or_default().into_iter();
+        let applied = states.filter(|(_, state)| *state == FileState::Applied).map(|(file, _)| file.name.clone());
+        let (applied, table) = (applied.collect(), history.table.name.plain());
+        Ok(Some(Claim { contents, table, is_empty: records.is_empty(), has_a_checksum, applied }))
+    }
 }
 
 fn projects_tool(listing: &Listing, usual: Tool, alike: Option<Tool>) -> Result<Tool> {
@@ -158,22 +176,6 @@ fn projects_tool(listing: &Listing, usual: Tool, alike: Option<Tool>) -> Result<
     }
 }
 
-/// Whether the tool has a history for this folder, or a run has begun its first file.
-async fn has_begun(
-    db: &Database,
-    session: &mut Session,
-    folder: &Folder,
-    listing: &Listing,
-    tool: Tool,
-) -> Result<bool> {
-    if let Some(claim) = Claim::of(session, folder, listing, tool).await? {
-        return Ok(claim.is_empty || claim.has_a_checksum || !claim.applied.is_empty());
-    }
-    let Ok(contents) = Contents::read(tool, listing) else { return Ok(false) };
-    let Some(history) = History::find(session, folder, &contents).await? else { return Ok(false) };
-    Ok(db.open_catalog().await? && !registry::begun_files(db.pool(), &history.text).await?.is_empty())
-}
-
 /// A tool that can read the folder, and whose history table exists.
 struct Claim {
     contents: Contents,
@@ -183,23 +185,6 @@ struct Claim {
     has_a_checksum: bool,
     /// The names of the files that are applied. There are none if the history and the folder disagree.
     applied: HashSet<String>,
-}
-
-impl Claim {
-    async fn of(session: &mut Session, folder: &Folder, listing: &Listing, tool: Tool) -> Result<Option<Self>> {
-        let Ok(contents) = Contents::read(tool, listing) else { return Ok(None) };
-        let history = History::find(session, folder, &contents).await?;
-        let Some(history) = history.filter(|history| history.exists) else { return Ok(None) };
-        if !is_own_history(session, folder, &history).await? {
-            return Ok(None);
-        }
-        let records = history.records(session).await?;
-        let has_a_checksum = with_files(&records, &contents.files).any(|(record, file)| history.is_of(record, file));
-        let states = contents.files.iter().zip(history.states(&records).unwrap_or_default());
-        let applied = states.filter(|(_, state)| *state == FileState::Applied).map(|(file, _)| file.name.clone());
-        let (applied, table) = (applied.collect(), history.table.name.plain());
-        Ok(Some(Self { contents, table, is_empty: records.is_empty(), has_a_checksum, applied }))
-    }
 }
 
 fn doubt(tools: impl IntoIterator<Item = Tool>, detail: String) -> Error {

@@ -44,7 +44,7 @@ const POLLERS_TURN: Duration = Duration::from_secs(5);
 
 /// Says what a run that takes long means for an application that starts meanwhile.
 pub(super) fn announce_exclusion(contents: &Contents) {
-    if let Some(patience) = contents.format.runners_patience() {
+    if let Some(patience) = contents.format.setup().runners_patience {
         tracing::info!(
             "{}'s own runner is kept out until the last file has taken effect; one that starts meanwhile gives up after {patience} by default",
             contents.tool.profile().name
@@ -92,15 +92,8 @@ impl Turn {
         }
         session.execute(SIGN).await?;
         let barrier = format.barrier(&history.table);
-        Ok(Exclusion(Some(ToolLock {
-            session,
-            mode,
-            keys,
-            given_up: Vec::new(),
-            barrier,
-            poller: None,
-            tried: HashSet::new(),
-        })))
+        let lock = ToolLock { session, mode, keys, given_up: Vec::new(), barrier, poller: None, tried: HashSet::new() };
+        Ok(Exclusion(Some(lock)))
     }
 }
 
@@ -249,11 +242,8 @@ impl ToolLock {
             }
         }
         while let Some(key) = self.given_up.last() {
-            if !self
-                .session
-                .scalar::<bool>(&format!("SELECT pg_catalog.pg_try_advisory_lock{}({key})", self.mode))
-                .await?
-            {
+            let lock = format!("SELECT pg_catalog.pg_try_advisory_lock{}({key})", self.mode);
+            if !self.session.scalar::<bool>(&lock).await? {
                 return Ok(());
             }
             self.keys.extend(self.given_up.pop());

@@ -13,13 +13,14 @@ use std::time::Duration;
 
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 use uuid::Uuid;
 
 use self::sites::Sites;
 use crate::change::transform;
 use crate::db::{Database, Site, ask};
-use crate::model::State;
+use crate::model::{State, Status};
 use crate::registry::{self, Workable};
 use crate::worker::{self, Role};
 use crate::{Error, Result};
@@ -168,7 +169,7 @@ impl Monitor {
     async fn stay(&self, db: &Database) {
         // A task of its own, since a caller in SQL takes a slow answer for none.
         let serving = tokio::spawn(submissions::serve(db.clone(), self.poll_interval).in_current_span());
-        let _serving = tokio_util::task::AbortOnDropHandle::new(serving);
+        let _serving = AbortOnDropHandle::new(serving);
         self.work(db, &mut Assignments::default(), Stay::ForGood).await;
     }
 
@@ -190,13 +191,9 @@ impl Monitor {
             if stay == Stay::WhileBusy && jobs.is_empty() {
                 return;
             }
-            let pause = if assignments.visited.is_empty() {
-                self.poll_interval
-            } else {
-                self.poll_interval.min(BETWEEN_VISITS)
-            };
+            let longest = if assignments.visited.is_empty() { Duration::MAX } else { BETWEEN_VISITS };
             tokio::select! {
-                () = signal.get_or_insert_with(|| db.signal()).wait(pause) => {}
+                () = signal.get_or_insert_with(|| db.signal()).wait(self.poll_interval.min(longest)) => {}
                 Some((id, went_well)) = jobs.next() => {
                     if assignments.working.remove(&id) == Some(Role::Visitor) {
                         assignments.visited.insert(id, Instant::now());
@@ -239,22 +236,24 @@ impl Monitor {
 
 /// A task of its own, so that neither a look for work nor another change holds it up.
 fn spawn(db: &Database, id: Uuid, role: Role) -> impl Future<Output = (Uuid, bool)> + use<> {
-    let db = db.clone();
-    let task = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(async move {
-            if role != Role::Visitor {
-                tracing::info!(%id, "picked up a change");
-            }
-            let result = worker::attend(&db, id, role, None).await;
-            match &result {
-                Ok(status) if role == Role::Visitor && status.state == State::Ready => {}
-                Ok(status) => {
-                    tracing::info!(%id, table = status.table_name, state = %status.state, error = status.error, "left a change")
-                }
-                Err(error) => tracing::warn!(%id, "could not work on a change: {}", error.message()),
-            }
-            result.is_ok()
-        }.in_current_span()));
+    let task = AbortOnDropHandle::new(tokio::spawn(attend(db.clone(), id, role).in_current_span()));
     async move { (id, task.await.unwrap_or(false)) }
+}
+
+/// Says whether the work went well.
+async fn attend(db: Database, id: Uuid, role: Role) -> bool {
+    if role != Role::Visitor {
+        tracing::info!(%id, "picked up a change");
+    }
+    let result = worker::attend(&db, id, role, None).await;
+    match &result {
+        Ok(status) if role == Role::Visitor && status.state == State::Ready => {}
+        Ok(Status { table_name, state, error, .. }) => {
+            tracing::info!(%id, table = table_name, %state, error, "left a change")
+        }
+        Err(error) => tracing::warn!(%id, "could not work on a change: {}", error.message()),
+    }
+    result.is_ok()
 }
 
 async fn clean_up(db: &Database) -> Result<()> {

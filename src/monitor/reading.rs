@@ -17,7 +17,7 @@ impl Reading {
     pub async fn take(db: &Database) -> Result<Self> {
         let counts = sqlx::query_as("SELECT state, count(*) FROM recast.registry GROUP BY 1");
         let counts = ask!(db.pool(), |connection| counts.fetch_all(connection))?;
-        let mut unfinished = registry::statuses(db.pool(), Selection::Recent).await?;
+        let mut unfinished = registry::statuses(db.pool(), Selection::Recent(None)).await?;
         unfinished.retain(|status| !status.state.is_finished());
         Ok(Self { counts, unfinished })
     }

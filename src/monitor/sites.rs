@@ -39,10 +39,8 @@ impl Sites {
         for (places, sites) in servers.values() {
             let stay = if sites.len() <= self.parallel { Stay::ForGood } else { Stay::WhileBusy };
             for site in sites {
-                all.push(
-                    self.serve_one(monitor, site, places, stay)
-                        .instrument(tracing::info_span!("target", name = %site.name)),
-                );
+                let span = tracing::info_span!("target", name = %site.name);
+                all.push(self.serve_one(monitor, site, places, stay).instrument(span));
             }
         }
         all.collect::<()>().await;

@@ -144,6 +144,5 @@ fn for_sql(mut error: Error) -> Error {
         error = error.with_hint(hint);
     }
     let Some(place) = error.location().map(|line| format!("The statement is at {line}.")) else { return error };
-    let detail = error.detail().map_or(place.clone(), |detail| format!("{detail}\n{place}"));
-    error.with_detail(detail)
+    error.noting(&place)
 }

@@ -27,8 +27,6 @@ pub(crate) async fn batch_runs(pool: &PgPool, of: &Batches) -> Result<Vec<BatchR
         WHERE created_at >= (SELECT min(created_at) FROM last WHERE state <> 'completed') ORDER BY created_at";
     let query = sqlx::query_as::<_, (String, bool, Json<Batches>)>(SQL).bind(of.table.plain()).bind(i64::from(of.oid));
     let runs = ask!(pool, |connection| query.fetch_all(connection))?;
-    Ok(runs
-        .into_iter()
-        .map(|(statement, is_completed, Json(batches))| BatchRun { statement, is_completed, batches })
-        .collect())
+    let run = |(statement, is_completed, Json(batches))| BatchRun { statement, is_completed, batches };
+    Ok(runs.into_iter().map(run).collect())
 }

@@ -2,8 +2,10 @@
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use sqlx::postgres::PgArguments;
+use sqlx::query::Query;
 use sqlx::types::Json;
-use sqlx::{AssertSqlSafe, Connection, PgPool};
+use sqlx::{AssertSqlSafe, Connection, PgPool, Postgres};
 use uuid::Uuid;
 
 use super::no_such_change;
@@ -133,12 +135,8 @@ impl Change {
     fn update_sql_if(&self, condition: &str, assignments: &str) -> String {
         let (id, state) = (self.id, &self.state);
         let ending = if self.ending.is_some() { "IS NOT NULL" } else { "IS NULL" };
-        format!(
-            "WITH updated AS (UPDATE recast.registry SET {assignments}
-                              WHERE id = '{id}' AND state = '{state}' AND ending {ending} AND {condition} RETURNING true)
-             SELECT recast.expect(EXISTS (SELECT FROM updated), '{}')",
-            SqlState::Steered
-        )
+        let row = format!("id = '{id}' AND state = '{state}' AND ending {ending} AND {condition}");
+        unless_steered(&format!("UPDATE recast.registry SET {assignments} WHERE {row}"))
     }
 
     pub async fn report(&self, db: &Database, lease: &Lease, progress: &Progress) -> Result<()> {
@@ -153,12 +151,7 @@ impl Change {
     pub async fn record(&self, pool: &PgPool, lease: &Lease, error: &Error, consequence: Consequence) -> Result<()> {
         let query = sqlx::query(include_str!("record.sql")).bind(self.id).bind(serde_json::to_value(error)?);
         let query = query.bind(consequence == Consequence::Fails).bind(i32::from(consequence != Consequence::None));
-        ask!(pool, |connection| async {
-            let mut transaction = connection.begin().await?;
-            lease.fence(&mut transaction).await?;
-            query.execute(&mut *transaction).await?;
-            transaction.commit().await.map_err(Error::from)
-        })
+        write_fenced(pool, lease, query).await.map(drop)
     }
 
     /// Adds a line to the change's timeline.
@@ -170,6 +163,22 @@ impl Change {
              VALUES ('{id}', {table}, {event}, {detail}, {waited_and_held})"
         )
     }
+}
+
+/// A statement that runs the update, and raises if that finds no row.
+pub(super) fn unless_steered(update: &str) -> String {
+    let code = SqlState::Steered;
+    format!("WITH updated AS ({update} RETURNING true) SELECT recast.expect(EXISTS (SELECT FROM updated), '{code}')")
+}
+
+/// Runs the query while the lease is live, and returns the rows that it touched.
+pub(super) async fn write_fenced(pool: &PgPool, lease: &Lease, query: Query<'_, Postgres, PgArguments>) -> Result<u64> {
+    ask!(pool, |connection| async {
+        let mut transaction = connection.begin().await?;
+        lease.fence(&mut transaction).await?;
+        let rows = query.execute(&mut *transaction).await?.rows_affected();
+        transaction.commit().await.map(|()| rows).map_err(Error::from)
+    })
 }
 
 fn is_known(kind: &ChangeKind, state: &State, format: i32) -> bool {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use sqlx::{Connection, PgPool};
 use uuid::Uuid;
 
-use super::Change;
+use super::{Change, Unreported};
 use crate::db::{ANSWER_LIMIT, Database, ask};
 use crate::error::SqlState;
 use crate::model::{Options, Throttle, Tuning, Window};
@@ -61,10 +61,9 @@ pub(crate) async fn steer(pool: &PgPool, target: &str, command: Command<'_>) -> 
         sqlx::query("SET LOCAL lock_timeout = '30s'").execute(&mut *transaction).await?;
         let id = query.fetch_one(&mut *transaction).await?;
         if is_owed {
-            let mark = sqlx::query("UPDATE recast.registry SET unreported = true WHERE id = $1");
-            mark.bind(id).execute(&mut *transaction).await?;
+            Unreported::mark(&mut transaction, id).await?;
         }
-        transaction.commit().await.map(|()| id)
+        transaction.commit().await.map(|()| id).map_err(Error::from)
     })
 }
 

@@ -73,26 +73,27 @@ impl Claimant {
     /// The error for work that must wait for this change. `work` completes "could not".
     pub fn in_the_way_of(&self, work: &str) -> Error {
         let Self { id, kind, state, table_name, progress, .. } = self;
+        let error = Error::busy(format!("could not {work}"));
         if *kind == ChangeKind::Revert && !self.ending && !state.has_taken_effect() {
-            return Error::busy(format!("could not {work}"))
+            return error
                 .with_detail(format!("The old tables of {table_name} are kept for revert {id}, and could not follow."))
                 .with_hint(format!("Give them up with `pgrecast revert --discard {table_name}`, or go back to them with `pgrecast revert {table_name}`."));
         }
         if *state == State::Failed {
-            return Error::busy(format!("could not {work}"))
+            return error
                 .with_detail(format!(
                     "The {kind} {id} has failed after {progress:.0}% of {table_name}, and the other rows are unchanged."
                 ))
                 .with_hint(format!("Run it to its end, or give it up with `pgrecast cancel {id}`."));
         }
         if state.has_taken_effect() && !self.ending {
-            return Error::busy(format!("could not {work}"))
+            return error
                 .with_detail(format!("The {kind} {id} of {table_name} has taken effect, and is still {state}."))
                 .with_hint(format!("Wait for it with --wait, or finish it with `pgrecast resume {id}`."));
         }
         let age = humantime::format_duration(Duration::from_secs(self.age_seconds));
         let ending = if self.ending { " It has been cancelled or has failed, and awaits its cleanup." } else { "" };
-        Error::busy(format!("could not {work}"))
+        error
             .with_detail(format!(
                 "The {kind} {id} has held {table_name} for {age}. It is {state}, and {progress:.0}% done.{ending}"
             ))

@@ -1,6 +1,6 @@
 //! Reads `recast.transforms`.
 
-use sqlx::PgPool;
+use sqlx::{AssertSqlSafe, PgPool};
 use uuid::Uuid;
 
 use crate::Result;
@@ -10,10 +10,8 @@ use crate::sql::Ident;
 
 /// Which changes to report on.
 pub(crate) enum Selection<'a> {
-    /// All that are unfinished, and the newest of the others.
-    Recent,
-    /// The same, of one schema's tables.
-    RecentIn(&'a Ident),
+    /// All that are unfinished, and the newest of the others. With a schema, only those of its tables count.
+    Recent(Option<&'a Ident>),
     One(Uuid),
     /// The changes of a table, or the one with this id.
     Named(&'a str),
@@ -21,28 +19,23 @@ pub(crate) enum Selection<'a> {
 
 /// Oldest first.
 pub(crate) async fn statuses(pool: &PgPool, selection: Selection<'_>) -> Result<Vec<Status>> {
+    const RECENT: &str = "
+        starts_with(table_name, $1) AND (finished_at IS NULL OR id IN (
+            SELECT id FROM recast.transforms WHERE starts_with(table_name, $1) ORDER BY created_at DESC LIMIT 20))";
+    const OF_TABLE: &str =
+        "table_name IN ($1, (pg_identify_object('pg_class'::regclass, to_regclass($1), 0)).identity)";
+    let select = |condition: &str| {
+        sqlx::query_scalar(AssertSqlSafe(format!(
+            "{} WHERE {condition} ORDER BY created_at",
+            include_str!("status.sql")
+        )))
+    };
     let query = match selection {
-        Selection::Recent => sqlx::query_scalar(concat!(
-            include_str!("status.sql"),
-            "WHERE finished_at IS NULL OR id IN (SELECT id FROM recast.transforms ORDER BY created_at DESC LIMIT 20)
-             ORDER BY created_at"
-        )),
-        Selection::RecentIn(schema) => sqlx::query_scalar(concat!(
-            include_str!("status.sql"),
-            "WHERE starts_with(table_name, $1) AND (finished_at IS NULL OR id IN (
-                 SELECT id FROM recast.transforms WHERE starts_with(table_name, $1) ORDER BY created_at DESC LIMIT 20))
-             ORDER BY created_at"
-        ))
-        .bind(schema.as_qualifier()),
-        Selection::One(id) => sqlx::query_scalar(concat!(include_str!("status.sql"), "WHERE id = $1")).bind(id),
+        Selection::Recent(schema) => select(RECENT).bind(schema.map(Ident::as_qualifier).unwrap_or_default()),
+        Selection::One(id) => select("id = $1").bind(id),
         Selection::Named(target) => match Uuid::try_parse(target) {
-            Ok(id) => return Box::pin(statuses(pool, Selection::One(id))).await,
-            Err(_) => sqlx::query_scalar(concat!(
-                include_str!("status.sql"),
-                "WHERE table_name IN ($1, (pg_identify_object('pg_class'::regclass, to_regclass($1), 0)).identity)
-                 ORDER BY created_at"
-            ))
-            .bind(target),
+            Ok(id) => select("id = $1").bind(id),
+            Err(_) => select(OF_TABLE).bind(target),
         },
     };
     let rows: Vec<serde_json::Value> = ask!(pool, |connection| query.fetch_all(connection))?;

@@ -6,11 +6,11 @@ use serde::Deserialize;
 use sqlx::postgres::PgArguments;
 use sqlx::query::Query;
 use sqlx::types::Json;
-use sqlx::{AssertSqlSafe, Connection, PgConnection, PgPool, Postgres};
+use sqlx::{AssertSqlSafe, PgConnection, PgPool, Postgres};
 use uuid::Uuid;
 
+use super::change::{unless_steered, write_fenced};
 use crate::db::ask;
-use crate::error::SqlState;
 use crate::lease::Lease;
 use crate::model::State;
 use crate::{Error, Result};
@@ -138,23 +138,11 @@ impl SubmissionRow<'_> {
     }
 
     fn update_unless_stopping(&self, assignments: &str) -> String {
-        format!(
-            "WITH updated AS (UPDATE recast.own_queue SET {assignments} WHERE id = '{}' AND NOT stopping RETURNING true)
-             SELECT recast.expect(EXISTS (SELECT FROM updated), '{}')",
-            self.id,
-            SqlState::Steered
-        )
+        unless_steered(&format!("UPDATE recast.own_queue SET {assignments} WHERE id = '{}' AND NOT stopping", self.id))
     }
 
-    /// Returns the rows that it touched.
     async fn write(&self, query: Query<'_, Postgres, PgArguments>) -> Result<u64> {
-        ask!(self.pool, |connection| async {
-            let mut transaction = connection.begin().await?;
-            self.lease.fence(&mut transaction).await?;
-            let rows = query.execute(&mut *transaction).await?.rows_affected();
-            transaction.commit().await?;
-            Ok::<_, Error>(rows)
-        })
+        write_fenced(self.pool, self.lease, query).await
     }
 }
 

@@ -1,6 +1,6 @@
 //! Refuses SQL that another migration tool must read first, since only that tool knows which part to run.
 
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use regex::{Regex, RegexSet};
 use squawk_lexer::TokenKind;
@@ -30,8 +30,21 @@ impl Patterns {
     }
 }
 
+/// A regular expression that is compiled at its first use.
+pub(crate) struct Pattern(&'static str, OnceLock<Result<Regex, regex::Error>>);
+
+impl Pattern {
+    pub const fn new(text: &'static str) -> Self {
+        Self(text, OnceLock::new())
+    }
+
+    pub fn regex(&self) -> Result<&Regex> {
+        compiled(self.1.get_or_init(|| Regex::new(self.0)))
+    }
+}
+
 /// A pattern of ours, whose failure to compile is an error and no panic.
-pub(crate) fn compiled<T>(pattern: &Result<T, regex::Error>) -> Result<&T> {
+fn compiled<T>(pattern: &Result<T, regex::Error>) -> Result<&T> {
     pattern.as_ref().map_err(|error| Error::failed(error.to_string()))
 }
 
@@ -81,9 +94,9 @@ impl Markers {
     }
 
     fn check_placeholder(&mut self, token: Token<'_>) -> Result<()> {
-        static PLACEHOLDER: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| Regex::new(r"\$\{[\w:.-]+\}"));
+        static PLACEHOLDER: Pattern = Pattern::new(r"\$\{[\w:.-]+\}");
         let is_found = match token.kind {
-            TokenKind::QuotedIdent { .. } if token.text.contains("${") => compiled(&PLACEHOLDER)?.is_match(token.text),
+            TokenKind::QuotedIdent { .. } if token.text.contains("${") => PLACEHOLDER.regex()?.is_match(token.text),
             TokenKind::OpenCurly => self.follows_dollar,
             _ => false,
         };

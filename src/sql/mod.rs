@@ -38,7 +38,7 @@ pub(crate) use gaps::{Gap, gaps};
 pub(crate) use ident::{Ident, Literal, Name, Path, list};
 pub(crate) use lex::{Token, significant, splice};
 pub(crate) use lifetime::{lasting_settings, only_tunes};
-pub(crate) use markers::{Patterns, compiled, opening_marker};
+pub(crate) use markers::{Pattern, Patterns, opening_marker};
 pub(crate) use objects::{Subject, all_words, qualified};
 pub(crate) use phrases::{clock_readings, constraint_name, relation_constants, same_words};
 pub(crate) use plpgsql::type_mentions;

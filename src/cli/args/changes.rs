@@ -7,7 +7,7 @@ use clap::{ArgGroup, Args};
 use pgrecast::{Error, ErrorKind, Folder, Options, Partitioning, Result, Tool, read_script};
 
 use super::review::Review;
-use super::tuning::{Timing, Tuning};
+use super::tuning::{Conduct, Tuning};
 
 #[derive(Args)]
 pub struct Change {
@@ -30,15 +30,13 @@ pub struct Change {
     #[arg(long, value_name = "NAME")]
     pub key: Option<String>,
     #[command(flatten)]
-    timing: Timing,
-    #[command(flatten)]
-    tuning: Tuning,
+    pub conduct: Conduct,
 }
 
 impl Change {
     /// The SQL, and the options to run it with.
     pub fn read(&self) -> Result<(String, Options)> {
-        let options = self.timing.apply(self.tuning.options()).together(self.together);
+        let options = self.conduct.options().together(self.together);
         let options = self.key.iter().fold(options.batch(self.batch).rewrite(self.rewrite), Options::key);
         let Some(path) = &self.file else { return Ok((self.sql.clone().unwrap_or_default(), options)) };
         if path.as_os_str() == "-" {
@@ -101,6 +99,11 @@ impl Migrate {
         self.review.denied.apply(self.tuning.options())
     }
 
+    /// Only a dry run makes a plan.
+    pub fn refuse_format(&self) -> Result<()> {
+        self.review.format.map_or(Ok(()), |_| Err(Error::new(ErrorKind::Usage, "--format needs --dry-run")))
+    }
+
     pub fn folder(&self) -> Folder {
         let folder = self.tool.into_iter().fold(Folder::new(&self.dir), Folder::tool);
         let folder = self.target.iter().fold(folder, Folder::target_version);
@@ -131,15 +134,7 @@ pub struct Widen {
     #[arg(long, default_value_t = 80.0, value_name = "PERCENT", requires = "survey")]
     pub threshold: f64,
     #[command(flatten)]
-    timing: Timing,
-    #[command(flatten)]
-    tuning: Tuning,
-}
-
-impl Widen {
-    pub fn options(&self) -> Options {
-        self.timing.apply(self.tuning.options())
-    }
+    pub conduct: Conduct,
 }
 
 #[derive(Args)]
@@ -169,9 +164,7 @@ pub struct Partition {
     #[arg(long)]
     pub dry_run: bool,
     #[command(flatten)]
-    timing: Timing,
-    #[command(flatten)]
-    tuning: Tuning,
+    pub conduct: Conduct,
 }
 
 impl Partition {
@@ -182,9 +175,5 @@ impl Partition {
             _ => Partitioning::list(self.list.clone().unwrap_or_default()),
         };
         how.extend_key(self.extend_key)
-    }
-
-    pub fn options(&self) -> Options {
-        self.timing.apply(self.tuning.options())
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::{Args, Subcommand};
 use humantime::parse_duration;
 
-use super::tuning::{checked, example};
+use super::tuning::example;
 
 #[derive(Subcommand)]
 pub enum LockCommand {
@@ -24,7 +24,7 @@ pub enum LockCommand {
         #[arg(long, value_name = "URL", conflicts_with = "table")]
         new_url: Option<String>,
         /// During a move, the stores that the lock needs: old, dual or new
-        #[arg(long, default_value = "dual", requires = "new_url", value_parser = checked::<pgrecast::lease::Mode>)]
+        #[arg(long, default_value = "dual", requires = "new_url")]
         mode: pgrecast::lease::Mode,
         #[arg(last = true, required = true)]
         command: Vec<std::ffi::OsString>,

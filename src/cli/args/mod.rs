@@ -12,7 +12,7 @@ use clap::{Parser, Subcommand, ValueEnum};
 pub use changes::{Change, Migrate, Partition, Preview, Widen, read_file};
 pub use lock::{LockCommand, LockName};
 pub use review::{Denied, Format, Review};
-pub use steering::{Revert, Steering, Target, Watching};
+pub use steering::{Revert, Steering, Watching};
 
 use self::targets::Targets;
 use self::tuning::{Limits, example};
@@ -96,7 +96,10 @@ pub enum Command {
     Cutover(Steering),
     /// Stop the work on a change. Writes are still captured
     #[command(after_help = example("pause orders"))]
-    Pause(Target),
+    Pause {
+        #[arg(value_name = "ID|TABLE")]
+        target: String,
+    },
     /// Carry on a change that is paused or has lost its worker
     #[command(after_help = example("resume orders --detach"))]
     Resume {

@@ -38,19 +38,9 @@ impl Denied {
 impl Review {
     /// The format that is asked for, which `--json` must not contradict.
     pub fn format(&self, is_json: bool) -> Result<Option<Format>> {
-        match self.format {
-            Some(format) if is_json && format != Format::Json => {
-                Err(Error::new(ErrorKind::Usage, "--json and --format ask for different output"))
-            }
-            format => Ok(format),
+        if is_json && self.format.is_some_and(|format| format != Format::Json) {
+            return Err(Error::new(ErrorKind::Usage, "--json and --format ask for different output"));
         }
-    }
-
-    /// For a command that makes no plan.
-    pub fn require_none(&self) -> Result<()> {
-        if self.format.is_none() {
-            return Ok(());
-        }
-        Err(Error::new(ErrorKind::Usage, "--format needs --dry-run"))
+        Ok(self.format)
     }
 }

@@ -8,12 +8,6 @@ use humantime::parse_duration;
 use pgrecast::{Monitor, Options, Result};
 
 #[derive(Args)]
-pub struct Target {
-    #[arg(value_name = "ID|TABLE")]
-    pub target: String,
-}
-
-#[derive(Args)]
 pub struct Steering {
     #[arg(value_name = "ID|TABLE")]
     pub target: String,

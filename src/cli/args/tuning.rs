@@ -10,7 +10,7 @@ const SPEED: &str = "Waits and speed";
 
 #[derive(Args)]
 #[command(next_help_heading = "When it takes effect")]
-pub struct Timing {
+pub struct Conduct {
     /// Only register the change. A monitor picks it up
     #[arg(long)]
     detach: bool,
@@ -23,10 +23,13 @@ pub struct Timing {
     /// With --keep-old, how an old column follows from the new row. It can be repeated
     #[arg(long, value_parser = column_and_expression, value_name = "COLUMN=EXPRESSION", requires = "keep_old")]
     down: Vec<(String, String)>,
+    #[command(flatten)]
+    tuning: Tuning,
 }
 
-impl Timing {
-    pub fn apply(&self, options: Options) -> Options {
+impl Conduct {
+    pub fn options(&self) -> Options {
+        let options = self.tuning.options();
         let options = self.down.iter().fold(options, |options, (column, expression)| options.down(column, expression));
         self.keep_old.into_iter().fold(options, Options::keep_old).hold(self.hold).detach(self.detach)
     }
@@ -121,7 +124,7 @@ pub struct Limits {
     #[arg(long, value_name = "ROWS")]
     max_backlog: Option<u64>,
     /// Cut over only at this time of day, as in "22:00-01:00 Europe/Berlin"
-    #[arg(long, value_name = "FROM-TO [ZONE]", value_parser = checked::<Window>)]
+    #[arg(long, value_name = "FROM-TO [ZONE]")]
     pub cutover_window: Option<Window>,
 }
 
@@ -136,10 +139,6 @@ impl Limits {
         let throttle = self.max_active.into_iter().fold(throttle, Throttle::max_active);
         self.max_backlog.into_iter().fold(throttle, Throttle::max_backlog)
     }
-}
-
-pub(super) fn checked<T: std::str::FromStr<Err = Error>>(text: &str) -> Result<T> {
-    text.parse()
 }
 
 /// The end of a command's help.

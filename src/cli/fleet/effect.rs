@@ -22,7 +22,7 @@ impl Effect {
             Command::Status { .. } => Self::Reads,
             Command::Migrate(migrate) if migrate.status => Self::Reads,
             Command::Widen(widen) if widen.check => Self::Reads,
-            Command::Pause(_) | Command::Cancel(_) | Command::Throttle { .. } => Self::Steers,
+            Command::Pause { .. } | Command::Cancel(_) | Command::Throttle { .. } => Self::Steers,
             _ => Self::Changes,
         }
     }

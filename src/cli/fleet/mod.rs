@@ -6,9 +6,10 @@ mod output;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use pgrecast::{Client, Fleet, Options, Report, Result};
+use pgrecast::{Client, Fleet, Migration, Options, Result};
 
 use self::effect::Effect;
+use self::output::Row;
 use super::args::{Arguments, Command};
 use super::brief::Collected;
 use super::context::Context;
@@ -47,19 +48,17 @@ pub(super) async fn run(arguments: &Arc<Arguments>, input: Option<(String, Optio
 
 async fn work(fleet: &Fleet, arguments: &Arc<Arguments>, input: Option<(String, Options)>) -> Result<u8> {
     let complete = |options: Options| options.allow_publish_all(arguments.allow_publish_all);
-    let reports: Vec<Report<Collected>> = match &arguments.command {
+    let reports: Vec<Row> = match &arguments.command {
         Command::Migrate(migrate) if Effect::of(&arguments.command) == Effect::Changes => {
-            migrate.review.require_none()?;
+            migrate.refuse_format()?;
             let reports = fleet.migrate(&migrate.folder(), &complete(migrate.options())).await;
-            reports
-                .into_iter()
-                .map(|one| one.map(|files| Collected::of(&*files, render::unless_none_applied)))
-                .collect()
+            let collect = |files: Vec<Migration>| Collected::of(&*files, render::unless_none_applied);
+            reports.into_iter().map(|report| report.map(collect)).collect()
         }
         Command::Cutover(steering) => {
             tracing::info!("{NOT_ATOMIC}");
             let reports = fleet.cutover(&steering.target, &complete(steering.options())).await;
-            reports.into_iter().map(|one| one.map(|status| Collected::of(&status, render::status))).collect()
+            reports.into_iter().map(|report| report.map(|status| Collected::of(&status, render::status))).collect()
         }
         Command::Status { watch: true, .. } => return watch(fleet, arguments).await,
         _ => run_each(fleet, arguments, input).await,
@@ -67,11 +66,7 @@ async fn work(fleet: &Fleet, arguments: &Arc<Arguments>, input: Option<(String, 
     output::print_all(fleet, arguments, &reports)
 }
 
-async fn run_each(
-    fleet: &Fleet,
-    arguments: &Arc<Arguments>,
-    input: Option<(String, Options)>,
-) -> Vec<Report<Collected>> {
+async fn run_each(fleet: &Fleet, arguments: &Arc<Arguments>, input: Option<(String, Options)>) -> Vec<Row> {
     let arguments = Arc::clone(arguments);
     fleet.run(move |client| Box::pin(run_one(client, Arc::clone(&arguments), input.clone()))).await
 }
@@ -97,7 +92,7 @@ async fn watch(fleet: &Fleet, arguments: &Arc<Arguments>) -> Result<u8> {
     loop {
         let reports = run_each(fleet, arguments, None).await;
         output::print_changed(arguments, &reports, &mut shown)?;
-        if !reports.iter().filter_map(|report| report.result.as_ref()).any(|one| one.is_under_way) {
+        if !reports.iter().filter_map(|report| report.result.as_ref()).any(|result| result.is_under_way) {
             return Ok(output::exit_status(Effect::Reads, &reports));
         }
         tokio::time::sleep(WATCH).await;

@@ -12,18 +12,17 @@ use crate::cli::process::{DONE, FAILED, as_json, print, status_of, write_line};
 use crate::cli::review::{self, Finding};
 use crate::cli::{escape, render};
 
-type Row = Report<Collected>;
+pub(super) type Row = Report<Collected>;
 
 /// Returns the exit status.
 pub(super) fn print_all(fleet: &Fleet, arguments: &Arguments, rows: &[Row]) -> Result<u8> {
     let (effect, groups) = (Effect::of(&arguments.command), fleet.group(rows));
     let planned = groups.iter().filter(|group| effect == Effect::Plans && group.iter().all(|row| row.result.is_some()));
     let plans: Vec<&[&Row]> = planned.map(Vec::as_slice).collect();
-    let numbers: HashMap<&str, usize> = plans
-        .iter()
-        .zip(1..)
-        .flat_map(|(group, number)| group.iter().map(move |row| (row.target.as_str(), number)))
-        .collect();
+    let mut numbers = HashMap::new();
+    for (group, number) in plans.iter().zip(1_usize..) {
+        numbers.extend(group.iter().map(|row| (row.target.as_str(), number)));
+    }
     let number = |row: &Row| numbers.get(row.target.as_str()).copied();
     let format = match &arguments.command {
         Command::Plan { review, .. } => review.format(arguments.json)?,
@@ -40,11 +39,9 @@ pub(super) fn print_all(fleet: &Fleet, arguments: &Arguments, rows: &[Row]) -> R
         }
     })?;
     for group in &groups {
-        group
-            .first()
-            .into_iter()
-            .flat_map(|first| errors(first))
-            .for_each(|error| report(group, error, arguments.log_format));
+        for error in group.iter().take(1).flat_map(|first| errors(first)) {
+            report(group, error, arguments.log_format);
+        }
     }
     Ok(exit_status(effect, rows))
 }

@@ -30,20 +30,12 @@ type TlsResult<T> = Result<T, rustls::Error>;
 #[derive(Debug)]
 pub(super) struct Verifier {
     /// With none, any certificate will do.
-    roots: Option<Vec<CertificateDer<'static>>>,
-    checks_name: bool,
-    algorithms: WebPkiSupportedAlgorithms,
+    pub roots: Option<Vec<CertificateDer<'static>>>,
+    pub checks_name: bool,
+    pub algorithms: WebPkiSupportedAlgorithms,
 }
 
 impl Verifier {
-    pub fn new(
-        roots: Option<Vec<CertificateDer<'static>>>,
-        checks_name: bool,
-        algorithms: WebPkiSupportedAlgorithms,
-    ) -> Self {
-        Self { roots, checks_name, algorithms }
-    }
-
     fn check_chain(
         &self,
         der: &CertificateDer<'_>,

@@ -20,10 +20,7 @@ pub(super) struct Dialer {
 }
 
 /// A connection that is ready for a query, and what the server said on the way there.
-pub(super) struct Connection {
-    pub wire: Wire,
-    pub greeting: Vec<Message>,
-}
+type Connection = (Wire, Vec<Message>);
 
 enum Address {
     Unix(String),
@@ -93,7 +90,7 @@ impl Dialer {
         let greeting = login::greeting(&mut wire).await.map_err(Miss::of_login)?;
         check_kind(&mut wire, wanted).await.map_err(Miss::Absent)?;
         self.check_cluster(&mut wire).await.map_err(Miss::Absent)?;
-        Ok(Connection { wire, greeting })
+        Ok((wire, greeting))
     }
 
     /// Logs in. `allow` and `prefer` try again the other way, with TLS or without.
@@ -108,21 +105,13 @@ impl Dialer {
         if !has_other_way || error.is(SqlState::CannotConnectNow) {
             return Err(Miss::of_login(error));
         }
-        match self.attempt(host, self.open(address).await?, !used_tls).await.0 {
-            Ok(wire) => Ok(wire),
+        self.attempt(host, self.open(address).await?, !used_tls).await.0.map_err(|second| {
             // That pg_hba.conf has no line for the second way says nothing of why the first failed.
-            Err(second)
-                if error.is(SqlState::InvalidAuthorization)
-                    && !second.is(SqlState::InvalidAuthorization)
-                    && mode == SslMode::Allow =>
-            {
-                Err(Miss::of_login(second))
-            }
-            Err(second) if error.sqlstate().is_none() && second.is(SqlState::InvalidPassword) => {
-                Err(Miss::of_login(second))
-            }
-            Err(_) => Err(Miss::of_login(error)),
-        }
+            let has_no_line = |error: &Error| error.is(SqlState::InvalidAuthorization);
+            let is_telling = (mode == SslMode::Allow && has_no_line(&error) && !has_no_line(&second))
+                || (error.sqlstate().is_none() && second.is(SqlState::InvalidPassword));
+            Miss::of_login(if is_telling { second } else { error })
+        })
     }
 
     /// The outcome, and whether it went by way of TLS.

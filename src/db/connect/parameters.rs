@@ -27,10 +27,8 @@ struct SourcedValue {
 impl Parameters {
     /// Those of the string, else of its service, else of the environment.
     pub fn gather(string: Option<&str>) -> Result<Self> {
-        let mut parameters = Self::default();
-        if let Some(string) = string {
-            parameters = Self::of(syntax::parse(string)?, "the connection string")?;
-        }
+        let pairs = string.map(syntax::parse).transpose()?.unwrap_or_default();
+        let mut parameters = Self::of(pairs, "the connection string")?;
         let service = parameters.get("service").map(str::to_owned).or_else(|| variable("PGSERVICE"));
         if let Some(service) = service {
             let (file, pairs) = service_file::read(&service)?;

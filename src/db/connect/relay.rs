@@ -13,7 +13,7 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio_util::task::AbortOnDropHandle;
 use uuid::Uuid;
 
-use super::dialer::{Connection, Dialer};
+use super::dialer::Dialer;
 use super::target::Target;
 use super::wire::{Message, Wire, read_body};
 use crate::error::SqlState;
@@ -27,7 +27,7 @@ const LINGER: Duration = Duration::from_secs(1);
 
 /// Connections outlive it, but no new one can be made.
 pub(in crate::db) struct Relay {
-    options: PgConnectOptions,
+    pub options: PgConnectOptions,
     _acceptor: AbortOnDropHandle<()>,
     _directory: Option<TempDir>,
 }
@@ -57,10 +57,6 @@ impl Relay {
         let door = Arc::new(Door { dialer: Dialer::new(target), secret });
         let acceptor = AbortOnDropHandle::new(tokio::spawn(accept(listener, door)));
         Ok(Self { options, _acceptor: acceptor, _directory: directory })
-    }
-
-    pub fn options(&self) -> &PgConnectOptions {
-        &self.options
     }
 
     /// With these, an absent server is reported as one that is starting up, for which a pool waits.
@@ -109,7 +105,7 @@ async fn serve(mut driver: UnixStream, door: Arc<Door>) -> io::Result<()> {
     };
     let mut answer = BytesMut::new();
     match outcome {
-        Ok(Connection { wire, greeting }) => {
+        Ok((wire, greeting)) => {
             greeting.iter().for_each(|message| message.write(&mut answer));
             driver.write_all(&answer).await?;
             pass_through(driver, wire).await;

@@ -139,8 +139,8 @@ impl Tls {
         }
         #[allow(deprecated, reason = "sqlx already builds this provider, and the other is a large C library")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let verifier =
-            Verifier::new(self.roots()?, self.mode == SslMode::VerifyFull, provider.signature_verification_algorithms);
+        let algorithms = provider.signature_verification_algorithms;
+        let verifier = Verifier { roots: self.roots()?, checks_name: self.mode == SslMode::VerifyFull, algorithms };
         let builder = ClientConfig::builder_with_provider(Arc::clone(&provider))
             .with_protocol_versions(&self.versions)
             .map_err(failure)?

@@ -56,11 +56,6 @@ pub(in crate::migrate) trait Format: Send + Sync {
         Vec::new()
     }
 
-    /// How long the tool's runner waits for its lock by default before it fails, if it ever does.
-    fn runners_patience(&self) -> Option<&'static str> {
-        None
-    }
-
     /// Only a tool whose runner waits for its lock inside a statement or a transaction needs one.
     fn barrier(&self, _table: &Table) -> Option<Barrier> {
         None
@@ -84,6 +79,8 @@ pub(in crate::migrate) struct Setup {
     pub connection_schema: Option<Ident>,
     /// What must not exist yet when the tool begins a history.
     pub emptiness: Option<Emptiness>,
+    /// How long the tool's runner waits for its lock by default before it fails, if it ever does.
+    pub runners_patience: Option<&'static str>,
 }
 
 /// A tool's test for a database that something else has built.

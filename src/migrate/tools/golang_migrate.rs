@@ -75,7 +75,7 @@ impl Format for GolangMigrate {
     }
 
     fn setup(&self) -> Setup {
-        Setup { table: self.table.clone(), ..Setup::default() }
+        Setup { table: self.table.clone(), runners_patience: Some("15 s"), ..Setup::default() }
     }
 
     fn create_sql(&self, table: &Table) -> String {
@@ -129,10 +129,6 @@ impl Format for GolangMigrate {
             i64::from(CRC32.checksum(names.as_bytes()).wrapping_mul(1_486_364_155))
         };
         vec![key(database), key(&format!("/{database}"))]
-    }
-
-    fn runners_patience(&self) -> Option<&'static str> {
-        Some("15 s")
     }
 
     fn barrier(&self, table: &Table) -> Option<Barrier> {

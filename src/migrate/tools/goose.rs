@@ -2,20 +2,13 @@
 
 use super::format::{EQUALS, Format, Setup, Table, unless_recorded};
 use crate::Result;
-use crate::migrate::config::variable;
 use crate::migrate::file::{File, FileState, Script, in_numeric_order};
 use crate::migrate::listing::{Listing, is_script, name_of, split_number};
 use crate::migrate::record::{Record, late, late_files, states_by_id};
 use crate::sql::{Statement, parse};
 
 pub(super) struct Goose {
-    table: Option<String>,
-}
-
-impl Goose {
-    pub fn new() -> Result<Self> {
-        Ok(Self { table: variable("GOOSE_TABLE")? })
-    }
+    pub table: Option<String>,
 }
 
 impl Format for Goose {
@@ -42,7 +35,7 @@ impl Format for Goose {
     }
 
     fn setup(&self) -> Setup {
-        Setup { table: self.table.clone(), ..Setup::default() }
+        Setup { table: self.table.clone(), runners_patience: Some("5 min"), ..Setup::default() }
     }
 
     fn create_sql(&self, table: &Table) -> String {
@@ -57,10 +50,8 @@ impl Format for Goose {
     fn record_sql(&self, table: &Table, file: &File) -> Result<String> {
         let version = file.number();
         let last = format!("SELECT is_applied FROM {table} WHERE version_id {EQUALS} {version} ORDER BY id DESC");
-        Ok(format!(
-            "INSERT INTO {table} (version_id, is_applied) VALUES ({version}, {})",
-            unless_recorded("true", &last)
-        ))
+        let is_applied = unless_recorded("true", &last);
+        Ok(format!("INSERT INTO {table} (version_id, is_applied) VALUES ({version}, {is_applied})"))
     }
 
     /// Older releases record a rollback as one more row, so each version's last row counts.
@@ -82,10 +73,6 @@ impl Format for Goose {
     /// The key from 3.26 on, and the key of the releases before.
     fn locks(&self, _: &str, _: &Table) -> Vec<i64> {
         vec![4_097_083_626, 5_887_940_537_704_921_958]
-    }
-
-    fn runners_patience(&self) -> Option<&'static str> {
-        Some("5 min")
     }
 }
 

@@ -14,6 +14,7 @@ pub(super) mod tool;
 pub(super) use format::{Barrier, Format, Setup, Table};
 pub use tool::Tool;
 
+use super::config::variable;
 use super::listing::Listing;
 use crate::Result;
 
@@ -25,7 +26,7 @@ impl Tool {
             Self::Sqlx => Box::new(sqlx::Sqlx::new(listing)?),
             Self::Flyway => Box::new(flyway::Flyway::new(listing)?),
             Self::GolangMigrate => Box::new(golang_migrate::GolangMigrate::new(listing)?),
-            Self::Goose => Box::new(goose::Goose::new()?),
+            Self::Goose => Box::new(goose::Goose { table: variable("GOOSE_TABLE")? }),
             Self::Dbmate => Box::new(dbmate::Dbmate::new()?),
             Self::Diesel => Box::new(diesel::Diesel),
             Self::Prisma => Box::new(prisma::Prisma::new(listing)?),

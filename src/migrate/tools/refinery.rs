@@ -1,9 +1,5 @@
 //! refinery: `V1__name.sql`, and `U1__name.sql` for a file that may arrive late.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
-
 use super::format::{Format, Setup, Table};
 use super::sqlx;
 use crate::db::{RefineryEntry, RefineryHistory, Width};
@@ -11,7 +7,7 @@ use crate::migrate::config::has_int8_versions;
 use crate::migrate::file::{File, FileState, Script, in_numeric_order};
 use crate::migrate::listing::{Listing, name_of};
 use crate::migrate::record::{Record, check_files, late, late_files, states_by_id};
-use crate::sql::compiled;
+use crate::sql::Pattern;
 use crate::{Error, Result};
 
 pub(super) struct Refinery {
@@ -96,8 +92,8 @@ impl Format for Refinery {
 
 /// The version and the description. refinery's own parser takes 64-bit versions only if it was built to.
 fn split_name(name: &str) -> Result<Option<(i64, String)>> {
-    static NAME: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| Regex::new(r"^[UV]([0-9]+)__(\w+)"));
-    let parts = compiled(&NAME)?.captures(name).map(|parts| parts.extract().1);
+    static NAME: Pattern = Pattern::new(r"^[UV]([0-9]+)__(\w+)");
+    let parts = NAME.regex()?.captures(name).map(|parts| parts.extract().1);
     Ok(parts.and_then(|[version, description]| Some((version.parse().ok()?, description.to_owned()))))
 }
 

@@ -4,9 +4,7 @@
 //! They only show that Flyway's defaults may not be the project's.
 
 use std::path::Path;
-use std::sync::LazyLock;
 
-use regex::Regex;
 use roxmltree::{Document, Node};
 use serde::Deserialize;
 use serde_yaml_ng::Value;
@@ -15,10 +13,8 @@ use super::sources::{Given, properties};
 use crate::migrate::config::unreadable;
 use crate::migrate::listing::name_of;
 use crate::migrate::project::{entries, surroundings};
-use crate::sql::compiled;
+use crate::sql::Pattern;
 use crate::{Error, Result};
-
-type Pattern = LazyLock<Result<Regex, regex::Error>>;
 
 /// Where in a module an application looks for its settings. Spring also looks in each directory of `config`.
 const PLACES: [&str; 4] = ["src/main/resources", "src/main/resources/config", ".", "config"];
@@ -43,7 +39,7 @@ pub(super) fn settings(folder: &Path) -> Result<Vec<Given>> {
 
 fn of_file(path: &Path) -> Result<Vec<Given>> {
     static KEY: Pattern =
-        LazyLock::new(|| Regex::new(r"^(?:%[^.]+\.)?(?:spring\.|quarkus\.)?flyway\.(?:datasources\.[^.]+\.)?([^\[]+)"));
+        Pattern::new(r"^(?:%[^.]+\.)?(?:spring\.|quarkus\.)?flyway\.(?:datasources\.[^.]+\.)?([^\[]+)");
     let bytes = std::fs::read(path).map_err(|error| unreadable(path, error))?;
     let text = String::from_utf8_lossy(&bytes);
     let text = text.trim_start_matches('\u{feff}');
@@ -55,7 +51,7 @@ fn of_file(path: &Path) -> Result<Vec<Given>> {
         Some("gradle" | "kts") => of_gradle(text)?,
         _ => return Ok(Vec::new()),
     };
-    let pattern = compiled(&KEY)?;
+    let pattern = KEY.regex()?;
     let directory = path.parent().unwrap_or(path).to_string_lossy();
     let with_directory =
         |value: String| OWN_DIRECTORY.iter().fold(value, |value, name| value.replace(name, &directory));
@@ -74,8 +70,8 @@ type Pairs = Vec<(String, Option<String>)>;
 
 fn of_yaml(text: &str, path: &Path) -> Result<Pairs> {
     // Maven fills in `@name@`, which is no YAML until then.
-    static TOKEN: Pattern = LazyLock::new(|| Regex::new(r"@[\w.-]+@"));
-    let (text, mut pairs) = (compiled(&TOKEN)?.replace_all(text, "$$"), Pairs::new());
+    static TOKEN: Pattern = Pattern::new(r"@[\w.-]+@");
+    let (text, mut pairs) = (TOKEN.regex()?.replace_all(text, "$$"), Pairs::new());
     for document in serde_yaml_ng::Deserializer::from_str(&text) {
         flatten("", &Value::deserialize(document).map_err(|_| malformed(path))?, &mut pairs);
     }
@@ -123,12 +119,11 @@ fn of_maven(text: &str, path: &Path) -> Result<Pairs> {
 
 /// The assignments in the `flyway` block. A build script is a program, so only a literal has a value.
 fn of_gradle(text: &str) -> Result<Pairs> {
-    static BLOCK: Pattern = LazyLock::new(|| Regex::new(r"(?ms)^\s*flyway\s*\{.*?^\s*\}"));
-    static ASSIGNMENT: Pattern = LazyLock::new(|| Regex::new(r"(?m)(?:^|\{)\s*(\w+)\s*=\s*(.*)$"));
-    static LITERAL: Pattern =
-        LazyLock::new(|| Regex::new(r#"^(?:true|false|\d+|(?:\[|arrayOf\()?(?:['"][^'"]*['"],?\s*)+[\])]?)$"#));
-    let (assignment, literal) = (compiled(&ASSIGNMENT)?, compiled(&LITERAL)?);
-    let assignments = compiled(&BLOCK)?.find_iter(text).flat_map(|block| assignment.captures_iter(block.as_str()));
+    static BLOCK: Pattern = Pattern::new(r"(?ms)^\s*flyway\s*\{.*?^\s*\}");
+    static ASSIGNMENT: Pattern = Pattern::new(r"(?m)(?:^|\{)\s*(\w+)\s*=\s*(.*)$");
+    static LITERAL: Pattern = Pattern::new(r#"^(?:true|false|\d+|(?:\[|arrayOf\()?(?:['"][^'"]*['"],?\s*)+[\])]?)$"#);
+    let (assignment, literal) = (ASSIGNMENT.regex()?, LITERAL.regex()?);
+    let assignments = BLOCK.regex()?.find_iter(text).flat_map(|block| assignment.captures_iter(block.as_str()));
     let pair = |[key, value]: [&str; 2]| {
         let bare = value.trim().trim_start_matches("arrayOf").replace(['[', ']', '(', ')', '\'', '"'], "");
         (format!("flyway.{key}"), literal.is_match(value.trim()).then_some(bare))

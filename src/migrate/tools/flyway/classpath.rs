@@ -1,13 +1,10 @@
 //! A folder among a Java project's resources shares its place on the class path with a package of the sources.
 
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
-use regex::Regex;
-
-use crate::migrate::config::unreadable;
+use crate::migrate::config::{canonical, unreadable};
 use crate::migrate::listing::files_under;
-use crate::sql::compiled;
+use crate::sql::Pattern;
 use crate::{Error, Result};
 
 const SOURCE_DIRECTORIES: [&str; 4] = ["java", "kotlin", "scala", "groovy"];
@@ -28,7 +25,7 @@ pub(super) fn resolve(folder: &Path, path: &str) -> Option<PathBuf> {
 
 /// The source files of the folder's package, in which Flyway finds migrations too.
 pub(super) fn sources(folder: &Path) -> Result<Vec<PathBuf>> {
-    let folder = folder.canonicalize().map_err(|error| unreadable(folder, error))?;
+    let folder = canonical(folder)?;
     let Some((root, module)) = root_and_module(&folder) else { return Ok(Vec::new()) };
     let set = module.join(if root.ends_with("test/resources") { "src/test" } else { "src/main" });
     let package = folder.strip_prefix(root).unwrap_or(&folder);
@@ -39,11 +36,10 @@ pub(super) fn sources(folder: &Path) -> Result<Vec<PathBuf>> {
 
 /// Flyway runs every class of its location that is a callback or a migration, whatever the name of that class.
 pub(super) fn check_is_helper(source: &Path) -> Result<()> {
-    static RUNNABLE: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| {
-        Regex::new(r"(?m)^\s*(?:(?:public|final|open)\s+)*class\s[^{]*\b(?:JavaMigration|Callback|BaseCallback)\b")
-    });
+    static RUNNABLE: Pattern =
+        Pattern::new(r"(?m)^\s*(?:(?:public|final|open)\s+)*class\s[^{]*\b(?:JavaMigration|Callback|BaseCallback)\b");
     let bytes = std::fs::read(source).map_err(|error| unreadable(source, error))?;
-    if !compiled(&RUNNABLE)?.is_match(&String::from_utf8_lossy(&bytes)) {
+    if !RUNNABLE.regex()?.is_match(&String::from_utf8_lossy(&bytes)) {
         return Ok(());
     }
     Err(Error::refused(format!("cannot run {}, which is a callback or a migration of Flyway's", source.display()))

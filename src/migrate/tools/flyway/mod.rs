@@ -51,6 +51,7 @@ impl Format for Flyway {
             current_schema: schemas.first().cloned(),
             connection_schema: connection_schema.as_ref().map(Ident::new),
             emptiness: Some(Emptiness { schemas, counts_all_objects: true }),
+            runners_patience: Some("50 s"),
         }
     }
 
@@ -109,10 +110,6 @@ impl Format for Flyway {
     fn locks(&self, _: &str, table: &Table) -> Vec<i64> {
         let step = |hash: i32, unit: u16| hash.wrapping_mul(31).wrapping_add(unit.into());
         vec![0x466c_7977_6179 + i64::from(table.to_string().encode_utf16().fold(0, step))]
-    }
-
-    fn runners_patience(&self) -> Option<&'static str> {
-        Some("50 s")
     }
 
     /// The row of a repeatable migration that has failed. It leaves a rank free for a file that is recorded at that moment.

@@ -2,15 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::LazyLock;
-
-use regex::Regex;
 
 use super::sources::{self, Given, PLACEHOLDERS, Sources};
 use super::{application, classpath, placeholders};
-use crate::migrate::config::unreadable;
+use crate::migrate::config::canonical;
 use crate::migrate::file::File;
-use crate::sql::{FLYWAY, compiled, list};
+use crate::sql::{FLYWAY, Pattern, list};
 use crate::{Error, Result};
 
 /// No value of these makes Flyway run what pgrecast does not. Each is named as [`Given::name`] has it.
@@ -105,12 +102,10 @@ impl Default for Settings {
 impl Settings {
     /// It fails if they depend on the directory in which Flyway runs.
     pub fn of_folder(folder: &Path, is_history_named: bool) -> Result<Self> {
-        let folder = folder.canonicalize().map_err(|error| unreadable(folder, error))?;
+        let folder = canonical(folder)?;
         let directories = sources::directories(&folder);
-        let read = |directory: &Path| {
-            Self::of_sources(&Sources::read(directory.to_owned(), &folder)?, &folder, is_history_named)
-        };
-        let mut readings = directories.iter().map(|directory| read(directory)).collect::<Result<Vec<_>>>()?;
+        let read = |directory| Self::of_sources(&Sources::read(directory, &folder)?, &folder, is_history_named);
+        let mut readings = directories.iter().cloned().map(read).collect::<Result<Vec<_>>>()?;
         readings.dedup();
         readings.pop().filter(|_| readings.is_empty()).ok_or_else(|| {
             Error::refused("cannot tell which of Flyway's settings files applies")
@@ -165,11 +160,10 @@ impl Settings {
 
     /// The file's text with its placeholders filled in.
     pub fn fill_in(&self, file: &File) -> Result<String> {
-        if self.replaces_placeholders {
-            placeholders::filled_in(file, &self.placeholders)
-        } else {
-            Ok(file.text.clone())
+        if !self.replaces_placeholders {
+            return Ok(file.text.clone());
         }
+        placeholders::filled_in(file, &self.placeholders)
     }
 
     fn set_for_folder(&mut self, given: &Given, sources: &Sources, folder: &Path) -> Result<()> {
@@ -239,10 +233,9 @@ fn is_default(name: &str, value: &str) -> bool {
 
 /// The first schema of the search path that a JDBC URL sets.
 fn schema_in_url(url: &str) -> Result<Option<String>> {
-    static PATH: LazyLock<Result<Regex, regex::Error>> =
-        LazyLock::new(|| Regex::new(r#"(?:[?&]currentSchema|search_path)=("[^"]+"|[^&,\s+]+)"#));
+    static PATH: Pattern = Pattern::new(r#"(?:[?&]currentSchema|search_path)=("[^"]+"|[^&,\s+]+)"#);
     let url = percent_encoding::percent_decode_str(url).decode_utf8_lossy();
-    Ok(compiled(&PATH)?.captures(&url).and_then(|found| found.get(1)).map(|schema| folded(schema.as_str())))
+    Ok(PATH.regex()?.captures(&url).and_then(|found| found.get(1)).map(|schema| folded(schema.as_str())))
 }
 
 /// A name as the server reads it in a search path.

@@ -2,16 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
 use java_properties::{LineContent, PropertiesIter};
-use regex::{Captures, Regex};
+use regex::Captures;
 use toml::{Table, Value};
 
 use crate::migrate::config::read_toml;
 use crate::migrate::listing::text_of;
 use crate::migrate::project::surroundings;
-use crate::sql::compiled;
+use crate::sql::Pattern;
 use crate::{Error, Result};
 
 const TOML_FILES: [&str; 2] = ["flyway.toml", "flyway.user.toml"];
@@ -97,12 +96,11 @@ impl Sources {
 
 /// Lowest rank first.
 fn ranked_with_confs(files: &[PathBuf]) -> Result<Vec<Given>> {
-    static VARIABLE: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| Regex::new(r"\$\{([A-Za-z0-9_]+)\}"));
+    static VARIABLE: Pattern = Pattern::new(r"\$\{([A-Za-z0-9_]+)\}");
     let mut ranked = Vec::new();
     for path in files {
         let text = with_literal_backslashes(&text_of(path)?);
-        let text =
-            compiled(&VARIABLE)?.replace_all(&text, |found: &Captures<'_>| variable_in(found).unwrap_or_default());
+        let text = VARIABLE.regex()?.replace_all(&text, |found: &Captures<'_>| variable_in(found).unwrap_or_default());
         // Flyway leaves the keys with no prefix to other programs.
         ranked.extend(properties(&text, path)?.iter().filter_map(|given| below(given, "flyway.")));
     }
@@ -158,8 +156,8 @@ fn flatten(key: &str, value: &Value, path: &Path, stated: &mut Vec<Given>) -> Re
 
 /// A TOML string with its `${env.NAME}` filled in. It has no value if it needs another of Flyway's resolvers.
 fn resolved(text: &str) -> Result<Option<String>> {
-    static VARIABLE: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| Regex::new(r"\$\{env\.(\w+)\}"));
-    let variable = compiled(&VARIABLE)?;
+    static VARIABLE: Pattern = Pattern::new(r"\$\{env\.(\w+)\}");
+    let variable = VARIABLE.regex()?;
     let is_plain = !["$${", "!{"].iter().any(|opening| text.contains(opening))
         && !variable.replace_all(text, "").contains("${")
         && variable.captures_iter(text).all(|found| variable_in(&found).is_some());

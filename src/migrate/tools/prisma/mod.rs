@@ -3,9 +3,6 @@
 mod labels;
 mod order;
 
-use std::sync::LazyLock;
-
-use regex::Regex;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
@@ -15,7 +12,7 @@ use crate::migrate::file::{File, FileState, Script};
 use crate::migrate::listing::{Listing, text_of};
 use crate::migrate::project::entries;
 use crate::migrate::record::{Record, check_none_failed, states_by_id, with_files};
-use crate::sql::{Ident, Literal, compiled};
+use crate::sql::{Ident, Literal, Pattern};
 use crate::{Error, Result};
 
 const IS_BARRIER: &str = "id = 'pgrecast'";
@@ -28,12 +25,11 @@ pub(super) struct Prisma {
 impl Prisma {
     /// The files of Prisma's schema are beside the folder, or in a directory `schema` there.
     pub fn new(listing: &Listing) -> Result<Self> {
-        static SCHEMAS: LazyLock<Result<Regex, regex::Error>> =
-            LazyLock::new(|| Regex::new(r"(?m)^\s*schemas\s*=\s*\[([^\]]*)\]"));
+        static SCHEMAS: Pattern = Pattern::new(r"(?m)^\s*schemas\s*=\s*\[([^\]]*)\]");
         let beside = ["..", "../schema"].iter().flat_map(|directory| entries(&listing.root.join(directory)));
         let mut schemas = Vec::new();
         for path in beside.filter(|path| path.is_file() && path.extension().is_some_and(|end| end == "prisma")) {
-            if let Some(found) = compiled(&SCHEMAS)?.captures(&text_of(&path)?) {
+            if let Some(found) = SCHEMAS.regex()?.captures(&text_of(&path)?) {
                 let [names] = found.extract().1;
                 schemas.extend(names.split('"').skip(1).step_by(2).map(Ident::new));
             }
@@ -64,7 +60,7 @@ impl Format for Prisma {
 
     fn setup(&self) -> Setup {
         let emptiness = Some(Emptiness { schemas: self.schemas.clone(), counts_all_objects: false });
-        Setup { creates_current_schema: true, emptiness, ..Setup::default() }
+        Setup { creates_current_schema: true, emptiness, runners_patience: Some("10 s"), ..Setup::default() }
     }
 
     fn create_sql(&self, table: &Table) -> String {
@@ -115,10 +111,6 @@ impl Format for Prisma {
 
     fn locks(&self, _: &str, _: &Table) -> Vec<i64> {
         vec![72_707_369]
-    }
-
-    fn runners_patience(&self) -> Option<&'static str> {
-        Some("10 s")
     }
 
     fn barrier(&self, table: &Table) -> Option<Barrier> {

@@ -43,7 +43,6 @@ pub(crate) struct Batches {
     /// Whether the run has stopped, and may go on only if its census still holds.
     #[serde(default)]
     pub needs_census: bool,
-    #[serde(default)]
     pub census: Option<Census>,
 }
 

@@ -6,14 +6,15 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{
-    Definition, Detail, ForeignKey, Lock, Object, Place, Prelude, Request, Reversal, Sequence, Stage, Table, Use,
+    Column, Definition, Detail, ForeignKey, Lock, Object, Place, Prelude, Request, Reversal, Sequence, Stage, Table,
+    Use,
 };
 use crate::sql::{Ident, LockMode, Name, only_casts, significant, unqualified};
 
 /// Expressions that are evaluated once for the whole table, each with its value as a constant.
 pub(crate) type Constants = BTreeMap<String, String>;
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Blueprint {
     /// Finds the source again, to see whether it has changed.
     pub request: Request,
@@ -128,6 +129,12 @@ impl Route {
 }
 
 impl Transfer {
+    /// It has no key, and takes every row to the table of the same name.
+    pub fn new(table: &Name, alias: &Ident, columns: Vec<Conversion>) -> Self {
+        let (recomputed, key, filter, assertions, route) = Default::default();
+        Self { table: table.clone(), alias: alias.clone(), columns, recomputed, key, filter, assertions, route }
+    }
+
     pub fn is_keyless(&self) -> bool {
         self.key.is_empty()
     }
@@ -169,6 +176,18 @@ pub(crate) struct KeyPart {
     /// Its type and collation in the source.
     pub declared_type: String,
     pub equals: String,
+}
+
+impl Conversion {
+    pub fn new(column: &Column, value: Value) -> Self {
+        Self { column: column.name.clone(), type_name: column.type_name.clone(), value }
+    }
+}
+
+impl KeyPart {
+    pub fn new(column: &Column, equals: &str) -> Self {
+        Self { column: column.name.clone(), declared_type: column.declared_type(), equals: equals.to_owned() }
+    }
 }
 
 impl Blueprint {
@@ -258,9 +277,8 @@ impl Blueprint {
     /// The roots that need the position column, which their descendants inherit.
     pub fn positioned_roots(&self) -> impl Iterator<Item = &Table> {
         let keyless = || self.transfers.iter().filter(|transfer| transfer.is_keyless());
-        self.target
-            .roots()
-            .filter(move |root| keyless().any(|transfer| self.target.descends(&transfer.table, &root.name)))
+        let roots = self.target.roots();
+        roots.filter(move |root| keyless().any(|transfer| self.target.descends(&transfer.table, &root.name)))
     }
 
     /// Whether one of the target's objects is neither a stub nor part of a sequence that stays.
@@ -301,18 +319,17 @@ impl Blueprint {
     pub fn losses(&self) -> Vec<String> {
         let mut losses = BTreeSet::new();
         for Transfer { table, alias, columns, filter, .. } in &self.transfers {
-            let root = self.source.roots().find(|root| self.source.descends(table, &root.name));
-            let (old, name) = (self.source.table(table), root.map_or(table, |root| &root.name).plain());
-            losses
-                .extend(filter.as_ref().map(|_| format!("The rows that the change has deleted from {name} are gone.")));
-            for Conversion { column, value, .. } in
-                columns.iter().filter(|new| old.and_then(|old| old.column(&new.column)).is_some())
-            {
-                if !matches!(value, Value::Repeatable(sql) if only_casts(&unqualified(sql, &[alias]), column)) {
-                    losses.insert(format!(
-                        "The values that an expression has given column {} of {name} stay.",
-                        column.as_str()
-                    ));
+            let old = self.source.table(table);
+            let name = self.source.root_of(table).map_or(table, |root| &root.name).plain();
+            if filter.is_some() {
+                losses.insert(format!("The rows that the change has deleted from {name} are gone."));
+            }
+            for Conversion { column, value, .. } in columns {
+                let is_cast =
+                    matches!(value, Value::Repeatable(sql) if only_casts(&unqualified(sql, &[alias]), column));
+                if !is_cast && old.is_some_and(|old| old.column(column).is_some()) {
+                    let column = column.as_str();
+                    losses.insert(format!("The values that an expression has given column {column} of {name} stay."));
                 }
             }
         }

@@ -31,7 +31,7 @@ pub(crate) enum Stage {
 }
 
 /// All names in it are the real ones, also when it was read from a replica.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Definition {
     /// Parents come before their children, here and among the neighbours.
     pub tables: Vec<Table>,
@@ -147,6 +147,14 @@ impl Definition {
         self.tables.iter().filter(|table| table.parents.is_empty())
     }
 
+    pub fn root_of(&self, table: &Name) -> Option<&Table> {
+        self.roots().find(|root| self.descends(table, &root.name))
+    }
+
+    pub fn table_oids(&self) -> Vec<u32> {
+        self.tables.iter().map(|table| table.oid).collect()
+    }
+
     /// Whether `table` is `ancestor` or inherits from it.
     pub fn descends(&self, table: &Name, ancestor: &Name) -> bool {
         table == ancestor
@@ -209,6 +217,14 @@ impl Definition {
 }
 
 impl Object {
+    pub fn is_on(&self, relation: &Name) -> bool {
+        self.host.as_ref() == Some(relation)
+    }
+
+    pub fn index(&self) -> Option<&Index> {
+        if let Some(Detail::Index(index)) = &self.detail { Some(index) } else { None }
+    }
+
     /// Whether it is made only in a rehearsal, to stand in for part of a neighbour.
     pub fn is_stub(&self) -> bool {
         self.in_place && self.stage < Stage::Swap
@@ -221,6 +237,15 @@ impl Object {
 
     pub fn is_view(&self) -> bool {
         matches!(self.detail, Some(Detail::View { .. }))
+    }
+
+    /// Whether it stands by itself, and is no part of a table.
+    pub fn is_free(&self) -> bool {
+        self.is_view() || self.is_function()
+    }
+
+    pub fn is_filled_view(&self) -> bool {
+        matches!(self.detail, Some(Detail::View { materialized: true, populated: true, .. }))
     }
 
     /// What two equal objects have in common. An index is the same whichever way it is best made.

@@ -20,6 +20,8 @@ mod uses;
 mod way_back;
 mod workspace;
 
+use serde_json::Value as Json;
+
 pub(crate) use batches::{Batches, Cursor};
 pub(crate) use blueprint::{Assertion, Blueprint, Constants, Conversion, KeyPart, Order, Rest, Route, Transfer, Value};
 pub(crate) use definition::{Definition, Detail, ForeignKey, Index, KeyPair, Object, Request, Sequence, Stage};
@@ -37,3 +39,13 @@ pub use status::{Blocker, State, Status};
 pub(crate) use table::{Column, KeyColumn, SHAPE, Table, create_tables};
 pub(crate) use uses::Use;
 pub(crate) use workspace::{Direction, POSITION, Workspace, add_position};
+
+/// Applies `reword` to each text and name in the JSON form of a value.
+pub(crate) fn reword_json(value: &mut Json, reword: &impl Fn(&str) -> String) {
+    match value {
+        Json::String(text) => *text = reword(text),
+        Json::Array(items) => items.iter_mut().for_each(|item| reword_json(item, reword)),
+        Json::Object(fields) => fields.values_mut().for_each(|field| reword_json(field, reword)),
+        _ => {}
+    }
+}

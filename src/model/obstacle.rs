@@ -20,6 +20,13 @@ impl Obstacle {
     pub(crate) fn new(object: impl Into<String>, cause: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self { object: object.into(), cause: cause.into(), remedy: remedy.into() }
     }
+
+    /// Adds it to the list, unless it is there already.
+    pub(crate) fn add_to(self, obstacles: &mut Vec<Self>) {
+        if !obstacles.contains(&self) {
+            obstacles.push(self);
+        }
+    }
 }
 
 impl fmt::Display for Obstacle {

@@ -297,6 +297,7 @@ impl Options {
             !tokens.is_empty() && !tokens.iter().any(|token| token.is(";"))
         };
         let (millisecond, day) = (Duration::from_millis(1), Duration::from_secs(86_400));
+        let is_key = |key: &String| (1..=200).contains(&key.trim().len()) && !key.contains(char::is_control);
         let rules = [
             ((millisecond..=day).contains(&lock_timeout), "the lock timeout must be between 1 ms and a day"),
             ((millisecond..=day).contains(&chunk_time), "the chunk time must be between 1 ms and a day"),
@@ -312,12 +313,7 @@ impl Options {
                     || !(self.hold || self.together || self.estimate || self.window.is_some() || keep_old.is_some()),
                 "--batch makes no copy, so it does not go with --hold, --together, --estimate, --cutover-window or --keep-old",
             ),
-            (
-                self.key
-                    .as_ref()
-                    .is_none_or(|key| (1..=200).contains(&key.trim().len()) && !key.contains(char::is_control)),
-                "a key is one line of between 1 and 200 bytes",
-            ),
+            (self.key.as_ref().is_none_or(is_key), "a key is one line of between 1 and 200 bytes"),
             (self.denied.iter().all(|kind| Self::DENIABLE.contains(&kind.as_str())), "--deny does not know that kind"),
             (keep_old.is_some() || down.is_empty(), "--down needs --keep-old"),
             (down.iter().all(is_expression), "--down takes a column and one expression"),
@@ -397,14 +393,11 @@ impl FromStr for Window {
             (hour < 24 && minute < 60).then(|| format!("{hour:02}:{minute:02}"))
         };
         let (span, zone) = text.trim().split_once(' ').unwrap_or((text.trim(), "UTC"));
-        match span.split_once('-').map(|(opens, closes)| (clock(opens), clock(closes))) {
-            Some((Some(opens), Some(closes))) if opens != closes => {
-                Ok(Self { opens, closes, zone: zone.trim().to_owned() })
-            }
-            _ => Err(Error::usage(
-                "a window is two different times and an optional zone, as in \"22:00-01:00 Europe/Berlin\"",
-            )),
-        }
+        let times = span.split_once('-').and_then(|(opens, closes)| clock(opens).zip(clock(closes)));
+        let (opens, closes) = times.filter(|(opens, closes)| opens != closes).ok_or_else(|| {
+            Error::usage("a window is two different times and an optional zone, as in \"22:00-01:00 Europe/Berlin\"")
+        })?;
+        Ok(Self { opens, closes, zone: zone.trim().to_owned() })
     }
 }
 

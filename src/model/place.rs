@@ -113,7 +113,7 @@ impl Object {
 
     /// With a statement of its own, if it is a constraint that the partition would get from its parent.
     fn not_inherited(&self, partition: &Name) -> Self {
-        let action = match self.detail.as_ref().filter(|_| self.host.as_ref() == Some(partition)) {
+        let action = match self.detail.as_ref().filter(|_| self.is_on(partition)) {
             Some(Detail::Check { name, definition }) => format!("ADD CONSTRAINT {name} {definition}"),
             Some(Detail::NotNull { column, constraint: Some(name) }) => {
                 let validity = if self.stage == Stage::Swap { " NOT VALID" } else { "" };

@@ -4,9 +4,8 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-use super::{Definition, Lock};
+use super::{Definition, Lock, reword_json};
 use crate::sql::{Ident, Name};
 use crate::{Error, Result};
 
@@ -34,15 +33,7 @@ impl Recipe {
     /// The same recipe, with `reword` applied to each of its texts and names.
     pub fn reworded(&self, reword: &impl Fn(&str) -> String) -> Result<Self> {
         let mut recipe = serde_json::to_value(self)?;
-        let mut left = vec![&mut recipe];
-        while let Some(value) = left.pop() {
-            match value {
-                Value::String(text) => *text = reword(text),
-                Value::Array(items) => left.extend(items),
-                Value::Object(fields) => left.extend(fields.values_mut()),
-                _ => {}
-            }
-        }
+        reword_json(&mut recipe, reword);
         Ok(serde_json::from_value(recipe)?)
     }
 }

@@ -20,7 +20,6 @@ pub(crate) struct Reversal {
     #[serde(default)]
     pub is_exact: bool,
     /// Of a way back, why its old tables are only kept to be read, if they are.
-    #[serde(default)]
     pub frozen_because: Option<String>,
 }
 

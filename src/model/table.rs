@@ -71,10 +71,8 @@ impl Column {
 
     /// Its width, if it is of an integer type.
     pub fn integer_bytes(&self) -> Option<u8> {
-        [("smallint", 2), ("integer", 4), ("bigint", 8)]
-            .into_iter()
-            .find(|(name, _)| *name == self.type_name)
-            .map(|(_, bytes)| bytes)
+        let widths = [("smallint", 2), ("integer", 4), ("bigint", 8)];
+        widths.into_iter().find_map(|(name, bytes)| (name == self.type_name).then_some(bytes))
     }
 
     pub fn is_stored_generated(&self) -> bool {
@@ -99,9 +97,13 @@ impl Table {
         self.columns.iter().find(|column| column.name == *name)
     }
 
+    pub fn column_numbered(&self, number: usize) -> Option<&Column> {
+        self.columns.iter().find(|column| column.number == number)
+    }
+
     pub fn distribution_column(&self) -> Option<&Column> {
         let Spread::Hash(number) = self.distribution.as_ref()?.spread else { return None };
-        self.columns.iter().find(|column| column.number == number)
+        self.column_numbered(number)
     }
 
     /// The file that holds its rows.

@@ -3,8 +3,8 @@
 use uuid::Uuid;
 
 use super::{
-    Blueprint, Constants, Conversion, Definition, ForeignKey, Formula, KeyPart, Request, Route, Table, Transfer, Value,
-    schemas,
+    Blueprint, Conversion, Definition, Edit, ForeignKey, Formula, KeyPart, Pairing, Request, Route, Table, Transfer,
+    Value, schemas,
 };
 use crate::sql::{Ident, Name};
 
@@ -14,7 +14,7 @@ const ROW: &str = "recast_source";
 impl Definition {
     /// The root of the transfer's tree, if the transfer's key is unique in all of it, and known before a row is written.
     pub fn root_with_key_of(&self, transfer: &Transfer) -> Option<&Table> {
-        let root = self.roots().find(|root| self.descends(&transfer.table, &root.name))?;
+        let root = self.root_of(&transfer.table)?;
         let key = || transfer.key.iter().map(|part| &part.column);
         let is_written = |name: &Ident| root.column(name).is_some_and(|column| column.generated.is_none());
         (root.key.iter().map(|part| &part.column).eq(key()) && key().all(is_written)).then_some(root)
@@ -25,6 +25,15 @@ impl Blueprint {
     /// Why the old tables of a way back are only kept to be read, if they are.
     pub fn frozen_because(&self) -> Option<&str> {
         self.reversal.as_ref()?.frozen_because.as_deref()
+    }
+
+    /// What it does beside its tables, if it can be undone.
+    pub fn edits(&self) -> impl Iterator<Item = &Edit> {
+        self.reversal.iter().flat_map(|reversal| &reversal.edits)
+    }
+
+    pub fn paired_transfers(&self) -> impl Iterator<Item = (&Transfer, &Pairing)> {
+        self.transfers.iter().zip(self.reversal.iter().flat_map(|reversal| &reversal.pairings))
     }
 
     /// What to find the scope of, once the shadows with these OIDs have been swapped in.
@@ -44,7 +53,7 @@ impl Blueprint {
             // A table that the change has partitioned takes back the rows of all its partitions.
             let parts = if new.holds_rows() { vec![new] } else { source.tables.iter().filter(is_part).collect() };
             for part in parts {
-                transfers.push(transfer_back(transfer, &pairing.ahead, (part, old), &schema)?);
+                transfers.push(transfer_back(transfer, &pairing.ahead, part, old, &schema)?);
                 reversal.pairings.push(pairing.clone());
             }
         }
@@ -55,14 +64,9 @@ impl Blueprint {
             source,
             target,
             transfers,
-            last_statements: Vec::new(),
-            constants: Constants::new(),
-            uses: Vec::new(),
-            block: None,
-            prelude: None,
             reversal: Some(reversal),
             reverts: Some(id),
-            place: None,
+            ..Self::default()
         })
     }
 
@@ -84,15 +88,10 @@ impl Blueprint {
 
     /// Whether the old rows at either end of the key may differ from the new ones in it, or be more.
     fn converts_key(&self, child: &Name, key: &ForeignKey) -> bool {
-        let pairings = self.reversal.iter().flat_map(|reversal| &reversal.pairings);
-        self.transfers.iter().zip(pairings).any(|(transfer, pairing)| {
-            let children =
-                key.pairs.iter().map(|pair| &pair.child).filter(|_| self.source.descends(&transfer.table, child));
-            let parents = key
-                .pairs
-                .iter()
-                .map(|pair| &pair.parent)
-                .filter(|_| self.source.descends(&transfer.table, &key.parent));
+        self.paired_transfers().any(|(transfer, pairing)| {
+            let is_at = |end: &Name| self.source.descends(&transfer.table, end);
+            let children = key.pairs.iter().map(|pair| &pair.child).filter(|_| is_at(child));
+            let parents = key.pairs.iter().map(|pair| &pair.parent).filter(|_| is_at(&key.parent));
             let is_plain =
                 |column: &Ident| pairing.back.iter().any(|back| back.column == *column && pairing.is_plain(back));
             children.chain(parents).any(|column| transfer.filter.is_some() || !is_plain(column))
@@ -100,31 +99,15 @@ impl Blueprint {
     }
 }
 
-fn transfer_back(
-    ahead: &Transfer,
-    formulas: &[Formula],
-    (from, to): (&Table, &Table),
-    schema: &Ident,
-) -> Option<Transfer> {
+fn transfer_back(ahead: &Transfer, formulas: &[Formula], from: &Table, to: &Table, schema: &Ident) -> Option<Transfer> {
     let alias = Ident::new(ROW);
     let conversion = |formula: &Formula| {
-        let value = Value::Repeatable(formula.call(schema, &alias.to_string()));
-        Some(Conversion {
-            column: formula.column.clone(),
-            type_name: to.column(&formula.column)?.type_name.clone(),
-            value,
-        })
+        Some(Conversion::new(to.column(&formula.column)?, Value::Repeatable(formula.call(schema, &alias.to_string()))))
     };
-    let part =
-        |part: &KeyPart| Some(KeyPart { declared_type: from.column(&part.column)?.declared_type(), ..part.clone() });
+    let part = |part: &KeyPart| Some(KeyPart::new(from.column(&part.column)?, &part.equals));
     Some(Transfer {
-        table: from.name.clone(),
-        columns: formulas.iter().map(conversion).collect::<Option<_>>()?,
         key: ahead.key.iter().map(part).collect::<Option<_>>()?,
-        alias,
-        recomputed: Vec::new(),
-        filter: None,
-        assertions: Vec::new(),
         route: Route { into: (from.name != to.name).then(|| to.name.clone()), ..Route::default() },
+        ..Transfer::new(&from.name, &alias, formulas.iter().map(conversion).collect::<Option<_>>()?)
     })
 }

@@ -1,9 +1,8 @@
 //! A blueprint, and the names that its objects have while a transform works on them.
 
-use serde_json::Value;
 use uuid::Uuid;
 
-use super::{Blueprint, Object, Reversal, Stage, Table, schemas};
+use super::{Blueprint, Object, Reversal, Stage, Table, reword_json, schemas};
 use crate::Result;
 use crate::sql::{Ident, Name, Renamer};
 
@@ -37,9 +36,7 @@ impl Workspace {
     pub fn new(id: Uuid, mut blueprint: Blueprint) -> Result<Self> {
         let schema = schemas::workspace(id);
         if blueprint.block.is_some() {
-            let mut stored = serde_json::to_value(&blueprint)?;
-            name_schemas(&mut stored, &schema);
-            blueprint = serde_json::from_value(stored)?;
+            blueprint = with_own_schemas(&blueprint, &schema)?;
         }
         let shadows = renamer(schemas::shadow_prefix(&schema), blueprint.objects());
         let retired = renamer(schemas::retired_prefix(&schema), blueprint.source.objects.iter());
@@ -49,13 +46,8 @@ impl Workspace {
     /// For a script that sets the old tables aside in schemas whose names begin with `prefix`, and has no shadows.
     pub fn of_script(prefix: &str, blueprint: Blueprint) -> Self {
         let retired = renamer(prefix.to_owned(), blueprint.source.objects.iter());
-        Self {
-            direction: Direction::of(&blueprint),
-            blueprint,
-            schema: Ident::new(prefix),
-            shadows: Renamer::new(String::new()),
-            retired,
-        }
+        let (schema, shadows) = (Ident::new(prefix), Renamer::new(String::new()));
+        Self { direction: Direction::of(&blueprint), blueprint, schema, shadows, retired }
     }
 
     /// One of the transform's own tables or functions.
@@ -106,18 +98,15 @@ impl Workspace {
 
     /// The table that lists what has been made on the shadows, and how to undo it.
     pub fn create_journal(&self) -> String {
-        format!(
-            "CREATE TABLE {} (position serial PRIMARY KEY, stage jsonb, statement text, undo text)",
-            self.own("made")
-        )
+        let journal = self.own("made");
+        format!("CREATE TABLE {journal} (position serial PRIMARY KEY, stage jsonb, statement text, undo text)")
     }
 
     /// The target's objects that the shadows do not have to begin with.
     pub fn objects_to_make(&self) -> impl Iterator<Item = &Object> {
-        self.blueprint.objects().filter(|object| match self.direction {
-            Direction::Forward => true,
-            Direction::Back(_) => self.makes_again(object),
-        })
+        self.blueprint
+            .objects()
+            .filter(|object| matches!(self.direction, Direction::Forward) || self.makes_again(object))
     }
 
     /// Whether a way back makes the object again, as it does the indexes of a keyless table.
@@ -150,21 +139,14 @@ pub(crate) fn add_position(table: &Name) -> String {
 }
 
 /// Puts the workspace's own schemas in place of [`schemas::MADE`] and [`schemas::GONE`], in each name and piece of SQL.
-fn name_schemas(value: &mut Value, workspace: &Ident) {
-    let named = |sql: &str| {
-        sql.replace(schemas::MADE, schemas::made(workspace).as_str())
-            .replace(schemas::GONE, schemas::gone(workspace).as_str())
-    };
-    match value {
-        Value::String(sql) => *sql = named(sql),
-        Value::Array(items) => items.iter_mut().for_each(|item| name_schemas(item, workspace)),
-        // The keys of the constants are expressions.
-        Value::Object(fields) => {
-            *fields = std::mem::take(fields).into_iter().map(|(key, field)| (named(&key), field)).collect();
-            fields.values_mut().for_each(|field| name_schemas(field, workspace));
-        }
-        _ => {}
-    }
+fn with_own_schemas(blueprint: &Blueprint, workspace: &Ident) -> Result<Blueprint> {
+    let (made, gone) = (schemas::made(workspace), schemas::gone(workspace));
+    let named = |sql: &str| sql.replace(schemas::MADE, made.as_str()).replace(schemas::GONE, gone.as_str());
+    let mut stored = serde_json::to_value(blueprint)?;
+    reword_json(&mut stored, &named);
+    // The keys of the constants are expressions.
+    let constants = blueprint.constants.iter().map(|(sql, value)| (named(sql), named(value))).collect();
+    Ok(Blueprint { constants, ..serde_json::from_value(stored)? })
 }
 
 fn renamer<'a>(prefix: String, objects: impl Iterator<Item = &'a Object>) -> Renamer {

@@ -127,13 +127,14 @@ impl Subject<'_> {
                     starts(&used, &format!("date_trunc({unit}, localtimestamp)"), &format!("interval '{step}'"))
                 ))
             }
-            _ => Err(Error::usage(format!(
-                "cannot cut column {column}, which is {type_name}, into ranges of \"{every}\""
-            ))
-            .with_hint(format!(
-                "A date or timestamp takes one of {}, and a number takes a whole number.",
-                UNITS.join(", ")
-            ))),
+            _ => {
+                let message = format!("cannot cut column {column}, which is {type_name}, into ranges of \"{every}\"");
+                let hint = format!(
+                    "A date or timestamp takes one of {}, and a number takes a whole number.",
+                    UNITS.join(", ")
+                );
+                Err(Error::usage(message).with_hint(hint))
+            }
         }
     }
 }

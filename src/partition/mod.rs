@@ -88,20 +88,14 @@ pub(crate) async fn request(
     };
     let method = how.method.keyword().to_owned();
     let has_other_count = matches!(how.method, Method::Hash(count) if count != partitions);
-    match key {
-        Some(key) if !has_other_count && key == (method.clone(), Some(column.clone())) => return Ok(None),
-        Some(_) => {
-            return Err(Error::refused(format!(
-                "cannot partition {}, which is partitioned in another way",
-                table.plain()
-            )));
+    if let Some(key) = key {
+        if !has_other_count && key == (method, Some(column)) {
+            return Ok(None);
         }
-        None => {}
+        return Err(Error::refused(format!("cannot partition {}, which is partitioned in another way", table.plain())));
     }
-    let partitions = how
-        .method
-        .partitions(&mut session, &Subject { table: &table, column: &column, type_name: &type_name, limit })
-        .await?;
+    let subject = Subject { table: &table, column: &column, type_name: &type_name, limit };
+    let partitions = how.method.partitions(&mut session, &subject).await?;
     let sql = format!("ALTER TABLE {} PARTITION BY {method} ({column}){}", table.plain(), how.method.size());
     let mut options = options.clone().together(true);
     options.tuning.layout = Some(Layout { table, method, column, extends_keys: how.extends_keys, partitions });

@@ -36,10 +36,8 @@ impl ScriptReplica {
                 _ => {}
             }
         }
-        let mut replica = match citus::has_any(session, &request.tables).await? {
-            true => Replica::open_distributed(session).await?,
-            false => Replica::open(session).await?,
-        };
+        let is_distributed = citus::has_any(session, &request.tables).await?;
+        let mut replica = Replica::open(session, is_distributed).await?;
         let scope = Scope::find(session, &request).await?;
         let lock_table = LockTable::read(session, &scope).await?;
         let most_locks = lock_table.room_for_a_script();

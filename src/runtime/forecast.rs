@@ -7,20 +7,16 @@ pub(crate) const INDEX: f64 = 0.35;
 pub(crate) const VERIFICATION: f64 = 0.5;
 
 #[derive(Default)]
-pub(super) struct Forecast {
+pub(crate) struct Forecast {
     /// The seconds that one copy takes.
-    pace: Option<f64>,
+    pub pace: Option<f64>,
     /// The work that was left when it was first told, and when that was.
     first: Option<(f64, Instant)>,
     last: Option<(f64, Instant)>,
 }
 
 impl Forecast {
-    pub fn set_pace(&mut self, seconds: f64) {
-        self.pace = Some(seconds);
-    }
-
-    /// A worker that has not made the copy learns its pace from the work that follows.
+    /// Takes the work that is left after the copy. A worker that has not made the copy learns its pace from that.
     pub fn set_work_left(&mut self, work: f64) {
         let (at_first, since) = *self.first.get_or_insert((work, Instant::now()));
         if work < at_first {

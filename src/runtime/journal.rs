@@ -30,7 +30,6 @@ impl Job<'_> {
     }
 
     fn with_checkpoint(&self, number: usize, state: &State, sql: &str) -> String {
-        let checkpoint = self.change.update_sql(&format!("step = {}, state = '{state}'", number + 1));
-        format!("{sql}\n; {}", self.on_catalog(&checkpoint))
+        format!("{sql}\n; {}", self.update_sql(&format!("step = {}, state = '{state}'", number + 1)))
     }
 }

@@ -6,7 +6,7 @@ mod journal;
 mod throttle;
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use tokio::sync::watch;
@@ -40,7 +40,7 @@ impl JobStatus {
     }
 
     pub fn set_progress(&self, progress: Progress) {
-        *self.progress.lock().unwrap_or_else(PoisonError::into_inner) = progress;
+        *lock(&self.progress) = progress;
     }
 
     pub fn set_percent(&self, percent: f64) {
@@ -48,19 +48,13 @@ impl JobStatus {
         self.set_progress(Progress { percent: Some(percent), rows_copied, ..Progress::default() });
     }
 
-    /// Tells the [`forecast`] how many seconds a copy of the tables takes.
-    pub fn set_pace(&self, seconds: f64) {
-        self.forecast.lock().unwrap_or_else(PoisonError::into_inner).set_pace(seconds);
-    }
-
-    /// Tells it how much work is left after the copy.
-    pub fn set_work_left(&self, work: f64) {
-        self.forecast.lock().unwrap_or_else(PoisonError::into_inner).set_work_left(work);
+    pub fn forecast(&self) -> MutexGuard<'_, Forecast> {
+        lock(&self.forecast)
     }
 
     pub fn progress(&self) -> Progress {
-        let progress = self.progress.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        let forecast = self.forecast.lock().unwrap_or_else(PoisonError::into_inner).seconds_left();
+        let progress = lock(&self.progress).clone();
+        let forecast = self.forecast().seconds_left();
         Progress { waiting_for: self.reason.get(), seconds_left: progress.seconds_left.or(forecast), ..progress }
     }
 
@@ -76,15 +70,21 @@ impl JobStatus {
 
     /// Counts a session among the job's. Work in any other would be taken for silence.
     pub fn enlist(&self, session: &Session) {
-        self.pids.lock().unwrap_or_else(PoisonError::into_inner).push(session.pid());
+        lock(&self.pids).push(session.pid());
     }
 
     /// The server processes of the job's sessions.
     pub fn pids(&self) -> Vec<i32> {
-        self.pids.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        lock(&self.pids).clone()
     }
 }
 
+/// Locks a mutex whose value a panic cannot leave half written.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[derive(Clone)]
 pub(crate) struct Job<'a> {
     pub db: &'a Database,
     pub lease: &'a Lease,
@@ -115,9 +115,8 @@ impl Job<'_> {
         let frozen = millis(self.change.tuning.lease_ttl);
         let citus = citus_settings(self.change.tuning.jobs);
         let citus = session.on_citus(&citus);
-        session
-            .execute(&format!("{WORKER_SETTINGS}; SET idle_in_transaction_session_timeout = {frozen}; {citus}"))
-            .await?;
+        let settings = format!("{WORKER_SETTINGS}; SET idle_in_transaction_session_timeout = {frozen}; {citus}");
+        session.execute(&settings).await?;
         self.status.enlist(&session);
         Ok(session)
     }
@@ -206,7 +205,7 @@ impl Job<'_> {
 
     /// The statement that keeps earlier releases away from a workspace which they would misread.
     pub fn raise_format(&self) -> String {
-        self.on_catalog(&self.change.update_sql(&format!("format = {}", registry::FORMAT)))
+        self.update_sql(&format!("format = {}", registry::FORMAT))
     }
 
     /// Statements that undo, for this transaction, the settings in which a worker differs from the user.
@@ -219,9 +218,9 @@ impl Job<'_> {
         self.on_catalog(&self.change.event_sql(event, detail, "NULL, NULL"))
     }
 
-    /// The compare-and-swap that moves the change to `state`. [`Job::entered`] must follow its commit.
-    fn enter_sql(&self, state: &State) -> String {
-        self.on_catalog(&self.change.update_sql(&format!("state = '{state}'")))
+    /// The compare-and-swap of the change's row. [`Job::entered`] must follow the commit of a new state.
+    pub fn update_sql(&self, assignments: &str) -> String {
+        self.on_catalog(&self.change.update_sql(assignments))
     }
 
     /// Moves the change to `state`, together with whatever `sql` does.
@@ -230,7 +229,8 @@ impl Job<'_> {
         // A caller who is told that the change rests or has ended must find it so after a crash.
         let durably =
             if state == State::Ready || state.is_finished() { "SET LOCAL synchronous_commit TO DEFAULT" } else { "" };
-        self.transact(session, &format!("{durably}; {sql}\n; {}", self.enter_sql(&state))).await?;
+        self.transact(session, &format!("{durably}; {sql}\n; {}", self.update_sql(&format!("state = '{state}'"))))
+            .await?;
         self.entered(state).await
     }
 
@@ -238,6 +238,10 @@ impl Job<'_> {
         tracing::debug!(id = %self.change.id, %state, "entered a state");
         failpoint!(state);
         self.change.state = state;
+        self.tell_observer().await
+    }
+
+    pub async fn tell_observer(&self) -> Result<()> {
         if let Some(observer) = self.observer {
             observer(&registry::status(self.db.pool(), self.change.id).await?);
         }

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use super::{READING, Scope, order};
 use crate::Result;
 use crate::db::{Session, citus};
-use crate::model::{Definition, Detail, Distribution, Object, PLACEMENTS, SHAPE, Table};
+use crate::model::{Definition, Detail, Distribution, Object, PLACEMENTS, Request, SHAPE, Table, reword_json};
 use crate::sql::{Ident, Name, Renamer, Spellings, preserve_shape};
 
 /// Each kind of dependent is one query. To carry a new kind, add its file here. Planning the queries
@@ -60,6 +60,14 @@ impl Scope {
 }
 
 impl Definition {
+    /// The requested tables as they are now, read in a transaction of its own.
+    pub async fn find(session: &mut Session, request: &Request) -> Result<Self> {
+        session.execute("BEGIN").await?;
+        let scope = Scope::find(session, request).await?;
+        let found = Self::read(session, &scope, None).await?;
+        session.rollback().await.map(|()| found)
+    }
+
     /// Must run in a transaction. `renamer` maps the names of a replica back to the real ones.
     pub async fn read(session: &mut Session, scope: &Scope, renamer: Option<&Renamer>) -> Result<Self> {
         session.execute(READING).await?;
@@ -75,8 +83,11 @@ impl Definition {
             const SQL: &str =
                 "SELECT jsonb_build_array(name, quote_ident(name)) FROM jsonb_array_elements_text($1) name";
             let schemas: Vec<&Ident> = renamer.schemas().map(|(real, _)| real).collect();
-            let spellings = session.json(SQL, json!(schemas)).await?.into_iter().collect();
-            to_real(&mut found, renamer, &spellings);
+            let spellings: Spellings = session.json(SQL, json!(schemas)).await?.into_iter().collect();
+            reword_json(&mut found, &|text| match renamer.real_schema(text) {
+                Some(real) => real.as_str().to_owned(),
+                None => renamer.to_real(text, &spellings),
+            });
         }
         let (mut tables, mut objects): (Vec<Table>, Vec<Object>) = serde_json::from_value(found)?;
         preserve_shapes(&mut tables, &mut objects);
@@ -121,18 +132,5 @@ fn preserve_shapes(tables: &mut [Table], objects: &mut [Object]) {
         for sql in [object.create.as_mut(), first, second].into_iter().flatten() {
             preserve(object.host.as_ref(), sql);
         }
-    }
-}
-
-fn to_real(value: &mut Value, renamer: &Renamer, spellings: &Spellings) {
-    match value {
-        Value::String(text) => {
-            *text = renamer
-                .real_schema(text)
-                .map_or_else(|| renamer.to_real(text, spellings), |real| real.as_str().to_owned())
-        }
-        Value::Array(items) => items.iter_mut().for_each(|item| to_real(item, renamer, spellings)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| to_real(field, renamer, spellings)),
-        _ => {}
     }
 }

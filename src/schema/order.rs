@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use crate::model::{Detail, Object, Table};
+use crate::model::{Object, Table};
 use crate::sql::{Name, Space, mentions};
 
 pub(super) fn tables(mut tables: Vec<Table>) -> Vec<Table> {
@@ -20,13 +20,12 @@ pub(super) fn objects(mut objects: Vec<Object>) -> Vec<Object> {
         (a.stage, a.kind, a.rank, &a.label, &a.create).cmp(&(b.stage, b.kind, b.rank, &b.label, &b.create))
     });
     // Views and functions can use each other, so their order comes from what each one names.
-    let is_free = |object: &Object| matches!(object.detail, Some(Detail::View { .. } | Detail::Function { .. }));
     let mut makers: HashMap<&(Space, Name), Vec<usize>> = HashMap::new();
-    for (index, object) in objects.iter().enumerate().filter(|(_, object)| is_free(object)) {
+    for (index, object) in objects.iter().enumerate().filter(|(_, object)| object.is_free()) {
         object.name.iter().for_each(|name| makers.entry(name).or_default().push(index));
     }
     let needs_of = |object: &Object| -> Vec<usize> {
-        let named = object.create.iter().filter(|_| is_free(object)).flat_map(|sql| mentions(sql));
+        let named = object.create.iter().filter(|_| object.is_free()).flat_map(|sql| mentions(sql));
         let makers = named.filter_map(|name| makers.get(&name)).flatten().copied();
         makers.filter(|&maker| objects[maker].stage == object.stage).collect()
     };

@@ -6,6 +6,7 @@ use serde_json::json;
 use super::{Scope, preconditions};
 use crate::db::{Session, catalog, citus, pinned, run_each, strip_attachments, strip_grants, strip_owners};
 use crate::error::SqlState;
+use crate::model::Detail::{Check, ForeignKey, Index, NotNull};
 use crate::model::{Definition, Object, Obstacle, Request, Stage, Table, create_tables, distribute, schemas};
 use crate::sql::{Ident, Literal, Renamer, list};
 use crate::{Error, ErrorKind, Result};
@@ -31,29 +32,8 @@ pub(crate) struct Replica {
 
 impl Replica {
     /// Makes the first schema, which is all that most replicas need. A new schema discards every
-    /// cached plan, so it comes before the catalog is first read.
-    pub async fn open(session: &mut Session) -> Result<Self> {
-        Self::begin(session, false).await
-    }
-
-    /// The same for one that is made on the workers too.
-    pub async fn open_distributed(session: &mut Session) -> Result<Self> {
-        Self::begin(session, true).await
-    }
-
-    /// Makes that schema now, for one replica after another that is opened in a savepoint and undone.
-    /// They then share the plans of the catalog queries.
-    pub async fn reserve(session: &mut Session) -> Result<()> {
-        // Citus must be told with each schema whether it is for the workers too.
-        if session.is_citus() || !matches!(reservation(session).await?, (true, None)) {
-            return Ok(());
-        }
-        let prefix = schemas::rehearsal_prefix();
-        create_schemas(session, &[&Renamer::new(prefix.clone()).numbered(0)]).await?;
-        session.execute(&format!("SET LOCAL {RESERVED} = {}", Literal(&prefix))).await.map(drop)
-    }
-
-    async fn begin(session: &mut Session, is_distributed: bool) -> Result<Self> {
+    /// cached plan, so it comes before the catalog is first read. A distributed one is made on the workers too.
+    pub async fn open(session: &mut Session, is_distributed: bool) -> Result<Self> {
         if session.is_citus() {
             session.execute(if is_distributed { ON_WORKERS_TOO } else { citus::HERE_ONLY }).await?;
         }
@@ -66,6 +46,18 @@ impl Replica {
             None => create_schemas(session, &[&renamer.numbered(0)]).await?,
         }
         Ok(Self { renamer, flaws: Vec::new(), misleading: false, is_distributed })
+    }
+
+    /// Makes that schema now, for one replica after another that is opened in a savepoint and undone.
+    /// They then share the plans of the catalog queries.
+    pub async fn reserve(session: &mut Session) -> Result<()> {
+        // Citus must be told with each schema whether it is for the workers too.
+        if session.is_citus() || !matches!(reservation(session).await?, (true, None)) {
+            return Ok(());
+        }
+        let prefix = schemas::rehearsal_prefix();
+        create_schemas(session, &[&Renamer::new(prefix.clone()).numbered(0)]).await?;
+        session.execute(&format!("SET LOCAL {RESERVED} = {}", Literal(&prefix))).await.map(drop)
     }
 
     /// Makes the other schemas, the tables, and all that depends on them. `schemas` get scratch schemas too.
@@ -91,13 +83,9 @@ impl Replica {
         let triggers =
             if schemas.is_empty() { Vec::new() } else { preconditions::event_triggers(session, None).await? };
         if !triggers.is_empty() && self.attempt(session, vec![strip_owners(&schemas)]).await?.is_some() {
-            let (cause, remedy) =
-                ("gives new tables an owner from whom this role cannot take them", "Have it pass over the schemas");
-            self.flaws.push(Obstacle::new(
-                format!("event trigger {}", list(&triggers)),
-                cause,
-                format!("{remedy} {}.", schemas::GLOB),
-            ));
+            let cause = "gives new tables an owner from whom this role cannot take them";
+            let remedy = format!("Have it pass over the schemas {}.", schemas::GLOB);
+            self.flaws.push(Obstacle::new(format!("event trigger {}", list(&triggers)), cause, remedy));
         }
         self.furnish(session, early).await?;
         if !triggers.is_empty() {
@@ -125,26 +113,23 @@ impl Replica {
 
     /// Makes the objects. Those that fail become flaws, so that all of them are reported at once.
     async fn furnish(&mut self, session: &mut Session, objects: &[Object]) -> Result<()> {
-        let mut left: Vec<(&Object, &String)> = objects.iter().filter_map(|o| Some((o, o.create.as_ref()?))).collect();
-        if self.attempt(session, left.iter().map(|(_, create)| (*create).clone()).collect()).await?.is_none() {
+        let creates = objects.iter().filter_map(|object| object.create.clone());
+        if self.attempt(session, creates.collect()).await?.is_none() {
             return Ok(());
         }
         let mut failed = Vec::new();
-        for (object, create) in std::mem::take(&mut left) {
-            if self.attempt(session, vec![create.clone()]).await?.is_some() {
-                failed.push((object, create));
+        for object in objects {
+            if self.attempt(session, Vec::from_iter(object.create.clone())).await?.is_some() {
+                failed.push(object);
             }
         }
         // An object may fail only because it comes too early, which a direct statement can live with.
-        for (object, create) in failed {
-            let error = self.attempt(session, vec![create.clone()]).await?;
+        for object in failed {
+            let error = self.attempt(session, Vec::from_iter(object.create.clone())).await?;
             self.flaws.push(self.flaw(object, error.as_ref()));
-            left.extend(error.map(|_| (object, create)));
+            let judges_rows = matches!(object.detail, Some(Index(_) | Check { .. } | NotNull { .. } | ForeignKey(_)));
+            self.misleading |= error.is_some() && judges_rows;
         }
-        use crate::model::Detail::{Check, ForeignKey, Index, NotNull};
-        self.misleading |= left
-            .iter()
-            .any(|(o, _)| matches!(o.detail, Some(Index(_) | Check { .. } | NotNull { .. } | ForeignKey(_))));
         Ok(())
     }
 

@@ -19,12 +19,6 @@ pub(crate) struct RowTypeUser {
     /// A statement that changes nothing, but makes every session compile the routine again.
     /// `None` if the current role may not alter it.
     pub refresh: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Candidate {
-    #[serde(flatten)]
-    routine: RowTypeUser,
     source: String,
 }
 
@@ -42,11 +36,11 @@ pub(crate) async fn row_type_users(session: &mut Session, definition: &Definitio
     }
     let names: Vec<&Ident> = relations.iter().map(|relation| &relation.name).collect();
     let sql = schemas::expand(include_str!("row_type_users.sql"));
-    let mut candidates: Vec<Candidate> = session.json(&sql, json!({"names": names, "carried": carried})).await?;
+    let mut candidates: Vec<RowTypeUser> = session.json(&sql, json!({"names": names, "carried": carried})).await?;
 
     let is_replaced = |mention: &Path| relations.iter().any(|relation| may_mean(mention, relation));
     candidates.retain(|candidate| type_mentions(&candidate.source).iter().any(is_replaced));
-    Ok(candidates.into_iter().map(|candidate| candidate.routine).collect())
+    Ok(candidates)
 }
 
 /// A name without a schema may mean any, since the caller's search path decides.

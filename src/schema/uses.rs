@@ -3,7 +3,7 @@
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use super::READING;
+use super::read;
 use crate::Result;
 use crate::db::Session;
 use crate::model::{Use, schemas};
@@ -45,8 +45,5 @@ pub(super) async fn search<T: DeserializeOwned>(
     if texts.is_empty() {
         return Ok(Vec::new());
     }
-    session.execute(READING).await?;
-    let found = session.json(&(schemas::expand(include_str!("uses.sql")) + select), json!(texts)).await?;
-    session.undo("reading").await?;
-    Ok(found)
+    read(session, &(schemas::expand(include_str!("uses.sql")) + select), json!(texts)).await
 }

@@ -19,7 +19,7 @@ pub(crate) fn rename_schemas(done: &Workspace, back: &Workspace) -> Vec<String> 
         Some((_, shadows)) => format!("ALTER SCHEMA {retired} RENAME TO {shadows}"),
         None => format!("DROP SCHEMA {retired}"),
     };
-    let mut edits = back.blueprint.reversal.iter().flat_map(|reversal| &reversal.edits);
+    let mut edits = back.blueprint.edits();
     let (gone, made) = (schemas::gone(&done.schema), schemas::made(&back.schema));
     let others =
         edits.any(|edit| matches!(edit, Edit::Make(_))).then(|| format!("ALTER SCHEMA {gone} RENAME TO {made}"));
@@ -41,7 +41,7 @@ fn let_owners_write(back: &Workspace) -> String {
     run_each(&format!(
         "SELECT format('GRANT ALL ON %s TO %s', oid::regclass, relowner::regrole)
          FROM pg_class WHERE oid IN ({}) AND NOT relacl @> acldefault('r', relowner)",
-        list(back.blueprint.target.tables.iter().map(|table| table.oid))
+        list(back.blueprint.target.table_oids())
     ))
 }
 

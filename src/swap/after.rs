@@ -1,7 +1,7 @@
 //! What is left to do when the swap has committed.
 
 use super::{rest, way_back};
-use crate::model::{Detail, Lock, Object, Stage, Step, Workspace};
+use crate::model::{Lock, Stage, Step, Workspace};
 use crate::sql::list;
 
 /// The scans that make the constraints valid, and the short step that ties the partitions' together.
@@ -29,8 +29,7 @@ pub(crate) fn drop_retired(space: &Workspace) -> Vec<String> {
 /// Never with CASCADE: what this does not name, it must not take along.
 pub(super) fn drop_old_tables(space: &Workspace) -> Vec<String> {
     let source = &space.blueprint.source;
-    let is_free = |object: &&Object| matches!(object.detail, Some(Detail::View { .. } | Detail::Function { .. }));
-    let free = source.objects.iter().rev().filter(|object| !object.in_place).filter(is_free);
+    let free = source.objects.iter().rev().filter(|object| !object.in_place && object.is_free());
     let tables = format!("DROP TABLE IF EXISTS {}", list(source.tables.iter().map(|table| &table.name)));
     let drops = free.filter_map(|object| object.drop.as_ref()).chain([&tables]);
     drops.map(|sql| space.retired.to_scratch(sql)).collect()

@@ -2,7 +2,7 @@
 
 use super::after::drop_old_tables;
 use super::{SwapStep, script, sequences, tables};
-use crate::model::{Blueprint, Detail, Stage, Table, Transfer, Workspace, create_tables};
+use crate::model::{Blueprint, Stage, Table, Transfer, Workspace, create_tables};
 use crate::sql::list;
 
 pub(crate) fn by_hand(blueprint: Blueprint) -> String {
@@ -11,22 +11,14 @@ pub(crate) fn by_hand(blueprint: Blueprint) -> String {
     let stages =
         |stages: &[Stage]| stages.iter().flat_map(|stage| space.blueprint.statements(*stage)).collect::<Vec<_>>();
     let aside = space.retired_schemas();
-    let freed = space.blueprint.kept_sequences().map(|(name, _)| format!("ALTER SEQUENCE {name} OWNED BY NONE"));
-    let identities = space.blueprint.inherited_sequences().map(|(name, _)| {
-        format!(
-            "SELECT pg_catalog.setval({}, last_value, is_called) FROM {}",
-            name.regclass(),
-            space.retired.scratch(name)
-        )
-    });
+    let freed = sequences::free(space);
+    let identities = space.blueprint.inherited_sequences();
+    let identities = identities.map(|(name, _)| sequences::go_on(name, &space.retired.scratch(name)));
     let copy = |Transfer { table, columns, .. }: &Transfer| {
         let (columns, old) = (list(columns.iter().map(|conversion| &conversion.column)), space.retired.scratch(table));
         format!("INSERT INTO {table} ({columns}) OVERRIDING SYSTEM VALUE SELECT {columns} FROM {old}")
     };
-    let filled = source.objects.iter().filter_map(|object| match &object.detail {
-        Some(Detail::View { materialized: true, populated: true, .. }) => object.host.as_ref(),
-        _ => None,
-    });
+    let filled = source.objects.iter().filter(|object| object.is_filled_view()).flat_map(|view| &view.host);
     let roots = list(source.roots().map(|root| &root.name));
     script(&[
         SwapStep::new("keep everybody out until the end", ["BEGIN".to_owned(), format!("LOCK TABLE {roots}")]),

@@ -4,19 +4,18 @@ use super::SwapMode;
 use crate::error::SqlState;
 use crate::model::{Object, Workspace};
 use crate::sql::{Ident, Name};
-use crate::sync::{SyncSet, plpgsql, trigger_function};
+use crate::sync::{SyncSet, do_block, trigger_function};
 
 const RETRY: &str =
     "RAISE serialization_failure USING MESSAGE = 'could not serialize access due to a concurrent table rewrite',
     HINT = 'The transaction might succeed if retried.'";
 
 pub(super) fn require_exact(set: &SyncSet) -> String {
-    let body = format!(
-        "IF NOT ({}) THEN RAISE 'a write was not mirrored' USING ERRCODE = '{}'; END IF;",
-        set.is_caught_up(),
-        SqlState::NotExact
-    );
-    format!("DO {}", plpgsql("", &body))
+    let (is_exact, code) = (set.is_caught_up(), SqlState::NotExact);
+    do_block(
+        "",
+        &format!("IF NOT ({is_exact}) THEN RAISE 'a write was not mirrored' USING ERRCODE = '{code}'; END IF;"),
+    )
 }
 
 /// It exists from a guarded swap until the cleanup.

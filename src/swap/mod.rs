@@ -69,11 +69,9 @@ impl Swap {
     /// `limit` bounds each piece of work whose time depends on the data.
     pub fn new(space: &Workspace, set: &SyncSet, mode: SwapMode, limit: Duration) -> Self {
         let shadow_schemas = space.shadow_schemas();
+        let retired_schemas = space.retired_schemas().into_iter().map(|schema| format!("CREATE SCHEMA {schema}"));
         let mut before = vec![
-            SwapStep::new(
-                "make the old tables' schemas",
-                space.retired_schemas().iter().map(|schema| format!("CREATE SCHEMA {schema}")),
-            ),
+            SwapStep::new("make the old tables' schemas", retired_schemas),
             SwapStep::new("make a schema for what is dropped", way_back::create_gone(space)),
             SwapStep::new("let the owners into the shadows' schemas", [open_schemas(&shadow_schemas)]),
             SwapStep::new("take away what others have granted", [strip_grants(&shadow_schemas)]),

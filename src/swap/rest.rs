@@ -4,7 +4,7 @@ use super::SwapStep;
 use super::after::drop_old_tables;
 use crate::model::{Object, Rest, Stage, Workspace, schemas};
 use crate::sql::{Literal, Name, constraint_name};
-use crate::sync::{SyncSet, plpgsql};
+use crate::sync::{SyncSet, do_block};
 
 pub(super) fn steps(space: &Workspace, set: &SyncSet, rest: &Rest) -> Vec<SwapStep> {
     let (first, last) = rest.statements.split_at(rest.before_drop.unwrap_or(usize::MAX).min(rest.statements.len()));
@@ -56,5 +56,5 @@ pub(super) fn validate(space: &Workspace, step: usize) -> String {
          LOOP EXECUTE statement; END LOOP;",
         unvalidated(space)
     );
-    format!("DO {}", plpgsql("statement text;", &body))
+    do_block("statement text;", &body)
 }

@@ -6,7 +6,7 @@
 use crate::db::{Dispatch, Work, pinned_plpgsql};
 use crate::model::Workspace;
 use crate::sql::{Literal, Name};
-use crate::sync::plpgsql;
+use crate::sync::do_block;
 
 /// A statement about each inherited sequence, which gets its number and name, on each server that draws from it.
 fn wherever_drawn(space: &Workspace, statement: impl Fn(usize, &Name) -> String) -> Vec<String> {
@@ -31,11 +31,17 @@ pub(super) fn note(space: &Workspace) -> Vec<String> {
 
 /// Before the tables move, which would take the sequences that they own along.
 pub(super) fn take(space: &Workspace) -> Vec<String> {
-    let freed = space.blueprint.kept_sequences().map(|(name, _)| format!("ALTER SEQUENCE {name} OWNED BY NONE"));
-    let continued = wherever_drawn(space, |_, name| {
-        format!("SELECT pg_catalog.setval({}, last_value, is_called) FROM {name}", space.shadow(name).regclass())
-    });
-    freed.chain(continued).collect()
+    let continued = wherever_drawn(space, |_, name| go_on(&space.shadow(name), name));
+    free(space).chain(continued).collect()
+}
+
+pub(super) fn free(space: &Workspace) -> impl Iterator<Item = String> {
+    space.blueprint.kept_sequences().map(|(name, _)| format!("ALTER SEQUENCE {name} OWNED BY NONE"))
+}
+
+/// Has the new sequence go on from where the old one stands.
+pub(super) fn go_on(new: &Name, old: &Name) -> String {
+    format!("SELECT pg_catalog.setval({}, last_value, is_called) FROM {old}", new.regclass())
 }
 
 /// Ties the serial columns' sequences to the new tables, with the owner and persistence that plain
@@ -84,5 +90,5 @@ fn retire_identity(index: usize, old: &Name, new: &Name) -> String {
          IF NOT is_in_use THEN PERFORM pg_catalog.setval({id}, old.last); END IF;",
         Literal(&format!("ALTER SEQUENCE {old} NO CYCLE "))
     );
-    format!("DO {}", plpgsql("old record; is_in_use boolean; limits text;", &body))
+    do_block("old record; is_in_use boolean; limits text;", &body)
 }

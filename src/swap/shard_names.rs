@@ -31,6 +31,5 @@ fn for_each_name(space: &Workspace, template: &str) -> String {
         list(space.blueprint.target.tables.iter().map(pair)),
         Node::HERE
     ));
-    let work = Work::run(each);
-    Dispatch(workspace).on_all(None, work, &[])
+    Dispatch(workspace).on_all(None, Work::run(each), &[])
 }

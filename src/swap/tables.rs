@@ -19,12 +19,8 @@ pub(super) fn detach(space: &Workspace) -> Vec<String> {
 /// Removes our triggers, position columns, replica identities and row security.
 pub(super) fn uncover(space: &Workspace, set: &SyncSet) -> Vec<String> {
     let mut sql = set.unwatch_copies();
-    sql.extend(
-        space
-            .blueprint
-            .positioned_roots()
-            .map(|root| format!("ALTER TABLE {} DROP {POSITION}", space.shadow(&root.name))),
-    );
+    let positioned = space.blueprint.positioned_roots().map(|root| space.shadow(&root.name));
+    sql.extend(positioned.map(|shadow| format!("ALTER TABLE {shadow} DROP {POSITION}")));
     sql.push(set.identify_copies("DEFAULT"));
     sql.push(run_each(&format!(
         "SELECT format('ALTER TABLE ONLY %s DISABLE ROW LEVEL SECURITY', oid::regclass)

@@ -4,7 +4,7 @@ use super::SwapStep;
 use crate::db::{pinned_plpgsql, run_each};
 use crate::model::{Direction, Edit, Reversal, SHAPE, Workspace, schemas};
 use crate::sql::{Ident, Literal, Name, list};
-use crate::sync::{SyncSet, plpgsql};
+use crate::sync::{SyncSet, do_block};
 
 /// The way back from a swap that is yet to commit.
 pub(crate) struct Successor {
@@ -50,7 +50,7 @@ impl Successor {
              END IF;",
             Self::shapes(&self.space.schema)
         ));
-        SwapStep::new("require that the old tables can follow", [format!("DO {}", plpgsql("", &check))])
+        SwapStep::new("require that the old tables can follow", [do_block("", &check)])
     }
 
     /// The steps that follow the exchange of the tables.
@@ -58,7 +58,7 @@ impl Successor {
         let note = pinned_plpgsql(&format!(
             "INSERT INTO {} SELECT c.oid, ({SHAPE}) FROM pg_class c WHERE c.oid IN ({});",
             Self::shapes(&self.space.schema),
-            list(self.space.blueprint.source.tables.iter().map(|table| table.oid))
+            list(self.space.blueprint.source.table_oids())
         ));
         let routines = match &space.direction {
             Direction::Forward => 0..0,
@@ -68,10 +68,7 @@ impl Successor {
             format!("ALTER FUNCTION {} SET SCHEMA {}", Reversal::routine(&space.schema, number), self.space.schema)
         };
         vec![
-            SwapStep::new(
-                "capture the new tables' writes",
-                [self.set.start_links(), format!("DO {}", plpgsql("", &note))],
-            ),
+            SwapStep::new("capture the new tables' writes", [self.set.start_links(), do_block("", &note)]),
             SwapStep::new("hand the formulas over", routines.map(hand_over)),
         ]
     }
@@ -98,7 +95,7 @@ pub(super) fn strip_column_grants(space: &Workspace) -> Option<String> {
 }
 
 fn drops_something(space: &Workspace) -> bool {
-    space.blueprint.reversal.iter().flat_map(|reversal| &reversal.edits).any(|edit| matches!(edit, Edit::Drop(_)))
+    space.blueprint.edits().any(|edit| matches!(edit, Edit::Drop(_)))
 }
 
 pub(super) fn create_gone(space: &Workspace) -> Option<String> {
@@ -130,5 +127,5 @@ pub(super) fn require_unused(space: &Workspace) -> Option<String> {
         "{} IF complaint IS NOT NULL THEN RAISE dependent_objects_still_exist USING MESSAGE = complaint; END IF;",
         pinned_plpgsql(&format!("complaint := ({find});"))
     );
-    drops_something(space).then(|| format!("DO {}", plpgsql("complaint pg_catalog.text;", &body)))
+    drops_something(space).then(|| do_block("complaint pg_catalog.text;", &body))
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::moves::Moves;
 use super::recorder::{LOG_OPTIONS, Recorder};
-use super::{SyncSet, mirror, on_all, plpgsql};
+use super::{SyncSet, do_block, mirror, on_all};
 use crate::Result;
 use crate::db::{Session, pinned, pinned_plpgsql, strip_attachments, strip_grants};
 use crate::model::Lock;
@@ -61,12 +61,8 @@ impl SyncSet {
     }
 
     fn create_for_replay(&self) -> String {
-        format!(
-            "CREATE TABLE {} (is_on boolean); {} {}",
-            self.own("mirror"),
-            self.create_evicted(),
-            self.define_replay()
-        )
+        let marker = self.own("mirror");
+        format!("CREATE TABLE {marker} (is_on boolean); {} {}", self.create_evicted(), self.define_replay())
     }
 
     pub(super) fn create_evicted(&self) -> String {
@@ -101,7 +97,7 @@ impl SyncSet {
             "is_guarded := EXISTS (SELECT FROM pg_class WHERE oid IN ({}) AND relrowsecurity);",
             list(&self.guarded_by)
         ));
-        format!("DO {}", plpgsql("is_guarded boolean;", &format!("{look} IF is_guarded THEN {hide} END IF;")))
+        do_block("is_guarded boolean;", &format!("{look} IF is_guarded THEN {hide} END IF;"))
     }
 
     /// Gives the copies the replica identity that a publication demands of a table we delete from.

@@ -22,7 +22,7 @@ pub(super) struct Chunk {
 pub(super) struct ChunkLedger {
     /// For each of the set's parts.
     gaps: Vec<VecDeque<Chunk>>,
-    blocks: i64,
+    pub blocks: i64,
     now: CopyCount,
     /// When this worker began, and the tally then.
     start: (Instant, CopyCount),
@@ -61,10 +61,6 @@ impl ChunkLedger {
         let blocks_left = gaps.iter().flatten().map(Chunk::len).sum();
         let now = CopyCount { blocks_left, rows: done.iter().map(|(.., rows)| rows).sum() };
         Ok(Self { gaps, blocks, now, start: (Instant::now(), now), busy: 0.0 })
-    }
-
-    pub fn blocks(&self) -> i64 {
-        self.blocks
     }
 
     pub fn blocks_left(&self, part: usize) -> i64 {
@@ -112,10 +108,8 @@ impl ChunkLedger {
 
 /// What the ranges, which must be in order, leave out of the first `size` blocks.
 fn gaps_between(ranges: impl Iterator<Item = Range<i64>>, size: i64) -> impl Iterator<Item = Range<i64>> {
-    let gaps = ranges
-        .chain(std::iter::once(size..size))
-        .scan(0, |next, range| Some(std::mem::replace(next, range.end)..range.start));
-    gaps.filter(|gap| !gap.is_empty())
+    let ends = ranges.chain(std::iter::once(size..size));
+    ends.scan(0, |next, range| Some(std::mem::replace(next, range.end)..range.start)).filter(|gap| !gap.is_empty())
 }
 
 impl Chunk {

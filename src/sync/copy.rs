@@ -1,18 +1,17 @@
 //! Copies the rows on the server, by ranges of blocks, on several connections.
 
 use std::ops::Range;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use futures_util::future::try_join_all;
 use tokio::time::Instant;
 
 use super::chunks::{Chunk, ChunkLedger};
-use super::link::Link;
 use super::stash::ROW_ERRORS;
-use super::{SyncSet, order, plpgsql};
+use super::{SyncSet, do_block, order};
 use crate::db::{Session, Work};
 use crate::failpoint::failpoint;
-use crate::runtime::Job;
+use crate::runtime::{Job, lock};
 use crate::sql::Literal;
 use crate::{Error, Result};
 
@@ -27,7 +26,7 @@ pub(crate) async fn copy(job: &Job<'_>, session: &mut Session, set: &SyncSet, la
     let ledger = ChunkLedger::read(session, set).await?;
     job.status.set_progress(ledger.progress(later));
     let is_ordered = set.links.iter().any(|link| link.order.is_some());
-    let largest = if is_ordered { (ledger.blocks() / order::SHARES).max(FIRST_CHUNK) } else { i64::MAX };
+    let largest = if is_ordered { (ledger.blocks / order::SHARES).max(FIRST_CHUNK) } else { i64::MAX };
     // The part that each connection works on.
     let mut parts = Vec::new();
     for part in 0..set.parts().len() {
@@ -55,7 +54,7 @@ struct Copier<'a> {
 impl Copier<'_> {
     async fn run(&self, session: &mut Session, part: usize) -> Result<()> {
         let (job, Some(set)) = (self.job, self.set.parts().get(part)) else { return Ok(()) };
-        let ledger = || self.ledger.lock().unwrap_or_else(PoisonError::into_inner);
+        let ledger = || lock(&self.ledger);
         let mut size = if job.max_rate().is_some() { 1.0 } else { FIRST_CHUNK as f64 };
         loop {
             job.await_calm().await?;
@@ -68,7 +67,7 @@ impl Copier<'_> {
             };
             ledger().credit(&chunk, rows, began.elapsed().as_secs_f64() / self.connections as f64);
             job.status.set_progress(ledger().progress(self.later));
-            job.status.set_pace(ledger().pace().unwrap_or_default());
+            job.status.forecast().pace = Some(ledger().pace().unwrap_or_default());
             failpoint!("chunk");
             job.keep_rate(rows as f64, began, self.connections as f64).await;
 
@@ -81,7 +80,7 @@ impl Copier<'_> {
         let Some(link) = self.set.local_link(chunk.link) else { return error };
         let rows = match &link.order {
             Some(order) => format!("({})", order::in_lots(link, order, chunk).join(" OR ")),
-            None => in_blocks(link, &chunk.blocks),
+            None => link.in_blocks(&chunk.blocks),
         };
         match link.find_misfit(self.job, session, &rows, &error).await {
             Some(misfit) => error.noting(&misfit),
@@ -90,45 +89,35 @@ impl Copier<'_> {
     }
 }
 
-pub(super) fn in_blocks(link: &Link, Range { start, end }: &Range<i64>) -> String {
-    let alias = &link.alias;
-    format!("{alias}.ctid OPERATOR(pg_catalog.>=) '({start},0)' AND {alias}.ctid OPERATOR(pg_catalog.<) '({end},0)'")
-}
-
 impl SyncSet {
     /// Copies the blocks, writes their checkpoint, and returns their number of rows.
     fn copy(&self, chunk: &Chunk) -> Work {
         let Some(link) = self.links.get(chunk.link) else { return Work::default() };
         let Range { start, end } = chunk.blocks;
         let (chunks, log) = (self.own("chunks"), Literal(link.recorder.log.name.as_str()));
+        let logged = link.recorder.append_rows(&link.alias, &link.in_blocks(&chunk.blocks));
         let inserts = match &link.order {
-            _ if link.is_latecomer => vec![link.recorder.append_rows(&link.alias, &in_blocks(link, &chunk.blocks))],
+            _ if link.is_latecomer => vec![logged.clone()],
             Some(order) => {
                 let insert = |rows: &String| format!("{} ORDER BY {}", link.insert(rows), order.list);
                 order::in_lots(link, order, chunk).iter().map(insert).collect()
             }
-            None => vec![link.insert(&in_blocks(link, &chunk.blocks))],
+            None => vec![link.insert(&link.in_blocks(&chunk.blocks))],
         };
         let tally =
             "GET DIAGNOSTICS recast_rows = ROW_COUNT; recast_all := recast_all OPERATOR(pg_catalog.+) recast_rows;";
         let inserts: String = inserts.iter().map(|insert| format!("{insert}; {tally}")).collect();
         // A way back leaves a row that does not fit to its replay.
-        let logged = link.recorder.append_rows(&link.alias, &in_blocks(link, &chunk.blocks));
         let inserts = match link.stash {
             Some(_) => format!("BEGIN {inserts} EXCEPTION WHEN {ROW_ERRORS} THEN {logged}; END;"),
             None => inserts,
         };
-        let body = format!(
-            "{inserts} INSERT INTO {chunks} VALUES ({log}, {start}, {end}, recast_all); {}",
-            link.check_shape()
-        );
+        let checkpoint = format!("INSERT INTO {chunks} VALUES ({log}, {start}, {end}, recast_all)");
+        let body = format!("{inserts} {checkpoint}; {}", link.check_shape());
         let count = format!(
             "SELECT rows FROM {chunks} WHERE log OPERATOR(pg_catalog.=) {log} AND first OPERATOR(pg_catalog.=) {start}"
         );
-        Work::run(format!(
-            "SET LOCAL enable_seqscan = off; DO {}",
-            plpgsql("recast_rows bigint; recast_all bigint := 0;", &body)
-        ))
-        .then(count)
+        let copy = do_block("recast_rows bigint; recast_all bigint := 0;", &body);
+        Work::run(format!("SET LOCAL enable_seqscan = off; {copy}")).then(count)
     }
 }

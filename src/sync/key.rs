@@ -24,19 +24,11 @@ impl RowKey {
     }
 
     pub fn values(&self) -> Vec<KeyValue<'_>> {
+        let value = |source: String, copy: String, equals| KeyValue { source, copy, equals };
         let Self::Columns(parts) = self else {
-            return vec![KeyValue {
-                source: "ctid".to_owned(),
-                copy: POSITION.to_owned(),
-                equals: "OPERATOR(pg_catalog.=)",
-            }];
+            return vec![value("ctid".to_owned(), POSITION.to_owned(), "OPERATOR(pg_catalog.=)")];
         };
-        let values = parts.iter().map(|KeyPart { column, equals, .. }| KeyValue {
-            source: column.to_string(),
-            copy: column.to_string(),
-            equals,
-        });
-        values.collect()
+        parts.iter().map(|part| value(part.column.to_string(), part.column.to_string(), &part.equals)).collect()
     }
 
     /// The column that the copy has only in order to identify its rows.

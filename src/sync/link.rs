@@ -1,45 +1,47 @@
 //! One table whose rows go to another, and the pieces of SQL that every way of moving them shares.
 
+use std::ops::Range;
+
 use super::changed_unless;
 use super::key::{KeyValue, RowKey};
 use super::recorder::Recorder;
 use crate::model::{Order, SHAPE, Value};
 use crate::sql::{Ident, Literal, Name, list};
 
-pub(super) struct Link {
-    pub from: SourceTable,
-    pub to: Name,
+pub(crate) struct Link {
+    pub(super) from: SourceTable,
+    pub(super) to: Name,
     /// Whether `to` is partitioned, and so passes each row on.
-    pub is_routed: bool,
+    pub(super) is_routed: bool,
     /// The rows that verification compares with all of `to`, unless another link's take these in.
-    pub compared: Option<String>,
-    pub order: Option<Order>,
+    pub(super) compared: Option<String>,
+    pub(super) order: Option<Order>,
     /// Whether `to` has had its indexes from the start, so that only a replay can fill it.
-    pub is_latecomer: bool,
+    pub(super) is_latecomer: bool,
     /// The name by which the expressions know a row of `from`.
-    pub alias: Ident,
+    pub(super) alias: Ident,
     /// The columns of `to`, other than generated ones.
-    pub columns: Vec<Mapped>,
+    pub(super) columns: Vec<Mapped>,
     /// The condition that a row must meet to be in `to`.
-    pub filter: Option<String>,
+    pub(super) filter: Option<String>,
     /// The `WHEN` clauses that raise an error for a row which fails the change.
-    pub rejections: String,
-    pub key: RowKey,
+    pub(super) rejections: String,
+    pub(super) key: RowKey,
     /// The constraint on the key in `to`, unless there is none or it is deferrable.
-    pub arbiter: Option<Ident>,
+    pub(super) arbiter: Option<Ident>,
     /// The constraints of `to` that could put their check off until the commit.
-    pub deferrable: Vec<Name>,
+    pub(super) deferrable: Vec<Name>,
     /// The stored generated columns that should be equal at both ends.
-    pub recomputed: Vec<Ident>,
+    pub(super) recomputed: Vec<Ident>,
     /// Whether `to` has any generated column.
-    pub has_generated: bool,
-    pub recorder: Recorder,
+    pub(super) has_generated: bool,
+    pub(super) recorder: Recorder,
     /// The keys whose rows are missing from `to` until a later replay. Links with like keys share it.
-    pub evicted: Name,
+    pub(super) evicted: Name,
     /// A way back's [stash](super::stash), which it uses instead.
-    pub stash: Option<Name>,
+    pub(super) stash: Option<Name>,
     /// All columns of `to` in their order, if it is an old table.
-    pub old_columns: Vec<Ident>,
+    pub(super) old_columns: Vec<Ident>,
 }
 
 /// A table as it was when the mapping was made.
@@ -109,19 +111,34 @@ impl Link {
         format!("{}{}", if self.is_routed { "" } else { "ONLY " }, self.to)
     }
 
+    /// The `FROM` and `WHERE` of a query for the rows that [`insert`](Self::insert) takes.
+    pub fn source_rows(&self, condition: &str) -> String {
+        format!("FROM ONLY {} AS {} WHERE {}", self.from.name, self.alias, self.filtered(condition))
+    }
+
+    pub fn in_blocks(&self, Range { start, end }: &Range<i64>) -> String {
+        let ctid = format!("{}.ctid", self.alias);
+        format!("{ctid} OPERATOR(pg_catalog.>=) '({start},0)' AND {ctid} OPERATOR(pg_catalog.<) '({end},0)'")
+    }
+
+    /// The columns whose values may not be the old ones.
+    pub fn converted(&self) -> Vec<Ident> {
+        self.columns.iter().filter(|mapped| !mapped.is_unconverted).map(|mapped| mapped.column.clone()).collect()
+    }
+
     /// The statement that converts the rows which meet `condition`.
     pub fn insert(&self, condition: &str) -> String {
         self.insert_with(|mapped| mapped.checked(mapped.expression()), condition)
     }
 
-    pub fn insert_with(&self, value: impl Fn(&Mapped) -> String, condition: &str) -> String {
+    pub(super) fn insert_with(&self, value: impl Fn(&Mapped) -> String, condition: &str) -> String {
         let (rows, position) = (format!("ONLY {}", self.from.name), format!("{}.ctid", self.alias));
         self.insert_from(&rows, &position, value, condition)
     }
 
     /// `INSERT` applies the same assignment casts as `ALTER TABLE`, so a value that plain DDL
     /// rejects fails here with the same error.
-    pub fn insert_from(
+    pub(super) fn insert_from(
         &self,
         rows: &str,
         position: &str,
@@ -165,13 +182,13 @@ impl Link {
     }
 
     /// The condition that a row of `from` has the key whose values `wanted` gives.
-    pub fn source_has_key(&self, wanted: impl Fn(usize, &KeyValue<'_>) -> String) -> String {
+    pub(super) fn source_has_key(&self, wanted: impl Fn(usize, &KeyValue<'_>) -> String) -> String {
         self.key
             .all(|number, value| format!("{}.{} {} {}", self.alias, value.source, value.equals, wanted(number, value)))
     }
 
     /// The same for a row of `to`.
-    pub fn copy_has_key(&self, wanted: impl Fn(usize, &KeyValue<'_>) -> String) -> String {
+    pub(super) fn copy_has_key(&self, wanted: impl Fn(usize, &KeyValue<'_>) -> String) -> String {
         self.key.all(|number, value| format!("recast_row.{} {} {}", value.copy, value.equals, wanted(number, value)))
     }
 

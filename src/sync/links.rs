@@ -11,7 +11,7 @@ use super::suspects::{Reference, Side, Suspects};
 use super::{Placement, SyncSet};
 use crate::db::Node;
 use crate::model::{
-    Assertion, Column, Conversion, Definition, Detail, Direction, Index, KeyPair, Table, Transfer, Value, Workspace,
+    Assertion, Column, Conversion, Definition, Direction, Index, KeyPair, Table, Transfer, Value, Workspace,
 };
 use crate::sql::{Ident, Literal, Name};
 
@@ -117,10 +117,8 @@ fn link(space: &Workspace, (transfer, shard): (&Transfer, Option<&Shard>), numbe
 }
 
 fn indexes<'a>(definition: &'a Definition, table: &'a Name) -> impl Iterator<Item = (&'a Name, &'a Index)> {
-    definition.objects.iter().filter_map(move |object| match (&object.detail, &object.name, &object.host) {
-        (Some(Detail::Index(index)), Some((_, name)), Some(host)) if host == table => Some((name, index)),
-        _ => None,
-    })
+    let own = definition.objects.iter().filter(move |object| object.is_on(table));
+    own.filter_map(|object| Some((&object.name.as_ref()?.1, object.index()?)))
 }
 
 fn mapped(space: &Workspace, transfer: &Transfer, old_table: Option<&Table>, conversion: &Conversion) -> Mapped {

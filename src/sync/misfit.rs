@@ -74,14 +74,14 @@ impl Link {
         let sentence = "It comes from column %s of %s, in the row with (%s)=(%s).";
         let body = format!(
             "FOR recast_place, recast_key IN
-                 SELECT {alias}.ctid, pg_catalog.concat_ws(', ', {values}) FROM ONLY {table} AS {alias} WHERE {}
+                 SELECT {alias}.ctid, pg_catalog.concat_ws(', ', {values}) {}
              LOOP {trials} recast_column := NULL; END LOOP;
              EXCEPTION WHEN SQLSTATE {} THEN
                  IF recast_column IS NOT NULL THEN
                      PERFORM pg_catalog.set_config('recast.misfit',
                          pg_catalog.format('{sentence}', recast_column, {}, {}, recast_key), true);
                  END IF;",
-            self.filtered(condition),
+            self.source_rows(condition),
             Literal(code),
             Literal(&table.plain()),
             Literal(&self.key.names())

@@ -25,12 +25,12 @@ mod stash;
 mod suspects;
 #[cfg(test)]
 pub(crate) mod tests;
-mod trial;
 mod verify;
 
 pub(crate) use backlog::{catch_up, catch_up_unindexed, keep_up, replay_to_snapshot};
 pub(crate) use capture::{start_capture, watch_references};
 pub(crate) use copy::{COPIED, copy};
+pub(crate) use link::Link;
 pub(crate) use mirror::{Agreement, Mirror};
 pub(crate) use placement::{Placement, finish_capture, resume};
 pub(crate) use recorder::trigger_function;
@@ -39,20 +39,19 @@ pub(crate) use replay::BY_INDEX;
 pub(crate) use shards::start_on_shards;
 pub(crate) use stash::ROW_ERRORS;
 pub(crate) use suspects::{Reference, check_enforced};
-pub(crate) use trial::Trial;
-pub(crate) use verify::verify;
+pub(crate) use verify::{digests, verify};
 
 use crate::db::pinned_plpgsql;
 use crate::error::SqlState;
 use crate::sql::{Ident, Literal, Name, list};
-use link::Link;
 use suspects::Suspects;
 
 /// The tables that are kept equal, and all that this takes. It is data, and builds SQL.
 pub(crate) struct SyncSet {
     /// Holds the logs, functions and checkpoints.
     schema: Ident,
-    links: Vec<Link>,
+    /// One for each transfer, or on a node for each shard.
+    pub links: Vec<Link>,
     suspects: Suspects,
     /// Whether a crash would empty a table at either end.
     is_unlogged: bool,
@@ -87,4 +86,9 @@ pub(crate) fn changed_unless(condition: &str) -> String {
 /// PL/pgSQL source as a constant. A user's column wins over a variable of the same name.
 pub(crate) fn plpgsql(declarations: &str, body: &str) -> String {
     Literal(&format!("#variable_conflict use_column\nDECLARE {declarations}\nBEGIN {body} END")).to_string()
+}
+
+/// The statement that runs such source.
+pub(crate) fn do_block(declarations: &str, body: &str) -> String {
+    format!("DO {}", plpgsql(declarations, body))
 }

@@ -22,17 +22,12 @@ pub(super) async fn deal(job: &Job<'_>, session: &mut Session, set: &SyncSet) ->
         let (Some(order), lots) = (&link.order, lots(link)) else { continue };
         if !session.has(&lots).await? {
             job.await_calm().await?;
-            let sql = format!(
-                "{}; {}",
-                pinned(&make_lots(link, order, &set.own("watched"))),
-                set.hide(std::slice::from_ref(&lots))
-            );
-            job.transact(session, &sql).await?;
+            let make = pinned(&make_lots(link, order, &set.own("watched")));
+            job.transact(session, &format!("{make}; {}", set.hide(std::slice::from_ref(&lots)))).await?;
         }
         let shares = format!("SELECT count(*) FROM {lots} GROUP BY bound::text");
-        is_even &= session
-            .scalar::<bool>(&format!("SELECT (max(count) * {SHARES} <= sum(count)) IS TRUE FROM ({shares}) shares"))
-            .await?;
+        let query = format!("SELECT (max(count) * {SHARES} <= sum(count)) IS TRUE FROM ({shares}) shares");
+        is_even &= session.scalar::<bool>(&query).await?;
     }
     Ok(is_even)
 }
@@ -53,11 +48,9 @@ fn make_lots(link: &Link, Order { list, first, .. }: &Order, watched: &Name) -> 
 /// The conditions for the chunk's rows, in order. NULL goes with the first or the last, and `OR` would scan the whole index.
 pub(super) fn in_lots(link: &Link, order: &Order, chunk: &Chunk) -> Vec<String> {
     let Order { first, before, not_before, nulls_first, .. } = order;
-    let value = |lot: i64| {
-        format!(
-            "(SELECT recast_lot.bound FROM {} recast_lot WHERE recast_lot.lot OPERATOR(pg_catalog.=) {lot})",
-            lots(link)
-        )
+    let lots = lots(link);
+    let value = |lot| {
+        format!("(SELECT recast_lot.bound FROM {lots} recast_lot WHERE recast_lot.lot OPERATOR(pg_catalog.=) {lot})")
     };
     let (is_first, is_last) = (chunk.blocks.start == 0, chunk.blocks.end == chunk.size);
     let from = (!is_first).then(|| format!("{first} {not_before} {}", value(chunk.blocks.start)));

@@ -125,17 +125,11 @@ impl Recorder {
             )
         };
         let (anchor, columns, table) = (self.helper("anchor"), self.column_list(), &self.table);
-        let anchor = match is_partition {
-            true => String::new(),
-            false => format!(
-                "CREATE FUNCTION {anchor}() RETURNS boolean RETURN EXISTS (SELECT {columns} FROM ONLY {table});"
-            ),
-        };
-        format!(
-            "{anchor} CREATE FUNCTION {}(regclass) RETURNS text[] IMMUTABLE RETURN ARRAY[{}];",
-            self.helper("names"),
-            list(numbers.iter().map(name))
-        )
+        let anchor =
+            format!("CREATE FUNCTION {anchor}() RETURNS boolean RETURN EXISTS (SELECT {columns} FROM ONLY {table});");
+        let anchor = if *is_partition { "" } else { &anchor };
+        let (function, names) = (self.helper("names"), list(numbers.iter().map(name)));
+        format!("{anchor} CREATE FUNCTION {function}(regclass) RETURNS text[] IMMUTABLE RETURN ARRAY[{names}];")
     }
 
     /// A partition's anchor is a trigger that never fires, since a function would keep it from being dropped.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::recorder::Recorder;
-use super::{SyncSet, on_all};
+use super::{Link, SyncSet, on_all};
 use crate::db::pinned;
 use crate::sql::{Ident, Literal, Name, list};
 
@@ -23,10 +23,8 @@ impl Regrouping<'_> {
     }
 
     fn is_kept(&self, column: &str) -> String {
-        format!(
-            "{column} = ANY (ARRAY[{}]::name[])",
-            list(self.kept().map(|recorder| Literal(recorder.log.name.as_str())))
-        )
+        let logs = list(self.kept().map(|recorder| Literal(recorder.log.name.as_str())));
+        format!("{column} = ANY (ARRAY[{logs}]::name[])")
     }
 
     /// A condition that holds if no write to a table that stays has been missed.
@@ -37,14 +35,12 @@ impl Regrouping<'_> {
     /// Deletes the stale rows from one copy, which a new partition's bounds may have no room for. They stay in the log.
     pub fn forget_logged_rows(&self, copy: &Name) -> String {
         let links = self.old.links.iter().filter(|link| link.to == *copy);
-        let delete = links.map(|link| {
-            let matches = link.copy_matches("recast_log");
-            format!(
-                "ANALYZE {log}; DELETE FROM ONLY {copy} AS recast_row WHERE EXISTS (SELECT FROM {log} recast_log WHERE {matches});",
-                log = link.recorder.log
-            )
-        });
-        delete.collect()
+        let delete = |link: &Link| {
+            let (log, matches) = (&link.recorder.log, link.copy_matches("recast_log"));
+            let is_logged = format!("EXISTS (SELECT FROM {log} recast_log WHERE {matches})");
+            format!("ANALYZE {log}; DELETE FROM ONLY {copy} AS recast_row WHERE {is_logged};")
+        };
+        links.map(delete).collect()
     }
 
     /// Drops the logs that have lost their tables, and makes the new ones. Capture is still to be started for those.

@@ -49,11 +49,8 @@ impl SyncSet {
     pub fn define_replay(&self) -> String {
         let forward = self.links.iter().enumerate().filter(|(_, link)| link.stash.is_none());
         let links: String = forward.map(|(number, link)| replay(link, number)).chain([self.replay_stashes()]).collect();
-        let variables = format!(
-            "recast_room bigint := recast_limit; recast_count bigint; {} {}",
-            stash::VARIABLES,
-            moves::VARIABLES
-        );
+        let others = [stash::VARIABLES, moves::VARIABLES].join(" ");
+        let variables = format!("recast_room bigint := recast_limit; recast_count bigint; {others}");
         let body = format!(
             "{links} recast_entries := recast_limit OPERATOR(pg_catalog.-) recast_room;
              recast_is_last := recast_room OPERATOR(pg_catalog.>) 0;"

@@ -42,11 +42,8 @@ pub(crate) async fn start_on_shards(
         format!("{}; {}", own.create(), vacuumed.collect::<String>())
     });
     let layout = Literal(&serde_json::to_string(&shards)?).to_string();
-    job.transact(
-        session,
-        &format!("CREATE TABLE {table} (layout jsonb); INSERT INTO {table} VALUES ({layout}); {create}"),
-    )
-    .await?;
+    let sql = format!("CREATE TABLE {table} (layout jsonb); INSERT INTO {table} VALUES ({layout}); {create}");
+    job.transact(session, &sql).await?;
     for own in set.parts() {
         let Placement::Node(node) = own.placement else { continue };
         for link in &own.links {

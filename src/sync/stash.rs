@@ -11,7 +11,7 @@ use super::key::RowKey;
 use super::link::{Link, Mapped};
 use super::moves::{self, Follower, HAS_OLD_ROW};
 use super::recorder::LOG_OPTIONS;
-use super::{SyncSet, on_all, plpgsql};
+use super::{SyncSet, do_block, on_all};
 use crate::sql::{Literal, Name, list};
 
 /// The errors for which a row is to blame.
@@ -74,12 +74,8 @@ impl SyncSet {
         let anchors = self.recorders().map(|recorder| recorder.helper("anchor"));
         let tables = self.misfit_tables().filter(|(link, _)| link.keeps_old_values());
         let returns: String = tables.map(|(link, table)| return_old_rows(link, table, "true", "OTHERS")).collect();
-        format!(
-            "{} {} DO {}",
-            on_all("DROP FUNCTION IF EXISTS", anchors),
-            on_all("DROP TABLE IF EXISTS", logs),
-            plpgsql(VARIABLES, &format!("SET CONSTRAINTS ALL IMMEDIATE; {returns}"))
-        )
+        let returns = do_block(VARIABLES, &format!("SET CONSTRAINTS ALL IMMEDIATE; {returns}"));
+        [on_all("DROP FUNCTION IF EXISTS", anchors), on_all("DROP TABLE IF EXISTS", logs), returns].join(" ")
     }
 
     /// It must run while the old tables have the real names, since it uses their row types.
@@ -232,15 +228,10 @@ fn put_back(link: &Link, stash: &Name, places: &str) -> String {
         }
     };
     let old = if link.keeps_old_values() { "LATERAL (SELECT (recast_batch.kept).*) recast_kept," } else { "" };
-    let insert = link.insert_from(
-        &format!("recast_batch, {old} ONLY {}", link.from.name),
-        &format!("{}.ctid", link.alias),
-        value,
-        &format!(
-            "(SELECT pg_catalog.count(*) FROM recast_gone) IS NOT NULL AND {}",
-            link.source_matches("recast_batch")
-        ),
-    );
+    let (rows, position) = (format!("recast_batch, {old} ONLY {}", link.from.name), format!("{}.ctid", link.alias));
+    let matches = link.source_matches("recast_batch");
+    let condition = format!("(SELECT pg_catalog.count(*) FROM recast_gone) IS NOT NULL AND {matches}");
+    let insert = link.insert_from(&rows, &position, value, &condition);
     format!(
         "WITH recast_batch AS (DELETE FROM {stash} WHERE ctid OPERATOR(pg_catalog.=) {places} RETURNING *),
               recast_gone AS (DELETE FROM ONLY {} AS recast_row WHERE EXISTS (SELECT FROM recast_batch WHERE {}) RETURNING true)

@@ -6,7 +6,7 @@
 //! may have orphans from writes that bypassed its triggers.
 
 use super::recorder::Recorder;
-use super::{SyncSet, plpgsql};
+use super::{SyncSet, do_block, plpgsql};
 use crate::Result;
 use crate::db::Session;
 use crate::error::SqlState;
@@ -49,7 +49,7 @@ pub(crate) async fn check_enforced(job: &Job<'_>, session: &mut Session, referen
     job.await_calm().await?;
     // A foreign key needs no right to read the other table.
     let body = format!("{} EXCEPTION WHEN insufficient_privilege THEN NULL;", reference.reject_orphans("", ""));
-    match job.transact(session, &format!("DO {}", plpgsql("recast_orphan text;", &body))).await {
+    match job.transact(session, &do_block("recast_orphan text;", &body)).await {
         Err(error) if error.is(SqlState::ForeignKeyViolation) => Err(error.with_hint(OLD_ORPHAN)),
         result => result,
     }
@@ -91,9 +91,8 @@ impl Suspects {
             return String::new();
         }
         let free = "SET LOCAL enable_seqscan = on; SET LOCAL enable_hashjoin = on; SET LOCAL enable_mergejoin = on";
-        let forget = self.forget();
         let checks: String = self.references.iter().map(|reference| reference.reject_orphans("", "")).collect();
-        format!("{free}; {forget} DO {}", plpgsql("recast_orphan text;", &checks))
+        format!("{free}; {} {}", self.forget(), do_block("recast_orphan text;", &checks))
     }
 
     /// Makes the function that checks and empties the logs, if its argument is true. It runs `first` before that.

@@ -86,13 +86,11 @@ async fn replay_and_commit(session: &mut Session, set: &SyncSet) -> Result<()> {
 fn mismatch(link: &Link, (expected, wanted, _): &Digest, (found, copied, _): &Digest) -> Error {
     if (expected, wanted) == (found, copied) {
         let (table, columns) = (link.from.name.plain(), list(link.recomputed.iter().map(Ident::as_str)));
-        return Error::failed(format!("generated values in {table} differ from what their expression gives now"))
-            .with_detail(format!(
-                "Plain DDL would keep the values of {columns}, and a copy cannot. The table is unchanged."
-            ))
-            .with_hint(
-                "Update the columns that they are computed from, or pass --no-verify to accept the new values.",
-            );
+        let detail =
+            format!("Plain DDL would keep the values of {columns}, and a copy cannot. The table is unchanged.");
+        let hint = "Update the columns that they are computed from, or pass --no-verify to accept the new values.";
+        let message = format!("generated values in {table} differ from what their expression gives now");
+        return Error::failed(message).with_detail(detail).with_hint(hint);
     }
     let detail = match expected == found {
         true => "They have the same number of rows, but some values differ.".to_owned(),
@@ -105,7 +103,7 @@ fn mismatch(link: &Link, (expected, wanted, _): &Digest, (found, copied, _): &Di
 }
 
 /// The query for the source, and the one for the copy.
-pub(super) fn digests(link: &Link) -> (String, String) {
+pub(crate) fn digests(link: &Link) -> (String, String) {
     let (mut expected, mut found) = (Vec::new(), Vec::new());
     for (seed, mapped) in link.columns.iter().enumerate() {
         if let Value::Repeatable(expression) = &mapped.value {

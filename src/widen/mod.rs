@@ -116,14 +116,11 @@ async fn find_key(session: &mut Session, column: &str) -> Result<Key> {
     };
     let kind = "SELECT to_jsonb(atttypid::regtype) FROM pg_attribute WHERE attrelid = ($1 ->> 'table')::oid AND attname = $1 ->> 'column'";
     match session.json::<String>(kind, json!({"table": table.oid, "column": column})).await?.pop().as_deref() {
-        Some("smallint" | "integer" | "bigint") => {}
-        Some(other) => return Err(Error::refused(format!("cannot widen column {column}, which is of type {other}"))),
-        None => {
-            return Err(Error::failed(format!("column {column} of {} does not exist", table.name.plain()))
-                .with_sqlstate(SqlState::UndefinedColumn));
-        }
+        Some("smallint" | "integer" | "bigint") => Ok(Key { table: table.oid, column }),
+        Some(other) => Err(Error::refused(format!("cannot widen column {column}, which is of type {other}"))),
+        None => Err(Error::failed(format!("column {column} of {} does not exist", table.name.plain()))
+            .with_sqlstate(SqlState::UndefinedColumn)),
     }
-    Ok(Key { table: table.oid, column })
 }
 
 fn refuse_obstacles(narrow: &[Narrow]) -> Result<()> {

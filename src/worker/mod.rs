@@ -157,7 +157,7 @@ async fn turn(
     }
     match next {
         Next::GoOn => {}
-        Next::Pause => retries.pause().await,
+        Next::Pause => retries.backoff.pause().await,
         Next::GiveUp(error) => return Ok(TurnEnd::GaveUp(error)),
     }
     if role == Role::Visitor && went_well {

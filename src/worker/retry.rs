@@ -26,7 +26,7 @@ pub(super) enum Next {
 
 /// What one worker remembers between its spells of work on a change.
 pub(super) struct Retries {
-    backoff: Backoff,
+    pub backoff: Backoff,
     /// The state, step and number of copied rows at which the last spell began.
     milestone: Option<(State, usize, i64)>,
     /// The connections and leases that were lost at that milestone.
@@ -60,10 +60,6 @@ impl Retries {
     pub fn ttl(&self, given: Duration) -> Duration {
         let factor = 2_u32.saturating_pow(self.lapses.saturating_sub(1));
         given.saturating_mul(factor).min(AMPLE_TTL).max(given)
-    }
-
-    pub async fn pause(&mut self) {
-        self.backoff.pause().await;
     }
 
     /// Records the error, and fails only if it cannot.
@@ -148,7 +144,6 @@ async fn can_log_in(db: &Database) -> bool {
 
 fn unfinished(id: Uuid, error: Error) -> Error {
     let kind = if is_unreachable(&error) { ErrorKind::Connection } else { ErrorKind::Failed };
-    error
-        .with_kind(kind)
-        .with_hint(format!("The change {id} is unfinished. Remove the cause, and run the command again."))
+    let hint = format!("The change {id} is unfinished. Remove the cause, and run the command again.");
+    error.with_kind(kind).with_hint(hint)
 }

@@ -31,7 +31,8 @@ pub(super) async fn work(
     }
     change.tuning.lease_ttl = lease.ttl();
     let (job_status, keeps) = (JobStatus::new(&change), role.keeps(&change));
-    let job = Job { db, lease, status: &job_status, observer, change: change.clone() };
+    let job = Job { db, lease, status: &job_status, observer, change };
+    let given = job.clone();
     let run = async {
         match job.change.kind {
             ChangeKind::Recipe => recipe::run(job).await,
@@ -42,7 +43,7 @@ pub(super) async fn work(
     };
     tokio::select! {
         result = Box::pin(run) => result,
-        result = watch(db, lease, &change, &job_status, observer) => result,
+        result = watch(&given) => result,
         () = lease.lost() => Err(work_lease_lost()),
     }
 }
@@ -68,18 +69,13 @@ fn work_lease_lost() -> Error {
     Error::lease_lost("the work lease has ended")
 }
 
-/// Returns when the job, which was given the change as `given`, must start again from the registry.
-async fn watch(
-    db: &Database,
-    lease: &Lease,
-    given: &Change,
-    job_status: &JobStatus,
-    observer: Option<&Observer>,
-) -> Result<()> {
+/// Returns when the job, of which this is a copy as it began, must start again from the registry.
+async fn watch(job: &Job<'_>) -> Result<()> {
+    let (given, job_status) = (&job.change, job.status);
     let mut silence = Silence::default();
     loop {
         tokio::time::sleep(TICK).await;
-        match look(db, lease, given.id, job_status, observer, &mut silence).await {
+        match look(job, &mut silence).await {
             Ok(latest) if must_stop(given, &latest, job_status) => return Ok(()),
             Ok(latest) => drop(job_status.latest.send_replace(latest)),
             Err(error) if error.is(SqlState::DiskFull) && given.ending.is_none() && !given.state.has_taken_effect() => {
@@ -99,25 +95,17 @@ fn must_stop(given: &Change, latest: &Change, job_status: &JobStatus) -> bool {
     is_steered || waits_by_old_timeout
 }
 
-async fn look(
-    db: &Database,
-    lease: &Lease,
-    id: Uuid,
-    job_status: &JobStatus,
-    observer: Option<&Observer>,
-    silence: &mut Silence,
-) -> Result<Change> {
+async fn look(job: &Job<'_>, silence: &mut Silence) -> Result<Change> {
+    let Job { db, lease, status: job_status, .. } = *job;
     silence.observe(db, job_status, TICK).await?;
     registry::cancel_overflowing(db.pool()).await?;
-    let change = Change::read(db.pool(), id).await?;
+    let change = Change::read(db.pool(), job.change.id).await?;
     let mut progress = job_status.progress();
     if progress.waiting_for.is_none() {
         let blockers = tokio::time::timeout(ANSWER_LIMIT, blockers_of(db.pool(), &job_status.pids())).await;
         progress.waiting_for = blockers.map_err(|_| no_answer())??;
     }
     change.report(db, lease, &progress).await?;
-    if let Some(observer) = observer {
-        observer(&registry::status(db.pool(), id).await?);
-    }
+    job.tell_observer().await?;
     Ok(change)
 }

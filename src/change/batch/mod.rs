@@ -58,7 +58,7 @@ pub(crate) async fn run(mut job: Job<'_>) -> Result<()> {
 /// The statement that stores all of `batches`.
 fn save(job: &Job<'_>, batches: &Batches) -> String {
     let (spec, changed) = (json!(batches).to_string(), batches.cursor.changed);
-    job.on_catalog(&job.change.update_sql(&format!("spec = {}, rows_copied = {changed}", Literal(&spec))))
+    job.update_sql(&format!("spec = {}, rows_copied = {changed}", Literal(&spec)))
 }
 
 struct Runner<'a> {
@@ -244,8 +244,7 @@ impl Runner<'_> {
     fn checkpoint(&self, cursor: &Cursor, more: &str) -> String {
         let (stored, changed) = (json!(cursor).to_string(), format!("{} + {more}", cursor.changed));
         let cursor = format!("{}::jsonb || jsonb_build_object('changed', {changed})", Literal(&stored));
-        let assignments = format!("spec = jsonb_set(spec, '{{cursor}}', {cursor}), rows_copied = {changed}");
-        self.job.on_catalog(&self.job.change.update_sql(&assignments))
+        self.job.update_sql(&format!("spec = jsonb_set(spec, '{{cursor}}', {cursor}), rows_copied = {changed}"))
     }
 
     fn progress(&self, (began, then): &(Instant, Cursor)) -> Progress {

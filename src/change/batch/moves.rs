@@ -193,12 +193,8 @@ impl KeyMoves {
 
     /// The condition that the statement's row has no mark.
     pub fn is_unmarked(&self, batches: &Batches) -> String {
-        let (key, equals) = (batches.row_key(), batches.operator("="));
-        format!(
-            "NOT EXISTS (SELECT FROM {} recast_mark WHERE ({}) {equals} ({key}))",
-            self.marks,
-            batches.key_of("recast_mark")
-        )
+        let (marked, equals, key) = (batches.key_of("recast_mark"), batches.operator("="), batches.row_key());
+        format!("NOT EXISTS (SELECT FROM {} recast_mark WHERE ({marked}) {equals} ({key}))", self.marks)
     }
 
     /// The statement that turns the log into marks.

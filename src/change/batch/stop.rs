@@ -37,14 +37,10 @@ async fn count(moves: &KeyMoves, session: &mut Session, batches: &mut Batches) -
     if session.scalar::<Option<bool>>(&format!("SELECT {}", moves.are_complete())).await? != Some(true) {
         return Ok(());
     }
-    let strays = format!(
-        "SELECT {}, recast_is_due FROM {} AS {} WHERE CASE WHEN recast_is_due THEN NOT ({}) ELSE NOT {} END",
-        batches.key_text(),
-        moves.marks,
-        batches.alias,
-        batches.is_ahead(),
-        batches.is_passed()
-    );
+    let is_stray =
+        format!("CASE WHEN recast_is_due THEN NOT ({}) ELSE NOT {} END", batches.is_ahead(), batches.is_passed());
+    let (key, marks, alias) = (batches.key_text(), &moves.marks, &batches.alias);
+    let strays = format!("SELECT {key}, recast_is_due FROM {marks} AS {alias} WHERE {is_stray}");
     batches.strays = session.rows_as_user(&strays).await?;
     batches.census = Some(session.scalar_as_user::<Json<_>>(&census_query(batches)).await?.0);
     Ok(())

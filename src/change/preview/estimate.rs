@@ -4,11 +4,12 @@ use serde_json::Value;
 use sqlx::types::Json;
 use tokio::time::Instant;
 
-use super::Preview;
+use super::{Preview, pieces_of};
 use crate::Result;
 use crate::db::Session;
 use crate::model::Stage;
 use crate::sql::{Name, list};
+use crate::sync::digests;
 
 /// The sample is this share of the tables, within these sizes.
 const SHARE: f64 = 0.05;
@@ -46,7 +47,7 @@ impl Preview<'_> {
             (self.size(session, "pg_table_size").await?, self.build_indexes(session, copies).await?);
         let indexes = self.size(session, "pg_indexes_size").await?;
         let began = Instant::now();
-        session.execute(&self.set.trials().map(|trial| trial.digest()).collect::<String>()).await?;
+        session.execute(&self.set.links.iter().map(|link| digests(link).1 + ";").collect::<String>()).await?;
         let read_seconds = began.elapsed().as_secs_f64();
         session.rollback().await?;
 
@@ -56,20 +57,14 @@ impl Preview<'_> {
         let (seconds, disk, wal) = if copies {
             let reads = if tuning.verify { 2.0 } else { 0.0 };
             let speed = 1.0 + WORTH_OF_A_JOB * (tuning.jobs - 1) as f64;
-            (
-                (sample.seconds + index_seconds * sorting + reads * read_seconds) / speed,
-                heap + indexes,
-                sample.wal_bytes + indexes,
-            )
+            let work = sample.seconds + index_seconds * sorting + reads * read_seconds;
+            (work / speed, heap + indexes, sample.wal_bytes + indexes)
         } else {
             (index_seconds * sorting + read_seconds, indexes, indexes)
         };
         let scaled = |bytes: f64| (bytes * sample.scale) as u64;
-        Ok(Estimate {
-            seconds: FIXED_SECONDS + seconds * sample.scale,
-            disk_bytes: scaled(disk),
-            wal_bytes: scaled(wal),
-        })
+        let seconds = FIXED_SECONDS + seconds * sample.scale;
+        Ok(Estimate { seconds, disk_bytes: scaled(disk), wal_bytes: scaled(wal) })
     }
 
     async fn copy_sample(&self, session: &mut Session) -> Result<Sample> {
@@ -77,14 +72,14 @@ impl Preview<'_> {
         let bytes = sum_of(session, "pg_table_size", transfers.iter().map(|transfer| transfer.table.clone())).await?;
         let share = ((bytes * SHARE).clamp(LEAST_BYTES, MOST_BYTES) / bytes.max(1.0)).min(1.0);
         let (mut sample, mut all_blocks, mut sampled_blocks) = (Sample::default(), 0, 0);
-        for (transfer, trial) in transfers.iter().zip(self.set.trials()) {
+        for (transfer, link) in transfers.iter().zip(&self.set.links) {
             let blocks = Self::count_blocks(session, &transfer.table).await?;
             all_blocks += blocks;
             let stride = (blocks + PLACES - 1) / PLACES;
             for place in super::chunks(blocks, stride) {
                 let range = place.start..place.end.min(place.start + (stride as f64 * share).ceil() as i64);
                 sampled_blocks += range.end - range.start;
-                let (insert, began) = (trial.insert(&trial.in_blocks(&range)), Instant::now());
+                let (insert, began) = (link.insert(&link.in_blocks(&range)), Instant::now());
                 let explain =
                     format!("SET LOCAL enable_seqscan = off; EXPLAIN (ANALYZE, WAL, TIMING OFF, FORMAT JSON) {insert}");
                 let Json(report): Json<Value> = session.scalar_as_user(&explain).await?;
@@ -104,7 +99,8 @@ impl Preview<'_> {
         let is_new = |label: &str| {
             self.space.blueprint.objects().any(|object| object.label == label && self.is_new_index(object))
         };
-        let builds = self.pieces(Stage::Index).filter(|piece| piece.is_build && (all || is_new(&piece.label)));
+        let builds =
+            pieces_of(&self.space, Stage::Index).filter(|piece| piece.is_build && (all || is_new(&piece.label)));
         let sql: String = builds.map(|piece| piece.sql + "\n;").collect();
         let began = Instant::now();
         session.execute(&format!("SET LOCAL max_parallel_maintenance_workers = 0; {sql}")).await?;
@@ -118,9 +114,6 @@ impl Preview<'_> {
 
 async fn sum_of(session: &mut Session, measure: &str, tables: impl Iterator<Item = Name>) -> Result<f64> {
     let tables = list(tables.map(|table| table.regclass()));
-    session
-        .scalar(&format!(
-            "SELECT coalesce(sum({measure}(oid)), 0)::float8 FROM unnest(ARRAY[{tables}]::regclass[]) oid"
-        ))
-        .await
+    let query = format!("SELECT coalesce(sum({measure}(oid)), 0)::float8 FROM unnest(ARRAY[{tables}]::regclass[]) oid");
+    session.scalar(&query).await
 }

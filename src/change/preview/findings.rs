@@ -51,11 +51,10 @@ impl Findings {
     }
 
     pub async fn collect(&mut self, session: &mut Session) -> Result<()> {
-        let sql = format!(
-            "SELECT relation, code, subject, cause, rows, keys FROM {0} ORDER BY number; TRUNCATE {0}",
-            self.table
-        );
         type Row = (String, Option<String>, String, String, i64, Vec<String>);
+        let notes = &self.table;
+        let sql =
+            format!("SELECT relation, code, subject, cause, rows, keys FROM {notes} ORDER BY number; TRUNCATE {notes}");
         let found: Vec<Row> = session.rows(&sql).await?;
         for (table, sqlstate, subject, cause, rows, keys) in found {
             let new = RowGroup { table: table.clone(), sqlstate: sqlstate.clone(), cause, count: 0, keys: Vec::new() };

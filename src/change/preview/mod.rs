@@ -12,9 +12,9 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 
-use super::transform::pieces::{Piece, pieces};
+use super::transform::pieces::pieces_of;
 use crate::db::{Database, Session, with_schema_first};
-use crate::model::{Blueprint, Detail, Object, Options, Stage, Value, Workspace, create_tables, schemas};
+use crate::model::{Blueprint, Object, Options, Stage, Value, Workspace, create_tables, schemas};
 use crate::runtime::strain;
 use crate::schema::open_schemas;
 use crate::sql::{Name, Token, significant, splice};
@@ -70,28 +70,21 @@ impl<'a> Preview<'a> {
             prelude.map(|sql| format!("{sql}\n;")).collect(),
             early.map(|sql| with_schema_first(&made, sql) + ";").collect(),
             space.on_shadows(statements),
-            self.pieces(Stage::Early).map(|piece| piece.sql + "\n;").collect(),
+            pieces_of(space, Stage::Early).map(|piece| piece.sql + "\n;").collect(),
         ];
         session.execute(&sql.join(";\n")).await.map(drop)
     }
 
-    fn pieces(&self, stage: Stage) -> impl Iterator<Item = Piece> {
-        pieces(&self.space).into_iter().filter(move |piece| piece.stage == stage)
-    }
-
     /// Whether the tables have no such index yet.
     fn is_new_index(&self, index: &Object) -> bool {
-        let body = |object: &Object| match &object.detail {
-            Some(Detail::Index(index)) => Some((object.label.clone(), index.unique, index.body.clone())),
-            _ => None,
-        };
+        let body =
+            |object: &Object| object.index().map(|index| (object.label.clone(), index.unique, index.body.clone()));
         body(index).is_some() && self.space.blueprint.source.objects.iter().all(|old| body(old) != body(index))
     }
 
     async fn count_blocks(session: &mut Session, table: &Name) -> Result<i64> {
-        session
-            .scalar(&format!("SELECT pg_relation_size({}) / current_setting('block_size')::bigint", table.regclass()))
-            .await
+        let query = format!("SELECT pg_relation_size({}) / current_setting('block_size')::bigint", table.regclass());
+        session.scalar(&query).await
     }
 
     /// Returns once `rows`, read since `since`, are within the caller's limits.

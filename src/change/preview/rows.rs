@@ -9,10 +9,10 @@ use super::{Preview, chunks};
 use crate::Result;
 use crate::db::Session;
 use crate::error::SqlState;
-use crate::model::{Conversion, Detail, Object, Table, Transfer, Value};
+use crate::model::{Conversion, Object, Table, Transfer, Value};
 use crate::plan::RowCheck;
 use crate::sql::{Ident, Literal, Name, columns_read, list, only_casts, significant, unqualified};
-use crate::sync::{ROW_ERRORS, Reference, Trial, plpgsql};
+use crate::sync::{Link, ROW_ERRORS, Reference, do_block};
 
 /// The blocks in one statement. A chunk with a bad row is gone through again, row by row.
 const CHUNK: i64 = 128;
@@ -28,21 +28,16 @@ impl Preview<'_> {
         let (indexes, compare): (Vec<String>, Vec<bool>) = self.indexes_at_risk().into_iter().unzip();
         session.execute(&format!("{}; SET CONSTRAINTS ALL IMMEDIATE", self.space.on_shadows(&indexes))).await?;
         let compares_rows = compare.contains(&true) || !self.space.blueprint.risky_keys.is_empty();
-        let size = self
-            .options
-            .throttle
-            .max_rate
-            .filter(|rate| *rate > 0)
-            .map_or(CHUNK, |rate| (rate / ROWS_IN_BLOCK).clamp(1, CHUNK));
+        let rate = self.options.throttle.max_rate.filter(|rate| *rate > 0);
+        let size = rate.map_or(CHUNK, |rate| (rate / ROWS_IN_BLOCK).clamp(1, CHUNK));
 
         let (mut findings, mut total) = (Findings::create(session, self.space.own("findings")).await?, 0);
-        for (transfer, trial) in self.space.blueprint.transfers.iter().zip(self.set.trials()) {
-            let forget = if compares_rows { String::new() } else { format!("TRUNCATE {}", trial.copy_rows()) };
+        for (transfer, link) in self.space.blueprint.transfers.iter().zip(&self.set.links) {
+            let forget = if compares_rows { String::new() } else { format!("TRUNCATE {}", link.copy_rows()) };
             for blocks in chunks(Self::count_blocks(session, &transfer.table).await?, size) {
                 let began = Instant::now();
-                let rows: i64 = session
-                    .scalar_as_user(&format!("{}; {forget}", self.try_chunk(transfer, trial, &blocks, &findings)))
-                    .await?;
+                let attempt = self.try_chunk(transfer, link, &blocks, &findings);
+                let rows: i64 = session.scalar_as_user(&format!("{attempt}; {forget}")).await?;
                 findings.collect(session).await?;
                 total += rows.unsigned_abs();
                 self.throttle(rows, began).await?;
@@ -58,17 +53,16 @@ impl Preview<'_> {
     fn indexes_at_risk(&self) -> Vec<(String, bool)> {
         let blueprint = &self.space.blueprint;
         let is_on_converted = |object: &Object, sql: &str| {
-            let mut tables = blueprint.transfers.iter().zip(self.set.trials());
-            let converted = tables
-                .find(|(transfer, _)| object.host.as_ref() == Some(&transfer.table))
-                .map(|(_, trial)| trial.converted());
+            let mut tables = blueprint.transfers.iter().zip(&self.set.links);
+            let converted =
+                tables.find(|(transfer, _)| object.is_on(&transfer.table)).map(|(_, link)| link.converted());
             significant(sql)
                 .iter()
                 .filter_map(|token| token.ident())
                 .any(|word| converted.iter().flatten().any(|column| *column == word))
         };
         let statement = |object: &Object| {
-            let Some(Detail::Index(index)) = &object.detail else { return None };
+            let index = object.index()?;
             let sql = index.build.as_ref().or(object.create.as_ref())?;
             let is_at_risk = !index.partitioned && (self.is_new_index(object) || is_on_converted(object, sql));
             is_at_risk.then(|| (sql.clone(), index.unique || index.build.is_none()))
@@ -77,22 +71,18 @@ impl Preview<'_> {
     }
 
     /// Gives the number of rows in the blocks.
-    fn try_chunk(&self, transfer: &Transfer, trial: Trial<'_>, blocks: &Range<i64>, findings: &Findings) -> String {
+    fn try_chunk(&self, transfer: &Transfer, link: &Link, blocks: &Range<i64>, findings: &Findings) -> String {
         let Transfer { table, alias, .. } = transfer;
         let key = key_of(self.space.blueprint.source.table(table), &alias.to_string(), &[Ident::new("ctid")]);
         let attempt = |condition: &str| {
             let note = |conversion: &Conversion| {
                 let (cause, differs) = self.rounding(transfer, conversion)?;
-                Some(findings.note_all(
-                    table,
-                    ("NULL", &cause),
-                    &key,
-                    &format!("{} AND {differs}", trial.rows(condition)),
-                ))
+                let rounded = format!("{} AND {differs}", link.source_rows(condition));
+                Some(findings.note_all(table, ("NULL", &cause), &key, &rounded))
             };
-            format!("{}; {}", trial.insert(condition), transfer.columns.iter().filter_map(note).collect::<String>())
+            format!("{}; {}", link.insert(condition), transfer.columns.iter().filter_map(note).collect::<String>())
         };
-        let in_blocks = trial.in_blocks(blocks);
+        let in_blocks = link.in_blocks(blocks);
         let all = format!("FROM ONLY {table} AS {alias} WHERE {in_blocks}");
         let body = format!(
             "{} EXCEPTION WHEN {ROW_ERRORS} THEN
@@ -103,30 +93,22 @@ impl Preview<'_> {
             attempt(&format!("{alias}.ctid OPERATOR(pg_catalog.=) recast_place")),
             findings.note_error(table)
         );
-        let check = plpgsql("recast_place pg_catalog.tid; recast_key pg_catalog.text;", &body);
+        let check = do_block("recast_place pg_catalog.tid; recast_key pg_catalog.text;", &body);
         format!(
-            "SET LOCAL enable_seqscan = off; DO {check}; SELECT pg_catalog.count(*) {all}; SET LOCAL enable_seqscan = on"
+            "SET LOCAL enable_seqscan = off; {check}; SELECT pg_catalog.count(*) {all}; SET LOCAL enable_seqscan = on"
         )
     }
 
     /// For a cast between types of a kind: its description, and the condition that it changes a row's value.
-    fn rounding(
-        &self,
-        transfer: &Transfer,
-        Conversion { type_name, value, .. }: &Conversion,
-    ) -> Option<(String, String)> {
-        let (table, Value::Repeatable(sql)) = (self.space.blueprint.source.table(&transfer.table)?, value) else {
-            return None;
-        };
+    fn rounding(&self, transfer: &Transfer, conversion: &Conversion) -> Option<(String, String)> {
+        let Conversion { type_name, value: Value::Repeatable(sql), .. } = conversion else { return None };
+        let table = self.space.blueprint.source.table(&transfer.table)?;
         let bare = unqualified(sql, &[&transfer.alias]);
         let reads = columns_read(&bare, table.columns.iter().map(|column| &column.name));
         let old =
             table.column(reads.first()?).filter(|old| only_casts(&bare, &old.name) && old.type_name != *type_name)?;
-        let is_kind = |kind: &[&str]| {
-            [&old.type_name, type_name]
-                .iter()
-                .all(|name| name.split([' ', '(', '[']).next().is_some_and(|word| kind.contains(&word)))
-        };
+        let words = [&old.type_name, type_name].map(|name| name.split([' ', '(', '[']).next().unwrap_or_default());
+        let is_kind = |kind: &[&str]| words.iter().all(|word| kind.contains(word));
         let brackets = if type_name.ends_with("[]") { "[]" } else { "" };
         let (common, verb) = if is_kind(&NUMBERS) {
             (format!("numeric{brackets}"), "rounded")
@@ -135,13 +117,9 @@ impl Preview<'_> {
         } else {
             is_kind(&TIMES).then(|| (old.type_name.clone(), "rounded"))?
         };
-        Some((
-            format!("column {} would be {verb} to {type_name}", old.name.as_str()),
-            format!(
-                "CAST(CAST({sql} AS {type_name}) AS {common}) OPERATOR(pg_catalog.<>) CAST({}.{} AS {common})",
-                transfer.alias, old.name
-            ),
-        ))
+        let new_value = format!("CAST(CAST({sql} AS {type_name}) AS {common})");
+        let differs = format!("{new_value} OPERATOR(pg_catalog.<>) CAST({}.{} AS {common})", transfer.alias, old.name);
+        Some((format!("column {} would be {verb} to {type_name}", old.name.as_str()), differs))
     }
 
     fn find_orphans(&self, findings: &Findings) -> String {

@@ -34,11 +34,8 @@ pub(super) async fn drop_leftovers(job: &Job<'_>, session: &mut Session, step: &
         Step::BuildIndex { index, .. } => vec![index.clone()],
         Step::Reindex { table, spared, .. } => {
             let found: Vec<Ident> = session.json(UNFINISHED, json!(table.to_string())).await?;
-            found
-                .into_iter()
-                .filter(|name| !spared.contains(name))
-                .map(|name| Name { schema: table.schema.clone(), name })
-                .collect()
+            let ours = found.into_iter().filter(|name| !spared.contains(name));
+            ours.map(|name| Name { schema: table.schema.clone(), name }).collect()
         }
         _ => Vec::new(),
     };
@@ -80,13 +77,8 @@ async fn drop_bounds(job: &Job<'_>, session: &mut Session, table: &Name, known: 
     let checks: Vec<Ident> = session.json(CHECKS, json!(table.to_string())).await?;
     for name in checks.iter().filter(|name| !known.contains(name)) {
         let locks = [Lock::table(table, LockMode::AccessExclusive, false)];
-        job.transact_briefly(
-            session,
-            &locks,
-            "drop a helper constraint",
-            &format!("ALTER TABLE {table} DROP CONSTRAINT {name}"),
-        )
-        .await?;
+        let drop = format!("ALTER TABLE {table} DROP CONSTRAINT {name}");
+        job.transact_briefly(session, &locks, "drop a helper constraint", &drop).await?;
     }
     Ok(())
 }

@@ -18,10 +18,8 @@ pub(super) async fn first(job: &Job<'_>, session: &mut Session, recipe: &Recipe)
 async fn first_rejection(job: &Job<'_>, session: &mut Session, probes: &[Probe]) -> Result<Option<Error>> {
     for Probe { sql, rejection } in probes {
         job.await_calm().await?;
-        match session
-            .scalar_as_user::<Option<String>>(&format!("{}; SELECT ({sql} LIMIT 1)::text; COMMIT", job.begin()))
-            .await
-        {
+        let query = format!("{}; SELECT ({sql} LIMIT 1)::text; COMMIT", job.begin());
+        match session.scalar_as_user::<Option<String>>(&query).await {
             Ok(None) => {}
             Ok(Some(detail)) if detail.is_empty() => return Ok(Some(rejection.clone())),
             Ok(Some(detail)) => return Ok(Some(rejection.clone().with_detail(detail))),

@@ -12,7 +12,7 @@ use crate::error::SqlState;
 use crate::failpoint::failpoint;
 use crate::model::{Lock, Recipe, State, Step};
 use crate::runtime::Job;
-use crate::sql::{Literal, LockMode};
+use crate::sql::LockMode;
 use crate::{Error, Result};
 
 /// How much longer than the lock timeout a statement may run under locks that block the application.
@@ -79,11 +79,8 @@ pub(crate) async fn discard(job: &Job<'_>) -> Result<()> {
 /// be running. Its session holds this lock until it ends, and a frozen worker's session is ended.
 async fn sole_session(job: &Job<'_>) -> Result<Session> {
     let mut session = job.session().await?;
-    let (id, frozen) = (job.change.id.to_string(), millis(job.change.tuning.lease_ttl.max(Duration::from_secs(5))));
-    let sql = format!(
-        "SET idle_session_timeout = {frozen}; SELECT pg_try_advisory_lock(hashtextextended({}, 0))",
-        Literal(&id)
-    );
+    let (id, frozen) = (job.change.id, millis(job.change.tuning.lease_ttl.max(Duration::from_secs(5))));
+    let sql = format!("SET idle_session_timeout = {frozen}; SELECT pg_try_advisory_lock(hashtextextended('{id}', 0))");
     let mut backoff = Backoff::new(Duration::from_millis(10), Duration::from_millis(500));
     while !session.scalar::<bool>(&sql).await? {
         job.status.reason.set("an earlier worker's statement to end".to_owned());
@@ -110,13 +107,10 @@ async fn perform(job: &mut Job<'_>, session: &mut Session, step: &Step, index: u
     }
     job.await_calm().await?;
     if let Step::Scan { sql, rejection } = step {
+        let is_violation =
+            |error: &Error| error.is(SqlState::CheckViolation) || error.is(SqlState::ForeignKeyViolation);
         let scanned = job.run_step(session, index, sql).await;
-        return scanned.map_err(|error| {
-            rejection
-                .clone()
-                .filter(|_| error.is(SqlState::CheckViolation) || error.is(SqlState::ForeignKeyViolation))
-                .unwrap_or(error)
-        });
+        return scanned.map_err(|error| rejection.clone().filter(|_| is_violation(&error)).unwrap_or(error));
     }
     concurrent::perform(job, session, step).await?;
     job.run_step(session, index, "").await

@@ -9,7 +9,7 @@ use crate::sql::Literal;
 /// statements that add those, with the value that the old rows have in them.
 pub(super) fn added_columns(old: &Workspace, new: &Workspace) -> Option<String> {
     let (was, now) = (&old.blueprint, &new.blueprint);
-    if !old.shadows.schemas().eq(new.shadows.schemas()) || !is_alike(was, now) {
+    if !have_same_setting(old, new) || !is_alike(was, now) {
         return None;
     }
     let mut added: Vec<(&Table, &[Column])> = Vec::new();
@@ -39,17 +39,23 @@ pub(super) fn added_columns(old: &Workspace, new: &Workspace) -> Option<String> 
     Some(new.on_shadows(statements))
 }
 
+/// Whether the shadows of both are in the same schemas, for the same place in a tree, and beside the same new types.
+pub(super) fn have_same_setting(old: &Workspace, new: &Workspace) -> bool {
+    let (was, now) = (&old.blueprint, &new.blueprint);
+    old.shadows.schemas().eq(new.shadows.schemas())
+        && was.place == now.place
+        && was.block.as_ref().map(|rest| &rest.early) == now.block.as_ref().map(|rest| &rest.early)
+}
+
 fn is_alike(was: &Blueprint, now: &Blueprint) -> bool {
     let is_extended = |(a, b): (&Transfer, &Transfer)| {
         (&a.table, &a.key, &a.filter, &a.assertions) == (&b.table, &b.key, &b.filter, &b.assertions)
             && a.route.order == b.route.order
             && b.columns.starts_with(&a.columns)
     };
-    was.place == now.place
-        && was.source.tables.len() == now.source.tables.len()
+    was.source.tables.len() == now.source.tables.len()
         && was.transfers.len() == now.transfers.len()
         && was.statements(Stage::Table) == now.statements(Stage::Table)
-        && was.block.as_ref().map(|rest| &rest.early) == now.block.as_ref().map(|rest| &rest.early)
         && was.transfers.iter().zip(&now.transfers).all(is_extended)
 }
 

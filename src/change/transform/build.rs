@@ -1,17 +1,18 @@
 //! Makes the shadows' constraints, indexes and views, and keeps a journal of what it has made.
 
 use std::collections::BTreeSet;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use futures_util::future::try_join_all;
 use serde_json::json;
 use sqlx::types::Json;
 
-use super::pieces::{Piece, pieces};
+use super::pieces::{Piece, pieces_of};
 use super::{INDEXED, Transform};
 use crate::Result;
 use crate::db::{Session, pinned};
 use crate::model::Stage;
+use crate::runtime::lock;
 use crate::schema::{close_schemas, open_schemas};
 use crate::sql::{Literal, list};
 use crate::sync::{self, COPIED};
@@ -19,7 +20,7 @@ use crate::sync::{self, COPIED};
 impl Transform<'_> {
     pub(super) async fn build(&self, session: &mut Session) -> Result<()> {
         self.job.status.set_percent(COPIED);
-        self.job.status.set_work_left(self.work_left(1.0));
+        self.job.status.forecast().set_work_left(self.work_left(1.0));
         // The chunks come from different snapshots, so a row that moved may be there twice until now.
         sync::catch_up_unindexed(&self.job, session, &self.set).await?;
         self.make(session, Stage::Early).await?;
@@ -27,7 +28,7 @@ impl Transform<'_> {
         let tables = self.space.blueprint.target.tables.iter().filter(|table| table.bound.is_none());
         let analyze = format!("ANALYZE {}", list(tables.map(|table| self.space.shadow(&table.name))));
         self.job.transact(session, &analyze).await?;
-        if pieces(&self.space).iter().any(|piece| piece.stage == Stage::Derived) {
+        if pieces_of(&self.space, Stage::Derived).next().is_some() {
             // A materialized view is filled from the shadows, which must then lack no row.
             self.catch_up(session).await?;
             session.execute(&self.job.begin_snapshot()).await?;
@@ -68,12 +69,12 @@ impl Transform<'_> {
 
     pub(super) async fn missing(&self, session: &mut Session, stage: Stage) -> Result<Vec<Piece>> {
         let made: BTreeSet<String> = self.made(session).await?.into_iter().map(|piece| piece.sql).collect();
-        Ok(pieces(&self.space).into_iter().filter(|piece| piece.stage == stage && !made.contains(&piece.sql)).collect())
+        Ok(pieces_of(&self.space, stage).filter(|piece| !made.contains(&piece.sql)).collect())
     }
 
     /// The statements that make every piece of one stage.
     pub(super) fn make_stage(&self, stage: Stage) -> String {
-        self.make_all(&pieces(&self.space).into_iter().filter(|piece| piece.stage == stage).collect::<Vec<_>>())
+        self.make_all(&pieces_of(&self.space, stage).collect::<Vec<_>>())
     }
 
     pub(super) fn make_all(&self, pieces: &[Piece]) -> String {
@@ -88,7 +89,7 @@ impl Transform<'_> {
         queue: &Mutex<impl Iterator<Item = (usize, Piece)>>,
         total: usize,
     ) -> Result<()> {
-        let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
+        let next = || lock(queue).next();
         let (all, verification) = (self.work_left(1.0), self.work_left(0.0));
         while let Some((index, piece)) = next() {
             self.job.await_calm().await?;
@@ -101,9 +102,8 @@ impl Transform<'_> {
             ));
             let built = self.job.transact(session, &format!("{limit}; {}", self.journalled(&piece))).await;
             built.map_err(|error| error.raised_by(&piece.label))?;
-            self.job
-                .status
-                .set_work_left(verification + (all - verification) * (total - index - 1) as f64 / total as f64);
+            let share_left = (total - index - 1) as f64 / total as f64;
+            self.job.status.forecast().set_work_left(verification + (all - verification) * share_left);
         }
         Ok(())
     }
@@ -128,10 +128,7 @@ impl Transform<'_> {
     }
 
     pub(super) fn note_undone(&self, piece: &Piece) -> String {
-        format!(
-            "DELETE FROM {} WHERE statement OPERATOR(pg_catalog.=) {};",
-            self.space.own("made"),
-            Literal(&piece.sql)
-        )
+        let (journal, sql) = (self.space.own("made"), Literal(&piece.sql));
+        format!("DELETE FROM {journal} WHERE statement OPERATOR(pg_catalog.=) {sql};")
     }
 }

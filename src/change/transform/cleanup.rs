@@ -114,12 +114,12 @@ pub(crate) async fn discard(job: &Job<'_>, session: &mut Session) -> Result<()> 
     if shadows.is_empty() {
         return Ok(());
     }
-    let unswapped = job.on_catalog(&format!(
+    let unswapped = format!(
         "SELECT recast.expect(horizon IS NULL, '{}') FROM recast.registry WHERE id = '{id}'",
         SqlState::Steered
-    ));
+    );
     let drop = format!("DROP TABLE IF EXISTS {schema}.watched, {schema}.shards; DROP SCHEMA {} CASCADE", list(shadows));
-    job.transact(session, &format!("{drop}; {unswapped}")).await
+    job.transact(session, &format!("{drop}; {}", job.on_catalog(&unswapped))).await
 }
 
 /// Frees the space of logs that are no longer written, unless a transaction still holds one.

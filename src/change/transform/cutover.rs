@@ -13,7 +13,7 @@ use crate::model::{Lock, Stage, State};
 use crate::schema::{Fingerprint, row_type_users};
 use crate::sql::{Name, list};
 use crate::swap::{Swap, SwapMode, SwapStep, reserve_shard_names, script};
-use crate::sync::{changed_unless, plpgsql};
+use crate::sync::{changed_unless, do_block};
 use crate::{Error, Result};
 
 /// How often the swap gives way to SERIALIZABLE transactions that overlap. Then it makes them fail if they write.
@@ -84,9 +84,8 @@ impl Transform<'_> {
                 }
                 // A statement of the user's that takes too long will not get quicker.
                 Some(SqlState::QueryCanceled) if self.space.blueprint.block.is_some() => {
-                    return Err(
-                        error.with_detail("A statement of the transaction would hold the swap's locks for too long.")
-                    );
+                    let detail = "A statement of the transaction would hold the swap's locks for too long.";
+                    return Err(error.with_detail(detail));
                 }
                 Some(SqlState::QueryCanceled) => {
                     self.job.status.reason.set(OUTPACED.to_owned());
@@ -118,20 +117,14 @@ impl Transform<'_> {
         let used = blueprint.uses.iter().map(|used| used.oid);
         let fingerprint = Fingerprint::take(session, blueprint.source.oids().into_iter().chain(used)).await?;
         self.inspect(session).await?;
-        let routines = row_type_users(session, &blueprint.source).await?;
-        let refresh = SwapStep::new(
-            "make sessions forget the old row types",
-            routines.into_iter().filter_map(|routine| routine.refresh),
-        );
+        let refreshes = row_type_users(session, &blueprint.source).await?.into_iter().filter_map(|user| user.refresh);
+        let refresh = SwapStep::new("make sessions forget the old row types", refreshes);
         let decide = SwapStep::new("record the swap", self.decide(session, attempt.approach).await?);
 
         let unchanged = changed_unless(&format!("{} AND {}", self.set.intact(), fingerprint.condition()));
         let serializable =
             if attempt.deferrals < MOST_DEFERRALS { self.give_way_to_serializable() } else { String::new() };
-        let check = SwapStep::new(
-            "check that nothing has changed",
-            [format!("DO {}", plpgsql("", &(unchanged + &serializable)))],
-        );
+        let check = SwapStep::new("check that nothing has changed", [do_block("", &(unchanged + &serializable))]);
         let finish =
             SwapStep::new("commit", [job.lock_event(&swap.locks, "swap"), dumps::give_way(), "COMMIT".to_owned()]);
         let (ours, theirs) = (script(&swap.under_locks), script(&swap.as_user));
@@ -154,7 +147,7 @@ impl Transform<'_> {
         let mut statements = Vec::new();
         if self.space.blueprint.hides_from_old_snapshots() {
             let check = give_way_to_snapshots(session, attempt.deferrals < MOST_SUSPICIONS).await?;
-            statements.push(format!("DO {}", plpgsql("", &check)));
+            statements.push(do_block("", &check));
         }
         Ok(SwapStep::new("require that no older snapshot reads on", statements))
     }
@@ -164,12 +157,9 @@ impl Transform<'_> {
         let (job, id) = (&self.job, self.job.change.id);
         let shadows = list(self.space.shadow_tables().iter().map(Name::regclass));
         let shadows: String = session.scalar(&format!("SELECT ARRAY[{shadows}]::oid[]::text")).await?;
-        let mut sql = vec![
-            job.on_catalog(&job.change.cutover_sql("state = 'validating', step = 0, horizon = pg_current_xact_id()")),
-            job.on_catalog(&format!(
-                "INSERT INTO recast.claims SELECT unnest('{shadows}'::oid[]), 'transform', '{id}'"
-            )),
-        ];
+        let swapped = job.change.cutover_sql("state = 'validating', step = 0, horizon = pg_current_xact_id()");
+        let claim = format!("INSERT INTO recast.claims SELECT unnest('{shadows}'::oid[]), 'transform', '{id}'");
+        let mut sql = vec![job.on_catalog(&swapped), job.on_catalog(&claim)];
         sql.extend(approach.shortfall().map(|shortfall| job.event_sql("guarded swap", &shortfall)));
         Ok(sql)
     }

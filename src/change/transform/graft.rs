@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::added::extension;
+use super::added::{extension, have_same_setting};
 use super::pieces::{Piece, pieces};
 use super::prepare::strip_shadows;
 use super::{Transform, cleanup};
@@ -109,7 +109,7 @@ impl Transform<'_> {
             if new.blueprint.is_positioned(name) {
                 statements.push(add_position(name));
             }
-            let is_early = |object: &&Object| object.stage <= Stage::Early && object.host.as_ref() == Some(name);
+            let is_early = |object: &&Object| object.stage <= Stage::Early && object.is_on(name);
             statements.extend(alone.objects.iter().filter(is_early).filter_map(|object| object.create.clone()));
             sql += &new.on_shadows(statements);
             let own = || all.iter().filter(|piece| piece.stage <= Stage::Index && piece.host.as_ref() == Some(name));
@@ -132,11 +132,8 @@ fn attach_children(space: &Workspace, parent: &Table, come: &BTreeSet<&Name>) ->
 
 /// A piece, without the statements that attach the partitions' indexes to it.
 fn unattached(piece: &Piece) -> Vec<&str> {
-    piece
-        .sql
-        .split("; ")
-        .filter(|sql| !(sql.starts_with("ALTER INDEX") && sql.contains(" ATTACH PARTITION ")))
-        .collect()
+    let attaches = |sql: &str| sql.starts_with("ALTER INDEX") && sql.contains(" ATTACH PARTITION ");
+    piece.sql.split("; ").filter(|sql| !attaches(sql)).collect()
 }
 
 impl<'a> Difference<'a> {
@@ -156,13 +153,11 @@ impl<'a> Difference<'a> {
         };
         let is_late = |transfer: &Transfer| transfer.route.is_latecomer || !difference.come.contains(&transfer.table);
         let positioned = |space: &'a Workspace| space.blueprint.positioned_roots().map(|root| &root.name);
-        let is_graft = old.shadows.schemas().eq(new.shadows.schemas())
+        let is_graft = have_same_setting(old, new)
             && are_partitions(was, &difference.gone)
             && are_partitions(now, &difference.come)
             && now.transfers.iter().all(is_late)
             && positioned(old).eq(positioned(new))
-            && (&was.place, was.block.as_ref().map(|rest| &rest.early))
-                == (&now.place, now.block.as_ref().map(|rest| &rest.early))
             && difference.leaves_the_rest();
         is_graft.then_some(difference)
     }

@@ -49,14 +49,10 @@ impl Transform<'_> {
     }
 
     pub(super) async fn check_shadows(&self, session: &mut Session) -> Result<()> {
-        match self.stray_in_shadows(session).await? {
-            None => Ok(()),
-            Some(label) => {
-                Err(Error::failed(format!("cannot swap the table: the new {label} is not as it was planned"))
-                    .with_detail("An event trigger or another session has changed it. The table is intact.")
-                    .with_hint("Keep both away from the schemas recast_*, and apply the change again."))
-            }
-        }
+        let Some(label) = self.stray_in_shadows(session).await? else { return Ok(()) };
+        Err(Error::failed(format!("cannot swap the table: the new {label} is not as it was planned"))
+            .with_detail("An event trigger or another session has changed it. The table is intact.")
+            .with_hint("Keep both away from the schemas recast_*, and apply the change again."))
     }
 
     /// The first thing in which the finished shadows differ from the blueprint.

@@ -10,7 +10,6 @@ use crate::db::Session;
 use crate::error::SqlState;
 use crate::model::{Blueprint, Definition, Edit, Object, State, Workspace, schemas};
 use crate::registry::WayBack;
-use crate::schema::Scope;
 use crate::sql::{Literal, parse};
 use crate::swap::{self, Successor};
 use crate::sync::SyncSet;
@@ -98,18 +97,16 @@ impl Transform<'_> {
         let (blueprint, own) = (&self.space.blueprint, schemas::workspace(schemas::way_back(self.job.change.id)));
         let shapes = format!("SELECT jsonb_build_array(oid::bigint, shape) FROM {}", Successor::shapes(&own));
         let shapes: Vec<(u32, String)> = session.json(&shapes, json!(null)).await?;
-        session.execute("BEGIN").await?;
-        let scope =
-            Scope::find(session, &blueprint.request_after(shapes.iter().map(|(oid, _)| *oid).collect())).await?;
-        let mut found = Definition::read(session, &scope, None).await?;
-        session.rollback().await?;
+        let request = blueprint.request_after(shapes.iter().map(|(oid, _)| *oid).collect());
+        let mut found = Definition::find(session, &request).await?;
         if let Some(table) = found.tables.iter().find(|table| !shapes.contains(&(table.oid, table.shape.clone()))) {
             return Err(Error::failed(format!("DDL has changed table {}", table.name.plain())));
         }
 
-        let edits = || blueprint.reversal.iter().flat_map(|reversal| &reversal.edits);
         let is_made = |object: &Object| {
-            edits().any(|edit| matches!(edit, Edit::Make(thing) | Edit::Drop(thing) if object.host.as_ref() == Some(&thing.name)))
+            blueprint
+                .edits()
+                .any(|edit| matches!(edit, Edit::Make(thing) | Edit::Drop(thing) if object.is_on(&thing.name)))
         };
         let is_planned = |object: &Object| {
             let is_alike = |other: &Object| (&other.label, other.in_place) == (&object.label, object.in_place);

@@ -61,18 +61,18 @@ pub(in crate::change) fn pieces(space: &Workspace) -> Vec<Piece> {
     pieces
 }
 
+pub(in crate::change) fn pieces_of(space: &Workspace, stage: Stage) -> impl Iterator<Item = Piece> {
+    pieces(space).into_iter().filter(move |piece| piece.stage == stage)
+}
+
 /// The build, and the quick statements that make a constraint of it.
 fn of_index(object: &Object, index: &Index, create: &str) -> Vec<Piece> {
     let (Some((_, name)), Some(table)) = (&object.name, &object.host) else {
         return vec![Piece::quick(object, create.to_owned())];
     };
     let Some(build) = &index.build else {
-        return vec![Piece::build(
-            &object.label,
-            table,
-            create.to_owned(),
-            format!("ALTER TABLE {table} DROP CONSTRAINT IF EXISTS {}", name.name),
-        )];
+        let undo = format!("ALTER TABLE {table} DROP CONSTRAINT IF EXISTS {}", name.name);
+        return vec![Piece::build(&object.label, table, create.to_owned(), undo)];
     };
     let mut pieces = vec![Piece::build(&object.label, table, build.clone(), format!("DROP INDEX IF EXISTS {name}"))];
     if !index.finish.is_empty() {
@@ -84,16 +84,9 @@ fn of_index(object: &Object, index: &Index, create: &str) -> Vec<Piece> {
 /// Fills a materialized view, if the real one is filled. Its owner gets its rights on the shadows
 /// only at the cutover, and nobody else can reach into their schemas.
 fn fill(space: &Workspace, object: &Object) -> String {
-    let is_filled = |old: &Object| {
-        old.name == object.name && matches!(old.detail, Some(Detail::View { materialized: true, populated: true, .. }))
-    };
-    match (&object.detail, &object.host) {
-        (Some(Detail::View { .. }), Some(view)) if space.blueprint.source.objects.iter().any(is_filled) => {
-            let all = format!("SELECT ON ALL TABLES IN SCHEMA {}", list(space.shadow_schemas()));
-            format!(
-                "; GRANT {all} TO PUBLIC; REFRESH MATERIALIZED VIEW {view}; REVOKE {all} FROM PUBLIC; ANALYZE {view}"
-            )
-        }
-        _ => String::new(),
-    }
+    let was_filled =
+        || space.blueprint.source.objects.iter().any(|old| old.name == object.name && old.is_filled_view());
+    let Some(view) = object.host.as_ref().filter(|_| object.is_view() && was_filled()) else { return String::new() };
+    let all = format!("SELECT ON ALL TABLES IN SCHEMA {}", list(space.shadow_schemas()));
+    format!("; GRANT {all} TO PUBLIC; REFRESH MATERIALIZED VIEW {view}; REVOKE {all} FROM PUBLIC; ANALYZE {view}")
 }

@@ -26,12 +26,8 @@ impl Transform<'_> {
         let (space, schemas) = (&self.space, self.space.shadow_schemas());
         let shadows = distribute(&space.blueprint.target.tables, |table| space.shadow(table));
         let dispatch = Dispatch(&space.schema).create(&self.job.change.settings);
-        format!(
-            "{} {}; {shadows} {}; {dispatch}",
-            citus::ONE_CONNECTION,
-            open_schemas(&schemas),
-            close_schemas(&schemas)
-        )
+        let (open, close) = (open_schemas(&schemas), close_schemas(&schemas));
+        format!("{} {open}; {shadows} {close}; {dispatch}", citus::ONE_CONNECTION)
     }
 
     /// How many connections build this many indexes. Citus builds one index on all shards at once.

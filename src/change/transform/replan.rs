@@ -87,14 +87,12 @@ impl Transform<'_> {
     async fn restart(&mut self, session: &mut Session, blueprint: Blueprint, changed: &str) -> Result<()> {
         let (id, new) = (self.job.change.id, Workspace::new(self.job.change.id, blueprint)?);
         let has_begun = self.job.change.state != State::Pending;
-        let detail = format!(
-            "{changed} has changed{}",
-            if has_begun { ", so the copy starts again" } else { " before the copy" }
-        );
+        let outcome = if has_begun { ", so the copy starts again" } else { " before the copy" };
+        let detail = format!("{changed} has changed{outcome}");
         let mut sql = self.record(&new, &detail)?;
         if has_begun {
             tracing::info!(%id, "{detail}");
-            sql += &format!("; {}", self.job.on_catalog(&self.job.change.update_sql("restarts = restarts + 1")));
+            sql += &format!("; {}", self.job.update_sql("restarts = restarts + 1"));
         }
         self.job.enter(session, State::Pending, &sql).await?;
         self.set = SyncSet::of(&new, self.job.change.tuning.allow_publish_all);

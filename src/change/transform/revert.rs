@@ -8,7 +8,7 @@ use crate::db::Session;
 use crate::error::SqlState;
 use crate::model::{Blueprint, Definition, Edit, Formula, Pairing, State, Workspace};
 use crate::registry;
-use crate::schema::{Scope, close_schemas, open_schemas};
+use crate::schema::{close_schemas, open_schemas};
 use crate::sql::Literal;
 use crate::swap::{Drift, carry};
 use crate::sync::{self, SyncSet};
@@ -54,18 +54,13 @@ impl Transform<'_> {
 
     /// A recipe or a batch would go on with a table that is no longer in service.
     async fn ensure_alone(&self) -> Result<()> {
-        let tables: Vec<u32> = self.space.blueprint.source.tables.iter().map(|table| table.oid).collect();
-        let claimants = registry::claimants(self.job.db.pool(), &tables).await?;
+        let claimants = registry::claimants(self.job.db.pool(), &self.space.blueprint.source.table_oids()).await?;
         let other = claimants.iter().find(|other| other.id != self.job.change.id);
         other.map_or(Ok(()), |other| Err(other.in_the_way_of("revert")))
     }
 
     async fn drift(&self, session: &mut Session) -> Result<Drift> {
-        session.execute("BEGIN").await?;
-        let scope = Scope::find(session, &self.space.blueprint.request).await?;
-        let now = Definition::read(session, &scope, None).await?;
-        session.rollback().await?;
-        Ok(carry(&self.space.blueprint, now))
+        Ok(carry(&self.space.blueprint, Definition::find(session, &self.space.blueprint.request).await?))
     }
 
     /// Why the old tables can no longer follow the writes, if they have done so until now.
@@ -125,7 +120,7 @@ impl Transform<'_> {
     ) -> Result<()> {
         let set = SyncSet::of(&space, self.job.change.tuning.allow_publish_all);
         let spec = serde_json::to_string(&space.blueprint)?;
-        let update = self.job.on_catalog(&self.job.change.update_sql(&format!("spec = {}", Literal(&spec))));
+        let update = self.job.update_sql(&format!("spec = {}", Literal(&spec)));
         self.job.transact(session, &format!("{}; {update}; {}", statements(&set), self.job.raise_format())).await?;
         (self.space, self.set) = (space, set);
         Ok(())
@@ -173,23 +168,20 @@ impl Transform<'_> {
 
 /// Refuses to keep the tables that a revert retires, if they could not be kept in step.
 fn check_reversible(blueprint: &Blueprint) -> Result<()> {
-    let Some(reversal) = &blueprint.reversal else { return Ok(()) };
     let loses_column = |pairing: &Pairing| {
         let is_read = |new: &Formula| pairing.ahead.iter().any(|old| old.reads.contains(&new.column));
         !pairing.back.iter().all(is_read)
     };
-    let mut tables = blueprint.transfers.iter().zip(&reversal.pairings);
-    let keyless = tables.find(|(transfer, pairing)| transfer.is_keyless() && loses_column(pairing));
-    let keyless =
-        keyless.map(|(transfer, _)| format!("Table {} loses a column, and has no key.", transfer.table.plain()));
-    let mut tables = blueprint.transfers.iter().zip(&reversal.pairings);
-    let unfollowed = tables.find(|(transfer, pairing)| {
+    let losers = || blueprint.paired_transfers().filter(|(_, pairing)| loses_column(pairing)).map(|(loser, _)| loser);
+    let keyless = losers().find(|transfer| transfer.is_keyless());
+    let keyless = keyless.map(|loser| format!("Table {} loses a column, and has no key.", loser.table.plain()));
+    let unfollowed = losers().find(|transfer| {
         let is_partition = blueprint.source.table(&transfer.table).is_some_and(|table| table.bound.is_some());
-        is_partition && loses_column(pairing) && blueprint.source.root_with_key_of(transfer).is_none()
+        is_partition && blueprint.source.root_with_key_of(transfer).is_none()
     });
-    let unfollowed = unfollowed
-        .map(|(transfer, _)| format!("Table {} loses a column, and its tree has no key.", transfer.table.plain()));
-    let dropped = reversal.edits.iter().find_map(|edit| match edit {
+    let unfollowed =
+        unfollowed.map(|loser| format!("Table {} loses a column, and its tree has no key.", loser.table.plain()));
+    let dropped = blueprint.edits().find_map(|edit| match edit {
         Edit::Drop(thing) if thing.kind == "TABLE" => Some(format!("It drops table {}.", thing.name.plain())),
         _ => None,
     });

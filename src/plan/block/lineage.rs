@@ -9,7 +9,7 @@ use super::shape::{Check, Shape, Slot, assign, exact_type};
 use super::stop::{Attempt, Stop};
 use crate::Result;
 use crate::db::Session;
-use crate::model::{Column, Conversion, Route, Table, Transfer, Value};
+use crate::model::{Column, Conversion, Table, Transfer, Value};
 use crate::plan::blueprint::{Evaluator, keeps_values};
 use crate::plan::rehearsal::Rehearsal;
 use crate::schema::preconditions::unfiltered_slots;
@@ -391,20 +391,11 @@ impl Origins {
                 Some(Origin::Drawn(sequence)) => Value::Drawn(sequence.clone()),
                 Some(Origin::Unknown) | None => return Err(&column.name),
             };
-            columns.push(Conversion { column: column.name.clone(), type_name: column.type_name.clone(), value });
+            columns.push(Conversion::new(column, value));
         }
         let rows = self.0.get(&table.oid);
         let filter = rows.and_then(|rows| rows.filter.clone());
         let assertions = rows.map(|rows| demands::assertions(&rows.moments)).unwrap_or_default();
-        Ok(Transfer {
-            route: Route::default(),
-            table: table.name.clone(),
-            alias: Ident::new(ROW),
-            columns,
-            recomputed,
-            key: Vec::new(),
-            filter,
-            assertions,
-        })
+        Ok(Transfer { recomputed, filter, assertions, ..Transfer::new(&table.name, &Ident::new(ROW), columns) })
     }
 }

@@ -96,7 +96,7 @@ pub(super) fn leave_sequences(blueprint: &Blueprint, all: &[Resolved<'_>], refus
 
 /// What Citus has against the target, when it is made as the shadows will be. It leaves the transaction dirty.
 pub(in crate::plan) async fn try_on_citus(session: &mut Session, blueprint: &Blueprint) -> Result<Vec<Obstacle>> {
-    let mut replica = Replica::open_distributed(session).await?;
+    let mut replica = Replica::open(session, true).await?;
     match replica.build(session, &blueprint.target, &[]).await {
         Err(error) if error.is_transient() => return Err(error),
         Err(error) => {

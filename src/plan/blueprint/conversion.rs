@@ -3,8 +3,7 @@
 use super::evaluate::Evaluator;
 use super::refusals::{APART, Refusals};
 use crate::Result;
-use crate::db::Session;
-use crate::model::{Column, Constants, Conversion, Definition, KeyColumn, KeyPart, Route, Table, Transfer, Value};
+use crate::model::{Column, Conversion, Definition, KeyColumn, KeyPart, Table, Transfer, Value};
 use crate::plan::rehearsal::Rehearsal;
 use crate::plan::resolved::Resolved;
 use crate::sql::{Effect, Ident, Name, significant};
@@ -26,39 +25,20 @@ impl Altered<'_> {
         let Some(old) = source.table(&table.name).filter(|old| old.key == table.key) else { return Vec::new() };
         let part = |key: &KeyColumn| {
             let column = old.column(&key.column).filter(|_| !self.contains(&table.name, &key.column))?;
-            Some(KeyPart {
-                column: key.column.clone(),
-                declared_type: column.declared_type(),
-                equals: key.equals.clone(),
-            })
+            Some(KeyPart::new(column, &key.equals))
         };
         old.key.iter().map(part).collect::<Option<_>>().unwrap_or_default()
     }
 }
 
 pub(super) struct Converter<'a, 'r> {
-    evaluator: Evaluator<'a>,
-    rehearsal: &'r Rehearsal,
-    refusals: Refusals<'a>,
-    altered: Altered<'r>,
+    pub evaluator: Evaluator<'a>,
+    pub rehearsal: &'r Rehearsal,
+    pub refusals: Refusals<'a>,
+    pub altered: Altered<'r>,
 }
 
-impl<'a, 'r: 'a> Converter<'a, 'r> {
-    pub fn new(
-        session: &'a mut Session,
-        rehearsal: &'r Rehearsal,
-        constants: &'a mut Constants,
-        refusals: &'a mut Refusals<'_>,
-    ) -> Self {
-        let evaluator = Evaluator::new(session, &rehearsal.replica.renamer, constants);
-        let altered = Altered { target: &rehearsal.after, columns: Vec::new() };
-        Self { evaluator, rehearsal, refusals: Refusals(refusals.0), altered }
-    }
-
-    pub fn into_altered(self) -> Altered<'r> {
-        self.altered
-    }
-
+impl Converter<'_, '_> {
     pub async fn transfer(&mut self, table: &Table, change: Option<&Resolved<'_>>) -> Result<Transfer> {
         let old_table = self.rehearsal.before.table(&table.name);
         let alias = &change.and_then(Resolved::target).map_or(&table.name, |target| &target.name).name;
@@ -66,7 +46,7 @@ impl<'a, 'r: 'a> Converter<'a, 'r> {
         let mut columns = Vec::new();
         let mut recomputed = Vec::new();
         for column in &table.columns {
-            let old = old_table.and_then(|old| old.columns.iter().find(|old| old.number == column.number));
+            let old = old_table.and_then(|old| old.column_numbered(column.number));
             let effect = actions.iter().map(|action| &action.effect).rfind(|effect| match effect {
                 Effect::SetType { column: name, .. } | Effect::SetExpression { column: name } => {
                     old.is_some() && *name == column.name
@@ -82,11 +62,8 @@ impl<'a, 'r: 'a> Converter<'a, 'r> {
                 self.altered.columns.push((table.name.clone(), column.name.clone()));
                 if column.generated.is_some() && old.is_some_and(|old| old.type_name != column.type_name) {
                     let object = format!("generated column {} of {}", column.name.as_str(), table.name.plain());
-                    self.refusals.add(
-                        &object,
-                        "would be computed again, where plain DDL converts it",
-                        "Drop it and add it again.",
-                    );
+                    let cause = "would be computed again, where plain DDL converts it";
+                    self.refusals.add(&object, cause, "Drop it and add it again.");
                 }
             }
             let value = match (old, using, effect) {
@@ -102,26 +79,14 @@ impl<'a, 'r: 'a> Converter<'a, 'r> {
                     continue;
                 }
             };
-            columns.push(Conversion { column: column.name.clone(), type_name: column.type_name.clone(), value });
+            columns.push(Conversion::new(column, value));
         }
-        if change.is_some_and(|one| !one.statement.understood) {
-            self.refusals.add(
-                "the statement",
-                "has syntax that the parser does not know",
-                "Write it in a simpler form.",
-            );
+        if change.is_some_and(|change| !change.statement.understood) {
+            let cause = "has syntax that the parser does not know";
+            self.refusals.add("the statement", cause, "Write it in a simpler form.");
         }
         let key = self.altered.key(&self.rehearsal.source, table);
-        Ok(Transfer {
-            table: table.name.clone(),
-            alias: alias.clone(),
-            columns,
-            recomputed,
-            key,
-            filter: None,
-            assertions: Vec::new(),
-            route: Route::default(),
-        })
+        Ok(Transfer { recomputed, key, ..Transfer::new(&table.name, alias, columns) })
     }
 
     async fn using(&mut self, table: &Name, alias: &Ident, expression: &str) -> Result<Value> {

@@ -34,14 +34,16 @@ pub(super) async fn from_rehearsal(
 ) -> Result<Blueprint> {
     let Rehearsal { before, after, .. } = rehearsal;
     let mut refusals = Refusals(obstacles);
-    let mut converter = Converter::new(session, rehearsal, constants, &mut refusals);
+    let evaluator = Evaluator::new(session, &rehearsal.replica.renamer, constants);
+    let altered = Altered { target: after, columns: Vec::new() };
+    let mut converter = Converter { evaluator, rehearsal, refusals: Refusals(refusals.0), altered };
     let mut transfers = Vec::new();
     for table in after.tables.iter().filter(|table| table.holds_rows()) {
         let applies =
             |one: &&Resolved<'_>| one.target().is_some_and(|target| before.descends(&table.name, &target.name));
         transfers.push(converter.transfer(table, all.iter().find(applies)).await?);
     }
-    let altered = converter.into_altered();
+    let altered = converter.altered;
 
     refusals.restarts(all);
     refusals.cascades(session, rehearsal, &[]).await?;
@@ -71,14 +73,8 @@ pub(super) async fn assemble(
         transfers,
         surviving_sequences: surviving_sequences(rehearsal),
         risky_keys: foreign_keys::risky(session, rehearsal, altered, refusals).await?,
-        last_statements: Vec::new(),
         constants: constants.clone(),
-        uses: Vec::new(),
-        block: None,
-        prelude: None,
-        reversal: None,
-        reverts: None,
-        place: None,
+        ..Blueprint::default()
     };
     if blueprint.source.is_distributed() {
         citus::distribute_target(session, &mut blueprint, altered, refusals).await?;

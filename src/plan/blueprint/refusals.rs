@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::Result;
 use crate::db::Session;
-use crate::model::{Definition, Detail, Object, Obstacle, Table, Transfer};
+use crate::model::{Definition, Object, Obstacle, Table, Transfer};
 use crate::plan::rehearsal::Rehearsal;
 use crate::plan::resolved::Resolved;
 use crate::sql::{Effect, Name};
@@ -18,10 +18,7 @@ pub(in crate::plan) struct Refusals<'a>(pub &'a mut Vec<Obstacle>);
 
 impl Refusals<'_> {
     pub fn add(&mut self, object: &str, cause: &str, remedy: &str) {
-        let obstacle = Obstacle::new(object, cause, remedy);
-        if !self.0.contains(&obstacle) {
-            self.0.push(obstacle);
-        }
+        Obstacle::new(object, cause, remedy).add_to(self.0);
     }
 
     pub fn restarts(&mut self, all: &[Resolved<'_>]) {
@@ -37,11 +34,11 @@ impl Refusals<'_> {
         let is_full = |table: &&Table| table.columns.last().is_some_and(|column| column.number >= MOST_COLUMNS);
         for root in after.roots().filter(is_keyless) {
             for table in after.tables.iter().filter(is_full).filter(|table| after.descends(&table.name, &root.name)) {
-                self.add(
-                    &format!("table {}", table.name.plain()),
-                    &format!("has {MOST_COLUMNS} columns, dropped ones included, and its copy needs one more in place of a key"),
-                    "Give it a primary key whose values the change keeps.",
+                let cause = format!(
+                    "has {MOST_COLUMNS} columns, dropped ones included, and its copy needs one more in place of a key"
                 );
+                let remedy = "Give it a primary key whose values the change keeps.";
+                self.add(&format!("table {}", table.name.plain()), &cause, remedy);
             }
         }
     }
@@ -53,15 +50,11 @@ impl Refusals<'_> {
             WHERE puballtables AND (pubupdate OR pubdelete) AND to_jsonb(p) ->> 'pubgencols' = 'n'";
         let has_generated = |table: &&Table| table.columns.iter().any(|column| column.generated.is_some());
         let Some(table) = after.tables.iter().find(has_generated) else { return Ok(()) };
+        let table = table.name.plain();
+        let cause = format!("leaves out the generated columns of {table}, so no row of its copy could be deleted");
+        let remedy = "Publish a list of tables instead, or set publish_generated_columns = stored.";
         for (publication,) in session.rows::<(String,)>(SQL).await? {
-            self.add(
-                &format!("publication {publication}"),
-                &format!(
-                    "leaves out the generated columns of {}, so no row of its copy could be deleted",
-                    table.name.plain()
-                ),
-                "Publish a list of tables instead, or set publish_generated_columns = stored.",
-            );
+            self.add(&format!("publication {publication}"), &cause, remedy);
         }
         Ok(())
     }
@@ -71,9 +64,9 @@ impl Refusals<'_> {
     pub async fn cascades(&mut self, session: &mut Session, rehearsal: &Rehearsal, dropped: &[Name]) -> Result<()> {
         let Rehearsal { source, after, .. } = rehearsal;
         let is_gone = |object: &&Object| after.objects.iter().all(|other| other.label != object.label);
-        let is_free = |object: &&Object| matches!(object.detail, Some(Detail::View { .. } | Detail::Function { .. }));
         let is_dropped = |object: &Object| object.host.as_ref().is_some_and(|view| dropped.contains(view));
-        let repointed = source.objects.iter().filter(|object| object.in_place && !is_dropped(object)).filter(is_free);
+        let repointed =
+            source.objects.iter().filter(|object| object.in_place && object.is_free() && !is_dropped(object));
         let mut labels: Vec<String> = repointed.filter(is_gone).map(|object| object.label.clone()).collect();
 
         let sequences = source.sequences().map(|(object, ..)| object).filter(is_gone);

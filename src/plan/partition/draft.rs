@@ -18,11 +18,11 @@ impl Draft {
         let partitions = layout.partitions.iter().map(|partition| partition.name.clone()).collect();
         let mut draft = Self { definition: source.clone(), partitions, statements: Vec::new(), notes: Vec::new() };
         let ([table], [root]) = (source.tables.as_slice(), draft.definition.tables.as_mut_slice()) else {
-            let object = format!("table {}", layout.table.plain());
+            let remedy = "Only a table by itself can be partitioned.";
             obstacles.push(Obstacle::new(
-                object,
+                format!("table {}", layout.table.plain()),
                 "has a parent or children",
-                "Only a table by itself can be partitioned.",
+                remedy,
             ));
             return draft;
         };
@@ -39,7 +39,7 @@ impl Draft {
 
     fn add(&mut self, object: &Object, (source, layout): (&Definition, &Layout), obstacles: &mut Vec<Obstacle>) {
         let mut object = object.clone();
-        let create = object.create.clone().filter(|_| object.host.as_ref() == Some(&layout.table)).unwrap_or_default();
+        let create = object.create.clone().filter(|_| object.is_on(&layout.table)).unwrap_or_default();
         match &object.detail {
             _ if create.is_empty() => {}
             Some(Detail::Index(index)) if index.unique => match Key::of(&object, index) {
@@ -174,7 +174,7 @@ fn on_each_part(index: &Name, action: &str) -> String {
 fn is_required(source: &Definition, layout: &Layout) -> bool {
     source.objects.iter().any(|object| {
         let is_it = matches!(&object.detail, Some(Detail::NotNull { column, .. }) if *column == layout.column);
-        is_it && object.host.as_ref() == Some(&layout.table)
+        is_it && object.is_on(&layout.table)
     })
 }
 

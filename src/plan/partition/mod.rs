@@ -17,8 +17,7 @@ use super::rehearsal::{Rehearsal, Rehearsed};
 use crate::db::Session;
 use crate::error::SqlState;
 use crate::model::{
-    Blueprint, Constants, Conversion, Definition, KeyPart, Layout, Obstacle, Request, Route, Table, Transfer, Tuning,
-    Value,
+    Blueprint, Constants, Conversion, Definition, KeyPart, Layout, Obstacle, Request, Table, Transfer, Tuning, Value,
 };
 use crate::schema::{Replica, preconditions};
 use crate::sql::{Path, Space};
@@ -78,7 +77,7 @@ impl Draft {
         request: &Request,
         obstacles: &mut Vec<Obstacle>,
     ) -> Result<Definition> {
-        let mut replica = Replica::open(session).await?;
+        let mut replica = Replica::open(session, false).await?;
         replica.build(session, &self.definition, &[]).await?;
         self.partitions.iter().for_each(|name| replica.renamer.add(Space::Relation, name));
         let remedy = "A partitioned table cannot have it as it is, so change or drop it first.";
@@ -112,9 +111,8 @@ async fn draw(
     let Rehearsal { source, after, .. } = rehearsal;
     let transfers = after.table(&layout.table).map(transfer).into_iter().collect();
     let altered = Altered { target: after, columns: Vec::new() };
-    let blueprint =
-        blueprint::assemble(session, rehearsal, transfers, &altered, &Constants::new(), &mut Refusals(obstacles))
-            .await?;
+    let (constants, refusals) = (&Constants::new(), &mut Refusals(obstacles));
+    let blueprint = blueprint::assemble(session, rehearsal, transfers, &altered, constants, refusals).await?;
     let surviving_sequences = source.sequences().map(|(_, name, _)| name.clone()).collect();
     Ok(Blueprint { surviving_sequences, risky_keys: Vec::new(), ..blueprint })
 }
@@ -123,26 +121,11 @@ async fn draw(
 fn transfer(root: &Table) -> Transfer {
     let alias = &root.name.name;
     let copied = root.columns.iter().filter(|column| column.generated.is_none());
-    let columns = copied.map(|column| Conversion {
-        column: column.name.clone(),
-        type_name: column.type_name.clone(),
-        value: Value::Repeatable(format!("{alias}.{}", column.name)),
-    });
-    let key = root.key.iter().filter_map(|key| {
-        let declared_type = root.column(&key.column)?.declared_type();
-        Some(KeyPart { column: key.column.clone(), declared_type, equals: key.equals.clone() })
-    });
-    let recomputed = root.columns.iter().filter(|column| column.is_stored_generated());
-    Transfer {
-        table: root.name.clone(),
-        alias: alias.clone(),
-        columns: columns.collect(),
-        recomputed: recomputed.map(|column| column.name.clone()).collect(),
-        key: key.collect(),
-        filter: None,
-        assertions: Vec::new(),
-        route: Route::default(),
-    }
+    let columns = copied.map(|column| Conversion::new(column, Value::Repeatable(format!("{alias}.{}", column.name))));
+    let key = root.key.iter().filter_map(|key| Some(KeyPart::new(root.column(&key.column)?, &key.equals))).collect();
+    let stored = root.columns.iter().filter(|column| column.is_stored_generated());
+    let recomputed = stored.map(|column| column.name.clone()).collect();
+    Transfer { recomputed, key, ..Transfer::new(&root.name, alias, columns.collect()) }
 }
 
 fn ensure_none(layout: &Layout, obstacles: &[Obstacle]) -> Result<()> {

@@ -61,7 +61,7 @@ fn detach(rehearsal: &Rehearsal, one: &Resolved<'_>, finalize: bool) -> Option<R
         return None;
     }
     let checks = rehearsal.source.objects.iter().filter_map(|object| match &object.detail {
-        Some(Detail::Check { name, .. }) if object.host.as_ref() == Some(&child.name) => Some(name.clone()),
+        Some(Detail::Check { name, .. }) if object.is_on(&child.name) => Some(name.clone()),
         _ => None,
     });
     let constraints = (!one.statement.says(&["concurrently"])).then(|| checks.collect());

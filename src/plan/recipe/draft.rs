@@ -243,11 +243,8 @@ impl<'a> Draft<'a> {
         let is_name_in_use = self.avoids_names || self.is_taken(object);
         let first_name = if is_name_in_use { self.temporary_name() } else { name.clone() };
         if first_name != name {
-            self.closing.push(
-                table,
-                AccessExclusive,
-                format!("ALTER TABLE {table} RENAME CONSTRAINT {first_name} TO {name}"),
-            );
+            let rename = format!("ALTER TABLE {table} RENAME CONSTRAINT {first_name} TO {name}");
+            self.closing.push(table, AccessExclusive, rename);
         }
         self.stage(table, mode, &first_name, splice(add, vec![(span, first_name.to_string())]));
         self.scans.push(validate(table, &first_name, rejection));
@@ -263,7 +260,7 @@ impl<'a> Draft<'a> {
         let is_old_column = self.rehearsal.before.table(table).is_some_and(|table| table.column(column).is_some());
         let unproved = self.rehearsal.before.objects.iter().find_map(|old| match &old.detail {
             Some(Detail::NotNull { column: same, constraint }) if same == column && old.stage == Stage::Swap => {
-                constraint.as_ref().filter(|_| old.host.as_ref() == Some(table))
+                constraint.as_ref().filter(|_| old.is_on(table))
             }
             _ => None,
         });

@@ -66,10 +66,8 @@ pub(in crate::plan) async fn rebuild_indexes(session: &mut Session, one: &Resolv
     };
     let indexes = find(session, wanted).await?;
     if let Some(index) = indexes.iter().find(|index| index.exclusion || index.table.schema.as_str() == "pg_catalog") {
-        return Ok(Planned::blocking(
-            format!("rebuilds index {}, which the server cannot do concurrently", index.name.plain()),
-            false,
-        ));
+        let reason = format!("rebuilds index {}, which the server cannot do concurrently", index.name.plain());
+        return Ok(Planned::blocking(reason, false));
     }
     let step = |index: &Index| Step::Reindex {
         index: index.name.clone(),

@@ -30,12 +30,9 @@ pub(super) fn of_condition(
 
 /// `definition` is as the server prints it: `CHECK (…)`, and perhaps `NO INHERIT`.
 pub(super) fn of_check(rehearsal: &Rehearsal, table: &Name, name: &Ident, definition: &str) -> Vec<Probe> {
-    let (condition, is_inherited) = match definition.strip_suffix(" NO INHERIT") {
-        Some(condition) => (condition, false),
-        None => (definition, true),
-    };
-    let Some(condition) = condition.strip_prefix("CHECK ") else { return Vec::new() };
-    of_condition(rehearsal, table, condition, is_inherited, |leaf| {
+    let own = definition.strip_suffix(" NO INHERIT");
+    let Some(condition) = own.unwrap_or(definition).strip_prefix("CHECK ") else { return Vec::new() };
+    of_condition(rehearsal, table, condition, own.is_none(), |leaf| {
         Error::failed(format!("check constraint {name} of relation {} is violated by some row", leaf.name))
             .with_sqlstate(SqlState::CheckViolation)
     })

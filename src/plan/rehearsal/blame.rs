@@ -18,7 +18,6 @@ impl Rehearsal {
             dependents.any(|dependent| dependent.oid == object.oid && dependent.uses_any(&self.request.retyped))
         };
         let suspects = self.source.objects.iter().filter(uses_retyped).filter(|object| !late.contains(object));
-        let mut culprit = None;
         session.execute("SAVEPOINT blame").await?;
         // The suspects stay dropped, since two of them may raise the same error.
         for suspect in suspects.take(MOST_SUSPECTS) {
@@ -30,14 +29,9 @@ impl Rehearsal {
             let again = self.perform_once(session, all, &late).await.err();
             session.undo("trial").await?;
             if again.is_none_or(|again| again.sqlstate() != error.sqlstate()) {
-                culprit = Some(&suspect.label);
-                break;
+                return session.undo("blame").await.map(|()| error.raised_by(&suspect.label));
             }
         }
-        session.undo("blame").await?;
-        Ok(match culprit {
-            Some(label) => error.raised_by(label),
-            None => error,
-        })
+        session.undo("blame").await.map(|()| error)
     }
 }

@@ -3,14 +3,15 @@
 
 use std::collections::BTreeSet;
 
+use super::Rehearsal;
 use crate::db::Session;
-use crate::model::{Definition, Detail, Object, Request};
+use crate::model::{Definition, Object, Request};
 use crate::schema::{Dependent, Scope};
 use crate::sql::{Name, Space, list, mentions};
 use crate::{Error, Result};
 
 /// In the order in which they are made. With `defer_keys`, the retyped columns' foreign keys are among them.
-pub(super) fn objects(source: &Definition, scope: &Scope, request: &Request, defer_keys: bool) -> Vec<Object> {
+pub(super) fn objects(Rehearsal { source, scope, request, .. }: &Rehearsal, defer_keys: bool) -> Vec<Object> {
     let is_late = |dependent: &&Dependent| {
         let blocks = request.rebuild_views && dependent.blocks_retyping();
         let is_deferred = defer_keys && dependent.references.is_some();
@@ -37,9 +38,8 @@ pub(super) fn objects(source: &Definition, scope: &Scope, request: &Request, def
 fn resting_on(source: &Definition, oids: &BTreeSet<u32>) -> Vec<u32> {
     let (late, others): (Vec<&Object>, Vec<&Object>) =
         source.objects.iter().partition(|object| oids.contains(&object.oid));
-    let is_named = |object: &&Object| matches!(object.detail, Some(Detail::View { .. } | Detail::Function { .. }));
     let names: Vec<&(Space, Name)> =
-        late.into_iter().filter(is_named).filter_map(|object| object.name.as_ref()).collect();
+        late.into_iter().filter(|object| object.is_free()).filter_map(|object| object.name.as_ref()).collect();
     let rests_on_late = |object: &&Object| {
         let host = object.host.iter().map(|host| (Space::Relation, host.clone()));
         let mentioned = object.create.iter().flat_map(|sql| mentions(sql));
@@ -49,12 +49,8 @@ fn resting_on(source: &Definition, oids: &BTreeSet<u32>) -> Vec<u32> {
 }
 
 /// The error with a hint at all that `--rebuild-views` would make again, if that would help.
-pub(super) async fn suggest_rebuild(
-    session: &mut Session,
-    scope: &Scope,
-    request: &Request,
-    error: Error,
-) -> Result<Error> {
+pub(super) async fn suggest_rebuild(session: &mut Session, rehearsal: &Rehearsal, error: Error) -> Result<Error> {
+    let Rehearsal { scope, request, .. } = rehearsal;
     let is_user = |dependent: &Dependent| dependent.blocks_retyping() && dependent.uses_any(&request.retyped);
     if !scope.dependents.iter().any(is_user) {
         return Ok(error);

@@ -56,18 +56,15 @@ impl Rehearsal {
             creation_schema =
                 created.statement.creates.as_ref().and_then(|c| c.path.schema.clone()).or(current.map(Ident::new));
         }
-        let mut this =
-            match Self::open(session, request(all, rebuild_views), Load::of_rehearsal(all), creation_schema).await? {
-                Rehearsed::Done(this) => this,
-                too_many => return Ok(too_many),
-            };
+        let opened = Self::open(session, request(all, rebuild_views), Load::of_rehearsal(all), creation_schema).await?;
+        let Rehearsed::Done(mut this) = opened else { return Ok(opened) };
         match this.perform(session, all, false).await {
             // Neither end of a foreign key can go first to a type that the other cannot be compared with.
             Err(error) if error.is(SqlState::DatatypeMismatch) && all.len() > 1 => {
                 this.perform(session, all, true).await?
             }
             Err(error) if error.is(SqlState::FeatureNotSupported) && !rebuild_views => {
-                return Err(late::suggest_rebuild(session, &this.scope, &this.request, error).await?);
+                return Err(late::suggest_rebuild(session, &this, error).await?);
             }
             Err(error) if error.class() == Some(SqlClass::SyntaxOrAccess) => {
                 return Err(this.blame(session, all, error).await?);
@@ -84,7 +81,7 @@ impl Rehearsal {
         load: Load,
         creation_schema: Option<Ident>,
     ) -> Result<Rehearsed> {
-        let mut replica = Replica::open(session).await?;
+        let mut replica = Replica::open(session, false).await?;
         let scope = Scope::find(session, &request).await?;
         let lock_table = LockTable::read(session, &scope).await?;
         if let Some(obstacle) = lock_table.obstacle(load) {
@@ -114,7 +111,7 @@ impl Rehearsal {
     /// Runs the statements until the names that the server chooses are those that it would choose
     /// in the real schemas.
     async fn perform(&mut self, session: &mut Session, all: &[Resolved<'_>], defer_keys: bool) -> Result<()> {
-        let late = late::objects(&self.source, &self.scope, &self.request, defer_keys);
+        let late = late::objects(self, defer_keys);
         self.remakes_dependents = self.scope.dependents.iter().any(|dependent| {
             dependent.uses_any(&self.request.retyped) && late.iter().any(|object| object.oid == dependent.oid)
         });
@@ -171,7 +168,7 @@ impl Rehearsal {
 
     /// The objects that must be gone while the request's columns are retyped, in the order in which they are made.
     pub fn in_the_way_of_retyping(&self) -> Vec<Object> {
-        late::objects(&self.source, &self.scope, &self.request, false)
+        late::objects(self, false)
     }
 
     pub async fn make_again(&self, session: &mut Session, objects: &[Object]) -> Result<()> {
@@ -179,11 +176,8 @@ impl Rehearsal {
         for object in objects {
             if let Some(error) = self.replica.attempt(session, object.create.iter().cloned().collect()).await? {
                 let error = error.reworded(|text| renamer.to_real_prose(text));
-                let detail = format!(
-                    "The {} cannot be made again after the change. {}",
-                    object.label,
-                    error.detail().unwrap_or_default()
-                );
+                let (label, cause) = (&object.label, error.detail().unwrap_or_default());
+                let detail = format!("The {label} cannot be made again after the change. {cause}");
                 return Err(error.with_detail(detail.trim_end()));
             }
         }
@@ -203,14 +197,12 @@ impl Rehearsal {
     /// What a mention stands for, or will once the statement has run.
     pub fn real_name(&self, one: &Resolved<'_>, mention: &Mention) -> Option<Name> {
         let mut resolved = one.statement.relations.iter().zip(&one.relations);
-        match resolved.find(|(other, _)| other.span == mention.span) {
-            Some((_, Some(relation))) => Some(relation.name.clone()),
-            Some((_, None)) => Some(Name { schema: mention.path.schema.clone()?, name: mention.path.name.clone() }),
-            None => {
-                let schema = mention.path.schema.as_ref().or(self.creation_schema.as_ref())?;
-                Some(Name { schema: schema.clone(), name: mention.path.name.clone() })
-            }
-        }
+        let schema = match resolved.find(|(other, _)| other.span == mention.span) {
+            Some((_, Some(relation))) => return Some(relation.name.clone()),
+            Some((_, None)) => mention.path.schema.as_ref(),
+            None => mention.path.schema.as_ref().or(self.creation_schema.as_ref()),
+        };
+        Some(Name { schema: schema?.clone(), name: mention.path.name.clone() })
     }
 
     pub async fn observe(&self, session: &mut Session) -> Result<Vec<Observed>> {

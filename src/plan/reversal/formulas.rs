@@ -10,7 +10,7 @@ use serde_json::json;
 use super::routines::Routines;
 use crate::error::SqlState;
 use crate::model::{
-    Assertion, Blueprint, Column, Conversion, Detail, Down, Formula, Obstacle, Pairing, Table, Transfer, Value,
+    Assertion, Blueprint, Column, Conversion, Down, Formula, Object, Obstacle, Pairing, Table, Transfer, Value,
 };
 use crate::sql::{Ident, Name, Token, columns_read, list, only_casts, significant, unqualified};
 use crate::{Error, Result};
@@ -60,8 +60,7 @@ impl<'a> Deriver<'a> {
         downs: &'a [Down],
         obstacles: &'a mut Vec<Obstacle>,
     ) -> Result<Self> {
-        let tables: Vec<u32> = blueprint.source.tables.iter().map(|table| table.oid).collect();
-        let fallbacks = routines.session.json(FALLBACKS, json!(tables)).await?;
+        let fallbacks = routines.session.json(FALLBACKS, json!(blueprint.source.table_oids())).await?;
         Ok(Self { routines, blueprint, downs, used_downs: BTreeSet::new(), fallbacks, obstacles })
     }
 
@@ -102,7 +101,7 @@ impl<'a> Deriver<'a> {
             Some((_, down)) => {
                 Err(Error::usage(format!("--down names {}, which is no old column of a copied table", down.column)))
             }
-            None => Ok(self.routines.finish()),
+            None => Ok(self.routines.all),
         }
     }
 
@@ -193,11 +192,8 @@ impl<'a> Deriver<'a> {
     }
 
     fn check_identity_of_rows(&mut self, Sides { transfer, old, .. }: Sides<'_>, pairing: &Pairing) {
-        let has_deferrable_key = self.blueprint.target.objects.iter().any(|object| {
-            let is_it =
-                matches!(&object.detail, Some(Detail::Index(index)) if index.primary && !index.deferral.is_empty());
-            is_it && object.host.as_ref() == Some(&transfer.table)
-        });
+        let own = self.blueprint.target.objects.iter().filter(|object| object.is_on(&transfer.table));
+        let has_deferrable_key = own.filter_map(Object::index).any(|index| index.primary && !index.deferral.is_empty());
         let has_old_values = pairing.drops_rows || pairing.back.iter().any(|back| !pairing.is_plain(back));
         let cause = if transfer.key.is_empty() {
             pairing.drops_rows.then_some("loses rows, and has no primary key that the change keeps")
@@ -214,13 +210,9 @@ impl<'a> Deriver<'a> {
 
     /// It names the root, so that all partitions give the same obstacle.
     fn refuse(&mut self, sides: Sides<'_>, column: &Column, (cause, remedy): (&str, &str)) {
-        let source = &self.blueprint.source;
-        let root = source.roots().find(|root| source.descends(&sides.old.name, &root.name)).unwrap_or(sides.old);
-        let obstacle =
-            Obstacle::new(format!("column {} of {}", column.name.as_str(), root.name.plain()), cause, remedy);
-        if !self.obstacles.contains(&obstacle) {
-            self.obstacles.push(obstacle);
-        }
+        let root = self.blueprint.source.root_of(&sides.old.name).unwrap_or(sides.old);
+        let object = format!("column {} of {}", column.name.as_str(), root.name.plain());
+        Obstacle::new(object, cause, remedy).add_to(self.obstacles);
     }
 }
 

@@ -76,16 +76,13 @@ fn stale_views(blueprint: &Blueprint) -> Vec<Obstacle> {
 
 /// An old sequence that stood still meanwhile would give out values that rows have by then.
 fn traded_sequences(Blueprint { source, target, surviving_sequences, .. }: &Blueprint) -> Vec<Obstacle> {
-    let is_in_both = |sequence: &Sequence| {
-        [source, target]
-            .iter()
-            .all(|side| side.table(&sequence.table).is_some_and(|one| one.column(&sequence.column).is_some()))
+    let is_in_both = |Sequence { table, column, .. }: &Sequence| {
+        [source, target].iter().all(|side| side.table(table).is_some_and(|table| table.column(column).is_some()))
     };
     let all = source.sequences().chain(target.sequences());
     let traded = all.filter(|(_, name, sequence)| !surviving_sequences.contains(name) && is_in_both(sequence));
-    traded
-        .map(|(object, ..)| Obstacle::new(&object.label, "is given to a column that stays, or taken from one", WITHOUT))
-        .collect()
+    let cause = "is given to a column that stays, or taken from one";
+    traded.map(|(object, ..)| Obstacle::new(&object.label, cause, WITHOUT)).collect()
 }
 
 /// Rows of different partitions can have the same place.

@@ -11,7 +11,7 @@ pub(super) struct Routines<'a> {
     pub session: &'a mut Session,
     /// Stands for [`schemas::MADE`], and holds the trials.
     scratch: Ident,
-    all: Vec<String>,
+    pub all: Vec<String>,
     /// What has come of each trial, since all partitions ask the same.
     tried: BTreeMap<String, Result<usize, String>>,
 }
@@ -39,7 +39,7 @@ impl<'a> Routines<'a> {
         column: &Column,
     ) -> Result<Result<usize, String>> {
         let parameters = reads.iter().filter_map(|name| from.column(name));
-        let parameters = list(parameters.map(|one| format!("{} {}", one.name, one.type_name)));
+        let parameters = list(parameters.map(|column| format!("{} {}", column.name, column.type_name)));
         let (kind, value) = (&column.type_name, format!("({expression}\n)"));
         let routine = |body: String| format!("({parameters}) RETURNS {kind} RETURN {body}");
         let assigned = routine(value.clone());
@@ -74,9 +74,5 @@ impl<'a> Routines<'a> {
             Err(error) if error.is_transient() => Err(error),
             Err(error) => Ok(Err(error.message().to_owned())),
         }
-    }
-
-    pub fn finish(self) -> Vec<String> {
-        self.all
     }
 }

@@ -43,24 +43,18 @@ pub(crate) async fn rejections(session: &mut Session, needs: Needs, table: &Iden
         return Ok(None);
     }
     session.execute("SAVEPOINT miniature").await?;
-    let mut rejected = None;
     for (tag, sql) in miniature(needs, table) {
-        if let Err(error) = session.execute(&sql).await {
-            rejected = Some((tag, error));
-            break;
+        let Err(error) = session.execute(&sql).await else { continue };
+        session.undo("miniature").await?;
+        if error.is_transient() {
+            return Err(error);
         }
+        let triggers = names(session, Some(tag)).await?;
+        let cause = format!("rejects {tag}, which an online change needs: {}", error.message());
+        let obstacle = Obstacle::new(format!("event trigger {}", list(&triggers)), cause, REMEDY);
+        return Ok((!triggers.is_empty()).then_some(obstacle));
     }
-    session.undo("miniature").await?;
-    match rejected {
-        None => Ok(None),
-        Some((_, error)) if error.is_transient() => Err(error),
-        Some((tag, error)) => {
-            let triggers = names(session, Some(tag)).await?;
-            let cause = format!("rejects {tag}, which an online change needs: {}", error.message());
-            Ok((!triggers.is_empty())
-                .then(|| Obstacle::new(format!("event trigger {}", list(triggers)), cause, REMEDY)))
-        }
-    }
+    session.undo("miniature").await.map(|()| None)
 }
 
 /// Each statement with its command's tag.

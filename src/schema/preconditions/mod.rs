@@ -35,11 +35,8 @@ pub(crate) async fn obstacles(
         obstacles.extend(rejections(session, Needs::Transform, &root.name.name).await?);
     }
     if !allow_publish_all && let Some(name) = catalog::publication_of_all(session).await? {
-        obstacles.push(Obstacle::new(
-            format!("publication {name}"),
-            "is FOR ALL TABLES",
-            catalog::publish_all_remedy(),
-        ));
+        let remedy = catalog::publish_all_remedy();
+        obstacles.push(Obstacle::new(format!("publication {name}"), "is FOR ALL TABLES", remedy));
     }
     Ok(obstacles)
 }

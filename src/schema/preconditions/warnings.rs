@@ -27,7 +27,7 @@ pub(crate) async fn transform_warnings(session: &mut Session, blueprint: &Bluepr
 
 /// A note for each reader of the database that may notice a transform of the tables. It must run in a transaction.
 pub(crate) async fn warnings(session: &mut Session, source: &Definition) -> Result<Vec<String>> {
-    let tables: Vec<u32> = source.tables.iter().map(|table| table.oid).collect();
+    let tables = source.table_oids();
     let remade: Vec<u32> = source.remade_relations().collect();
     let mut notes = Vec::new();
     for (slot, plugin) in unfiltered_slots(session).await? {
@@ -45,22 +45,13 @@ pub(crate) async fn warnings(session: &mut Session, source: &Definition) -> Resu
     if citus::has_any(session, &tables).await? {
         notes.push(NO_GLOBAL_SNAPSHOT.to_owned());
     }
-    notes.extend(stale_routines(session, source).await?);
-    Ok(notes)
-}
-
-/// A note for each routine that caches a row type of the tables, and that the swap cannot refresh.
-async fn stale_routines(session: &mut Session, source: &Definition) -> Result<Vec<String>> {
-    let mut notes = Vec::new();
-    for routine in row_type_users(session, source).await? {
-        if routine.refresh.is_none() {
-            notes.push(format!(
-                "Routine {} names a row type that the swap replaces, and this role cannot refresh it. \
-                 Sessions that have run it may get XX000 from it until they reconnect, \
-                 or until its owner runs its CREATE OR REPLACE again.",
-                routine.signature
-            ));
-        }
+    for routine in row_type_users(session, source).await?.iter().filter(|routine| routine.refresh.is_none()) {
+        notes.push(format!(
+            "Routine {} names a row type that the swap replaces, and this role cannot refresh it. \
+             Sessions that have run it may get XX000 from it until they reconnect, \
+             or until its owner runs its CREATE OR REPLACE again.",
+            routine.signature
+        ));
     }
     Ok(notes)
 }

@@ -1,6 +1,6 @@
 //! What becomes of a column of the table in service when the old table takes its place.
 
-use crate::model::{Blueprint, Column, Formula, Table};
+use crate::model::{Blueprint, Column, Formula, Table, Transfer};
 use crate::sql::{Ident, Name, only_casts, significant};
 
 /// From the least change to the greatest.
@@ -26,12 +26,8 @@ pub(super) enum Fate {
 const FAMILIES: [&[&str]; 2] = [&["smallint", "integer", "bigint", "numeric"], &["text", "character varying"]];
 
 pub(super) fn fate(way_back: &Blueprint, table: &Table, column: &Column) -> Fate {
-    let pairings = way_back.reversal.iter().flat_map(|reversal| &reversal.pairings);
-    let mut pairs = way_back.transfers.iter().zip(pairings);
-    let Some((transfer, pairing)) = pairs.find(|(transfer, _)| way_back.source.descends(&transfer.table, &table.name))
-    else {
-        return Fate::Moved;
-    };
+    let is_below = |(transfer, _): &(&Transfer, _)| way_back.source.descends(&transfer.table, &table.name);
+    let Some((transfer, pairing)) = way_back.paired_transfers().find(is_below) else { return Fate::Moved };
     let name = &column.name;
     let Some(old) = way_back.target.table(transfer.destination()).and_then(|old| old.column(name)) else {
         let is_read = pairing.ahead.iter().any(|formula| formula.reads.contains(name));

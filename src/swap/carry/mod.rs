@@ -81,9 +81,7 @@ impl Sort {
             _ if begins(&["REVOKE ALL ON ", "GRANT ", "SET LOCAL ROLE "]) => Self::Grant,
             (Some(Detail::Index(Index { constraint: None, build: Some(_), .. })), Stage::Index) => Self::Index,
             (None, Stage::Outfit) if object.drop.is_some() => Self::Default,
-            (None, Stage::Swap) if matches!(&object.name, Some((_, name)) if object.host.as_ref() == Some(name)) => {
-                Self::Switch
-            }
+            (None, Stage::Swap) if matches!(&object.name, Some((_, name)) if object.is_on(name)) => Self::Switch,
             (_, stage) if stage >= Stage::Swap => Self::Attachment,
             _ => Self::Other,
         }
@@ -134,7 +132,7 @@ impl Carrier<'_> {
         let is_unchanged = old.is_none_or(|old| old.create == object.create);
         let is_known = match sort {
             // An old foreign key may rest on it.
-            Sort::Index => !is_unique(object) || self.way_back.risky_keys.is_empty(),
+            Sort::Index => object.index().is_none_or(|index| !index.unique) || self.way_back.risky_keys.is_empty(),
             Sort::Default => self.column_fate(object) != Fate::Moved,
             Sort::Switch => true,
             Sort::Attachment => is_unchanged && !self.is_watched_key(object) && !self.names_an_edit(object),
@@ -241,7 +239,7 @@ impl Carrier<'_> {
     }
 
     fn host(&self, object: &Object) -> Option<&Table> {
-        self.now.tables.iter().find(|table| object.host.as_ref() == Some(&table.name))
+        self.now.tables.iter().find(|table| object.is_on(&table.name))
     }
 
     /// The column of a kept table that a default, a privilege or a comment is on.
@@ -282,13 +280,13 @@ impl Carrier<'_> {
     fn is_watched_key(&self, object: &Object) -> bool {
         let Some(Detail::ForeignKey(key)) = &object.detail else { return false };
         let mut watched = self.way_back.risky_keys.iter();
-        watched.any(|(table, other)| object.host.as_ref() == Some(table) && other.name == key.name)
+        watched.any(|(table, other)| object.is_on(table) && other.name == key.name)
     }
 
     /// Whether it names a type, a view or the like that the revert drops, renames or brings back.
     fn names_an_edit(&self, object: &Object) -> bool {
         let named = mentions(create(object));
-        self.way_back.reversal.iter().flat_map(|reversal| &reversal.edits).any(|edit| match edit {
+        self.way_back.edits().any(|edit| match edit {
             Edit::Make(thing) | Edit::Drop(thing) | Edit::Rename(thing, _) => {
                 named.iter().any(|(_, name)| *name == thing.name)
             }
@@ -309,26 +307,19 @@ impl Carrier<'_> {
 
 /// The objects that one definition has and the other lacks. What comes with another object is judged by that one.
 fn only_in<'a>(definition: &'a Definition, other: &Definition) -> Vec<&'a Object> {
-    let theirs: HashMap<_, _> =
-        other.objects.iter().map(|object| ((&object.label, object.stage as u8, &object.create), object)).collect();
-    let is_shared = |object: &Object| {
-        theirs
-            .get(&(&object.label, object.stage as u8, &object.create))
-            .is_some_and(|theirs| theirs.detail == object.detail)
-    };
-    definition
+    let theirs: HashMap<_, _> = other
         .objects
         .iter()
-        .filter(|object| object.create.is_some() && !object.is_stub() && !is_shared(object))
-        .collect()
+        .map(|object| ((&object.label, object.stage as u8, &object.create), &object.detail))
+        .collect();
+    let is_shared =
+        |object: &Object| theirs.get(&(&object.label, object.stage as u8, &object.create)) == Some(&&object.detail);
+    let own = definition.objects.iter().filter(|object| object.create.is_some() && !object.is_stub());
+    own.filter(|object| !is_shared(object)).collect()
 }
 
 fn is_same(a: &Object, b: &Object) -> bool {
     (&a.label, a.stage, &a.create, &a.detail) == (&b.label, b.stage, &b.create, &b.detail)
-}
-
-fn is_unique(object: &Object) -> bool {
-    matches!(&object.detail, Some(Detail::Index(index)) if index.unique)
 }
 
 fn create(object: &Object) -> &str {

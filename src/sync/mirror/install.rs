@@ -1,4 +1,4 @@
-//! The statements that make the capture triggers mirror, and that make them only log again.
+//! The statements that make the capture triggers mirror.
 
 use super::write::{ARGUMENTS, PARAMETERS, Writer};
 use crate::db::{Settings, millis, pinned};
@@ -129,8 +129,4 @@ pub(super) fn define_column_names(set: &SyncSet) -> String {
              FROM pg_catalog.generate_series(1, $2 OPERATOR(pg_catalog.+) 1) n)",
         column_names_function(set)
     )
-}
-
-pub(super) fn only_log(set: &SyncSet) -> String {
-    set.links.iter().map(|link| link.recorder.define("")).collect()
 }

@@ -168,7 +168,8 @@ pub(super) async fn stop(job: &Job<'_>, session: &mut Session, set: &SyncSet) ->
     if !session.scalar::<bool>(&format!("SELECT EXISTS (SELECT FROM {marker})")).await? {
         return Ok(());
     }
-    job.transact(session, &format!("{} SELECT pg_catalog.pg_advisory_unlock_all()", install::only_log(set))).await?;
+    let only_log: String = set.links.iter().map(|link| link.recorder.define("")).collect();
+    job.transact(session, &format!("{only_log} SELECT pg_catalog.pg_advisory_unlock_all()")).await?;
     // A transaction that has already written a table may go on with the function that it knows.
     let sources: Vec<u32> = set.links.iter().map(|link| link.from.oid).collect();
     outlast_writers(session, &sources, &job.status.reason).await?;

@@ -201,11 +201,8 @@ impl Writer<'_> {
     fn put(&self) -> String {
         let by_key = format!("{} {}", self.delete_by_key("recast_new"), self.read_by_key("recast_new"));
         let Some(conflict) = self.conflict() else { return by_key };
-        let assignments = list(
-            self.updatable()
-                .filter(|column| !self.is_invented(column))
-                .map(|column| format!("{column} = excluded.{column}")),
-        );
+        let assigned = self.updatable().filter(|column| !self.is_invented(column));
+        let assignments = list(assigned.map(|column| format!("{column} = excluded.{column}")));
         let is_key = |column: &Ident| self.link.key.values().iter().any(|value| value.copy == column.to_string());
         let fixed =
             self.link.columns.iter().filter(|mapped| mapped.is_identity && !mapped.is_added && !is_key(&mapped.column));
@@ -264,13 +261,12 @@ impl Writer<'_> {
 
     /// The clause with which a DELETE remembers the values that [`insert`](Self::insert) carries over.
     fn keep_invented(&self) -> String {
-        let invented = list(self.invented().map(|column| format!("recast_row.{column}")));
-        let columns = if self.link.keeps_old_values() { "recast_row.*".to_owned() } else { invented };
-        if columns.is_empty() {
-            columns
-        } else {
-            format!("RETURNING {columns} INTO recast_kept; recast_has_kept := FOUND")
-        }
+        let columns = match list(self.invented().map(|column| format!("recast_row.{column}"))) {
+            _ if self.link.keeps_old_values() => "recast_row.*".to_owned(),
+            invented if invented.is_empty() => return invented,
+            invented => invented,
+        };
+        format!("RETURNING {columns} INTO recast_kept; recast_has_kept := FOUND")
     }
 
     /// The new columns whose values owe nothing to the row, and would come out differently a second time.

@@ -20,17 +20,14 @@ pub(crate) fn by_hand(blueprint: Blueprint) -> String {
     };
     let filled = source.objects.iter().filter(|object| object.is_filled_view()).flat_map(|view| &view.host);
     let roots = list(source.roots().map(|root| &root.name));
+    let make_room = aside.iter().map(|schema| format!("CREATE SCHEMA {schema}"));
+    let options = target.tables.iter().filter_map(Table::set_options);
+    let end = [format!("DROP SCHEMA {}", list(&aside)), "COMMIT".to_owned()];
     script(&[
         SwapStep::new("keep everybody out until the end", ["BEGIN".to_owned(), format!("LOCK TABLE {roots}")]),
         SwapStep::new("detach what depends on the old table", tables::detach(space).into_iter().chain(freed)),
-        SwapStep::new(
-            "move it aside",
-            aside.iter().map(|schema| format!("CREATE SCHEMA {schema}")).chain(tables::retire(space)),
-        ),
-        SwapStep::new(
-            "make the new tables",
-            create_tables(&target.tables).into_iter().chain(target.tables.iter().filter_map(Table::set_options)),
-        ),
+        SwapStep::new("move it aside", make_room.chain(tables::retire(space))),
+        SwapStep::new("make the new tables", create_tables(&target.tables).into_iter().chain(options)),
         SwapStep::new("give them their constraints", stages(&[Stage::Table, Stage::Early])),
         SwapStep::new("copy the rows", transfers.iter().map(copy)),
         SwapStep::new("hand the sequences over", identities.chain(sequences::give(space))),
@@ -40,9 +37,6 @@ pub(crate) fn by_hand(blueprint: Blueprint) -> String {
             stages(&[Stage::Derived, Stage::Outfit, Stage::Swap, Stage::Validate, Stage::Settle]),
         ),
         SwapStep::new("fill the materialized views", filled.map(|view| format!("REFRESH MATERIALIZED VIEW {view}"))),
-        SwapStep::new(
-            "drop the old table",
-            drop_old_tables(space).into_iter().chain([format!("DROP SCHEMA {}", list(&aside)), "COMMIT".to_owned()]),
-        ),
+        SwapStep::new("drop the old table", drop_old_tables(space).into_iter().chain(end)),
     ])
 }

@@ -100,8 +100,7 @@ async fn pass(job: &Job<'_>, session: &mut Session, set: &SyncSet, piece: &str) 
 }
 
 pub(super) async fn run(session: &mut Session, sql: &str) -> Result<Replayed> {
-    let (entries, is_last) = session.last_row_as_user(sql).await?;
-    Ok(Replayed { entries, is_last })
+    session.last_row_as_user(sql).await.map(|(entries, is_last)| Replayed { entries, is_last })
 }
 
 /// The sum of the numbers that a query gives for each part.

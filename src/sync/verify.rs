@@ -46,9 +46,7 @@ pub(super) async fn compare_tables(job: &Job<'_>, session: &mut Session, set: &S
     };
     let (expected, found) = tokio::try_join!(read_sources, read_copies)?;
     for (link, (expected, found)) in links().zip(expected.iter().zip(&found)) {
-        if expected != found {
-            return Err(mismatch(link, expected, found));
-        }
+        ensure_equal(link, expected, found)?;
     }
     Ok(())
 }
@@ -70,10 +68,7 @@ pub(super) async fn compare_shards(job: &Job<'_>, session: &mut Session, set: &S
     for link in set.parts().iter().flat_map(|own| &own.links) {
         let row = rows.iter().find(|row| row.0 == link.recorder.log.name.as_str());
         let (_, count, hash, generated, copies, copied, recomputed) = row.cloned().ok_or(sqlx::Error::RowNotFound)?;
-        let (expected, found) = ((count, hash, generated), (copies, copied, recomputed));
-        if expected != found {
-            return Err(mismatch(link, &expected, &found));
-        }
+        ensure_equal(link, &(count, hash, generated), &(copies, copied, recomputed))?;
     }
     Ok(())
 }
@@ -81,6 +76,10 @@ pub(super) async fn compare_shards(job: &Job<'_>, session: &mut Session, set: &S
 async fn replay_and_commit(session: &mut Session, set: &SyncSet) -> Result<()> {
     replay_to_snapshot(session, set).await?;
     session.execute(&format!("{}; COMMIT", set.suspects.check_all())).await.map(drop)
+}
+
+fn ensure_equal(link: &Link, source: &Digest, copy: &Digest) -> Result<()> {
+    if source == copy { Ok(()) } else { Err(mismatch(link, source, copy)) }
 }
 
 fn mismatch(link: &Link, (expected, wanted, _): &Digest, (found, copied, _): &Digest) -> Error {

@@ -45,8 +45,7 @@ impl Headroom {
 }
 
 pub(crate) async fn headroom(db: &Database) -> Result<Vec<Headroom>> {
-    let mut session = db.session().await?;
-    session.json(include_str!("headroom.sql"), json!(schemas::any())).await
+    db.session().await?.json(include_str!("headroom.sql"), json!(schemas::any())).await
 }
 
 pub(crate) struct Widening {

@@ -71,13 +71,8 @@ pub(super) fn extension<'a>(old: &Table, new: &'a Table) -> Option<&'a [Column]>
 
 /// The one value that a column has in the old rows of every table of a tree, if there is one.
 fn value_in_old_rows<'a>(columns: impl Iterator<Item = &'a Column>) -> Option<String> {
-    let mut values = BTreeSet::new();
-    for column in columns {
-        if column.generated.is_some() {
-            return None;
-        }
-        values.insert(column.missing.as_deref());
-    }
+    let missing = |column: &'a Column| column.generated.is_none().then_some(column.missing.as_deref());
+    let mut values: BTreeSet<_> = columns.map(missing).collect::<Option<_>>()?;
     let value = values.pop_first().filter(|_| values.is_empty())?;
     Some(value.map_or("NULL".to_owned(), |array| format!("({}::text[])[1]", Literal(array))))
 }

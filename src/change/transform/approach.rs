@@ -14,7 +14,9 @@ const MOST_ROUNDS: u32 = 12;
 const UNMIRRORED: &str = "writes kept arriving that could not be mirrored";
 pub(super) const OUTPACED: &str = "fewer writes: the backlog is not shrinking";
 
-pub(super) struct Approach {
+pub(super) struct Approach<'a> {
+    transform: &'a Transform<'a>,
+    locks: &'a [Lock],
     mirror: Option<Mirror>,
     /// Why the swap must be guarded, if it must.
     inexact_because: Option<String>,
@@ -23,15 +25,15 @@ pub(super) struct Approach {
     rounds: u32,
 }
 
-impl Approach {
+impl<'a> Approach<'a> {
     /// Returns `None` if the cutover is no longer allowed.
     ///
     /// The mirror costs the writers more than the log. So whoever is already in the way is waited for first.
-    pub async fn begin(transform: &Transform<'_>, session: &mut Session, locks: &[Lock]) -> Result<Option<Self>> {
+    pub async fn begin(transform: &'a Transform<'a>, session: &mut Session, locks: &'a [Lock]) -> Result<Option<Self>> {
         let (job, set) = (&transform.job, &transform.set);
         let inexact_because = Mirror::obstacle(session, set).await?;
-        let mut approach = Self { mirror: None, inexact_because, is_visible: true, rounds: 0 };
-        if !approach.await_moment(transform, session, &mut job.contender(), locks).await? {
+        let mut approach = Self { transform, locks, mirror: None, inexact_because, is_visible: true, rounds: 0 };
+        if !approach.await_moment(session, &mut job.contender()).await? {
             return Ok(None);
         }
         if approach.inexact_because.is_none() {
@@ -68,17 +70,11 @@ impl Approach {
 
     /// Waits until no snapshot can see a difference and no slow holder is in the way, and keeps up
     /// meanwhile. Says whether the cutover is still allowed.
-    pub async fn await_moment(
-        &mut self,
-        transform: &Transform<'_>,
-        session: &mut Session,
-        contender: &mut Contender,
-        locks: &[Lock],
-    ) -> Result<bool> {
-        let mut awaited = None;
+    pub async fn await_moment(&mut self, session: &mut Session, contender: &mut Contender) -> Result<bool> {
+        let (transform, mut awaited) = (self.transform, None);
         let mut backoff = Backoff::new(Duration::from_millis(2), Duration::from_millis(250));
         while transform.may_cut_over() {
-            if !self.keep_up(transform, session).await? {
+            if !self.keep_up(session).await? {
                 continue;
             }
             if awaited.is_none() && std::mem::take(&mut self.is_visible) {
@@ -90,7 +86,7 @@ impl Approach {
                 backoff.pause().await;
                 continue;
             }
-            if !contender.is_clear(session, locks).await? {
+            if !contender.is_clear(session, self.locks).await? {
                 continue;
             }
             if !self.is_visible {
@@ -104,9 +100,9 @@ impl Approach {
     }
 
     /// Says whether the backlog is gone.
-    async fn keep_up(&mut self, transform: &Transform<'_>, session: &mut Session) -> Result<bool> {
-        let Some(mirror) = &mut self.mirror else { return transform.catch_up(session).await.map(|()| true) };
-        let found = mirror.mend(&transform.job, session, &transform.set).await?;
+    async fn keep_up(&mut self, session: &mut Session) -> Result<bool> {
+        let Some(mirror) = &mut self.mirror else { return self.transform.catch_up(session).await.map(|()| true) };
+        let found = mirror.mend(&self.transform.job, session, &self.transform.set).await?;
         self.is_visible |= found != Agreement::Equal && self.inexact_because.is_none();
         Ok(found != Agreement::Behind)
     }

@@ -27,7 +27,7 @@ const DUMP_PATIENCE: Duration = Duration::from_secs(2);
 struct SwapAttempt<'a> {
     lease: &'a Lease,
     contender: &'a Contender,
-    approach: &'a Approach,
+    approach: &'a Approach<'a>,
     /// How often the swap has given way to transactions that overlap it.
     deferrals: u32,
 }
@@ -65,7 +65,7 @@ impl Transform<'_> {
         let locks = self.space.blueprint.swap_locks();
         let Some(mut approach) = Approach::begin(self, session, &locks).await? else { return Ok(false) };
         let (mut contender, mut deferrals) = (self.job.contender(), 0);
-        while approach.await_moment(self, session, &mut contender, &locks).await? {
+        while approach.await_moment(session, &mut contender).await? {
             failpoint!("clear");
             let attempt = SwapAttempt { lease, contender: &contender, approach: &approach, deferrals };
             let Err(error) = self.swap(session, &attempt).await else {
@@ -153,7 +153,7 @@ impl Transform<'_> {
     }
 
     /// The compare-and-swap of the state, and the claims on the tables that the shadows become.
-    async fn decide(&self, session: &mut Session, approach: &Approach) -> Result<Vec<String>> {
+    async fn decide(&self, session: &mut Session, approach: &Approach<'_>) -> Result<Vec<String>> {
         let (job, id) = (&self.job, self.job.change.id);
         let shadows = list(self.space.shadow_tables().iter().map(Name::regclass));
         let shadows: String = session.scalar(&format!("SELECT ARRAY[{shadows}]::oid[]::text")).await?;

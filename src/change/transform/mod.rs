@@ -81,10 +81,8 @@ pub(crate) async fn visit(job: Job<'_>) -> Result<()> {
         transform.keep_caught_up(&mut session).await?;
         transform.ensure_in_step(&mut session).await
     };
-    match round.await {
-        Ok(()) => Ok(()),
-        Err(error) => transform.recover(&mut session, error).await,
-    }
+    let Err(error) = round.await else { return Ok(()) };
+    transform.recover(&mut session, error).await
 }
 
 impl<'a> Transform<'a> {

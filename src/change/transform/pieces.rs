@@ -1,6 +1,6 @@
 //! All that is made on the shadows between their creation and the swap, with the way to undo each.
 
-use crate::model::{Detail, Index, Object, POSITION, Stage, Table, Workspace};
+use crate::model::{Index, Object, POSITION, Stage, Table, Workspace};
 use crate::sql::{Name, list};
 
 /// One statement on the shadows, and the one that undoes it.
@@ -43,10 +43,8 @@ pub(in crate::change) fn pieces(space: &Workspace) -> Vec<Piece> {
     }
     for object in space.objects_to_make() {
         let Some(create) = &object.create else { continue };
-        match (object.stage, &object.detail) {
-            (Stage::Index, Some(Detail::Index(index))) if !index.partitioned => {
-                pieces.extend(of_index(object, index, create))
-            }
+        match (object.stage, object.index()) {
+            (Stage::Index, Some(index)) if !index.partitioned => pieces.extend(of_index(object, index, create)),
             (Stage::Early | Stage::Index | Stage::Derived, _) => {
                 pieces.push(Piece::quick(object, create.clone() + &fill(space, object)))
             }

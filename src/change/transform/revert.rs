@@ -103,10 +103,10 @@ impl Transform<'_> {
     async fn set_exactness(&mut self, session: &mut Session) -> Result<()> {
         let is_exact = !self.job.status.latest.borrow().tuning.allow_rounding;
         let mut blueprint = self.space.blueprint.clone();
-        let Some(reversal) = blueprint.reversal.as_mut().filter(|reversal| reversal.is_exact != is_exact) else {
-            return Ok(());
-        };
-        reversal.is_exact = is_exact;
+        match &mut blueprint.reversal {
+            Some(reversal) if reversal.is_exact != is_exact => reversal.is_exact = is_exact,
+            _ => return Ok(()),
+        }
         let new = Workspace::new(self.job.change.id, blueprint)?;
         self.replace_blueprint(session, new, |set| format!("{}; {}", set.define_replay(), set.log_rounded_rows())).await
     }

@@ -109,11 +109,9 @@ pub(in crate::plan) async fn try_on_citus(session: &mut Session, blueprint: &Blu
     for table in blueprint.target.tables.iter().filter(|table| is_regrouped(table)) {
         let pairs = shard_pairs(&table.name, &replica.renamer.scratch(&table.name));
         if session.scalar(&format!("SELECT EXISTS (SELECT FROM ({pairs}) pair WHERE copy IS NULL)")).await? {
-            obstacles.push(Obstacle::new(
-                format!("table {}", table.name.plain()),
-                "has shards that were moved or split, and a new colocation group would have them elsewhere",
-                "Lay its shards out afresh with alter_distributed_table, or move them back.",
-            ));
+            let cause = "has shards that were moved or split, and a new colocation group would have them elsewhere";
+            let remedy = "Lay its shards out afresh with alter_distributed_table, or move them back.";
+            obstacles.push(Obstacle::new(format!("table {}", table.name.plain()), cause, remedy));
         }
     }
     Ok(obstacles)

@@ -90,8 +90,10 @@ impl<'a> Draft<'a> {
                 (Some(Detail::Index(_)), _) => self.index(object, table, is_attach)?,
                 (Some(Detail::Check { .. }), Stage::Early) => self.check(object, table, create)?,
                 (_, Stage::Validate) => self.foreign_key(object, table)?,
+                // A partitioned table takes over its leaves' valid keys, and drops their triggers on the other table.
                 (Some(Detail::ForeignKey(_)) | None, Stage::Settle) if !is_attach => {
-                    self.adopt_foreign_keys(object, table, create)
+                    self.closing.locks.extend(referenced_by(object).map(|parent| (parent, AccessExclusive)));
+                    self.closing.push(table, AccessExclusive, create.clone());
                 }
                 _ => {}
             }
@@ -195,10 +197,9 @@ impl<'a> Draft<'a> {
     fn foreign_key(&mut self, validation: &Object, table: &Name) -> Option<()> {
         let after = &self.rehearsal.after;
         let add = after.objects.iter().find(|object| object.oid == validation.oid && object.stage == Stage::Swap)?;
-        self.prepare.locks.extend(self.referenced_by(add).map(|parent| (parent, ShareRowExclusive)));
+        self.prepare.locks.extend(referenced_by(add).map(|parent| (parent, ShareRowExclusive)));
         let before = &self.rehearsal.before;
-        let joined =
-            self.referenced_by(add).find(|parent| after.descends(table, parent) && !before.descends(table, parent));
+        let joined = referenced_by(add).find(|parent| after.descends(table, parent) && !before.descends(table, parent));
         let rejection = joined.map(|parent| {
             Error::failed(format!("a row of {} refers to a row that {} does not hold yet", table.plain(), parent.plain()))
                 .with_sqlstate(SqlState::ForeignKeyViolation)
@@ -215,16 +216,6 @@ impl<'a> Draft<'a> {
         }
         self.key_probes.extend(probe);
         self.add_then_validate(add, table, ShareRowExclusive, create, rejection)
-    }
-
-    /// A partitioned table takes over its leaves' valid keys, and drops their triggers on the other table.
-    fn adopt_foreign_keys(&mut self, object: &Object, table: &Name, create: &str) {
-        self.closing.locks.extend(self.referenced_by(object).map(|parent| (parent, AccessExclusive)));
-        self.closing.push(table, AccessExclusive, create.to_owned());
-    }
-
-    fn referenced_by(&self, key: &Object) -> impl Iterator<Item = Name> + use<> {
-        mentions(key.create.as_deref().unwrap_or_default()).into_iter().skip(1).map(|(_, name)| name)
     }
 
     fn is_taken(&self, object: &Object) -> bool {
@@ -280,11 +271,9 @@ impl<'a> Draft<'a> {
     /// Whether the column ends up NOT NULL in all of the table's descendants. Under `ONLY` it need not.
     fn is_not_null_throughout(&self, table: &Name, column: &Ident) -> bool {
         let after = &self.rehearsal.after;
-        let not_null = after.objects.iter().filter_map(|object| match &object.detail {
-            Some(Detail::NotNull { column: same, .. }) if same == column => object.host.as_ref(),
-            _ => None,
-        });
-        let not_null: BTreeSet<&Name> = not_null.collect();
+        let is_its =
+            |object: &&Object| matches!(&object.detail, Some(Detail::NotNull { column: same, .. }) if same == column);
+        let not_null: BTreeSet<&Name> = after.objects.iter().filter(is_its).flat_map(|object| &object.host).collect();
         let mut tree = after.tables.iter().filter(|other| after.descends(&other.name, table));
         tree.all(|other| not_null.contains(&other.name))
     }
@@ -303,4 +292,8 @@ impl<'a> Draft<'a> {
 
 fn validate(table: &Name, constraint: &Ident, rejection: Option<Error>) -> Step {
     Step::Scan { sql: format!("ALTER TABLE {table} VALIDATE CONSTRAINT {constraint}"), rejection }
+}
+
+fn referenced_by(key: &Object) -> impl Iterator<Item = Name> {
+    mentions(key.create.as_deref().unwrap_or_default()).into_iter().skip(1).map(|(_, name)| name)
 }

@@ -21,11 +21,8 @@ pub(in crate::plan) async fn refresh(session: &mut Session, one: &Resolved<'_>) 
         return Ok(Planned::new(Strategy::Direct, "fills a view that nobody can read until then"));
     };
     if !has_key {
-        let obstacle = Obstacle::new(
-            format!("materialized view {}", view.name.plain()),
-            "has no unique index on plain columns, which REFRESH ... CONCURRENTLY needs",
-            "Create one first.",
-        );
+        let cause = "has no unique index on plain columns, which REFRESH ... CONCURRENTLY needs";
+        let obstacle = Obstacle::new(format!("materialized view {}", view.name.plain()), cause, "Create one first.");
         return Ok(Planned::hindered(REASON, vec![obstacle], false));
     }
     // A worker turns row security off for its own queries.

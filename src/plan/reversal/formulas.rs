@@ -97,19 +97,15 @@ impl<'a> Deriver<'a> {
 
     /// The routines. It fails if a `--down` has met no column.
     pub fn finish(self) -> Result<Vec<String>> {
-        match self.downs.iter().enumerate().find(|(number, _)| !self.used_downs.contains(number)) {
-            Some((_, down)) => {
-                Err(Error::usage(format!("--down names {}, which is no old column of a copied table", down.column)))
-            }
-            None => Ok(self.routines.all),
-        }
+        let mut unused = self.downs.iter().enumerate().filter(|(number, _)| !self.used_downs.contains(number));
+        let Some((_, down)) = unused.next() else { return Ok(self.routines.all) };
+        Err(Error::usage(format!("--down names {}, which is no old column of a copied table", down.column)))
     }
 
     async fn ahead(&mut self, sides: Sides<'_>, conversion: &Conversion) -> Result<Option<Ahead>> {
         let Some(column) = sides.new.column(&conversion.column) else { return Ok(None) };
-        let (sql, is_repeatable) = match &conversion.value {
-            Value::Repeatable(sql) => (unqualified(sql, &[&sides.transfer.alias]), true),
-            Value::Volatile(sql) => (unqualified(sql, &[&sides.transfer.alias]), false),
+        let sql = match &conversion.value {
+            Value::Repeatable(sql) | Value::Volatile(sql) => unqualified(sql, &[&sides.transfer.alias]),
             Value::Drawn(sequence) => {
                 let sql = draw(sequence);
                 let routine = Some(self.routines.add_untried(format!("() RETURNS {} RETURN {sql}", column.type_name)));
@@ -117,6 +113,7 @@ impl<'a> Deriver<'a> {
                 return Ok(Some(Ahead { formula, sql }));
             }
         };
+        let is_repeatable = matches!(conversion.value, Value::Repeatable(_));
         let formula = self.formula(sides, &sql, sides.old, column).await?;
         Ok(formula.map(|formula| Ahead { formula: Formula { is_repeatable, ..formula }, sql }))
     }

@@ -43,11 +43,8 @@ impl Register {
         session.json(include_str!("registers.sql"), input).await
     }
 
-    /// The types and names of those of the relations that it lists, or `None` if it cannot be read.
-    async fn listed(&self, session: &mut Session, relations: &[u32]) -> Result<Option<Vec<String>>> {
-        if !self.is_readable {
-            return Ok(None);
-        }
+    /// The types and names of those of the relations that it lists.
+    async fn listed(&self, session: &mut Session, relations: &[u32]) -> Result<Vec<String>> {
         let Self { table, query, .. } = self;
         let sql = format!(
             "SELECT DISTINCT to_jsonb(type || ' ' || identity)
@@ -55,10 +52,10 @@ impl Register {
              WHERE $1 @> to_jsonb(listed::oid::bigint)"
         );
         let listed = session.json(&sql, json!(relations)).await;
-        listed.map(Some).map_err(|error| error.noting(&format!("It was reading {table}, which may list the table.")))
+        listed.map_err(|error| error.noting(&format!("It was reading {table}, which may list the table.")))
     }
 
-    /// The same for an application's table, which is worth neither a long scan nor a wait for a lock.
+    /// The same for an application's table, or `None` if it is hidden or would take a long scan or a wait for a lock.
     async fn listed_at_once(&self, session: &mut Session, relations: &[u32]) -> Result<Option<Vec<String>>> {
         if !self.is_readable {
             return Ok(None);
@@ -69,26 +66,23 @@ impl Register {
             Err(error) if error.gave_way() => false,
             Err(error) => return Err(error),
         };
-        let listed = if is_quick { self.listed(session, relations).await? } else { None };
+        let listed = if is_quick { Some(self.listed(session, relations).await?) } else { None };
         session.undo("register").await.map(|()| listed)
     }
 
     async fn obstacles(&self, session: &mut Session, relations: &[u32]) -> Result<Vec<Obstacle>> {
         let (register, Some(extension)) = (&self.table, &self.extension) else { return Ok(Vec::new()) };
-        let (cause, remedy) = match self.holds_rows {
+        if !self.is_readable {
+            let cause = format!("cannot be read, and says whether {extension} has registered the table");
+            let remedy = "Grant this role USAGE on its schema and SELECT on it, with no row security in the way.";
+            return Ok(vec![Obstacle::new(format!("table {register}"), cause, remedy)]);
+        }
+        let (loss, remedy) = match self.holds_rows {
             true => ("which keeps its rows in other tables", "Run the statement as written, at a quiet time."),
             false => ("which would lose it when it gets a new OID", "Take it out first, and put it back afterwards."),
         };
-        let registered =
-            |name| Obstacle::new(name, format!("is registered in {register} with {extension}, {cause}"), remedy);
-        Ok(match self.listed(session, relations).await? {
-            Some(names) => names.into_iter().map(registered).collect(),
-            None => vec![Obstacle::new(
-                format!("table {register}"),
-                format!("cannot be read, and says whether {extension} has registered the table"),
-                "Grant this role USAGE on its schema and SELECT on it, with no row security in the way.",
-            )],
-        })
+        let cause = format!("is registered in {register} with {extension}, {loss}");
+        Ok(self.listed(session, relations).await?.into_iter().map(|name| Obstacle::new(name, &cause, remedy)).collect())
     }
 }
 

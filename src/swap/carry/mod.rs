@@ -193,8 +193,8 @@ impl Carrier<'_> {
     /// An index has no partitions to attach on a table that the change has partitioned.
     fn for_old_table(&self, object: &Object) -> Object {
         let old = object.host.as_ref().and_then(|host| self.way_back.target.table(host));
-        match &object.detail {
-            Some(Detail::Index(index)) if index.partitioned && old.is_some_and(Table::holds_rows) => {
+        match object.index() {
+            Some(index) if index.partitioned && old.is_some_and(Table::holds_rows) => {
                 let plain = Index { partitioned: false, finish: String::new(), ..index.clone() };
                 Object { create: index.build.clone(), detail: Some(Detail::Index(plain)), ..object.clone() }
             }

@@ -5,7 +5,7 @@ use crate::db::{Settings, millis, pinned};
 use crate::model::Value;
 use crate::sql::{Literal, Name};
 use crate::sync::link::Link;
-use crate::sync::{SyncSet, plpgsql};
+use crate::sync::{SyncSet, do_block, plpgsql};
 
 /// Set for the rest of a transaction whose mirrored write has failed, so that it waits or fails only once.
 const ONLY_LOGS: &str = "recast.only_logs";
@@ -31,24 +31,18 @@ impl Installation<'_> {
     pub fn sql(&self, column_counts: &[(i32, String)]) -> String {
         // A writer's temporary table must not stand in for a type or table that a conversion names.
         // Waiting for less than `deadlock_timeout` means that a writer is never a deadlock's victim.
-        let environment = format!(
-            "{}; SELECT pg_catalog.set_config('search_path',
-                 pg_catalog.concat_ws(', ', pg_catalog.current_setting('search_path'), 'pg_temp'), true)",
-            pinned(&format!(
-                "SELECT set_config('lock_timeout', least({}, setting::int / 2 + 1)::text, true)
+        let patience = pinned(&format!(
+            "SELECT set_config('lock_timeout', least({}, setting::int / 2 + 1)::text, true)
                  FROM pg_settings WHERE name = 'deadlock_timeout'",
-                millis(self.lock_timeout)
-            ))
-        );
+            millis(self.lock_timeout)
+        ));
+        let path = "SELECT pg_catalog.set_config('search_path',
+                 pg_catalog.concat_ws(', ', pg_catalog.current_setting('search_path'), 'pg_temp'), true)";
         let links = self.set.links.iter().zip(column_counts);
         let functions: String = links.map(|(link, (count, names))| self.link(link, *count, names)).collect();
         let checks: String = self.set.links.iter().map(Link::check_shape).collect();
-        format!(
-            "INSERT INTO {} VALUES (true); {environment}; {} {functions} DO {}",
-            self.set.own("mirror"),
-            self.draw(),
-            plpgsql("", &checks)
-        )
+        let (marker, draw) = (self.set.own("mirror"), self.draw());
+        format!("INSERT INTO {marker} VALUES (true); {patience}; {path}; {draw} {functions} {}", do_block("", &checks))
     }
 
     fn link(&self, link: &Link, column_count: i32, column_names: &str) -> String {

@@ -159,15 +159,11 @@ impl Writer<'_> {
         );
         let Some(find) = self.find() else { return by_key };
         // Once the transaction has added a key, a copy that it has written may be that of a later row.
+        let has_not_added =
+            format!("coalesce(pg_catalog.current_setting('{HAS_ADDED}', true), '') OPERATOR(pg_catalog.<>) 'on'");
         let (is_safe, otherwise) = match link.key {
             RowKey::Position => ("true".to_owned(), String::new()),
-            RowKey::Columns(_) => (
-                format!(
-                    "{IS_ANOTHERS} OR ({IS_SERIALIZABLE}
-                 AND coalesce(pg_catalog.current_setting('{HAS_ADDED}', true), '') OPERATOR(pg_catalog.<>) 'on')"
-                ),
-                by_key,
-            ),
+            RowKey::Columns(_) => (format!("{IS_ANOTHERS} OR ({IS_SERIALIZABLE} AND {has_not_added})"), by_key),
         };
         format!(
             "{find} WHERE {is_safe} RETURNING recast_row.ctid INTO recast_place;

@@ -3,7 +3,6 @@
 
 use std::collections::BTreeSet;
 
-use super::Rehearsal;
 use crate::db::Session;
 use crate::model::{Definition, Object, Request};
 use crate::schema::{Dependent, Scope};
@@ -11,7 +10,7 @@ use crate::sql::{Name, Space, list, mentions};
 use crate::{Error, Result};
 
 /// In the order in which they are made. With `defer_keys`, the retyped columns' foreign keys are among them.
-pub(super) fn objects(Rehearsal { source, scope, request, .. }: &Rehearsal, defer_keys: bool) -> Vec<Object> {
+pub(super) fn objects(source: &Definition, scope: &Scope, request: &Request, defer_keys: bool) -> Vec<Object> {
     let is_late = |dependent: &&Dependent| {
         let blocks = request.rebuild_views && dependent.blocks_retyping();
         let is_deferred = defer_keys && dependent.references.is_some();
@@ -49,8 +48,12 @@ fn resting_on(source: &Definition, oids: &BTreeSet<u32>) -> Vec<u32> {
 }
 
 /// The error with a hint at all that `--rebuild-views` would make again, if that would help.
-pub(super) async fn suggest_rebuild(session: &mut Session, rehearsal: &Rehearsal, error: Error) -> Result<Error> {
-    let Rehearsal { scope, request, .. } = rehearsal;
+pub(super) async fn suggest_rebuild(
+    session: &mut Session,
+    scope: &Scope,
+    request: &Request,
+    error: Error,
+) -> Result<Error> {
     let is_user = |dependent: &Dependent| dependent.blocks_retyping() && dependent.uses_any(&request.retyped);
     if !scope.dependents.iter().any(is_user) {
         return Ok(error);

@@ -64,7 +64,7 @@ impl Rehearsal {
                 this.perform(session, all, true).await?
             }
             Err(error) if error.is(SqlState::FeatureNotSupported) && !rebuild_views => {
-                return Err(late::suggest_rebuild(session, &this, error).await?);
+                return Err(late::suggest_rebuild(session, &this.scope, &this.request, error).await?);
             }
             Err(error) if error.class() == Some(SqlClass::SyntaxOrAccess) => {
                 return Err(this.blame(session, all, error).await?);
@@ -111,7 +111,7 @@ impl Rehearsal {
     /// Runs the statements until the names that the server chooses are those that it would choose
     /// in the real schemas.
     async fn perform(&mut self, session: &mut Session, all: &[Resolved<'_>], defer_keys: bool) -> Result<()> {
-        let late = late::objects(self, defer_keys);
+        let late = late::objects(&self.source, &self.scope, &self.request, defer_keys);
         self.remakes_dependents = self.scope.dependents.iter().any(|dependent| {
             dependent.uses_any(&self.request.retyped) && late.iter().any(|object| object.oid == dependent.oid)
         });
@@ -168,7 +168,7 @@ impl Rehearsal {
 
     /// The objects that must be gone while the request's columns are retyped, in the order in which they are made.
     pub fn in_the_way_of_retyping(&self) -> Vec<Object> {
-        late::objects(self, false)
+        late::objects(&self.source, &self.scope, &self.request, false)
     }
 
     pub async fn make_again(&self, session: &mut Session, objects: &[Object]) -> Result<()> {

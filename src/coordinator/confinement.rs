@@ -8,11 +8,10 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::db::{Database, Session, ask, on_users_path};
-use crate::sql::{Ident, Name, Statement};
+use crate::sql::{Ident, Name, Statement, Verb};
 use crate::{Error, Result};
 
 /// The statements that may run a function at once begin with one of these.
-const RUN_CODE: [&str; 8] = ["do", "call", "select", "with", "insert", "update", "delete", "merge"];
 
 #[derive(Deserialize)]
 struct Held {
@@ -41,7 +40,7 @@ impl Code {
     }
 
     /// Whether the text has these words with no schema before them, in its strings too.
-    fn says(&self, words: &str) -> bool {
+    fn spells(&self, words: &str) -> bool {
         let spaced = |text: &str| {
             let text = text.replace('"', "").to_lowercase();
             format!(" {} ", text.replace(|c: char| !c.is_alphanumeric() && c != '_' && c != '.', " "))
@@ -50,7 +49,7 @@ impl Code {
     }
 
     fn means(&self, name: &Name) -> bool {
-        self.says(&name.to_string()) || (self.has_path && self.says(name.name.as_str()))
+        self.spells(&name.to_string()) || (self.has_path && self.spells(name.name.as_str()))
     }
 }
 
@@ -117,26 +116,26 @@ pub(super) async fn check_effect(db: &Database, session: &mut Session, statement
 
 /// Refuses statements that commit by themselves or in a worker, if the code that they run may find a shared table.
 pub(super) async fn check_code(db: &Database, session: &mut Session, statements: &[Statement]) -> Result<()> {
-    for statement in statements.iter().filter(|one| !one.is_implied && one.begins_with(&RUN_CODE)) {
+    for statement in statements.iter().filter(|one| !one.is_implied && (one.verb.runs_code() || one.verb.is_dml())) {
         let Some(confinement) = Confinement::of(db, session).await? else { return Ok(()) };
         let is_routine =
-            |one: &&Statement| one.bare_names().iter().any(|bare| bare.is_made && bare.space == "function");
+            |statement: &&Statement| statement.bare_names().iter().any(|bare| bare.is_made && bare.space == "function");
         // The catalog does not have the routines that these statements make.
-        let inline = statements.iter().filter(is_routine).chain(statement.begins_with(&["do"]).then_some(statement));
+        let inline = statements.iter().filter(is_routine).chain((statement.verb == Verb::Do).then_some(statement));
         let mut code: Vec<Code> = inline.map(|one| Code::of(&one.sql)).collect();
         let text = code.iter().fold(statement.sql.clone(), |text, code| text + "\n" + &code.text);
         code.extend(confinement.code(session, &text, &[]).await?.into_iter().filter(|code| !code.has_path));
         if code.is_empty() {
             continue;
         }
-        let says = |word: &str| code.iter().any(|code| code.says(word));
+        let spells = |word: &str| code.iter().any(|code| code.spells(word));
         let input = json!({"tenant": confinement.tenant, "schemas": confinement.shared});
         let exposed: Vec<(Name, bool)> = session.json(include_str!("confinement/exposed.sql"), input).await?;
-        let may_lose_own = says("drop") || says("rename");
-        let found = exposed.iter().find(|(table, has_own)| (may_lose_own || !has_own) && says(table.name.as_str()));
+        let may_lose_own = spells("drop") || spells("rename");
+        let found = exposed.iter().find(|(table, has_own)| (may_lose_own || !has_own) && spells(table.name.as_str()));
         let cause = match found {
             Some((table, _)) => format!("{} may stand for {}", table.name, table.plain()),
-            None if says("execute") && !exposed.is_empty() => "it puts SQL together at run time".to_owned(),
+            None if spells("execute") && !exposed.is_empty() => "it puts SQL together at run time".to_owned(),
             None => continue,
         };
         return Err(Error::refused(format!("cannot tell that the statement stays in schema {}", confinement.tenant))

@@ -13,7 +13,7 @@ use crate::error::SqlState;
 use crate::model::{ChangeKind, Lock, State};
 use crate::plan::{Planned, locks_of};
 use crate::schema::Fingerprint;
-use crate::sql::{Kind, Statement};
+use crate::sql::{Kind, Statement, Verb};
 use crate::{Class, Error, ErrorKind, Result};
 
 /// The server's two ways of saying that a statement cannot be part of a transaction.
@@ -153,7 +153,7 @@ impl Coordinator<'_> {
         Box::pin(confinement::check_code(self.db, &mut self.session, std::slice::from_ref(statement))).await?;
         receipt.checkpoint.announce(&mut self.session, &self.settings).await?;
         // A plain VACUUM locks a table only to shorten it, and gives way to whoever waits.
-        let gives_way = statement.begins_with(&["vacuum"]) && matches!(statement.kind, Kind::NotAnalysed);
+        let gives_way = statement.verb == Verb::Vacuum && matches!(statement.kind, Kind::NotAnalysed);
         let watch = if gives_way { None } else { self.watch().await? };
         self.session.execute(&format!("SET lock_timeout = {}", millis(self.options.tuning.lock_timeout))).await?;
         let result = self.guard.run(watch, &mut self.session, Alone(statement)).await;
@@ -195,9 +195,8 @@ impl<'a> Transaction<'a> {
         receipt: Receipt<'a>,
         defences: &'a Defences<'a>,
     ) -> Self {
-        let is_opening = |one: &&Statement| {
-            matches!(one.kind, Kind::Begin) || (one.begins_with(&["set"]) && one.says(&["transaction"]))
-        };
+        let is_opening =
+            |statement: &&Statement| matches!(statement.kind, Kind::Begin) || statement.verb == Verb::SetTransaction;
         let (opening, rest) = statements.split_at(statements.iter().take_while(is_opening).count());
         let (body, ending) = match rest {
             [body @ .., last] if matches!(last.kind, Kind::Commit | Kind::Rollback) => (body, Some(last)),
@@ -269,7 +268,7 @@ impl Attempt<'_, '_> {
                 }
             }
             let sql = match statement.kind {
-                Kind::CreateIndex { .. } => statement.retarget(|_| None),
+                Kind::CreateIndex => statement.retarget(|_| None),
                 // A dump begins by turning the timeouts off.
                 Kind::Setting { .. } => format!("{}\n;{limits}", statement.sql),
                 _ => statement.sql.clone(),

@@ -170,7 +170,8 @@ impl<'a> Journal<'a> {
             return error;
         }
         let is_about_rows = matches!(error.class(), Some(SqlClass::Data | SqlClass::Integrity));
-        let writes_rows = |step: &&Statement| step.changes_rows() || step.may_scan_as_query() || step.runs_routine();
+        let writes_rows =
+            |step: &&Statement| step.changes_rows() || step.may_scan_as_query() || step.verb.runs_routine();
         let places: Vec<&Location> =
             finished.iter().rev().filter(writes_rows).take(3).map(|step| &step.location).collect();
         if !is_about_rows || !self.outlasts_its_run() || places.is_empty() {
@@ -197,7 +198,7 @@ fn digest_of(statement: &Statement) -> String {
 /// Of the statements that commit by themselves, only a routine can do harm when it runs again.
 /// An edited one has another digest, and so is no longer in doubt.
 fn doubt_of(statement: &Statement) -> Option<String> {
-    statement.runs_routine().then(|| digest_of(statement))
+    statement.verb.runs_routine().then(|| digest_of(statement))
 }
 
 fn in_doubt(name: &str) -> Error {

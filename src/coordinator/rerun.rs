@@ -13,7 +13,7 @@ use super::journal::place_of;
 use crate::db::Backoff;
 use crate::plan::{Script, Unit};
 use crate::registry::{Change, Program, Unreported};
-use crate::sql::{Literal, Statement, lasting_settings, parse, same_words, text_of};
+use crate::sql::{Literal, Statement, Verb, lasting_settings, parse, same_words, text_of};
 use crate::{Error, Result};
 
 /// How often a report is sent before the change is left unreported.
@@ -120,8 +120,10 @@ impl Coordinator<'_> {
             return Ok(());
         }
         // From here on the script may have undone the change, or its names may mean other tables.
-        let is_horizon =
-            |one: &Statement| one.begins_with(&["alter", "call", "do", "drop"]) || one.says(&["search_path"]);
+        let is_horizon = |statement: &Statement| match statement.verb {
+            Verb::Set | Verb::Reset => statement.sets("search_path"),
+            verb => verb.runs_routine() || matches!(verb, Verb::Alter | Verb::Drop),
+        };
         let horizon = script.statements.iter().position(is_horizon).unwrap_or(script.statements.len());
         for unit in &script.units {
             if let Unit::Change(range) = unit

@@ -80,12 +80,12 @@ pub(super) fn refuse_shared(script: &mut Script) {
 }
 
 fn runs_code(statement: &Statement) -> bool {
-    statement.is_change() && statement.begins_with(&["call", "do", "select"])
+    statement.is_change() && statement.verb.runs_code()
 }
 
 /// Whether a change among the statements comes before any that sets this.
 fn is_needed(setting: &str, statements: &[Statement]) -> bool {
-    let sets_it = |one: &Statement| matches!(&one.kind, Kind::Setting { name: Some(name) } if name.to_lowercase().starts_with(setting));
+    let sets_it = |statement: &Statement| matches!(&statement.kind, Kind::Setting { name: Some(name) } if name.to_lowercase().starts_with(setting));
     statements.iter().take_while(|one| !sets_it(one)).any(Statement::is_change)
 }
 

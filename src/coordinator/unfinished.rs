@@ -67,8 +67,8 @@ impl Reach {
         let tables = family(session, &own).await?;
         let neighbours: Vec<u32> = session.json(include_str!("neighbours.sql"), json!(tables)).await?;
         let mentions = statements.iter().flat_map(|one| one.relations.iter().chain(&one.creates));
-        let objects = statements.iter().flat_map(|one| ["create", "alter", "drop"].map(|verb| one.subject_of(verb)));
-        let names = mentions.map(|one| one.path.name.clone()).chain(objects.flatten().map(|one| one.path.name));
+        let objects = statements.iter().filter_map(Statement::subject);
+        let names = mentions.map(|mention| mention.path.name.clone()).chain(objects.map(|object| object.path.name));
         Ok(Self {
             neighbourhood: tables.iter().copied().chain(neighbours).collect(),
             tables,

@@ -70,7 +70,7 @@ fn may_write_rows(statement: &Statement) -> bool {
     };
     match &statement.kind {
         Kind::NotAnalysed => true,
-        Kind::CreateIndex { .. } | Kind::DropIndex | Kind::Reindex { .. } | Kind::CreatePartition => false,
+        Kind::CreateIndex | Kind::DropIndex | Kind::Reindex { .. } | Kind::CreatePartition => false,
         Kind::AlterTable(alter) if statement.understood => !alter.actions.iter().all(|one| only_reads(&one.effect)),
         _ => statement.may_read_rows(),
     }

@@ -14,7 +14,7 @@ use uuid::Uuid;
 use super::connect::Relay;
 use super::{KEEPALIVES, encoding, on_users_path, pinned, pooler};
 use crate::error::SqlState;
-use crate::sql::{Ident, Literal, Name, Path, for_citus, significant};
+use crate::sql::{Ident, Literal, Name, Path, for_citus, name_parts};
 use crate::{Error, ErrorKind, Result};
 
 const OLDEST_SERVER: u32 = 14_00_00;
@@ -206,7 +206,7 @@ impl Session {
     /// The relation that a person has named as SQL would. For a tenant, a name without a schema is one of its own.
     pub async fn resolve_text(&mut self, name: &str) -> Result<Option<Relation>> {
         let found: Option<Relation> = self.json(&resolve_query(), serde_json::json!([name])).await?.pop().flatten();
-        let tenant = self.tenant.as_ref().filter(|_| !significant(name).iter().any(|token| token.is(".")));
+        let tenant = self.tenant.as_ref().filter(|_| name_parts(name).len() < 2);
         Ok(found.filter(|relation| tenant.is_none_or(|schema| relation.name.schema == *schema)))
     }
 

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{Session, on_users_path};
-use crate::sql::{Ident, Name, Statement, significant};
+use crate::sql::{Clause, Ident, Name, Statement, Verb};
 use crate::{Error, Result};
 
 /// An object outside the tenant that a name without a schema could stand for.
@@ -71,9 +71,9 @@ impl Session {
                     effects.removed.insert(bare.name.clone());
                 }
             }
-            if is_last && drops_more_than_it_names(statement) {
+            if is_last && statement.drops_objects() {
                 effects.pruned.extend(names.iter().map(|bare| bare.name.clone()));
-                effects.has_cascaded |= statement.begins_with(&["drop"]) && statement.says(&["cascade"]);
+                effects.has_cascaded |= statement.verb == Verb::Drop && statement.has(Clause::Cascade);
             }
         }
         Ok(())
@@ -90,10 +90,6 @@ impl Effects {
         let is_there = (*has_own && !may_be_gone) || (*is_part && makers.iter().any(is_named_after));
         self.made.contains(name) || (is_there && !self.removed.contains(name))
     }
-}
-
-fn drops_more_than_it_names(statement: &Statement) -> bool {
-    significant(&statement.sql).array_windows().any(|[drop, next]| drop.is("drop") && !next.is_any(&["not", "default"]))
 }
 
 fn refusal(tenant: &Ident, Namesake { outside, has_own, .. }: &Namesake) -> Error {

@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 
 use super::listing::{name_of, text_of};
 use super::version::Version;
-use crate::sql::{Ident, Statement, parse};
+use crate::sql::{Statement, Verb, parse};
 use crate::{Error, Result};
 
 #[derive(Default)]
@@ -115,8 +115,8 @@ impl Script {
 
     /// For a tool that opens no transaction, so that a file's only statement may be a procedure that commits.
     pub fn sent_bare(mut self) -> Self {
-        let may_commit = |one: &Statement| {
-            one.begins_with(&["call"]) || (one.begins_with(&["do"]) && one.all_words().contains(&Ident::new("commit")))
+        let may_commit = |statement: &Statement| {
+            statement.verb == Verb::Call || (statement.verb == Verb::Do && statement.may_run(Verb::Commit))
         };
         self.is_transaction &= !matches!(self.statements.as_slice(), [only] if may_commit(only));
         self

@@ -6,9 +6,9 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::Migration;
 use super::file::{File, Script, same_version};
 use super::listing::{Listing, usual_tool};
+use super::migration::Migration;
 use super::tools::{Format, Tool};
 use crate::{Error, Result};
 

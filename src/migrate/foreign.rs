@@ -12,7 +12,7 @@ use super::history::History;
 use super::tools::Tool;
 use crate::db::{Session, on_users_path};
 use crate::model::schemas;
-use crate::sql::{Ident, Name, Profile, TOOLS, significant};
+use crate::sql::{Ident, Name, Profile, TOOLS, qualified};
 use crate::{Error, Result};
 
 /// Versions from here on are dates, which two applications do not share by chance.
@@ -125,7 +125,7 @@ impl OtherHistories {
 }
 
 fn names_schema(file: &File, schema: &Ident) -> bool {
-    significant(&file.text).array_windows().any(|[name, dot]| dot.is(".") && name.ident().as_ref() == Some(schema))
+    qualified(&file.text).iter().any(|found| found.name.schema == *schema)
 }
 
 fn shape(tool: &Profile) -> Vec<&'static str> {

@@ -12,7 +12,7 @@ use crate::coordinator::Checkpoint;
 use crate::db::{Session, Settings, Width};
 use crate::error::SqlState;
 use crate::registry::Program;
-use crate::sql::{Ident, Name, significant};
+use crate::sql::{Ident, Name, name_parts};
 use crate::{Error, Result};
 
 #[derive(Clone)]
@@ -167,9 +167,10 @@ async fn creation_of(session: &mut Session, setup: &Setup) -> Result<String> {
     let mut schemas = setup.schemas.clone();
     if setup.creates_current_schema && schemas.is_empty() {
         let path = session.rows_as_user::<(String,)>(UNMET_PATH).await?.pop().unwrap_or_default().0;
-        if let [only] = significant(&path).as_slice() {
-            let name = only.ident().filter(|name| !["", "$user"].contains(&name.as_str()));
-            schemas.extend(name.as_ref().map(Ident::to_string));
+        if let [only] = name_parts(&path).as_slice()
+            && !["", "$user"].contains(&only.as_str())
+        {
+            schemas.push(only.to_string());
         }
     }
     let missing: Vec<Ident> = session.json(MISSING, json!(schemas)).await?;

@@ -8,6 +8,7 @@ mod folder;
 mod foreign;
 mod history;
 mod listing;
+mod migration;
 mod pending;
 mod project;
 mod recognise;
@@ -17,14 +18,12 @@ mod status;
 mod tools;
 mod version;
 
-use serde::Serialize;
-
 use agenda::Agenda;
 pub(crate) use current::current_tenants;
-use file::File;
 pub use file::FileState;
 pub use folder::Folder;
 use history::History;
+pub use migration::Migration;
 use recognise::recognise;
 use runners::Turn;
 pub(crate) use status::status;
@@ -34,31 +33,7 @@ pub use tools::Tool;
 use crate::coordinator::Coordinator;
 use crate::plan::{Purpose, Script, add_column_digests};
 use crate::sql::parse;
-use crate::{Error, Outcome, Plan, Result};
-
-/// A file that was pending.
-#[derive(Debug, Clone, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct Migration {
-    /// Its version. Of one such as Flyway's `1.2` it is the first number, and without one it is 0.
-    pub version: i64,
-    /// Its file's name. For Flyway, Diesel and Prisma that is its path within the folder.
-    pub name: String,
-    /// Whether it takes effect in one transaction, rather than step by step.
-    pub atomic: bool,
-    /// What its statements would do, in a dry run.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub plans: Vec<Plan>,
-    /// What became of its statements, in a real run.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub outcomes: Vec<Outcome>,
-}
-
-impl Migration {
-    fn of(file: &File, atomic: bool) -> Self {
-        Self { version: file.number(), name: file.name.clone(), atomic, plans: Vec::new(), outcomes: Vec::new() }
-    }
-}
+use crate::{Error, Result};
 
 pub(crate) async fn run(mut coordinator: Coordinator<'_>, folder: &Folder) -> Result<Vec<Migration>> {
     if coordinator.options.hold || coordinator.options.detach || coordinator.options.together {

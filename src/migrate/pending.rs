@@ -2,9 +2,9 @@
 
 use uuid::Uuid;
 
-use super::Migration;
 use super::file::File;
 use super::history::{History, Row};
+use super::migration::Migration;
 use crate::coordinator::{Coordinator, Journal, Receipt, ensure_completed};
 use crate::plan::{Purpose, StatementPlan};
 use crate::registry::Claimant;
@@ -74,7 +74,7 @@ impl<'a> Pending<'a> {
         };
         ensure_completed(&outcomes)?;
         let may_set =
-            |one: &Statement| matches!(one.kind, Kind::Setting { .. }) || one.begins_with(&["do", "select", "call"]);
+            |statement: &Statement| matches!(statement.kind, Kind::Setting { .. }) || statement.verb.runs_code();
         if self.statements.iter().any(may_set) {
             coordinator.reset().await?;
         }
@@ -140,7 +140,7 @@ impl<'a> Pending<'a> {
 
     fn fits_one_transaction(&self) -> bool {
         // An index of a small table comes out the same without `CONCURRENTLY`.
-        let only_indexes = self.statements.iter().all(|one| matches!(one.kind, Kind::CreateIndex { .. }));
+        let only_indexes = self.statements.iter().all(|one| matches!(one.kind, Kind::CreateIndex));
         let only_sets = self.statements.iter().all(|one| matches!(one.kind, Kind::Setting { .. }));
         !self.is_begun && (only_indexes || only_sets || self.records_itself())
     }
@@ -153,7 +153,7 @@ impl<'a> Pending<'a> {
 
 /// A role that the file takes on need have no right to the history.
 fn as_login(record: String, statements: &[Statement]) -> String {
-    let sets_role = |one: &Statement| match &one.kind {
+    let sets_role = |statement: &Statement| match &statement.kind {
         Kind::Setting { name: Some(name) } => {
             ["role", "session_authorization"].iter().any(|role| name.eq_ignore_ascii_case(role))
         }

@@ -9,7 +9,7 @@ use super::{
     Column, Definition, Detail, ForeignKey, Lock, Object, Place, Prelude, Request, Reversal, Sequence, Stage, Table,
     Use,
 };
-use crate::sql::{Ident, LockMode, Name, only_casts, significant, unqualified};
+use crate::sql::{Ident, LockMode, Name, names, only_casts, unqualified};
 
 /// Expressions that are evaluated once for the whole table, each with its value as a constant.
 pub(crate) type Constants = BTreeMap<String, String>;
@@ -304,7 +304,7 @@ impl Blueprint {
                 if keeps_type && *sql == format!("{}.{column}", transfer.alias) {
                     continue;
                 }
-                let names: Vec<Ident> = significant(sql).iter().filter_map(|token| token.ident()).collect();
+                let names = names(sql);
                 let reads_whole_row = sql.starts_with('(') && names.contains(&transfer.alias);
                 let read = old.columns.iter().filter(|old| reads_whole_row || names.contains(&old.name));
                 texts.extend(read.map(|old| old.type_name.clone()));

@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Layout, Status};
-use crate::sql::significant;
+use crate::sql::is_one_phrase;
 use crate::{Error, Result};
 
 /// A caller's progress callback.
@@ -292,10 +292,7 @@ impl Options {
 
     pub(crate) fn validate(&self) -> Result<()> {
         let Tuning { lock_timeout, retry_for, chunk_time, jobs, keep_old, ref down, .. } = self.tuning;
-        let is_expression = |down: &Down| {
-            let tokens = significant(&down.expression);
-            !tokens.is_empty() && !tokens.iter().any(|token| token.is(";"))
-        };
+        let is_expression = |down: &Down| is_one_phrase(&down.expression);
         let (millisecond, day) = (Duration::from_millis(1), Duration::from_secs(86_400));
         let is_key = |key: &String| (1..=200).contains(&key.trim().len()) && !key.contains(char::is_control);
         let rules = [

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::sql::{Ident, Name, list};
+use crate::sql::{Ident, Name, ObjectKind, list};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Reversal {
@@ -60,8 +60,7 @@ pub(crate) enum Edit {
 /// An object that can be moved between schemas.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Thing {
-    /// As `ALTER` takes it.
-    pub kind: String,
+    pub kind: ObjectKind,
     pub name: Name,
 }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::{Distribution, Spread};
-use crate::sql::{Ident, Name, list, significant};
+use crate::sql::{Ident, Name, list, names};
 
 /// An expression over `c.oid` that changes when rows move or columns change. A stored `ctid` or a
 /// copy statement is good for as long as it stays the same.
@@ -126,9 +126,7 @@ impl Table {
         let mut used = BTreeSet::new();
         self.columns.iter().filter_map(move |column| {
             let is_used = used.contains(&column.name);
-            used.extend(
-                column.generated.iter().flat_map(|clause| significant(clause)).filter_map(|token| token.ident()),
-            );
+            used.extend(column.generated.iter().flat_map(|clause| names(clause)));
             is_used.then_some(&column.name)
         })
     }

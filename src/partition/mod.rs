@@ -9,7 +9,7 @@ use crate::db::Database;
 use crate::error::SqlState;
 use crate::model::{Layout, Options};
 use crate::plan::{Sizes, Strategy, plan_change};
-use crate::sql::{Ident, significant};
+use crate::sql::{Ident, name_parts};
 use crate::{Error, Result, swap};
 use bounds::{Method, Subject};
 
@@ -76,11 +76,9 @@ pub(crate) async fn request(
     options.validate()?;
     let mut session = db.session().await?;
     let (oid, table) = session.find_table(table).await?;
-    let column = match significant(&how.column).as_slice() {
-        [name] => name.ident(),
-        _ => None,
+    let Ok([column]) = <[Ident; 1]>::try_from(name_parts(&how.column)) else {
+        return Err(Error::usage(format!("\"{}\" is not the name of one column", how.column)));
     };
-    let column = column.ok_or_else(|| Error::usage(format!("\"{}\" is not the name of one column", how.column)))?;
     let facts = session.json::<Facts>(include_str!("facts.sql"), json!({"table": oid, "column": column})).await?.pop();
     let Some(Facts { type_name: Some(type_name), limit, partitions, key }) = facts else {
         return Err(Error::failed(format!("column {column} of {} does not exist", table.plain()))

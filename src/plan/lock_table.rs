@@ -9,14 +9,11 @@ use super::resolved::Resolved;
 use crate::db::Session;
 use crate::model::Obstacle;
 use crate::schema::Scope;
-use crate::sql::{Action, Effect, Kind, significant};
+use crate::sql::{Action, Clause, Effect, Kind};
 use crate::{Error, Result};
 
 /// What a rehearsal takes whatever its tables.
 const CATALOG_LOCKS: u64 = 50;
-/// The words by which a new column gets a value of its own in each row.
-const COMPUTED: [&str; 7] = ["generated", "smallserial", "serial", "bigserial", "serial2", "serial4", "serial8"];
-const CONSTRAINTS: [&str; 4] = ["check", "unique", "primary", "references"];
 
 /// The size of the lock table, and what some tables have that takes room in it.
 #[derive(Debug, Deserialize)]
@@ -60,7 +57,7 @@ fn may_rewrite(action: &Action) -> bool {
     match &action.effect {
         Effect::SetType { .. } | Effect::SetExpression { .. } | Effect::Unknown => true,
         Effect::AddColumn { default: Some(default), .. } => default.contains('('),
-        Effect::AddColumn { .. } => has_any(action, &COMPUTED),
+        Effect::AddColumn { .. } => action.has(Clause::Generated),
         _ => false,
     }
 }
@@ -68,15 +65,14 @@ fn may_rewrite(action: &Action) -> bool {
 /// Whether the text shows nothing that reads rows. Only a column's type, if it is a domain, still could.
 pub(super) fn only_adds_columns(all: &[Resolved<'_>]) -> bool {
     let is_plain = |action: &Action| match action.effect {
-        Effect::AddColumn { .. } => !may_rewrite(action) && !has_any(action, &CONSTRAINTS),
+        Effect::AddColumn { .. } => {
+            !may_rewrite(action)
+                && ![Clause::Check, Clause::Key, Clause::References].into_iter().any(|clause| action.has(clause))
+        }
         _ => action.effect == Effect::Catalog,
     };
     let [Resolved { statement, .. }] = all else { return false };
     statement.understood && !statement.actions().is_empty() && statement.actions().iter().all(is_plain)
-}
-
-fn has_any(action: &Action, words: &[&str]) -> bool {
-    significant(&action.sql).iter().any(|word| word.is_any(words))
 }
 
 impl LockTable {

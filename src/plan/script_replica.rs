@@ -11,7 +11,9 @@ use crate::plan::lock_table::{self, Load, LockTable};
 use crate::plan::planned::{Planned, Strategy};
 use crate::plan::redirect::{redirect, search_path, search_replica_first};
 use crate::schema::{Replica, Scope, preconditions};
-use crate::sql::{Ident, Kind, Literal, Name, Path, Renamer, Space, Statement, list, relation_constants, splice};
+use crate::sql::{
+    Clause, Ident, Kind, Literal, Name, Path, Renamer, Space, Statement, list, relation_constants, splice,
+};
 
 #[derive(Clone)]
 pub(super) struct ScriptReplica {
@@ -109,7 +111,7 @@ impl ScriptReplica {
         }
         if let Some(new) = &statement.creates
             && !statement.moves_or_renames()
-            && !statement.makes_temporary()
+            && !statement.has(Clause::Temporary)
         {
             let name = candidates(&new.path, &on_path).first().map(|name| renamer.scratch(name));
             is_contained &= name.as_ref().is_some_and(is_scratch);
@@ -182,7 +184,7 @@ impl ScriptReplica {
     /// Says whether the statement could be run.
     pub async fn perform(&self, session: &mut Session, statement: &Statement) -> Result<bool> {
         let (sql, is_contained) = self.aim(session, statement).await?;
-        if !is_contained || statement.says(&["concurrently"]) && !matches!(statement.kind, Kind::CreateIndex { .. }) {
+        if !is_contained || statement.has(Clause::Concurrently) && !matches!(statement.kind, Kind::CreateIndex) {
             return Ok(false);
         }
         let performance = self.performance(session, &sql).await?;

@@ -1,7 +1,6 @@
 //! Takes an ALTER TABLE that adds a column apart, so that the column can come before its constraints.
 
-use super::lex::stream;
-use super::{Action, Effect, Kind, Statement, list, parse};
+use super::{Action, Clause, Effect, Kind, Statement, list, parse};
 use crate::Result;
 
 impl Statement {
@@ -15,13 +14,14 @@ impl Statement {
         }
         let (mut first, mut columns, mut last) = (Vec::new(), Vec::new(), Vec::new());
         for action in &alter.actions {
-            let drops = stream(&action.sql).take(4).any(|token| token.is("drop"));
             match action.parts.split_first() {
                 Some((column, constraints)) => {
                     columns.push(vec![column]);
                     last.extend(constraints);
                 }
-                None if drops || matches!(action.effect, Effect::SetType { .. }) => first.push(&action.sql),
+                None if action.has(Clause::Drop) || matches!(action.effect, Effect::SetType { .. }) => {
+                    first.push(&action.sql)
+                }
                 None => last.push(&action.sql),
             }
         }
@@ -35,7 +35,7 @@ impl Statement {
 
     /// Another text, in this statement's place.
     pub fn rewritten(&self, sql: &str) -> Result<Self> {
-        let placed = |one: Self| Self { location: self.location.clone(), is_implied: self.is_implied, ..one };
+        let placed = |new: Self| Self { location: self.location.clone(), is_implied: self.is_implied, ..new };
         let statement = parse(sql, None)?.pop().map_or_else(|| self.clone(), placed);
         Ok(if matches!(self.kind, Kind::Batch) { statement.in_batches() } else { statement })
     }
@@ -48,7 +48,8 @@ mod tests {
     #[test]
     fn a_column_comes_after_the_drops_and_before_its_constraints() {
         let sql = "ALTER TABLE t ADD a int CONSTRAINT k REFERENCES p DEFERRABLE NOT NULL UNIQUE CHECK (a > 0), DROP a, ADD IF NOT EXISTS b int UNIQUE";
-        let parts: Vec<String> = parse(sql, None).unwrap()[0].apart().unwrap().into_iter().map(|one| one.sql).collect();
+        let parts: Vec<String> =
+            parse(sql, None).unwrap()[0].apart().unwrap().into_iter().map(|part| part.sql).collect();
         let parts: Vec<String> = parts.iter().map(|sql| sql.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
         assert_eq!(
             parts,

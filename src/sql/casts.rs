@@ -2,7 +2,7 @@
 
 use squawk_lexer::{LiteralKind, TokenKind};
 
-use super::lex::{Token, significant, splice};
+use super::lex::{Token, ends_with, is_last, is_next, places, significant, splice, stream};
 use super::{Ident, qualified};
 
 /// The words with which a cast is written or printed.
@@ -13,23 +13,18 @@ const OPERATORS: [&str; 12] =
 
 /// The expression without the names of the row before its columns.
 pub(crate) fn unqualified(sql: &str, aliases: &[&Ident]) -> String {
-    let own = qualified(sql).into_iter().filter(|one| !one.is_call_or_type && aliases.contains(&&one.name.schema));
-    splice(sql, own.map(|one| (one.span, one.name.name.to_string())).collect())
+    let own =
+        qualified(sql).into_iter().filter(|field| !field.is_call_or_type && aliases.contains(&&field.name.schema));
+    splice(sql, own.map(|field| (field.span, field.name.name.to_string())).collect())
 }
 
 /// Those of the columns that an [`unqualified`] expression may read, in their own order.
 pub(crate) fn columns_read<'a>(sql: &str, columns: impl Iterator<Item = &'a Ident>) -> Vec<Ident> {
     let tokens = significant(sql);
-    let is_call_or_type = |index: usize| {
-        let before = index.checked_sub(1).and_then(|before| tokens.get(before));
-        before.is_some_and(|token| token.is("."))
-            || tokens.get(index + 1).is_some_and(|next| next.is_any(&["(", "."]))
-            || tokens
-                .get(index.saturating_sub(2)..index)
-                .is_some_and(|pair| pair.len() == 2 && pair.iter().all(|one| one.is(":")))
-    };
-    let values = tokens.iter().enumerate().filter(|(index, _)| !is_call_or_type(*index));
-    let names: Vec<Ident> = values.filter_map(|(_, token)| token.ident()).collect();
+    let values = places(&tokens).filter(|(before, _, after)| {
+        !is_last(before, &["."]) && !ends_with(before, &[":", ":"]) && !is_next(after, &["(", "."])
+    });
+    let names: Vec<Ident> = values.filter_map(|(_, token, _)| token.ident()).collect();
     columns.filter(|column| names.contains(column)).cloned().collect()
 }
 
@@ -37,21 +32,29 @@ pub(crate) fn columns_read<'a>(sql: &str, columns: impl Iterator<Item = &'a Iden
 pub(crate) fn only_casts(sql: &str, column: &Ident) -> bool {
     let (mut has_column, tokens) = (false, significant(sql));
     let is_number = |token: &Token<'_>| matches!(token.kind, TokenKind::Literal { kind: LiteralKind::Int { .. } });
-    for (index, token) in tokens.iter().enumerate() {
+    for (_, token, after) in places(&tokens) {
         let is_allowed = match token.ident() {
             Some(name) if !has_column && name == *column => !std::mem::replace(&mut has_column, true),
             Some(name) if !has_column => CAST_WORDS.contains(&name.as_str()),
             // What follows the column names types and collations.
             Some(_) => !token.is_any(&OPERATORS),
-            None if token.is("[") => tokens.get(index + 1).is_some_and(|next| next.is("]")),
+            None if token.is("[") => is_next(after, &["]"]),
             None => token.is_any(&["(", ")", ":", ".", ",", "]"]) || (has_column && is_number(token)),
         };
-        let selects_field = token.is(")") && tokens.get(index + 1).is_some_and(|next| next.is("."));
+        let selects_field = token.is(")") && is_next(after, &["."]);
         if !is_allowed || selects_field {
             return false;
         }
     }
     has_column
+}
+
+/// Whether an [`unqualified`] expression is the column itself. An integer stays the same through casts to other integers.
+pub(crate) fn is_bare_column(sql: &str, column: &Ident, is_integer: bool) -> bool {
+    const INTEGERS: [&str; 7] = ["smallint", "int2", "integer", "int", "int4", "bigint", "int8"];
+    let is_column = |token: &Token<'_>| token.ident().as_ref() == Some(column);
+    let is_inert = |token: &Token<'_>| token.is_any(&["(", ")", ":"]) || (is_integer && token.is_any(&INTEGERS));
+    stream(sql).filter(is_column).count() == 1 && stream(sql).all(|token| is_column(&token) || is_inert(&token))
 }
 
 #[cfg(test)]

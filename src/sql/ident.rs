@@ -20,12 +20,12 @@ impl Ident {
         Self(name)
     }
 
-    /// The name itself, to bind as a value or to show to a person.
     /// How the [plain name](Name::plain) of anything in this schema begins.
     pub fn as_qualifier(&self) -> String {
         format!("{}.", quote_ident(self.as_str()))
     }
 
+    /// The name itself, to bind as a value or to show to a person.
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -113,7 +113,7 @@ pub(crate) fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::sql::significant;
+    use crate::sql::lex::significant;
 
     #[test]
     fn any_text_quotes_to_one_token_that_reads_back() {

@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use squawk_lexer::{LiteralKind, TokenKind};
 
-use super::Ident;
+use super::{Ident, Path};
 
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Token<'a> {
+pub(super) struct Token<'a> {
     pub kind: TokenKind,
     pub text: &'a str,
     pub start: usize,
@@ -16,6 +16,10 @@ pub(crate) struct Token<'a> {
 impl Token<'_> {
     pub fn end(&self) -> usize {
         self.start + self.text.len()
+    }
+
+    pub fn span(&self) -> Range<usize> {
+        self.start..self.end()
     }
 
     /// Whether this is the given keyword or punctuation, in any letter case.
@@ -104,8 +108,52 @@ pub(super) fn stream(sql: &str) -> impl Iterator<Item = Token<'_>> {
 }
 
 /// Every token but white space and comments.
-pub(crate) fn significant(sql: &str) -> Vec<Token<'_>> {
+pub(super) fn significant(sql: &str) -> Vec<Token<'_>> {
     stream(sql).collect()
+}
+
+pub(super) type Tokens<'a, 'b> = &'a [Token<'b>];
+
+/// Each token with the ones before and after it.
+pub(super) fn places<'a, 'b>(
+    tokens: Tokens<'a, 'b>,
+) -> impl Iterator<Item = (Tokens<'a, 'b>, &'a Token<'b>, Tokens<'a, 'b>)> {
+    (0..tokens.len()).filter_map(|index| {
+        let (before, rest) = tokens.split_at(index);
+        rest.split_first().map(|(token, after)| (before, token, after))
+    })
+}
+
+pub(super) fn is_next(tokens: Tokens<'_, '_>, words: &[&str]) -> bool {
+    tokens.first().is_some_and(|token| token.is_any(words))
+}
+
+pub(super) fn is_last(tokens: Tokens<'_, '_>, words: &[&str]) -> bool {
+    tokens.last().is_some_and(|token| token.is_any(words))
+}
+
+pub(super) fn starts_with(tokens: Tokens<'_, '_>, phrase: &[&str]) -> bool {
+    tokens.len() >= phrase.len() && tokens.iter().zip(phrase).all(|(token, word)| token.is(word))
+}
+
+pub(super) fn ends_with(tokens: Tokens<'_, '_>, phrase: &[&str]) -> bool {
+    starts_with(tokens.split_at(tokens.len().saturating_sub(phrase.len())).1, phrase)
+}
+
+/// The name at the start of the tokens, and what follows it.
+pub(super) fn path_at<'a, 'b>(tokens: Tokens<'a, 'b>) -> Option<(Path, Tokens<'a, 'b>)> {
+    match tokens {
+        [schema, dot, name, rest @ ..] if dot.is(".") => {
+            Some((Path { schema: Some(schema.ident()?), name: name.ident()? }, rest))
+        }
+        [name, rest @ ..] => Some((Path { schema: None, name: name.ident()? }, rest)),
+        [] => None,
+    }
+}
+
+/// The part of `sql` that the tokens cover, if there are any.
+pub(super) fn covered<'a>(sql: &'a str, tokens: Tokens<'_, '_>) -> Option<&'a str> {
+    sql.get(tokens.first()?.start..tokens.last()?.end())
 }
 
 /// `sql` with each range replaced. Of ranges that overlap, the first wins.

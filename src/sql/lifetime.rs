@@ -3,8 +3,8 @@
 
 use std::ops::Range;
 
-use super::lex::{significant, splice};
-use super::{Kind, Statement};
+use super::lex::{is_next, significant, splice};
+use super::{Clause, Kind, Statement, Verb};
 
 impl Statement {
     /// Whether it is `SET LOCAL`, or the `set_config` call that does the same.
@@ -19,7 +19,11 @@ impl Statement {
 
     /// Whether it says which triggers and rules fire.
     pub fn sets_replication_role(&self) -> bool {
-        matches!(&self.kind, Kind::Setting { name: Some(name) } if name.eq_ignore_ascii_case("session_replication_role"))
+        self.sets("session_replication_role")
+    }
+
+    pub fn sets(&self, setting: &str) -> bool {
+        matches!(&self.kind, Kind::Setting { name: Some(name) } if name.eq_ignore_ascii_case(setting))
     }
 
     /// The statement with a local setting widened to the session.
@@ -32,13 +36,13 @@ impl Statement {
         if let [set, local, ..] = tokens.as_slice()
             && set.is("set")
         {
-            return Vec::from_iter(local.is("local").then(|| (local.start..local.end(), String::new())));
+            return Vec::from_iter(local.is("local").then(|| (local.span(), String::new())));
         }
         let (mut depth, mut edits) = (0, Vec::new());
         for [before, token, after] in tokens.array_windows() {
             depth += i32::from(token.is("(")) - i32::from(token.is(")"));
             if depth == 1 && before.is(",") && token.is_any(&["true", "'t'", "'true'", "'on'"]) && after.is(")") {
-                edits.push((token.start..token.end(), "false".to_owned()));
+                edits.push((token.span(), "false".to_owned()));
             }
         }
         edits
@@ -46,17 +50,18 @@ impl Statement {
 
     /// What it leaves for later statements of its transaction, other than a setting.
     pub fn leaves_for_its_transaction(&self) -> Option<&'static str> {
-        let calls = |name: &str| significant(&self.sql).iter().any(|token| token.text.to_lowercase().contains(name));
+        let tokens = significant(&self.sql);
+        let calls = |name: &str| tokens.iter().any(|token| token.text.to_lowercase().contains(name));
         let locks_rows = || ["update", "share", "key", "no"].iter().any(|mode| self.says(&["for", mode]));
-        if self.begins_with(&["lock"]) || (self.begins_with(&["select"]) && (calls("_xact_lock") || locks_rows())) {
+        if self.verb == Verb::Lock || (self.verb == Verb::Select && (calls("_xact_lock") || locks_rows())) {
             Some("a lock")
-        } else if self.begins_with(&["savepoint"]) {
+        } else if is_next(&tokens, &["savepoint"]) {
             Some("a savepoint")
-        } else if self.begins_with(&["declare"]) && !self.says(&["with", "hold"]) {
+        } else if is_next(&tokens, &["declare"]) && !self.says(&["with", "hold"]) {
             Some("a cursor")
-        } else if self.makes_temporary() && self.says(&["on", "commit"]) && !self.says(&["commit", "preserve"]) {
+        } else if self.has(Clause::Temporary) && self.says(&["on", "commit"]) && !self.says(&["commit", "preserve"]) {
             Some("a temporary table's rows")
-        } else if self.begins_with(&["set"]) && (self.says(&["set", "transaction"]) || self.says(&["deferred"])) {
+        } else if self.verb.sets() && (self.says(&["set", "transaction"]) || self.says(&["deferred"])) {
             Some("a transaction mode")
         } else {
             None
@@ -79,7 +84,7 @@ pub(crate) fn lasting_settings(statements: &[Statement]) -> Vec<Statement> {
         match statement.kind {
             Kind::Setting { .. } => lasting.push(statement.clone()),
             Kind::Begin => committed = lasting.len(),
-            Kind::Commit => lasting.retain(|one| !one.is_local_setting()),
+            Kind::Commit => lasting.retain(|setting| !setting.is_local_setting()),
             Kind::Rollback => lasting.truncate(committed),
             _ => {}
         }

@@ -1,127 +1,114 @@
-//! What a statement makes, renames or names, as far as its words show.
+//! What a statement makes, alters, drops or names.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use super::lex::{Token, significant, splice, stream};
-use super::row_change::{path_at, split_at_word};
-use super::{Ident, Kind, Name, Path, Statement};
-
-/// The kinds of object that a column, an index or a constraint can need.
-const KINDS: [&str; 7] = ["TYPE", "DOMAIN", "FUNCTION", "SEQUENCE", "TABLE", "COLLATION", "EXTENSION"];
+use super::lex::{Token, is_last, is_next, path_at, places, significant, splice, stream};
+use super::{Clause, Ident, Name, ObjectKind, Path, Source, Statement, Verb, names};
 
 /// The object of a `CREATE`, `ALTER` or `DROP` statement.
 #[derive(Debug, Clone)]
 pub(crate) struct Subject {
-    /// One of [`KINDS`].
-    pub kind: &'static str,
+    pub kind: ObjectKind,
     pub path: Path,
     pub span: Range<usize>,
 }
 
 impl Subject {
-    pub fn is_type(&self) -> bool {
-        ["TYPE", "DOMAIN"].contains(&self.kind)
-    }
-
     pub fn is_temporary(&self) -> bool {
         self.path.schema.as_ref().is_some_and(|schema| schema.as_str() == "pg_temp")
     }
 }
 
+/// The one thing that an `ALTER` statement does to its object.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Alteration {
+    RenameTo(Ident),
+    SetSchema(Ident),
+    /// Adds a label to an enum. The text is unknown if it is written with escapes or dollar quotes.
+    AddLabel(Option<String>),
+    /// Gives a sequence the type of this name, in lower case, and does nothing else.
+    SequenceType(String),
+}
+
 impl Statement {
-    /// The object that it makes, if it is one that others can need.
+    /// The first object that it makes, alters or drops, if that is one which a table can need.
+    pub fn subject(&self) -> Option<Subject> {
+        self.named.clone().filter(|object| object.kind.can_be_needed() && !self.has(Clause::Temporary))
+    }
+
     pub fn made(&self) -> Option<Subject> {
-        self.subject_of("create")
+        self.subject().filter(|_| self.verb == Verb::Create)
     }
 
-    /// The first object that it alters or drops, as `verb` says.
-    pub fn subject_of(&self, verb: &str) -> Option<Subject> {
-        let tokens = significant(&self.sql);
-        let (first, rest) = tokens.split_first()?;
-        let skip = |tokens: &[Token<'_>], words: &[&str]| tokens.iter().take_while(|token| token.is_any(words)).count();
-        let (kind, rest) = rest.get(skip(rest, &["or", "replace", "unlogged"])..)?.split_first()?;
-        let kind = KINDS.into_iter().find(|word| first.is(verb) && kind.is(word))?;
-        let rest = rest.get(skip(rest, &["if", "not", "exists", "only"])..)?;
-        let (path, after) = path_at(rest)?;
-        let span = rest.first()?.start..rest.get(rest.len() - after.len() - 1)?.end();
-        Some(Subject { kind, path, span })
+    pub fn altered(&self) -> Option<Subject> {
+        self.subject().filter(|_| self.verb == Verb::Alter)
     }
 
-    /// The first two words without those that only qualify them, as `create index` for `CREATE UNIQUE INDEX`.
-    pub fn command(&self) -> Option<(Ident, Ident)> {
-        let qualifiers = "constraint global local materialized or recursive replace temp temporary unique unlogged";
-        let mut words = stream(&self.sql).filter(|word| !qualifiers.split(' ').any(|other| word.is(other)));
-        words.next()?.ident().zip(words.next()?.ident())
+    pub fn dropped(&self) -> Option<Subject> {
+        self.subject().filter(|_| self.verb == Verb::Drop)
     }
 
     /// Whether it makes a table or a materialized view, and fills that from a query.
     pub fn fills_new_relation(&self) -> bool {
-        let is_stored = self.command().is_some_and(|(verb, object)| {
-            verb.as_str() == "create" && (object.as_str() == "table" || self.says(&["materialized", "view"]))
-        });
-        is_stored && split_at_word(&significant(&self.sql), "as").1.is_some() && !self.says(&["with", "no", "data"])
+        let may_have_query = !self.understood && self.is(Verb::Create, ObjectKind::Table) && self.has(Clause::Select);
+        (self.has(Clause::AsQuery) || may_have_query) && !self.has(Clause::NoData)
+    }
+
+    /// The procedure's name, if it is a `CALL`.
+    pub fn called_procedure(&self) -> Option<Ident> {
+        stream(&self.sql).take_while(|token| !token.is("(")).last().filter(|_| self.verb == Verb::Call)?.ident()
+    }
+
+    /// Whether it is a `DO` block whose own code commits.
+    pub fn is_committing_block(&self) -> bool {
+        self.verb == Verb::Do
+            && stream(&self.sql).filter_map(|token| token.body()).any(|body| Source::new(&body).commits())
+    }
+
+    /// Whether the verb stands anywhere in it, its strings included.
+    pub fn may_run(&self, verb: Verb) -> bool {
+        self.all_words().iter().any(|word| Verb::named(word.as_str()) == verb)
     }
 
     /// The code, if it is a `DO` block in PL/pgSQL.
     pub fn plpgsql_body(&self) -> Option<String> {
-        let tokens = significant(&self.sql);
-        let (verb, rest) = tokens.split_first()?;
-        let mut bodies = rest.iter().filter(|token| !token.is_any(&["language", "plpgsql"]));
-        bodies.next().filter(|_| verb.is("do") && bodies.next().is_none())?.body()
+        let mut bodies = stream(&self.sql).skip(1).filter(|token| !token.is_any(&["language", "plpgsql"]));
+        bodies.next().filter(|_| self.verb == Verb::Do && bodies.next().is_none())?.body()
     }
 
     /// The table, if it is an `INSERT` of nothing but `VALUES`.
     pub fn filled_table(&self) -> Option<Path> {
         let tokens = significant(&self.sql);
-        let is_plain = self.begins_with(&["insert"]) && self.says(&["values"]) && !self.says(&["select"]);
+        let is_plain = self.verb == Verb::Insert && self.says(&["values"]) && !self.says(&["select"]);
         Some(path_at(tokens.get(2..).filter(|_| is_plain)?)?.0)
     }
 
     /// Whether it leaves alone, or replaces, an object that is already there.
     pub fn is_conditional(&self) -> bool {
-        self.says(&["if", "not", "exists"]) || self.says(&["create", "or", "replace"])
+        self.has_any(&[Clause::IfNotExists, Clause::OrReplace])
     }
 
     /// The statement in a form that fails if its object is already there.
     pub fn unconditional(&self) -> String {
-        let tokens = significant(&self.sql);
-        let span_of = |phrase: &[&str]| {
-            let found = tokens
-                .windows(phrase.len())
-                .find(|words| words.iter().zip(phrase).all(|(word, wanted)| word.is(wanted)))?;
-            Some((found.first()?.start..found.last()?.end(), String::new()))
-        };
-        splice(&self.sql, span_of(&["or", "replace"]).into_iter().chain(span_of(&["if", "not", "exists"])).collect())
+        splice(
+            &self.sql,
+            [Clause::OrReplace, Clause::IfNotExists].iter().filter_map(|clause| self.removal_of(*clause)).collect(),
+        )
     }
 
     /// The new name, if it is `ALTER … RENAME TO`.
     pub fn new_name(&self) -> Option<Ident> {
-        match significant(&self.sql).as_slice() {
-            [alter, .., rename, to, name] if alter.is("alter") && rename.is("rename") && to.is("to") => name.ident(),
-            _ => None,
-        }
+        if let Some(Alteration::RenameTo(name)) = &self.alteration { Some(name.clone()) } else { None }
     }
 
     pub fn renames_type(&self) -> bool {
-        self.subject_of("alter").is_some_and(|subject| subject.is_type()) && self.new_name().is_some()
-    }
-
-    /// The old name and the new, if it renames a table's column.
-    pub fn renamed_column(&self) -> Option<(Ident, Ident)> {
-        match significant(&self.sql).as_slice() {
-            [.., rename, old, to, new]
-                if rename.is_any(&["rename", "column"]) && to.is("to") && self.says(&["rename"]) =>
-            {
-                old.ident().zip(new.ident()).filter(|_| matches!(self.kind, Kind::AlterTable(_)))
-            }
-            _ => None,
-        }
+        self.object.is_some_and(ObjectKind::is_type) && self.new_name().is_some()
     }
 
     /// Every name and keyword, outside strings.
     pub fn words(&self) -> BTreeSet<Ident> {
-        significant(&self.sql).iter().filter_map(Token::ident).collect()
+        names(&self.sql)
     }
 
     /// The same, with the words in strings, such as a function's body.
@@ -143,7 +130,7 @@ impl Statement {
 pub(crate) fn all_words(sql: &str) -> BTreeSet<Ident> {
     let bare = sql.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty());
     let spellings = bare.flat_map(|word| [Ident::new(word), Ident::new(word.to_ascii_lowercase())]);
-    spellings.chain(significant(sql).iter().filter_map(Token::ident)).collect()
+    spellings.chain(names(sql)).collect()
 }
 
 /// A name with its schema, or a column with its table.
@@ -156,15 +143,18 @@ pub(crate) struct Qualified {
 
 pub(crate) fn qualified(sql: &str) -> Vec<Qualified> {
     let tokens = significant(sql);
-    let at = |(index, [first, dot, second]): (usize, &[Token<'_>; 3])| {
-        let follows =
-            |word: &str| index.checked_sub(1).and_then(|index| tokens.get(index)).is_some_and(|token| token.is(word));
+    let at = |(before, first, after): (&[Token<'_>], &Token<'_>, &[Token<'_>])| {
+        let [dot, second, after @ ..] = after else { return None };
         let name = if second.is("*") { Ident::new("*") } else { second.ident()? };
-        let is_call_or_type = follows(":") || tokens.get(index + 3).is_some_and(|next| next.is("("));
+        let is_call_or_type = is_last(before, &[":"]) || is_next(after, &["("]);
         let name = Name { schema: first.ident()?, name };
-        (dot.is(".") && !follows(".")).then(|| Qualified { name, span: first.start..second.end(), is_call_or_type })
+        (dot.is(".") && !is_last(before, &["."])).then(|| Qualified {
+            name,
+            span: first.start..second.end(),
+            is_call_or_type,
+        })
     };
-    tokens.array_windows().enumerate().filter_map(at).collect()
+    places(&tokens).filter_map(at).collect()
 }
 
 #[cfg(test)]
@@ -177,7 +167,7 @@ mod tests {
         let found: Vec<_> = parse(script, None)
             .unwrap()
             .iter()
-            .map(|one| (one.made().unwrap().path.to_string(), one.unconditional()))
+            .map(|create| (create.made().unwrap().path.to_string(), create.unconditional()))
             .collect();
         assert_eq!(found[0], (r#""s"."F""#.into(), r#"CREATE  FUNCTION s."F"() RETURNS int RETURN 1"#.into()));
         assert_eq!(found[1], (r#""t""#.into(), "create table  T ()".into()));

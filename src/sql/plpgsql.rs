@@ -1,7 +1,7 @@
 //! Finds the names that PL/pgSQL source uses as types.
 
-use super::lex::Token;
-use super::{Path, significant};
+use super::Path;
+use super::lex::{Token, ends_with, is_last, significant, starts_with};
 
 /// The types of its variables and casts. What is inside a string, as for `EXECUTE`, does not count.
 pub(crate) fn type_mentions(source: &str) -> Vec<Path> {
@@ -15,7 +15,7 @@ pub(crate) fn type_mentions(source: &str) -> Vec<Path> {
         if token.is_any(&["declare", "begin"]) {
             is_declaring = token.is("declare");
         } else if token.is("(") {
-            parentheses.push(before.last().is_some_and(|word| word.is("cast")));
+            parentheses.push(is_last(before, &["cast"]));
         } else if token.is(")") {
             parentheses.pop();
         } else if let Some((path, after)) = leading_path(rest) {
@@ -51,15 +51,6 @@ fn ends_with_variable(tokens: &[Token<'_>]) -> bool {
         [.., start, variable] => start.is_any(&["declare", ";"]) && variable.ident().is_some(),
         _ => false,
     }
-}
-
-fn starts_with(tokens: &[Token<'_>], words: &[&str]) -> bool {
-    tokens.len() >= words.len() && tokens.iter().zip(words).all(|(token, word)| token.is(word))
-}
-
-fn ends_with(tokens: &[Token<'_>], words: &[&str]) -> bool {
-    let (_, last) = tokens.split_at(tokens.len().saturating_sub(words.len()));
-    starts_with(last, words)
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::lex::{Token, significant, splice};
+use super::lex::{Token, is_last, places, significant, splice};
 use super::{Ident, Literal, Name};
 
 /// Objects in different spaces may share a name.
@@ -91,7 +91,7 @@ impl Renamer {
             Some(text) => Some(Literal(&self.to_real(&text, spellings)).to_string()),
             None => spellings.get(self.real_schema(token.ident()?.as_str())?).cloned(),
         };
-        let edits = significant(sql).into_iter().filter_map(|token| Some((token.start..token.end(), edit(&token)?)));
+        let edits = significant(sql).into_iter().filter_map(|token| Some((token.span(), edit(&token)?)));
         splice(sql, edits.collect())
     }
 
@@ -117,14 +117,14 @@ pub(crate) fn mentions(sql: &str) -> Vec<(Space, Name)> {
 
 /// Each `schema.name`, with the span of its schema.
 fn qualified_names<'a>(tokens: &'a [Token<'a>]) -> impl Iterator<Item = (Space, Name, Range<usize>)> + 'a {
-    tokens.array_windows().enumerate().filter_map(|(index, [schema, dot, name])| {
-        let before = index.checked_sub(1).and_then(|index| tokens.get(index));
-        let follows = |word: &str| before.is_some_and(|token| token.is(word));
+    places(tokens).filter_map(|(before, schema, after)| {
+        let [dot, name, after @ ..] = after else { return None };
+        let follows = |word: &str| is_last(before, &[word]);
         if !dot.is(".") || follows(".") {
             return None;
         }
         // The server prints a space between a table and its column list, except in a foreign key.
-        let is_call = tokens.get(index + 3).is_some_and(|next| next.is("(") && next.start == name.end());
+        let is_call = after.first().is_some_and(|next| next.is("(") && next.start == name.end());
         let space = if follows("statistics") {
             Space::Statistics
         } else if is_call && !follows("references") {
@@ -132,7 +132,7 @@ fn qualified_names<'a>(tokens: &'a [Token<'a>]) -> impl Iterator<Item = (Space, 
         } else {
             Space::Relation
         };
-        Some((space, Name { schema: schema.ident()?, name: name.ident()? }, schema.start..schema.end()))
+        Some((space, Name { schema: schema.ident()?, name: name.ident()? }, schema.span()))
     })
 }
 
@@ -140,7 +140,7 @@ fn qualified_names<'a>(tokens: &'a [Token<'a>]) -> impl Iterator<Item = (Space, 
 fn name_constants<'a>(tokens: &'a [Token<'a>]) -> impl Iterator<Item = (String, Range<usize>)> + 'a {
     tokens.array_windows().filter_map(|[constant, colon, _, kind]| {
         let names_object = colon.is(":") && kind.is_any(&["regclass", "regtype", "regprocedure"]);
-        Some((constant.string().filter(|_| names_object)?, constant.start..constant.end()))
+        Some((constant.string().filter(|_| names_object)?, constant.span()))
     })
 }
 

@@ -4,8 +4,8 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::Statement;
 use super::lex::{Token, significant};
+use super::{Statement, Verb};
 
 /// What an application can miss, as opposed to an index or a constraint.
 const USED_BY_NAME: [&str; 14] = [
@@ -67,8 +67,8 @@ impl fmt::Display for Risk {
 impl Statement {
     /// Its risks in order, with those of the statements that a `DO` block spells out.
     pub fn risks(&self) -> Vec<Risk> {
-        let tokens = significant(&self.sql);
-        let mut risks = match self.begins_with(&["do"]) {
+        let tokens = self.keywords();
+        let mut risks = match self.verb == Verb::Do {
             true => [vec![Risk::Code], in_strings(&tokens, 2)].concat(),
             false if self.is_change() && !self.is_implied => of_statement(&tokens),
             false => Vec::new(),
@@ -136,16 +136,16 @@ fn is_null_check([check, _, _, is, not, null]: &[Token<'_>; 6]) -> bool {
 
 /// Split at the commas outside brackets, and without what is inside them. The first begins with the object's name.
 fn subcommands<'a>(tokens: &[Token<'a>]) -> Vec<Vec<Token<'a>>> {
-    let (mut all, mut one, mut depth) = (Vec::new(), Vec::new(), 0);
+    let (mut all, mut current, mut depth) = (Vec::new(), Vec::new(), 0);
     for token in tokens {
         depth += i32::from(token.is_any(&["(", "["])) - i32::from(token.is_any(&[")", "]"]));
         match depth {
-            0 if token.is(",") => all.push(std::mem::take(&mut one)),
-            0 => one.push(*token),
+            0 if token.is(",") => all.push(std::mem::take(&mut current)),
+            0 => current.push(*token),
             _ => {}
         }
     }
-    all.push(one);
+    all.push(current);
     all
 }
 
@@ -214,8 +214,12 @@ mod tests {
             ("ALTER TABLE t ADD z int NOT NULL REFERENCES t ON DELETE SET DEFAULT", "require"),
             ("SELECT set_config('a.b', '', false); SELECT purge()", "code"),
         ] {
-            let risks: Vec<String> =
-                parse(sql, None).unwrap().iter().flat_map(|one| one.risks()).map(|risk| risk.to_string()).collect();
+            let risks: Vec<String> = parse(sql, None)
+                .unwrap()
+                .iter()
+                .flat_map(|statement| statement.risks())
+                .map(|risk| risk.to_string())
+                .collect();
             assert_eq!(risks.join(" "), expected, "{sql}");
         }
     }

@@ -1,7 +1,7 @@
 //! Reads an UPDATE or DELETE of the plain form, which has no `WITH`, `FROM` or `USING`.
 
-use super::lex::{Token, significant};
-use super::{Ident, Path, Statement};
+use super::lex::{Tokens, covered, is_last, significant};
+use super::{Ident, Path, RowWrite, Statement};
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct RowChange<'a> {
@@ -16,83 +16,37 @@ pub(crate) struct RowChange<'a> {
 
 impl Statement {
     pub fn row_change(&self) -> Option<RowChange<'_>> {
-        let tokens = significant(&self.sql);
-        let (is_update, rest) = match tokens.as_slice() {
-            [verb, rest @ ..] if verb.is("update") => (true, rest),
-            [verb, from, rest @ ..] if verb.is("delete") && from.is("from") => (false, rest),
-            _ => return None,
-        };
-        let (rest, _) = split_at_word(rest, "returning");
-        let (rest, condition) = split_at_word(rest, "where");
-        let (target, assignments) = split_at_word(rest, "set");
-        let (only, target) = strip(target, "only");
-        let (table, alias) = path_at(target)?;
-        let alias = match strip(strip(alias, "*").1, "as").1 {
-            [] => table.name.clone(),
-            [alias] => alias.ident()?,
-            _ => return None,
-        };
-        let assignments = match assignments {
-            Some(assignments) if is_update => self.assignments(assignments)?,
-            None if !is_update => Vec::new(),
-            _ => return None,
-        };
-        let condition = match condition {
-            Some([current, of, _]) if current.is("current") && of.is("of") => return None,
-            Some(tokens) => Some(self.text(tokens)?),
-            None => None,
-        };
+        let write = self.row_write().filter(|write| !write.joins && !write.uses_cursor)?;
+        let RowWrite { table, only, alias, set_list, condition, .. } = write;
+        let assignments = set_list.map_or(Some(Vec::new()), assignments)?;
         Some(RowChange { table, only, alias, assignments, condition })
-    }
-
-    fn assignments(&self, tokens: &[Token<'_>]) -> Option<Vec<(Ident, &str)>> {
-        if from_clause(tokens).is_some() {
-            return None;
-        }
-        let mut assignments = Vec::new();
-        for assignment in split_at_commas(tokens) {
-            let (columns, values) = split_at_word(assignment, "=");
-            if let [column] = columns {
-                assignments.push((column.ident()?, self.text(values?)?));
-                continue;
-            }
-            let values = in_brackets(strip(values?, "row").1)?;
-            let (columns, values) = (split_at_commas(in_brackets(columns)?), split_at_commas(values));
-            if columns.len() != values.len() || values.first()?.first()?.is_any(&["select", "with", "values", "table"])
-            {
-                return None;
-            }
-            for (column, value) in columns.into_iter().zip(values) {
-                let [column] = column else { return None };
-                assignments.push((column.ident()?, self.text(value)?));
-            }
-        }
-        Some(assignments)
-    }
-
-    pub(super) fn text(&self, tokens: &[Token<'_>]) -> Option<&str> {
-        self.sql.get(tokens.first()?.start..tokens.last()?.end())
     }
 }
 
-pub(super) type Tokens<'a, 'b> = &'a [Token<'b>];
-
-/// The name at the start of the tokens, and what follows it.
-pub(super) fn path_at<'a, 'b>(tokens: Tokens<'a, 'b>) -> Option<(Path, Tokens<'a, 'b>)> {
-    match tokens {
-        [schema, dot, name, rest @ ..] if dot.is(".") => {
-            Some((Path { schema: Some(schema.ident()?), name: name.ident()? }, rest))
+fn assignments(set_list: &str) -> Option<Vec<(Ident, &str)>> {
+    let mut assignments = Vec::new();
+    for assignment in split_at_commas(&significant(set_list)) {
+        let (columns, values) = split_at_word(assignment, "=");
+        if let [column] = columns {
+            assignments.push((column.ident()?, covered(set_list, values?)?));
+            continue;
         }
-        [name, rest @ ..] => Some((Path { schema: None, name: name.ident()? }, rest)),
-        [] => None,
+        let values = in_brackets(strip(values?, "row").1)?;
+        let (columns, values) = (split_at_commas(in_brackets(columns)?), split_at_commas(values));
+        if columns.len() != values.len() || values.first()?.first()?.is_any(&["select", "with", "values", "table"]) {
+            return None;
+        }
+        for (column, value) in columns.into_iter().zip(values) {
+            let [column] = column else { return None };
+            assignments.push((column.ident()?, covered(set_list, value)?));
+        }
     }
+    Some(assignments)
 }
 
 /// Where an UPDATE's assignments end, if a `FROM` follows them.
 pub(super) fn from_clause(tokens: Tokens<'_, '_>) -> Option<usize> {
-    let follows_distinct =
-        |index: usize| index.checked_sub(1).and_then(|i| tokens.get(i)).is_some_and(|t| t.is("distinct"));
-    outermost(tokens, "from").find(|index| !follows_distinct(*index))
+    outermost(tokens, "from").find(|index| !is_last(tokens.split_at(*index).0, &["distinct"]))
 }
 
 pub(super) fn strip<'a, 'b>(tokens: Tokens<'a, 'b>, word: &str) -> (bool, Tokens<'a, 'b>) {
@@ -167,6 +121,7 @@ mod tests {
             "UPDATE t SET a[1] = 2",
             "UPDATE t SET a.field = 2",
             "UPDATE t SET (a, b) = (SELECT 1, 2)",
+            "DELETE FROM t WHERE",
             "DELETE FROM t USING u WHERE true",
             "DELETE FROM t WHERE CURRENT OF c",
             "WITH w AS (SELECT) DELETE FROM t",

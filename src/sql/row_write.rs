@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::lex::{Token, significant, stream};
-use super::row_change::{Tokens, from_clause, path_at, split_at_commas, split_at_word, strip};
-use super::{Ident, Kind, Mention, Path, Statement};
+use super::lex::{Token, Tokens, covered, path_at, significant, stream};
+use super::row_change::{from_clause, split_at_commas, split_at_word, strip};
+use super::{Ident, Kind, Mention, Path, Statement, Verb};
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct RowWrite<'a> {
@@ -21,13 +21,19 @@ pub(crate) struct RowWrite<'a> {
     /// Whether it has a `FROM` or `USING` list, or a subquery.
     pub has_query: bool,
     pub returns: bool,
+    /// Whether its condition is `CURRENT OF`.
+    pub uses_cursor: bool,
+    /// Whether it has a `FROM` or `USING` list.
+    pub(super) joins: bool,
+    /// What follows an UPDATE's `SET`.
+    pub(super) set_list: Option<&'a str>,
 }
 
 impl RowWrite<'_> {
     /// The parts of its condition that must all hold, without the brackets around each.
     pub fn terms(&self) -> Vec<String> {
         let condition = self.condition.unwrap_or_default();
-        let text = |term: Tokens<'_, '_>| Some(condition.get(term.first()?.start..term.last()?.end())?.to_owned());
+        let text = |term: Tokens<'_, '_>| covered(condition, term).map(str::to_owned);
         terms(&significant(condition)).into_iter().filter_map(text).collect()
     }
 
@@ -41,7 +47,7 @@ impl RowWrite<'_> {
             row.ident().as_ref() == Some(&self.alias) && dot.is(".") && field.ident().is_some()
         });
         let reads_whole_row = count(&self.alias) > fields.count() + 1;
-        reads_whole_row || self.columns.iter().any(|one| count(one) > 1) || derived.iter().any(|one| count(one) > 0)
+        reads_whole_row || self.columns.iter().any(|name| count(name) > 1) || derived.iter().any(|name| count(name) > 0)
     }
 }
 
@@ -76,7 +82,13 @@ impl Statement {
     /// Whether the user has written it to update or delete rows, in any form.
     pub fn changes_rows(&self) -> bool {
         let holds_verb = || stream(&self.sql).any(|token| token.is_any(&["update", "delete"]));
-        !self.is_implied && self.begins_with(&["update", "delete", "with", "merge"]) && holds_verb()
+        !self.is_implied && self.verb.is_dml() && self.verb != Verb::Insert && holds_verb()
+    }
+
+    /// Whether a subquery samples a table, or has a limit and no order.
+    pub fn picks_rows_by_chance(&self) -> bool {
+        let count = |words: &[&str]| stream(&self.sql).filter(|token| token.is_any(words)).count();
+        count(&["tablesample"]) > 0 || count(&["limit", "fetch"]) > count(&["order"])
     }
 
     /// The names of the relations that it mentions.
@@ -91,7 +103,7 @@ impl Statement {
 
     /// The temporary relations that it makes, by `CREATE` or by `SELECT INTO`.
     pub fn temporary_names(&self) -> Vec<Ident> {
-        let tokens = if self.begins_with(&["create", "select"]) { significant(&self.sql) } else { Vec::new() };
+        let tokens = if matches!(self.verb, Verb::Create | Verb::Select) { significant(&self.sql) } else { Vec::new() };
         let name_after = |(place, [verb, word]): (usize, &[Token<'_>; 2])| {
             let is_temporary =
                 verb.is_any(&["create", "into", "local", "replace"]) && word.is_any(&["temp", "temporary"]);
@@ -124,18 +136,18 @@ impl Statement {
 
     /// `None` if it is no UPDATE or DELETE, or begins with `WITH`.
     pub fn row_write(&self) -> Option<RowWrite<'_>> {
-        let tokens = if self.begins_with(&["update", "delete"]) { significant(&self.sql) } else { Vec::new() };
+        let tokens = if matches!(self.verb, Verb::Update | Verb::Delete) { significant(&self.sql) } else { Vec::new() };
         let (rest, returning) = split_at_word(&tokens, "returning");
         let (head, condition) = split_at_word(rest, "where");
-        let (target, assignments, joins) = match head {
+        let (target, set_list, joins) = match head {
             [verb, rest @ ..] if verb.is("update") => {
                 let (target, rest) = split_at_word(rest, "set");
                 let (assignments, from) = rest?.split_at(from_clause(rest?).unwrap_or(rest?.len()));
-                (target, split_at_commas(assignments), !from.is_empty())
+                (target, Some(covered(&self.sql, assignments)?), !from.is_empty())
             }
-            [_delete, _from, rest @ ..] => {
+            [_delete, from, rest @ ..] if from.is("from") => {
                 let (target, using) = split_at_word(rest, "using");
-                (target, Vec::new(), using.is_some())
+                (target, None, using.is_some())
             }
             _ => return None,
         };
@@ -151,9 +163,15 @@ impl Statement {
             table,
             only,
             alias,
-            columns: assignments.into_iter().flat_map(assigned).collect(),
-            head: self.text(head)?,
-            condition: condition.and_then(|tokens| self.text(tokens)),
+            columns: split_at_commas(&significant(set_list.unwrap_or_default()))
+                .into_iter()
+                .flat_map(assigned)
+                .collect(),
+            head: covered(&self.sql, head)?,
+            condition: condition.map_or(Some(None), |tokens| covered(&self.sql, tokens).map(Some))?,
+            uses_cursor: matches!(condition, Some([current, of, _]) if current.is("current") && of.is("of")),
+            joins,
+            set_list,
             has_query: joins || tokens.iter().any(|token| token.is_any(&["select", "table"])),
             returns: returning.is_some(),
         })

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::lex::{Token, significant};
-use super::row_change::path_at;
+use super::lex::{Token, is_last, is_next, path_at, places, significant};
 use super::{Ident, Path};
 
 /// The words that begin a statement of SQL or PL/pgSQL which only computes, reads or reports.
@@ -28,17 +27,9 @@ impl<'a> Source<'a> {
         Self(significant(text))
     }
 
-    /// Each token with the ones before and after it.
-    fn places(&self) -> impl Iterator<Item = (&[Token<'a>], &Token<'a>, &[Token<'a>])> {
-        (0..self.0.len()).filter_map(|index| {
-            let (before, rest) = self.0.split_at(index);
-            rest.split_first().map(|(token, after)| (before, token, after))
-        })
-    }
-
     /// The names that a list of arguments follows, other than those of tables with their columns.
     pub fn calls(&self) -> BTreeSet<Ident> {
-        let calls = self.places().filter(|(before, _, after)| {
+        let calls = places(&self.0).filter(|(before, _, after)| {
             is_next(after, &["("]) && !is_last(before, &["index", "into", "references", "table"])
         });
         calls.filter_map(|(_, name, _)| name.ident()).collect()
@@ -46,12 +37,12 @@ impl<'a> Source<'a> {
 
     /// The names of the objects that its `CREATE` statements make.
     pub fn declared(&self) -> Vec<Ident> {
-        let made = self.places().filter(|(before, ..)| is_last(before, &["create"]));
+        let made = places(&self.0).filter(|(before, ..)| is_last(before, &["create"]));
         made.filter_map(|(.., after)| Some(path_at(after)?.0.name)).collect()
     }
 
     pub fn sequences(&self) -> BTreeSet<SequenceUse> {
-        let calls = self.places().filter(|(_, name, _)| name.is_any(&["currval", "lastval", "nextval", "setval"]));
+        let calls = places(&self.0).filter(|(_, name, _)| name.is_any(&["currval", "lastval", "nextval", "setval"]));
         let sequence = |after: &[Token<'_>]| {
             let [_, argument, end, ..] = after else { return None };
             let text = argument.string().filter(|_| end.is_any(&[")", ",", ":"]))?;
@@ -70,7 +61,7 @@ impl<'a> Source<'a> {
         }
         let (mut relations, mut expects_relation) = (Vec::new(), false);
         let (mut current, mut outer) = (Brackets::default(), Vec::new());
-        for (before, token, _) in self.places() {
+        for (before, token, _) in places(&self.0) {
             let is_in_place = std::mem::take(&mut expects_relation);
             if token.is("(") {
                 outer.push(current);
@@ -97,11 +88,26 @@ impl<'a> Source<'a> {
         self.commands().first().map(|(verb, _)| verb.to_uppercase())
     }
 
-    /// The first two words of each such statement, in lower case.
-    pub fn commands(&self) -> Vec<(String, String)> {
+    pub fn commits(&self) -> bool {
+        self.commands().iter().any(|(verb, next)| verb == "commit" && [";", "and"].contains(&next.as_str()))
+    }
+
+    /// Whether it reads only the catalog, and makes nothing but types, roles and schemas, as a guard against a second
+    /// run does. The catalogs that describe tables do not count, since a copy changes those.
+    pub fn only_declares(&self) -> bool {
+        const CATALOGS: [&str; 6] = ["pg_authid", "pg_namespace", "pg_roles", "pg_type", "pg_user", "schemata"];
+        let declares = |(verb, object): &(String, String)| {
+            verb == "create" && ["domain", "role", "schema", "type", "user"].contains(&object.as_str())
+        };
+        self.commands().iter().all(declares)
+            && self.relations().iter().all(|path| CATALOGS.contains(&path.name.as_str()))
+    }
+
+    /// The first two words, in lower case, of each statement that is not known only to compute, read or report.
+    fn commands(&self) -> Vec<(String, String)> {
         let (mut is_start, mut is_declaring, mut open_cases) = (true, false, 0_usize);
         let mut commands = Vec::new();
-        for (before, token, after) in self.places() {
+        for (before, token, after) in places(&self.0) {
             // These can also stand in the middle of a query or a loop.
             let is_inner = token.is_any(&["execute", "insert", "update"])
                 || (token.is_any(&["delete", "merge"]) && is_next(after, &["from", "into"]));
@@ -124,14 +130,6 @@ impl<'a> Source<'a> {
         }
         commands
     }
-}
-
-fn is_next(tokens: &[Token<'_>], words: &[&str]) -> bool {
-    tokens.first().is_some_and(|token| token.is_any(words))
-}
-
-fn is_last(tokens: &[Token<'_>], words: &[&str]) -> bool {
-    tokens.last().is_some_and(|token| token.is_any(words))
 }
 
 #[cfg(test)]

@@ -5,14 +5,23 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::lex::{Token, significant, splice, stream};
-use super::{Ident, Name, Path};
+use super::gaps::Safeguard;
+use super::grammar::Clauses;
+use super::lex::{Token, significant, splice, starts_with};
+use super::{Alteration, Clause, Ident, Name, ObjectKind, Path, Subject, Verb};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Statement {
     pub sql: String,
     pub location: Location,
     pub kind: Kind,
+    pub verb: Verb,
+    /// The kind of object that it creates, alters or drops.
+    pub object: Option<ObjectKind>,
+    /// The first name that it gives, which is that object's if the object has one.
+    pub named: Option<Subject>,
+    pub alteration: Option<Alteration>,
+    pub(super) clauses: Clauses,
     /// Every relation that the statement names, other than one that it creates.
     pub relations: Vec<Mention>,
     /// The name of what it creates, or the new name of what it renames.
@@ -83,9 +92,7 @@ pub(crate) enum Kind {
     Commit,
     Rollback,
     AlterTable(AlterTable),
-    CreateIndex {
-        concurrently: Option<Range<usize>>,
-    },
+    CreateIndex,
     /// `CREATE TABLE … PARTITION OF` the relation.
     CreatePartition,
     CreateView,
@@ -148,8 +155,6 @@ pub(crate) enum ReindexTarget {
 #[derive(Debug, Clone)]
 pub(crate) struct AlterTable {
     pub only: bool,
-    /// Where `DETACH PARTITION` says `CONCURRENTLY`.
-    pub concurrently: Option<Range<usize>>,
     pub actions: Vec<Action>,
 }
 
@@ -160,12 +165,26 @@ pub(crate) struct Action {
     pub effect: Effect,
     /// For `ADD COLUMN`, subcommands with the same effect: the column, and then its constraints.
     pub parts: Vec<String>,
-    pub dropped: Option<Dropped>,
+    pub dropped: Option<TablePart>,
+    /// What it renames, with the new name.
+    pub renamed: Option<(TablePart, Ident)>,
+    pub(super) safeguard: Option<Safeguard>,
+    pub(super) clauses: Clauses,
 }
 
-/// What a subcommand drops from its table.
+impl Action {
+    pub fn has(&self, clause: Clause) -> bool {
+        self.clauses.contains_key(&clause)
+    }
+
+    /// The column or constraint that no longer goes by its name afterwards.
+    pub fn lost(&self) -> Option<&TablePart> {
+        self.dropped.as_ref().or(self.renamed.as_ref().map(|(old, _)| old))
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) enum Dropped {
+pub(crate) enum TablePart {
     Column(Ident),
     Constraint(Ident),
 }
@@ -236,26 +255,41 @@ impl Statement {
         self.retyped_columns().next().is_some()
     }
 
+    pub fn has(&self, clause: Clause) -> bool {
+        self.clauses.contains_key(&clause)
+    }
+
+    pub fn has_any(&self, clauses: &[Clause]) -> bool {
+        clauses.iter().any(|clause| self.has(*clause))
+    }
+
+    pub fn is(&self, verb: Verb, object: ObjectKind) -> bool {
+        self.verb == verb && self.object == Some(object)
+    }
+
+    /// Its tokens, without the text of the names that are spelt like keywords.
+    pub(super) fn keywords(&self) -> Vec<Token<'_>> {
+        let mut tokens = significant(&self.sql);
+        let names = tokens.iter_mut().filter(|token| self.keyword_names.binary_search(&token.start).is_ok());
+        names.for_each(|name| name.text = "");
+        tokens
+    }
+
     /// Whether it holds these keywords in a row.
-    pub fn says(&self, keywords: &[&str]) -> bool {
-        let is_keyword =
-            |token: &Token<'_>, word| token.is(word) && self.keyword_names.binary_search(&token.start).is_err();
-        let is_phrase = |tokens: &[Token<'_>]| tokens.iter().zip(keywords).all(|(token, word)| is_keyword(token, word));
-        significant(&self.sql).windows(keywords.len()).any(is_phrase)
-    }
-
-    pub fn begins_with(&self, verbs: &[&str]) -> bool {
-        stream(&self.sql).next().is_some_and(|token| token.is_any(verbs))
-    }
-
-    /// Whether `IF EXISTS` comes before the relation's name.
-    pub fn tolerates_missing_target(&self) -> bool {
-        let before = self.target().and_then(|target| self.sql.get(..target.span.start)).unwrap_or_default();
-        significant(before).array_windows().any(|[first, second]| first.is("if") && second.is("exists"))
+    pub(super) fn says(&self, phrase: &[&str]) -> bool {
+        self.keywords().windows(phrase.len()).any(|tokens| starts_with(tokens, phrase))
     }
 
     pub fn moves_or_renames(&self) -> bool {
-        self.begins_with(&["alter"]) && (self.says(&["rename"]) || self.says(&["set", "schema"]))
+        matches!(self.alteration, Some(Alteration::SetSchema(_)))
+            || (self.verb == Verb::Alter && self.has(Clause::Rename))
+    }
+
+    /// Whether it drops more than defaults and `NOT NULL`.
+    pub fn drops_objects(&self) -> bool {
+        let drops =
+            |action: &Action| action.has(Clause::Drop) && !action.has(Clause::Default) && !action.has(Clause::NotNull);
+        self.has(Clause::Drop) && (!self.understood || self.actions().is_empty() || self.actions().iter().any(drops))
     }
 
     /// Whether it is more than a setting, or the start or end of a transaction.
@@ -263,31 +297,20 @@ impl Statement {
         !matches!(self.kind, Kind::Setting { .. } | Kind::Begin | Kind::Commit | Kind::Rollback)
     }
 
-    /// Whether it is a `DO` or a `CALL`, either of which may commit by itself.
-    pub fn runs_routine(&self) -> bool {
-        self.begins_with(&["do", "call"])
-    }
-
-    pub fn makes_temporary(&self) -> bool {
-        stream(&self.sql).take(4).any(|token| token.is_any(&["temp", "temporary"]))
-    }
-
     /// Whether the server refuses to run it inside a transaction.
     pub fn needs_no_transaction(&self) -> bool {
-        let on_indexes = matches!(
-            self.kind,
-            Kind::CreateIndex { .. } | Kind::DropIndex | Kind::Reindex { .. } | Kind::AlterTable(_)
-        );
+        let on_indexes =
+            matches!(self.kind, Kind::CreateIndex | Kind::DropIndex | Kind::Reindex { .. } | Kind::AlterTable(_));
         let on_many =
             matches!(self.kind, Kind::Reindex { target: ReindexTarget::Schema(_) | ReindexTarget::Database, .. });
-        on_many || self.begins_with(&["vacuum", "repack"]) || (on_indexes && self.says(&["concurrently"]))
+        on_many || self.verb == Verb::Vacuum || (on_indexes && self.has(Clause::Concurrently))
     }
 
     /// Whether it can block for longer the more rows a table has, or take a recipe to avoid that.
     pub fn may_read_rows(&self) -> bool {
         match &self.kind {
             Kind::AlterTable(alter) => !self.understood || alter.actions.iter().any(|a| a.effect != Effect::Catalog),
-            Kind::CreateIndex { .. }
+            Kind::CreateIndex
             | Kind::CreatePartition
             | Kind::DropIndex
             | Kind::Reindex { .. }
@@ -304,22 +327,21 @@ impl Statement {
 
     /// Whether the rows that are there may have other values afterwards. Only plain DDL is known to leave them.
     pub fn may_change_values(&self) -> bool {
-        self.retypes()
-            || (self.is_change() && !self.begins_with(&["alter", "comment", "create", "drop", "grant", "revoke"]))
+        self.retypes() || (self.is_change() && !self.verb.defines() && !self.verb.annotates())
     }
 
     /// Whether it runs a query, of which the server can show the plan.
     pub fn is_query(&self) -> bool {
-        let is_dml = self.begins_with(&["select", "insert", "update", "delete", "merge", "with", "table", "values"]);
+        let is_dml = self.verb.is_dml() || matches!(self.verb, Verb::Select | Verb::Values);
         self.fills_new_relation() || (is_dml && !matches!(self.kind, Kind::Setting { .. }))
     }
 
     /// Whether it is a query that writes, and may read a whole table to do so.
     pub fn may_scan_as_query(&self) -> bool {
-        let inserts_selection = || self.begins_with(&["insert"]) && (self.says(&["select"]) || self.says(&["table"]));
-        let scans = self.begins_with(&["update", "delete", "merge", "with"])
-            || inserts_selection()
-            || self.fills_new_relation();
+        let scans = match self.verb {
+            Verb::Insert => self.says(&["select"]) || self.says(&["table"]),
+            verb => verb.is_dml() || self.fills_new_relation(),
+        };
         // A runner's statement reads only its history.
         scans && !self.is_implied
     }
@@ -329,11 +351,14 @@ impl Statement {
     pub fn retarget(&self, rename: impl Fn(&Mention) -> Option<Name>) -> String {
         let mentions = self.relations.iter().chain(&self.creates);
         let mut edits: Vec<_> = mentions.filter_map(|m| Some((m.span.clone(), rename(m)?.to_string()))).collect();
-        if let Kind::CreateIndex { concurrently: Some(span) }
-        | Kind::AlterTable(AlterTable { concurrently: Some(span), .. }) = &self.kind
-        {
-            edits.push((span.clone(), String::new()));
+        if matches!(self.kind, Kind::CreateIndex | Kind::AlterTable(_)) {
+            edits.extend(self.removal_of(Clause::Concurrently));
         }
         splice(&self.sql, edits)
+    }
+
+    /// The edit that takes a clause out of the text.
+    pub(super) fn removal_of(&self, clause: Clause) -> Option<(Range<usize>, String)> {
+        Some((self.clauses.get(&clause)?.clone(), String::new()))
     }
 }

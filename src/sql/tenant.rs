@@ -1,24 +1,22 @@
 //! Keeps a script that runs once for each schema from changing one object many times.
 
-use super::lex::{Token, significant};
-use super::{Ident, Kind, Path, Statement};
+use super::lex::{Token, is_last, places, significant, starts_with};
+use super::{Ident, Path, Statement, Verb};
 use crate::{Error, Result};
 
 /// Refuses a statement that would do the same whichever schema it is run for.
 pub(crate) fn ensure_within(schema: &Ident, statements: &[Statement]) -> Result<()> {
-    for statement in statements.iter().filter(|one| !one.is_implied) {
+    for statement in statements.iter().filter(|statement| !statement.is_implied) {
         let is_elsewhere =
             |path: &Path| path.schema.as_ref().is_some_and(|own| own != schema && own.as_str() != "pg_temp");
-        let refusal = match &statement.kind {
-            Kind::Setting { name: Some(name) } if name.eq_ignore_ascii_case("search_path") => {
-                Error::refused("cannot set the search path in a script that runs for each schema")
-                    .with_hint("Remove the statement, and write each shared name with its schema.")
-            }
-            _ => match subjects(statement).find(is_elsewhere) {
-                Some(path) => Error::refused(format!("cannot change {path} once for each schema"))
-                    .with_hint("Leave the schema out of the name, or run the statement by itself, without --schemas."),
-                None => continue,
-            },
+        let refusal = if statement.sets("search_path") {
+            Error::refused("cannot set the search path in a script that runs for each schema")
+                .with_hint("Remove the statement, and write each shared name with its schema.")
+        } else if let Some(path) = subjects(statement).find(is_elsewhere) {
+            Error::refused(format!("cannot change {path} once for each schema"))
+                .with_hint("Leave the schema out of the name, or run the statement by itself, without --schemas.")
+        } else {
+            continue;
         };
         return Err(refusal.at(&statement.location));
     }
@@ -27,9 +25,8 @@ pub(crate) fn ensure_within(schema: &Ident, statements: &[Statement]) -> Result<
 
 /// The relations that it makes or changes, as against those that it reads or refers to.
 fn subjects(statement: &Statement) -> impl Iterator<Item = Path> {
-    let changes_all = statement.begins_with(&["drop", "truncate"]);
-    let changes_first =
-        statement.begins_with(&["alter"]) || (statement.creates.is_none() && !statement.says(&["atomic"]));
+    let changes_all = matches!(statement.verb, Verb::Drop | Verb::Truncate);
+    let changes_first = statement.verb == Verb::Alter || (statement.creates.is_none() && !statement.says(&["atomic"]));
     let named = statement
         .relations
         .iter()
@@ -98,15 +95,14 @@ fn bare_names(sql: &str) -> Vec<BareName> {
     let (tokens, mut names) = (significant(sql), Vec::new());
     // For each open bracket, the place of the word that began the list of relations which is under way there.
     let mut lists: Vec<Option<usize>> = vec![None];
-    for (place, token) in tokens.iter().enumerate() {
-        let (before, after) = (tokens.get(..place).unwrap_or_default(), tokens.get(place + 1..).unwrap_or_default());
-        let brackets = before.iter().rev().take_while(|one| one.is("(")).count();
+    for (before, token, after) in places(&tokens) {
+        let brackets = before.iter().rev().take_while(|token| token.is("(")).count();
         let list = lists.iter().rev().nth(brackets).copied().flatten();
         if let Some(text) = token.body() {
             names.extend(names_in_string(&text, before, after));
-        } else if let Some(name) = token.ident().filter(|_| !token.is_any(&FILLERS) && !ends_with(before, &["."])) {
-            let lead = match before.iter().rposition(|one| !one.is_any(&FILLERS) && !one.is("(")) {
-                Some(comma) if before.get(comma).is_some_and(|one| one.is(",")) => list,
+        } else if let Some(name) = token.ident().filter(|_| !token.is_any(&FILLERS) && !is_last(before, &["."])) {
+            let lead = match before.iter().rposition(|token| !token.is_any(&FILLERS) && !token.is("(")) {
+                Some(comma) if before.get(comma).is_some_and(|token| token.is(",")) => list,
                 lead => lead,
             };
             names.extend(lead.and_then(|lead| bare_name(name, before, lead, after)));
@@ -115,19 +111,11 @@ fn bare_names(sql: &str) -> Vec<BareName> {
             _ if token.is_any(&["(", "["]) => lists.push(None),
             _ if token.is_any(&[")", "]"]) => drop(lists.pop()),
             Some(list) if token.is_any(&AFTER_LIST) => *list = None,
-            Some(list) if begins_list(token, before) => *list = Some(place),
+            Some(list) if begins_list(token, before) => *list = Some(before.len()),
             _ => {}
         }
     }
     names
-}
-
-fn ends_with(tokens: &[Token<'_>], words: &[&str]) -> bool {
-    tokens.last().is_some_and(|last| last.is_any(words))
-}
-
-fn begins_with(tokens: &[Token<'_>], phrase: &[&str]) -> bool {
-    tokens.len() >= phrase.len() && tokens.iter().zip(phrase).all(|(token, word)| token.is(word))
 }
 
 /// The first word of the statement that these tokens end in, also inside a `DO` block.
@@ -137,34 +125,34 @@ fn verb_is(before: &[Token<'_>], verbs: &[&str]) -> bool {
 }
 
 fn begins_list(word: &Token<'_>, before: &[Token<'_>]) -> bool {
-    (word.is_any(&BEFORE_LIST) && !ends_with(before, &["distinct"]))
+    (word.is_any(&BEFORE_LIST) && !is_last(before, &["distinct"]))
         || word.is("with")
-        || (word.is_any(&["type", "domain", "function", "procedure"]) && ends_with(before, &["drop"]))
+        || (word.is_any(&["type", "domain", "function", "procedure"]) && is_last(before, &["drop"]))
         || (word.is("on") && verb_is(before, &["grant", "revoke"]))
 }
 
 /// What `name` is, given the word at `lead` that introduces it.
 fn bare_name(name: Ident, before: &[Token<'_>], lead: usize, after: &[Token<'_>]) -> Option<BareName> {
     let (word, earlier) = (before.get(lead)?, before.get(..lead)?);
-    let verb = earlier.iter().rfind(|one| !one.is_any(&MODIFIERS));
+    let verb = earlier.iter().rfind(|token| !token.is_any(&MODIFIERS));
     let does = |verbs: &[&str]| verb.is_some_and(|verb| verb.is_any(verbs));
     let is_defined = does(&["create", "alter", "drop"]);
-    if begins_with(after, &["."]) {
+    if starts_with(after, &["."]) {
         let is_table = word.is("column") && does(&["on"]) && !after.get(2).is_some_and(|next| next.is("."));
         return is_table.then_some(BareName { name, space: RELATION, is_made: false, is_removed: false });
     }
     let is_new_name = word.is("to") && does(&["rename"]);
-    let is_query = begins_with(after, &["as", "("]) && word.is_any(&["with", "recursive"]);
+    let is_query = starts_with(after, &["as", "("]) && word.is_any(&["with", "recursive"]);
     if word.is("with") && !is_query {
         return None;
     }
     let space = match () {
         () if is_defined && word.is_any(&["type", "domain"]) => "type",
         () if is_defined && word.is_any(&["function", "procedure", "routine", "aggregate"]) => "function",
-        () if word.is_any(&["using", "update"]) && ends_with(before, &["("]) => return None,
+        () if word.is_any(&["using", "update"]) && is_last(before, &["("]) => return None,
         () if word.is("on")
             && verb_is(earlier, &["create", "drop", "comment", "alter"])
-            && !ends_with(before, &["("]) =>
+            && !is_last(before, &["("]) =>
         {
             RELATION
         }
@@ -173,7 +161,7 @@ fn bare_name(name: Ident, before: &[Token<'_>], lead: usize, after: &[Token<'_>]
     };
     let is_filled = word.is("into") && !does(&["insert", "merge"]);
     let is_moved =
-        does(&["alter"]) && (begins_with(after, &["rename", "to"]) || begins_with(after, &["set", "schema"]));
+        does(&["alter"]) && (starts_with(after, &["rename", "to"]) || starts_with(after, &["set", "schema"]));
     let is_made = does(&["create"]) || is_new_name || is_query || is_filled;
     Some(BareName { name, space, is_made, is_removed: does(&["drop"]) || is_moved })
 }
@@ -181,9 +169,9 @@ fn bare_name(name: Ident, before: &[Token<'_>], lead: usize, after: &[Token<'_>]
 /// A string may be code that runs at once, or a relation's name. A function's body runs only when it is called.
 fn names_in_string(text: &str, before: &[Token<'_>], after: &[Token<'_>]) -> Vec<BareName> {
     let is_argument_of = |names: &[&str]| matches!(before, [.., name, open] if name.is_any(names) && open.is("("));
-    if verb_is(before, &["do"]) || ends_with(before, &["execute"]) || is_argument_of(&["format"]) {
+    if verb_is(before, &["do"]) || is_last(before, &["execute"]) || is_argument_of(&["format"]) {
         bare_names(text)
-    } else if is_argument_of(&TAKE_A_NAME) || begins_with(after, &[":", ":", "regclass"]) {
+    } else if is_argument_of(&TAKE_A_NAME) || starts_with(after, &[":", ":", "regclass"]) {
         bare_names(&format!("TABLE {text}"))
     } else {
         Vec::new()
@@ -214,17 +202,17 @@ mod tests {
             ("GRANT SELECT ON a, b TO x, y", "a b"),
         ] {
             let names = parse(sql, None).unwrap()[0].bare_names();
-            let sign = |one: &super::BareName| {
-                if one.is_made {
+            let sign = |bare: &super::BareName| {
+                if bare.is_made {
                     "+"
-                } else if one.is_removed {
+                } else if bare.is_removed {
                     "-"
                 } else {
                     ""
                 }
             };
-            let names = names.iter().filter(|one| one.name.as_str().len() == 1);
-            let names: Vec<String> = names.map(|one| format!("{}{}", sign(one), one.name.as_str())).collect();
+            let names = names.iter().filter(|bare| bare.name.as_str().len() == 1);
+            let names: Vec<String> = names.map(|bare| format!("{}{}", sign(bare), bare.name.as_str())).collect();
             assert_eq!(names.join(" "), expected, "{sql}");
         }
     }

@@ -1,6 +1,6 @@
 //! Where a script's transactions begin and end.
 
-use super::{Kind, Statement};
+use super::{Alteration, Kind, Statement, Verb};
 use crate::Result;
 
 /// The statements from a `BEGIN` to its `COMMIT` or `ROLLBACK`.
@@ -11,7 +11,7 @@ impl<'a> Block<'a> {
     /// The block with which the statements begin, if they do and it has an end.
     pub fn at_start_of(statements: &'a [Statement]) -> Option<Self> {
         statements.first().filter(|first| matches!(first.kind, Kind::Begin))?;
-        let end = statements.iter().position(|one| matches!(one.kind, Kind::Commit | Kind::Rollback))?;
+        let end = statements.iter().position(|statement| matches!(statement.kind, Kind::Commit | Kind::Rollback))?;
         statements.get(..=end).map(Self)
     }
 
@@ -20,17 +20,17 @@ impl<'a> Block<'a> {
     }
 
     pub fn changes(self) -> impl Iterator<Item = &'a Statement> {
-        self.0.iter().filter(|one| one.is_change())
+        self.0.iter().filter(|statement| statement.is_change())
     }
 
     /// How many statements come before its first change.
     pub fn opening(self) -> usize {
-        self.0.iter().take_while(|one| !one.is_change()).count()
+        self.0.iter().take_while(|statement| !statement.is_change()).count()
     }
 
     /// How many statements come before what follows the last change that it holds itself.
     pub fn closing(self) -> usize {
-        self.0.iter().rposition(|one| one.is_change() && !one.is_implied).map_or(0, |last| last + 1)
+        self.0.iter().rposition(|statement| statement.is_change() && !statement.is_implied).map_or(0, |last| last + 1)
     }
 
     /// From its first change to the last that it holds itself, and then what its runner adds.
@@ -38,8 +38,8 @@ impl<'a> Block<'a> {
         let (own, after) = self.0.split_at(self.closing());
         own.iter()
             .skip(self.opening())
-            .filter(|one| !matches!(one.kind, Kind::Begin))
-            .chain(after.iter().filter(|one| one.is_change()))
+            .filter(|statement| !matches!(statement.kind, Kind::Begin))
+            .chain(after.iter().filter(|statement| statement.is_change()))
             .collect()
     }
 }
@@ -63,8 +63,8 @@ pub(crate) fn text_of(statements: &[Statement]) -> String {
 
 /// Whether there is DDL beside a statement that may read a whole table, which that statement's own plan does not show.
 pub(crate) fn mixes_rows_and_ddl(statements: &[Statement]) -> bool {
-    let own = || statements.iter().filter(|one| !one.is_implied);
-    own().any(|one| one.begins_with(&["create", "alter", "drop"])) && own().any(Statement::may_scan_as_query)
+    let own = || statements.iter().filter(|statement| !statement.is_implied);
+    own().any(|statement| statement.verb.defines()) && own().any(Statement::may_scan_as_query)
 }
 
 /// A file's statements, with the `BEGIN` and `COMMIT` that its runner implies. If they make one
@@ -73,21 +73,23 @@ pub(crate) fn in_runners_transactions(statements: &[Statement], record: Option<&
     let Some(last) = statements.last() else { return Ok(Vec::new()) };
     let implied =
         |sql: &str, beside: &Statement| Statement { is_implied: true, ..beside.clone().at_once() }.rewritten(sql);
-    let is_end = |one: &Statement| matches!(one.kind, Kind::Commit | Kind::Rollback);
+    let is_end = |statement: &Statement| matches!(statement.kind, Kind::Commit | Kind::Rollback);
     let (mut all, mut rest, mut has_left) = (Vec::new(), statements, false);
     while let Some(first) = rest.first() {
         let is_begun = matches!(first.kind, Kind::Begin);
         // The server passes over a BEGIN in the runner's transaction, so that does not end what the file has done so far.
         let mut is_open = is_begun;
-        let bound = rest.iter().position(|one| {
-            is_open |= all.is_empty() && one.is_change();
-            is_end(one) || (!is_open && matches!(one.kind, Kind::Begin))
+        let bound = rest.iter().position(|statement| {
+            is_open |= all.is_empty() && statement.is_change();
+            is_end(statement) || (!is_open && matches!(statement.kind, Kind::Begin))
         });
         let has_end = bound.and_then(|bound| rest.get(bound)).is_some_and(is_end);
         let (part, after) = rest.split_at(bound.map_or(rest.len(), |bound| bound + usize::from(has_end)));
         let is_whole = part.len() == statements.len();
         // A new label cannot be used in the transaction that adds it.
-        let may_need_commits = |one: &Statement| one.says(&["add", "value"]) || one.begins_with(&["call"]);
+        let may_need_commits = |statement: &Statement| {
+            matches!(statement.alteration, Some(Alteration::AddLabel(_))) || statement.verb == Verb::Call
+        };
         let is_wrapped = !is_begun
             && !has_left
             && part.iter().any(Statement::is_change)
@@ -99,7 +101,7 @@ pub(crate) fn in_runners_transactions(statements: &[Statement], record: Option<&
         if (is_begun || is_wrapped) && !has_end {
             all.push(implied("COMMIT", part.last().unwrap_or(first))?);
         }
-        has_left = !part.iter().any(|one| matches!(one.kind, Kind::Begin)) && (has_left || has_end);
+        has_left = !part.iter().any(|statement| matches!(statement.kind, Kind::Begin)) && (has_left || has_end);
         rest = after;
     }
     if let Some(record) = record.filter(|_| is_one_transaction(&all)) {
@@ -128,7 +130,9 @@ mod tests {
             ("a; ROLLBACK", "<BEGIN> a ROLLBACK"),
         ] {
             let statements = in_runners_transactions(&parse(file, None).unwrap(), Some("record")).unwrap();
-            let show = |one: &Statement| if one.is_implied { format!("<{}>", one.sql) } else { one.sql.clone() };
+            let show = |statement: &Statement| {
+                if statement.is_implied { format!("<{}>", statement.sql) } else { statement.sql.clone() }
+            };
             assert_eq!(statements.iter().map(show).collect::<Vec<_>>().join(" "), expected);
         }
     }

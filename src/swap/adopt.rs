@@ -2,7 +2,7 @@
 
 use crate::db::run_each;
 use crate::model::{Edit, Workspace, schemas};
-use crate::sql::{Name, list, significant};
+use crate::sql::{Name, list, sequence_options};
 use crate::sync::SyncSet;
 
 pub(crate) fn adopt(done: &Workspace, back: &Workspace, set: &SyncSet) -> Vec<String> {
@@ -29,11 +29,7 @@ pub(crate) fn rename_schemas(done: &Workspace, back: &Workspace) -> Vec<String> 
 /// The swap has left the old sequence with only a few values to give.
 fn restore_identity(back: &Workspace, name: &Name) -> Option<String> {
     let (object, ..) = back.blueprint.target.sequences().find(|(_, other, _)| *other == name)?;
-    let create = object.create.as_deref()?;
-    let tokens = significant(create);
-    let first = tokens.iter().find(|token| token.text == "INCREMENT")?;
-    let last = tokens.iter().find(|token| token.text == "CYCLE")?;
-    Some(format!("ALTER SEQUENCE {} {} RESTART", back.shadow(name), create.get(first.start..last.end())?))
+    Some(format!("ALTER SEQUENCE {} {} RESTART", back.shadow(name), sequence_options(object.create.as_deref()?)?))
 }
 
 /// An owner may have given up rights that a replay needs. The swap takes them away again.

@@ -9,7 +9,7 @@ use crate::db::{Database, Session};
 use crate::error::SqlState;
 use crate::model::schemas;
 use crate::registry;
-use crate::sql::{Ident, Name, Path, list, significant};
+use crate::sql::{Ident, Name, Path, list, name_parts};
 use crate::{Error, Result};
 
 /// How much of an integer column's range is used up.
@@ -136,10 +136,9 @@ fn refuse_obstacles(narrow: &[Narrow]) -> Result<()> {
 }
 
 fn parse_column(text: &str) -> Option<(Path, Ident)> {
-    match significant(text).as_slice() {
-        [table, dot, column] if dot.is(".") => Some((Path { schema: None, name: table.ident()? }, column.ident()?)),
-        [schema, first, table, second, column] if first.is(".") && second.is(".") => {
-            Some((Path { schema: Some(schema.ident()?), name: table.ident()? }, column.ident()?))
+    match name_parts(text).as_slice() {
+        [schema @ .., table, column] if schema.len() <= 1 => {
+            Some((Path { schema: schema.first().cloned(), name: table.clone() }, column.clone()))
         }
         _ => None,
     }

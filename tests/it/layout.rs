@@ -30,9 +30,7 @@ const LAYERS: [&[&str]; 17] = [
 const PURE: [(&str, &[&str]); 2] =
     [("model", &["error", "sql"]), ("swap", &["error", "sql", "model", "db", "schema", "sync"])];
 /// In these directories, at any depth, no file's imports lead back to it.
-const WITHOUT_CIRCLES: [&str; 3] = ["db/connect", "migrate", "plan"];
-/// The imports that are left out of that check. Both name `Migration`, which is defined in `migrate/mod.rs`.
-const EXCUSED: [(&str, &str); 2] = [("migrate/folder", "migrate"), ("migrate/pending", "migrate")];
+const WITHOUT_CIRCLES: [&str; 4] = ["cli", "db/connect", "migrate", "plan"];
 const IO_WORDS: [&str; 7] = ["async", "await", "sqlx", "tokio", "Session", "Database", "Job"];
 /// A comment, a string, a word or a sign.
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
@@ -181,10 +179,7 @@ fn the_parts_of_plan_form_no_circle() {
 
 #[test]
 fn the_files_of_a_directory_form_no_circle() {
-    let mut imports = imports();
-    for (file, imported) in EXCUSED {
-        imports.get_mut(file).unwrap().remove(imported);
-    }
+    let imports = imports();
     for directory in WITHOUT_CIRCLES {
         let files = grouped(&imports, |file| Path::new(file).starts_with(directory).then_some(file));
         assert!(files.len() > 1, "{directory} has no files");

@@ -79,6 +79,28 @@ async fn statements_that_are_apart_or_come_last_still_run_in_one_transform() {
 }
 
 #[tokio::test]
+async fn a_name_that_spells_a_keyword_changes_no_decision() {
+    let setup = format!(
+        "{SMALL_TABLE} ALTER TABLE t ADD rename int, ADD trigger int, ADD transaction int;
+         CREATE TABLE temp (id int); CREATE SCHEMA cascade"
+    );
+    for body in [
+        format!("DROP SCHEMA cascade; {CONVERT}"),
+        format!("UPDATE t SET transaction = 1 WHERE id = 1; {WIDEN}"),
+        format!("ALTER TABLE temp ADD rule int; INSERT INTO temp VALUES (1); {CONVERT}"),
+        format!("ALTER TABLE t RENAME COLUMN rename TO exclude; ALTER TABLE t ALTER trigger TYPE text; {CONVERT}"),
+    ] {
+        let (db, plain) = (Db::new(&setup).await, Db::new(&setup).await);
+        db.run(&["apply", "--assume-large", &block(&body)]).await.succeeded();
+        plain.sql(&block(&body)).await;
+        assert_same(&plain.dump().await, &db.dump().await);
+        let rows = "SELECT string_agg(t::text, '' ORDER BY id) FROM t";
+        assert_eq!(db.text(rows).await, plain.text(rows).await, "{body}");
+        assert_eq!(db.text("SELECT kind FROM recast.transforms").await, "transform", "{body}");
+    }
+}
+
+#[tokio::test]
 async fn a_conversion_may_read_nothing_but_its_row() {
     let db = Db::new(&format!("{SMALL_TABLE} {OBJECTS}")).await;
     for (sql, cause) in [

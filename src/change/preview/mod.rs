@@ -17,7 +17,7 @@ use crate::db::{Database, Session, with_schema_first};
 use crate::model::{Blueprint, Object, Options, Stage, Value, Workspace, create_tables, schemas};
 use crate::runtime::strain;
 use crate::schema::open_schemas;
-use crate::sql::{Name, Token, significant, splice};
+use crate::sql::{Name, with_calls_to};
 use crate::sync::SyncSet;
 use crate::{Error, Result};
 
@@ -111,12 +111,7 @@ fn spare_real_sequences(space: &mut Workspace) {
     let draw = space.own("draw").to_string();
     for conversion in space.blueprint.transfers.iter_mut().flat_map(|transfer| &mut transfer.columns) {
         let Value::Volatile(sql) = &mut conversion.value else { continue };
-        let tokens = significant(sql);
-        let call = |(index, token): (usize, &Token<'_>)| {
-            let schema = tokens.get(index.saturating_sub(2)).filter(|schema| schema.is("pg_catalog"));
-            token.is("nextval").then(|| (schema.unwrap_or(token).start..token.end(), draw.clone()))
-        };
-        *sql = splice(sql, tokens.iter().enumerate().filter_map(call).collect());
+        *sql = with_calls_to(sql, "nextval", &draw);
     }
 }
 

@@ -11,7 +11,7 @@ use crate::db::Session;
 use crate::error::SqlState;
 use crate::model::{Conversion, Object, Table, Transfer, Value};
 use crate::plan::RowCheck;
-use crate::sql::{Ident, Literal, Name, columns_read, list, only_casts, significant, unqualified};
+use crate::sql::{Ident, Literal, Name, columns_read, list, names, only_casts, unqualified};
 use crate::sync::{Link, ROW_ERRORS, Reference, do_block};
 
 /// The blocks in one statement. A chunk with a bad row is gone through again, row by row.
@@ -56,10 +56,7 @@ impl Preview<'_> {
             let mut tables = blueprint.transfers.iter().zip(&self.set.links);
             let converted =
                 tables.find(|(transfer, _)| object.is_on(&transfer.table)).map(|(_, link)| link.converted());
-            significant(sql)
-                .iter()
-                .filter_map(|token| token.ident())
-                .any(|word| converted.iter().flatten().any(|column| *column == word))
+            names(sql).into_iter().any(|word| converted.iter().flatten().any(|column| *column == word))
         };
         let statement = |object: &Object| {
             let index = object.index()?;

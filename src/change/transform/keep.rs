@@ -119,7 +119,7 @@ impl Transform<'_> {
         let of_block = blueprint.block.iter().flat_map(|rest| &rest.statements);
         let statements =
             parse(&blueprint.last_statements.iter().chain(of_block).cloned().collect::<Vec<_>>().join("\n;"), None)?;
-        if !statements.iter().any(|one| one.begins_with(&["grant", "revoke", "comment"])) {
+        if !statements.iter().any(|statement| statement.verb.annotates()) {
             found.objects.retain(|object| !swap::is_trait(object) || is_made(object));
             found.objects.extend(
                 blueprint.target.objects.iter().filter(|object| swap::is_trait(object) && !is_made(object)).cloned(),

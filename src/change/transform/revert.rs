@@ -9,7 +9,7 @@ use crate::error::SqlState;
 use crate::model::{Blueprint, Definition, Edit, Formula, Pairing, State, Workspace};
 use crate::registry;
 use crate::schema::{close_schemas, open_schemas};
-use crate::sql::Literal;
+use crate::sql::{Literal, ObjectKind};
 use crate::swap::{Drift, carry};
 use crate::sync::{self, SyncSet};
 use crate::{Error, Result};
@@ -182,7 +182,7 @@ fn check_reversible(blueprint: &Blueprint) -> Result<()> {
     let unfollowed =
         unfollowed.map(|loser| format!("Table {} loses a column, and its tree has no key.", loser.table.plain()));
     let dropped = blueprint.edits().find_map(|edit| match edit {
-        Edit::Drop(thing) if thing.kind == "TABLE" => Some(format!("It drops table {}.", thing.name.plain())),
+        Edit::Drop(thing) if thing.kind == ObjectKind::Table => Some(format!("It drops table {}.", thing.name.plain())),
         _ => None,
     });
     let merges = blueprint.transfers.iter().find_map(|transfer| transfer.route.into.as_ref());

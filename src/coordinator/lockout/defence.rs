@@ -100,7 +100,7 @@ impl<'a> Defences<'a> {
         let path: String = session.scalar_as_user("SELECT pg_catalog.current_schemas(false)::pg_catalog.text").await?;
         for statement in statements.iter().filter(|one| one.is_change() && !one.is_implied) {
             let reach = Reach::of(session, &format!("{}\n{path}", statement.sql)).await?;
-            if !DDL.iter().any(|verb| reach.words.contains(*verb)) {
+            if !DDL.iter().any(|verb| reach.words.contains(&Ident::new(*verb))) {
                 continue;
             }
             let named = reach.stakes(session, false).await?;
@@ -171,14 +171,12 @@ impl Defence {
             matches!(effect, Effect::AddColumn { .. } | Effect::Constrain | Effect::Validate | Effect::AdoptIndex)
         };
         match &statement.kind {
-            Kind::CreateIndex { .. } => {
-                self.kept.as_ref().is_none_or(|kept| carries_index(&kept.blueprint, &statement.sql))
-            }
+            Kind::CreateIndex => self.kept.as_ref().is_none_or(|kept| carries_index(&kept.blueprint, &statement.sql)),
             Kind::DropIndex | Kind::Reindex { .. } => true,
             Kind::AlterTable(alter) if self.stakes.shapes.is_empty() => {
                 statement.understood && alter.actions.iter().all(|action| only_adds(&action.effect))
             }
-            _ => statement.begins_with(&["grant", "revoke", "comment"]),
+            _ => statement.verb.annotates(),
         }
     }
 

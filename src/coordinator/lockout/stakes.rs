@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::db::{Database, Session, ask};
 use crate::model::{Batches, Recipe, SHAPE, State, Step};
 use crate::registry::Change;
-use crate::sql::{Ident, Token, significant};
+use crate::sql::{Ident, all_words, passes_whole_rows};
 use crate::{Error, Result};
 
 /// OIDs, and for a column its table's OID and its number.
@@ -29,7 +29,7 @@ pub(super) struct Stakes {
 
 /// All that some SQL may name, itself or through the functions that it calls.
 pub(super) struct Reach {
-    pub words: BTreeSet<String>,
+    pub words: BTreeSet<Ident>,
     functions: BTreeSet<u32>,
 }
 
@@ -41,12 +41,12 @@ impl Reach {
             SELECT jsonb_build_array(p.oid::bigint, concat(prosrc, ' ', proconfig))
             FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace
             WHERE proname IN (TABLE word) AND nspname IN (TABLE word) AND nspname <> 'pg_catalog'";
-        let mut reach = Self { words: words(sql), functions: BTreeSet::new() };
+        let mut reach = Self { words: all_words(sql), functions: BTreeSet::new() };
         loop {
             let known = reach.functions.len();
             for (oid, body) in session.json::<(u32, String)>(FUNCTIONS, json!(reach.words)).await? {
                 reach.functions.insert(oid);
-                reach.words.extend(words(&body));
+                reach.words.extend(all_words(&body));
             }
             if reach.functions.len() == known {
                 return Ok(reach);
@@ -61,24 +61,12 @@ impl Reach {
     }
 }
 
-/// The names in `sql`, and the words in its strings, which dynamic SQL may run.
-fn words(sql: &str) -> BTreeSet<String> {
-    let bare = sql.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty());
-    let names: Vec<Ident> = significant(sql).iter().filter_map(Token::ident).collect();
-    let spellings = bare.flat_map(|word| [word.to_owned(), word.to_ascii_lowercase()]);
-    spellings.chain(names.iter().map(|name| name.as_str().to_owned())).collect()
-}
-
 impl Stakes {
     /// A batch that has failed may need another type or another function body in order to go on.
     pub async fn of_batch(db: &Database, session: &mut Session, change: &Change, path: &str) -> Result<Self> {
         let batches: Batches = change.spec(db.pool()).await?;
         let sql = format!("{}\n{}\n{} {}", change.statement, path, batches.table, batches.row_key());
-        let is_whole_row = |[before, token, after]: &[Token<'_>; 3]| {
-            let is_all = token.is("*") && before.is_any(&[".", "select"]);
-            is_all || (token.ident().as_ref() == Some(&batches.alias) && after.is_any(&[")", ",", ":"]))
-        };
-        let whole_rows = significant(&change.statement).array_windows().any(is_whole_row);
+        let whole_rows = passes_whole_rows(&change.statement, &batches.alias);
         let stakes = Reach::of(session, &sql).await?.stakes(session, whole_rows).await?;
         Ok(Self { is_strict: change.state != State::Failed, ..stakes })
     }
@@ -98,7 +86,7 @@ impl Stakes {
             _ => &[],
         });
         let locked: Vec<_> = locks.map(|lock| &lock.relation).collect();
-        let input = json!({"words": words(&sql), "tables": tables, "locked": locked});
+        let input = json!({"words": all_words(&sql), "tables": tables, "locked": locked});
         let own: Self = session.json(include_str!("recipe.sql"), input).await?.pop().unwrap_or_default();
         let Self { functions, types, .. } = Reach::of(session, &(sql + path)).await?.stakes(session, false).await?;
         Ok(Self { functions, types, ..own })

@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::model::Batches;
-use crate::sql::{Ident, Statement, Token, parse, same_words, significant};
+use crate::sql::{Ident, Statement, Term, parse, same_words};
 
 pub(super) struct Run {
     pub text: String,
@@ -37,7 +37,7 @@ impl Run {
 
     /// Whether it has only corrected values, as the application might, and so has done none of the `earlier` run's work.
     pub fn only_mends(&self, earlier: &Self) -> bool {
-        let is_constant = |(_, value): &(Ident, String)| names_only(value, &["null", "true", "false"], |_| false);
+        let is_constant = |(_, value): &(Ident, String)| Term::new(value).is_constant();
         let changed = self.batches.cursor.changed;
         let is_correction = self.assignments.iter().all(is_constant)
             || (changed == 1 && self.independent_assignments().count() == self.assignments.len());
@@ -48,12 +48,13 @@ impl Run {
     /// The condition on the key under which it has done the `earlier` run's work, if it has done a part of that.
     pub fn share_of(&self, earlier: &Self) -> Option<String> {
         let added = self.terms_beyond(earlier);
-        let goes_on = self.has_head_of(earlier) || added.iter().any(|term| self.says_of_key(term, &[">"]));
+        let goes_on = self.has_head_of(earlier)
+            || added.iter().any(|term| self.is_on_key(term) && Term::new(term).bounds_below(self.key()));
         let is_share = self.is_completed
             && goes_on
             && self.sets_all_of(earlier)
             && self.batches.key_columns() == earlier.batches.key_columns()
-            && added.iter().all(|term| self.terms_on_key().any(|one| one == *term));
+            && added.iter().all(|term| self.is_on_key(term));
         is_share.then(|| added.iter().map(|term| format!("({term})")).collect::<Vec<_>>().join(" AND "))
     }
 
@@ -66,17 +67,8 @@ impl Run {
 
     /// The assignments whose values read neither a column that the statement sets, nor the whole row.
     pub fn independent_assignments(&self) -> impl Iterator<Item = &(Ident, String)> {
-        self.assignments.iter().filter(|(_, value)| {
-            let tokens = significant(value);
-            let depends = |(place, token): (usize, &Token<'_>)| {
-                let has_field =
-                    || matches!(tokens.get(place + 1..place + 3), Some([dot, field]) if dot.is(".") && !field.is("*"));
-                let is_read =
-                    |name| self.batches.columns.contains(&name) || (name == self.batches.alias && !has_field());
-                token.is("default") || token.ident().is_some_and(is_read)
-            };
-            !tokens.iter().enumerate().any(depends)
-        })
+        let Batches { columns, alias, .. } = &self.batches;
+        self.assignments.iter().filter(|(_, value)| !Term::new(value).may_depend_on(columns, alias))
     }
 
     fn has_head_of(&self, other: &Self) -> bool {
@@ -84,40 +76,25 @@ impl Run {
     }
 
     fn takes_every_key(&self, term: &str) -> bool {
-        let phrase = ["is", "not", "null"];
-        self.says_of_key(term, &phrase) && !significant(term).iter().any(|token| token.is_any(&["and", "or"]))
+        self.is_on_key(term) && Term::new(term).only_requires(self.key())
     }
 
     /// The terms that it has more often than `other`.
     fn terms_beyond(&self, other: &Self) -> Vec<&String> {
-        let count = |run: &Self, term: &str| run.terms.iter().filter(|one| same_words(one, term)).count();
+        let count = |run: &Self, term: &str| run.terms.iter().filter(|other| same_words(other, term)).count();
         self.terms.iter().filter(|term| count(self, term) > count(other, term)).collect()
     }
 
     /// The terms that compare columns of the key with constants.
     pub fn terms_on_key(&self) -> impl Iterator<Item = &String> {
-        let is_known = |name: Ident| name == self.batches.alias || self.batches.key.iter().any(|part| part.0 == name);
-        let words = ["and", "or", "not", "in", "between", "is", "null"];
-        self.terms.iter().filter(move |term| names_only(term, &words, is_known))
+        self.terms.iter().filter(|term| self.is_on_key(term))
     }
 
-    /// Whether the term begins with all columns of the key, and goes on with these words.
-    fn says_of_key(&self, term: &str, phrase: &[&str]) -> bool {
-        let tokens = significant(term);
-        let qualifies = |place: usize| tokens.get(place + 1).is_some_and(|next| next.is("."));
-        let is_word = |(place, token): &(usize, &Token<'_>)| !token.is_any(&["(", ")", ",", "."]) && !qualifies(*place);
-        let mut words = tokens.iter().enumerate().filter(is_word).map(|(_, token)| token);
-        self.batches.key.iter().all(|(column, _)| words.next().and_then(Token::ident).as_ref() == Some(column))
-            && phrase.iter().all(|word| words.next().is_some_and(|token| token.is(word)))
-            && self.terms_on_key().any(|one| one == term)
+    fn is_on_key(&self, term: &str) -> bool {
+        Term::new(term).only_compares(|name| name == self.batches.alias || self.key().any(|column| *column == name))
     }
-}
 
-/// Whether each word of the expression is one of `words`, a known name, or the type of a cast.
-fn names_only(sql: &str, words: &[&str], is_known: impl Fn(Ident) -> bool) -> bool {
-    let tokens = significant(sql);
-    tokens.iter().enumerate().all(|(place, token)| {
-        let is_type = place.checked_sub(1).and_then(|before| tokens.get(before)).is_some_and(|one| one.is(":"));
-        is_type || token.is_any(words) || token.ident().is_none_or(&is_known)
-    })
+    fn key(&self) -> impl Iterator<Item = &Ident> {
+        self.batches.key.iter().map(|(column, _)| column)
+    }
 }

@@ -7,7 +7,7 @@ use super::format::{Barrier, CRC32, Format, Setup, Table};
 use crate::migrate::file::{File, FileState, Script, in_numeric_order};
 use crate::migrate::listing::{Listing, is_script, name_of, split_number};
 use crate::migrate::record::{Record, check_files, states_by_id};
-use crate::sql::{Ident, significant};
+use crate::sql::{Ident, name_parts};
 use crate::{Error, Result};
 
 const IS_BARRIER: &str = "dirty AND version < -1";
@@ -43,11 +43,8 @@ impl GolangMigrate {
 }
 
 fn is_quoted(name: &str) -> bool {
-    match significant(name).as_slice() {
-        [table] => table.text.starts_with('"'),
-        [schema, dot, table] => schema.text.starts_with('"') && dot.is(".") && table.text.starts_with('"'),
-        _ => false,
-    }
+    let parts: Vec<String> = name_parts(name).iter().map(Ident::to_string).collect();
+    (1..=2).contains(&parts.len()) && parts.join(".") == name
 }
 
 impl Format for GolangMigrate {

@@ -5,7 +5,7 @@ use crate::Result;
 use crate::migrate::file::{File, FileState, Script, in_numeric_order};
 use crate::migrate::listing::{Listing, is_script, name_of, split_number};
 use crate::migrate::record::{Record, late, late_files, states_by_id};
-use crate::sql::{Statement, parse};
+use crate::sql::{Statement, Verb, parse};
 
 pub(super) struct Goose {
     pub table: Option<String>,
@@ -142,7 +142,9 @@ impl Up<'_> {
     /// A block needs no semicolon at its end. It is one query, so the server makes it one transaction.
     fn close_block(&mut self, start: usize) {
         let is_transaction = |statements: Vec<Statement>| {
-            let leaves = |one: &Statement| one.needs_no_transaction() || one.begins_with(&["begin", "start", "commit"]);
+            let leaves = |statement: &Statement| {
+                statement.needs_no_transaction() || matches!(statement.verb, Verb::Begin | Verb::Commit)
+            };
             statements.len() > 1 && !statements.iter().any(leaves)
         };
         self.block = None;

@@ -20,7 +20,7 @@ use crate::plan::planned::{Planned, Strategy};
 use crate::plan::redirect::{redirect, search_replica_first};
 use crate::plan::rehearsal::{Rehearsal, Rehearsed, name_check_as_citus};
 use crate::schema::{default_privileges, preconditions};
-use crate::sql::{Ident, Kind, Name, Statement, splice};
+use crate::sql::{Clause, Ident, Kind, Name, ObjectKind, Statement, Verb, splice};
 
 /// It leaves the transaction dirty.
 pub(super) async fn plan(session: &mut Session, setting: &Setting<'_>, survey: &Survey) -> Attempt<Planned> {
@@ -351,16 +351,16 @@ fn transfers<'a>(
 fn rest(survey: &Survey, sorted: &Sorted, default_schema: &Ident) -> Rest {
     let absorbed = || survey.statements.iter().zip(&sorted.parts).filter(|(_, part)| **part == Part::Absorbed);
     let folds_rows = absorbed().any(|(one, _)| one.statement.row_change().is_some());
-    let converts = absorbed().any(|(one, _)| one.statement.retypes() && one.statement.says(&["using"]));
+    let converts = absorbed().any(|(one, _)| one.statement.retypes() && one.statement.has(Clause::Using));
     let writes =
         survey.statements.iter().any(|one| !one.statement.is_implied && (one.may_write() || one.effects.is_unknown()));
     let mut rest = Rest { folds_rows, hides_from_old_snapshots: folds_rows || (converts && writes), ..Rest::default() };
     for (Surveyed { statement, .. }, part) in survey.statements.iter().zip(&sorted.parts) {
         // Until it is dropped, such a view is one more thing that uses the old tables.
-        if *part == Part::LateAndRehearsed && statement.says(&["drop", "view"]) {
+        if *part == Part::LateAndRehearsed && statement.is(Verb::Drop, ObjectKind::View) {
             rest.before_drop = None;
         }
-        if *part == Part::Late && statement.subject_of("drop").is_some_and(|dropped| dropped.kind != "TABLE") {
+        if *part == Part::Late && statement.dropped().is_some_and(|dropped| dropped.kind != ObjectKind::Table) {
             rest.before_drop.get_or_insert(rest.statements.len());
         }
         rest.statements.extend(match (part, statement.made()) {
@@ -383,8 +383,8 @@ fn check_rest(survey: &Survey, sorted: &Sorted, blueprint: &Blueprint) -> Attemp
         if !matches!(part, Part::Late | Part::LateAndRehearsed) {
             continue;
         }
-        let is_on_table = matches!(statement.kind, Kind::AlterTable(_)) || statement.says(&["drop", "table"]);
-        if settles && is_on_table && (statement.says(&["drop"]) || statement.moves_or_renames()) {
+        let is_on_table = matches!(statement.kind, Kind::AlterTable(_)) || statement.is(Verb::Drop, ObjectKind::Table);
+        if settles && is_on_table && (statement.has(Clause::Drop) || statement.moves_or_renames()) {
             return Err(Stop::at(
                 statement,
                 "drops or renames, while a partitioned table's foreign keys have yet to be tied together",
@@ -399,7 +399,7 @@ fn check_rest(survey: &Survey, sorted: &Sorted, blueprint: &Blueprint) -> Attemp
             return Err(Stop::at(statement, "alters a sequence of a distributed table, which Citus does not allow"));
         }
         let function =
-            statement.made().or_else(|| statement.subject_of("alter")).filter(|object| object.kind == "FUNCTION");
+            statement.made().or_else(|| statement.altered()).filter(|object| object.kind == ObjectKind::Function);
         let is_used = |name: &Ident| blueprint.uses.iter().any(|used| used.label.contains(name.as_str()));
         if index < last && function.is_some_and(|function| is_used(&function.path.name)) {
             return Err(Stop::at(statement, "changes a function that the copy uses"));

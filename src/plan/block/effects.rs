@@ -11,14 +11,7 @@ use crate::Result;
 use crate::db::Session;
 use crate::plan::access::Access;
 use crate::schema::Code;
-use crate::sql::{Effect, Ident, Kind, Name, Path, SequenceUse, Source, Statement};
-
-/// The statements that are no DDL, and that reach nothing but what they name and call.
-const KNOWN_VERBS: [&str; 7] = ["analyze", "comment", "grant", "lock", "notify", "revoke", "truncate"];
-/// The objects whose `CREATE`, `ALTER` and `DROP` change nothing but the objects that they name.
-const KNOWN_OBJECTS: &str = "collation domain function index policy procedure publication role rule sequence statistics table trigger type user view";
-/// The objects of which only `CREATE`, and `DROP` without `CASCADE`, are like that.
-const KNOWN_WHEN_NEW: [&str; 2] = ["extension", "schema"];
+use crate::sql::{Clause, Effect, Ident, Kind, Name, ObjectKind, SequenceUse, Source, Statement, Verb};
 
 /// A new column that has no default of its own takes that of its domain.
 const DOMAIN_DEFAULTS: &str = "
@@ -42,13 +35,13 @@ impl Effects {
         if statement.only_tunes() || statement.sets_replication_role() {
             return Ok(Self::None);
         }
-        if let Some(body) = statement.plpgsql_body().filter(|body| only_declares(body)) {
+        if let Some(body) = statement.plpgsql_body().filter(|body| Source::new(body).only_declares()) {
             return Ok(Self::from(Code::of(session, &[body]).await?));
         }
         if !is_known(statement) {
             return Ok(Self::Unknown("has effects that pgrecast does not know".to_owned()));
         }
-        let is_extension = statement.made().is_some_and(|made| made.kind == "EXTENSION");
+        let is_extension = statement.made().is_some_and(|made| made.kind == ObjectKind::Extension);
         if is_extension && finds_its_object(session, statement, &Ident::new("")).await? {
             return Ok(Self::None);
         }
@@ -57,11 +50,14 @@ impl Effects {
             texts.extend(session.json::<String>(DOMAIN_DEFAULTS, json!(statement.words())).await?);
         }
         let mut code = Code::of(session, &texts).await?;
-        if matches!(statement.kind, Kind::AlterSequence) || statement.says(&["drop", "sequence"]) {
+        if matches!(statement.kind, Kind::AlterSequence) || statement.is(Verb::Drop, ObjectKind::Sequence) {
             code.sequences.extend(statement.words().into_iter().map(SequenceUse::Named));
         }
         let restarts = statement.actions().iter().any(|action| action.effect == Effect::Restart);
-        code.sequences.extend((restarts || statement.says(&["restart", "identity"])).then_some(SequenceUse::Any));
+        code.sequences.extend(
+            (restarts || (statement.verb == Verb::Truncate && statement.has(Clause::Restart)))
+                .then_some(SequenceUse::Any),
+        );
         Ok(Self::from(code))
     }
 
@@ -100,29 +96,15 @@ async fn sequences_among(session: &mut Session, relations: &[Name]) -> Result<Ve
     Ok(names.into_iter().map(SequenceUse::Named).collect())
 }
 
+/// Whether the statement reaches nothing but what it names and calls.
 fn is_known(statement: &Statement) -> bool {
-    let is_known_ddl = |(verb, object): (Ident, Ident)| match (verb.as_str(), object.as_str()) {
-        ("set", "constraints") | ("alter", "default") => true,
-        ("drop", object) if KNOWN_WHEN_NEW.contains(&object) => !statement.says(&["cascade"]),
-        ("create", object) if KNOWN_WHEN_NEW.contains(&object) => true,
-        ("create" | "alter" | "drop", object) => KNOWN_OBJECTS.split(' ').any(|known| known == object),
-        _ => false,
-    };
-    statement.begins_with(&KNOWN_VERBS) || statement.command().is_some_and(is_known_ddl)
-}
-
-/// Whether a `DO` block reads only the catalog, and makes nothing but types, roles and schemas, as a guard against a
-/// second run does.
-fn only_declares(body: &str) -> bool {
-    let source = Source::new(body);
-    let declares = |(verb, object): &(String, String)| {
-        verb == "create" && ["domain", "role", "schema", "type", "user"].contains(&object.as_str())
-    };
-    // Its condition must not ask about a table, which the copy has changed by then.
-    let asks_about_no_table = |path: &Path| {
-        ["pg_authid", "pg_namespace", "pg_roles", "pg_type", "pg_user", "schemata"].contains(&path.name.as_str())
-    };
-    source.commands().iter().all(declares) && source.relations().iter().all(asks_about_no_table)
+    match (statement.verb, statement.object) {
+        (verb, Some(ObjectKind::Extension | ObjectKind::Schema)) => {
+            verb == Verb::Create || (verb == Verb::Drop && !statement.has(Clause::Cascade))
+        }
+        (_, Some(_)) | (Verb::Analyze | Verb::Lock | Verb::Notify | Verb::SetConstraints | Verb::Truncate, _) => true,
+        (verb, None) => verb.annotates(),
+    }
 }
 
 /// The parts of a DDL statement that the server evaluates for the rows of a table.

@@ -29,7 +29,7 @@ pub(crate) use setting::Sizes;
 use super::alone;
 use super::planned::{Planned, Strategy};
 use crate::db::Session;
-use crate::sql::{Block, Kind, Statement};
+use crate::sql::{Block, Clause, Statement};
 use crate::{ErrorKind, Result};
 use locks::locks_as_written;
 use stop::{APART, Attempt, Stop};
@@ -106,6 +106,6 @@ async fn choose_route(session: &mut Session, setting: &Setting<'_>, block: Block
 
 /// The worker's transaction is not the user's, and cannot take on its mode.
 fn check_opening(block: Block<'_>) -> Attempt<()> {
-    let sets_mode = |one: &&Statement| matches!(one.kind, Kind::Begin) && one.says(&["read", "only"]);
+    let sets_mode = |statement: &&Statement| statement.has(Clause::ReadOnly);
     block.0.iter().find(sets_mode).map_or(Ok(()), |begin| Err(Stop::at(begin, "makes the transaction read-only")))
 }

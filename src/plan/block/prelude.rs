@@ -19,7 +19,7 @@ use crate::db::Session;
 use crate::model::{Prelude, Recipe, Step};
 use crate::plan::planned::{Planned, Strategy};
 use crate::schema::Fingerprint;
-use crate::sql::{Literal, Statement};
+use crate::sql::{Clause, Literal, ObjectKind, Statement, Verb};
 
 /// Plans a transform. The savepoint `block` must be from before the survey. It leaves the transaction dirty.
 pub(super) async fn plan(session: &mut Session, setting: &Setting<'_>, survey: &Survey) -> Attempt<Planned> {
@@ -122,7 +122,8 @@ async fn for_new_objects(session: &mut Session, survey: &Survey) -> Attempt<Opti
     let parts = assign(session, survey, &schema, false).await?.parts;
     let last = parts.iter().rposition(|part| *part == Part::Absorbed).unwrap_or(0);
     let is_new_extension = |one: &Surveyed| {
-        one.statement.made().is_some_and(|made| made.kind == "EXTENSION") && !matches!(one.effects, Effects::None)
+        one.statement.made().is_some_and(|made| made.kind == ObjectKind::Extension)
+            && !matches!(one.effects, Effects::None)
     };
     let is_needed = |(index, one): &(usize, &Surveyed)| {
         parts.get(*index) == Some(&Part::Early) || (*index < last && is_new_extension(one))
@@ -153,8 +154,11 @@ async fn for_new_objects(session: &mut Session, survey: &Survey) -> Attempt<Opti
         {
             return Ok(None);
         }
-        let name =
-            if made.kind == "EXTENSION" { made.path.name.to_string() } else { name_of(&made, &schema).to_string() };
+        let name = if made.kind == ObjectKind::Extension {
+            made.path.name.to_string()
+        } else {
+            name_of(&made, &schema).to_string()
+        };
         undo.insert(0, unless_used(&format!("DROP {} IF EXISTS {name}", made.kind)));
         // It fails rather than find the object there, or the undoing would drop what is not ours.
         statements.push(statement.unconditional());
@@ -167,11 +171,14 @@ async fn for_new_objects(session: &mut Session, survey: &Survey) -> Attempt<Opti
 
 /// Whether `later` may close the new object to somebody, who would find it open until the swap.
 fn restricts(later: &Statement, early: &Statement) -> bool {
-    let Some(made) = early.made().filter(|made| ["TABLE", "FUNCTION", "SEQUENCE"].contains(&made.kind)) else {
+    let Some(made) = early
+        .made()
+        .filter(|made| matches!(made.kind, ObjectKind::Table | ObjectKind::Function | ObjectKind::Sequence))
+    else {
         return false;
     };
-    let alters_it = later.subject_of("alter").is_some_and(|altered| altered.path.name == made.path.name);
-    later.begins_with(&["revoke"]) || (alters_it && later.new_name().is_none() && !later.says(&["owned", "by"]))
+    let alters_it = later.altered().is_some_and(|altered| altered.path.name == made.path.name);
+    later.verb == Verb::Revoke || (alters_it && later.new_name().is_none() && !later.has(Clause::OwnedBy))
 }
 
 /// An object that somebody has begun to use is theirs, and must not keep the cleanup from ending.

@@ -9,7 +9,7 @@ use super::trees::{Tree, Trees};
 use crate::Result;
 use crate::db::Session;
 use crate::model::schemas;
-use crate::sql::{Ident, Statement};
+use crate::sql::{Clause, Ident, Statement, Verb};
 
 /// A statement, with the table that it alters or writes, and all that it names.
 #[derive(Clone, Copy)]
@@ -41,13 +41,12 @@ impl Reach {
     pub async fn of(session: &mut Session, trees: &Trees, write: Touch<'_>, earlier: &[Touch<'_>]) -> Result<Self> {
         let statement = write.statement;
         let named = write.subject.map_or_else(|| write.tables.clone(), |tree| BTreeSet::from([tree]));
-        let words = statement.all_words();
-        let says = |word: &str| words.contains(&Ident::new(word));
         let updated: Vec<Ident> = match statement.row_change() {
             Some(change) => change.assignments.into_iter().map(|(column, _)| column).collect(),
-            None => words.iter().filter(|_| says("update")).cloned().collect(),
+            None if statement.may_run(Verb::Update) => statement.all_words().into_iter().collect(),
+            None => Vec::new(),
         };
-        let deletes = says("delete") || says("truncate");
+        let deletes = statement.may_run(Verb::Delete) || statement.may_run(Verb::Truncate);
         let input = json!({"tables": trees.members(&named), "deletes": deletes, "updated": updated});
         let mut reach = Self::default();
         for found in session.json::<Found>(&schemas::expand(include_str!("reach.sql")), input).await? {
@@ -55,11 +54,11 @@ impl Reach {
             reach.keys.extend(found.keys.into_iter().filter_map(|(table, name)| Some((trees.known(table)?, name))));
             reach.runs_code |= found.runs_code;
         }
-        for one in earlier.iter().filter(|one| !one.tables.is_disjoint(&named)) {
-            if one.statement.says(&["references"]) {
-                reach.written.extend(one.tables);
+        for touch in earlier.iter().filter(|touch| !touch.tables.is_disjoint(&named)) {
+            if touch.statement.has(Clause::References) {
+                reach.written.extend(touch.tables);
             }
-            reach.runs_code |= makes_trigger_or_rule(one.statement);
+            reach.runs_code |= touch.statement.verb != Verb::Drop && touch.statement.has(Clause::TriggerOrRule);
         }
         Ok(reach)
     }
@@ -70,12 +69,8 @@ impl Reach {
         let changes_key = match later.statement.row_change() {
             Some(change) if change.assignments.is_empty() => self.keys.iter().any(|key| Some(key.0) == later.subject),
             Some(change) => change.assignments.iter().any(|(column, _)| is_key(column)),
-            None => later.statement.says(&["using"]) && later.statement.words().iter().any(is_key),
+            None => later.statement.has(Clause::Using) && later.statement.words().iter().any(is_key),
         };
         self.runs_code || changes_key || !self.written.is_disjoint(later.tables)
     }
-}
-
-fn makes_trigger_or_rule(statement: &Statement) -> bool {
-    !statement.begins_with(&["drop"]) && (statement.says(&["trigger"]) || statement.says(&["rule"]))
 }

@@ -20,7 +20,10 @@ use crate::plan::planned::{Planned, Strategy};
 use crate::plan::rehearsal::{Work, observe};
 use crate::plan::script_replica::ScriptReplica;
 use crate::schema::{Fingerprint, Scope};
-use crate::sql::{Action, Effect, Ident, Kind, Name, Statement, constraint_name, parse, significant, splice};
+use crate::sql::{
+    Action, Clause, Effect, Ident, Kind, Name, ObjectKind, Statement, TablePart, Verb, constraint_name, names, parse,
+    with_names,
+};
 
 /// Returns `None` if no recipe would do. It leaves the transaction dirty.
 pub(super) async fn plan(session: &mut Session, survey: &Survey) -> Attempt<Option<Planned>> {
@@ -30,31 +33,33 @@ pub(super) async fn plan(session: &mut Session, survey: &Survey) -> Attempt<Opti
     let new_tables: BTreeSet<Ident> =
         first.iter().filter_map(|index| Some(all.get(*index)?.statement.made()?.path.name)).collect();
     let mut parts = Parts::default();
-    for (index, one) in all.iter().enumerate() {
+    for (index, surveyed) in all.iter().enumerate() {
         let renames = Renames::of(all.get(..index).unwrap_or_default());
         let slow_later = || all.iter().skip(index + 1).filter(|later| later.is_heavy());
         let first_later = || first.range(index + 1..).filter_map(|later| all.get(*later));
         if first.contains(&index) {
-            if one.statement.made().is_some_and(|made| made.is_temporary()) {
+            if surveyed.statement.made().is_some_and(|made| made.is_temporary()) {
                 return Ok(None);
             }
-            parts.add_first(session, &one.statement, &renames, &schema).await?;
-        } else if let Weight::Prepared(recipe) = &one.weight {
+            parts.add_first(session, &surveyed.statement, &renames, &schema).await?;
+        } else if let Weight::Prepared(recipe) = &surveyed.weight {
             parts.add_slow(recipe, &renames)?;
-        } else if !one.statement.only_tunes() {
-            let fills_new_table = one.may_write() && !one.statement.words().is_disjoint(&new_tables);
-            let can_wait = check_late(one, slow_later().chain(first_later())).is_ok()
-                && (!one.statement.is_query() || check_after_copy(one, first_later()).is_ok());
+        } else if !surveyed.statement.only_tunes() {
+            let fills_new_table = surveyed.may_write() && !surveyed.statement.words().is_disjoint(&new_tables);
+            let can_wait = check_late(surveyed, slow_later().chain(first_later())).is_ok()
+                && (!surveyed.statement.is_query() || check_after_copy(surveyed, first_later()).is_ok());
             if !can_wait || (fills_new_table && slow_later().next().is_some()) {
                 return Ok(None);
             }
-            parts.last.push((one.statement.sql.clone(), false));
+            parts.last.push((surveyed.statement.sql.clone(), false));
         }
     }
-    let tables = survey.trees.members(&all.iter().filter(|one| one.is_heavy()).filter_map(|one| one.subject).collect());
+    let tables = survey
+        .trees
+        .members(&all.iter().filter(|surveyed| surveyed.is_heavy()).filter_map(|surveyed| surveyed.subject).collect());
     let fingerprint = Fingerprint::take(session, tables.iter().copied()).await?;
     let table = name_of_table(session, tables.first()).await?;
-    let statements: Vec<Statement> = all.iter().map(|one| one.statement.clone()).collect();
+    let statements: Vec<Statement> = all.iter().map(|surveyed| surveyed.statement.clone()).collect();
     let recipe = parts.assemble(session, &statements).await?;
     if !parts.is_sound(session, &statements).await? {
         return Ok(None);
@@ -75,37 +80,35 @@ async fn needed_first(session: &mut Session, survey: &Survey, schema: &Ident) ->
     let all = &survey.statements;
     let mut needed = BTreeSet::new();
     let (mut words, mut tables_that_grow) = (BTreeSet::new(), BTreeSet::new());
-    for (index, one) in all.iter().enumerate().rev() {
-        let statement = &one.statement;
+    for (index, surveyed) in all.iter().enumerate().rev() {
+        let statement = &surveyed.statement;
         let is_needed = match (added_column(statement), statement.made()) {
-            _ if one.is_heavy() => false,
+            _ if surveyed.is_heavy() => false,
             // Columns must come in their order, so one that is needed brings the earlier ones along.
-            (Some(column), _) if one.subject.is_some() => {
-                (words.contains(column) || tables_that_grow.contains(&one.subject))
-                    && !has_column(session, one, column).await?
+            (Some(column), _) if surveyed.subject.is_some() => {
+                (words.contains(column) || tables_that_grow.contains(&surveyed.subject))
+                    && !has_column(session, surveyed, column).await?
             }
             (_, Some(made)) => {
-                (words.contains(&made.path.name) || (made.kind == "EXTENSION" && !words.is_empty()))
+                (words.contains(&made.path.name) || (made.kind == ObjectKind::Extension && !words.is_empty()))
                     && !finds_its_object(session, statement, schema).await?
             }
-            _ if statement.says(&["not", "valid"]) => {
+            _ if statement.has(Clause::NotValid) => {
                 constraint_name(&statement.sql).is_some_and(|(name, _)| words.contains(&name))
             }
             // A foreign key needs the columns and the unique indexes of a new table.
             _ => {
-                let adds_key = statement.says(&["unique"])
-                    || statement.says(&["primary", "key"])
-                    || added_column(statement).is_some();
-                one.subject.is_none()
+                let adds_key = statement.has(Clause::Key) || added_column(statement).is_some();
+                surveyed.subject.is_none()
                     && adds_key
                     && statement.target().is_some_and(|table| words.contains(&table.path.name))
             }
         };
         if is_needed {
             needed.insert(index);
-            tables_that_grow.extend(added_column(statement).map(|_| one.subject));
+            tables_that_grow.extend(added_column(statement).map(|_| surveyed.subject));
         }
-        if is_needed || one.is_heavy() {
+        if is_needed || surveyed.is_heavy() {
             let renames = Renames::of(all.get(..index).unwrap_or_default());
             words.extend(statement.rewritten(&renames.undo(&statement.sql))?.all_words());
         }
@@ -121,9 +124,10 @@ fn added_column(statement: &Statement) -> Option<&Ident> {
 }
 
 /// Whether it is `ADD COLUMN IF NOT EXISTS`, and the column is there.
-async fn has_column(session: &mut Session, one: &Surveyed, column: &Ident) -> Result<bool> {
+async fn has_column(session: &mut Session, surveyed: &Surveyed, column: &Ident) -> Result<bool> {
     const SQL: &str = "SELECT to_jsonb(true) FROM pg_attribute WHERE attrelid = ($1 ->> 0)::oid AND attname = $1 ->> 1";
-    Ok(one.statement.is_conditional() && !session.json::<bool>(SQL, json!([one.subject, column])).await?.is_empty())
+    Ok(surveyed.statement.is_conditional()
+        && !session.json::<bool>(SQL, json!([surveyed.subject, column])).await?.is_empty())
 }
 
 /// The new and the old name of each table and column that has been renamed so far.
@@ -131,10 +135,11 @@ struct Renames(Vec<(Ident, Ident)>);
 
 impl Renames {
     fn of(earlier: &[Surveyed]) -> Self {
-        let of_table = |one: &Statement| Some((one.target()?.path.name.clone(), one.new_name()?));
-        let renames =
-            earlier.iter().filter_map(|one| one.statement.renamed_column().or_else(|| of_table(&one.statement)));
-        Self(renames.map(|(old, new)| (new, old)).collect())
+        let rename = |statement: &Statement| match statement.actions() {
+            [Action { renamed: Some((TablePart::Column(old), new)), .. }] => Some((new.clone(), old.clone())),
+            _ => Some((statement.new_name()?, statement.target()?.path.name.clone())),
+        };
+        Self(earlier.iter().filter_map(|surveyed| rename(&surveyed.statement)).collect())
     }
 
     fn old_name(&self, name: &Ident) -> Ident {
@@ -143,10 +148,7 @@ impl Renames {
 
     /// `sql` with the names that things have until the last step. The rehearsal catches a word taken wrongly.
     fn undo(&self, sql: &str) -> String {
-        let tokens = significant(sql);
-        let words = tokens.iter().filter_map(|token| Some((token.start..token.end(), token.ident()?)));
-        let renamed = words.filter(|(_, name)| self.old_name(name) != *name);
-        splice(sql, renamed.map(|(span, name)| (span, self.old_name(&name).to_string())).collect())
+        with_names(sql, |name| self.old_name(name))
     }
 
     fn undo_lock(&self, lock: &Lock) -> Lock {
@@ -188,7 +190,8 @@ struct Parts {
 }
 
 impl Parts {
-    /// It fails rather than find the object there, or undoing it would drop what is not ours.
+    /// Adds a statement to the first step, in a form that fails if its object exists. Otherwise undoing the step would
+    /// drop an object that was there before.
     async fn add_first(
         &mut self,
         session: &mut Session,
@@ -207,7 +210,7 @@ impl Parts {
             }
             (Some(table), ..) => constraint_name(&statement.sql)
                 .map(|(name, _)| format!("ALTER TABLE IF EXISTS {table} DROP CONSTRAINT IF EXISTS {name}")),
-            (.., Some(made)) if made.kind == "EXTENSION" => {
+            (.., Some(made)) if made.kind == ObjectKind::Extension => {
                 Some(format!("DROP EXTENSION IF EXISTS {}", made.path.name))
             }
             (.., Some(made)) => Some(format!("DROP {} IF EXISTS {}", made.kind, name_of(&made, schema))),
@@ -234,7 +237,7 @@ impl Parts {
         // A probe runs before the first step, and no rehearsal checks it.
         let can_run = |probe: &&Probe| {
             let is_new = |name: Ident| self.new_names.contains(&name) || renames.old_name(&name) != name;
-            !significant(&probe.sql).iter().filter_map(|token| token.ident()).any(is_new)
+            !names(&probe.sql).into_iter().any(is_new)
         };
         self.probes.extend(recipe.probes.iter().filter(can_run).cloned());
         self.index_probes.extend(recipe.index_probes.iter().filter(can_run).cloned());
@@ -245,13 +248,13 @@ impl Parts {
         let mut steps = Vec::new();
         if !self.first.is_empty() {
             let locks = locks_as_written(session, self.first.iter()).await?;
-            let statements = self.first.iter().map(|one| one.sql.clone()).collect();
+            let statements = self.first.iter().map(|statement| statement.sql.clone()).collect();
             steps.push(Step::Brief { locks, statements, undo: self.undo_first.clone() });
         }
         steps.extend(self.slow.iter().cloned());
         let decisive = steps.len();
 
-        let is_last = |one: &&Statement| self.last.iter().any(|(sql, _)| *sql == one.sql);
+        let is_last = |statement: &&Statement| self.last.iter().any(|(sql, _)| *sql == statement.sql);
         let mut locks = locks_as_written(session, statements.iter().filter(is_last)).await?;
         let found = session.resolve(self.last_locks.iter().map(|lock| &lock.relation)).await?;
         for (lock, _) in self.last_locks.iter().zip(found).filter(|(_, found)| found.is_some()) {
@@ -299,12 +302,12 @@ impl Parts {
                 .map(|step| ours(step.statements(false).join("\n;"), matches!(step, Step::Brief { .. })))
                 .collect()
         };
-        let first = self.first.iter().map(|one| ours(one.sql.clone(), false));
+        let first = self.first.iter().map(|statement| ours(statement.sql.clone(), false));
         let last = self.last.iter().map(|(sql, is_ours)| (sql.clone(), *is_ours, *is_ours));
         for (sql, is_ours, is_watched) in first.chain(of_steps(&self.slow)).chain(last).chain(of_steps(&self.after)) {
             let before = if is_watched { observe(session, replica.renamer()).await? } else { Vec::new() };
             // A query of ours only looks at rows, and the replica has none.
-            for statement in parse(&sql, None)?.into_iter().filter(|one| !(is_ours && one.begins_with(&["select"]))) {
+            for statement in parse(&sql, None)?.into_iter().filter(|part| !(is_ours && part.verb == Verb::Select)) {
                 if !try_to_perform(session, replica, &statement).await? && is_ours {
                     tracing::debug!(statement.sql, "the recipe does not apply");
                     return Ok(false);

@@ -15,7 +15,7 @@ use crate::Result;
 use crate::db::Session;
 use crate::model::Obstacle;
 use crate::plan::blueprint::CONVERTS_LATER;
-use crate::sql::{Action, Dropped, Effect, Ident, Kind, Statement, significant};
+use crate::sql::{Action, Alteration, Clause, Effect, Ident, Kind, ObjectKind, Statement, TablePart, Verb};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Part {
@@ -64,8 +64,11 @@ pub(super) async fn assign(
     let all = survey.statements.as_slice();
     let last = if takes_all { all.len() } else { all.iter().rposition(Surveyed::is_heavy).unwrap_or(0) };
     let mut sorter = Sorter { all, links: links(session, survey).await?, copied: BTreeSet::new(), last, takes_all };
-    sorter.copied =
-        survey.heavy().filter(|one| !only_adds_keys(&one.statement)).filter_map(|one| one.subject).collect();
+    sorter.copied = survey
+        .heavy()
+        .filter(|surveyed| !only_adds_keys(&surveyed.statement))
+        .filter_map(|surveyed| surveyed.subject)
+        .collect();
     while sorter.widen() {}
     while takes_all && let Some(left) = (0..all.len()).find_map(|index| sorter.table_left_to_the_swap(index)) {
         sorter.copied.insert(left);
@@ -74,15 +77,17 @@ pub(super) async fn assign(
 
     let mut parts: Vec<Part> = (0..all.len()).map(|index| sorter.part(index)).collect();
     let mut words = BTreeSet::new();
-    for (one, part) in all.iter().zip(&mut parts).rev() {
-        let is_needed =
-            one.statement.made().is_some_and(|made| made.kind != "EXTENSION" && words.contains(&made.path.name));
-        if is_needed && !finds_its_object(session, &one.statement, default_schema).await? {
+    for (surveyed, part) in all.iter().zip(&mut parts).rev() {
+        let is_needed = surveyed
+            .statement
+            .made()
+            .is_some_and(|made| made.kind != ObjectKind::Extension && words.contains(&made.path.name));
+        if is_needed && !finds_its_object(session, &surveyed.statement, default_schema).await? {
             *part = Part::Early;
         }
         if matches!(part, Part::Absorbed | Part::Early) {
-            words.extend(one.statement.all_words());
-            if let Effects::Known(code) = &one.effects {
+            words.extend(surveyed.statement.all_words());
+            if let Effects::Known(code) = &surveyed.effects {
                 words.extend(code.lookups.keys().cloned());
             }
         }
@@ -100,7 +105,7 @@ fn fill_early_tables(all: &[Surveyed], parts: &mut [Part]) {
         match part {
             Part::Early => tables.extend(made),
             Part::Late
-                if is_self_contained && statement.filled_table().is_some_and(|one| tables.contains(&one.name)) =>
+                if is_self_contained && statement.filled_table().is_some_and(|table| tables.contains(&table.name)) =>
             {
                 *part = Part::Early;
             }
@@ -125,21 +130,24 @@ impl Sorter<'_> {
     /// Adds the tables that must change together with those that are copied. Says whether it found any.
     fn widen(&mut self) -> bool {
         let before = (self.copied.len(), self.last);
-        for (index, one) in self.all.iter().enumerate() {
-            let Some(subject) = one.subject else { continue };
+        for (index, surveyed) in self.all.iter().enumerate() {
+            let Some(subject) = surveyed.subject else { continue };
             // A change of type makes the foreign keys again, and those of a copy are not yet valid in the swap.
-            if one.statement.retypes() && self.is_linked(subject) {
+            if surveyed.statement.retypes() && self.is_linked(subject) {
                 self.copied.insert(subject);
                 self.last = self.last.max(index);
             }
-            if one.is_heavy() && one.tables.is_disjoint(&self.copied) {
+            if surveyed.is_heavy() && surveyed.tables.is_disjoint(&self.copied) {
                 self.copied.insert(subject);
             }
             let is_needed = |(later, other): (usize, &Surveyed)| {
                 other.tables.contains(&subject) && self.part(later) == Part::Absorbed
             };
-            let is_late = matches!(self.part(index), Part::Late) && !only_adds_keys(&one.statement);
-            if is_late && is_absorbable(&one.statement) && self.all.iter().enumerate().skip(index + 1).any(is_needed) {
+            let is_late = matches!(self.part(index), Part::Late) && !only_adds_keys(&surveyed.statement);
+            if is_late
+                && is_absorbable(&surveyed.statement)
+                && self.all.iter().enumerate().skip(index + 1).any(is_needed)
+            {
                 self.copied.insert(subject);
             }
         }
@@ -148,8 +156,9 @@ impl Sorter<'_> {
 
     /// A table that is not copied, and that this statement would alter in the swap.
     fn table_left_to_the_swap(&self, index: usize) -> Option<Tree> {
-        let one = self.all.get(index).filter(|one| is_absorbable(&one.statement) && !one.may_write())?;
-        one.subject.filter(|tree| !self.copied.contains(tree) && self.part(index) == Part::Late)
+        let surveyed =
+            self.all.get(index).filter(|surveyed| is_absorbable(&surveyed.statement) && !surveyed.may_write())?;
+        surveyed.subject.filter(|tree| !self.copied.contains(tree) && self.part(index) == Part::Late)
     }
 
     /// Whether the table is copied, or a foreign key joins it to one that is.
@@ -158,106 +167,111 @@ impl Sorter<'_> {
         let joins = |link: &Link| {
             (link.child == Some(tree) && is_copied(link.parent)) || (link.parent == Some(tree) && is_copied(link.child))
         };
-        let adds_link = |one: &Surveyed| {
-            one.statement.says(&["references"]) && one.tables.contains(&tree) && !one.tables.is_disjoint(&self.copied)
+        let adds_link = |surveyed: &Surveyed| {
+            surveyed.statement.has(Clause::References)
+                && surveyed.tables.contains(&tree)
+                && !surveyed.tables.is_disjoint(&self.copied)
         };
         self.copied.contains(&tree) || self.links.iter().any(joins) || self.all.iter().any(adds_link)
     }
 
     fn part(&self, index: usize) -> Part {
-        let Some(one) = self.all.get(index) else { return Part::Moot };
-        let (statement, is_copied) = (&one.statement, one.subject.is_some_and(|tree| self.copied.contains(&tree)));
-        let drops_relation = statement.begins_with(&["drop"])
-            && (statement.says(&["drop", "view"]) || statement.says(&["drop", "table"]));
+        let Some(surveyed) = self.all.get(index) else { return Part::Moot };
+        let (statement, is_copied) =
+            (&surveyed.statement, surveyed.subject.is_some_and(|tree| self.copied.contains(&tree)));
+        let drops_relation = statement.is(Verb::Drop, ObjectKind::View) || statement.is(Verb::Drop, ObjectKind::Table);
         if statement.only_tunes() {
             Part::Moot
         } else if index > self.last {
             Part::Late
-        } else if statement.says(&["set", "constraints"]) && statement.says(&["immediate"]) && !statement.says(&["all"])
-        {
+        } else if statement.has(Clause::ChecksNow) {
             // Nothing is pending yet, and the constraint may be gone by the swap.
             Part::Moot
         } else if drops_relation || statement.sets_replication_role() || (is_copied && renames_table(statement)) {
             Part::LateAndRehearsed
-        } else if self.is_taken_in(index, one, is_copied) {
+        } else if self.is_taken_in(index, surveyed, is_copied) {
             Part::Absorbed
         } else {
             Part::Late
         }
     }
 
-    /// Of a table that is not copied, only its foreign keys to the copies are.
-    fn is_taken_in(&self, index: usize, one: &Surveyed, is_copied: bool) -> bool {
+    /// Whether the copy takes the statement in. If its table is not copied, that holds only for a statement which adds or
+    /// drops foreign keys to the copies.
+    fn is_taken_in(&self, index: usize, surveyed: &Surveyed, is_copied: bool) -> bool {
         if is_copied {
-            return is_absorbable(&one.statement) && !self.can_wait(index, one);
+            return is_absorbable(&surveyed.statement) && !self.can_wait(index, surveyed);
         }
-        (one.is_heavy() && only_adds_keys(&one.statement)) || self.only_drops_keys_to_copies(one)
+        (surveyed.is_heavy() && only_adds_keys(&surveyed.statement)) || self.only_drops_keys_to_copies(surveyed)
     }
 
-    /// A default may name a sequence that another late statement makes, and a few rows need no folding.
-    fn can_wait(&self, index: usize, one: &Surveyed) -> bool {
+    /// Whether a statement about a copied table can be left to the swap. A change of default waits, since it may name a
+    /// sequence that another late statement makes. A write of a few rows waits, since it is quick.
+    fn can_wait(&self, index: usize, surveyed: &Surveyed) -> bool {
         let mut slow_later =
             self.all.iter().skip(index + 1).filter(|later| later.is_heavy() || later.statement.retypes());
-        let is_default = |action: &Action| {
-            significant(&action.sql).iter().take(5).any(|word| word.is("default")) && action.effect == Effect::Catalog
-        };
-        match one.statement.actions() {
-            _ if one.is_heavy() || self.takes_all => false,
-            [] => one.may_write() && slow_later.all(|later| later.tables.is_disjoint(&one.tables)),
-            actions => actions.iter().all(is_default) && slow_later.all(|later| later.subject != one.subject),
+        let is_default = |action: &Action| action.has(Clause::Default);
+        match surveyed.statement.actions() {
+            _ if surveyed.is_heavy() || self.takes_all => false,
+            [] => surveyed.may_write() && slow_later.all(|later| later.tables.is_disjoint(&surveyed.tables)),
+            actions => actions.iter().all(is_default) && slow_later.all(|later| later.subject != surveyed.subject),
         }
     }
 
-    fn only_drops_keys_to_copies(&self, one: &Surveyed) -> bool {
+    fn only_drops_keys_to_copies(&self, surveyed: &Surveyed) -> bool {
         let drops_key = |action: &Action| {
             let is_it = |link: &&Link| {
-                link.child == one.subject && action.dropped == Some(Dropped::Constraint(link.name.clone()))
+                link.child == surveyed.subject && action.dropped == Some(TablePart::Constraint(link.name.clone()))
             };
             self.links.iter().filter(is_it).any(|link| link.parent.is_some_and(|parent| self.copied.contains(&parent)))
         };
-        !one.statement.actions().is_empty() && one.statement.actions().iter().all(drops_key)
+        !surveyed.statement.actions().is_empty() && surveyed.statement.actions().iter().all(drops_key)
     }
 }
 
 impl Sorted {
     pub fn check(&self, all: &[Surveyed]) -> Attempt<()> {
         let with_part = |from: usize, wanted: Part| {
-            all.iter().zip(&self.parts).skip(from).filter(move |(_, part)| **part == wanted).map(|(one, _)| one)
+            all.iter()
+                .zip(&self.parts)
+                .skip(from)
+                .filter(move |(_, part)| **part == wanted)
+                .map(|(surveyed, _)| surveyed)
         };
         let early: BTreeSet<Ident> =
-            with_part(0, Part::Early).filter_map(|one| Some(one.statement.made()?.path.name)).collect();
+            with_part(0, Part::Early).filter_map(|surveyed| Some(surveyed.statement.made()?.path.name)).collect();
         let added = |action: &Action| match &action.effect {
             Effect::AddColumn { column, .. } => Some(column.clone()),
             _ => None,
         };
         let new_columns =
-            with_part(0, Part::Absorbed).flat_map(|one| one.statement.actions()).filter_map(added).collect();
-        for (index, (one, part)) in all.iter().zip(&self.parts).enumerate() {
-            let statement = &one.statement;
+            with_part(0, Part::Absorbed).flat_map(|surveyed| surveyed.statement.actions()).filter_map(added).collect();
+        for (index, (surveyed, part)) in all.iter().zip(&self.parts).enumerate() {
+            let statement = &surveyed.statement;
             let is_followed = with_part(index + 1, Part::Absorbed).any(Surveyed::is_heavy);
             let cause = match part {
                 Part::Moot => continue,
                 Part::Absorbed => {
-                    check_conversion(one, &early)?;
+                    check_conversion(surveyed, &early)?;
                     // What its functions read is still as it was before the transaction.
-                    if one.effects.is_unknown() {
+                    if surveyed.effects.is_unknown() {
                         let changes_values = |other: &&Surveyed| other.may_write() || other.statement.retypes();
                         all.iter()
                             .take(index)
                             .filter(changes_values)
-                            .try_for_each(|other| check_late(other, once(one)))?;
+                            .try_for_each(|other| check_late(other, once(surveyed)))?;
                     }
-                    check_proof(one, &new_columns, with_part(index + 1, Part::Absorbed))?;
+                    check_proof(surveyed, &new_columns, with_part(index + 1, Part::Absorbed))?;
                     continue;
                 }
-                _ if matches!(one.weight, Weight::Rows) => {
+                _ if matches!(surveyed.weight, Weight::Rows) => {
                     "may read or write a whole big table. Only a plain UPDATE or DELETE that reads its own row alone can be part of a copy"
                 }
-                _ if one.is_heavy() => "holds a big table, in a way that a copy cannot take in",
+                _ if surveyed.is_heavy() => "holds a big table, in a way that a copy cannot take in",
                 Part::Early
-                    if statement.says(&["as", "range"])
-                        || statement.says(&["as", "select"])
-                        || !one.tables.is_empty() =>
+                    if statement.has(Clause::AsRange)
+                        || (statement.has(Clause::AsQuery) && statement.has(Clause::Select))
+                        || !surveyed.tables.is_empty() =>
                 {
                     "makes an object that the copy needs, and that cannot be made beforehand"
                 }
@@ -265,7 +279,7 @@ impl Sorted {
                     "makes a temporary object that the copy needs, and the copy runs in other sessions"
                 }
                 Part::Early => {
-                    check_conversion(one, &early)?;
+                    check_conversion(surveyed, &early)?;
                     continue;
                 }
                 _ if matches!(statement.kind, Kind::NotAnalysed)
@@ -275,8 +289,11 @@ impl Sorted {
                     "uses a new table, type or function that the copy needs first. Only INSERT with VALUES can fill such a table"
                 }
                 _ => {
-                    check_late(one, with_part(index + 1, Part::Absorbed).chain(with_part(index + 1, Part::Early)))?;
-                    check_after_copy(one, with_part(index + 1, Part::Absorbed))?;
+                    check_late(
+                        surveyed,
+                        with_part(index + 1, Part::Absorbed).chain(with_part(index + 1, Part::Early)),
+                    )?;
+                    check_after_copy(surveyed, with_part(index + 1, Part::Absorbed))?;
                     continue;
                 }
             };
@@ -288,9 +305,9 @@ impl Sorted {
 
 /// Fails if a statement whose work is done before the swap would compute other values then than in its own place.
 /// `early` are the objects that have working names until the swap.
-fn check_conversion(one: &Surveyed, early: &BTreeSet<Ident>) -> Attempt<()> {
-    let statement = &one.statement;
-    let cause = match &one.effects {
+fn check_conversion(surveyed: &Surveyed, early: &BTreeSet<Ident>) -> Attempt<()> {
+    let statement = &surveyed.statement;
+    let cause = match &surveyed.effects {
         Effects::Known(code) => early.iter().find_map(|name| {
             let (function, name) = (code.lookups.get(name)?.as_str(), name.as_str());
             Some(format!("calls function {function}, which looks for {name} before the transaction has made it"))
@@ -311,28 +328,23 @@ pub(super) fn renames_table(statement: &Statement) -> bool {
 }
 
 fn only_adds_keys(statement: &Statement) -> bool {
-    let adds_key =
-        |action: &Action| significant(&action.sql).array_windows().any(|[a, b]| a.is("foreign") && b.is("key"));
-    !statement.actions().is_empty() && statement.actions().iter().all(adds_key)
+    !statement.actions().is_empty() && statement.actions().iter().all(|action| action.has(Clause::ForeignKey))
 }
 
 /// Whether all that it does to a table shows in that table's definition or rows.
 fn is_absorbable(statement: &Statement) -> bool {
-    let is_on_table = ["index", "trigger", "policy", "rule"]
-        .iter()
-        .any(|kind| significant(&statement.sql).iter().take(5).any(|word| word.is(kind)));
     match &statement.kind {
         Kind::AlterTable(alter) => {
             let is_special = |action: &Action| action.effect.changes_tree() || action.effect == Effect::Restart;
-            let moves = statement.says(&["set", "schema"])
-                || alter
-                    .actions
-                    .iter()
-                    .any(|action| significant(&action.sql).iter().take(2).any(|word| word.is("inherit")));
+            let moves =
+                matches!(statement.alteration, Some(Alteration::SetSchema(_))) || statement.has(Clause::Inherit);
             statement.understood && !moves && !alter.actions.iter().any(is_special)
         }
-        Kind::CreateIndex { .. } | Kind::DropIndex => true,
-        Kind::Definition { .. } => is_on_table && statement.begins_with(&["create", "alter", "drop"]),
+        Kind::CreateIndex | Kind::DropIndex => true,
+        Kind::Definition { .. } => matches!(
+            statement.object,
+            Some(ObjectKind::Index | ObjectKind::Trigger | ObjectKind::Policy | ObjectKind::Rule)
+        ),
         _ => statement.row_change().is_some(),
     }
 }

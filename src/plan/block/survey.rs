@@ -14,7 +14,7 @@ use crate::plan::classify::Planner;
 use crate::plan::planned::{Planned, Strategy};
 use crate::plan::redirect::{redirect, search_replica_first};
 use crate::plan::script_replica::ScriptReplica;
-use crate::sql::{Kind, Name, Path, Renamer, Statement, qualified};
+use crate::sql::{Clause, Kind, Name, Path, Renamer, Statement, Verb, qualified};
 use crate::{ErrorKind, Result};
 
 pub(super) struct Survey {
@@ -64,7 +64,8 @@ impl Surveyed {
 
     /// Whether it is, or may run, a statement that writes rows.
     pub fn may_write(&self) -> bool {
-        self.statement.begins_with(&["insert", "update", "delete", "merge", "with", "truncate", "copy", "do", "call"])
+        let verb = self.statement.verb;
+        verb.is_dml() || verb.runs_routine() || matches!(verb, Verb::Truncate | Verb::Copy)
     }
 }
 
@@ -72,14 +73,17 @@ impl Survey {
     /// Leaves the transaction dirty.
     pub async fn take(session: &mut Session, setting: &Setting<'_>, statements: Vec<Statement>) -> Attempt<Self> {
         let Some(replica) = ScriptReplica::make(session, &statements).await? else {
-            let Some(first) = statements.iter().find(|one| one.may_read_rows()) else { return Ok(Self::empty()) };
+            let Some(first) = statements.iter().find(|statement| statement.may_read_rows()) else {
+                return Ok(Self::empty());
+            };
             return Err(Stop::at(
                 first,
                 "is in a transaction that reaches more tables than the server can lock at once",
             ));
         };
-        let frees_names =
-            |one: &Statement| one.begins_with(&["alter", "drop"]) && (one.says(&["drop"]) || one.says(&["rename"]));
+        let frees_names = |statement: &Statement| {
+            statement.verb != Verb::Create && statement.has_any(&[Clause::Drop, Clause::Rename])
+        };
         let avoids_names = statements.iter().any(frees_names);
         let is_uncertain = replica.has_flaws();
         let mut surveyor = Surveyor { setting, replica: &replica, survey: Self::empty(), avoids_names, is_uncertain };
@@ -89,24 +93,26 @@ impl Survey {
         let mut survey = surveyor.survey;
         survey.find_reaches(session).await?;
         let mut made_later = BTreeSet::new();
-        for one in survey.statements.iter_mut().rev() {
-            one.is_made_again =
-                one.statement.subject_of("drop").is_some_and(|gone| made_later.contains(&gone.path.name));
-            made_later.extend(one.statement.made().map(|made| made.path.name));
+        for surveyed in survey.statements.iter_mut().rev() {
+            surveyed.is_made_again =
+                surveyed.statement.dropped().is_some_and(|gone| made_later.contains(&gone.path.name));
+            made_later.extend(surveyed.statement.made().map(|made| made.path.name));
         }
         Ok(survey)
     }
 
-    /// Only a write that a statement about a table's rows or definition follows can be put out of order.
+    /// Finds what each write sets off. That matters only for a write that comes before a statement about a table's rows
+    /// or definition, since no other write can be put out of order.
     async fn find_reaches(&mut self, session: &mut Session) -> Result<()> {
-        let may_go_first =
-            |one: &Surveyed| one.is_heavy() || (one.subject.is_some() && !one.statement.begins_with(&["insert"]));
+        let may_go_first = |surveyed: &Surveyed| {
+            surveyed.is_heavy() || (surveyed.subject.is_some() && surveyed.statement.verb != Verb::Insert)
+        };
         for index in 0..self.statements.iter().rposition(may_go_first).unwrap_or(0) {
-            if let (earlier, [one, ..]) = self.statements.split_at_mut(index)
-                && one.may_write()
+            if let (earlier, [surveyed, ..]) = self.statements.split_at_mut(index)
+                && surveyed.may_write()
             {
                 let earlier: Vec<Touch<'_>> = earlier.iter().map(Surveyed::touch).collect();
-                one.reach = Reach::of(session, &self.trees, one.touch(), &earlier).await?;
+                surveyed.reach = Reach::of(session, &self.trees, surveyed.touch(), &earlier).await?;
             }
         }
         Ok(())
@@ -118,27 +124,28 @@ impl Survey {
 
     /// The survey of a transaction that has only some of the statements.
     pub fn only(&self, is_kept: impl Fn(&Surveyed) -> bool) -> Self {
-        let statements = self.statements.iter().filter(|one| is_kept(one)).cloned().collect();
+        let statements = self.statements.iter().filter(|surveyed| is_kept(surveyed)).cloned().collect();
         Self { statements, trees: self.trees.clone(), doubt: self.doubt.clone() }
     }
 
     pub fn heavy(&self) -> impl Iterator<Item = &Surveyed> {
-        self.statements.iter().filter(|one| one.is_heavy())
+        self.statements.iter().filter(|surveyed| surveyed.is_heavy())
     }
 
     pub fn named_tables(&self) -> Vec<u32> {
-        self.trees.members(&self.statements.iter().flat_map(|one| &one.tables).copied().collect())
+        self.trees.members(&self.statements.iter().flat_map(|surveyed| &surveyed.tables).copied().collect())
     }
 
     /// Whether, as written, it would be slow only while it holds no lock on a whole table.
     pub fn blocks_no_table(&self) -> bool {
         let last = self.statements.iter().rposition(Surveyed::is_heavy).unwrap_or(0);
-        let locks = |one: &Surveyed| {
-            let takes_lock = one.statement.relations.iter().any(|mention| mention.lock.is_some());
-            !one.tables.is_empty()
-                && (takes_lock || one.statement.may_read_rows() || one.statement.begins_with(&["lock"]))
+        let locks = |surveyed: &Surveyed| {
+            let takes_lock = surveyed.statement.relations.iter().any(|mention| mention.lock.is_some());
+            !surveyed.tables.is_empty()
+                && (takes_lock || surveyed.statement.may_read_rows() || surveyed.statement.verb == Verb::Lock)
         };
-        self.heavy().all(|one| matches!(one.weight, Weight::Rows)) && !self.statements.iter().take(last).any(locks)
+        self.heavy().all(|surveyed| matches!(surveyed.weight, Weight::Rows))
+            && !self.statements.iter().take(last).any(locks)
     }
 
     /// Fails for a statement that no route can take.
@@ -150,10 +157,8 @@ impl Survey {
             let cause = match weight {
                 Weight::Impossible(obstacles) => return Err(Stop::Obstacles(obstacles.clone())),
                 _ if statement.needs_no_transaction() => "cannot run inside a transaction",
-                _ if statement.begins_with(&["savepoint", "release", "rollback", "prepare"]) => {
-                    "controls the transaction"
-                }
-                _ if statement.says(&["set", "transaction"]) => "sets the transaction's mode",
+                _ if statement.verb == Verb::Savepoint => "controls the transaction",
+                _ if statement.verb == Verb::SetTransaction => "sets the transaction's mode",
                 _ if matches!(statement.kind, Kind::Setting { .. })
                     && !statement.only_tunes()
                     && !statement.sets_replication_role() =>
@@ -179,7 +184,7 @@ struct Surveyor<'a> {
 
 impl Surveyor<'_> {
     async fn add(&mut self, session: &mut Session, statement: Statement) -> Attempt<()> {
-        let mut one = Surveyed {
+        let mut surveyed = Surveyed {
             statement,
             weight: Weight::Light,
             subject: None,
@@ -188,28 +193,28 @@ impl Surveyor<'_> {
             effects: Effects::default(),
             is_made_again: false,
         };
-        if one.statement.is_implied {
-            self.survey.statements.push(one);
+        if surveyed.statement.is_implied {
+            self.survey.statements.push(surveyed);
             return Ok(());
         }
         session.execute("SAVEPOINT weighing").await?;
-        let weighed = self.weigh(session, &mut one).await;
+        let weighed = self.weigh(session, &mut surveyed).await;
         session.undo("weighing").await?;
         let renamer = self.replica.renamer();
         match weighed.map_err(|error| error.reworded(|text| renamer.to_real_prose(text))) {
             // The views are in its way on this replica. The copy's own rehearsal takes them away.
-            Ok(()) if matches!(one.weight, Weight::RewriteAmongViews) => self.is_uncertain = true,
-            Ok(()) => self.perform(session, &one.statement).await?,
+            Ok(()) if matches!(surveyed.weight, Weight::RewriteAmongViews) => self.is_uncertain = true,
+            Ok(()) => self.perform(session, &surveyed.statement).await?,
             Err(error) if !self.is_uncertain && error.kind() == ErrorKind::Failed => {
-                return Err(error.at(&one.statement.location).into());
+                return Err(error.at(&surveyed.statement.location).into());
             }
             Err(error) => {
-                let is_big = one.tables.iter().any(|tree| self.survey.trees.big.contains(tree));
-                one.weight = if is_big { Weight::Rewrite } else { Weight::Light };
-                self.doubt(Stop::failed(&one.statement, error, str::to_owned))?;
+                let is_big = surveyed.tables.iter().any(|tree| self.survey.trees.big.contains(tree));
+                surveyed.weight = if is_big { Weight::Rewrite } else { Weight::Light };
+                self.doubt(Stop::failed(&surveyed.statement, error, str::to_owned))?;
             }
         }
-        self.survey.statements.push(one);
+        self.survey.statements.push(surveyed);
         Ok(())
     }
 
@@ -220,29 +225,29 @@ impl Surveyor<'_> {
         Ok(())
     }
 
-    async fn weigh(&mut self, session: &mut Session, one: &mut Surveyed) -> Result<()> {
-        let statement = &one.statement;
+    async fn weigh(&mut self, session: &mut Session, surveyed: &mut Surveyed) -> Result<()> {
+        let statement = &surveyed.statement;
         let is_parsed = !statement.relations.is_empty();
         let named =
             if is_parsed { self.mentioned(session, statement).await? } else { self.worded(session, statement).await? };
         for (index, relation) in named.iter().enumerate() {
             let Some(tree) = self.tree_of(session, relation.as_ref()).await? else { continue };
-            one.tables.insert(tree);
+            surveyed.tables.insert(tree);
             if is_parsed && index == 0 && statement.creates.is_none() | statement.moves_or_renames() {
-                one.subject = Some(tree);
+                surveyed.subject = Some(tree);
             }
         }
-        one.effects = Effects::of(session, statement).await?;
-        let is_on_new_table = is_parsed && one.tables.is_empty() && named.iter().all(Option::is_some);
+        surveyed.effects = Effects::of(session, statement).await?;
+        let is_on_new_table = is_parsed && surveyed.tables.is_empty() && named.iter().all(Option::is_some);
         if statement.may_read_rows() && (!is_on_new_table || matches!(statement.kind, Kind::Blocking { .. })) {
             let mut planner = Planner::new(session, self.setting.tuning);
             planner.avoids_names = self.avoids_names;
             let planned = self.replica.plan(&mut planner, statement).await?;
-            one.weight = self.weight_of(session, statement, planned).await?;
+            surveyed.weight = self.weight_of(session, statement, planned).await?;
         } else if statement.is_query() {
-            self.weigh_query(session, one).await?;
-        } else if statement.begins_with(&["do", "call"]) && self.any_is_big(&one.tables) {
-            one.weight = Weight::Rows;
+            self.weigh_query(session, surveyed).await?;
+        } else if statement.verb.runs_routine() && self.any_is_big(&surveyed.tables) {
+            surveyed.weight = Weight::Rows;
         }
         Ok(())
     }
@@ -255,12 +260,11 @@ impl Surveyor<'_> {
     /// What the words of a statement that is not parsed could stand for.
     async fn worded(&self, session: &mut Session, statement: &Statement) -> Result<Vec<Option<Relation>>> {
         let renamer = self.replica.renamer();
-        let words =
-            if statement.begins_with(&["do", "call", "select"]) { statement.all_words() } else { statement.words() };
+        let words = if statement.verb.runs_code() { statement.all_words() } else { statement.words() };
         let mut paths: Vec<Path> = words.into_iter().map(|name| Path { schema: None, name }).collect();
         let texts = format!("{}\n{}", statement.sql, statement.sql.replace(['$', '\''], " "));
         let names: BTreeSet<Name> =
-            qualified(&redirect(session, renamer, &texts, &[]).await?).into_iter().map(|one| one.name).collect();
+            qualified(&redirect(session, renamer, &texts, &[]).await?).into_iter().map(|found| found.name).collect();
         paths.extend(names.iter().map(Path::from));
         search_replica_first(session, renamer, None).await?;
         session.resolve(paths).await
@@ -310,16 +314,16 @@ impl Surveyor<'_> {
             Strategy::Blocking { obstacles, .. } => {
                 let real = |text: &String| self.replica.to_real(text);
                 let others =
-                    obstacles.iter().map(|one| Obstacle::new(real(&one.object), real(&one.cause), &one.remedy));
+                    obstacles.iter().map(|other| Obstacle::new(real(&other.object), real(&other.cause), &other.remedy));
                 Weight::Impossible(std::iter::once(impossible(&real(&planned.reason))).chain(others).collect())
             }
         })
     }
 
-    async fn weigh_query(&mut self, session: &mut Session, one: &mut Surveyed) -> Result<()> {
+    async fn weigh_query(&mut self, session: &mut Session, surveyed: &mut Surveyed) -> Result<()> {
         let renamer = self.replica.renamer();
-        let sql = redirect(session, renamer, &one.statement.sql, &[]).await?;
-        if !one.statement.relations.is_empty() {
+        let sql = redirect(session, renamer, &surveyed.statement.sql, &[]).await?;
+        if !surveyed.statement.relations.is_empty() {
             search_replica_first(session, renamer, None).await?;
         }
         session.execute("SAVEPOINT access").await?;
@@ -329,8 +333,8 @@ impl Surveyor<'_> {
             Ok(access) => access,
             Err(error) if !self.is_uncertain && error.is_about_names() => return Err(error),
             // It may need what could not be made on the replica.
-            Err(error) if !error.is_transient() && !self.any_is_big(&one.tables) => {
-                one.effects = Effects::Unknown("cannot be planned beforehand".to_owned());
+            Err(error) if !error.is_transient() && !self.any_is_big(&surveyed.tables) => {
+                surveyed.effects = Effects::Unknown("cannot be planned beforehand".to_owned());
                 return Ok(());
             }
             Err(error) => return Err(error),
@@ -341,20 +345,21 @@ impl Surveyor<'_> {
                 others.push(name);
             }
         }
-        one.effects = Effects::of_query(session, &one.statement, &access, &others).await?;
+        surveyed.effects = Effects::of_query(session, &surveyed.statement, &access, &others).await?;
         let (written, scanned) =
             (self.trees_of(session, &access.written).await?, self.trees_of(session, &access.scanned).await?);
         let looked_up = self.trees_of(session, &access.looked_up).await?;
-        one.subject = written.first().copied().filter(|_| access.written.len() == 1);
-        let is_to_be_copied = self.setting.tuning.rewrite && one.statement.changes_rows() && self.any_is_big(&written);
+        surveyed.subject = written.first().copied().filter(|_| access.written.len() == 1);
+        let is_to_be_copied =
+            self.setting.tuning.rewrite && surveyed.statement.changes_rows() && self.any_is_big(&written);
         if is_to_be_copied || self.any_is_big(&scanned) {
-            one.weight = Weight::Rows;
+            surveyed.weight = Weight::Rows;
         }
         // What a SELECT does through its functions, only its words can show.
-        if !one.statement.begins_with(&["select"]) {
-            one.tables.clear();
+        if surveyed.statement.verb != Verb::Select {
+            surveyed.tables.clear();
         }
-        one.tables.extend(written.into_iter().chain(scanned).chain(looked_up));
+        surveyed.tables.extend(written.into_iter().chain(scanned).chain(looked_up));
         Ok(())
     }
 
@@ -389,16 +394,19 @@ impl Surveyor<'_> {
 
 /// Gives the statement its effect on the replica's definition, and says whether that was possible.
 pub(super) async fn perform(session: &mut Session, replica: &ScriptReplica, statement: &Statement) -> Result<bool> {
-    let leaves_definitions =
-        ["comment", "grant", "revoke", "analyze", "lock", "set", "reset", "insert", "update", "delete"];
-    if statement.is_implied || statement.begins_with(&leaves_definitions) {
+    let verb = statement.verb;
+    let is_inert =
+        matches!(verb, Verb::Analyze | Verb::Lock | Verb::Reset | Verb::Insert | Verb::Update | Verb::Delete);
+    if statement.is_implied || is_inert || verb.annotates() || verb.sets() {
         return Ok(true);
     }
     // The real tables keep a type from being dropped, so it is only renamed.
-    if let Some(dropped) = statement.subject_of("drop").filter(|one| one.is_type() && !statement.says(&["exists"])) {
+    if let Some(dropped) =
+        statement.dropped().filter(|object| object.kind.is_type() && !statement.has(Clause::IfExists))
+    {
         let aside = format!("recast_dropped_{}", uuid::Uuid::new_v4().simple());
         session.execute(&format!("ALTER {} {} RENAME TO {aside}", dropped.kind, dropped.path)).await?;
-        return Ok(!statement.says(&["cascade"]));
+        return Ok(!statement.has(Clause::Cascade));
     }
     Ok(statement.kind.leaves_definitions()
         || (ScriptReplica::is_safe(statement) && replica.perform(session, statement).await?))

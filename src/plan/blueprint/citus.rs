@@ -9,7 +9,7 @@ use crate::db::Session;
 use crate::model::{Blueprint, Obstacle, Spread, Table, Value, shard_pairs};
 use crate::plan::resolved::Resolved;
 use crate::schema::Replica;
-use crate::sql::{Kind, significant};
+use crate::sql::{Alteration, Kind};
 
 const QUIET_TIME: &str = "Run the statement at a quiet time.";
 
@@ -80,11 +80,8 @@ pub(super) fn leave_sequences(blueprint: &Blueprint, all: &[Resolved<'_>], refus
         let Some(name) = one.target().map(|sequence| &sequence.name) else { continue };
         let owner = blueprint.target.sequences().find(|(_, other, _)| *other == name);
         let column = owner.and_then(|(.., sequence)| blueprint.target.table(&sequence.table)?.column(&sequence.column));
-        let words = significant(&one.statement.sql);
-        let after_name = one.statement.target().map_or(0, |mention| mention.span.end);
-        let options: Vec<_> = words.iter().filter(|word| word.start >= after_name).collect();
-        if !matches!((options.as_slice(), column), ([first, kind], Some(column)) if first.is("as") && kind.is(&column.type_name))
-        {
+        let only_retypes = column.map(|column| Alteration::SequenceType(column.type_name.clone()));
+        if only_retypes.is_none() || one.statement.alteration != only_retypes {
             refusals.add(
                 &format!("sequence {}", name.plain()),
                 "cannot be altered on Citus",

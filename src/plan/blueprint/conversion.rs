@@ -6,7 +6,7 @@ use crate::Result;
 use crate::model::{Column, Conversion, Definition, KeyColumn, KeyPart, Table, Transfer, Value};
 use crate::plan::rehearsal::Rehearsal;
 use crate::plan::resolved::Resolved;
-use crate::sql::{Effect, Ident, Name, significant};
+use crate::sql::{Effect, Ident, Name, is_bare_column};
 
 /// The columns whose values may not equal what they were.
 pub(in crate::plan) struct Altered<'a> {
@@ -120,24 +120,13 @@ impl Converter<'_, '_> {
 
 /// Whether each new value equals the old one, if it converts at all.
 pub(in crate::plan) fn keeps_values(old: &Column, new: &Column, using: Option<&str>) -> bool {
-    let is_plain_cast = |using: &str| {
-        let words: Vec<_> = significant(using);
-        let integers = ["smallint", "int2", "integer", "int", "int4", "bigint", "int8"];
-        match words.as_slice() {
-            [column] => column.ident().as_ref() == Some(&old.name),
-            [column, colon, _, kind] => {
-                column.ident().as_ref() == Some(&old.name) && colon.is(":") && kind.is_any(&integers)
-            }
-            _ => false,
-        }
-    };
     let between_integers = old.integer_bytes().and(new.integer_bytes()).is_some();
     let same_source = new.generated.is_none() || old.generated == new.generated;
     if !same_source {
         return false;
     }
     if between_integers {
-        return using.is_none_or(is_plain_cast);
+        return using.is_none_or(|using| is_bare_column(using, &old.name, true));
     }
     using.is_none() && old.declared_type() == new.declared_type()
 }

@@ -10,7 +10,7 @@ use crate::model::{Batches, Cursor, Obstacle, schemas};
 use crate::plan::access::Access;
 use crate::plan::planned::{Planned, Strategy};
 use crate::plan::resolved::Resolved;
-use crate::sql::{Ident, Literal, Name, RowWrite, Statement, clock_readings, significant, splice};
+use crate::sql::{Ident, Literal, Name, RowWrite, Source, Statement, clock_readings, constants, splice};
 use crate::{Error, Result};
 
 const REASON: &str = "cannot run in batches";
@@ -49,10 +49,10 @@ pub(super) async fn plan(session: &mut Session, one: &Resolved<'_>, allows_publi
     let Some(table) = one.target().filter(|relation| relation.is_table()) else {
         return refuse("does not write to an ordinary or partitioned table", AT_ONCE);
     };
-    if write.returns || statement.says(&["current", "of"]) {
+    if write.returns || write.uses_cursor {
         return refuse("has RETURNING or CURRENT OF", "Leave that out.");
     }
-    if picks_rows_by_chance(statement) {
+    if statement.picks_rows_by_chance() {
         return refuse("has a subquery that could give other rows in each batch", "Give its LIMIT an ORDER BY.");
     }
     let Facts { tables, files, key, operators, size, numbers, generated, has_triggers, mut obstacles, notes } =
@@ -88,27 +88,20 @@ pub(super) async fn plan(session: &mut Session, one: &Resolved<'_>, allows_publi
     Ok(Planned { tables, notes, ..Planned::new(Strategy::Batches(Box::new(batches)), "changes its rows in batches") })
 }
 
-fn picks_rows_by_chance(statement: &Statement) -> bool {
-    let count = |words: &[&str]| significant(&statement.sql).iter().filter(|token| token.is_any(words)).count();
-    count(&["tablesample"]) > 0 || count(&["limit", "fetch"]) > count(&["order"])
-}
-
 async fn facts(
     session: &mut Session,
     statement: &Statement,
     (table, write): (&Relation, &RowWrite<'_>),
     access: &Access,
 ) -> Result<Facts> {
-    let tokens = significant(&statement.sql);
-    let calls = tokens.array_windows().filter(|[_, next]| next.is("(")).filter_map(|[name, _]| name.ident());
     let path: String = session.scalar_as_user("SELECT pg_catalog.current_schemas(true)::pg_catalog.text").await?;
     let input = json!({
         "table": table.oid,
         "only": write.only,
         "columns": write.columns,
         "has_query": write.has_query,
-        "words": tokens.iter().filter_map(|token| token.ident().or_else(|| token.string().map(Ident::new))).collect::<BTreeSet<_>>(),
-        "calls": calls.collect::<Vec<_>>(),
+        "words": constants(&statement.sql).map(Ident::new).chain(statement.words()).collect::<BTreeSet<_>>(),
+        "calls": Source::new(&statement.sql).calls(),
         "scans": access.scanned.iter().chain(&access.looked_up).map(Name::to_string).collect::<Vec<_>>(),
         "path": path,
     });

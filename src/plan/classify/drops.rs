@@ -8,7 +8,7 @@ use crate::db::{Session, on_users_path};
 use crate::model::Lock;
 use crate::plan::planned::Planned;
 use crate::plan::resolved::Resolved;
-use crate::sql::{Dropped, LockMode, Name, list};
+use crate::sql::{Clause, LockMode, Name, ObjectKind, TablePart, Verb, list};
 
 #[derive(Deserialize)]
 struct Reached {
@@ -22,14 +22,13 @@ pub(super) async fn add(session: &mut Session, resolved: &Resolved<'_>, planned:
     let (mut columns, mut constraints) = (Vec::new(), Vec::new());
     for dropped in statement.actions().iter().filter_map(|action| action.dropped.as_ref()) {
         match dropped {
-            Dropped::Column(name) => columns.push(name),
-            Dropped::Constraint(name) => constraints.push(name),
+            TablePart::Column(name) => columns.push(name),
+            TablePart::Constraint(name) => constraints.push(name),
         }
     }
-    let drops_relations = statement.command().is_some_and(|(verb, object)| {
-        verb.as_str() == "drop" && ["sequence", "table", "view"].contains(&object.as_str())
-    });
-    let object = statement.subject_of("drop");
+    let relation_kinds = [ObjectKind::Sequence, ObjectKind::Table, ObjectKind::View, ObjectKind::MaterializedView];
+    let drops_relations = relation_kinds.into_iter().any(|kind| statement.is(Verb::Drop, kind));
+    let object = statement.dropped();
     if !drops_relations && object.is_none() && columns.is_empty() && constraints.is_empty() {
         return Ok(());
     }
@@ -39,15 +38,15 @@ pub(super) async fn add(session: &mut Session, resolved: &Resolved<'_>, planned:
         "table": resolved.target().map(|table| table.oid),
         "columns": columns,
         "constraints": constraints,
-        "type": object.as_ref().filter(|object| object.is_type()).map(|object| object.path.to_string()),
-        "function": object.as_ref().filter(|object| object.kind == "FUNCTION").map(|object| object.path.to_string()),
+        "type": object.as_ref().filter(|object| object.kind.is_type()).map(|object| object.path.to_string()),
+        "function": object.as_ref().filter(|object| object.kind == ObjectKind::Function).map(|object| object.path.to_string()),
     });
     let sql = include_str!("drops.sql")
         .replace("@TYPE@", &on_users_path("to_regtype($1 ->> 'type')::oid"))
         .replace("@FUNCTION@", &on_users_path("to_regproc($1 ->> 'function')::oid"));
     let Some(Reached { cascades, tables }) = session.json(&sql, input).await?.pop() else { return Ok(()) };
     if !cascades.is_empty() {
-        if !statement.says(&["cascade"]) {
+        if !statement.has(Clause::Cascade) {
             // The server will reject it, and lock nothing for long.
             return Ok(());
         }

@@ -2,7 +2,7 @@
 
 use crate::model::{Definition, Detail, ForeignKey, Index, Layout, Object, Obstacle, Partition, Stage, Table};
 use crate::plan::rehearsal::on_each_partition;
-use crate::sql::{Ident, Literal, Name, list, significant};
+use crate::sql::{Ident, IndexKey, Literal, Name, OwnSetting, list};
 
 pub(super) struct Draft {
     /// It has no partitions yet.
@@ -42,10 +42,16 @@ impl Draft {
         let create = object.create.clone().filter(|_| object.is_on(&layout.table)).unwrap_or_default();
         match &object.detail {
             _ if create.is_empty() => {}
-            Some(Detail::Index(index)) if index.unique => match Key::of(&object, index) {
-                Some(key) => object.create = Some(self.recreate(&key, &create, (source, layout), obstacles)),
-                None => obstacles.push(Obstacle::new(&object.label, "has a form that is not known", "Drop it first.")),
-            },
+            Some(Detail::Index(index)) if index.unique => {
+                match object.name.as_ref().zip(index.body.as_deref().and_then(IndexKey::of)) {
+                    Some(((_, name), key)) => {
+                        object.create = Some(self.recreate((name, index, key), &create, (source, layout), obstacles))
+                    }
+                    None => {
+                        obstacles.push(Obstacle::new(&object.label, "has a form that is not known", "Drop it first."))
+                    }
+                }
+            }
             // The table is empty, and a partitioned one may refuse a key that is not valid.
             Some(Detail::ForeignKey(key)) if key.valid => {
                 object.create = Some(create.trim_end_matches(" NOT VALID").to_owned());
@@ -58,26 +64,20 @@ impl Draft {
 
     /// Gives the partitions a setting that they do not inherit, and says whether the root keeps it too.
     fn pass_on(&mut self, create: &str, stage: Stage, layout: &Layout) -> bool {
-        let tokens = significant(create);
-        let name = usize::from(tokens.get(2).is_some_and(|token| token.is("only"))) + 2;
-        let action = tokens.get(name + 3..).filter(|_| create.starts_with("ALTER TABLE")).unwrap_or_default();
-        let on_part = |index: Option<Ident>, action: &str| {
-            let index = Name { schema: layout.table.schema.clone(), name: index.unwrap_or_else(|| Ident::new("")) };
-            on_each_part(&index, action)
-        };
-        match action {
-            [verb, _on, index] if verb.is("cluster") => {
-                self.statements.push(on_part(index.ident(), "CLUSTER ON"));
+        let on_part =
+            |name: Ident, action: &str| on_each_part(&Name { schema: layout.table.schema.clone(), name }, action);
+        match OwnSetting::of(create) {
+            Some(OwnSetting::ClusterOn(index)) => {
+                self.statements.push(on_part(index, "CLUSTER ON"));
                 return false;
             }
-            [verb, _identity, _using, _index, index] if verb.is("replica") => {
-                self.statements.push(on_part(index.ident(), "REPLICA IDENTITY USING INDEX"));
+            Some(OwnSetting::IdentityIndex(index)) => {
+                self.statements.push(on_part(index, "REPLICA IDENTITY USING INDEX"))
             }
-            [verb, ..] if verb.is_any(&["replica", "owner"]) => {
-                let action = create.get(verb.start..).unwrap_or_default();
+            Some(OwnSetting::Other(action)) => {
                 self.statements.extend(self.partitions.iter().map(|name| format!("ALTER TABLE {name} {action}")));
             }
-            _ => {}
+            None => {}
         }
         stage != Stage::Validate
     }
@@ -85,13 +85,13 @@ impl Draft {
     /// The statement for a unique index, which on a partitioned table must have the partition column.
     fn recreate(
         &mut self,
-        key: &Key<'_>,
+        (name, index, key): (&Name, &Index, IndexKey<'_>),
         create: &str,
         (source, layout): (&Definition, &Layout),
         obstacles: &mut Vec<Obstacle>,
     ) -> String {
         let Layout { table, column, .. } = layout;
-        let (label, old, added) = (format!("unique index {}", key.name.plain()), key.columns, column.as_str());
+        let (label, old, added) = (format!("unique index {}", name.plain()), key.columns, column.as_str());
         let mut columns = old.to_owned();
         if !key.has(column) {
             let loss = format!("two rows could have the same ({old}) if they differ in {added}");
@@ -106,47 +106,13 @@ impl Draft {
             self.notes.push(format!("The {label} gains the column {added}, so {loss}."));
             columns = format!("{old}, {column}");
         }
-        let Some(kind) = &key.index.constraint else {
+        let Some(kind) = &index.constraint else {
             return create.replacen(&format!("{}({old})", key.head), &format!("{}({columns})", key.head), 1);
         };
-        let (name, deferral) = (&key.name.name, &key.index.deferral);
-        let nulls = if key.tail.contains(NULLS) { NULLS } else { "" };
-        let options = key.tail.replace(NULLS, "").replace(" TABLESPACE ", " USING INDEX TABLESPACE ");
+        let (name, deferral) = (&name.name, &index.deferral);
+        let nulls = if key.has_equal_nulls() { IndexKey::EQUAL_NULLS } else { "" };
+        let options = key.tail.replace(IndexKey::EQUAL_NULLS, "").replace(" TABLESPACE ", " USING INDEX TABLESPACE ");
         format!("ALTER TABLE {table} ADD CONSTRAINT {name} {kind}{nulls} ({columns}){options}{deferral}")
-    }
-}
-
-const NULLS: &str = " NULLS NOT DISTINCT";
-
-/// A unique index, with its definition cut around its key columns.
-struct Key<'a> {
-    name: &'a Name,
-    index: &'a Index,
-    head: &'a str,
-    columns: &'a str,
-    tail: &'a str,
-}
-
-impl<'a> Key<'a> {
-    fn of(object: &'a Object, index: &'a Index) -> Option<Self> {
-        let (body, mut depth) = (index.body.as_deref()?, 0);
-        let tokens = significant(body);
-        let open = tokens.iter().find(|token| token.is("("))?;
-        let close = tokens.iter().find(|token| {
-            depth += i32::from(token.is("(")) - i32::from(token.is(")"));
-            depth == 0 && token.is(")")
-        })?;
-        let (head, columns) = (body.get(..open.start)?, body.get(open.end()..close.start)?);
-        Some(Self { name: &object.name.as_ref()?.1, index, head, columns, tail: body.get(close.end()..)? })
-    }
-
-    /// Whether it has the column by itself, and not only in an expression.
-    fn has(&self, column: &Ident) -> bool {
-        let (mut depth, mut begins_part) = (0, true);
-        significant(self.columns).iter().any(|token| {
-            depth += i32::from(token.is("(")) - i32::from(token.is(")"));
-            std::mem::replace(&mut begins_part, depth == 0 && token.is(",")) && token.ident().as_ref() == Some(column)
-        })
     }
 }
 

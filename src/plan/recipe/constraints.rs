@@ -11,7 +11,7 @@ use crate::db::Session;
 use crate::model::{Detail, Recipe, Step, Table};
 use crate::plan::rehearsal::Rehearsal;
 use crate::plan::resolved::Resolved;
-use crate::sql::{Effect, Kind, list, parse};
+use crate::sql::{Clause, Effect, Kind, list, parse};
 
 pub(in crate::plan) async fn from_rehearsal(
     session: &mut Session,
@@ -64,6 +64,6 @@ fn detach(rehearsal: &Rehearsal, one: &Resolved<'_>, finalize: bool) -> Option<R
         Some(Detail::Check { name, .. }) if object.is_on(&child.name) => Some(name.clone()),
         _ => None,
     });
-    let constraints = (!one.statement.says(&["concurrently"])).then(|| checks.collect());
+    let constraints = (!one.statement.has(Clause::Concurrently)).then(|| checks.collect());
     Some(Recipe::new(vec![Step::Detach { parent: parent.name.clone(), child: child.name.clone(), constraints }], 0))
 }

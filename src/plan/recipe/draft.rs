@@ -11,7 +11,9 @@ use crate::model::{Detail, Lock, Object, Probe, Recipe, Stage, Step};
 use crate::plan::rehearsal::Rehearsal;
 use crate::plan::resolved::{Resolved, locks_of};
 use crate::sql::LockMode::{AccessExclusive, ShareRowExclusive};
-use crate::sql::{Effect, Ident, LockMode, Name, Token, constraint_name, mentions, significant, splice};
+use crate::sql::{
+    Action, Clause, Effect, Ident, LockMode, Name, TablePart, constraint_name, has_period, mentions, splice,
+};
 
 /// The parts of a recipe, in the order in which they run.
 pub(super) struct Draft<'a> {
@@ -52,11 +54,13 @@ impl Transaction {
 
 impl<'a> Draft<'a> {
     pub fn new(rehearsal: &'a Rehearsal, one: &'a Resolved<'a>, avoids_names: bool) -> Self {
+        let may_drop_constraint =
+            |action: &Action| matches!(action.dropped, Some(TablePart::Constraint(_))) && action.has(Clause::IfExists);
         Self {
             rehearsal,
             one,
             // `DROP CONSTRAINT IF EXISTS` must not find the new one under the name.
-            avoids_names: avoids_names || one.statement.says(&["drop", "constraint", "if", "exists"]),
+            avoids_names: avoids_names || one.statement.actions().iter().any(may_drop_constraint),
             prefix: format!("recast_{:08x}", Uuid::new_v4().as_fields().0),
             names: 0,
             probes: Vec::new(),
@@ -209,9 +213,7 @@ impl<'a> Draft<'a> {
         let (name, _) = constraint_name(create)?;
         let probe = probes::of_foreign_key(self.rehearsal, table, &name, add, rejection.clone());
         // VALIDATE accepts a period that its parent's rows only overlap, so a scan of ours comes before it.
-        let is_period =
-            |[comma, word, column]: &[Token<'_>; 3]| comma.is(",") && word.is("period") && column.ident().is_some();
-        if significant(create).array_windows().any(is_period) {
+        if has_period(create) {
             self.scans.push(probes::as_scan(probe.clone()?));
         }
         self.key_probes.extend(probe);

@@ -9,7 +9,7 @@ use crate::model::{Recipe, Step};
 use crate::plan::planned::{Planned, Strategy};
 use crate::plan::resolved::Resolved;
 use crate::schema::preconditions;
-use crate::sql::{Ident, Kind, Name, ReindexTarget};
+use crate::sql::{Clause, Ident, Kind, Name, ReindexTarget};
 use crate::{Error, Result};
 
 #[derive(Deserialize)]
@@ -31,7 +31,7 @@ async fn find(session: &mut Session, wanted: serde_json::Value) -> Result<Vec<In
 
 pub(in crate::plan) async fn drop_indexes(session: &mut Session, one: &Resolved<'_>) -> Result<Planned> {
     let missing = one.statement.relations.iter().zip(&one.relations).find(|(_, found)| found.is_none());
-    if let Some((mention, _)) = missing.filter(|_| !one.statement.tolerates_missing_target()) {
+    if let Some((mention, _)) = missing.filter(|_| !one.statement.has(Clause::IfExists)) {
         return Err(
             Error::failed(format!("index {} does not exist", mention.path)).with_sqlstate(SqlState::UndefinedObject)
         );
@@ -81,7 +81,7 @@ pub(in crate::plan) async fn rebuild_indexes(session: &mut Session, one: &Resolv
     }
     let decisive = steps.len();
     let planned = planned(Recipe::new(steps, decisive), &indexes, "builds indexes under lock");
-    if one.statement.says(&["concurrently"]) {
+    if one.statement.has(Clause::Concurrently) {
         return Ok(planned);
     }
     // A concurrent build gives an index a new OID, where the statement as written would keep it.

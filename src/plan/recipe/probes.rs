@@ -7,7 +7,7 @@ use crate::Error;
 use crate::error::SqlState;
 use crate::model::{Definition, ForeignKey, Index, KeyPair, Object, Probe, Step, Table};
 use crate::plan::rehearsal::Rehearsal;
-use crate::sql::{Ident, Literal, Name, list, significant};
+use crate::sql::{Ident, IndexKey, Literal, Name, list};
 
 /// A probe of each table that a CHECK on `table` reaches. `rejection` gives the error for one of them.
 pub(super) fn of_condition(
@@ -107,11 +107,9 @@ fn comparison(parent: &Table, pair: &KeyPair) -> Option<String> {
 /// Finds the duplicates that would fail the index of a PRIMARY KEY or UNIQUE constraint.
 pub(super) fn of_unique(table: &Name, name: &Ident, index: &Index) -> Option<Probe> {
     index.constraint.as_ref()?;
-    let tokens = significant(index.body.as_ref()?);
-    let key = tokens.iter().skip_while(|token| !token.is("(")).skip(1).take_while(|token| !token.is(")"));
-    let columns: String = key.map(|token| token.text).collect();
-    let nulls_are_equal = tokens.array_windows().any(|[not, distinct]| not.is("not") && distinct.is("distinct"));
-    let filter = if nulls_are_equal {
+    let key = IndexKey::of(index.body.as_ref()?)?;
+    let columns = key.columns;
+    let filter = if key.has_equal_nulls() {
         String::new()
     } else {
         format!("WHERE pg_catalog.num_nulls({columns}) OPERATOR(pg_catalog.=) 0")

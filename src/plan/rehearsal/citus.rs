@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::Result;
 use crate::db::Session;
 use crate::model::Definition;
-use crate::sql::{Ident, Name, Renamer, significant, splice};
+use crate::sql::{Ident, Name, Renamer, splice, unnamed_check};
 
 /// The statement, in which a new check has the name that Citus would give it, if `table` stands for one of its own.
 /// That name leaves the column out.
@@ -26,10 +26,7 @@ pub(in crate::plan) async fn name_check_as_citus(
     if !copies.any(|real| renamer.scratch(&real.name) == *table) {
         return Ok(sql.to_owned());
     }
-    let words = significant(sql);
-    let Some([add, _]) = words.array_windows().find(|[add, check]| add.is("add") && check.is("check")) else {
-        return Ok(sql.to_owned());
-    };
+    let Some(place) = unnamed_check(sql) else { return Ok(sql.to_owned()) };
     let names: Vec<Ident> = session.json(FREE_NAME, json!(table)).await?;
-    Ok(splice(sql, names.iter().map(|name| (add.end()..add.end(), format!(" CONSTRAINT {name}"))).collect()))
+    Ok(splice(sql, names.iter().map(|name| (place..place, format!(" CONSTRAINT {name}"))).collect()))
 }

@@ -5,11 +5,11 @@ use serde_json::json;
 use crate::Result;
 use crate::db::{Session, on_users_path};
 use crate::model::{Blueprint, Edit, Obstacle, Thing, schemas};
-use crate::sql::{Ident, Kind, Name, Path, Statement, parse, significant};
+use crate::sql::{Alteration, Clause, Ident, Kind, Name, ObjectKind, Path, Statement, Verb, parse};
 
 pub(super) const WITHOUT: &str = "Make that part of the change without --keep-old.";
 
-/// It also has the blueprint move aside what it would drop.
+/// The edits that the swap's statements make. The blueprint is changed to move aside what they would drop.
 pub(super) async fn of(
     session: &mut Session,
     blueprint: &mut Blueprint,
@@ -55,27 +55,24 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     async fn read(&mut self, statement: &Statement) -> Result<Reading> {
-        let target = statement.filled_table().or_else(|| statement.target().map(|one| one.path.clone()));
+        let target = statement.filled_table().or_else(|| statement.target().map(|mention| mention.path.clone()));
         let is_on_new_table = target.as_ref().is_some_and(|path| self.is_new(path)) && !statement.moves_or_renames();
-        if let Some((kind, path)) = subject(statement, "create") {
-            return self.make(statement, kind, &path).await;
-        }
-        if let Some((kind, path)) = subject(statement, "drop") {
-            return self.drop(statement, kind, &path).await;
-        }
-        Ok(match subject(statement, "alter") {
+        let view =
+            statement.named.clone().filter(|object| object.kind == ObjectKind::View && statement.verb != Verb::Alter);
+        Ok(match view.or_else(|| statement.subject()).map(|object| (object.kind, object.path)) {
+            Some((kind, path)) if statement.verb == Verb::Create => self.make(statement, kind, &path).await?,
+            Some((kind, path)) if statement.verb == Verb::Drop => self.drop(statement, kind, &path).await?,
             Some((kind, path)) if path.schema.as_ref().is_some_and(|schema| schema.as_str() == schemas::MADE) => {
-                let schema = significant(&statement.sql).last().and_then(|last| last.ident());
-                let thing = |schema| Thing { kind: kind.to_owned(), name: Name { schema, name: path.name } };
-                schema.map_or(Reading::Unknown, |schema| Reading::Edit(Edit::Make(thing(schema))))
+                let Some(Alteration::SetSchema(schema)) = &statement.alteration else { return Ok(Reading::Unknown) };
+                Reading::Edit(Edit::Make(Thing { kind, name: Name { schema: schema.clone(), name: path.name } }))
             }
-            Some((kind @ ("TYPE" | "DOMAIN"), path)) => match self.find(kind, &path).await?.zip(statement.new_name()) {
+            Some((kind, path)) if kind.is_type() => match self.find(kind, &path).await?.zip(statement.new_name()) {
                 Some((thing, to)) => Reading::Edit(Edit::Rename(thing, to)),
                 None if self.is_new(&path) => Reading::Nothing,
                 None => Reading::Unknown,
             },
             _ if is_on_new_table => Reading::Nothing,
-            Some(("SEQUENCE", path)) => self.alter_sequence(statement, &path).await?,
+            Some((ObjectKind::Sequence, path)) => self.alter_sequence(statement, &path).await?,
             _ if self.leaves_no_trace(statement) => Reading::Nothing,
             _ => Reading::Unknown,
         })
@@ -92,26 +89,27 @@ impl Reader<'_> {
     fn leaves_no_trace(&self, statement: &Statement) -> bool {
         let words = statement.words();
         let is_on_ours = self.copied.iter().chain(self.made().map(|name| &name.name)).any(|name| words.contains(name));
-        statement.begins_with(&["set", "lock", "analyze"])
-            || (statement.begins_with(&["comment", "grant", "revoke"]) && is_on_ours)
+        statement.verb.sets()
+            || matches!(statement.verb, Verb::Lock | Verb::Analyze)
+            || (statement.verb.annotates() && is_on_ours)
     }
 
-    async fn make(&mut self, statement: &Statement, kind: &str, path: &Path) -> Result<Reading> {
-        if self.find(kind, path).await?.is_some() || kind == "EXTENSION" || statement.says(&["partition", "of"]) {
-            return Ok(if statement.says(&["if", "not", "exists"]) && kind != "EXTENSION" {
-                Reading::Nothing
-            } else {
-                Reading::Unknown
-            });
+    async fn make(&mut self, statement: &Statement, kind: ObjectKind, path: &Path) -> Result<Reading> {
+        if kind == ObjectKind::Extension {
+            return Ok(Reading::Unknown);
+        }
+        if self.find(kind, path).await?.is_some() || matches!(statement.kind, Kind::CreatePartition) {
+            return Ok(if statement.has(Clause::IfNotExists) { Reading::Nothing } else { Reading::Unknown });
         }
         let current: Option<String> = self.session.scalar_as_user("SELECT pg_catalog.current_schema()::text").await?;
         let schema = path.schema.clone().unwrap_or_else(|| Ident::new(current.unwrap_or_default()));
-        Ok(Reading::Edit(Edit::Make(Thing { kind: kind.to_owned(), name: Name { schema, name: path.name.clone() } })))
+        Ok(Reading::Edit(Edit::Make(Thing { kind, name: Name { schema, name: path.name.clone() } })))
     }
 
     /// A table that was only moved aside would still hold others to its foreign keys.
-    async fn drop(&mut self, statement: &Statement, kind: &str, path: &Path) -> Result<Reading> {
-        if !["TYPE", "DOMAIN", "VIEW"].contains(&kind) || statement.says(&["cascade"]) || statement.says(&[","]) {
+    async fn drop(&mut self, statement: &Statement, kind: ObjectKind, path: &Path) -> Result<Reading> {
+        let can_move_aside = kind.is_type() || kind == ObjectKind::View;
+        if !can_move_aside || !statement.understood || statement.has_any(&[Clause::Cascade, Clause::Several]) {
             return Ok(Reading::Unknown);
         }
         Ok(self.find(kind, path).await?.map_or(Reading::Nothing, |thing| Reading::Edit(Edit::Drop(thing))))
@@ -124,7 +122,8 @@ impl Reader<'_> {
                 seqrelid::regclass, seqtypid::regtype, seqincrement, seqmin, seqmax, seqstart, seqcache, CASE WHEN NOT seqcycle THEN 'NO' END))
             FROM pg_sequence WHERE seqrelid = ($1 #>> '{}')::oid
               AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = seqrelid AND deptype = 'i')";
-        if ["owned", "owner", "restart", "rename", "set"].iter().any(|word| statement.says(&[word])) {
+        let is_beyond_undo = statement.has_any(&[Clause::OwnedBy, Clause::OwnerTo, Clause::Restart, Clause::Logging]);
+        if is_beyond_undo || statement.moves_or_renames() || !statement.understood {
             return Ok(Reading::Unknown);
         }
         let sequence = self.session.resolve_one(path).await?.map(|sequence| sequence.oid);
@@ -133,13 +132,10 @@ impl Reader<'_> {
     }
 
     /// What the name stands for after the edits so far.
-    async fn find(&mut self, kind: &str, path: &Path) -> Result<Option<Thing>> {
+    async fn find(&mut self, kind: ObjectKind, path: &Path) -> Result<Option<Thing>> {
         let is_it =
             |schema: &Ident, name: &Ident| *name == path.name && path.schema.as_ref().is_none_or(|own| own == schema);
-        let thing = |schema: &Ident| Thing {
-            kind: kind.to_owned(),
-            name: Name { schema: schema.clone(), name: path.name.clone() },
-        };
+        let thing = |schema: &Ident| Thing { kind, name: Name { schema: schema.clone(), name: path.name.clone() } };
         for edit in self.edits.iter().rev() {
             match edit {
                 Edit::Make(Thing { name, .. }) if is_it(&name.schema, &name.name) => {
@@ -157,9 +153,9 @@ impl Reader<'_> {
             }
         }
         let (catalog, lookup) = match kind {
-            "TYPE" | "DOMAIN" => ("pg_type", "to_regtype"),
-            "FUNCTION" => ("pg_proc", "to_regproc"),
-            "COLLATION" => ("pg_collation", "to_regcollation"),
+            ObjectKind::Type | ObjectKind::Domain => ("pg_type", "to_regtype"),
+            ObjectKind::Function => ("pg_proc", "to_regproc"),
+            ObjectKind::Collation => ("pg_collation", "to_regcollation"),
             _ => ("pg_class", "to_regclass"),
         };
         let oid = on_users_path(&format!("{lookup}($1 #>> '{{}}')::oid"));
@@ -168,16 +164,4 @@ impl Reader<'_> {
         );
         Ok(self.session.json::<Ident>(&sql, json!(path.to_string())).await?.first().map(thing))
     }
-}
-
-/// The kind and the name of what the statement creates, alters or drops, as `verb` says.
-fn subject(statement: &Statement, verb: &str) -> Option<(&'static str, Path)> {
-    let view = match verb {
-        "create" if matches!(statement.kind, Kind::CreateView) && !statement.says(&["materialized"]) => {
-            statement.creates.as_ref()
-        }
-        "drop" if statement.says(&["drop", "view"]) => statement.target(),
-        _ => None,
-    };
-    view.map(|view| ("VIEW", view.path.clone())).or_else(|| statement.subject_of(verb).map(|one| (one.kind, one.path)))
 }

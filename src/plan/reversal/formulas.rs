@@ -12,7 +12,7 @@ use crate::error::SqlState;
 use crate::model::{
     Assertion, Blueprint, Column, Conversion, Down, Formula, Object, Obstacle, Pairing, Table, Transfer, Value,
 };
-use crate::sql::{Ident, Name, Token, columns_read, list, only_casts, significant, unqualified};
+use crate::sql::{Ident, Name, columns_read, is_bare_column, list, name_parts, only_casts, unqualified};
 use crate::{Error, Result};
 
 /// What an INSERT that leaves an old column out would give it.
@@ -124,7 +124,13 @@ impl<'a> Deriver<'a> {
             other.type_name == column.type_name || other.integer_bytes().and(column.integer_bytes()).is_some()
         };
         let routine = match reads.as_slice() {
-            [only] if from.column(only).is_some_and(|one| is_alike(one) && is_bare(sql, one)) => None,
+            [only]
+                if from.column(only).is_some_and(|read| {
+                    is_alike(read) && is_bare_column(sql, only, read.integer_bytes().is_some())
+                }) =>
+            {
+                None
+            }
             _ => match self.routines.add(sql, (from, &reads), column).await? {
                 Ok(number) => Some(number),
                 Err(message) => {
@@ -142,16 +148,13 @@ impl<'a> Deriver<'a> {
         let source = &self.blueprint.source;
         let tree = source.tables.iter().filter(|table| source.descends(&sides.old.name, &table.name));
         let tree: Vec<&Name> = tree.map(|table| &table.name).collect();
-        let is_for_it = |down: &Down| {
-            let path: Vec<Ident> = significant(&down.column).iter().filter_map(|token| token.ident()).collect();
-            match path.as_slice() {
-                [name] => *name == column.name,
-                [table, name] => *name == column.name && tree.iter().any(|one| one.name == *table),
-                [schema, table, name] => {
-                    *name == column.name && tree.iter().any(|one| (&one.schema, &one.name) == (schema, table))
-                }
-                _ => false,
+        let is_for_it = |down: &Down| match name_parts(&down.column).as_slice() {
+            [name] => *name == column.name,
+            [table, name] => *name == column.name && tree.iter().any(|one| one.name == *table),
+            [schema, table, name] => {
+                *name == column.name && tree.iter().any(|one| (&one.schema, &one.name) == (schema, table))
             }
+            _ => false,
         };
         let (number, down) = self.downs.iter().enumerate().rfind(|(_, down)| is_for_it(down))?;
         self.used_downs.insert(number);
@@ -220,15 +223,6 @@ const KEYLESS: (&str, &str) = (
 
 fn draw(sequence: &Name) -> String {
     format!("pg_catalog.nextval({})", sequence.regclass())
-}
-
-/// Whether the expression is the column itself. A cast between integers changes no value.
-fn is_bare(sql: &str, column: &Column) -> bool {
-    let integers = ["smallint", "int2", "integer", "int", "int4", "bigint", "int8"];
-    let is_inert = |token: &&Token<'_>| {
-        token.is_any(&["(", ")", ":"]) || (column.integer_bytes().is_some() && token.is_any(&integers))
-    };
-    significant(sql).iter().filter(|token| !is_inert(token)).count() == 1
 }
 
 /// The assertion that the way back gives a row's value again, if that can be known.

@@ -18,7 +18,7 @@ use crate::plan::report::Plan;
 use crate::plan::size::is_big;
 use crate::plan::stamp::Stamp;
 use crate::schema::Replica;
-use crate::sql::{Block, Ident, Kind, Path, Statement, lasting_settings, mixes_rows_and_ddl};
+use crate::sql::{Block, Clause, Ident, Kind, Path, Statement, lasting_settings, mixes_rows_and_ddl};
 use crate::{ErrorKind, Result};
 
 /// A transaction can lock only so many tables, so a script that makes more is not run on a replica.
@@ -193,7 +193,7 @@ impl ScriptPlanner<'_> {
                 self.created.insert(path, statement.location.file.clone());
             }
         }
-        if statement.says(&["create", "unique", "index"]) {
+        if matches!(statement.kind, Kind::CreateIndex) && statement.has(Clause::Key) {
             self.keyed.extend(statement.target().map(|target| target.path.name.clone()));
         }
         let refreshes_new = is_on_made && matches!(statement.kind, Kind::Refresh);
@@ -225,7 +225,7 @@ impl ScriptPlanner<'_> {
     /// Whether a transaction that holds the statement can hold nothing but tables that the script makes, and so needs
     /// no rehearsal. That is how a whole folder meets an empty database.
     fn is_among_new_tables(&self, statement: &Statement) -> bool {
-        matches!(statement.kind, Kind::AlterTable(_) | Kind::CreateIndex { .. })
+        matches!(statement.kind, Kind::AlterTable(_) | Kind::CreateIndex)
             && statement.may_read_rows()
             && !statement.needs_no_transaction()
             && !self.options.tuning.rebuild_views
@@ -242,7 +242,7 @@ impl ScriptPlanner<'_> {
 
     async fn is_sure_to_make(&self, session: &mut Session, statement: &Statement, new: &Path) -> Result<bool> {
         let is_view = matches!(statement.kind, Kind::CreateView);
-        Ok(!statement.says(&["if", "not", "exists"]) || (is_view && session.resolve_one(new).await?.is_none()))
+        Ok(!statement.has(Clause::IfNotExists) || (is_view && session.resolve_one(new).await?.is_none()))
     }
 
     /// Lets the later statements' plans see what this one does, if any may depend on it.
@@ -271,7 +271,7 @@ impl ScriptPlanner<'_> {
     async fn judge(&self, session: &mut Session, statement: &Statement) -> Result<Planned> {
         let needs_server = !statement.relations.is_empty()
             || statement.may_read_rows()
-            || statement.subject_of("drop").is_some()
+            || statement.dropped().is_some()
             || self.is_row_copy(statement);
         if statement.is_implied || !needs_server {
             return Ok(Planned::without_server(statement));
@@ -357,7 +357,7 @@ impl ScriptPlanner<'_> {
 
 /// The ways in which later statements can name a new relation.
 async fn spellings(session: &mut Session, statement: &Statement, new: &Path) -> Result<Vec<Path>> {
-    let current = search_path(session).await?.into_iter().next().filter(|_| !statement.makes_temporary());
+    let current = search_path(session).await?.into_iter().next().filter(|_| !statement.has(Clause::Temporary));
     let other = match &new.schema {
         None => current,
         Some(schema) if Some(schema) == current.as_ref() => None,

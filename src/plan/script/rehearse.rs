@@ -6,7 +6,7 @@ use crate::db::Session;
 use crate::error::SqlState;
 use crate::plan::redirect::{redirect, search_replica_first};
 use crate::plan::script_replica::ScriptReplica;
-use crate::sql::{Ident, Kind, Statement};
+use crate::sql::{Clause, Ident, Kind, Statement, Verb};
 use crate::{Error, Result};
 
 /// A script with more queries than this names its rows one by one, and the server is not asked about the rest.
@@ -53,10 +53,10 @@ impl Scenery {
     pub async fn perform(&mut self, session: &mut Session, statement: &Statement, rest: &[Statement]) -> Result<()> {
         self.is_uncertain |= matches!(statement.kind, Kind::Cluster { index: Some(_) });
         let is_inert = matches!(statement.kind, Kind::Begin | Kind::Commit) || statement.kind.leaves_definitions();
-        if is_inert || statement.begins_with(&["comment", "grant", "revoke", "analyze"]) {
+        if is_inert || statement.verb.annotates() || statement.verb == Verb::Analyze {
             return Ok(());
         }
-        if statement.begins_with(&["select", "insert", "update", "delete"]) {
+        if matches!(statement.verb, Verb::Select | Verb::Insert | Verb::Update | Verb::Delete) {
             self.queries += 1;
             self.is_uncertain |= self.queries > MOST_QUERIES;
             if self.purpose == Purpose::Show && self.is_faithful() {
@@ -135,7 +135,7 @@ impl Scenery {
 
 /// Whether a query may make or alter a table, by `SELECT INTO` or through the user's own code.
 async fn may_change_schema(session: &mut Session, query: &Statement) -> Result<bool> {
-    if query.begins_with(&["select"]) && query.says(&["into"]) {
+    if query.has(Clause::Into) {
         return Ok(true);
     }
     let words: BTreeSet<Ident> = query.words();

@@ -2,14 +2,34 @@
 
 use squawk_syntax::{SyntaxKind as S, SyntaxNode};
 
-use super::tree::{child, ident};
-use crate::sql::{Dropped, Effect, LockMode, significant, splice};
+use super::clause::clauses;
+use super::tree::{child, ident, keyword};
+use crate::sql::gaps::Safeguard;
+use crate::sql::lex::significant;
+use crate::sql::{Action, Effect, Ident, LockMode, TablePart, splice};
 
 pub(super) fn actions(alter: &SyntaxNode) -> impl Iterator<Item = SyntaxNode> {
     alter.children().skip_while(|node| node.kind() != S::TABLE_RELATION_NAME).skip(1)
 }
 
-pub(super) fn effect(action: &SyntaxNode) -> Effect {
+pub(super) fn action(node: SyntaxNode) -> Action {
+    let name = |kind: S| child(&node, kind).and_then(|name| ident(&name));
+    let part = name(S::COLUMN_NAME_REF)
+        .map(TablePart::Column)
+        .or_else(|| name(S::CONSTRAINT_NAME_REF).map(TablePart::Constraint));
+    let new_name = name(S::COLUMN_NAME).or_else(|| name(S::CONSTRAINT_NAME));
+    Action {
+        sql: node.to_string(),
+        effect: effect(&node),
+        parts: parts(&node),
+        dropped: part.clone().filter(|_| matches!(node.kind(), S::DROP_COLUMN | S::DROP_CONSTRAINT)),
+        renamed: part.zip(new_name),
+        safeguard: safeguard(&node),
+        clauses: clauses(&node, true),
+    }
+}
+
+fn effect(action: &SyntaxNode) -> Effect {
     let has = |kind: S| action.descendants().any(|node| node.kind() == kind);
     let column = |kind: S| child(action, kind).and_then(|name| ident(&name));
     match action.kind() {
@@ -43,17 +63,26 @@ pub(super) fn effect(action: &SyntaxNode) -> Effect {
     }
 }
 
-pub(super) fn dropped(action: &SyntaxNode) -> Option<Dropped> {
-    let name = |kind: S| child(action, kind).and_then(|name| ident(&name));
-    match action.kind() {
-        S::DROP_COLUMN => name(S::COLUMN_NAME_REF).map(Dropped::Column),
-        S::DROP_CONSTRAINT => name(S::CONSTRAINT_NAME_REF).map(Dropped::Constraint),
-        _ => None,
-    }
+fn safeguard(action: &SyntaxNode) -> Option<Safeguard> {
+    let name = |kind: S| action.descendants().find(|node| node.kind() == kind).and_then(|name| ident(&name));
+    let change = if action.kind() == S::ALTER_COLUMN { action.last_child()? } else { action.clone() };
+    let (kind, name) = match change.kind() {
+        S::SET_DEFAULT | S::DROP_DEFAULT => ("the default of column", name(S::COLUMN_NAME_REF)),
+        S::SET_NOT_NULL | S::DROP_NOT_NULL => ("NOT NULL on column", name(S::COLUMN_NAME_REF)),
+        S::ADD_CONSTRAINT => ("constraint", name(S::CONSTRAINT_NAME)),
+        S::DROP_CONSTRAINT => ("constraint", name(S::CONSTRAINT_NAME_REF)),
+        S::ENABLE_TRIGGER | S::ENABLE_ALWAYS_TRIGGER | S::ENABLE_REPLICA_TRIGGER | S::DISABLE_TRIGGER => {
+            ("trigger", ident(&change.last_child()?))
+        }
+        S::ENABLE_RLS | S::DISABLE_RLS => ("row", Some(Ident::new("security"))),
+        _ => return None,
+    };
+    let is_added = keyword(&change, S::DROP_KW).or(keyword(&change, S::DISABLE_KW)).is_none();
+    Some(Safeguard { kind, name, is_added })
 }
 
 /// For `ADD COLUMN`: the same without the constraints that read rows, and a subcommand for each of those.
-pub(super) fn parts(action: &SyntaxNode) -> Vec<String> {
+fn parts(action: &SyntaxNode) -> Vec<String> {
     let Some(column) = child(action, S::COLUMN_NAME).filter(|_| action.kind() == S::ADD_COLUMN) else {
         return Vec::new();
     };

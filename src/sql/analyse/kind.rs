@@ -2,34 +2,42 @@
 
 use squawk_syntax::{SyntaxKind as S, SyntaxNode};
 
-use super::action::{actions, dropped, effect, parts};
+use super::action::{action, actions};
 use super::tree::{child, ident, keyword, path};
 use crate::sql::lex::{Token, stream};
-use crate::sql::{Action, AlterTable, Kind, ReindexTarget, list};
+use crate::sql::{AlterTable, Kind, ObjectKind, ReindexTarget, Verb, list};
 
-pub(super) fn kind_by_keyword(tokens: &[Token<'_>]) -> Kind {
-    let [first, rest @ ..] = tokens else { return Kind::NotAnalysed };
-    let has = |word: &str| rest.iter().any(|token| token.is(word));
-    if first.is_any(&["set", "reset"]) && !has("constraints") && !has("transaction") {
-        let words = rest.iter().skip_while(|token| token.is_any(&["local", "session"]));
-        let name = words.take_while(|token| !token.is_any(&["=", "to"])).map(|token| token.text).collect::<String>();
-        Kind::Setting { name: Some(name.replace('"', "")) }
-    } else if first.is("select") && rest.iter().take(3).any(|token| token.is("set_config")) {
-        Kind::Setting { name: rest.iter().find_map(Token::string) }
-    } else if first.is_any(&["begin", "start"]) {
-        Kind::Begin
-    } else if first.is_any(&["commit", "end"]) && !has("prepared") {
-        Kind::Commit
-    } else if first.is_any(&["rollback", "abort"]) && !has("to") && !has("prepared") {
-        Kind::Rollback
-    } else if first.is_any(&["comment", "grant", "revoke"]) {
-        Kind::Definition { rehearsable: false }
-    } else {
-        Kind::NotAnalysed
+pub(super) fn verb_of(sql: &str) -> Verb {
+    let mut words = stream(sql);
+    let verb = words.next().map_or(Verb::Other, |first| Verb::named(first.text));
+    match words.find(|word| !word.is_any(&["local", "session"])).filter(|_| verb == Verb::Set) {
+        Some(word) if word.is("constraints") => Verb::SetConstraints,
+        Some(word) if word.is_any(&["transaction", "characteristics"]) => Verb::SetTransaction,
+        _ => verb,
     }
 }
 
-pub(super) fn kind_of(node: &SyntaxNode) -> Kind {
+pub(super) fn kind_by_keyword(verb: Verb, tokens: &[Token<'_>]) -> Kind {
+    let [first, rest @ ..] = tokens else { return Kind::NotAnalysed };
+    let has = |word: &str| rest.iter().any(|token| token.is(word));
+    match verb {
+        Verb::Set | Verb::Reset => {
+            let words = rest.iter().skip_while(|token| token.is_any(&["local", "session"]));
+            let name: String = words.take_while(|token| !token.is_any(&["=", "to"])).map(|token| token.text).collect();
+            Kind::Setting { name: Some(name.replace('"', "")) }
+        }
+        Verb::Select if rest.iter().take(3).any(|token| token.is("set_config")) => {
+            Kind::Setting { name: rest.iter().find_map(Token::string) }
+        }
+        Verb::Begin => Kind::Begin,
+        _ if first.is_any(&["commit", "end"]) && !has("prepared") => Kind::Commit,
+        _ if first.is_any(&["rollback", "abort"]) && !has("to") && !has("prepared") => Kind::Rollback,
+        _ if verb.annotates() => Kind::Definition { rehearsable: false },
+        _ => Kind::NotAnalysed,
+    }
+}
+
+pub(super) fn kind_of(node: &SyntaxNode, verb: Verb, object: Option<ObjectKind>) -> Kind {
     let has = |kind: S| node.descendants().any(|child| child.kind() == kind);
     let blocking = |reason, rewrites| Kind::Blocking { reason, rewrites };
     let change_type = |name: S, reason| {
@@ -41,18 +49,9 @@ pub(super) fn kind_of(node: &SyntaxNode) -> Kind {
         _ if has(S::ALL_IN_TABLESPACE) => blocking("moves every relation of a tablespace under one lock", false),
         S::ALTER_TABLE => Kind::AlterTable(AlterTable {
             only: child(node, S::TABLE_RELATION_NAME).is_some_and(|name| keyword(&name, S::ONLY_KW).is_some()),
-            concurrently: child(node, S::DETACH_PARTITION)
-                .and_then(|detach| detach.descendants().find_map(|n| keyword(&n, S::CONCURRENTLY_KW))),
-            actions: actions(node)
-                .map(|action| Action {
-                    sql: action.to_string(),
-                    effect: effect(&action),
-                    parts: parts(&action),
-                    dropped: dropped(&action),
-                })
-                .collect(),
+            actions: actions(node).map(action).collect(),
         }),
-        S::CREATE_INDEX => Kind::CreateIndex { concurrently: keyword(node, S::CONCURRENTLY_KW) },
+        S::CREATE_INDEX => Kind::CreateIndex,
         S::CREATE_TABLE if has(S::PARTITION_OF) => Kind::CreatePartition,
         S::CREATE_VIEW | S::CREATE_MATERIALIZED_VIEW => Kind::CreateView,
         S::DROP_INDEX => Kind::DropIndex,
@@ -86,33 +85,19 @@ pub(super) fn kind_of(node: &SyntaxNode) -> Kind {
             change_type(S::TYPE_NAME_REF, reason)
         }
         S::REFRESH | S::TRUNCATE | S::ERROR => Kind::NotAnalysed,
-        kind => Kind::Definition { rehearsable: REHEARSABLE.contains(&kind) },
+        _ => Kind::Definition { rehearsable: object.is_some_and(|object| is_rehearsable(verb, object)) },
     }
 }
 
-/// DDL that touches nothing but the relations that it names and the objects that it makes.
-const REHEARSABLE: [S; 20] = [
-    S::CREATE_TABLE,
-    S::CREATE_TABLE_AS,
-    S::CREATE_SEQUENCE,
-    S::CREATE_SCHEMA,
-    S::CREATE_TYPE,
-    S::CREATE_DOMAIN,
-    S::CREATE_COLLATION,
-    S::CREATE_EXTENSION,
-    S::CREATE_FUNCTION,
-    S::CREATE_PROCEDURE,
-    S::CREATE_TRIGGER,
-    S::CREATE_POLICY,
-    S::CREATE_RULE,
-    S::DROP_TABLE,
-    S::DROP_VIEW,
-    S::DROP_MATERIALIZED_VIEW,
-    S::DROP_TRIGGER,
-    S::DROP_POLICY,
-    S::DROP_RULE,
-    S::ALTER_VIEW,
-];
+/// Whether the DDL touches nothing but the relations that it names and the objects that it makes.
+fn is_rehearsable(verb: Verb, object: ObjectKind) -> bool {
+    use ObjectKind::{MaterializedView, Policy, Publication, Role, Rule, Statistics, Table, Trigger, View};
+    match verb {
+        Verb::Create => !matches!(object, Publication | Role | Statistics),
+        Verb::Drop => matches!(object, Table | View | MaterializedView | Trigger | Policy | Rule),
+        _ => object == View,
+    }
+}
 
 fn cluster(node: &SyntaxNode) -> Kind {
     let index = node.descendants().find(|child| child.kind() == S::INDEX_REF);

@@ -4,8 +4,8 @@ use squawk_syntax::{SyntaxKind as S, SyntaxNode};
 
 use super::action::{action_lock, actions};
 use super::tree::{child, keyword, path, span};
-use crate::sql::row_change::path_at;
-use crate::sql::{LockMode, Mention, significant};
+use crate::sql::lex::{path_at, significant};
+use crate::sql::{LockMode, Mention};
 
 /// The mention that `name` is, if it names an existing relation.
 pub(super) fn relation(statement: &SyntaxNode, name: &SyntaxNode) -> Option<Mention> {

@@ -1,19 +1,23 @@
 //! Reads from a statement's syntax tree what the planner needs.
 
 mod action;
+mod clause;
 mod kind;
 mod mention;
+mod object;
 mod tree;
 
 use squawk_syntax::{SourceFile, SyntaxKind as S};
 
-use self::kind::{kind_by_keyword, kind_of};
+use self::clause::{clauses, clauses_by_keyword};
+use self::kind::{kind_by_keyword, kind_of, verb_of};
 use self::mention::{created, relation};
+use self::object::{alteration, object_kind, subject};
 use self::tree::keyword_names;
 use super::chain::longest_chain;
 use super::lex::stream;
 use super::split::{Piece, split};
-use super::{Kind, Location, Statement};
+use super::{Kind, Location, Statement, Verb};
 use crate::{Error, Result};
 
 /// The most tokens in a DDL statement. DML is never parsed, so it has no such limit.
@@ -29,7 +33,7 @@ pub(crate) fn parse(script: &str, file: Option<&str>) -> Result<Vec<Statement>> 
     let pieces = split(script, file)?;
     let locate = |piece: &Piece<'_>| Location { file: file.map(str::to_owned), line: piece.line };
     let mut most_tokens = 0;
-    for piece in pieces.iter().filter(|piece| is_ddl(piece.sql)) {
+    for piece in pieces.iter().filter(|piece| is_ddl(verb_of(piece.sql))) {
         check_length(piece).map_err(|error| error.at(locate(piece)))?;
         most_tokens = most_tokens.max(piece.tokens);
     }
@@ -58,24 +62,29 @@ fn check_length(ddl: &Piece<'_>) -> Result<()> {
     Ok(())
 }
 
-fn is_ddl(sql: &str) -> bool {
-    let verbs = ["alter", "create", "drop", "reindex", "vacuum", "cluster", "repack", "refresh", "truncate"];
-    stream(sql).next().is_some_and(|token| token.is_any(&verbs))
+fn is_ddl(verb: Verb) -> bool {
+    verb.defines() || matches!(verb, Verb::Reindex | Verb::Vacuum | Verb::Truncate)
 }
 
 fn analyse(piece: &Piece<'_>, location: Location) -> Statement {
+    let verb = verb_of(piece.sql);
     let mut statement = Statement {
         sql: piece.sql.to_owned(),
         location,
         kind: Kind::NotAnalysed,
+        verb,
+        object: None,
+        named: None,
+        alteration: None,
+        clauses: clauses_by_keyword(verb, piece.sql),
         relations: Vec::new(),
         creates: None,
         keyword_names: Vec::new(),
         understood: true,
         is_implied: false,
     };
-    if !is_ddl(piece.sql) {
-        statement.kind = kind_by_keyword(&stream(piece.sql).take(8).collect::<Vec<_>>());
+    if !is_ddl(verb) {
+        statement.kind = kind_by_keyword(verb, &stream(piece.sql).take(8).collect::<Vec<_>>());
         return if piece.asks_for_batches { statement.in_batches() } else { statement };
     }
     let parsed = SourceFile::parse(piece.sql);
@@ -83,7 +92,11 @@ fn analyse(piece: &Piece<'_>, location: Location) -> Statement {
     let has_stray_text = root.descendants().any(|node| node.kind() == S::ERROR);
     statement.understood = !has_stray_text && root.children().count() == 1;
     if let Some(node) = root.first_child() {
-        statement.kind = kind_of(&node);
+        statement.object = object_kind(&node);
+        statement.kind = kind_of(&node, verb, statement.object);
+        statement.named = statement.object.and_then(|kind| subject(&node, kind));
+        statement.alteration = alteration(&node).filter(|_| verb == Verb::Alter);
+        statement.clauses = clauses(&node, statement.understood);
         statement.relations = node.descendants().filter_map(|name| relation(&node, &name)).collect();
         statement.creates = created(&node);
         statement.keyword_names = keyword_names(&node);
@@ -94,15 +107,15 @@ fn analyse(piece: &Piece<'_>, location: Location) -> Statement {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::sql::{Effect, Ident, LockMode};
+    use crate::sql::{Alteration, Clause, Effect, Ident, LockMode};
 
-    fn one(sql: &str) -> Statement {
+    fn first(sql: &str) -> Statement {
         parse(sql, None).unwrap().remove(0)
     }
 
     #[test]
     fn subcommands_keep_their_expressions() {
-        let statement = one(
+        let statement = first(
             "alter table only S.\"T\" alter \"A\" type int using (a, 1)::text::int, ADD b int CONSTRAINT d DEFAULT 1 + 2 NOT NULL REFERENCES p",
         );
         let effects: Vec<_> = statement.actions().iter().map(|action| action.effect.clone()).collect();
@@ -125,27 +138,63 @@ mod tests {
 
     #[test]
     fn a_name_is_not_taken_for_the_keyword_that_it_spells() {
-        let statement =
-            one("ALTER TABLE cascade ALTER COLUMN rename TYPE bigint USING rename + 1, DROP CONSTRAINT trigger");
-        assert!(!statement.moves_or_renames() && !statement.says(&["cascade"]) && !statement.says(&["trigger"]));
-        assert_eq!(statement.actions()[1].dropped, Some(crate::sql::Dropped::Constraint(Ident::new("trigger"))));
-        assert!(one("ALTER TABLE t RENAME rename TO b").moves_or_renames());
+        let facts = |sql: String| {
+            let statement = first(&sql);
+            assert!(statement.understood, "{sql}");
+            let clauses: Vec<Clause> = statement.clauses.keys().copied().collect();
+            (clauses, statement.new_name().is_some(), statement.risks())
+        };
+        for form in [
+            "ALTER TABLE @ ALTER COLUMN @ TYPE bigint USING @ + 1, DROP CONSTRAINT @",
+            "ALTER TABLE @ ADD COLUMN @ int NOT NULL",
+            "ALTER TABLE @ RENAME COLUMN @ TO b",
+            "CREATE TABLE @ (id int REFERENCES @ (@))",
+            "DROP INDEX @",
+        ] {
+            for name in ["rename", "cascade", "trigger", "temp", "exclude", "generated", "of", "drop", "\"unique\""] {
+                assert_eq!(facts(form.replace('@', name)), facts(form.replace('@', "plain")), "{form}: {name}");
+            }
+        }
+    }
+
+    #[test]
+    fn what_is_altered_comes_from_the_tree() {
+        let name = || Ident::new("b");
+        for (sql, alteration) in [
+            ("ALTER TYPE s.a RENAME TO b;", Alteration::RenameTo(name())),
+            ("ALTER FUNCTION s.a SET SCHEMA b", Alteration::SetSchema(name())),
+            ("ALTER TYPE a ADD VALUE IF NOT EXISTS 'x' AFTER 'y'", Alteration::AddLabel(Some("x".into()))),
+            ("ALTER SEQUENCE IF EXISTS a AS bigint", Alteration::SequenceType("bigint".into())),
+        ] {
+            assert_eq!(
+                (first(sql).altered().unwrap().path.name, first(sql).alteration),
+                (Ident::new("a"), Some(alteration))
+            );
+        }
+        assert!(first("ALTER TABLE t ADD a bigserial").actions()[0].has(Clause::Generated));
+        assert_eq!(first("CREATE EXTENSION \"uuid-ossp\"").made().unwrap().path.name.as_str(), "uuid-ossp");
+    }
+
+    #[test]
+    fn a_clause_that_calls_for_caution_is_seen_where_the_parser_gives_up() {
+        let statement = first("DROP TYPE a NEW SYNTAX CASCADE");
+        assert!(!statement.understood && statement.has(Clause::Cascade) && statement.dropped().is_some());
     }
 
     #[test]
     fn only_a_full_vacuum_is_a_rewrite() {
         for sql in ["VACUUM FULL t", "vacuum (analyze, full) t", "VACUUM (FULL true) a, b"] {
-            assert!(matches!(one(sql).kind, Kind::VacuumFull), "{sql}");
+            assert!(matches!(first(sql).kind, Kind::VacuumFull), "{sql}");
         }
         for sql in ["VACUUM t", "VACUUM (FULL off) t"] {
-            assert!(matches!(one(sql).kind, Kind::NotAnalysed), "{sql}");
+            assert!(matches!(first(sql).kind, Kind::NotAnalysed), "{sql}");
         }
     }
 
     #[test]
     fn repack_is_a_full_vacuum_or_with_an_index_a_cluster() {
         for sql in ["REPACK t", "repack (concurrently, analyze) s.t (a, b)"] {
-            let statement = one(sql);
+            let statement = first(sql);
             assert!(matches!(statement.kind, Kind::VacuumFull) && statement.understood, "{sql}");
             assert_eq!(statement.target().unwrap().path.name.as_str(), "t");
         }
@@ -156,12 +205,12 @@ mod tests {
             ("CLUSTER i ON t", Some("i")),
             ("CLUSTER VERBOSE t", None),
         ] {
-            let statement = one(sql);
+            let statement = first(sql);
             assert!(matches!(&statement.kind, Kind::Cluster { index } if *index == expected.map(Ident::new)), "{sql}");
             assert_eq!(statement.target().unwrap().path.name.as_str(), "t");
         }
         for sql in ["REPACK USING INDEX", "REPACK", "CLUSTER"] {
-            assert!(matches!(one(sql).kind, Kind::Blocking { .. }), "{sql}");
+            assert!(matches!(first(sql).kind, Kind::Blocking { .. }), "{sql}");
         }
     }
 

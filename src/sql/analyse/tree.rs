@@ -21,11 +21,12 @@ pub(super) fn ident(name: &SyntaxNode) -> Option<Ident> {
     stream(&text).next()?.ident().or_else(decoded)
 }
 
+pub(super) fn is_name(node: &SyntaxNode) -> bool {
+    matches!(node.kind(), S::PATH_SEGMENT | S::PATH_SEGMENT_REF) || ast::AnyName::can_cast(node.kind())
+}
+
 /// The start of each token that is a keyword by its spelling, and a name by its place.
 pub(super) fn keyword_names(statement: &SyntaxNode) -> Vec<usize> {
-    let is_name = |node: &SyntaxNode| {
-        matches!(node.kind(), S::PATH_SEGMENT | S::PATH_SEGMENT_REF) || ast::AnyName::can_cast(node.kind())
-    };
     let tokens = statement.descendants_with_tokens().filter_map(|element| element.into_token());
     let names = tokens.filter(|token| token.kind() != S::IDENT && token.parent().is_some_and(|node| is_name(&node)));
     names.map(|token| token.text_range().start().into()).collect()

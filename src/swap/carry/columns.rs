@@ -1,7 +1,7 @@
 //! What becomes of a column of the table in service when the old table takes its place.
 
 use crate::model::{Blueprint, Column, Formula, Table, Transfer};
-use crate::sql::{Ident, Name, only_casts, significant};
+use crate::sql::{Name, names, names_judged_by_index, only_casts};
 
 /// From the least change to the greatest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -54,13 +54,7 @@ fn is_cast(way_back: &Blueprint, formula: &Formula) -> bool {
 /// Whether a `CREATE INDEX` does more with a recomputed column than keep it in order: it is unique, or has the
 /// column in an expression or in its predicate.
 pub(super) fn index_judges_values(way_back: &Blueprint, table: Option<&Name>, sql: &str) -> bool {
-    let (tokens, mut depth) = (significant(sql), 0);
-    let mut all_count = tokens.get(1).is_some_and(|token| token.is("unique"));
-    tokens.iter().any(|token| {
-        depth += i32::from(token.is("(")) - i32::from(token.is(")"));
-        all_count |= token.is("where");
-        (all_count || depth > 1) && worst_fate(way_back, table, token.text) == Fate::Recomputed
-    })
+    names_judged_by_index(sql).iter().any(|name| worst_fate(way_back, table, &name.to_string()) == Fate::Recomputed)
 }
 
 fn are_akin(old: &Column, new: &Column) -> bool {
@@ -75,7 +69,7 @@ fn are_akin(old: &Column, new: &Column) -> bool {
 
 /// The greatest change among the columns that `sql` may name, of the table if one is given and else of any.
 pub(super) fn worst_fate(way_back: &Blueprint, table: Option<&Name>, sql: &str) -> Fate {
-    let words: Vec<Ident> = significant(sql).iter().filter_map(|token| token.ident()).collect();
+    let words = names(sql);
     let tables = way_back.source.tables.iter().filter(|source| table.is_none_or(|name| source.name == *name));
     let columns = tables.flat_map(|table| table.columns.iter().map(move |column| (table, column)));
     let named = columns.filter(|(_, column)| words.contains(&column.name));

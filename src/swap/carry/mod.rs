@@ -8,7 +8,7 @@ mod columns;
 use std::collections::HashMap;
 
 use crate::model::{Blueprint, Definition, Detail, Edit, Index, Object, Stage, Table};
-use crate::sql::{Ident, columns_read, mentions, significant};
+use crate::sql::{Ident, columns_read, comment_head, mentions, name_parts};
 use columns::{Fate, fate, index_judges_values, worst_fate};
 
 /// What later DDL means for a way back.
@@ -221,10 +221,10 @@ impl Carrier<'_> {
         self.objects.retain(|old| match sort {
             _ if Sort::of(old) != sort || old.label != object.label => true,
             Sort::Grant => old.rank != new.rank,
-            _ => comment_subject(old) != comment_subject(object),
+            _ => comment_head(create(old)) != comment_head(create(object)),
         });
         if !is_added && sort == Sort::Comment {
-            new.create = Some(format!("{}IS NULL", comment_subject(object)));
+            new.create = Some(format!("{}IS NULL", comment_head(create(object))));
         }
         if is_added || sort == Sort::Comment {
             self.insert(new);
@@ -246,9 +246,7 @@ impl Carrier<'_> {
     fn column(&self, object: &Object) -> Option<(&Table, Ident)> {
         let table = self.host(object)?;
         let name = match Sort::of(object) {
-            Sort::Comment => {
-                significant(comment_subject(object).strip_prefix("COMMENT ON column ")?).last()?.ident()?
-            }
+            Sort::Comment => name_parts(comment_head(create(object)).strip_prefix("COMMENT ON column ")?).pop()?,
             _ => table.columns.iter().find(|column| usize::try_from(object.rank) == Ok(column.number))?.name.clone(),
         };
         Some((table, name))
@@ -324,10 +322,4 @@ fn is_same(a: &Object, b: &Object) -> bool {
 
 fn create(object: &Object) -> &str {
     object.create.as_deref().unwrap_or_default()
-}
-
-/// A COMMENT statement up to its `IS`.
-fn comment_subject(object: &Object) -> &str {
-    let sql = create(object);
-    significant(sql).iter().rfind(|token| token.is("is")).and_then(|token| sql.get(..token.start)).unwrap_or(sql)
 }

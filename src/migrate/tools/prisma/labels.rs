@@ -6,7 +6,7 @@
 
 use crate::Result;
 use crate::migrate::file::Script;
-use crate::sql::{Ident, Kind, Statement, Token, in_runners_transactions, significant};
+use crate::sql::{Alteration, Clause, Ident, Kind, Statement, constants, in_runners_transactions};
 
 pub(super) fn with_commits(script: Script) -> Result<Script> {
     let commits = commits(&script.statements);
@@ -50,31 +50,26 @@ struct Label {
 
 impl Label {
     fn added_by(statement: &Statement) -> Option<Self> {
-        let tokens = significant(&statement.sql);
-        let [alter, kind, ..] = tokens.as_slice() else { return None };
-        let is_addition = |[_, add, value]: &[Token<'_>; 3]| add.is("add") && value.is("value");
-        let name = tokens.array_windows().position(is_addition).filter(|_| alter.is("alter") && kind.is("type"))?;
-        let label = tokens.iter().skip(name + 3).find(|token| !token.is_any(&["if", "not", "exists"]))?;
-        Some(Self { enumeration: tokens.get(name)?.ident()?, text: label.string() })
+        let Some(Alteration::AddLabel(text)) = statement.alteration.clone() else { return None };
+        Some(Self { enumeration: statement.altered()?.path.name, text })
     }
 
     /// A statement may spell the label in a string, list the type's labels, or cast values that hold it.
     fn may_be_used_by(&self, statement: &Statement) -> bool {
         let Some(text) = &self.text else { return true };
-        let has_label = |token: &Token<'_>| {
-            let literal = token.string().unwrap_or_else(|| token.text.to_owned());
+        let has_label = |literal: String| {
             let is_word = |c: char| c.is_alphanumeric() || c == '_';
             let stands_alone = |(start, _): (usize, &str)| {
                 let (before, after) = (literal.get(..start), literal.get(start + text.len()..));
                 !before.is_some_and(|before| before.ends_with(is_word))
                     && !after.is_some_and(|after| after.starts_with(is_word))
             };
-            token.ident().is_none() && literal.match_indices(text.as_str()).any(stands_alone)
+            literal.match_indices(text.as_str()).any(stands_alone)
         };
         let words = statement.all_words();
         let lists = ["enum_range", "enum_first", "enum_last"].iter().any(|name| words.contains(&Ident::new(*name)));
         let casts = words.contains(&self.enumeration)
-            && (matches!(statement.kind, Kind::NotAnalysed | Kind::Batch) || statement.says(&["using"]));
-        lists || casts || significant(&statement.sql).iter().any(has_label)
+            && (matches!(statement.kind, Kind::NotAnalysed | Kind::Batch) || statement.has(Clause::Using));
+        lists || casts || constants(&statement.sql).any(has_label)
     }
 }

@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::Table;
+
 /// One thing that stands in the way of an online change.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -17,6 +19,11 @@ pub struct Obstacle {
 }
 
 impl Obstacle {
+    pub(crate) fn foreign(table: &Table) -> Self {
+        let remedy = "Detach it, and attach it again afterwards.";
+        Self::new(format!("foreign table {}", table.name.plain()), "keeps its rows elsewhere", remedy)
+    }
+
     pub(crate) fn new(object: impl Into<String>, cause: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self { object: object.into(), cause: cause.into(), remedy: remedy.into() }
     }

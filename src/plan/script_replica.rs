@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::Result;
 use crate::db::{Relation, Session, citus};
-use crate::model::{Definition, Obstacle, Request, Tuning};
+use crate::model::{Definition, Obstacle, Request, Step, Table, Tuning};
 use crate::plan::classify::Planner;
 use crate::plan::lock_table::{self, Load, LockTable};
 use crate::plan::planned::{Planned, Strategy};
@@ -20,6 +20,8 @@ pub(super) struct ScriptReplica {
     replica: Replica,
     /// The real relation of each of the replica's.
     sources: BTreeMap<u32, u32>,
+    /// The real tables that are foreign. Their copies are ordinary tables.
+    foreign: Vec<Table>,
     /// Its locks last until it ends, and each rehearsal needs its own beside them.
     most_locks: u64,
 }
@@ -60,8 +62,9 @@ impl ScriptReplica {
         });
         let relations: BTreeMap<u32, &Name> = tables.chain(others).collect();
         let copies = session.resolve(relations.values().map(|name| replica.renamer.scratch(name))).await?;
+        let foreign = source.tables.iter().filter(|table| table.is_foreign()).cloned().collect();
         let sources = copies.into_iter().zip(relations.into_keys()).filter_map(|(copy, real)| Some((copy?.oid, real)));
-        Ok(Some(Self { replica, sources: sources.collect(), most_locks }))
+        Ok(Some(Self { replica, sources: sources.collect(), foreign, most_locks }))
     }
 
     /// The real relation behind one of the replica's. Any other stands for itself.
@@ -168,6 +171,15 @@ impl ScriptReplica {
                 planned.strategy = Strategy::Blocking { obstacles, rewrites: true };
             }
         }
+        if let Strategy::Recipe(recipe) = &planned.strategy
+            && recipe.steps.iter().any(|step| matches!(step, Step::BuildIndex { .. }))
+        {
+            let is_reached = |table: &&Table| planned.tables.iter().any(|copy| self.real_oid(*copy) == table.oid);
+            let obstacles: Vec<Obstacle> = self.foreign.iter().filter(is_reached).map(Obstacle::foreign).collect();
+            if !obstacles.is_empty() {
+                planned.strategy = Strategy::Blocking { obstacles, rewrites: false };
+            }
+        }
         Ok(planned)
     }
 
@@ -189,6 +201,11 @@ impl ScriptReplica {
         }
         let performance = self.performance(session, &sql).await?;
         session.execute(&performance).await.map(|_| true)
+    }
+
+    /// Runs `sql`, which is aimed at the replica. If that fails, it has no effect.
+    pub async fn attempt(&self, session: &mut Session, sql: String) -> Result<()> {
+        self.replica.attempt(session, vec![sql]).await.map(drop)
     }
 
     /// Statements that run `sql`, which is aimed at the replica, and return no row.

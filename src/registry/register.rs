@@ -33,7 +33,7 @@ impl Registration<'_> {
     /// with 23505 if another of its kind holds one of the tables.
     pub async fn insert(&self, connection: &mut PgConnection) -> Result<bool> {
         let Options { tuning, throttle, window, hold, .. } = self.options;
-        let claims = sqlx::query(include_str!("register.sql"))
+        let inserted = sqlx::query(include_str!("register.sql"))
             .bind(self.id)
             .bind(self.kind.to_string())
             .bind(self.table_name)
@@ -51,7 +51,7 @@ impl Registration<'_> {
             .bind(oids(self.tables))
             .execute(connection)
             .await?;
-        Ok(claims.rows_affected() > 0)
+        Ok(inserted.rows_affected() > 0)
     }
 }
 

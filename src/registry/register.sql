@@ -5,5 +5,8 @@ WITH registered AS (
             nullif($11, 0), nullif($12, 0) * interval '1 s', nullif($13, 0), nullif($14, 0))
     ON CONFLICT (id) DO NOTHING
     -- Raises for a zone that the server does not know.
-    RETURNING id, kind, now() AT TIME ZONE window_zone)
-INSERT INTO recast.claims SELECT unnest($15::oid[]), kind, id FROM registered
+    RETURNING id, kind, now() AT TIME ZONE window_zone
+), claimed AS (
+    INSERT INTO recast.claims SELECT unnest($15::oid[]), kind, id FROM registered
+)
+TABLE registered

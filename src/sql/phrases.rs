@@ -78,7 +78,7 @@ pub(crate) fn relation_constants(sql: &str) -> Vec<(Path, Range<usize>)> {
             matches!(before, [.., call, open] if call.is_any(&["currval", "nextval", "setval"]) && open.is("("));
         is_drawn || starts_with(after, &[":", ":", "regclass"])
     });
-    constants.filter_map(|(_, token, _)| Some((path_at(&significant(&token.string()?))?.0, token.span()))).collect()
+    constants.filter_map(|(_, token, _)| Some((path_at(&significant(&token.body()?))?.0, token.span()))).collect()
 }
 
 /// Whether a statement hands on whole rows, by `*` or by the `alias` of its table.

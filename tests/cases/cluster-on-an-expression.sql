@@ -1,6 +1,7 @@
 -- about: the rows come in the order of the index, which gets the mark
 -- expect: transform
 -- group: layout
+-- whole: refusable
 -- [setup]
 CREATE TABLE t (name text, n int); INSERT INTO t SELECT CASE WHEN g % 50 > 0 THEN md5((g % 300)::text) END, g FROM generate_series(1, 20000) g;
 CREATE INDEX by_name ON t (upper(name) COLLATE "C" DESC NULLS LAST, n); CREATE INDEX by_n ON t (n); ALTER TABLE t CLUSTER ON by_n;

@@ -2,6 +2,7 @@
 -- expect: transform
 -- group: layout
 -- writes: before
+-- whole: refusable
 -- [setup]
 CREATE TABLE t (id int PRIMARY KEY, word text, n int);
 INSERT INTO t SELECT g, CASE WHEN g % 3 = 0 THEN 'often' WHEN g % 7 <> 0 THEN md5(g::text) END, g * 7919 % 30011

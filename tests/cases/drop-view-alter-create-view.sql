@@ -2,6 +2,7 @@
 -- expect: transform
 -- group: objects
 -- writes: before
+-- whole: refusable
 -- [setup]
 CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 1);
 CREATE VIEW v AS SELECT n FROM t; CREATE VIEW w AS TABLE v; CREATE MATERIALIZED VIEW m AS SELECT id FROM t;

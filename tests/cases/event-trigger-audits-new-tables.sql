@@ -1,6 +1,8 @@
 -- about: an event trigger gives each new table a trigger, a grant, a comment and a replica identity; an older table stays without
 -- expect: transform
 -- group: borders
+-- The trigger would audit a migration's history table too.
+-- except: file
 -- [setup]
 CREATE TABLE t (id serial PRIMARY KEY, n int); INSERT INTO t (n) VALUES (1), (2);
 CREATE TABLE audit (relation name);

@@ -2,6 +2,7 @@
 -- expect: transform
 -- group: layout
 -- writes: before
+-- whole: refusable
 -- [setup]
 CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (2), (1); CREATE MATERIALIZED VIEW v AS SELECT 1 AS n;
 -- [change]

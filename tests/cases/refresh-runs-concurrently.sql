@@ -2,6 +2,7 @@
 -- expect: online
 -- group: layout
 -- copy: never
+-- whole: refusable
 -- [setup]
 CREATE TABLE t AS SELECT generate_series(1, 100) AS n; CREATE MATERIALIZED VIEW v AS SELECT n, n % 7 AS rest FROM t; DELETE FROM t WHERE n < 9;
 CREATE UNIQUE INDEX ON v (n);

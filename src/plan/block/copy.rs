@@ -20,7 +20,7 @@ use crate::plan::planned::{Planned, Strategy};
 use crate::plan::redirect::{redirect, search_replica_first};
 use crate::plan::rehearsal::{Rehearsal, Rehearsed, name_check_as_citus};
 use crate::schema::{default_privileges, preconditions};
-use crate::sql::{Clause, Ident, Kind, Name, ObjectKind, Statement, Verb, splice};
+use crate::sql::{Clause, Ident, Kind, Name, ObjectKind, Statement, Verb, names, splice};
 
 /// It leaves the transaction dirty.
 pub(super) async fn plan(session: &mut Session, setting: &Setting<'_>, survey: &Survey) -> Attempt<Planned> {
@@ -377,7 +377,14 @@ fn rest(survey: &Survey, sorted: &Sorted, default_schema: &Ident) -> Rest {
 
 /// What only the finished blueprint shows of the late statements.
 fn check_rest(survey: &Survey, sorted: &Sorted, blueprint: &Blueprint) -> Attempt<()> {
-    let settles = blueprint.objects().any(|object| object.stage == Stage::Settle);
+    let settling = blueprint.statements(Stage::Settle);
+    let settles = !settling.is_empty();
+    // Those statements run after the swap, when the early objects have left their working schema.
+    if settling.iter().any(|sql| names(sql).contains(&Ident::new(schemas::MADE)))
+        && let Some(last) = survey.heavy().last()
+    {
+        return Err(Stop::at(&last.statement, "is in a transaction whose new table a partitioned one refers to"));
+    }
     let last = sorted.parts.iter().rposition(|part| *part == Part::Absorbed).unwrap_or(0);
     for (index, (Surveyed { statement, .. }, part)) in survey.statements.iter().zip(&sorted.parts).enumerate() {
         if !matches!(part, Part::Late | Part::LateAndRehearsed) {

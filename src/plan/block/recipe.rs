@@ -17,6 +17,7 @@ use crate::Result;
 use crate::db::Session;
 use crate::model::{Definition, Lock, Probe, Recipe, Request, Step};
 use crate::plan::planned::{Planned, Strategy};
+use crate::plan::redirect::redirect;
 use crate::plan::rehearsal::{Work, observe};
 use crate::plan::script_replica::ScriptReplica;
 use crate::schema::{Fingerprint, Scope};
@@ -54,9 +55,9 @@ pub(super) async fn plan(session: &mut Session, survey: &Survey) -> Attempt<Opti
             parts.last.push((surveyed.statement.sql.clone(), false));
         }
     }
-    let tables = survey
-        .trees
-        .members(&all.iter().filter(|surveyed| surveyed.is_heavy()).filter_map(|surveyed| surveyed.subject).collect());
+    // A new partition alters no table, and its recipe works on those that it names.
+    let worked_on = |slow: &Surveyed| slow.subject.map_or_else(|| slow.tables.clone(), |tree| BTreeSet::from([tree]));
+    let tables = survey.trees.members(&survey.heavy().flat_map(worked_on).collect());
     let fingerprint = Fingerprint::take(session, tables.iter().copied()).await?;
     let table = name_of_table(session, tables.first()).await?;
     let statements: Vec<Statement> = all.iter().map(|surveyed| surveyed.statement.clone()).collect();
@@ -308,7 +309,11 @@ impl Parts {
             let before = if is_watched { observe(session, replica.renamer()).await? } else { Vec::new() };
             // A query of ours only looks at rows, and the replica has none.
             for statement in parse(&sql, None)?.into_iter().filter(|part| !(is_ours && part.verb == Verb::Select)) {
-                if !try_to_perform(session, replica, &statement).await? && is_ours {
+                if is_ours && statement.verb == Verb::Comment {
+                    // It gives back the comment of a constraint that the recipe makes again.
+                    let aimed = redirect(session, replica.renamer(), &statement.sql, &[]).await?;
+                    replica.attempt(session, aimed).await?;
+                } else if !try_to_perform(session, replica, &statement).await? && is_ours {
                     tracing::debug!(statement.sql, "the recipe does not apply");
                     return Ok(false);
                 }

@@ -238,7 +238,10 @@ impl Surveyor<'_> {
             }
         }
         surveyed.effects = Effects::of(session, statement).await?;
-        let is_on_new_table = is_parsed && surveyed.tables.is_empty() && named.iter().all(Option::is_some);
+        // A materialized view is in no tree, and may be big all the same.
+        let is_new = |relation: &Relation| relation.kind != 'm' || self.replica.source_of(relation).is_none();
+        let is_on_new_table =
+            is_parsed && surveyed.tables.is_empty() && named.iter().all(|found| found.as_ref().is_some_and(is_new));
         if statement.may_read_rows() && (!is_on_new_table || matches!(statement.kind, Kind::Blocking { .. })) {
             let mut planner = Planner::new(session, self.setting.tuning);
             planner.avoids_names = self.avoids_names;

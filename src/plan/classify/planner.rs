@@ -190,10 +190,7 @@ impl<'a> Planner<'a> {
             kind => kind.repacks() || matches!(kind, Kind::AlterSequence),
         };
         if !all.iter().all(is_copyable) {
-            let foreign = rehearsal.source.tables.iter().filter(|table| table.is_foreign()).map(|table| {
-                let remedy = "Detach it, and attach it again afterwards.";
-                Obstacle::new(format!("foreign table {}", table.name.plain()), "keeps its rows elsewhere", remedy)
-            });
+            let foreign = rehearsal.source.tables.iter().filter(|table| table.is_foreign()).map(Obstacle::foreign);
             let strategy =
                 Strategy::Blocking { obstacles: foreign.chain(rehearsal.replica.flaws.clone()).collect(), rewrites };
             return Ok(Planned::new(strategy, format!("{reason}, and no recipe avoids that")));

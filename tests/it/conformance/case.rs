@@ -2,8 +2,21 @@
 
 use std::collections::HashMap;
 
-const HEADERS: [&str; 11] =
-    ["about", "expect", "refusal", "group", "copy", "writes", "role", "since", "flags", "command", "unordered"];
+const HEADERS: [&str; 13] = [
+    "about",
+    "expect",
+    "refusal",
+    "group",
+    "copy",
+    "writes",
+    "role",
+    "since",
+    "flags",
+    "command",
+    "unordered",
+    "whole",
+    "except",
+];
 const SECTIONS: [&str; 5] = ["setup", "change", "plain", "writes", "after"];
 const GROUPS: [&str; 8] = ["rows", "layout", "keyless", "objects", "partitions", "recipes", "borders", "transactions"];
 
@@ -100,6 +113,10 @@ impl Case {
     /// Whether psql is to run what the command's `--dry-run` prints.
     pub fn wants_dry_run(&self) -> bool {
         !self.header("command").is_empty() && !self.sections.contains_key("plain")
+    }
+
+    pub fn may_be_refused_whole(&self) -> bool {
+        self.header("whole") == "refusable"
     }
 
     pub fn role(&self) -> &str {

@@ -62,15 +62,20 @@ struct Expected {
 
 impl Expected {
     async fn of(plain: &Db, case: &Case) -> Result<Self, Failure> {
-        let untouched = if case.may_be_refused { Some(state(plain, "", "").await) } else { None };
+        let untouched =
+            if case.may_be_refused || case.may_be_refused_whole() { Some(state(plain, "", "").await) } else { None };
         let (status, text) = change_plainly(plain, case).await?;
         Ok(Self { status, text, state: final_state(plain, case).await, untouched })
     }
 
-    async fn check(&self, db: &Db, case: &Case, ended: &Ended) -> Result<(), Failure> {
+    async fn check(&self, db: &Db, case: &Case, ended: &Ended, route: Route) -> Result<(), Failure> {
         let (Self { status, text, .. }, Ended { status: found, err, .. }) = (self, ended);
         let difference = match &self.untouched {
-            Some(untouched) if *found == Some(3) => first_difference(untouched, &state(db, "", "").await),
+            Some(untouched)
+                if *found == Some(3) && (case.may_be_refused || matches!(route, Route::Block | Route::File)) =>
+            {
+                first_difference(untouched, &state(db, "", "").await)
+            }
             _ if *found == Some(*status) && err.contains(text) => {
                 first_difference(&self.state, &final_state(db, case).await)
             }
@@ -93,7 +98,7 @@ async fn go_alone(case: &Case, plain_writes: &Ended, expected: &Expected) -> Res
     if let Some(difference) = first_difference(&transcript(plain_writes), &transcript(&outcome.writes)) {
         return Err(Fault::WriterNoticed.because(difference));
     }
-    expected.check(&db, case, &outcome.change).await
+    expected.check(&db, case, &outcome.change, Route::Alone).await
 }
 
 /// `start` has had the setup and the writes. Each run gets a copy of it.
@@ -146,7 +151,7 @@ async fn go_by_other_routes(
                 let verdict = check_forecast(forecast, &ended, class, &expected.text);
                 failures.extend(verdict.err().map(|failure| failure.by(&format!("dry-run of {}", route.name()))));
             }
-            expected.check(&db, case, &ended).await?;
+            expected.check(&db, case, &ended, route).await?;
             if ended.status == Some(0) && !case.allows_class(class) {
                 return Err(Fault::WrongPlan.because(format!("it ran as {class}")));
             }

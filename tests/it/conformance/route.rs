@@ -43,6 +43,7 @@ impl Route {
         let sets_role = change.contains("SET ROLE");
         match self {
             Self::Alone => true,
+            _ if case.header("except").split(' ').any(|name| name == self.name()) => false,
             _ if !case.header("command").is_empty() || has_any(&["--together"]) => false,
             Self::Block => is_transactional && !is_a_block && !is_batched && !fails_halfway,
             Self::File => !has_any(&["--batch", "--rewrite"]) && !fails_halfway && !sets_role,

@@ -18,9 +18,6 @@ impl Client {
     /// Runs the statements in order. If one would be refused, none runs.
     pub async fn apply(&self, sql: &str, options: &Options) -> Result<Vec<Outcome>> {
         let statements = parse(sql, options.file.as_deref())?;
-        if !options.denied.is_empty() {
-            refuse_denied(&self.plan(sql, options).await?, options)?;
-        }
         self.sweep().await;
         Box::pin(Coordinator::new(&self.db, options).await?.apply(statements)).await
     }
@@ -28,7 +25,7 @@ impl Client {
     /// Applies a folder's pending migrations, and returns them.
     pub async fn migrate(&self, folder: &Folder, options: &Options) -> Result<Vec<Migration>> {
         if !options.denied.is_empty() {
-            refuse_denied(self.plan_migrations(folder, options).await?.iter().flat_map(|file| &file.plans), options)?;
+            options.refuse_denied(self.plan_migrations(folder, options).await?.iter().flat_map(|file| &file.plans))?;
         }
         self.sweep().await;
         Box::pin(migrate::run(Coordinator::new(&self.db, options).await?, folder)).await
@@ -126,8 +123,4 @@ impl Client {
             tracing::debug!(%error, "could not look for orphaned workspaces");
         }
     }
-}
-
-fn refuse_denied<'a>(plans: impl IntoIterator<Item = &'a Plan>, options: &Options) -> Result<()> {
-    plans.into_iter().flat_map(|plan| plan.denials(&options.denied)).next().map_or(Ok(()), Err)
 }

@@ -108,8 +108,6 @@ impl<'a> Journal<'a> {
             entry.done += 1;
         }
         entry.digest = Some(hex::encode(digests.clone().finalize()));
-        // Only a script that is yet to be reported owes its caller the results of earlier changes.
-        entry.changes.retain(|_| !self.outlasts_its_run());
         (entry, digests)
     }
 
@@ -148,9 +146,15 @@ impl<'a> Journal<'a> {
     }
 
     /// What records the unit that these statements make. Those before them must be done.
-    pub(super) fn mark<'r>(&self, unit: &Range<usize>, submission: Option<SubmissionRow<'r>>) -> Mark<'r> {
+    pub(super) fn mark<'r>(
+        &self,
+        unit: &Range<usize>,
+        is_owed: bool,
+        submission: Option<SubmissionRow<'r>>,
+    ) -> Mark<'r> {
         Mark {
             program: self.program.clone(),
+            is_owed,
             before: self.entry.clone(),
             after: self.after(unit.end).0,
             doubt: self.statements.get(unit.start).and_then(doubt_of),
@@ -216,6 +220,8 @@ fn in_doubt(name: &str) -> Error {
 /// a cancellation sets a flag in it, so neither a stale monitor nor a cancelled submission can commit a unit.
 pub(super) struct Mark<'a> {
     program: Option<Program>,
+    /// Whether its changes stay unreported until a call has returned their result.
+    is_owed: bool,
     before: Entry,
     after: Entry,
     doubt: Option<String>,
@@ -242,7 +248,8 @@ impl Checkpoint for Mark<'_> {
     /// A submission's row is written last, so that a cancellation need not wait for the statement.
     async fn amend(&self, session: &mut Session, settings: &Settings) -> Result<()> {
         let advance = self.submission.map(|(row, done)| row.advance_sql(done));
-        let tables = (!self.after.changes.is_empty()).then(|| Unreported::track_tables_sql(&self.after.changes));
+        let tables =
+            (self.is_owed && !self.after.changes.is_empty()).then(|| Unreported::track_tables_sql(&self.after.changes));
         // The statement may have taken a role that `settings` lacks. Only the commit follows.
         let as_login = |sql| format!("SET LOCAL session_authorization TO DEFAULT; SET LOCAL role TO DEFAULT; {sql}");
         write_if_possible(session, settings, advance.map(as_login), tables.map(as_login)).await
@@ -262,7 +269,7 @@ impl Checkpoint for Mark<'_> {
             row.register(connection, id, done).await?;
         }
         let Some(program) = &self.program else { return Ok(()) };
-        if program.lifetime == Lifetime::UntilReported {
+        if self.is_owed {
             Unreported::mark(connection, id).await?;
         }
         let changes = [self.before.changes.as_slice(), &[id]].concat();

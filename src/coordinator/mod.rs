@@ -227,6 +227,10 @@ impl<'a> Coordinator<'a> {
     async fn plan(&mut self, statements: &[Statement]) -> Result<Planned> {
         self.session.check_tenant(statements).await?;
         let planned = plan_change(&mut self.session, &self.options.tuning, statements, Sizes::of(self.options)).await?;
+        // The plan of the whole script may not have known this class, as when the change follows a DO block.
+        if let Some(first) = statements.iter().find(|own| !own.is_implied).filter(|_| !self.options.denied.is_empty()) {
+            self.options.refuse_denied([&planned.describe(&mut self.session, first, self.options).await?])?;
+        }
         match planned.refusal() {
             Some(refusal) if !self.options.allow_blocking => Err(refusal),
             _ if self.options.hold && planned.class() != Class::Transform => Err(unfinished::not_holdable()),

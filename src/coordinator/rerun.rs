@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
-use super::Coordinator;
 use super::journal::place_of;
+use super::{Coordinator, Journal};
 use crate::db::Backoff;
 use crate::plan::{Script, Unit};
-use crate::registry::{Change, Program, Unreported};
+use crate::registry::{Change, Unreported};
 use crate::sql::{Literal, Statement, Verb, lasting_settings, parse, same_words, text_of};
 use crate::{Error, Result};
 
@@ -22,6 +22,8 @@ const TRIES: u32 = 5;
 /// What one `apply` knows of earlier calls, and owes to later ones.
 #[derive(Default)]
 pub(super) struct Ledger {
+    /// Whether the call is an `apply`. A migration and a submission are never given again in another form.
+    pub is_open: bool,
     /// The name of this call's program in the journal.
     program: String,
     /// Whether it goes on from the entry of an interrupted call.
@@ -42,12 +44,13 @@ impl Ledger {
 }
 
 impl Coordinator<'_> {
-    /// Returns the script's program, which is that of an interrupted run on the same tables if there is one.
-    pub(super) async fn open_ledger(&mut self, statements: &[Statement]) -> Result<Program> {
-        let mut program = Program::script(statements);
+    /// Gives a script without a name the entry of its interrupted run on the same tables, if there is one.
+    pub(super) async fn open_ledger(&mut self, journal: &mut Journal<'_>) -> Result<()> {
+        let (statements, is_named) = (journal.statements(), journal.outlasts_its_run());
+        let Some(program) = &mut journal.program else { return Ok(()) };
         let earlier = Unreported::all(self.db, &program.name).await?;
         let mut resumes = false;
-        for change in &earlier {
+        for change in earlier.iter().filter(|_| !is_named) {
             if let Some(number) = change.entry.filter(|_| !resumes)
                 && self.is_change_of(change, statements).await?
             {
@@ -55,8 +58,9 @@ impl Coordinator<'_> {
             }
         }
         let first_write = statements.iter().position(Statement::may_change_values).unwrap_or(statements.len());
-        self.ledger = Ledger { program: program.name.clone(), resumes, first_write, earlier, owed: Vec::new() };
-        Ok(program)
+        let program = program.name.clone();
+        self.ledger = Ledger { is_open: true, program, resumes, first_write, earlier, owed: Vec::new() };
+        Ok(())
     }
 
     /// Whether the script would make this very change, under the settings that it has by then.

@@ -7,7 +7,6 @@ use uuid::Uuid;
 use super::journal::Leftover;
 use super::patience::Patience;
 use super::rerun::Ledger;
-use super::unfinished::followed;
 use super::{Checkpoint, Coordinator, Journal, Outcome, Receipt};
 use crate::failpoint::failpoint;
 use crate::model::{ChangeKind, Options, State};
@@ -26,18 +25,22 @@ impl Coordinator<'_> {
         let is_stepwise = (step_by_step || statements.iter().any(|statement| matches!(statement.kind, Kind::Batch)))
             && !(hold || detach || together || self.options.tuning.keep_old.is_some())
             && statements.iter().filter(|statement| statement.is_change()).count() > 1;
-        if let Some(key) = &self.options.key {
-            let mut journal = self.take_key(key, &statements).await?;
-            return self.run(&mut journal).await;
-        }
-        if is_stepwise {
-            let program = Program::steps(&self.current_schema().await?, &statements);
-            let mut journal = Journal::new(&statements, Some(program), "the script");
-            let outcomes = self.run(&mut journal).await?;
-            return self.close(&journal, &outcomes, None).await.map(|()| outcomes);
-        }
-        let program = self.open_ledger(&statements).await?;
-        let result = self.run(&mut Journal::new(&statements, Some(program), "the script")).await;
+        let mut journal = match &self.options.key {
+            Some(key) => self.take_key(key, &statements).await?,
+            None if is_stepwise => Journal::new(
+                &statements,
+                Some(Program::steps(&self.current_schema().await?, &statements)),
+                "the script",
+            ),
+            None => Journal::new(&statements, Some(Program::script(&statements)), "the script"),
+        };
+        self.open_ledger(&mut journal).await?;
+        let result = match self.run(&mut journal).await {
+            Ok(outcomes) if journal.lifetime() == Some(Lifetime::UntilCompleted) => {
+                self.close(&journal, &outcomes, None).await.map(|()| outcomes)
+            }
+            result => result,
+        };
         self.close_ledger(result).await
     }
 
@@ -47,6 +50,11 @@ impl Coordinator<'_> {
             return Ok(outcomes);
         }
         let statements = journal.remaining();
+        if !self.options.denied.is_empty() {
+            let plans = self.describe(statements.clone()).await.map_err(|error| journal.explain(error))?;
+            self.options.refuse_denied(&plans).map_err(|error| journal.explain(error))?;
+            self.reset().await?;
+        }
         let is_new_script = journal.lifetime() == Some(Lifetime::UntilReported) && journal.done() == 0;
         // A single change refuses by itself, and planning it first would keep it from joining its duplicate.
         let is_single = statements.iter().filter(|own| !matches!(own.kind, Kind::Setting { .. })).count() <= 1;
@@ -55,7 +63,7 @@ impl Coordinator<'_> {
             false => self.prepare(statements, Purpose::Run).await.map_err(|error| journal.explain(error))?,
         };
         script.check().map_err(|error| journal.explain(error))?;
-        if is_new_script {
+        if journal.done() == 0 {
             self.refuse_doubtful_repeats(&script).await?;
         }
         outcomes.extend(self.execute(journal, &script).await?);
@@ -70,7 +78,8 @@ impl Coordinator<'_> {
         let (done, left) = journal.statements().split_at(end);
         let is_unfinished = leftovers.iter().any(|left| left.change.state != State::Completed);
         if is_unfinished && (self.options.hold || self.options.detach) && left.iter().any(Statement::is_change) {
-            return Err(followed());
+            // The earlier run may have meant to wait for its change, so the statements that follow may depend on it.
+            self.prepare(journal.remaining(), Purpose::Run).await?.check()?;
         }
         if let Err(error) = self.ensure_session_lacks_nothing(done, left).await {
             // The changes stay unreported, so that the next command does not make them again.
@@ -146,7 +155,7 @@ impl Coordinator<'_> {
             };
             let (statements, range) = (script.part(range), skipped + range.start..skipped + range.end);
             journal.advance(range.start);
-            let mark = journal.mark(&range, self.submission.map(|submission| submission.row));
+            let mark = journal.mark(&range, self.ledger.is_open, self.submission.map(|submission| submission.row));
             let receipt = Receipt { id: self.next_id(), checkpoint: &mark, position: range.start };
             let ran = match &unit {
                 Unit::Change(_) => self.change(statements, receipt).await,

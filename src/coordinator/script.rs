@@ -4,7 +4,7 @@ use super::Coordinator;
 use super::unfinished::not_holdable;
 use crate::plan::{Purpose, Script, Sizes, Unit, add_column_digests, plan_change, plan_script};
 use crate::sql::{Kind, Statement, ensure_within};
-use crate::{Class, Options, Plan, Result};
+use crate::{Class, Plan, Result};
 
 /// Past this many statements, the server checks the syntax only of those that our parser doubts.
 const MOST_SYNTAX_CHECKS: usize = 1000;
@@ -45,16 +45,21 @@ impl Coordinator<'_> {
         if statements.is_empty() {
             return Ok(Vec::new());
         }
-        let script = self.prepare(statements, Purpose::Show).await?;
-        let mut plans = match self.options.is_one_change() {
-            true => self.describe_only_change(&script).await?,
-            false => script.plans.into_iter().map(|statement| statement.plan).collect(),
-        };
-        let Options { check_rows, estimate, .. } = *self.options;
-        if (check_rows || estimate) && plans.iter().all(|plan| plan.refusal.is_none()) {
-            Box::pin(self.preview(script.statements, &mut plans)).await?;
+        let tried = (self.options.check_rows || self.options.estimate).then(|| statements.clone());
+        let mut plans = self.describe(statements).await?;
+        if let Some(statements) = tried.filter(|_| plans.iter().all(|plan| plan.refusal.is_none())) {
+            Box::pin(self.preview(statements, &mut plans)).await?;
         }
         add_column_digests(&mut self.session, plans.iter_mut()).await.map(|()| plans)
+    }
+
+    /// The plans as their reader sees them. The session may be left with the statements' settings.
+    pub(super) async fn describe(&mut self, statements: Vec<Statement>) -> Result<Vec<Plan>> {
+        let script = self.prepare(statements, Purpose::Show).await?;
+        match self.options.is_one_change() {
+            true => Box::pin(self.describe_only_change(&script)).await,
+            false => Ok(script.plans.into_iter().map(|statement| statement.plan).collect()),
+        }
     }
 
     /// Nothing comes before the change but settings, so it is planned just as it will be in its turn.

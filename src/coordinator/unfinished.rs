@@ -85,7 +85,7 @@ impl Reach {
     }
 }
 
-pub(super) fn followed() -> Error {
+fn followed() -> Error {
     Error::refused("cannot hold or detach a change that other statements follow")
         .with_detail("Only a detached change can be followed, and only by DDL on tables that have nothing to do with it.")
         .with_hint("Apply the statements up to this one first and the rest once it has completed, or put BEGIN and COMMIT around all.")

@@ -41,6 +41,7 @@ fn set(options: Options, given: &Given<'_>) -> Result<Options> {
             let downs: BTreeMap<String, String> = given.read("an object of columns and expressions")?;
             downs.into_iter().fold(options, |options, (column, expression)| options.down(column, expression))
         }
+        "deny" => given.read::<Vec<String>>("a list of kinds")?.into_iter().fold(options, Options::deny),
         "lease_ttl" => options.lease_ttl(given.time()?),
         "lock_timeout" => options.lock_timeout(given.time()?),
         "retry_for" => options.retry_for(given.time()?),

@@ -4,9 +4,9 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::Error;
-use crate::model::Obstacle;
+use crate::model::{Obstacle, Options};
 use crate::sql::{Location, Risk, Statement};
+use crate::{Error, Result};
 
 /// The way in which a statement runs. It does not depend on the table's size.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -107,6 +107,13 @@ pub struct RowGroup {
     pub count: u64,
     /// The first ten, each as in `(id)=(417)`.
     pub keys: Vec<String>,
+}
+
+impl Options {
+    /// Fails for the first of the plans that has a kind which [`deny`](Self::deny) has named.
+    pub fn refuse_denied<'a>(&self, plans: impl IntoIterator<Item = &'a Plan>) -> Result<()> {
+        plans.into_iter().flat_map(|plan| plan.denials(&self.denied)).next().map_or(Ok(()), Err)
+    }
 }
 
 impl Plan {

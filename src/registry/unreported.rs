@@ -55,7 +55,7 @@ impl Unreported {
         const SQL: &str = "
             WITH reported AS (
                 UPDATE recast.registry SET unreported = false
-                WHERE id = ANY ($1) AND (NOT $2 OR finished_at IS NOT NULL) RETURNING id)
+                WHERE id = ANY ($1) AND unreported AND login = session_user AND (NOT $2 OR finished_at IS NOT NULL) RETURNING id)
             DELETE FROM recast.journal WHERE program ^@ 'apply ' AND NOT EXISTS (
                 SELECT FROM recast.registry
                 WHERE id = ANY (changes) AND (finished_at IS NULL OR unreported AND id NOT IN (TABLE reported)))";

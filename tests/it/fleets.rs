@@ -272,6 +272,11 @@ async fn what_is_denied_runs_for_no_tenant() {
             .failed(3, &["--deny drop"]);
     }
     assert_eq!(db.dump().await, before);
+
+    db.sql("ALTER TABLE tenant_1.t ALTER n TYPE bigint").await;
+    let (before, script) = (db.dump().await, format!("ALTER TABLE t ADD z int; {WIDEN}"));
+    db.run(&["apply", "--schemas", "tenant_*", "--deny", "transform", &script]).await.failed(3, &["tenant_2"]);
+    assert_eq!(db.dump().await, before);
 }
 
 #[tokio::test]

@@ -143,3 +143,32 @@ async fn sql_under_a_key_runs_once_whoever_asks_and_however_the_call_ends() {
     assert_eq!(caller.sqlstate(&call("DELETE FROM t")).await, "0A000");
     assert_eq!(db.text(FIRST).await, "200");
 }
+
+#[tokio::test]
+async fn a_rerun_that_gains_or_loses_a_key_or_its_steps_repeats_nothing() {
+    let script = format!("UPDATE t SET n = n + 1; {SCALE}");
+    let (plain, keyed, stepwise) = (&[][..], &["--key", "k"][..], &["--step-by-step"][..]);
+    for (first, second) in [(plain, keyed), (plain, stepwise), (keyed, plain), (stepwise, plain)] {
+        let db = Db::new(SMALL_TABLE).await;
+        let apply = |flags: &[&'static str]| [&["apply", script.as_str(), "--lease-ttl", "1s"], flags].concat();
+        db.spawn_failing(&apply(first), "statement 2:SIGKILL").wait().await.was_killed();
+        db.run(&apply(second)).await.failed(3, &["a second time"]);
+        db.run(&apply(first)).await.succeeded();
+        assert_eq!(db.text(FIRST).await, "200");
+        db.run(&apply(plain)).await.succeeded();
+        assert_eq!(db.text(FIRST).await, "20100");
+    }
+}
+
+#[tokio::test]
+async fn a_script_that_detaches_its_changes_goes_on_only_with_independent_ones() {
+    let db = Db::new(&format!("{SMALL_TABLE} CREATE TABLE u (n int)")).await;
+    let independent = format!("{SCALE}; ALTER TABLE u ALTER n TYPE bigint");
+    db.spawn_failing(&["apply", "--detach", &independent], "registered:SIGKILL").wait().await.was_killed();
+    db.run(&["apply", "--detach", &independent]).await.succeeded();
+    assert_eq!(db.text("SELECT count(*) FROM recast.transforms").await, "2");
+
+    let (db, dependent) = (Db::new(SMALL_TABLE).await, format!("{SCALE}; UPDATE t SET n = n + 1"));
+    db.spawn_failing(&["apply", &dependent], "registered:SIGKILL").wait().await.was_killed();
+    db.run(&["apply", "--detach", &dependent]).await.failed(3, &["other statements follow"]);
+}

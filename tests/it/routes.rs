@@ -22,6 +22,18 @@ async fn a_plan_fails_where_the_schema_alone_fails_the_run() {
         ("UPDATE t SET nn = 1", "42703"),
         ("ALTER TABLE t RENAME n TO m; DELETE FROM t WHERE id = 1 AND n = 1", "42703"),
         ("CREATE TYPE e AS ENUM (); CREATE TYPE e AS ENUM ()", "42710"),
+        ("TRUNCATE t, nowhere", "42P01"),
+        ("GRANT SELECT ON t TO nobody_at_all", "42704"),
+        ("ALTER TABLE t RENAME n TO m; COMMENT ON COLUMN public.t.n IS 'x'", "42703"),
+        ("ALTER TABLE t DROP CONSTRAINT nothing", "42704"),
+        ("ALTER TYPE nothing ADD VALUE 'a'", "42704"),
+        ("DROP FUNCTION nothing()", "42883"),
+        ("DROP VIEW t", "42809"),
+        ("CREATE TABLE u (a nothing)", "42704"),
+        ("CREATE TABLE nowhere.u ()", "3F000"),
+        ("CREATE TRIGGER g AFTER INSERT ON t EXECUTE FUNCTION nothing()", "42883"),
+        ("CREATE SCHEMA public", "42P06"),
+        ("CREATE VIEW v AS SELECT n FROM t; ALTER TABLE t DROP n", "2BP01"),
     ] {
         planned(&db, text).await.iter().for_each(|ended| ended.failed(1, &[sqlstate]));
     }
@@ -36,6 +48,9 @@ async fn a_plan_passes_what_depends_on_earlier_statements() {
         "CREATE SEQUENCE s; ALTER TABLE t ADD no bigint DEFAULT nextval('s')",
         "CREATE TABLE u (id int); CREATE FUNCTION f(x public.u.id%TYPE) RETURNS SETOF public.u LANGUAGE sql AS 'TABLE u'",
         "DO 'BEGIN CREATE TABLE u (id int); END'; INSERT INTO u VALUES (1); CREATE VIEW v AS TABLE u",
+        "CREATE TABLE public.u (id serial); CREATE INDEX i ON u (id); COMMENT ON INDEX public.i IS 'x';
+         GRANT ALL ON public.u, u_id_seq, t TO PUBLIC; CREATE TABLE w (whole public.u); TRUNCATE u, t",
+        "CREATE TYPE e AS ENUM (); COMMENT ON TYPE e IS 'x'; DROP TYPE IF EXISTS other; DROP TYPE e",
         "CREATE TEMP TABLE ids (id int); INSERT INTO ids VALUES (1); DROP TABLE ids",
         "CREATE SCHEMA a; CREATE TABLE a.u (id int); SET search_path = a; INSERT INTO u VALUES (1); CREATE VIEW v AS TABLE u",
     ] {
@@ -90,6 +105,8 @@ async fn what_is_denied_does_not_run() {
         db.run(&[&command[..], &["--deny", "drop"]].concat()).await.failed(3, &["denied by --deny drop"]);
     }
     assert!(!db.is(IS_WIDE).await);
+    let late = "DO 'BEGIN ALTER TABLE t ADD z int; END'; ALTER TABLE t ALTER z TYPE bigint";
+    db.run(&["apply", late, "--deny", "transform"]).await.failed(1, &["denied by --deny transform"]);
     db.run(&["migrate", path(&files), "--deny", "rename"]).await.succeeded();
     assert!(db.is(IS_WIDE).await);
 }

@@ -6,14 +6,14 @@ mod output;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use pgrecast::{Client, Fleet, Migration, Options, Result};
+use pgrecast::{Client, ErrorKind, Fleet, Migration, Options, Result};
 
 use self::effect::Effect;
 use self::output::Row;
 use super::args::{Arguments, Command};
 use super::brief::Collected;
 use super::context::Context;
-use super::process::{DONE, killed_by, say, until_signal};
+use super::process::{DONE, FAILED, killed_by, say, until_signal};
 use super::progress::Progress;
 use super::render;
 
@@ -21,6 +21,7 @@ use super::render;
 const NO_CHANGE: &str = "42704";
 const NOT_ATOMIC: &str =
     "The targets swap one soon after another, which is not atomic: some will have the change before others.";
+const WOULD_REPEAT: &str = "Without --key, the same command would run the statements again on the targets that are done. Name only the others.";
 /// The pause between two looks of `status --watch`.
 const WATCH: Duration = Duration::from_secs(2);
 
@@ -37,6 +38,9 @@ pub(super) async fn run(arguments: &Arc<Arguments>, input: Option<(String, Optio
         }
         _ => until_signal(work(&fleet, arguments, input)).await?.unwrap_or_else(|signal| {
             say("Interrupted. `pgrecast status` with the same targets shows what is unfinished.");
+            if is_unkeyed(arguments) {
+                say(WOULD_REPEAT);
+            }
             Ok(killed_by(signal))
         }),
     };
@@ -48,7 +52,9 @@ pub(super) async fn run(arguments: &Arc<Arguments>, input: Option<(String, Optio
 
 async fn work(fleet: &Fleet, arguments: &Arc<Arguments>, input: Option<(String, Options)>) -> Result<u8> {
     let complete = |options: Options| options.allow_publish_all(arguments.allow_publish_all);
+    let denied = find_denials(fleet, arguments, &input).await;
     let reports: Vec<Row> = match &arguments.command {
+        _ if !denied.is_empty() => denied,
         Command::Migrate(migrate) if Effect::of(&arguments.command) == Effect::Changes => {
             migrate.refuse_format()?;
             let reports = fleet.migrate(&migrate.folder(), &complete(migrate.options())).await;
@@ -63,7 +69,46 @@ async fn work(fleet: &Fleet, arguments: &Arc<Arguments>, input: Option<(String, 
         Command::Status { watch: true, .. } => return watch(fleet, arguments).await,
         _ => run_each(fleet, arguments, input).await,
     };
-    output::print_all(fleet, arguments, &reports)
+    let status = output::print_all(fleet, arguments, &reports)?;
+    if status == FAILED && is_unkeyed(arguments) && reports.iter().any(|report| report.result.is_some()) {
+        say(WOULD_REPEAT);
+    }
+    Ok(status)
+}
+
+fn is_unkeyed(arguments: &Arguments) -> bool {
+    matches!(&arguments.command, Command::Apply { change, .. } if change.key.is_none())
+}
+
+/// The targets for which `--deny` refuses the command. All are asked first, so that a denial changes none.
+async fn find_denials(fleet: &Fleet, arguments: &Arc<Arguments>, input: &Option<(String, Options)>) -> Vec<Row> {
+    let (sql, options) = input.clone().unwrap_or_default();
+    let (folder, options) = match &arguments.command {
+        Command::Apply { denied, .. } if !denied.deny.is_empty() => (None, denied.apply(options)),
+        Command::Migrate(run)
+            if !run.review.denied.deny.is_empty() && Effect::of(&arguments.command) == Effect::Changes =>
+        {
+            (Some(run.folder()), run.options())
+        }
+        _ => return Vec::new(),
+    };
+    let ask = move |client: Client| {
+        let (sql, folder, options) = (sql.clone(), folder.clone(), options.clone());
+        Box::pin(async move {
+            let plans = match folder {
+                Some(folder) => client
+                    .plan_migrations(&folder, &options)
+                    .await
+                    .map(|files| files.into_iter().flat_map(|file| file.plans).collect()),
+                None => client.plan(&sql, &options).await,
+            };
+            // A target that cannot be planned fails in its own turn.
+            options.refuse_denied(&plans.unwrap_or_default()).map(|()| Collected::default())
+        })
+    };
+    let mut reports = fleet.clone().keep_going(true).canary(0).run(ask).await;
+    reports.retain(|report| report.error.as_ref().is_some_and(|error| error.kind() == ErrorKind::Refused));
+    reports
 }
 
 async fn run_each(fleet: &Fleet, arguments: &Arc<Arguments>, input: Option<(String, Options)>) -> Vec<Row> {

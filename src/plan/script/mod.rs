@@ -2,6 +2,7 @@
 
 mod big_writes;
 mod citus;
+mod mistakes;
 mod planner;
 mod rehearse;
 mod shortcut;

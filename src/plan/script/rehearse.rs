@@ -2,23 +2,15 @@
 
 use std::collections::BTreeSet;
 
+use super::mistakes;
+use crate::Result;
 use crate::db::Session;
 use crate::error::SqlState;
-use crate::plan::redirect::{redirect, search_replica_first};
 use crate::plan::script_replica::ScriptReplica;
 use crate::sql::{Clause, Ident, Kind, Statement, Verb};
-use crate::{Error, Result};
 
 /// A script with more queries than this names its rows one by one, and the server is not asked about the rest.
 const MOST_QUERIES: usize = 1000;
-/// The errors that a replica which lacks nothing gives only where the real tables would.
-const WRONG_NAMES: [SqlState; 5] = [
-    SqlState::DuplicateColumn,
-    SqlState::DuplicateObject,
-    SqlState::DuplicateTable,
-    SqlState::UndefinedColumn,
-    SqlState::UndefinedTable,
-];
 
 /// Why a script is planned.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,15 +45,17 @@ impl Scenery {
     pub async fn perform(&mut self, session: &mut Session, statement: &Statement, rest: &[Statement]) -> Result<()> {
         self.is_uncertain |= matches!(statement.kind, Kind::Cluster { index: Some(_) });
         let is_inert = matches!(statement.kind, Kind::Begin | Kind::Commit) || statement.kind.leaves_definitions();
+        let is_query = matches!(statement.verb, Verb::Select | Verb::Insert | Verb::Update | Verb::Delete);
+        self.queries += usize::from(is_query);
+        self.is_uncertain |= self.queries > MOST_QUERIES;
+        if self.purpose == Purpose::Show && self.is_faithful() {
+            let checked = mistakes::check_unperformed(session, self.replica.as_ref(), statement).await;
+            checked.map_err(|error| error.reworded(|text| self.to_real(text)))?;
+        }
         if is_inert || statement.verb.annotates() || statement.verb == Verb::Analyze {
             return Ok(());
         }
-        if matches!(statement.verb, Verb::Select | Verb::Insert | Verb::Update | Verb::Delete) {
-            self.queries += 1;
-            self.is_uncertain |= self.queries > MOST_QUERIES;
-            if self.purpose == Purpose::Show && self.is_faithful() {
-                self.check_names(session, statement).await?;
-            }
+        if is_query {
             self.is_uncertain = self.is_uncertain || may_change_schema(session, statement).await?;
             return Ok(());
         }
@@ -81,51 +75,28 @@ impl Scenery {
             return Ok(());
         };
         session.execute("SAVEPOINT performance").await?;
-        match replica.perform(session, statement).await {
-            Ok(true) => session.execute("RELEASE performance").await.map(drop),
-            Err(error) if error.is_transient() && !error.gave_way() => Err(error),
-            Err(error) if self.is_real_failure(statement, &error) => Err(error.reworded(|text| replica.to_real(text))),
-            _ => {
-                self.is_uncertain = true;
-                session.undo("performance").await
-            }
+        let error = match replica.perform(session, statement).await {
+            Ok(true) => return session.execute("RELEASE performance").await.map(drop),
+            Err(error) if error.is_transient() && !error.gave_way() => return Err(error),
+            failed => failed.err().filter(|_| self.is_faithful()),
+        };
+        session.undo("performance").await?;
+        self.is_uncertain = true;
+        let Some(error) = error else { return Ok(()) };
+        // Views can be in the way here, though the change itself will make them again.
+        let may_be_a_view = error.is(SqlState::FeatureNotSupported) && self.rebuilds_views;
+        if (statement.may_read_rows() && !may_be_a_view && !error.gave_way())
+            || (self.purpose == Purpose::Show && mistakes::is_real(session, replica, statement, &error).await?)
+        {
+            return Err(error.reworded(|text| replica.to_real(text)));
         }
+        Ok(())
     }
 
     /// Whether what the script has done so far is all on the replica, and that is like the real tables.
     pub fn is_faithful(&self) -> bool {
         !self.is_uncertain
             && self.replica.as_ref().is_none_or(|replica| !replica.has_flaws() && !replica.is_distributed())
-    }
-
-    /// Whether the statement would fail on the real tables as it has on the replica.
-    fn is_real_failure(&self, statement: &Statement, error: &Error) -> bool {
-        // Views can be in the way here, though the change itself will make them again.
-        let may_be_a_view = error.is(SqlState::FeatureNotSupported) && self.rebuilds_views;
-        // Only the relations in a statement's own syntax are aimed at the replica, and not those in a function's signature.
-        let is_aimed =
-            statement.creates.is_some() || !statement.relations.is_empty() || error.is(SqlState::DuplicateObject);
-        let is_wrong = self.purpose == Purpose::Show && is_aimed && WRONG_NAMES.iter().any(|state| error.is(*state));
-        self.is_faithful() && (is_wrong || (statement.may_read_rows() && !may_be_a_view && !error.gave_way()))
-    }
-
-    /// Fails if a query names a table or a column that will not be there. It does not run the query.
-    async fn check_names(&self, session: &mut Session, query: &Statement) -> Result<()> {
-        session.execute("SAVEPOINT names").await?;
-        let mut sql = query.sql.clone();
-        if let Some(replica) = &self.replica {
-            let (aimed, _) = replica.aim(session, query).await?;
-            sql = redirect(session, replica.renamer(), &aimed, &[]).await?;
-            search_replica_first(session, replica.renamer(), None).await?;
-        }
-        let prepared = session.execute(&format!("PREPARE recast_names AS {sql}\n; DEALLOCATE recast_names")).await;
-        session.undo("names").await?;
-        match prepared {
-            Err(error) if WRONG_NAMES.iter().any(|state| error.is(*state)) => {
-                Err(error.reworded(|text| self.to_real(text)))
-            }
-            _ => Ok(()),
-        }
     }
 
     pub fn to_real(&self, text: &str) -> String {

@@ -17,7 +17,8 @@ use crate::{Monitor, Result, uninstall};
 /// Every future may be dropped. The server then ends the statement that was running, and a change
 /// that was already registered stays so until [`resume`](Self::resume), a [`Monitor`] or the same
 /// [`apply`](Self::apply) carries it on.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Client {{ .. }}")]
 pub struct Client {
     pub(crate) db: Database,
     pub(crate) allow_publish_all: bool,
@@ -90,11 +91,5 @@ impl Client {
     /// Whether a table, named with its schema, is this client's concern. A fleet's client has one schema.
     fn is_within(&self, table: &str) -> bool {
         self.db.tenant().is_none_or(|schema| table.starts_with(&schema.as_qualifier()))
-    }
-}
-
-impl std::fmt::Debug for Client {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Client").finish_non_exhaustive()
     }
 }

@@ -7,18 +7,18 @@ use super::{Error, ErrorKind, LONGEST_DETAIL, SqlClass, SqlState, abridged};
 impl Error {
     fn from_server(error: &PgDatabaseError) -> Self {
         use SqlState::*;
-        let state = SqlState::from_code(error.code());
-        let kind = match state {
+        let mut ours = Self::failed(error.message()).with_code(error.code());
+        ours.0.kind = match ours.state() {
             Some(Busy | LockNotAvailable) => ErrorKind::Busy,
             Some(LeaseLost) => ErrorKind::LeaseLost,
             Some(AdminShutdown | CrashShutdown | CannotConnectNow | TooManyConnections) => ErrorKind::Connection,
             Some(IdleSessionTimeout | IdleInTransactionTimeout) => ErrorKind::Connection,
             Some(ProtocolViolation) => ErrorKind::Failed,
-            _ if SqlClass::of(error.code()) == Some(SqlClass::Connection) => ErrorKind::Connection,
+            _ if ours.class() == Some(SqlClass::Connection) => ErrorKind::Connection,
             Some(InternalError) if has_lost_worker(error) => ErrorKind::Connection,
             _ => ErrorKind::Failed,
         };
-        let hint = match state {
+        let hint = match ours.state() {
             Some(SyntaxError) => Some("Check the statement's syntax."),
             Some(UndefinedTable) => Some("Check the name, the database and the search path."),
             Some(InsufficientPrivilege) => Some(
@@ -28,11 +28,10 @@ impl Error {
             Some(ReadOnlyTransaction) => Some("Connect to the primary server."),
             _ => None,
         };
-        let mut this = Self::new(kind, error.message()).with_code(error.code());
-        this.0.constraint = error.constraint().map(str::to_owned);
-        this.0.detail = error.detail().map(|detail| abridged(detail.to_owned(), LONGEST_DETAIL));
-        this.0.hint = error.hint().or(hint).map(|hint| abridged(hint.to_owned(), LONGEST_DETAIL));
-        this
+        ours.0.constraint = error.constraint().map(str::to_owned);
+        ours.0.detail = error.detail().map(|detail| abridged(detail.to_owned(), LONGEST_DETAIL));
+        ours.0.hint = error.hint().or(hint).map(|hint| abridged(hint.to_owned(), LONGEST_DETAIL));
+        ours
     }
 }
 

@@ -1,14 +1,14 @@
 //! The one error type, shaped like the server's own: code, message, detail and hint.
 
 mod convert;
-mod source;
 mod sqlstate;
 
 use std::fmt;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use source::Source;
 pub(crate) use sqlstate::{SqlClass, SqlState};
 
 /// The result of every fallible call in this crate.
@@ -45,7 +45,7 @@ pub enum ErrorKind {
 #[serde(transparent)]
 pub struct Error(Box<Report>);
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(derive_more::Debug, Clone, derive_more::PartialEq, derive_more::Eq, Serialize, Deserialize)]
 struct Report {
     kind: ErrorKind,
     sqlstate: Option<String>,
@@ -56,8 +56,12 @@ struct Report {
     /// The constraint that the server says was violated.
     #[serde(skip)]
     constraint: Option<String>,
+    /// The error behind this one. It is only ever read, so no panic can leave it half changed.
+    /// It is not printed, since our own texts say the same and are of a bounded length.
     #[serde(skip)]
-    source: Source,
+    #[debug(skip)]
+    #[partial_eq(skip)]
+    source: Option<Arc<AssertUnwindSafe<Box<dyn std::error::Error + Send + Sync>>>>,
 }
 
 impl Error {
@@ -71,7 +75,7 @@ impl Error {
             hint: None,
             location: None,
             constraint: None,
-            source: Source::default(),
+            source: None,
         }))
     }
 
@@ -154,7 +158,7 @@ impl Error {
     }
 
     pub(crate) fn with_source(mut self, source: impl std::error::Error + Send + Sync + 'static) -> Self {
-        self.0.source = Source::new(source);
+        self.0.source = Some(Arc::new(AssertUnwindSafe(Box::new(source))));
         self
     }
 
@@ -202,11 +206,11 @@ impl Error {
     }
 
     pub(crate) fn state(&self) -> Option<SqlState> {
-        SqlState::from_code(self.sqlstate()?)
+        self.sqlstate()?.parse().ok()
     }
 
     pub(crate) fn class(&self) -> Option<SqlClass> {
-        SqlClass::of(self.sqlstate()?)
+        self.sqlstate()?.get(..2)?.parse().ok()
     }
 
     /// Whether a statement is wrong in itself, or names what is not there. Its rights play no part.
@@ -268,6 +272,6 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        self.0.source.get()
+        Some(self.0.source.as_deref()?.0.as_ref())
     }
 }

@@ -1,33 +1,19 @@
 //! The error codes that pgrecast gives or acts on.
 
-use std::fmt;
-
-macro_rules! sqlstates {
-    ($($(#[$doc:meta])* $name:ident = $code:literal,)*) => {
-        /// The server's own are named as in the appendix "PostgreSQL Error Codes" of its manual.
-        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-        pub(crate) enum SqlState {
-            $($(#[$doc])* $name,)*
-        }
-
-        impl SqlState {
-            pub fn code(self) -> &'static str {
-                match self {
-                    $(Self::$name => $code,)*
-                }
-            }
-
-            pub fn from_code(code: &str) -> Option<Self> {
-                match code {
-                    $($code => Some(Self::$name),)*
-                    _ => None,
-                }
-            }
+/// Declares an enum whose variants parse from their codes, and display as them.
+macro_rules! codes {
+    ($(#[$about:meta])* enum $family:ident; $($(#[$doc:meta])* $name:ident = $code:literal,)*) => {
+        $(#[$about])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::EnumString, strum::IntoStaticStr)]
+        pub(crate) enum $family {
+            $($(#[$doc])* #[strum(serialize = $code)] $name,)*
         }
     };
 }
 
-sqlstates! {
+codes! {
+    /// The server's own are named as in the appendix "PostgreSQL Error Codes" of its manual.
+    enum SqlState;
     UnableToConnect = "08001",
     ProtocolViolation = "08P01",
     FeatureNotSupported = "0A000",
@@ -90,39 +76,22 @@ sqlstates! {
     GuardTripped = "42Z40",
 }
 
-impl fmt::Display for SqlState {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.code())
+impl SqlState {
+    pub fn code(self) -> &'static str {
+        self.into()
     }
 }
 
-/// A family of codes, which share their first two characters.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum SqlClass {
-    Connection,
-    Data,
-    Integrity,
-    Authorization,
-    TransactionRollback,
-    SyntaxOrAccess,
-    InsufficientResources,
-    OperatorIntervention,
-    System,
-}
-
-impl SqlClass {
-    pub fn of(code: &str) -> Option<Self> {
-        match code.get(..2)? {
-            "08" => Some(Self::Connection),
-            "22" => Some(Self::Data),
-            "23" => Some(Self::Integrity),
-            "28" => Some(Self::Authorization),
-            "40" => Some(Self::TransactionRollback),
-            "42" => Some(Self::SyntaxOrAccess),
-            "53" => Some(Self::InsufficientResources),
-            "57" => Some(Self::OperatorIntervention),
-            "58" => Some(Self::System),
-            _ => None,
-        }
-    }
+codes! {
+    /// A family of codes, which share their first two characters.
+    enum SqlClass;
+    Connection = "08",
+    Data = "22",
+    Integrity = "23",
+    Authorization = "28",
+    TransactionRollback = "40",
+    SyntaxOrAccess = "42",
+    InsufficientResources = "53",
+    OperatorIntervention = "57",
+    System = "58",
 }

@@ -27,7 +27,8 @@ use crate::{Client, Folder, Migration, Monitor, Options, Result, migrate};
 /// # Ok(())
 /// # }
 /// ```
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Fleet {{ targets: {}, .. }}", sites.len())]
 #[must_use]
 pub struct Fleet {
     sites: Vec<Arc<Site>>,
@@ -121,11 +122,5 @@ impl Fleet {
 
     fn only(&self, is_wanted: impl Fn(&Site) -> bool) -> Self {
         Self { sites: self.sites.iter().filter(|site| is_wanted(site)).cloned().collect(), ..*self }
-    }
-}
-
-impl std::fmt::Debug for Fleet {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Fleet").field("targets", &self.sites.len()).finish_non_exhaustive()
     }
 }

@@ -1,7 +1,6 @@
 //! What became of each target.
 
 use std::collections::HashMap;
-use std::fmt;
 
 use serde::Serialize;
 use serde_json::Value;
@@ -14,8 +13,9 @@ use crate::{Error, ErrorKind, Result};
 const SIZES: [&str; 3] = ["extra_disk_bytes", "estimated_seconds", "estimated_wal_bytes"];
 
 /// How far the work on a target came.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum TargetState {
     /// The work succeeded.
@@ -26,12 +26,6 @@ pub enum TargetState {
     Unreachable,
     /// It was not begun, since another target had failed.
     NotStarted,
-}
-
-impl fmt::Display for TargetState {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
 }
 
 /// What became of one target of a [`Fleet`].

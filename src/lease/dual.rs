@@ -35,6 +35,8 @@ impl FromStr for Mode {
 }
 
 /// An old store and a new one, used as a [`Mode`] says.
+#[derive(derive_more::Debug)]
+#[debug("DualStore {{ .. }}")]
 pub struct DualStore(Vec<Box<dyn LeaseStore>>);
 
 impl DualStore {
@@ -123,11 +125,5 @@ impl LeaseStore for DualStore {
     async fn wait(&self, key: &str, limit: Duration) {
         // A store in which the key is free returns at once, so the other one sets the pace.
         futures_util::future::join_all(self.0.iter().map(|store| store.wait(key, limit))).await;
-    }
-}
-
-impl std::fmt::Debug for DualStore {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("DualStore").finish_non_exhaustive()
     }
 }

@@ -91,7 +91,8 @@ impl Terms {
 }
 
 /// Hands out the leases of one store. Clones share it.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Locks {{ .. }}")]
 pub struct Locks {
     store: Arc<dyn LeaseStore>,
     heartbeats: TaskTracker,
@@ -129,12 +130,6 @@ impl Locks {
     /// The live leases.
     pub async fn list(&self) -> Result<Vec<Grant>> {
         self.store.list().await
-    }
-}
-
-impl std::fmt::Debug for Locks {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Locks").finish_non_exhaustive()
     }
 }
 

@@ -25,6 +25,8 @@ pub struct MoveReport {
 }
 
 /// Moves leases while their holders go on. Start it once every process is in [`Mode::Dual`](super::Mode::Dual).
+#[derive(derive_more::Debug)]
+#[debug("Mover {{ report: {report:?}, .. }}")]
 pub struct Mover {
     old: Box<dyn LeaseStore>,
     new: Box<dyn LeaseStore>,
@@ -82,11 +84,5 @@ impl Mover {
         }
         self.report.finished = missing.is_empty();
         Ok(())
-    }
-}
-
-impl std::fmt::Debug for Mover {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Mover").field("report", &self.report).finish_non_exhaustive()
     }
 }

@@ -19,7 +19,8 @@ const TRIES: usize = 4;
 const PATIENCE: Duration = Duration::from_secs(2);
 
 /// Locks of different kinds never conflict.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub(crate) enum Kind {
     Application,
     /// Held while a rewrite of a table is checked and registered.
@@ -34,7 +35,8 @@ pub(crate) enum Kind {
 }
 
 /// The store in a database's `recast` catalog. [`Client::lease_store`](crate::Client::lease_store) gives one.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("PostgresStore {{ kind: {:?}, .. }}", self.kind())]
 pub struct PostgresStore {
     db: Database,
     kind: Kind,
@@ -180,19 +182,6 @@ impl LeaseStore for PostgresStore {
     }
 
     fn kind(&self) -> &'static str {
-        match self.kind {
-            Kind::Application => "application",
-            Kind::Transform => "transform",
-            Kind::View => "view",
-            Kind::Work => "work",
-            Kind::Cutover => "cutover",
-            Kind::Row(_) => "row",
-        }
-    }
-}
-
-impl std::fmt::Debug for PostgresStore {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("PostgresStore").field("kind", &self.kind()).finish_non_exhaustive()
+        (&self.kind).into()
     }
 }

@@ -1,6 +1,5 @@
 //! One migration, whichever tool it was written for.
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -28,8 +27,9 @@ pub(super) struct File {
 }
 
 /// How far a migration file has come.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum FileState {
     /// The history records it, or a version or baseline that stands for it.
@@ -40,12 +40,6 @@ pub enum FileState {
     Pending,
     /// It never runs on this database: a Flyway baseline file that comes too late, or a file that one replaces.
     Skipped,
-}
-
-impl fmt::Display for FileState {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
 }
 
 impl File {

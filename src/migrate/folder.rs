@@ -1,8 +1,7 @@
 //! A folder of migrations, as the caller names it and as its tool reads it.
 
 use std::collections::HashMap;
-use std::fmt;
-use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -13,7 +12,7 @@ use super::tools::{Format, Tool};
 use crate::{Error, Result};
 
 /// A folder of migrations, written for one of the [`Tool`]s.
-#[derive(Debug, Clone)]
+#[derive(derive_more::Debug, Clone)]
 #[must_use]
 pub struct Folder {
     pub(super) path: PathBuf,
@@ -21,21 +20,12 @@ pub struct Folder {
     pub(super) target: Option<String>,
     pub(super) history_table: Option<String>,
     pub(super) ignored_histories: Vec<String>,
-    observer: Option<Observer>,
+    /// A folder holds no state that the observer's panic could leave half changed.
+    #[debug(skip)]
+    observer: Option<Arc<AssertUnwindSafe<Observer>>>,
 }
 
-#[derive(Clone)]
-struct Observer(Arc<dyn Fn(&Migration) + Send + Sync>);
-
-// A folder holds no state that the observer's panic could leave half changed.
-impl UnwindSafe for Observer {}
-impl RefUnwindSafe for Observer {}
-
-impl fmt::Debug for Observer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Observer")
-    }
-}
+type Observer = Box<dyn Fn(&Migration) + Send + Sync>;
 
 impl Folder {
     /// The folder at this path. The path may also be that of a project whose `sqlx.toml` names the folder.
@@ -75,7 +65,7 @@ impl Folder {
 
     /// Calls `observer` as soon as each file is applied, so also for those before a failure. Default: a log line.
     pub fn on_applied(mut self, observer: impl Fn(&Migration) + Send + Sync + 'static) -> Self {
-        self.observer = Some(Observer(Arc::new(observer)));
+        self.observer = Some(Arc::new(AssertUnwindSafe(Box::new(observer))));
         self
     }
 
@@ -91,7 +81,7 @@ impl Folder {
 
     pub(super) fn announce(&self, migration: &Migration) {
         match &self.observer {
-            Some(Observer(observer)) => observer(migration),
+            Some(observer) => observer.0(migration),
             None => tracing::info!("applied {}", migration.name),
         }
     }

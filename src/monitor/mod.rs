@@ -38,6 +38,8 @@ const BETWEEN_VISITS: Duration = Duration::from_secs(1);
 
 /// Works on the changes that its own login has registered, or has submitted in SQL.
 /// Any number may run, on any hosts.
+#[derive(derive_more::Debug)]
+#[debug("Monitor {{ max_changes: {max_changes}, .. }}")]
 #[must_use]
 pub struct Monitor {
     served: Served,
@@ -260,10 +262,4 @@ async fn clean_up(db: &Database) -> Result<()> {
     transform::sweep(db).await?;
     let reap = sqlx::query("SELECT recast.reap_locks('1 minute')");
     ask!(db.pool(), |connection| reap.execute(connection)).map(drop)
-}
-
-impl std::fmt::Debug for Monitor {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Monitor").field("max_changes", &self.max_changes).finish_non_exhaustive()
-    }
 }

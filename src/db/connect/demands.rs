@@ -14,7 +14,8 @@ pub(super) struct Demands {
     methods: Vec<&'static str>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, strum::EnumIter, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 enum Binding {
     Disable,
     Prefer,
@@ -23,8 +24,7 @@ enum Binding {
 
 impl Demands {
     pub fn new(parameters: &Parameters) -> Result<Self> {
-        let bindings = [("disable", Binding::Disable), ("prefer", Binding::Prefer), ("require", Binding::Require)];
-        let binding = parameters.choice("channel_binding", &bindings)?.unwrap_or(Binding::Prefer);
+        let binding = parameters.variant("channel_binding")?.unwrap_or(Binding::Prefer);
         let listed = parameters.list("require_auth");
         let banned: Option<Vec<_>> = listed.iter().map(|method| method.strip_prefix('!')).collect();
         let named = banned.as_ref().unwrap_or(&listed);

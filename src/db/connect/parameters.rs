@@ -135,6 +135,11 @@ impl Parameters {
         Err(self.invalid(name, &format!("Use one of: {}.", words.join(", "))))
     }
 
+    /// The [`choice`](Self::choice) among the variants of an enum, each of which is spelt as its name.
+    pub fn variant<T: Copy + strum::IntoEnumIterator + Into<&'static str>>(&self, name: &str) -> Result<Option<T>> {
+        self.choice(name, &Vec::from_iter(T::iter().map(|variant| (variant.into(), variant))))
+    }
+
     pub fn invalid(&self, name: &str, hint: &str) -> Error {
         Error::usage(format!("invalid value for connection parameter \"{name}\" in {}", self.source(name)))
             .with_hint(hint)

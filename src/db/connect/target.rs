@@ -54,7 +54,8 @@ pub(crate) struct Target {
     pub(super) statement_cache: usize,
 }
 
-#[derive(Clone)]
+#[derive(Clone, derive_more::Display)]
+#[display("{name}, port {port}")]
 pub(super) struct Host {
     /// A host's name or address, a socket's directory, or `@` and an abstract socket's name.
     pub name: String,
@@ -63,7 +64,8 @@ pub(super) struct Host {
 }
 
 /// `target_session_attrs`.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, strum::EnumIter, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub(super) enum Wanted {
     Any,
     ReadWrite,
@@ -107,14 +109,6 @@ impl Target {
         let user = parameters.text("user").map_or_else(system_user, Ok)?;
         let application_name = parameters.get("application_name").or(parameters.get("fallback_application_name"));
         let timeout = parameters.number("connect_timeout")?.unwrap_or(CONNECT_TIMEOUT_SECONDS);
-        let wanted = [
-            ("any", Wanted::Any),
-            ("read-write", Wanted::ReadWrite),
-            ("read-only", Wanted::ReadOnly),
-            ("primary", Wanted::Primary),
-            ("standby", Wanted::Standby),
-            ("prefer-standby", Wanted::PreferStandby),
-        ];
         let settings = SETTINGS.into_iter().filter_map(|(name, setting)| Some((setting, variable(name)?)));
         let settings = settings.chain(GO_SETTINGS.into_iter().filter_map(|name| Some((name, parameters.text(name)?))));
         Ok(Self {
@@ -129,7 +123,7 @@ impl Target {
             schema: parameters.text("schema"),
             current_schema: parameters.text("currentSchema"),
             golang_migrate: parameters.of_golang_migrate(),
-            wanted: parameters.choice("target_session_attrs", &wanted)?.unwrap_or(Wanted::Any),
+            wanted: parameters.variant("target_session_attrs")?.unwrap_or(Wanted::Any),
             timeout: (timeout > 0).then(|| Duration::from_secs(timeout.into())),
             keepalives: Keepalives::new(parameters)?,
             peer: parameters.text("requirepeer"),
@@ -185,12 +179,6 @@ impl Host {
             None => return None,
         };
         Some(format!("{directory}/.s.PGSQL.{}", self.port))
-    }
-}
-
-impl std::fmt::Display for Host {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}, port {}", self.name, self.port)
     }
 }
 

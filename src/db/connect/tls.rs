@@ -19,7 +19,8 @@ use crate::{Error, Result};
 
 const ALPN: &[u8] = b"postgresql";
 
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, PartialEq, PartialOrd, strum::EnumIter, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub(super) enum SslMode {
     Disable,
     Allow,
@@ -53,17 +54,8 @@ pub(super) struct Channel {
 
 impl Tls {
     pub fn new(parameters: &Parameters) -> Result<Self> {
-        let modes = [
-            ("disable", SslMode::Disable),
-            ("allow", SslMode::Allow),
-            ("prefer", SslMode::Prefer),
-            ("require", SslMode::Require),
-            ("verify-ca", SslMode::VerifyCa),
-            ("verify-full", SslMode::VerifyFull),
-        ];
         let is_system = parameters.get("sslrootcert") == Some("system");
-        let mode = parameters.choice("sslmode", &modes)?;
-        let mode = mode.unwrap_or(if is_system { SslMode::VerifyFull } else { SslMode::Prefer });
+        let mode = parameters.variant("sslmode")?.unwrap_or(if is_system { SslMode::VerifyFull } else { SslMode::Prefer });
         if is_system && mode != SslMode::VerifyFull {
             return Err(parameters.invalid("sslmode", "With sslrootcert=system it must be verify-full."));
         }

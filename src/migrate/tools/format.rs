@@ -1,7 +1,5 @@
 //! What each tool must say about its files and its history, and what several of them share.
 
-use std::fmt;
-
 use crc::{CRC_32_ISO_HDLC, Crc};
 
 use crate::Result;
@@ -92,17 +90,12 @@ pub(in crate::migrate) struct Emptiness {
 }
 
 /// A history table. It displays with its schema, so that a migration that sets the search path cannot hide it.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Display)]
+#[display("{name}")]
 pub(in crate::migrate) struct Table {
     pub name: Name,
     /// That of its `version` column, if the table exists.
     pub width: Option<Width>,
-}
-
-impl fmt::Display for Table {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.name.fmt(f)
-    }
 }
 
 /// A mark in the history on which the tool's own runner fails before it applies anything.

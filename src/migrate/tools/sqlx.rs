@@ -1,7 +1,6 @@
 //! sqlx: `20240101_name.sql`, or pairs of `.up.sql` and `.down.sql`.
 
 use sha2::{Digest, Sha384};
-use sqlx::migrate::MigrateError;
 
 use super::format::{Barrier, CRC32, Format, Setup, Table};
 use crate::migrate::config::{Migrate, Unrecognized};
@@ -9,7 +8,7 @@ use crate::migrate::file::{File, FileState, Script, in_numeric_order};
 use crate::migrate::listing::{Listing, name_of, split_number, text_of};
 use crate::migrate::record::{Record, check_files, check_none_failed, states_by_id};
 use crate::sql::Literal;
-use crate::{Error, Result};
+use crate::Result;
 
 const IS_BARRIER: &str = "version = -1 AND NOT success AND description = 'pgrecast is applying migrations'";
 
@@ -119,13 +118,4 @@ pub(super) fn script(file: &File) -> Result<Script> {
 
 pub(super) fn lock(database: &str) -> i64 {
     0x3d32_ad9e * i64::from(CRC32.checksum(database.as_bytes()))
-}
-
-impl From<MigrateError> for Error {
-    fn from(error: MigrateError) -> Self {
-        match error {
-            MigrateError::Execute(error) => error.into(),
-            other => Self::failed(other.to_string()),
-        }
-    }
 }

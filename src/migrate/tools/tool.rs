@@ -1,16 +1,17 @@
 //! The names of the tools.
 
-use std::fmt;
 use std::str::FromStr;
 
 use serde::Serialize;
+use strum::IntoEnumIterator;
 
 use crate::sql::{self, Profile};
 use crate::{Error, Result};
 
 /// A migration tool whose folders pgrecast runs. It parses from, and displays as, its name in lower case.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, strum::Display, strum::EnumIter)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Tool {
     /// `V1__name.sql`
@@ -32,17 +33,6 @@ pub enum Tool {
 }
 
 impl Tool {
-    pub(in crate::migrate) const ALL: [Self; 8] = [
-        Self::Refinery,
-        Self::Sqlx,
-        Self::Flyway,
-        Self::GolangMigrate,
-        Self::Goose,
-        Self::Dbmate,
-        Self::Diesel,
-        Self::Prisma,
-    ];
-
     pub(in crate::migrate) fn profile(self) -> &'static Profile {
         match self {
             Self::Refinery => &sql::REFINERY,
@@ -57,13 +47,7 @@ impl Tool {
     }
 
     pub(in crate::migrate) fn of(profile: &Profile) -> Option<Self> {
-        Self::ALL.into_iter().find(|tool| tool.profile() == profile)
-    }
-}
-
-impl fmt::Display for Tool {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.profile().name.to_lowercase())
+        Self::iter().find(|tool| tool.profile() == profile)
     }
 }
 
@@ -71,10 +55,9 @@ impl FromStr for Tool {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        let found = Self::ALL.into_iter().find(|tool| tool.profile().name.eq_ignore_ascii_case(name));
-        found.ok_or_else(|| {
+        Self::iter().find(|tool| tool.profile().name.eq_ignore_ascii_case(name)).ok_or_else(|| {
             Error::usage(format!("cannot run the folders of {name}"))
-                .with_hint(format!("The tools are {}.", sql::list(Self::ALL)))
+                .with_hint(format!("The tools are {}.", sql::list(Self::iter())))
         })
     }
 }

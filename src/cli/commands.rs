@@ -106,8 +106,8 @@ impl Context<'_> {
             findings.into_iter().map(|finding| folder.into_iter().fold(finding, Finding::in_folder)).collect::<Vec<_>>()
         };
         let format = review.format(self.arguments.json)?;
-        if let Some(mut collected) = self.collected() {
-            collected.findings = findings();
+        if let Some(collected) = self.collected {
+            collected.lock().findings = findings();
         }
         match (format.filter(|_| self.collected.is_none()), &planned) {
             (Some(Format::Github), _) => print(&review::github(&findings()))?,

@@ -1,7 +1,6 @@
 //! What a command works with, and where its results go.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
+use parking_lot::Mutex;
 use pgrecast::{Client, Error, Result};
 use serde::Serialize;
 
@@ -21,8 +20,8 @@ pub(super) struct Context<'a> {
 impl Context<'_> {
     /// Prints a result, as JSON or in words.
     pub fn show<T: Serialize + Brief + ?Sized>(&self, result: &T, in_words: impl Fn(&T) -> String) -> Result<u8> {
-        if let Some(mut collected) = self.collected() {
-            collected.keep(result, in_words(result));
+        if let Some(collected) = self.collected {
+            collected.lock().keep(result, in_words(result));
             return Ok(DONE);
         }
         self.progress.clear();
@@ -32,12 +31,8 @@ impl Context<'_> {
 
     /// Prints an error that is part of a result, and returns its exit status.
     pub fn report(&self, error: &Error) -> u8 {
-        let Some(mut collected) = self.collected() else { return report(error, self.arguments.log_format) };
-        collected.errors.push(error.clone());
+        let Some(collected) = self.collected else { return report(error, self.arguments.log_format) };
+        collected.lock().errors.push(error.clone());
         status_of(error)
-    }
-
-    pub fn collected(&self) -> Option<MutexGuard<'_, Collected>> {
-        self.collected.map(|collected| collected.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }

@@ -1,10 +1,11 @@
 //! Shows a change's progress: a bar on a terminal, and plain lines elsewhere.
 
 use std::io::IsTerminal;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
+use parking_lot::Mutex;
 use pgrecast::{State, Status};
 
 use super::process::say;
@@ -30,12 +31,8 @@ impl Progress {
         Self(Arc::new(Mutex::new(Display { wants_bar, ..Display::default() })))
     }
 
-    fn display(&self) -> std::sync::MutexGuard<'_, Display> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn show(&self, status: &Status) {
-        let mut display = self.display();
+        let mut display = self.0.lock();
         let is_same = |last: &Status| {
             (last.id, &last.state, last.waiting_for.is_some())
                 == (status.id, &status.state, status.waiting_for.is_some())
@@ -55,14 +52,14 @@ impl Progress {
     }
 
     pub fn clear(&self) {
-        self.display().bar.take().inspect(|bar| bar.finish_and_clear());
+        self.0.lock().bar.take().inspect(|bar| bar.finish_and_clear());
     }
 
     /// Tells a person who has pressed Ctrl-C what is left behind.
     pub fn interrupted(&self) {
         self.clear();
         let Some((Status { id, kind, table_name, state, ending, .. }, _)) =
-            self.display().last.take().filter(|(last, _)| !last.state.is_finished())
+            self.0.lock().last.take().filter(|(last, _)| !last.state.is_finished())
         else {
             return say("Interrupted. `pgrecast status` shows whether a change is unfinished.");
         };

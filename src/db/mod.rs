@@ -23,9 +23,10 @@ mod tenant;
 mod zone;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use sqlx::postgres::PgPoolOptions;
 use sqlx::{AssertSqlSafe, Connection, Executor, PgPool};
 use tokio::time::Instant;
@@ -141,7 +142,7 @@ impl Database {
 
     /// A connection of its own, with the settings that psql would have.
     pub async fn session(&self) -> Result<Session> {
-        let spare = self.shared.spare.lock().ok().filter(|_| self.tenant.is_none()).and_then(|mut spare| spare.take());
+        let spare = self.shared.spare.lock().take_if(|_| self.tenant.is_none());
         if let Some(mut session) = spare
             && session.execute("").await.is_ok()
         {
@@ -159,14 +160,12 @@ impl Database {
 
     /// Seconds since the epoch that the server's clock has at least reached.
     pub async fn clock(&self, read_again: bool) -> Result<f64> {
-        let known = self.shared.clock.lock().ok().and_then(|clock| *clock);
+        let known = *self.shared.clock.lock();
         if let Some((reading, at)) = known.filter(|(_, at)| !read_again && at.elapsed() < Duration::from_secs(60)) {
             return Ok(reading + at.elapsed().as_secs_f64());
         }
         let reading = sqlx::query_scalar("SELECT date_part('epoch', clock_timestamp())").fetch_one(self.pool()).await?;
-        if let Ok(mut clock) = self.shared.clock.lock() {
-            *clock = Some((reading, Instant::now()));
-        }
+        *self.shared.clock.lock() = Some((reading, Instant::now()));
         Ok(reading)
     }
 

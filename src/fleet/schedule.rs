@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tracing::Instrument;
@@ -135,8 +136,7 @@ async fn claim(site: &Site, db: &Database, places: &Places) -> Result<()> {
         return Ok(());
     }
     let place: String = db.session().await?.scalar_as_user(PLACE).await?;
-    let mut places = places.lock().unwrap_or_else(PoisonError::into_inner);
-    match places.entry(place).or_insert_with(|| site.name.clone()) {
+    match places.lock().entry(place).or_insert_with(|| site.name.clone()) {
         first if *first == site.name => Ok(()),
         first => Err(Error::refused(format!("cannot work on the same database as target {first}"))
             .with_hint("List each database once, or give each entry its own ?schema=.")),

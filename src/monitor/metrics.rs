@@ -44,7 +44,7 @@ pub(super) async fn serve(served: Served, address: SocketAddr) -> Result<()> {
 async fn health(State(served): State<Served>) -> (StatusCode, &'static str) {
     let is_healthy = match served {
         Served::One(db) => registry::workable(db.pool()).await.is_ok(),
-        Served::Many(sites) => sites.readings().values().any(Option::is_some),
+        Served::Many(sites) => sites.readings.lock().values().any(Option::is_some),
     };
     if is_healthy {
         (StatusCode::OK, "ok\n")
@@ -57,7 +57,7 @@ async fn metrics(State(served): State<Served>) -> Response {
     let text = match served {
         Served::One(db) => Reading::take(&db).await.and_then(|reading| render(&[(None, Some(&reading))])),
         Served::Many(sites) => render(&Vec::from_iter(
-            sites.readings().iter().map(|(name, reading)| (Some(name.as_str()), reading.as_ref())),
+            sites.readings.lock().iter().map(|(name, reading)| (Some(name.as_str()), reading.as_ref())),
         )),
     };
     match text {

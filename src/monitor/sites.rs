@@ -1,9 +1,10 @@
 //! Serves many databases with few connections. Where a server has more than its share, they take turns.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use futures_util::stream::{FuturesUnordered, StreamExt};
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tracing::Instrument;
 
@@ -16,16 +17,12 @@ pub(super) struct Sites {
     sites: Vec<Arc<Site>>,
     parallel: usize,
     /// The last reading of each that has been tried, which is `None` if it could not be reached.
-    readings: Mutex<BTreeMap<String, Option<Reading>>>,
+    pub readings: Mutex<BTreeMap<String, Option<Reading>>>,
 }
 
 impl Sites {
     pub fn new(sites: Vec<Arc<Site>>, parallel: usize) -> Self {
         Self { sites, parallel, readings: Mutex::default() }
-    }
-
-    pub fn readings(&self) -> MutexGuard<'_, BTreeMap<String, Option<Reading>>> {
-        self.readings.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Never returns.
@@ -85,7 +82,7 @@ impl Sites {
 
     /// An outage is logged once, when it begins.
     fn note(&self, site: &Site, reading: Result<Reading>) {
-        let before = self.readings().insert(site.name.clone(), reading.as_ref().ok().cloned());
+        let before = self.readings.lock().insert(site.name.clone(), reading.as_ref().ok().cloned());
         match (before, reading) {
             (None | Some(Some(_)), Err(error)) => tracing::warn!("could not reach the catalog: {}", error.message()),
             (Some(None), Ok(_)) => tracing::info!("reached the catalog again"),

@@ -6,9 +6,9 @@ mod journal;
 mod throttle;
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use forecast::Forecast;
@@ -28,7 +28,7 @@ pub(crate) struct JobStatus {
     pub latest: watch::Sender<Change>,
     pub reason: Reason,
     progress: Mutex<Progress>,
-    forecast: Mutex<Forecast>,
+    pub forecast: Mutex<Forecast>,
     pids: Mutex<Vec<i32>>,
     throttled: AtomicBool,
 }
@@ -40,7 +40,7 @@ impl JobStatus {
     }
 
     pub fn set_progress(&self, progress: Progress) {
-        *lock(&self.progress) = progress;
+        *self.progress.lock() = progress;
     }
 
     pub fn set_percent(&self, percent: f64) {
@@ -48,13 +48,9 @@ impl JobStatus {
         self.set_progress(Progress { percent: Some(percent), rows_copied, ..Progress::default() });
     }
 
-    pub fn forecast(&self) -> MutexGuard<'_, Forecast> {
-        lock(&self.forecast)
-    }
-
     pub fn progress(&self) -> Progress {
-        let progress = lock(&self.progress).clone();
-        let forecast = self.forecast().seconds_left();
+        let progress = self.progress.lock().clone();
+        let forecast = self.forecast.lock().seconds_left();
         Progress { waiting_for: self.reason.get(), seconds_left: progress.seconds_left.or(forecast), ..progress }
     }
 
@@ -70,18 +66,13 @@ impl JobStatus {
 
     /// Counts a session among the job's. Work in any other would be taken for silence.
     pub fn enlist(&self, session: &Session) {
-        lock(&self.pids).push(session.pid());
+        self.pids.lock().push(session.pid());
     }
 
     /// The server processes of the job's sessions.
     pub fn pids(&self) -> Vec<i32> {
-        lock(&self.pids).clone()
+        self.pids.lock().clone()
     }
-}
-
-/// Locks a mutex whose value a panic cannot leave half written.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[derive(Clone)]

@@ -1,9 +1,9 @@
 //! Copies the rows on the server, by ranges of blocks, on several connections.
 
 use std::ops::Range;
-use std::sync::Mutex;
 
 use futures_util::future::try_join_all;
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::chunks::{Chunk, ChunkLedger};
@@ -11,7 +11,7 @@ use super::stash::ROW_ERRORS;
 use super::{SyncSet, do_block, order};
 use crate::db::{Session, Work};
 use crate::failpoint::failpoint;
-use crate::runtime::{Job, lock};
+use crate::runtime::Job;
 use crate::sql::Literal;
 use crate::{Error, Result};
 
@@ -54,7 +54,7 @@ struct Copier<'a> {
 impl Copier<'_> {
     async fn run(&self, session: &mut Session, part: usize) -> Result<()> {
         let (job, Some(set)) = (self.job, self.set.parts().get(part)) else { return Ok(()) };
-        let ledger = || lock(&self.ledger);
+        let ledger = || self.ledger.lock();
         let mut size = if job.max_rate().is_some() { 1.0 } else { FIRST_CHUNK as f64 };
         loop {
             job.await_calm().await?;
@@ -67,7 +67,7 @@ impl Copier<'_> {
             };
             ledger().credit(&chunk, rows, began.elapsed().as_secs_f64() / self.connections as f64);
             job.status.set_progress(ledger().progress(self.later));
-            job.status.forecast().pace = Some(ledger().pace().unwrap_or_default());
+            job.status.forecast.lock().pace = Some(ledger().pace().unwrap_or_default());
             failpoint!("chunk");
             job.keep_rate(rows as f64, began, self.connections as f64).await;
 

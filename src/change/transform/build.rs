@@ -1,9 +1,9 @@
 //! Makes the shadows' constraints, indexes and views, and keeps a journal of what it has made.
 
 use std::collections::BTreeSet;
-use std::sync::Mutex;
 
 use futures_util::future::try_join_all;
+use parking_lot::Mutex;
 use serde_json::json;
 use sqlx::types::Json;
 
@@ -12,7 +12,6 @@ use super::{INDEXED, Transform};
 use crate::Result;
 use crate::db::{Session, pinned};
 use crate::model::Stage;
-use crate::runtime::lock;
 use crate::schema::{close_schemas, open_schemas};
 use crate::sql::{Literal, list};
 use crate::sync::{self, COPIED};
@@ -20,7 +19,7 @@ use crate::sync::{self, COPIED};
 impl Transform<'_> {
     pub(super) async fn build(&self, session: &mut Session) -> Result<()> {
         self.job.status.set_percent(COPIED);
-        self.job.status.forecast().set_work_left(self.work_left(1.0));
+        self.job.status.forecast.lock().set_work_left(self.work_left(1.0));
         // The chunks come from different snapshots, so a row that moved may be there twice until now.
         sync::catch_up_unindexed(&self.job, session, &self.set).await?;
         self.make(session, Stage::Early).await?;
@@ -89,7 +88,7 @@ impl Transform<'_> {
         queue: &Mutex<impl Iterator<Item = (usize, Piece)>>,
         total: usize,
     ) -> Result<()> {
-        let next = || lock(queue).next();
+        let next = || queue.lock().next();
         let (all, verification) = (self.work_left(1.0), self.work_left(0.0));
         while let Some((index, piece)) = next() {
             self.job.await_calm().await?;
@@ -103,7 +102,7 @@ impl Transform<'_> {
             let built = self.job.transact(session, &format!("{limit}; {}", self.journalled(&piece))).await;
             built.map_err(|error| error.raised_by(&piece.label))?;
             let share_left = (total - index - 1) as f64 / total as f64;
-            self.job.status.forecast().set_work_left(verification + (all - verification) * share_left);
+            self.job.status.forecast.lock().set_work_left(verification + (all - verification) * share_left);
         }
         Ok(())
     }

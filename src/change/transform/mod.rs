@@ -138,9 +138,9 @@ impl<'a> Transform<'a> {
     }
 
     async fn verify(&self, session: &mut Session) -> Result<()> {
-        self.job.status.forecast().set_work_left(self.work_left(0.0));
+        self.job.status.forecast.lock().set_work_left(self.work_left(0.0));
         sync::verify(&self.job, session, &self.set).await?;
-        self.job.status.forecast().set_work_left(0.0);
+        self.job.status.forecast.lock().set_work_left(0.0);
         self.job.status.set_percent(VERIFIED);
         Ok(())
     }

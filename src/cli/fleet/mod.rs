@@ -3,9 +3,10 @@
 mod effect;
 mod output;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use pgrecast::{Client, ErrorKind, Fleet, Migration, Options, Result};
 
 use self::effect::Effect;
@@ -120,7 +121,7 @@ async fn run_one(client: Client, arguments: Arc<Arguments>, input: Option<(Strin
     let (collected, progress) = (Mutex::default(), Progress::new(false));
     let context = Context { client: &client, arguments: &arguments, progress: &progress, collected: Some(&collected) };
     let status = context.run(input).await;
-    let collected = collected.into_inner().unwrap_or_else(PoisonError::into_inner);
+    let collected = collected.into_inner();
     let tolerates_none = matches!(arguments.command, Command::Status { .. } | Command::Cancel(_));
     match status {
         Ok(status) => Ok(Collected { status, ..collected }),

@@ -1,5 +1,7 @@
 //! Removes the catalog.
 
+use itertools::Itertools;
+
 use crate::change::transform;
 use crate::db::{Database, catalog};
 use crate::registry::IS_MIGRATION;
@@ -38,7 +40,7 @@ pub(crate) async fn run(db: &Database) -> Result<()> {
         let uses: Vec<(String,)> = session.rows(&IN_USE.replace("@MIGRATION@", IS_MIGRATION)).await?;
         if !uses.is_empty() {
             return Err(Error::refused("cannot uninstall while the catalog is in use")
-                .with_detail(uses.into_iter().map(|(phrase,)| format!("{phrase}.")).collect::<Vec<_>>().join("\n"))
+                .with_detail(uses.into_iter().map(|(phrase,)| format!("{phrase}.")).join("\n"))
                 .with_hint(
                     "Finish or cancel each change and submission, finish each migration, and release each lock.",
                 ));

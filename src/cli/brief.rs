@@ -73,9 +73,7 @@ impl Brief for [Outcome] {
 
 impl Brief for [Plan] {
     fn brief(&self) -> Option<String> {
-        let classes: Vec<String> =
-            self.iter().filter(|plan| !plan.continues).map(|plan| plan.class.to_string()).collect();
-        (!classes.is_empty()).then(|| render::some_of(classes.iter().map(String::as_str)))
+        (!self.is_empty()).then(|| render::some_of(self.iter().filter(|plan| !plan.continues).map(|plan| &plan.class)))
     }
 }
 

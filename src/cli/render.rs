@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use itertools::Itertools;
 use indicatif::{HumanBytes, HumanCount};
 use pgrecast::lease::{Grant, MoveReport};
 use pgrecast::{
@@ -14,7 +15,7 @@ use super::escape;
 
 /// The start of a statement, on one line.
 fn excerpt(sql: &str) -> String {
-    let line = sql.split_whitespace().take(60).collect::<Vec<_>>().join(" ");
+    let line = sql.split_whitespace().take(60).join(" ");
     match line.char_indices().nth(160) {
         Some((end, _)) => escape::line(line.get(..end).unwrap_or_default()) + "…",
         None => escape::line(&line),
@@ -60,14 +61,15 @@ fn summary(plans: &[&Plan]) -> String {
         field("copies", [some_of(copies)]),
         field("disk", disk.map(|bytes| format!("at most about {} more", HumanBytes(bytes)))),
         field("locks", [if locked.is_empty() { some_of(locked) } else { some_of(locked) + length }]),
-        field("risks", (!risks.is_empty()).then(|| some_of(risks.iter().map(String::as_str)))),
+        field("risks", (!risks.is_empty()).then(|| some_of(&risks))),
         field("refused", [some_of(refused)]),
     ]
     .concat()
 }
 
-pub(super) fn some_of<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
-    let names: Vec<&str> = names.into_iter().collect();
+/// The first few names, and how many more there are.
+pub(super) fn some_of(names: impl IntoIterator<Item: ToString>) -> String {
+    let names = names.into_iter().map(|name| name.to_string()).collect_vec();
     match names.split_at_checked(8) {
         Some((first, more @ [_, ..])) => format!("{} and {} more", first.join(", "), more.len()),
         _ if names.is_empty() => "nothing".to_owned(),
@@ -105,7 +107,7 @@ fn changes(plans: &[Plan]) -> String {
     if plans.is_empty() {
         return "There are no statements.\n".to_owned();
     }
-    plans.chunk_by(|_, next| next.continues).filter_map(change).collect::<Vec<_>>().join("\n")
+    plans.chunk_by(|_, next| next.continues).filter_map(change).join("\n")
 }
 
 fn row_check(check: &RowCheck) -> Vec<String> {
@@ -248,7 +250,7 @@ fn figures(status: &Status) -> String {
         (status.restarts > 0).then(|| format!("restarts {}", status.restarts)),
         (status.backlog > 0).then(|| format!("backlog {}", count(status.backlog as f64))),
     ];
-    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    parts.into_iter().flatten().join(", ")
 }
 
 /// A time in RFC 3339 form, without its fraction of a second.
@@ -288,8 +290,7 @@ pub(super) fn statuses(statuses: &[Status]) -> String {
         0 => Some("All of these have ended.\n".to_owned()),
         count => Some(format!("== {count} unfinished\n")),
     };
-    let parts = ended.into_iter().map(status).chain(heading).chain(unfinished.into_iter().map(status));
-    parts.collect::<Vec<_>>().join("\n")
+    ended.into_iter().map(status).chain(heading).chain(unfinished.into_iter().map(status)).join("\n")
 }
 
 pub(super) fn locks(grants: &[Grant]) -> String {

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sqlx::types::Json;
@@ -91,9 +92,8 @@ impl Settings {
         const SQL: &str = "
             SELECT pg_catalog.set_config(name, value, false)
             FROM ROWS FROM (pg_catalog.unnest($1), pg_catalog.unnest($2)) setting (name, value)";
-        let mut values: Vec<_> = self.values.iter().collect();
-        values.sort_by_key(|(name, _)| ROLES.iter().position(|role| role == name));
-        let (names, values): (Vec<_>, Vec<_>) = values.into_iter().map(|(n, v)| (n.as_str(), v.as_str())).unzip();
+        let values = self.values.iter().sorted_by_key(|(name, _)| ROLES.iter().position(|role| role == name));
+        let (names, values): (Vec<_>, Vec<_>) = values.map(|(name, value)| (name.as_str(), value.as_str())).unzip();
         sqlx::query(SQL).bind(names).bind(values).execute(session.connection()).await?;
         Ok(())
     }

@@ -2,9 +2,10 @@
 //!
 //! All that is slow comes before the first swap or after the last: catching up, and then validating and cleaning up.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use tokio_util::sync::CancellationToken;
 
 use super::report::update;
@@ -53,8 +54,7 @@ impl Fleet {
 
     /// Whether some target must wait for another to end.
     fn has_a_queue(&self) -> bool {
-        let mut counts: HashMap<&str, usize> = HashMap::new();
-        self.sites.iter().for_each(|site| *counts.entry(&site.server).or_default() += 1);
+        let counts = self.sites.iter().counts_by(|site| &site.server);
         self.canary > 0 || counts.values().any(|&count| count > self.parallel)
     }
 }

@@ -3,6 +3,7 @@
 use std::str::FromStr;
 use std::time::Duration;
 
+use itertools::Itertools;
 use async_trait::async_trait;
 use uuid::Uuid;
 
@@ -101,9 +102,8 @@ impl LeaseStore for DualStore {
         for store in &self.0 {
             grants.extend(store.list().await?);
         }
-        grants.sort_by(|a, b| (&a.key, a.holder).cmp(&(&b.key, b.holder)));
-        grants.dedup_by(|a, b| a.key == b.key && a.holder == b.holder);
-        Ok(grants)
+        let identity = |grant: &Grant| (grant.key.clone(), grant.holder);
+        Ok(grants.into_iter().unique_by(identity).sorted_by_key(identity).collect())
     }
 
     async fn import(&self, grant: &Grant) -> Result<bool> {

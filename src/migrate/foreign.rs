@@ -3,6 +3,7 @@
 //! Several applications or tenants may share a database, so the less reason there is to connect a
 //! table with the folder, the closer its rows must match the files.
 
+use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::json;
 
@@ -129,9 +130,7 @@ fn names_schema(file: &File, schema: &Ident) -> bool {
 }
 
 fn shape(tool: &Profile) -> Vec<&'static str> {
-    let mut columns = tool.history.columns.to_vec();
-    columns.sort_unstable();
-    columns
+    tool.history.columns.iter().copied().sorted().collect()
 }
 
 type Finding<'a> = Option<(Evidence, Option<&'a File>)>;

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use itertools::Itertools;
+
 use super::config::{SQLX_TOML, SqlxConfig, unreadable};
 use super::tools::tool::Tool;
 use crate::sql::{Patterns, Profile};
@@ -54,8 +56,6 @@ impl Listing {
             return Err(self.misnamed(stray, example));
         }
         let subfolder = |path: &PathBuf| Some(self.relative(path).split_once('/')?.0.to_owned());
-        let mut names: Vec<String> = self.paths.iter().filter_map(subfolder).collect();
-        names.dedup();
         let with_script = |name: String| {
             let path = self.root.join(&name).join(script);
             if !path.is_file() {
@@ -64,7 +64,7 @@ impl Listing {
             }
             Ok((name, path))
         };
-        names.into_iter().map(with_script).collect()
+        self.paths.iter().filter_map(subfolder).dedup().map(with_script).collect()
     }
 
     pub fn relative(&self, path: &Path) -> String {

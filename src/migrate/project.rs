@@ -2,31 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
+
 use super::listing::{Listing, name_of};
 use super::tools::tool::Tool;
 
 const RUST: &str = "Rust";
-/// The files at the root of a project, and its language.
-const MANIFESTS: [(&str, &str); 18] = [
-    ("Cargo.toml", RUST),
-    ("pom.xml", "Java"),
-    ("build.gradle", "Java"),
-    ("build.gradle.kts", "Java"),
-    ("build.xml", "Java"),
-    ("build.sbt", "Scala"),
-    ("deps.edn", "Clojure"),
-    ("project.clj", "Clojure"),
-    ("go.mod", "Go"),
-    ("go.work", "Go"),
-    ("package.json", "Node"),
-    ("deno.json", "Deno"),
-    ("pyproject.toml", "Python"),
-    ("requirements.txt", "Python"),
-    ("Gemfile", "Ruby"),
-    ("composer.json", "PHP"),
-    ("mix.exs", "Elixir"),
-    ("Package.swift", "Swift"),
-];
 /// The files that may hold a command which runs a tool, by the beginnings of their names in lower case.
 const TASK_FILES: [&str; 6] = ["makefile", "justfile", "taskfile.", "dockerfile", "docker-compose.", "compose."];
 /// The directories that hold other people's code, or what a build has made.
@@ -37,29 +18,18 @@ const DEEPEST_MANIFEST: usize = 5;
 /// The directories from the folder up to the working directory or the root of the repository, whichever comes first.
 pub(super) fn surroundings(folder: &Path) -> Vec<PathBuf> {
     let here = Path::new(".").canonicalize().ok();
-    let mut directories = ancestors(folder);
-    if let Some(last) = directories.iter().position(|directory| Some(directory) == here.as_ref()) {
-        directories.truncate(last + 1);
-    }
-    directories
+    ancestors(folder).into_iter().take_while_inclusive(|directory| Some(directory) != here.as_ref()).collect()
 }
 
 /// The directories from the folder up to the root of its repository, or else of the file system.
 fn ancestors(folder: &Path) -> Vec<PathBuf> {
     let folder = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
-    let mut directories: Vec<PathBuf> = folder.ancestors().map(Path::to_owned).collect();
-    if let Some(root) = directories.iter().position(|directory| directory.join(".git").exists()) {
-        directories.truncate(root + 1);
-    }
-    directories
+    folder.ancestors().take_while_inclusive(|directory| !directory.join(".git").exists()).map(Path::to_owned).collect()
 }
 
 /// What a directory holds, in the order of the names. One that cannot be read holds nothing.
 pub(super) fn entries(directory: &Path) -> Vec<PathBuf> {
-    let entries = std::fs::read_dir(directory).into_iter().flatten().flatten();
-    let mut paths: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
-    paths.sort();
-    paths
+    std::fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path()).sorted().collect()
 }
 
 /// The files from the folder up to its nearest manifest, and if those name no tool, the files of the programs below.
@@ -136,11 +106,24 @@ fn files_of_programs(root: &Path, depth: usize) -> impl Iterator<Item = PathBuf>
     directories.flatten().flat_map(|directory| entries(directory.path()))
 }
 
+/// The language of a project that has this file at its root.
 fn language_of(path: &Path) -> Option<&'static str> {
-    let name = name_of(path);
-    let is_dotnet = [".csproj", ".fsproj", ".sln"].iter().any(|extension| name.ends_with(extension));
-    let known = MANIFESTS.iter().find(|(manifest, _)| *manifest == name);
-    known.map(|(_, language)| *language).or(is_dotnet.then_some(".NET"))
+    Some(match name_of(path).as_str() {
+        "Cargo.toml" => RUST,
+        "pom.xml" | "build.gradle" | "build.gradle.kts" | "build.xml" => "Java",
+        "build.sbt" => "Scala",
+        "deps.edn" | "project.clj" => "Clojure",
+        "go.mod" | "go.work" => "Go",
+        "package.json" => "Node",
+        "deno.json" => "Deno",
+        "pyproject.toml" | "requirements.txt" => "Python",
+        "Gemfile" => "Ruby",
+        "composer.json" => "PHP",
+        "mix.exs" => "Elixir",
+        "Package.swift" => "Swift",
+        name if [".csproj", ".fsproj", ".sln"].iter().any(|extension| name.ends_with(extension)) => ".NET",
+        _ => return None,
+    })
 }
 
 /// A tool that pgrecast does not run and whose files are named like those of one that it does, and the file that shows it.

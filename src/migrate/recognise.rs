@@ -7,6 +7,8 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
+
 use super::file::FileState;
 use super::folder::{Contents, Folder};
 use super::foreign::is_own_history;
@@ -83,9 +85,7 @@ fn marks(listing: &Listing, usual: Tool) -> Result<Vec<(Tool, String)>> {
     let settings = ["flyway.toml", "flyway.user.toml", "flyway.conf"].map(PathBuf::from);
     let in_working_directory = settings.iter().filter(|path| usual == Tool::Refinery && path.exists());
     found.extend(in_working_directory.map(|path| (Tool::Flyway, path)));
-    let mut seen = HashSet::new();
-    found.retain(|(tool, _)| seen.insert(*tool));
-    Ok(found.into_iter().map(|(tool, path)| (tool, listing.relative(path))).collect())
+    Ok(found.into_iter().unique_by(|(tool, _)| *tool).map(|(tool, path)| (tool, listing.relative(path))).collect())
 }
 
 /// Asks a database which tool has kept a folder.
@@ -165,7 +165,7 @@ fn projects_tool(listing: &Listing, usual: Tool, alike: Option<Tool>) -> Result<
         // A module's dependency on Flyway may be in its parent, and no other tool of Java's has these names.
         ([], _) if project.is_java() && alike == Some(Tool::Flyway) => Ok(Tool::Flyway),
         ([], Some((manifest, language))) => {
-            let names = tools().map(|tool| tool.profile().name).collect::<Vec<_>>().join(" or ");
+            let names = tools().map(|tool| tool.profile().name).join(" or ");
             let cause = format!("{} shows a {language} project with no sign of {names}", manifest.display());
             Err(doubt(tools(), format!("{cause}, and other tools name their files alike.")))
         }
@@ -188,8 +188,7 @@ struct Claim {
 }
 
 fn doubt(tools: impl IntoIterator<Item = Tool>, detail: String) -> Error {
-    let flags: Vec<String> = tools.into_iter().map(|tool| format!("--tool {tool}")).collect();
     Error::refused("cannot tell which tool the folder is written for")
         .with_detail(detail)
-        .with_hint(format!("Pass {}.", flags.join(" or ")))
+        .with_hint(format!("Pass {}.", tools.into_iter().map(|tool| format!("--tool {tool}")).join(" or ")))
 }

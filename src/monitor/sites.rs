@@ -1,9 +1,10 @@
 //! Serves many databases with few connections. Where a server has more than its share, they take turns.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use futures_util::stream::{FuturesUnordered, StreamExt};
+use itertools::Itertools;
+use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tracing::Instrument;
@@ -27,20 +28,15 @@ impl Sites {
 
     /// Never returns.
     pub async fn serve(&self, monitor: &Monitor) {
-        let mut servers: HashMap<&str, (Semaphore, Vec<&Site>)> = HashMap::new();
-        for site in &self.sites {
-            let places = || Semaphore::new(self.parallel.min(Semaphore::MAX_PERMITS));
-            servers.entry(&site.server).or_insert_with(|| (places(), Vec::new())).1.push(site);
-        }
-        let all = FuturesUnordered::new();
-        for (places, sites) in servers.values() {
-            let stay = if sites.len() <= self.parallel { Stay::ForGood } else { Stay::WhileBusy };
-            for site in sites {
-                let span = tracing::info_span!("target", name = %site.name);
-                all.push(self.serve_one(monitor, site, places, stay).instrument(span));
-            }
-        }
-        all.collect::<()>().await;
+        let servers = self.sites.iter().into_group_map_by(|site| &site.server);
+        join_all(servers.values().map(|sites| self.serve_server(monitor, sites))).await;
+    }
+
+    async fn serve_server(&self, monitor: &Monitor, sites: &[&Arc<Site>]) {
+        let places = Semaphore::new(self.parallel.min(Semaphore::MAX_PERMITS));
+        let stay = if sites.len() <= self.parallel { Stay::ForGood } else { Stay::WhileBusy };
+        let span = |site: &Site| tracing::info_span!("target", name = %site.name);
+        join_all(sites.iter().map(|site| self.serve_one(monitor, site, &places, stay).instrument(span(site)))).await;
     }
 
     async fn serve_one(&self, monitor: &Monitor, site: &Site, places: &Semaphore, stay: Stay) {

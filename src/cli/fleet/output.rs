@@ -1,7 +1,8 @@
 //! A fleet's results: a row for each target, and once each the plans, notes and errors that many share.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 
+use itertools::Itertools;
 use pgrecast::{Error, Fleet, Report, Result, TargetState};
 use serde_json::{Value, json};
 
@@ -107,16 +108,13 @@ fn plans_in_words(plans: &[&[&Row]]) -> String {
 }
 
 fn notes(rows: &[Row]) -> String {
-    let mut seen = HashSet::new();
     let all = rows.iter().filter_map(|row| row.result.as_ref()).flat_map(|one| &one.notes);
-    render::field("note", all.filter(|note| seen.insert(*note)).cloned())
+    render::field("note", all.unique().cloned())
 }
 
 fn tally(rows: &[Row]) -> String {
-    let mut counts: BTreeMap<String, usize> = BTreeMap::new();
-    rows.iter().for_each(|row| *counts.entry(state_in_words(row)).or_default() += 1);
-    let counts: Vec<String> = counts.iter().map(|(state, count)| format!("{count} {state}")).collect();
-    format!("{} of {}.\n", counts.join(", "), rows.len())
+    let counts = rows.iter().map(state_in_words).sorted().dedup_with_count();
+    format!("{} of {}.\n", counts.map(|(count, state)| format!("{count} {state}")).join(", "), rows.len())
 }
 
 fn findings(groups: &[Vec<&Row>]) -> Vec<Finding> {
@@ -124,8 +122,7 @@ fn findings(groups: &[Vec<&Row>]) -> Vec<Finding> {
         Some(one) => one.findings.clone(),
         None => row.error.iter().map(Finding::of_error).collect(),
     };
-    let mut seen = HashSet::new();
-    groups.iter().filter_map(|group| group.first()).flat_map(of_row).filter(|one| seen.insert(one.clone())).collect()
+    groups.iter().filter_map(|group| group.first()).flat_map(of_row).unique().collect()
 }
 
 fn report(group: &[&Row], error: &Error, format: LogFormat) {

@@ -4,6 +4,8 @@ use std::net::SocketAddr;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use itertools::Itertools;
+
 use super::target::{Host, Target, Wanted};
 use super::tls::{Channel, SslMode};
 use super::wire::{Message, Wire, failure};
@@ -46,8 +48,7 @@ impl Dialer {
             wanted => vec![wanted],
         };
         let current = self.current.load(Ordering::Relaxed);
-        let mut hosts: Vec<_> = self.target.hosts.iter().enumerate().collect();
-        hosts.sort_by_key(|(index, _)| *index != current);
+        let hosts = self.target.hosts.iter().enumerate().sorted_by_key(|(index, _)| *index != current).collect_vec();
         let mut misses = Vec::new();
         for wanted in passes {
             misses.clear();
@@ -192,10 +193,8 @@ fn report(misses: &[(&Host, Error)]) -> Error {
     const HINT: &str = "Check that the server runs, and check --database-url, DATABASE_URL or the PG* variables.";
     let error = match misses {
         [(host, cause)] => failure(format!("could not connect to {host}")).with_detail(cause.message()),
-        _ => {
-            let lines: Vec<_> = misses.iter().map(|(host, cause)| format!("{host}: {}", cause.message())).collect();
-            failure("could not connect to any of the hosts").with_detail(lines.join("\n"))
-        }
+        _ => failure("could not connect to any of the hosts")
+            .with_detail(misses.iter().map(|(host, cause)| format!("{host}: {}", cause.message())).join("\n")),
     };
     let last = misses.last().map(|(_, cause)| cause);
     let error = error.with_hint(last.and_then(Error::hint).unwrap_or(HINT));

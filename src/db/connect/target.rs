@@ -1,10 +1,11 @@
 //! Where to connect and how: the parameters, checked and with their defaults.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use itertools::Itertools;
 use nix::unistd::{Uid, User};
 use sqlx::ConnectOptions;
 use sqlx::postgres::{PgConnectOptions, PgSslMode};
@@ -140,8 +141,7 @@ impl Target {
 
     /// A text that is the same for all who name a server alike.
     pub fn server(&self) -> String {
-        let hosts: BTreeSet<String> = self.hosts.iter().map(Host::to_string).collect();
-        Vec::from_iter(hosts).join(", ")
+        self.hosts.iter().map(Host::to_string).sorted().dedup().join(", ")
     }
 
     /// The fields of the startup message.

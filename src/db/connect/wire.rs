@@ -73,12 +73,10 @@ impl Message {
             (b'H', error.hint()),
         ];
         let mut body = Vec::new();
-        for (code, text) in fields {
-            if let Some(text) = text {
-                body.push(code);
-                body.extend(text.bytes().filter(|byte| *byte != 0));
-                body.push(0);
-            }
+        for (code, text) in fields.into_iter().filter_map(|(code, text)| Some((code, text?))) {
+            body.push(code);
+            body.extend(text.bytes().filter(|byte| *byte != 0));
+            body.push(0);
         }
         body.push(0);
         Self { tag: b'E', body }

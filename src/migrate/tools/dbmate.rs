@@ -2,6 +2,8 @@
 //!
 //! Its versions are text: `01` is not `1`, and `10_a.sql` comes before `9_b.sql`.
 
+use itertools::Itertools;
+
 use super::format::{Format, Setup, Table};
 use crate::Result;
 use crate::migrate::config::variable;
@@ -18,8 +20,8 @@ pub(super) struct Dbmate {
 
 impl Dbmate {
     pub fn new() -> Result<Self> {
-        let quoted = |name: String| name.split('.').map(|part| Ident::new(part).to_string()).collect::<Vec<_>>();
-        let table = variable("DBMATE_MIGRATIONS_TABLE")?.map(|name| quoted(name).join("."));
+        let quoted = |name: String| name.split('.').map(|part| Ident::new(part).to_string()).join(".");
+        let table = variable("DBMATE_MIGRATIONS_TABLE")?.map(quoted);
         let is_strict = variable("DBMATE_STRICT")?.is_some_and(|value| value.starts_with(['1', 't', 'T']));
         Ok(Self { table, is_strict })
     }

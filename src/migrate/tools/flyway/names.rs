@@ -12,19 +12,6 @@ use crate::{Error, Result};
 pub(super) const REPEATABLE: &str = "R__";
 /// Callbacks with these words belong to other commands than `flyway migrate`.
 const OTHER_COMMANDS: [&str; 5] = ["Clean", "Undo", "Baseline", "Repair", "Info"];
-const LANGUAGES: [(&str, &str); 11] = [
-    ("java", "Java"),
-    ("class", "Java"),
-    ("groovy", "Groovy"),
-    ("kt", "Kotlin"),
-    ("scala", "Scala"),
-    ("py", "Python"),
-    ("sh", "a shell script"),
-    ("bash", "a shell script"),
-    ("ps1", "a shell script"),
-    ("cmd", "a shell script"),
-    ("bat", "a shell script"),
-];
 const LONGEST_DESCRIPTION: usize = 200;
 
 /// The versioned files, each after the baseline of its version, and then the repeatable ones.
@@ -65,7 +52,15 @@ pub(super) fn is_baseline(file: &File) -> bool {
 fn file(listing: &Listing, path: &Path) -> Result<Option<File>> {
     let name = name_of(path);
     let (stem, extension) = name.rsplit_once('.').unwrap_or((&name, ""));
-    let language = LANGUAGES.iter().find(|(known, _)| *known == extension).map(|(_, language)| *language);
+    let language = match extension {
+        "java" | "class" => Some("Java"),
+        "groovy" => Some("Groovy"),
+        "kt" => Some("Kotlin"),
+        "scala" => Some("Scala"),
+        "py" => Some("Python"),
+        "sh" | "bash" | "ps1" | "cmd" | "bat" => Some("a shell script"),
+        _ => None,
+    };
     let (head, description) = stem.split_once("__").unwrap_or((stem, ""));
     let (prefix, version) = head.split_at_checked(1).unwrap_or_default();
     let is_runnable = extension.eq_ignore_ascii_case("sql") || language.is_some();

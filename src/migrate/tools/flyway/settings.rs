@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use itertools::Itertools;
+
 use super::sources::{self, Given, PLACEHOLDERS, Sources};
 use super::{application, classpath, placeholders};
 use crate::migrate::config::canonical;
@@ -105,9 +107,8 @@ impl Settings {
         let folder = canonical(folder)?;
         let directories = sources::directories(&folder);
         let read = |directory| Self::of_sources(&Sources::read(directory, &folder)?, &folder, is_history_named);
-        let mut readings = directories.iter().cloned().map(read).collect::<Result<Vec<_>>>()?;
-        readings.dedup();
-        readings.pop().filter(|_| readings.is_empty()).ok_or_else(|| {
+        let readings: Vec<Self> = directories.iter().cloned().map(read).try_collect()?;
+        readings.into_iter().all_equal_value().map_err(|_| {
             Error::refused("cannot tell which of Flyway's settings files applies")
                 .with_detail(format!("Those in {} differ.", list(directories.iter().map(|path| path.display()))))
                 .with_hint("Name the one that does in FLYWAY_CONFIG_FILES.")

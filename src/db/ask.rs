@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use crate::{Error, ErrorKind};
-
 /// No lock keeps a query of the pool waiting for more than a second, and none reads much.
 pub(crate) const ANSWER_LIMIT: Duration = Duration::from_secs(10);
 
@@ -23,7 +21,7 @@ macro_rules! ask {
                     Ok(answer) => answer.map_err($crate::Error::from),
                     Err(_) => {
                         drop(pooled.detach());
-                        Err($crate::db::no_answer())
+                        Err($crate::Error::new($crate::ErrorKind::Connection, "the server did not answer in time"))
                     }
                 }
             }
@@ -31,7 +29,3 @@ macro_rules! ask {
     };
 }
 pub(crate) use ask;
-
-pub(crate) fn no_answer() -> Error {
-    Error::new(ErrorKind::Connection, "the server did not answer in time")
-}

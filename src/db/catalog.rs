@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use itertools::Itertools;
 use sqlx::PgPool;
 
 use super::{
-    Backoff, Database, RefineryHistory, Session, Settings, Width, ask, citus, strip_attachments, strip_grants,
+    Backoff, Database, RefineryEntry, Session, Settings, Width, ask, citus, create_refinery_history, strip_attachments, strip_grants,
     strip_owners,
 };
 use crate::error::SqlState;
@@ -17,7 +18,7 @@ mod embedded {
     refinery::embed_migrations!("migrations");
 }
 
-const HISTORY: RefineryHistory<'static> = RefineryHistory { table: "recast.schema_history", width: Width::Int4 };
+const HISTORY: &str = "recast.schema_history";
 /// How often an upgrade tries for its locks.
 const UPGRADE_TRIES: u32 = 10;
 /// The version that the catalog's objects show, which a schema-only dump keeps. No right is needed to read it.
@@ -63,15 +64,9 @@ pub(crate) async fn check_installable(session: &mut Session) -> Result<()> {
     }
 }
 
-/// In order. Their versions count from 1, with no gap.
-fn migrations() -> Vec<refinery::Migration> {
-    let mut migrations = embedded::migrations::runner().get_migrations().clone();
-    migrations.sort();
-    migrations
-}
-
+/// The newest version. The versions count from 1, with no gap.
 fn latest() -> i32 {
-    migrations().len().try_into().unwrap_or(i32::MAX)
+    embedded::migrations::runner().get_migrations().len().try_into().unwrap_or(i32::MAX)
 }
 
 impl Database {
@@ -161,13 +156,14 @@ async fn install(session: &mut Session, allow_publish_all: bool) -> Result<()> {
     let here_only = session.on_citus(citus::HERE_ONLY);
     session.execute(&format!("BEGIN; {here_only} SET LOCAL search_path = pg_catalog, pg_temp; {INSTALL_LOCK}")).await?;
     let is_new = !session.scalar::<bool>(EXISTS).await?;
+    let mut restored = 0;
     if !is_new {
         // What an upgrade adds must belong to the owner of the rest.
         const AS_OWNER: &str = "
             SET LOCAL lock_timeout = '100ms';
             SELECT set_config('role', pg_get_userbyid(nspowner), true) FROM pg_namespace WHERE nspname = 'recast'";
         session.execute(AS_OWNER).await?;
-        restore_history(session).await?;
+        restored = restored_version(session).await?;
     } else {
         if !allow_publish_all {
             check_installable(session).await?;
@@ -181,17 +177,17 @@ async fn install(session: &mut Session, allow_publish_all: bool) -> Result<()> {
         })?;
     }
     let schema = [&Ident::new("recast")];
-    session.execute(&HISTORY.create_sql()).await?;
+    session.execute(&create_refinery_history(HISTORY, Width::Int4)).await?;
     session.execute(&strip_attachments(&schema)).await?;
-    HISTORY.upgrade(session, &migrations()).await?;
+    upgrade(session, restored).await?;
     let grants = if is_new { format!("{}; {}", strip_owners(&schema), strip_grants(&schema)) } else { String::new() };
     session.execute(&format!("{}; {grants}; COMMIT", strip_attachments(&schema))).await.map(drop)
 }
 
-/// Gives a restored schema-only dump the history that its objects show.
-async fn restore_history(session: &mut Session) -> Result<()> {
+/// The version that the objects of a restored schema-only dump show, or 0 if the history has rows.
+async fn restored_version(session: &mut Session) -> Result<i32> {
     if session.scalar::<bool>("SELECT EXISTS (SELECT FROM recast.schema_history)").await? {
-        return Ok(());
+        return Ok(0);
     }
     let version: i32 = session.scalar(VERSION_BY_OBJECTS).await?;
     if version == 0 {
@@ -199,8 +195,23 @@ async fn restore_history(session: &mut Session) -> Result<()> {
             .with_detail("Table recast.schema_history is empty, and schema recast is incomplete.")
             .with_hint("Restore the whole schema, or drop it."));
     }
-    for migration in migrations().iter().take(version.unsigned_abs() as usize) {
-        session.execute(&HISTORY.record_sql(&migration.into())?).await?;
+    Ok(version)
+}
+
+/// Runs and records the migrations that the history lacks. Those up to the `restored` version are only recorded.
+async fn upgrade(session: &mut Session, restored: i32) -> Result<()> {
+    let applied: Vec<(i64, String)> =
+        session.rows(&format!("SELECT version::int8, coalesce(checksum, '') FROM {HISTORY}")).await?;
+    for migration in embedded::migrations::runner().get_migrations().iter().sorted() {
+        let (version, sql) = (migration.version().into(), migration.sql().unwrap_or_default());
+        let entry = RefineryEntry { version, name: migration.name(), sql };
+        match applied.iter().find(|(applied, _)| *applied == version) {
+            Some((_, checksum)) if entry.has_checksum(checksum) => continue,
+            Some(_) => return Err(Error::refused(format!("{HISTORY} records another {migration}"))),
+            None if version <= restored.into() => {}
+            None => drop(session.execute(sql).await?),
+        }
+        session.execute(&entry.record_sql(HISTORY, Width::Int4)?).await?;
     }
     Ok(())
 }

@@ -11,7 +11,7 @@ use serde_json::json;
 use sqlx::PgPool;
 use tokio::time::Instant;
 
-use super::{Backoff, Reason, Session, Wait, citus, millis, pinned, pinned_plpgsql};
+use super::{Backoff, Reason, Session, Wait, ask, citus, millis, pinned, pinned_plpgsql};
 use crate::error::SqlState;
 use crate::model::{Blocker, Lock};
 use crate::sql::{Literal, LockMode, list};
@@ -285,6 +285,7 @@ pub(crate) async fn outlast_writers(session: &mut Session, tables: &[u32], reaso
 pub(crate) async fn blockers_of(pool: &PgPool, pids: &[i32]) -> Result<Option<Wait>> {
     let sql = "SELECT string_agg(DISTINCT 'session ' || blocker, ', '), min(nullif(blocker, 0))
                FROM unnest($1::int[]) pid, unnest(pg_blocking_pids(pid)) blocker WHERE blocker <> ALL ($1)";
-    let (subject, pid): (Option<String>, Option<i32>) = sqlx::query_as(sql).bind(pids).fetch_one(pool).await?;
+    let query = sqlx::query_as::<_, (Option<String>, Option<i32>)>(sql).bind(pids);
+    let (subject, pid) = ask!(pool, |connection| query.fetch_one(connection))?;
     Ok(subject.map(|subject| Wait { subject, pid }))
 }

@@ -32,11 +32,11 @@ use sqlx::{AssertSqlSafe, Connection, Executor, PgPool};
 use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
-pub(crate) use ask::{ANSWER_LIMIT, ask, no_answer};
+pub(crate) use ask::{ANSWER_LIMIT, ask};
 pub(crate) use backoff::Backoff;
 pub(crate) use connect::Target;
 pub(crate) use dispatch::{Dispatch, Node, Work};
-pub(crate) use history::{RefineryEntry, RefineryHistory, Width};
+pub(crate) use history::{RefineryEntry, Width, create_refinery_history};
 pub(crate) use locks::{Contender, SHORTEST_WORK, blockers_of, outlast_writers};
 pub(crate) use reason::{Reason, Wait};
 pub(crate) use search_path::{on_users_path, pinned, pinned_plpgsql, run_each, with_schema_first};
@@ -164,7 +164,8 @@ impl Database {
         if let Some((reading, at)) = known.filter(|(_, at)| !read_again && at.elapsed() < Duration::from_secs(60)) {
             return Ok(reading + at.elapsed().as_secs_f64());
         }
-        let reading = sqlx::query_scalar("SELECT date_part('epoch', clock_timestamp())").fetch_one(self.pool()).await?;
+        let query = sqlx::query_scalar("SELECT date_part('epoch', clock_timestamp())");
+        let reading = ask!(self.pool(), |connection| query.fetch_one(connection))?;
         *self.shared.clock.lock() = Some((reading, Instant::now()));
         Ok(reading)
     }

@@ -7,11 +7,11 @@ use async_trait::async_trait;
 use sqlx::postgres::{PgArguments, PgRow};
 use sqlx::query::QueryAs;
 use sqlx::{AssertSqlSafe, FromRow, Postgres};
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep_until};
 use uuid::Uuid;
 
 use super::{Attempt, Grant, LeaseStore, Locks};
-use crate::db::{ANSWER_LIMIT, Database, ask, no_answer, on_users_path};
+use crate::db::{Database, ask, on_users_path};
 use crate::{ErrorKind, Result};
 
 /// How often one acquisition sends its request before it gives up on the connection.
@@ -62,13 +62,9 @@ impl PostgresStore {
     pub(crate) async fn grants(&self, kind: Option<&str>, key: Option<&str>) -> Result<Vec<Grant>> {
         let query = sqlx::query_as(GRANTS).bind(kind).bind(key);
         let rows: Vec<GrantRow> = ask!(self.db.pool(), PATIENCE, |connection| query.fetch_all(connection))?;
-        let grant = |(kind, key, holder, token, owner, left): GrantRow| Grant {
-            kind,
-            key,
-            holder,
-            token,
-            owner,
-            expires_in: Duration::try_from_secs_f64(left).unwrap_or_default(),
+        let grant = |(kind, key, holder, token, owner, left): GrantRow| {
+            let expires_in = Duration::try_from_secs_f64(left).unwrap_or_default();
+            Grant { kind, key, holder, token, owner, expires_in }
         };
         Ok(rows.into_iter().map(grant).collect())
     }
@@ -110,7 +106,7 @@ impl LeaseStore for PostgresStore {
         let patience = PATIENCE.min(wanted.expires_in / 4);
         let mut unanswered = None;
         for attempt in 0..TRIES {
-            let clock = timeout(ANSWER_LIMIT, self.db.clock(attempt > 0)).await.map_err(|_| no_answer())??;
+            let clock = self.db.clock(attempt > 0).await?;
             let not_after = clock + patience.as_secs_f64();
             let too_late = Instant::now() + patience;
             let mut fenced = false;

@@ -7,7 +7,7 @@ use uuid::Uuid;
 use super::Role;
 use super::silence::Silence;
 use crate::change::{batch, recipe, transform};
-use crate::db::{ANSWER_LIMIT, Database, blockers_of, no_answer};
+use crate::db::{Database, blockers_of};
 use crate::error::SqlState;
 use crate::lease::Lease;
 use crate::model::{ChangeKind, Observer, State};
@@ -102,8 +102,7 @@ async fn look(job: &Job<'_>, silence: &mut Silence) -> Result<Change> {
     let change = Change::read(db.pool(), job.change.id).await?;
     let mut progress = job_status.progress();
     if progress.waiting_for.is_none() {
-        let blockers = tokio::time::timeout(ANSWER_LIMIT, blockers_of(db.pool(), &job_status.pids())).await;
-        progress.waiting_for = blockers.map_err(|_| no_answer())??;
+        progress.waiting_for = blockers_of(db.pool(), &job_status.pids()).await?;
     }
     change.report(db, lease, &progress).await?;
     job.tell_observer().await?;

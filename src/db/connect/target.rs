@@ -37,8 +37,6 @@ pub(crate) struct Target {
     database: String,
     password: Option<String>,
     password_file: Option<PathBuf>,
-    application_name: String,
-    options: Option<String>,
     /// Sent with the login, so they are also what `RESET` returns to.
     settings: Vec<(&'static str, String)>,
     /// Prisma's `schema`, which is one unquoted name.
@@ -108,19 +106,14 @@ impl Target {
 
     fn new(parameters: &Parameters, tls: Tls) -> Result<Self> {
         let user = parameters.text("user").map_or_else(system_user, Ok)?;
-        let application_name = parameters.get("application_name").or(parameters.get("fallback_application_name"));
         let timeout = parameters.number("connect_timeout")?.unwrap_or(CONNECT_TIMEOUT_SECONDS);
-        let settings = SETTINGS.into_iter().filter_map(|(name, setting)| Some((setting, variable(name)?)));
-        let settings = settings.chain(GO_SETTINGS.into_iter().filter_map(|name| Some((name, parameters.text(name)?))));
         Ok(Self {
             hosts: hosts(parameters)?,
             database: parameters.text("dbname").unwrap_or_else(|| user.clone()),
             user,
             password: parameters.text("password"),
             password_file: parameters.get("passfile").map(PathBuf::from).or_else(|| home_file(".pgpass")),
-            application_name: application_name.unwrap_or("pgrecast").to_owned(),
-            options: options(parameters),
-            settings: settings.filter(|(_, value)| !value.eq_ignore_ascii_case("default")).collect(),
+            settings: settings(parameters),
             schema: parameters.text("schema"),
             current_schema: parameters.text("currentSchema"),
             golang_migrate: parameters.of_golang_migrate(),
@@ -145,16 +138,9 @@ impl Target {
     }
 
     /// The fields of the startup message.
-    pub(super) fn startup(&self) -> Vec<(&str, &str)> {
-        let mut fields = vec![
-            ("user", self.user.as_str()),
-            ("database", &self.database),
-            ("application_name", &self.application_name),
-            ("client_encoding", "UTF8"),
-        ];
-        fields.extend(self.options.as_deref().map(|options| ("options", options)));
-        fields.extend(self.settings.iter().map(|(name, value)| (*name, value.as_str())));
-        fields
+    pub(super) fn startup(&self) -> impl Iterator<Item = (&str, &str)> {
+        let settings = self.settings.iter().map(|(name, value)| (*name, value.as_str()));
+        [("user", self.user.as_str()), ("database", &self.database)].into_iter().chain(settings)
     }
 
     /// The file is read for each login, so a long change outlives a password that is rotated there.
@@ -217,13 +203,20 @@ fn default_host(port: u16) -> &'static str {
     SOCKET_DIRECTORIES.into_iter().find(has_socket).unwrap_or("localhost")
 }
 
-fn options(parameters: &Parameters) -> Option<String> {
+/// The fields of the startup message that follow the user and the database.
+fn settings(parameters: &Parameters) -> Vec<(&'static str, String)> {
+    let name = parameters.get("application_name").or(parameters.get("fallback_application_name")).unwrap_or("pgrecast");
+    let mut fields = vec![("application_name", name.to_owned()), ("client_encoding", "UTF8".to_owned())];
     let mut switches = Vec::from_iter(parameters.text("options"));
     for (name, value) in &parameters.settings {
         let setting = format!("{name}={value}").replace('\\', r"\\").replace(' ', r"\ ");
         switches.push(format!("-c {setting}"));
     }
-    (!switches.is_empty()).then(|| switches.join(" "))
+    fields.extend((!switches.is_empty()).then(|| ("options", switches.join(" "))));
+    let of_libpq = SETTINGS.into_iter().filter_map(|(name, setting)| Some((setting, variable(name)?)));
+    let of_go = GO_SETTINGS.into_iter().filter_map(|name| Some((name, parameters.text(name)?)));
+    fields.extend(of_libpq.chain(of_go).filter(|(_, value)| !value.eq_ignore_ascii_case("default")));
+    fields
 }
 
 fn system_user() -> Result<String> {

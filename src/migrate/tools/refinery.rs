@@ -2,7 +2,7 @@
 
 use super::format::{Format, Setup, Table};
 use super::sqlx;
-use crate::db::{RefineryEntry, RefineryHistory, Width};
+use crate::db::{RefineryEntry, Width, create_refinery_history};
 use crate::migrate::config::has_int8_versions;
 use crate::migrate::file::{File, FileState, Script, in_numeric_order};
 use crate::migrate::listing::{Listing, name_of};
@@ -56,11 +56,11 @@ impl Format for Refinery {
     }
 
     fn create_sql(&self, table: &Table) -> String {
-        RefineryHistory { table: &table.to_string(), width: self.width(table) }.create_sql()
+        create_refinery_history(table, self.width(table))
     }
 
     fn record_sql(&self, table: &Table, file: &File) -> Result<String> {
-        RefineryHistory { table: &table.to_string(), width: self.width(table) }.record_sql(&entry(file))
+        entry(file).record_sql(table, self.width(table))
     }
 
     fn records_sql(&self, table: &Table) -> String {

@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::args::{Command, Format, Migrate, Partition, Revert, Review, Steering, Widen};
 use super::brief::{Brief, is_under_way};
 use super::context::Context;
-use super::process::{DONE, FAILED, as_json, failure, print, say};
+use super::process::{DONE, FAILED, failure, print, say};
 use super::review::{self, Finding};
 use super::{lock, render};
 
@@ -105,14 +105,12 @@ impl Context<'_> {
                 plans.as_ref().map_or_else(|error| vec![Finding::of_error(error)], |plans| review.findings(plans));
             findings.into_iter().map(|finding| folder.into_iter().fold(finding, Finding::in_folder)).collect::<Vec<_>>()
         };
-        let format = review.format(self.arguments.json)?;
         if let Some(collected) = self.collected {
             collected.lock().findings = findings();
         }
-        match (format.filter(|_| self.collected.is_none()), &planned) {
-            (Some(Format::Github), _) => print(&review::github(&findings()))?,
-            (Some(Format::Sarif), _) => print(&review::sarif(&findings()))?,
-            (Some(Format::Json), Ok(planned)) => print(&as_json(planned)?)?,
+        match (self.arguments.format()?, &planned) {
+            (Format::Github, _) if self.collected.is_none() => print(&review::github(&findings()))?,
+            (Format::Sarif, _) if self.collected.is_none() => print(&review::sarif(&findings()))?,
             (_, Ok(planned)) => drop(self.show(planned.as_slice(), in_words)?),
             (_, Err(_)) => {}
         }
@@ -130,7 +128,6 @@ impl Context<'_> {
             let plans_of: fn(&[Migration]) -> Vec<&Plan> = |files| files.iter().flat_map(|file| &file.plans).collect();
             return self.review(&migrate.review, Some(&migrate.dir), planned, plans_of, render::planned_migrations);
         }
-        migrate.refuse_format()?;
         if migrate.status {
             return self.show(&self.client.migration_status(&folder).await?, render::folder_status);
         }
@@ -184,18 +181,16 @@ impl Context<'_> {
 
     async fn widen(&self, widen: &Widen) -> Result<u8> {
         let (to, threshold, options) = (&widen.to, widen.threshold, self.complete(widen.conduct.options()));
-        let (keys, nothing) = if widen.all {
-            let columns = self.client.headroom().await?;
-            let full = columns.iter().filter(|column| column.used_percent >= Some(threshold));
-            (
-                full.map(Headroom::key).collect(),
-                format!("no key that could be wider has used {threshold}% of its range"),
-            )
+        let (keys, why) = if widen.all {
+            let mut columns = self.client.headroom().await?;
+            columns.retain(|column| column.used_percent >= Some(threshold));
+            let why = format!("no key that could be wider has used {threshold}% of its range");
+            (columns.iter().map(Headroom::key).collect(), why)
         } else {
             let names = widen.columns.join(", ");
             (widen.columns.clone(), format!("{names} and all that refers to it are already {to} or wider"))
         };
-        let nothing = format!("Nothing to do: {nothing}.\n");
+        let nothing = format!("Nothing to do: {why}.\n");
         let keys: Vec<&str> = keys.iter().map(String::as_str).collect();
         if widen.dry_run {
             let plans = self.client.plan_widen_keys(&keys, to, &options).await?;

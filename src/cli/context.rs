@@ -4,7 +4,7 @@ use parking_lot::Mutex;
 use pgrecast::{Client, Error, Result};
 use serde::Serialize;
 
-use super::args::Arguments;
+use super::args::{Arguments, Format};
 use super::brief::{Brief, Collected};
 use super::process::{DONE, as_json, print, report, status_of};
 use super::progress::Progress;
@@ -25,7 +25,7 @@ impl Context<'_> {
             return Ok(DONE);
         }
         self.progress.clear();
-        let text = if self.arguments.json { as_json(result)? } else { in_words(result) };
+        let text = if self.arguments.format()? == Format::Json { as_json(result)? } else { in_words(result) };
         print(&text).map(|()| DONE)
     }
 

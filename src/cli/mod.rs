@@ -15,7 +15,6 @@ mod review;
 mod targets;
 
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use clap::CommandFactory;
 use pgrecast::Result;
@@ -28,19 +27,21 @@ use process::{DONE, failure, killed_by, print, report, until_signal};
 use progress::Progress;
 
 pub fn main(arguments: Arguments) -> ExitCode {
-    let arguments = Arc::new(arguments);
-    start_logging(&arguments);
+    // The tasks of a fleet read the arguments for as long as the process lasts.
+    let arguments = &*Box::leak(Box::new(arguments));
+    start_logging(arguments);
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
     let status = runtime.map_err(failure).and_then(|runtime| {
-        let status = runtime.block_on(run(&arguments));
+        let status = runtime.block_on(run(arguments));
         runtime.shutdown_background();
         status
     });
     ExitCode::from(status.unwrap_or_else(|error| report(&error, arguments.log_format)))
 }
 
-async fn run(arguments: &Arc<Arguments>) -> Result<u8> {
+async fn run(arguments: &'static Arguments) -> Result<u8> {
     let is_fleet = arguments.names_many_targets()?;
+    arguments.format()?;
     // Input is read first, while Ctrl-C still ends the process by itself.
     let input = match &arguments.command {
         Command::Completions { shell } => {

@@ -199,17 +199,14 @@ pub(super) fn folder_status(status: &FolderStatus) -> String {
     format!("{files}\n{applied} applied and {pending} pending, by {tool}'s history in {history}.\n")
 }
 
+/// The error as it displays, with each field escaped by itself, so that a stray quote does not join the next to it.
 pub(super) fn error(error: &Error) -> String {
-    let mut text = error.to_string();
-    // These are one line each, and may hold a file's name without quotes.
-    for part in [Some(error.message()), error.location()].into_iter().flatten() {
-        text = text.replacen(part, &escape::line(part), 1);
-    }
-    // Each field by itself, so that a stray quote in one does not join the next to it.
-    for part in [error.detail(), error.hint()].into_iter().flatten() {
-        text = text.replacen(part, &escape::prose(part), 1);
-    }
-    text
+    let code = error.sqlstate().map(|code| format!(" ({code})"));
+    // The message and the location are one line each, and may hold a file's name without quotes.
+    let location = error.location().map(|place| format!("\nat: {}", escape::line(place)));
+    let detail = error.detail().map(|detail| format!("\ndetail: {}", escape::prose(detail)));
+    let hint = error.hint().map(|hint| format!("\nhint: {}", escape::prose(hint)));
+    [Some(escape::line(error.message())), code, location, detail, hint].into_iter().flatten().collect()
 }
 
 fn time(seconds: f64) -> String {

@@ -99,11 +99,6 @@ impl Migrate {
         self.review.denied.apply(self.tuning.options())
     }
 
-    /// Only a dry run makes a plan.
-    pub fn refuse_format(&self) -> Result<()> {
-        self.review.format.map_or(Ok(()), |_| Err(Error::new(ErrorKind::Usage, "--format needs --dry-run")))
-    }
-
     pub fn folder(&self) -> Folder {
         let folder = self.tool.into_iter().fold(Folder::new(&self.dir), Folder::tool);
         let folder = self.target.iter().fold(folder, Folder::target_version);

@@ -8,6 +8,7 @@ mod targets;
 mod tuning;
 
 use clap::{Parser, Subcommand, ValueEnum};
+use pgrecast::{Error, ErrorKind, Result};
 
 pub use changes::{Change, Migrate, Partition, Preview, Widen, read_file};
 pub use lock::{LockCommand, LockName};
@@ -39,6 +40,23 @@ pub struct Arguments {
     pub targets: Targets,
     #[command(subcommand)]
     pub command: Command,
+}
+
+impl Arguments {
+    /// How the result is printed. It fails if `--format` contradicts another flag.
+    pub fn format(&self) -> Result<Format> {
+        let (asked, makes_plan) = match &self.command {
+            Command::Plan { review, .. } => (review.format, true),
+            Command::Migrate(migrate) => (migrate.review.format, migrate.dry_run),
+            _ => (None, false),
+        };
+        match asked {
+            Some(_) if !makes_plan => Err(Error::new(ErrorKind::Usage, "--format needs --dry-run")),
+            None | Some(Format::Json) if self.json => Ok(Format::Json),
+            _ if self.json => Err(Error::new(ErrorKind::Usage, "--json and --format ask for different output")),
+            _ => Ok(asked.unwrap_or(Format::Text)),
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]

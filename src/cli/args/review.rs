@@ -2,7 +2,7 @@
 
 use clap::builder::PossibleValuesParser;
 use clap::{Args, ValueEnum};
-use pgrecast::{Error, ErrorKind, Options, Result};
+use pgrecast::Options;
 
 #[derive(Args)]
 #[command(next_help_heading = "Checking a pull request")]
@@ -32,15 +32,5 @@ pub enum Format {
 impl Denied {
     pub fn apply(&self, options: Options) -> Options {
         self.deny.iter().fold(options, Options::deny)
-    }
-}
-
-impl Review {
-    /// The format that is asked for, which `--json` must not contradict.
-    pub fn format(&self, is_json: bool) -> Result<Option<Format>> {
-        if is_json && self.format.is_some_and(|format| format != Format::Json) {
-            return Err(Error::new(ErrorKind::Usage, "--json and --format ask for different output"));
-        }
-        Ok(self.format)
     }
 }

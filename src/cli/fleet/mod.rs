@@ -3,7 +3,6 @@
 mod effect;
 mod output;
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -26,7 +25,7 @@ const WOULD_REPEAT: &str = "Without --key, the same command would run the statem
 /// The pause between two looks of `status --watch`.
 const WATCH: Duration = Duration::from_secs(2);
 
-pub(super) async fn run(arguments: &Arc<Arguments>, input: Option<(String, Options)>) -> Result<u8> {
+pub(super) async fn run(arguments: &'static Arguments, input: Option<(String, Options)>) -> Result<u8> {
     let (fleet, client) = arguments.fleet().await?;
     let fleet = match Effect::of(&arguments.command) {
         Effect::Changes => fleet,
@@ -51,13 +50,12 @@ pub(super) async fn run(arguments: &Arc<Arguments>, input: Option<(String, Optio
     status
 }
 
-async fn work(fleet: &Fleet, arguments: &Arc<Arguments>, input: Option<(String, Options)>) -> Result<u8> {
+async fn work(fleet: &Fleet, arguments: &'static Arguments, input: Option<(String, Options)>) -> Result<u8> {
     let complete = |options: Options| options.allow_publish_all(arguments.allow_publish_all);
     let denied = find_denials(fleet, arguments, &input).await;
     let reports: Vec<Row> = match &arguments.command {
         _ if !denied.is_empty() => denied,
         Command::Migrate(migrate) if Effect::of(&arguments.command) == Effect::Changes => {
-            migrate.refuse_format()?;
             let reports = fleet.migrate(&migrate.folder(), &complete(migrate.options())).await;
             let collect = |files: Vec<Migration>| Collected::of(&*files, render::unless_none_applied);
             reports.into_iter().map(|report| report.map(collect)).collect()
@@ -82,44 +80,41 @@ fn is_unkeyed(arguments: &Arguments) -> bool {
 }
 
 /// The targets for which `--deny` refuses the command. All are asked first, so that a denial changes none.
-async fn find_denials(fleet: &Fleet, arguments: &Arc<Arguments>, input: &Option<(String, Options)>) -> Vec<Row> {
-    let (sql, options) = input.clone().unwrap_or_default();
-    let (folder, options) = match &arguments.command {
-        Command::Apply { denied, .. } if !denied.deny.is_empty() => (None, denied.apply(options)),
-        Command::Migrate(run)
-            if !run.review.denied.deny.is_empty() && Effect::of(&arguments.command) == Effect::Changes =>
-        {
-            (Some(run.folder()), run.options())
-        }
+async fn find_denials(fleet: &Fleet, arguments: &'static Arguments, input: &Option<(String, Options)>) -> Vec<Row> {
+    let denied = match &arguments.command {
+        Command::Apply { denied, .. } => denied,
+        Command::Migrate(migrate) if Effect::of(&arguments.command) == Effect::Changes => &migrate.review.denied,
         _ => return Vec::new(),
     };
-    let ask = move |client: Client| {
-        let (sql, folder, options) = (sql.clone(), folder.clone(), options.clone());
-        Box::pin(async move {
-            let plans = match folder {
-                Some(folder) => client
-                    .plan_migrations(&folder, &options)
-                    .await
-                    .map(|files| files.into_iter().flat_map(|file| file.plans).collect()),
-                None => client.plan(&sql, &options).await,
-            };
-            // A target that cannot be planned fails in its own turn.
-            options.refuse_denied(&plans.unwrap_or_default()).map(|()| Collected::default())
-        })
-    };
+    if denied.deny.is_empty() {
+        return Vec::new();
+    }
+    let (sql, options) = input.clone().unwrap_or_default();
+    let options = denied.apply(options);
+    let ask = move |client| Box::pin(check_denials(client, arguments, sql.clone(), options.clone()));
     let mut reports = fleet.clone().keep_going(true).canary(0).run(ask).await;
     reports.retain(|report| report.error.as_ref().is_some_and(|error| error.kind() == ErrorKind::Refused));
     reports
 }
 
-async fn run_each(fleet: &Fleet, arguments: &Arc<Arguments>, input: Option<(String, Options)>) -> Vec<Row> {
-    let arguments = Arc::clone(arguments);
-    fleet.run(move |client| Box::pin(run_one(client, Arc::clone(&arguments), input.clone()))).await
+/// A target that cannot be planned passes here, and fails in its own turn.
+async fn check_denials(client: Client, arguments: &Arguments, sql: String, options: Options) -> Result<Collected> {
+    let plans = if let Command::Migrate(migrate) = &arguments.command {
+        let files = client.plan_migrations(&migrate.folder(), &migrate.options()).await;
+        files.unwrap_or_default().into_iter().flat_map(|file| file.plans).collect()
+    } else {
+        client.plan(&sql, &options).await.unwrap_or_default()
+    };
+    options.refuse_denied(&plans).map(|()| Collected::default())
 }
 
-async fn run_one(client: Client, arguments: Arc<Arguments>, input: Option<(String, Options)>) -> Result<Collected> {
+async fn run_each(fleet: &Fleet, arguments: &'static Arguments, input: Option<(String, Options)>) -> Vec<Row> {
+    fleet.run(move |client| Box::pin(run_one(client, arguments, input.clone()))).await
+}
+
+async fn run_one(client: Client, arguments: &Arguments, input: Option<(String, Options)>) -> Result<Collected> {
     let (collected, progress) = (Mutex::default(), Progress::new(false));
-    let context = Context { client: &client, arguments: &arguments, progress: &progress, collected: Some(&collected) };
+    let context = Context { client: &client, arguments, progress: &progress, collected: Some(&collected) };
     let status = context.run(input).await;
     let collected = collected.into_inner();
     let tolerates_none = matches!(arguments.command, Command::Status { .. } | Command::Cancel(_));
@@ -133,7 +128,7 @@ async fn run_one(client: Client, arguments: Arc<Arguments>, input: Option<(Strin
 }
 
 /// Prints each row that has changed, until nothing is under way.
-async fn watch(fleet: &Fleet, arguments: &Arc<Arguments>) -> Result<u8> {
+async fn watch(fleet: &Fleet, arguments: &'static Arguments) -> Result<u8> {
     let mut shown = Vec::new();
     loop {
         let reports = run_each(fleet, arguments, None).await;

@@ -7,7 +7,7 @@ use pgrecast::{Error, Fleet, Report, Result, TargetState};
 use serde_json::{Value, json};
 
 use super::effect::Effect;
-use crate::cli::args::{Arguments, Command, Format, LogFormat};
+use crate::cli::args::{Arguments, Format, LogFormat};
 use crate::cli::brief::Collected;
 use crate::cli::process::{DONE, FAILED, as_json, print, status_of, write_line};
 use crate::cli::review::{self, Finding};
@@ -25,12 +25,7 @@ pub(super) fn print_all(fleet: &Fleet, arguments: &Arguments, rows: &[Row]) -> R
         numbers.extend(group.iter().map(|row| (row.target.as_str(), number)));
     }
     let number = |row: &Row| numbers.get(row.target.as_str()).copied();
-    let format = match &arguments.command {
-        Command::Plan { review, .. } => review.format(arguments.json)?,
-        Command::Migrate(migrate) => migrate.review.format(arguments.json)?,
-        _ => None,
-    };
-    print(&match format.unwrap_or(if arguments.json { Format::Json } else { Format::Text }) {
+    print(&match arguments.format()? {
         Format::Json => as_json(&Vec::from_iter(rows.iter().map(|row| row_as_json(row, number(row)))))?,
         Format::Github => review::github(&findings(&groups)),
         Format::Sarif => review::sarif(&findings(&groups)),

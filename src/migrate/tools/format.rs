@@ -20,9 +20,7 @@ pub(in crate::migrate) trait Format: Send + Sync {
     fn files(&self, listing: &Listing) -> Result<Vec<File>>;
 
     /// What a file runs. Only a pending file is asked, so an applied one may use a feature that we lack.
-    fn script(&self, file: &File) -> Result<Script> {
-        Script::new(file, &file.text, true)
-    }
+    fn script(&self, file: &File) -> Result<Script>;
 
     fn setup(&self) -> Setup {
         Setup::default()

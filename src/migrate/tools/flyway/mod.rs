@@ -1,7 +1,6 @@
 //! Flyway: `V1.2__name.sql`, repeatable `R__name.sql` and baseline `B5__name.sql`, in any subfolder.
 
 mod application;
-mod checksum;
 mod classpath;
 mod names;
 mod placeholders;
@@ -75,7 +74,7 @@ impl Format for Flyway {
         let version = file.version.as_deref().map_or("NULL".to_owned(), |version| Literal(version).to_string());
         let kind = if names::is_baseline(file) { "SQL_BASELINE" } else { "SQL" };
         let (description, script, checksum) =
-            (Literal(&file.description), Literal(&file.name), checksum::of_file(&self.settings, file)?);
+            (Literal(&file.description), Literal(&file.name), self.settings.checksum(file)?);
         let has_version = if file.version.is_some() { format!("{EQUALS} {version}") } else { "IS NULL".to_owned() };
         let last = format!(
             "SELECT type {EQUALS} '{kind}' AND checksum {EQUALS} {checksum} FROM {table} \
@@ -99,7 +98,7 @@ impl Format for Flyway {
     }
 
     fn has_checksum(&self, file: &File, recorded: Option<&str>) -> bool {
-        checksum::matches(&self.settings, file, recorded)
+        self.settings.has_checksum(file, recorded)
     }
 
     fn states(&self, _: &Table, records: &[Record], files: &[File]) -> Result<Vec<FileState>> {

@@ -9,6 +9,7 @@ use super::sources::{self, Given, PLACEHOLDERS, Sources};
 use super::{application, classpath, placeholders};
 use crate::migrate::config::canonical;
 use crate::migrate::file::File;
+use crate::migrate::tools::format::CRC32;
 use crate::sql::{FLYWAY, Pattern, list};
 use crate::{Error, Result};
 
@@ -167,6 +168,20 @@ impl Settings {
         placeholders::filled_in(file, &self.placeholders)
     }
 
+    /// A repeatable file's is taken with its placeholders filled in, so that it runs again when a value changes.
+    pub fn checksum(&self, file: &File) -> Result<i32> {
+        match file.version {
+            Some(_) => Ok(checksum(&file.text)),
+            None => Ok(checksum(&self.of_file(file)?.fill_in(file)?)),
+        }
+    }
+
+    /// Older releases of Flyway took a repeatable file's checksum with its placeholders in it.
+    pub fn has_checksum(&self, file: &File, recorded: Option<&str>) -> bool {
+        let recorded = recorded.and_then(|recorded| recorded.parse().ok());
+        recorded == Some(checksum(&file.text)) || self.checksum(file).is_ok_and(|own| recorded == Some(own))
+    }
+
     fn set_for_folder(&mut self, given: &Given, sources: &Sources, folder: &Path) -> Result<()> {
         match given.name().as_str() {
             "locations" => check_locations(given, &sources.directory, folder),
@@ -219,6 +234,11 @@ impl Settings {
             self.ignores_missing_repeatable |= matches!(kind, "*" | "repeatable");
         }
     }
+}
+
+fn checksum(text: &str) -> i32 {
+    let lines = text.strip_prefix('\u{feff}').unwrap_or(text).replace(['\r', '\n'], "");
+    CRC32.checksum(lines.as_bytes()).cast_signed()
 }
 
 fn items(value: &str) -> impl Iterator<Item = &str> {

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use super::checksum;
 use super::names::{REPEATABLE, is_baseline, version};
 use super::settings::Settings;
 use crate::migrate::file::{File, FileState};
@@ -97,7 +96,7 @@ impl<'a> Applied<'a> {
 
 /// A program computes its own checksum, if it has one.
 fn is_unedited(settings: &Settings, record: &Record, file: &File) -> bool {
-    file.language.is_some() || checksum::matches(settings, file, record.checksum.as_deref())
+    file.language.is_some() || settings.has_checksum(file, record.checksum.as_deref())
 }
 
 fn check_unchanged(settings: &Settings, record: &Record, file: &File) -> Result<()> {

@@ -27,14 +27,19 @@ use crate::{Client, Folder, Migration, Monitor, Options, Result, migrate};
 /// # Ok(())
 /// # }
 /// ```
-#[derive(Clone, derive_more::Debug)]
+#[derive(Clone, derive_more::Debug, derive_setters::Setters)]
 #[debug("Fleet {{ targets: {}, .. }}", sites.len())]
 #[must_use]
 pub struct Fleet {
+    #[setters(skip)]
     sites: Vec<Arc<Site>>,
+    #[setters(skip)]
     parallel: usize,
+    /// How many targets go first. Unless all of them succeed, no other is begun. Default: none.
     canary: usize,
+    /// Whether more targets are begun after one has failed. One that is unreachable never stops another.
     keep_going: bool,
+    /// As [`Client::allow_publish_all`].
     allow_publish_all: bool,
 }
 
@@ -66,24 +71,6 @@ impl Fleet {
     /// How many targets of one server are worked on at once, and at least one. Default: 4.
     pub fn parallel(mut self, targets: usize) -> Self {
         self.parallel = targets.max(1);
-        self
-    }
-
-    /// How many targets go first. Unless all of them succeed, no other is begun. Default: none.
-    pub fn canary(mut self, targets: usize) -> Self {
-        self.canary = targets;
-        self
-    }
-
-    /// Whether more targets are begun after one has failed. One that is unreachable never stops another.
-    pub fn keep_going(mut self, keep_going: bool) -> Self {
-        self.keep_going = keep_going;
-        self
-    }
-
-    /// As [`Client::allow_publish_all`].
-    pub fn allow_publish_all(mut self, allow: bool) -> Self {
-        self.allow_publish_all = allow;
         self
     }
 

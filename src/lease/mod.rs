@@ -19,7 +19,7 @@ mod mover;
 mod postgres;
 mod store;
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -40,23 +40,23 @@ use crate::{Error, Result};
 /// The longest key, in bytes. A longer one would not fit the mutex table's index.
 const MAX_KEY: usize = 1000;
 
-static THIS_PROCESS: LazyLock<String> = LazyLock::new(|| {
-    let host = nix::unistd::gethostname().unwrap_or_default();
-    format!("{}:{}", host.to_string_lossy(), std::process::id())
-});
-
 /// How a lease is asked for.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, derive_setters::Setters)]
 #[must_use]
 pub struct Terms {
+    /// How long the lease lasts after each heartbeat. Default: 30 s.
     ttl: Duration,
+    /// How long to wait for a lock that is held. Default: not at all.
     wait: Duration,
+    /// The name under which others see the holder. Default: the host and the process id.
+    #[setters(into)]
     owner: String,
 }
 
 impl Default for Terms {
     fn default() -> Self {
-        Self { ttl: Duration::from_secs(30), wait: Duration::ZERO, owner: THIS_PROCESS.clone() }
+        let owner = format!("{}:{}", nix::unistd::gethostname().unwrap_or_default().display(), std::process::id());
+        Self { ttl: Duration::from_secs(30), wait: Duration::ZERO, owner }
     }
 }
 
@@ -64,24 +64,6 @@ impl Terms {
     /// The defaults.
     pub fn new() -> Self {
         Self::default()
-    }
-
-    /// How long the lease lasts after each heartbeat. Default: 30 s.
-    pub fn ttl(mut self, ttl: Duration) -> Self {
-        self.ttl = ttl;
-        self
-    }
-
-    /// How long to wait for a lock that is held. Default: not at all.
-    pub fn wait(mut self, time: Duration) -> Self {
-        self.wait = time;
-        self
-    }
-
-    /// The name under which others see the holder. Default: the host and the process id.
-    pub fn owner(mut self, owner: impl Into<String>) -> Self {
-        self.owner = owner.into();
-        self
     }
 
     /// These terms with what is left of their wait, unless it has run out.

@@ -12,12 +12,19 @@ use super::tools::{Format, Tool};
 use crate::{Error, Result};
 
 /// A folder of migrations, written for one of the [`Tool`]s.
-#[derive(derive_more::Debug, Clone)]
+#[derive(derive_more::Debug, Clone, derive_setters::Setters)]
+#[setters(generate = false, strip_option)]
 #[must_use]
 pub struct Folder {
     pub(super) path: PathBuf,
+    /// The tool that it was written for. Default: the one that its files and the database's history tables point to.
+    #[setters(generate)]
     pub(super) tool: Option<Tool>,
+    /// As [`target`](Self::target()), for a version that need not be an integer, such as Flyway's `1.2`.
+    #[setters(generate, into, rename = "target_version")]
     pub(super) target: Option<String>,
+    /// The history table, as SQL names it. Default: the one in the tool's settings, or else the tool's own.
+    #[setters(generate, into)]
     pub(super) history_table: Option<String>,
     pub(super) ignored_histories: Vec<String>,
     /// A folder holds no state that the observer's panic could leave half changed.
@@ -34,27 +41,9 @@ impl Folder {
         Self { path, tool: None, target: None, history_table: None, ignored_histories: Vec::new(), observer: None }
     }
 
-    /// The tool that it was written for. Default: the one that its files and the database's history tables point to.
-    pub fn tool(mut self, tool: Tool) -> Self {
-        self.tool = Some(tool);
-        self
-    }
-
     /// The last version to apply. Default: all.
     pub fn target(self, version: i64) -> Self {
         self.target_version(version.to_string())
-    }
-
-    /// The same, for a version that need not be an integer, such as Flyway's `1.2`.
-    pub fn target_version(mut self, version: impl Into<String>) -> Self {
-        self.target = Some(version.into());
-        self
-    }
-
-    /// The history table, as SQL names it. Default: the one in the tool's settings, or else the tool's own.
-    pub fn history_table(mut self, name: impl Into<String>) -> Self {
-        self.history_table = Some(name.into());
-        self
     }
 
     /// Declares that another history table, as SQL names it, records none of this folder's files.

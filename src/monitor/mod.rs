@@ -38,16 +38,23 @@ const BETWEEN_VISITS: Duration = Duration::from_secs(1);
 
 /// Works on the changes that its own login has registered, or has submitted in SQL.
 /// Any number may run, on any hosts.
-#[derive(derive_more::Debug)]
+#[derive(derive_more::Debug, derive_setters::Setters)]
 #[debug("Monitor {{ max_changes: {max_changes}, .. }}")]
 #[must_use]
 pub struct Monitor {
+    #[setters(skip)]
     served: Served,
+    #[setters(skip)]
     allow_publish_all: bool,
+    /// How many changes it works on at once in each database. Those that it only keeps caught up do not count, and nor does
+    /// the one submission that it may be running. Default: 2.
     max_changes: usize,
+    /// How often it looks for work when no notification comes. Default: 2 s.
     poll_interval: Duration,
+    /// Serves `/metrics` for Prometheus, and `/health`. Default: nothing is served. It needs the feature `metrics`.
     #[cfg(feature = "metrics")]
-    address: Option<std::net::SocketAddr>,
+    #[setters(strip_option)]
+    listen: Option<std::net::SocketAddr>,
 }
 
 #[derive(Clone)]
@@ -111,28 +118,8 @@ impl Monitor {
             max_changes: 2,
             poll_interval: Duration::from_secs(2),
             #[cfg(feature = "metrics")]
-            address: None,
+            listen: None,
         }
-    }
-
-    /// How many changes it works on at once in each database. Those that it only keeps caught up do not count, and nor does
-    /// the one submission that it may be running. Default: 2.
-    pub fn max_changes(mut self, changes: usize) -> Self {
-        self.max_changes = changes;
-        self
-    }
-
-    /// How often it looks for work when no notification comes. Default: 2 s.
-    pub fn poll_interval(mut self, interval: Duration) -> Self {
-        self.poll_interval = interval;
-        self
-    }
-
-    /// Serves `/metrics` for Prometheus, and `/health`. Default: nothing is served. It needs the feature `metrics`.
-    #[cfg(feature = "metrics")]
-    pub fn listen(mut self, address: std::net::SocketAddr) -> Self {
-        self.address = Some(address);
-        self
     }
 
     /// Runs until the future is dropped, and outlasts outages of the server. All work is
@@ -146,7 +133,7 @@ impl Monitor {
         }
         tracing::info!("monitoring");
         #[cfg(feature = "metrics")]
-        if let Some(address) = self.address {
+        if let Some(address) = self.listen {
             return tokio::select! {
                 ended = metrics::serve(self.served.clone(), address) => ended,
                 () = self.serve() => Ok(()),

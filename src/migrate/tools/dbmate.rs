@@ -10,7 +10,7 @@ use crate::migrate::config::variable;
 use crate::migrate::file::{File, FileState, Script};
 use crate::migrate::listing::{Listing, name_of};
 use crate::migrate::record::{Record, late, states_by_id};
-use crate::sql::{Ident, Literal};
+use crate::sql::Ident;
 
 pub(super) struct Dbmate {
     /// As SQL names it.
@@ -79,14 +79,6 @@ impl Format for Dbmate {
 
     fn create_sql(&self, table: &Table) -> String {
         format!("CREATE TABLE IF NOT EXISTS {table} (version varchar PRIMARY KEY)")
-    }
-
-    fn record_sql(&self, table: &Table, file: &File) -> Result<String> {
-        Ok(format!("INSERT INTO {table} (version) VALUES ({})", Literal(&file.id)))
-    }
-
-    fn records_sql(&self, table: &Table) -> String {
-        format!("SELECT version::text AS id FROM {table}")
     }
 
     fn states(&self, _: &Table, records: &[Record], files: &[File]) -> Result<Vec<FileState>> {

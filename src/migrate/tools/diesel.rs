@@ -5,10 +5,8 @@ use serde::Deserialize;
 use super::format::{Format, Table};
 use crate::Result;
 use crate::migrate::config::read_toml;
-use crate::migrate::file::{File, FileState, Script};
+use crate::migrate::file::{File, Script};
 use crate::migrate::listing::Listing;
-use crate::migrate::record::{Record, states_by_id};
-use crate::sql::Literal;
 
 pub(super) struct Diesel;
 
@@ -42,17 +40,5 @@ impl Format for Diesel {
             "CREATE TABLE IF NOT EXISTS {table} (
                  version varchar(50) PRIMARY KEY, run_on timestamp NOT NULL DEFAULT CURRENT_TIMESTAMP)"
         )
-    }
-
-    fn record_sql(&self, table: &Table, file: &File) -> Result<String> {
-        Ok(format!("INSERT INTO {table} (version) VALUES ({})", Literal(&file.id)))
-    }
-
-    fn records_sql(&self, table: &Table) -> String {
-        format!("SELECT version::text AS id FROM {table}")
-    }
-
-    fn states(&self, _: &Table, records: &[Record], files: &[File]) -> Result<Vec<FileState>> {
-        Ok(states_by_id(records, files))
     }
 }

@@ -6,15 +6,15 @@ use crate::Result;
 use crate::db::Width;
 use crate::migrate::file::{File, FileState, Script};
 use crate::migrate::listing::Listing;
-use crate::migrate::record::Record;
-use crate::sql::{Ident, Name};
+use crate::migrate::record::{Record, states_by_id};
+use crate::sql::{Ident, Literal, Name};
 
 /// The checksum that Go and Java call CRC-32.
 pub(super) static CRC32: Crc<u32> = Crc::<u32>::new(&CRC_32_ISO_HDLC);
 /// A file's search path may lead to another operator of this name.
 pub(super) const EQUALS: &str = "OPERATOR(pg_catalog.=)";
 
-/// How one tool reads a folder and keeps its history.
+/// How one tool reads a folder and keeps its history. The defaults suit a history that only lists versions.
 pub(in crate::migrate) trait Format: Send + Sync {
     /// The folder's migrations, in the order in which they are applied.
     fn files(&self, listing: &Listing) -> Result<Vec<File>>;
@@ -34,10 +34,14 @@ pub(in crate::migrate) trait Format: Send + Sync {
     /// It runs under the file's search path. A later run finds its registered change by the text,
     /// so that must be the same whenever it is made. It fails if the file is recorded already, since
     /// the tool may have applied the file while a change that a dead run left was waiting for a monitor.
-    fn record_sql(&self, table: &Table, file: &File) -> Result<String>;
+    fn record_sql(&self, table: &Table, file: &File) -> Result<String> {
+        Ok(format!("INSERT INTO {table} (version) VALUES ({})", Literal(&file.id)))
+    }
 
     /// A query whose columns are those of [`Record`]. It sees through the barrier.
-    fn records_sql(&self, table: &Table) -> String;
+    fn records_sql(&self, table: &Table) -> String {
+        format!("SELECT version::text AS id FROM {table}")
+    }
 
     /// Whether the file is the one that a record with this checksum was made for.
     fn has_checksum(&self, _file: &File, _checksum: Option<&str>) -> bool {
@@ -45,7 +49,9 @@ pub(in crate::migrate) trait Format: Send + Sync {
     }
 
     /// The state of each file. It fails where the tool would not go on from this history.
-    fn states(&self, table: &Table, records: &[Record], files: &[File]) -> Result<Vec<FileState>>;
+    fn states(&self, _table: &Table, records: &[Record], files: &[File]) -> Result<Vec<FileState>> {
+        Ok(states_by_id(records, files))
+    }
 
     /// The keys of the advisory locks that the tool's runners take.
     fn locks(&self, _database: &str, _table: &Table) -> Vec<i64> {

@@ -23,7 +23,7 @@ impl Tool {
     pub(super) fn format(self, listing: &Listing) -> Result<Box<dyn Format>> {
         Ok(match self {
             Self::Refinery => Box::new(refinery::Refinery::new(listing)?),
-            Self::Sqlx => Box::new(sqlx::Sqlx::new(listing)?),
+            Self::Sqlx => Box::new(sqlx::Sqlx { config: listing.sqlx_config()?.migrate }),
             Self::Flyway => Box::new(flyway::Flyway::new(listing)?),
             Self::GolangMigrate => Box::new(golang_migrate::GolangMigrate::new(listing)?),
             Self::Goose => Box::new(goose::Goose { table: variable("GOOSE_TABLE")? }),

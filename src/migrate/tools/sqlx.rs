@@ -13,14 +13,10 @@ use crate::Result;
 const IS_BARRIER: &str = "version = -1 AND NOT success AND description = 'pgrecast is applying migrations'";
 
 pub(super) struct Sqlx {
-    config: Migrate,
+    pub config: Migrate,
 }
 
 impl Sqlx {
-    pub fn new(listing: &Listing) -> Result<Self> {
-        Ok(Self { config: listing.sqlx_config()?.migrate })
-    }
-
     fn checksum(&self, file: &File) -> String {
         hex::encode(Sha384::digest(file.text.replace(|c| self.config.ignored_chars.contains(&c), "")))
     }

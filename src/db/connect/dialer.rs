@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use itertools::Itertools;
 
 use super::target::{Host, Target, Wanted};
-use super::tls::{Channel, SslMode};
-use super::wire::{Message, Wire, failure};
+use super::tls::SslMode;
+use super::wire::{Wire, failure};
 use super::{login, socket};
 use crate::error::SqlState;
 use crate::{Error, Result};
@@ -22,7 +22,7 @@ pub(super) struct Dialer {
 }
 
 /// A connection that is ready for a query, and what the server said on the way there.
-type Connection = (Wire, Vec<Message>);
+type Connection = (Wire, Vec<u8>);
 
 enum Address {
     Unix(String),
@@ -116,17 +116,14 @@ impl Dialer {
     }
 
     /// The outcome, and whether it went by way of TLS.
-    async fn attempt(&self, host: &Host, wire: Wire, asks_for_tls: bool) -> (Result<Wire>, bool) {
-        let channel = match asks_for_tls {
-            true => self.target.tls.negotiate(wire, &host.name).await,
-            false => Ok(Channel::plain(wire)),
+    async fn attempt(&self, host: &Host, mut wire: Wire, asks_for_tls: bool) -> (Result<Wire>, bool) {
+        let (tls, mut uses_tls) = (&self.target.tls, asks_for_tls);
+        let outcome = async {
+            uses_tls = asks_for_tls && tls.request(&mut wire).await?;
+            let (mut wire, end_point) = if uses_tls { tls.handshake(wire, &host.name).await? } else { (wire, None) };
+            login::log_in(&mut wire, &self.target, host, end_point).await.map(|()| wire)
         };
-        let Channel { mut wire, is_encrypted, end_point } = match channel {
-            Ok(channel) => channel,
-            Err(error) => return (Err(error), true),
-        };
-        let outcome = login::log_in(&mut wire, &self.target, host, end_point).await;
-        (outcome.map(|()| wire), is_encrypted)
+        (outcome.await, uses_tls)
     }
 
     async fn open(&self, address: &Address) -> Result<Wire, Miss> {

@@ -5,7 +5,7 @@ use postgres_protocol::authentication::sasl::{ChannelBinding, SCRAM_SHA_256, SCR
 use postgres_protocol::message::frontend;
 
 use super::target::{Host, Target};
-use super::wire::{Message, Wire, failure};
+use super::wire::{Wire, failure, message};
 use crate::error::SqlState;
 use crate::{Error, Result};
 
@@ -66,12 +66,15 @@ pub(super) async fn log_in(wire: &mut Wire, target: &Target, host: &Host, end_po
 }
 
 /// What the server says after the login, up to and with its first ReadyForQuery.
-pub(super) async fn greeting(wire: &mut Wire) -> Result<Vec<Message>> {
-    let mut messages = vec![Message { tag: b'R', body: OK.to_be_bytes().into() }];
-    while messages.last().is_some_and(|last| last.tag != b'Z') {
-        messages.push(wire.receive().await?);
+pub(super) async fn greeting(wire: &mut Wire) -> Result<Vec<u8>> {
+    let mut messages = message(b'R', &OK.to_be_bytes());
+    loop {
+        let (tag, body) = wire.receive().await?;
+        messages.extend(message(tag, &body));
+        if tag == b'Z' {
+            return Ok(messages);
+        }
     }
-    Ok(messages)
 }
 
 async fn scram(wire: &mut Wire, mechanism: &str, mut exchange: ScramSha256) -> Result<()> {
@@ -82,8 +85,8 @@ async fn scram(wire: &mut Wire, mechanism: &str, mut exchange: ScramSha256) -> R
 }
 
 async fn request(wire: &mut Wire) -> Result<(u32, Vec<u8>)> {
-    let message = wire.receive().await?;
-    let (code, data) = message.body.split_first_chunk().filter(|_| message.tag == b'R').ok_or_else(out_of_turn)?;
+    let (tag, body) = wire.receive().await?;
+    let (code, data) = body.split_first_chunk().filter(|_| tag == b'R').ok_or_else(out_of_turn)?;
     Ok((u32::from_be_bytes(*code), data.to_vec()))
 }
 

@@ -4,7 +4,6 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::BytesMut;
 use sqlx::ConnectOptions;
 use sqlx::postgres::{PgConnectOptions, PgSslMode};
 use tempfile::TempDir;
@@ -15,7 +14,7 @@ use uuid::Uuid;
 
 use super::dialer::Dialer;
 use super::target::Target;
-use super::wire::{Message, Wire, read_body};
+use super::wire::{Wire, fatal, read_body};
 use crate::error::SqlState;
 use crate::{Error, Result};
 
@@ -32,12 +31,6 @@ pub(in crate::db) struct Relay {
     _directory: Option<TempDir>,
 }
 
-struct Door {
-    dialer: Dialer,
-    /// Other processes can reach the socket, but cannot know this, which sqlx sends as its user's name.
-    secret: String,
-}
-
 impl Relay {
     pub fn start(target: Target) -> Result<Self> {
         let (listener, place, directory) = listen().map_err(|error| {
@@ -45,17 +38,17 @@ impl Relay {
                 .with_detail(error.to_string())
                 .with_hint("Allow the process Unix sockets, and check TMPDIR.")
         })?;
-        let secret = Uuid::new_v4().simple().to_string();
+        // Other processes can reach the socket, but cannot know this, which sqlx sends as its user's name.
+        let secret = Uuid::new_v4();
         let options = PgConnectOptions::new_without_pgpass()
             .socket(place)
             .port(PORT)
-            .username(&secret)
+            .username(&secret.to_string())
             .database("session")
             .ssl_mode(PgSslMode::Disable)
             .statement_cache_capacity(target.statement_cache)
             .disable_statement_logging();
-        let door = Arc::new(Door { dialer: Dialer::new(target), secret });
-        let acceptor = AbortOnDropHandle::new(tokio::spawn(accept(listener, door)));
+        let acceptor = AbortOnDropHandle::new(tokio::spawn(accept(listener, Arc::new(Dialer::new(target)), secret)));
         Ok(Self { options, _acceptor: acceptor, _directory: directory })
     }
 
@@ -78,10 +71,10 @@ fn listen() -> io::Result<(UnixListener, String, Option<TempDir>)> {
     Ok((UnixListener::bind(format!("{place}/.s.PGSQL.{PORT}"))?, place, directory))
 }
 
-async fn accept(listener: UnixListener, door: Arc<Door>) {
+async fn accept(listener: UnixListener, dialer: Arc<Dialer>, secret: Uuid) {
     loop {
         match listener.accept().await {
-            Ok((driver, _)) => drop(tokio::spawn(serve(driver, Arc::clone(&door)))),
+            Ok((driver, _)) => drop(tokio::spawn(serve(driver, Arc::clone(&dialer), secret))),
             Err(error) => {
                 // As when the process is out of file descriptors.
                 tracing::debug!(%error, "could not accept a local connection");
@@ -92,29 +85,26 @@ async fn accept(listener: UnixListener, door: Arc<Door>) {
 }
 
 /// An error here closes the socket, which is how sqlx learns of it.
-async fn serve(mut driver: UnixStream, door: Arc<Door>) -> io::Result<()> {
+async fn serve(mut driver: UnixStream, dialer: Arc<Dialer>, secret: Uuid) -> io::Result<()> {
     let startup = read_body(&mut driver).await?;
     let has_field = |value: &str| startup.split(|byte| *byte == 0).any(|field| field == value.as_bytes());
-    if !has_field(&door.secret) {
+    if !has_field(&secret.to_string()) {
         return Ok(());
     }
     let outcome = tokio::select! {
-        outcome = door.dialer.connect() => outcome,
+        outcome = dialer.connect() => outcome,
         // sqlx sends nothing more before it has an answer, so it has given up.
         _ = driver.read_u8() => return Ok(()),
     };
-    let mut answer = BytesMut::new();
     match outcome {
         Ok((wire, greeting)) => {
-            greeting.iter().for_each(|message| message.write(&mut answer));
-            driver.write_all(&answer).await?;
+            driver.write_all(&greeting).await?;
             pass_through(driver, wire).await;
             Ok(())
         }
         Err(error) => {
             let absent = if has_field(POOL) { SqlState::CannotConnectNow } else { SqlState::UnableToConnect };
-            Message::fatal(&error, error.sqlstate().unwrap_or(absent.code())).write(&mut answer);
-            driver.write_all(&answer).await
+            driver.write_all(&fatal(&error, error.sqlstate().unwrap_or(absent.code()))).await
         }
     }
 }

@@ -45,13 +45,6 @@ pub(super) struct Tls {
     config: OnceLock<Arc<ClientConfig>>,
 }
 
-/// A connection, and the hash of the server's certificate if it can be bound to that.
-pub(super) struct Channel {
-    pub wire: Wire,
-    pub is_encrypted: bool,
-    pub end_point: Option<Vec<u8>>,
-}
-
 impl Tls {
     pub fn new(parameters: &Parameters) -> Result<Self> {
         let is_system = parameters.get("sslrootcert") == Some("system");
@@ -92,24 +85,27 @@ impl Tls {
         })
     }
 
-    /// Asks for TLS, and goes on without if the server has none and the mode allows that.
-    pub async fn negotiate(&self, mut wire: Wire, host: &str) -> Result<Channel> {
-        if !self.is_direct {
-            wire.send(|buffer| {
-                frontend::ssl_request(buffer);
-                Ok(())
-            })
-            .await?;
-            match wire.0.read_u8().await.map_err(failure)? {
-                b'S' => {}
-                b'N' if self.mode < SslMode::Require => return Ok(Channel::plain(wire)),
-                b'N' => {
-                    return Err(failure("the server does not support TLS, which sslmode requires")
-                        .with_hint("Turn on the server's setting ssl, or check sslmode."));
-                }
-                _ => return Err(failure("the server answered the request for TLS with an error")),
-            }
+    /// Asks for TLS, and says whether the server has agreed. It fails if the mode does not allow a refusal.
+    pub async fn request(&self, wire: &mut Wire) -> Result<bool> {
+        if self.is_direct {
+            return Ok(true);
         }
+        wire.send(|buffer| {
+            frontend::ssl_request(buffer);
+            Ok(())
+        })
+        .await?;
+        match wire.0.read_u8().await.map_err(failure)? {
+            b'S' => Ok(true),
+            b'N' if self.mode < SslMode::Require => Ok(false),
+            b'N' => Err(failure("the server does not support TLS, which sslmode requires")
+                .with_hint("Turn on the server's setting ssl, or check sslmode.")),
+            _ => Err(failure("the server answered the request for TLS with an error")),
+        }
+    }
+
+    /// The encrypted connection, and the hash of the server's certificate if a login can be bound to that.
+    pub async fn handshake(&self, wire: Wire, host: &str) -> Result<(Wire, Option<Vec<u8>>)> {
         let name = match ServerName::try_from(host.to_owned()) {
             Ok(name) => name,
             Err(_) if self.mode != SslMode::VerifyFull => ServerName::from(std::net::Ipv4Addr::UNSPECIFIED),
@@ -122,7 +118,7 @@ impl Tls {
             return Err(failure("the server does not support sslnegotiation=direct"));
         }
         let end_point = session.peer_certificates().and_then(<[_]>::first).and_then(certificate::end_point);
-        Ok(Channel { wire: Wire(Box::new(stream)), is_encrypted: true, end_point })
+        Ok((Wire(Box::new(stream)), end_point))
     }
 
     fn config(&self) -> Result<Arc<ClientConfig>> {
@@ -184,12 +180,6 @@ impl Tls {
         };
         PrivateKeyDer::from_pem_slice(&read("sslkey", key)?)
             .map_err(|_| unreadable("sslkey", key, "it holds no unencrypted private key"))
-    }
-}
-
-impl Channel {
-    pub fn plain(wire: Wire) -> Self {
-        Self { wire, is_encrypted: false, end_point: None }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use bytes::{BufMut, BytesMut};
+use bytes::BytesMut;
 use postgres_protocol::message::frontend;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
@@ -18,11 +18,6 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 /// It reads no byte ahead, so the stream can be handed on between any two messages.
 pub(super) struct Wire(pub Box<dyn Stream>);
 
-pub(super) struct Message {
-    pub tag: u8,
-    pub body: Vec<u8>,
-}
-
 impl Wire {
     pub async fn send(&mut self, write: impl FnOnce(&mut BytesMut) -> io::Result<()>) -> Result<()> {
         let mut buffer = BytesMut::new();
@@ -31,15 +26,15 @@ impl Wire {
         self.0.flush().await.map_err(failure)
     }
 
-    /// The next message other than a notice. One that reports an error becomes that error.
-    pub async fn receive(&mut self) -> Result<Message> {
+    /// The tag and the body of the next message other than a notice. One that reports an error becomes that error.
+    pub async fn receive(&mut self) -> Result<(u8, Vec<u8>)> {
         loop {
             let tag = self.0.read_u8().await.map_err(failure)?;
             let body = read_body(&mut self.0).await.map_err(failure)?;
             match tag {
                 b'E' => return Err(server_error(&body)),
                 b'N' => {}
-                _ => return Ok(Message { tag, body }),
+                _ => return Ok((tag, body)),
             }
         }
     }
@@ -51,42 +46,27 @@ impl Wire {
         self.send(|buffer| frontend::query(sql, buffer)).await?;
         let mut value = String::new();
         loop {
-            let message = self.receive().await?;
-            match message.tag {
-                b'D' => value = String::from_utf8_lossy(message.body.get(ROW_HEADER..).unwrap_or_default()).into(),
-                b'Z' => return Ok(value),
+            match self.receive().await? {
+                (b'D', row) => value = String::from_utf8_lossy(row.get(ROW_HEADER..).unwrap_or_default()).into(),
+                (b'Z', _) => return Ok(value),
                 _ => {}
             }
         }
     }
 }
 
-impl Message {
-    /// An ErrorResponse, as a server would end a login with it.
-    pub fn fatal(error: &Error, sqlstate: &str) -> Self {
-        let fields = [
-            (b'S', Some("FATAL")),
-            (b'V', Some("FATAL")),
-            (b'C', Some(sqlstate)),
-            (b'M', Some(error.message())),
-            (b'D', error.detail()),
-            (b'H', error.hint()),
-        ];
-        let mut body = Vec::new();
-        for (code, text) in fields.into_iter().filter_map(|(code, text)| Some((code, text?))) {
-            body.push(code);
-            body.extend(text.bytes().filter(|byte| *byte != 0));
-            body.push(0);
-        }
-        body.push(0);
-        Self { tag: b'E', body }
-    }
+/// A message as a server sends it.
+pub(super) fn message(tag: u8, body: &[u8]) -> Vec<u8> {
+    [&[tag][..], &(body.len() as u32 + 4).to_be_bytes(), body].concat()
+}
 
-    pub fn write(&self, buffer: &mut BytesMut) {
-        buffer.put_u8(self.tag);
-        buffer.put_u32(self.body.len() as u32 + 4);
-        buffer.put_slice(&self.body);
-    }
+/// The ErrorResponse with which a server would end a login.
+pub(super) fn fatal(error: &Error, sqlstate: &str) -> Vec<u8> {
+    let always = [('S', "FATAL"), ('V', "FATAL"), ('C', sqlstate), ('M', error.message())];
+    let given = [error.detail().map(|detail| ('D', detail)), error.hint().map(|hint| ('H', hint))];
+    let fields = always.into_iter().chain(given.into_iter().flatten());
+    let body: String = fields.map(|(code, text)| format!("{code}{}\0", text.replace('\0', ""))).collect();
+    message(b'E', (body + "\0").as_bytes())
 }
 
 /// A length that counts itself, and that many bytes.

@@ -17,10 +17,12 @@ use crate::{Monitor, Result, uninstall};
 /// Every future may be dropped. The server then ends the statement that was running, and a change
 /// that was already registered stays so until [`resume`](Self::resume), a [`Monitor`] or the same
 /// [`apply`](Self::apply) carries it on.
-#[derive(Clone, derive_more::Debug)]
+#[derive(Clone, derive_more::Debug, derive_setters::Setters)]
 #[debug("Client {{ .. }}")]
 pub struct Client {
+    #[setters(skip)]
     pub(crate) db: Database,
+    /// Lets the locks and the monitor install the catalog under a `FOR ALL TABLES` publication.
     pub(crate) allow_publish_all: bool,
 }
 
@@ -48,13 +50,6 @@ impl Client {
 
     async fn new(target: Target, settings: Settings) -> Result<Self> {
         Ok(Self { db: Database::connect(target, settings).await?, allow_publish_all: false })
-    }
-
-    /// Lets the locks and the monitor install the catalog under a `FOR ALL TABLES` publication.
-    #[must_use]
-    pub fn allow_publish_all(mut self, allow: bool) -> Self {
-        self.allow_publish_all = allow;
-        self
     }
 
     /// A monitor of this database, which does nothing until it is run.

@@ -210,16 +210,6 @@ impl Contender {
         }
     }
 
-    /// Runs a whole transaction that takes its own locks, until that succeeds.
-    pub async fn repeat(mut self, session: &mut Session, transaction: impl Fn(&Self) -> String) -> Result<()> {
-        loop {
-            match session.execute(&transaction(&self)).await {
-                Ok(_) => return Ok(()),
-                Err(error) => self.retry(session, error).await?,
-            }
-        }
-    }
-
     fn blocked_by(&mut self, Holder { subject, blocker, .. }: Holder) {
         if self.reason.get().is_none_or(|wait| wait.subject != subject) {
             let more = blocker.as_ref().map(|blocker| format!(". {}. {}", blocker.describe(), blocker.remedy()));

@@ -14,11 +14,14 @@ use crate::{Error, Result, swap};
 use bounds::{Method, Subject};
 
 /// How a table is to be partitioned. A column is named as in SQL.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, derive_setters::Setters)]
+#[setters(generate = false)]
 #[must_use]
 pub struct Partitioning {
     column: String,
     method: Method,
+    /// Adds the column to each unique key that lacks it, instead of refusing. Such a key is then weaker.
+    #[setters(generate, rename = "extend_key")]
     extends_keys: bool,
 }
 
@@ -36,12 +39,6 @@ impl Partitioning {
     /// One partition for each value that the column has.
     pub fn list(column: impl Into<String>) -> Self {
         Self::new(column, Method::List)
-    }
-
-    /// Adds the column to each unique key that lacks it, instead of refusing. Such a key is then weaker.
-    pub fn extend_key(mut self, extend: bool) -> Self {
-        self.extends_keys = extend;
-        self
     }
 
     fn new(column: impl Into<String>, method: Method) -> Self {

@@ -178,11 +178,14 @@ impl Job<'_> {
         locks: &[Lock],
         sql: &str,
     ) -> Result<()> {
-        let transaction = |contender: &Contender| {
+        let mut contender = self.contender();
+        loop {
             let work = Work::run(format!("{}; {}; {sql}", Contender::prelude(locks), contender.seize(locks)));
-            format!("{}; {}; COMMIT", self.begin(), dispatch.on([(node, work)], &[]))
-        };
-        self.contender().repeat(session, transaction).await
+            match self.transact(session, &dispatch.on([(node, work)], &[])).await {
+                Ok(()) => return Ok(()),
+                Err(error) => contender.retry(session, error).await?,
+            }
+        }
     }
 
     /// The timeline's entry for the locks that this transaction has seized.

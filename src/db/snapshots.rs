@@ -75,33 +75,18 @@ pub(crate) struct OldSnapshots {
     horizon: String,
     transactions: Option<Vec<String>>,
     has_standbys: bool,
-    workers: Option<Workers>,
+    /// The workspace whose [`Dispatch`] reaches the workers of a Citus cluster, where the snapshots of its shards are.
+    workspace: Option<Ident>,
+    /// The node, transaction and session of each snapshot there that has lasted since the first look.
+    on_workers: Option<Vec<(i32, String, i32)>>,
     /// Whether the last look found one. Otherwise the reason for waiting is somebody else's to clear.
     had_some: bool,
-}
-
-/// The workers of a Citus cluster, on which the snapshots of its shards are.
-struct Workers {
-    workspace: Ident,
-    transactions: Option<Vec<(i32, String, i32)>>,
-}
-
-impl Workers {
-    /// Where one of the snapshots of the first look still is.
-    async fn remaining(&mut self, session: &mut Session) -> Result<Option<String>> {
-        let work = Work::ask(ON_WORKER.replace("@HERE@", Node::HERE));
-        let query = Dispatch(&self.workspace).on_all(None, work, &["int4", "text", "int4"]);
-        let mut open: Vec<(i32, String, i32)> = session.rows_as_user(&query).await?;
-        open.retain(|one| self.transactions.as_ref().is_none_or(|awaited| awaited.contains(one)));
-        let first = self.transactions.insert(open).first();
-        Ok(first.map(|(node, _, pid)| format!("in session {pid} on the worker of group {node}")))
-    }
 }
 
 impl OldSnapshots {
     /// Those on this server that are older than the transaction with this id.
     pub fn before(horizon: String) -> Self {
-        Self { horizon, transactions: None, has_standbys: false, workers: None, had_some: false }
+        Self { horizon, transactions: None, has_standbys: false, workspace: None, on_workers: None, had_some: false }
     }
 
     /// Those on this server that are open now.
@@ -115,8 +100,7 @@ impl OldSnapshots {
 
     /// And those that are open on the workers, if there is a workspace whose [`Dispatch`] reaches them.
     pub fn with_workers(self, workspace: Option<&Ident>) -> Self {
-        let workers = workspace.cloned().map(|workspace| Workers { workspace, transactions: None });
-        Self { workers, ..self }
+        Self { workspace: workspace.cloned(), ..self }
     }
 
     pub async fn remain(&mut self, session: &mut Session, reason: &Reason) -> Result<bool> {
@@ -130,9 +114,7 @@ impl OldSnapshots {
         let pid = old.first().map(|(_, pid)| *pid);
         let mut place = pid.map(|pid| format!("in session {pid}"));
         self.transactions = Some(old.into_iter().map(|(transaction, _)| transaction).collect());
-        if let Some(workers) = &mut self.workers {
-            place = place.or(workers.remaining(session).await?);
-        }
+        place = place.or(self.place_on_workers(session).await?);
         if place.is_none() && self.has_standbys {
             let standby = session.json::<String>(OLD_STANDBYS, json!(self.horizon)).await?.pop();
             place = standby.map(|standby| format!("on {standby}"));
@@ -144,5 +126,16 @@ impl OldSnapshots {
         }
         self.had_some = place.is_some();
         Ok(self.had_some)
+    }
+
+    /// Where on the workers one of the snapshots of the first look still is.
+    async fn place_on_workers(&mut self, session: &mut Session) -> Result<Option<String>> {
+        let Some(workspace) = &self.workspace else { return Ok(None) };
+        let work = Work::ask(ON_WORKER.replace("@HERE@", Node::HERE));
+        let query = Dispatch(workspace).on_all(None, work, &["int4", "text", "int4"]);
+        let mut open: Vec<(i32, String, i32)> = session.rows_as_user(&query).await?;
+        open.retain(|snapshot| self.on_workers.as_ref().is_none_or(|awaited| awaited.contains(snapshot)));
+        let first = self.on_workers.insert(open).first();
+        Ok(first.map(|(node, _, pid)| format!("in session {pid} on the worker of group {node}")))
     }
 }

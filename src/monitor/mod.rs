@@ -150,22 +150,22 @@ impl Monitor {
 
     async fn serve(&self) {
         match &self.served {
-            Served::One(db) => self.stay(db).await,
+            Served::One(db) => self.stay(db, &mut Assignments::default(), Stay::ForGood).await,
             Served::Many(sites) => sites.serve(self).await,
         }
     }
 
-    async fn stay(&self, db: &Database) {
-        // A task of its own, since a caller in SQL takes a slow answer for none.
-        let serving = tokio::spawn(submissions::serve(db.clone(), self.poll_interval).in_current_span());
-        let _serving = AbortOnDropHandle::new(serving);
-        self.work(db, &mut Assignments::default(), Stay::ForGood).await;
-    }
-
-    /// Does what there is to do, and visits each ready change once.
-    async fn visit(&self, db: &Database, assignments: &mut Assignments) {
+    /// Runs a database's submissions beside its changes. A stay that is not for good visits each ready change once.
+    async fn stay(&self, db: &Database, assignments: &mut Assignments, stay: Stay) {
         assignments.visited.clear();
-        tokio::join!(submissions::drain(db), self.work(db, assignments, Stay::WhileBusy));
+        if stay == Stay::WhileBusy {
+            tokio::join!(submissions::drain(db), self.work(db, assignments, stay));
+        } else {
+            // A task of its own, since a caller in SQL takes a slow answer for none.
+            let serving = tokio::spawn(submissions::serve(db.clone(), self.poll_interval).in_current_span());
+            let _serving = AbortOnDropHandle::new(serving);
+            self.work(db, assignments, stay).await;
+        }
     }
 
     async fn work(&self, db: &Database, assignments: &mut Assignments, stay: Stay) {

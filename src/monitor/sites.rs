@@ -54,14 +54,8 @@ impl Sites {
     async fn turn(&self, monitor: &Monitor, site: &Site, assignments: &mut Assignments, stay: Stay) -> Result<()> {
         let db = site.open().await?;
         monitor.enter(&db).await?;
-        let work = async {
-            match stay {
-                Stay::ForGood => monitor.stay(&db).await,
-                Stay::WhileBusy => monitor.visit(&db, assignments).await,
-            }
-        };
         tokio::select! {
-            () = work => {}
+            () = monitor.stay(&db, assignments, stay) => {}
             () = self.keep_reading(monitor, site, &db) => {}
         }
         self.note(site, Reading::take(&db).await);

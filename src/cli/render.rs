@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use itertools::Itertools;
 use indicatif::{HumanBytes, HumanCount};
+use itertools::Itertools;
 use pgrecast::lease::{Grant, MoveReport};
 use pgrecast::{
     Class, Error, FileState, FolderStatus, Headroom, Migration, Outcome, Plan, Risk, RowCheck, RowGroup, State, Status,

@@ -6,8 +6,8 @@ use itertools::Itertools;
 use sqlx::PgPool;
 
 use super::{
-    Backoff, Database, RefineryEntry, Session, Settings, Width, ask, citus, create_refinery_history, strip_attachments, strip_grants,
-    strip_owners,
+    Backoff, Database, RefineryEntry, Session, Settings, Width, ask, citus, create_refinery_history, strip_attachments,
+    strip_grants, strip_owners,
 };
 use crate::error::SqlState;
 use crate::model::schemas;

@@ -3,8 +3,8 @@
 use std::str::FromStr;
 use std::time::Duration;
 
-use itertools::Itertools;
 use async_trait::async_trait;
+use itertools::Itertools;
 use uuid::Uuid;
 
 use super::{Attempt, Grant, LeaseStore};

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use itertools::Itertools;
 use futures_util::future::join_all;
+use itertools::Itertools;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tracing::Instrument;

@@ -7,6 +7,7 @@ use tokio::time::{Instant, sleep};
 use super::Job;
 use crate::Result;
 use crate::db::{Database, WAITING_RUNNERS, ask};
+use crate::registry::Limits;
 
 const POLL: Duration = Duration::from_millis(100);
 
@@ -40,8 +41,7 @@ impl Job<'_> {
     /// Returns once lag and load are within their limits.
     pub async fn await_calm(&self) -> Result<()> {
         let mut has_waited = false;
-        let limits = || self.status.latest.borrow().limits;
-        while let Some(strain) = strain(self.db, limits().max_lag_seconds, limits().max_active).await? {
+        while let Some(strain) = self.strain().await? {
             self.status.reason.set(strain);
             self.status.set_throttled();
             has_waited = true;
@@ -51,6 +51,11 @@ impl Job<'_> {
             self.status.reason.clear();
         }
         Ok(())
+    }
+
+    async fn strain(&self) -> Result<Option<String>> {
+        let Limits { max_lag_seconds, max_active, .. } = self.status.latest.borrow().limits;
+        strain(self.db, max_lag_seconds, max_active).await
     }
 }
 

@@ -48,7 +48,8 @@ pub(super) struct Tls {
 impl Tls {
     pub fn new(parameters: &Parameters) -> Result<Self> {
         let is_system = parameters.get("sslrootcert") == Some("system");
-        let mode = parameters.variant("sslmode")?.unwrap_or(if is_system { SslMode::VerifyFull } else { SslMode::Prefer });
+        let mode =
+            parameters.variant("sslmode")?.unwrap_or(if is_system { SslMode::VerifyFull } else { SslMode::Prefer });
         if is_system && mode != SslMode::VerifyFull {
             return Err(parameters.invalid("sslmode", "With sslrootcert=system it must be verify-full."));
         }

@@ -3,12 +3,12 @@
 use sha2::{Digest, Sha384};
 
 use super::format::{Barrier, CRC32, Format, Setup, Table};
+use crate::Result;
 use crate::migrate::config::{Migrate, Unrecognized};
 use crate::migrate::file::{File, FileState, Script, in_numeric_order};
 use crate::migrate::listing::{Listing, name_of, split_number, text_of};
 use crate::migrate::record::{Record, check_files, check_none_failed, states_by_id};
 use crate::sql::Literal;
-use crate::Result;
 
 const IS_BARRIER: &str = "version = -1 AND NOT success AND description = 'pgrecast is applying migrations'";
 

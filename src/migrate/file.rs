@@ -44,17 +44,13 @@ pub enum FileState {
 
 impl File {
     pub fn read(path: &Path, version: impl ToString) -> Result<Self> {
-        Ok(Self { text: text_of(path)?, ..Self::unread(path, version.to_string()) })
+        Ok(Self { text: text_of(path)?, ..Self::unread(path, version) })
     }
 
-    /// A migration that pgrecast can find in the history, and cannot run.
-    pub fn program(path: &Path, version: impl ToString, language: &'static str) -> Self {
-        Self { language: Some(language), ..Self::unread(path, version.to_string()) }
-    }
-
-    fn unread(path: &Path, version: String) -> Self {
-        let (id, name) = (version.clone(), name_of(path));
-        Self { path: path.to_owned(), name, id, version: Some(version), ..Self::default() }
+    /// A file without its text, as is enough for a program: pgrecast finds that in the history, and cannot run it.
+    pub fn unread(path: &Path, version: impl ToString) -> Self {
+        let id = version.to_string();
+        Self { path: path.to_owned(), name: name_of(path), version: Some(id.clone()), id, ..Self::default() }
     }
 
     /// The number with which its version begins, or else 0.

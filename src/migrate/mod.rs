@@ -25,7 +25,7 @@ pub use folder::Folder;
 use history::History;
 pub use migration::Migration;
 use recognise::recognise;
-use runners::Turn;
+use runners::ToolLock;
 pub(crate) use status::status;
 pub use status::{FileStatus, FolderStatus};
 pub use tools::Tool;
@@ -48,14 +48,15 @@ pub(crate) async fn run(mut coordinator: Coordinator<'_>, folder: &Folder) -> Re
         ));
     }
     let contents = recognise(coordinator.db, &mut coordinator.session, folder).await?;
-    let turn = Turn::wait(&mut coordinator).await?;
+    let patience = runners::await_turn(&mut coordinator).await?;
     let mut history = History::locate(&mut coordinator.session, folder, &contents).await?;
-    let exclusion = turn.exclude_tool(&mut coordinator, &history).await?;
+    let lock = ToolLock::take(&mut coordinator, &history, patience).await?;
     // The tool's runner that had the lock may have made the table.
     history.refresh(&mut coordinator.session).await?;
     let agenda = Agenda::of(&mut coordinator, folder, &history).await?;
     let last = agenda.pending.last().map(|one| one.file);
-    exclusion.during(&history, last, Box::pin(apply_all(&mut coordinator, folder, history.clone(), agenda))).await
+    let work = Box::pin(apply_all(&mut coordinator, folder, history.clone(), agenda));
+    if let Some(lock) = lock { lock.during(&history, last, work).await } else { work.await }
 }
 
 async fn apply_all(

@@ -52,49 +52,18 @@ pub(super) fn announce_exclusion(contents: &Contents) {
     }
 }
 
-/// Shows that our other runners are kept out, as they are for as long as the coordinator's session lasts.
-pub(super) struct Turn(Patience);
-
-impl Turn {
-    pub async fn wait(coordinator: &mut Coordinator<'_>) -> Result<Self> {
-        let mut patience = Patience::new(coordinator.options.wait, "another run of the migrations".to_owned());
-        let own = format!("SELECT pg_try_advisory_lock{}({OWN_KEYS})", mode(coordinator));
-        let of_schema = |schema: &Ident| {
-            format!("SELECT pg_try_advisory_lock({TENANT_KEY}, hashtext({}))", Literal(schema.as_str()))
-        };
-        for lock in std::iter::once(own).chain(coordinator.db.tenant().map(of_schema)) {
-            while !coordinator.session.scalar::<bool>(&lock).await? {
-                patience.pause().await?;
-            }
+/// Keeps our other runners out for as long as the coordinator's session lasts. Returns the patience that is left.
+pub(super) async fn await_turn(coordinator: &mut Coordinator<'_>) -> Result<Patience> {
+    let mut patience = Patience::new(coordinator.options.wait, "another run of the migrations".to_owned());
+    let own = format!("SELECT pg_try_advisory_lock{}({OWN_KEYS})", mode(coordinator));
+    let of_schema =
+        |schema: &Ident| format!("SELECT pg_try_advisory_lock({TENANT_KEY}, hashtext({}))", Literal(schema.as_str()));
+    for lock in std::iter::once(own).chain(coordinator.db.tenant().map(of_schema)) {
+        while !coordinator.session.scalar::<bool>(&lock).await? {
+            patience.pause().await?;
         }
-        Ok(Self(patience))
     }
-
-    /// It never waits in the server for long, where it would hold a snapshot as the tool's runner does.
-    pub async fn exclude_tool(self, coordinator: &mut Coordinator<'_>, history: &History<'_>) -> Result<Exclusion> {
-        let Self(mut patience) = self;
-        let database: String = coordinator.session.scalar("SELECT pg_catalog.current_database()::text").await?;
-        let format = &history.contents.format;
-        let keys = format.locks(&database, &history.table);
-        if keys.is_empty() {
-            return Ok(Exclusion(None));
-        }
-        let (mut session, mode) = (coordinator.db.session().await?, mode(coordinator));
-        for key in &keys {
-            // A short wait takes a place in the queue, which a mere try would not.
-            let lock = format!("SET LOCAL lock_timeout = 10; SELECT pg_catalog.pg_advisory_lock{mode}({key})");
-            loop {
-                match session.execute(&lock).await {
-                    Err(error) if error.gave_way() => patience.pause().await?,
-                    result => break result.map(drop)?,
-                }
-            }
-        }
-        session.execute(SIGN).await?;
-        let barrier = format.barrier(&history.table);
-        let lock = ToolLock { session, mode, keys, given_up: Vec::new(), barrier, poller: None, tried: HashSet::new() };
-        Ok(Exclusion(Some(lock)))
-    }
+    Ok(patience)
 }
 
 /// The end of the names of the lock functions. The schemas of a fleet share their database's locks, so
@@ -103,41 +72,8 @@ fn mode(coordinator: &Coordinator<'_>) -> &'static str {
     if coordinator.db.tenant().is_some() { "_shared" } else { "" }
 }
 
-/// The right to apply migrations, which lasts as long as this value and the coordinator's session.
-pub(super) struct Exclusion(Option<ToolLock>);
-
-impl Exclusion {
-    /// Keeps the other runners out until the history records `last`, or `work` has ended. If that cannot be done, it
-    /// drops the work. What remains after the last file, such as a validation, is nothing that a runner would repeat.
-    pub async fn during<T>(
-        self,
-        history: &History<'_>,
-        last: Option<&File>,
-        work: impl Future<Output = Result<T>>,
-    ) -> Result<T> {
-        let Some(mut lock) = self.0 else { return work.await };
-        if history.exists {
-            // A run that died may have left it.
-            lock.lower_barrier(history).await?;
-        }
-        let Some(last) = last else {
-            lock.release(history).await?;
-            return work.await;
-        };
-        // A repeatable file may have rows of earlier runs.
-        let earlier = lock.count_rows(history, last).await?;
-        let ended = CancellationToken::new();
-        let work = async {
-            let result = work.await;
-            ended.cancel();
-            Ok(result)
-        };
-        tokio::try_join!(work, lock.watch(history, last, earlier, &ended))?.0
-    }
-}
-
 /// The tool's own advisory lock.
-struct ToolLock {
+pub(super) struct ToolLock {
     /// It is free to give the lock up while the coordinator's session is at work.
     session: Session,
     mode: &'static str,
@@ -160,6 +96,62 @@ struct Poller {
 }
 
 impl ToolLock {
+    /// There is none if the tool takes no lock.
+    /// It never waits in the server for long, where it would hold a snapshot as the tool's runner does.
+    pub async fn take(
+        coordinator: &mut Coordinator<'_>,
+        history: &History<'_>,
+        mut patience: Patience,
+    ) -> Result<Option<Self>> {
+        let database: String = coordinator.session.scalar("SELECT pg_catalog.current_database()::text").await?;
+        let format = &history.contents.format;
+        let keys = format.locks(&database, &history.table);
+        if keys.is_empty() {
+            return Ok(None);
+        }
+        let (mut session, mode) = (coordinator.db.session().await?, mode(coordinator));
+        for key in &keys {
+            // A short wait takes a place in the queue, which a mere try would not.
+            let lock = format!("SET LOCAL lock_timeout = 10; SELECT pg_catalog.pg_advisory_lock{mode}({key})");
+            loop {
+                match session.execute(&lock).await {
+                    Err(error) if error.gave_way() => patience.pause().await?,
+                    result => break result.map(drop)?,
+                }
+            }
+        }
+        session.execute(SIGN).await?;
+        let barrier = format.barrier(&history.table);
+        Ok(Some(Self { session, mode, keys, given_up: Vec::new(), barrier, poller: None, tried: HashSet::new() }))
+    }
+
+    /// Keeps the other runners out until the history records `last`, or `work` has ended. If that cannot be done, it
+    /// drops the work. What remains after the last file, such as a validation, is nothing that a runner would repeat.
+    pub async fn during<T>(
+        mut self,
+        history: &History<'_>,
+        last: Option<&File>,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        if history.exists {
+            // A run that died may have left it.
+            self.lower_barrier(history).await?;
+        }
+        let Some(last) = last else {
+            self.release(history).await?;
+            return work.await;
+        };
+        // A repeatable file may have rows of earlier runs.
+        let earlier = self.count_rows(history, last).await?;
+        let ended = CancellationToken::new();
+        let work = async {
+            let result = work.await;
+            ended.cancel();
+            Ok(result)
+        };
+        tokio::try_join!(work, self.watch(history, last, earlier, &ended))?.0
+    }
+
     async fn watch(
         &mut self,
         history: &History<'_>,

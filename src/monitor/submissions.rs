@@ -93,8 +93,7 @@ async fn attempt(db: &Database, options: Result<Options>, row: SubmissionRow<'_>
 async fn until_stopping(row: SubmissionRow<'_>) {
     loop {
         tokio::time::sleep(TICK).await;
-        let look = async { Submission::stop_abandoned(row.pool).await.and(row.is_stopping().await) };
-        match look.await {
+        match Submission::stop_abandoned(row.pool).await.and(row.is_stopping().await) {
             Ok(true) => return,
             Ok(false) => {}
             Err(error) => tracing::debug!(%error, "could not look for a cancellation"),

@@ -19,7 +19,9 @@ impl Format for Goose {
             match split_number(&name).filter(|(version, _)| *version > 0) {
                 Some((version, _)) if name.ends_with(".sql") => files.push(File::read(path, version)?),
                 Some(_) if name.ends_with("_test.go") => {}
-                Some((version, _)) if name.ends_with(".go") => files.push(File::program(path, version, "Go")),
+                Some((version, _)) if name.ends_with(".go") => {
+                    files.push(File { language: Some("Go"), ..File::unread(path, version) });
+                }
                 _ if is_script(path) => return Err(listing.misnamed(path, "00001_name.sql")),
                 _ => {}
             }

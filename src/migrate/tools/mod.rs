@@ -24,7 +24,7 @@ impl Tool {
         Ok(match self {
             Self::Refinery => Box::new(refinery::Refinery::new(listing)?),
             Self::Sqlx => Box::new(sqlx::Sqlx { config: listing.sqlx_config()?.migrate }),
-            Self::Flyway => Box::new(flyway::Flyway::new(listing)?),
+            Self::Flyway => Box::new(flyway::Flyway { settings: flyway::Settings::of_folder(listing)? }),
             Self::GolangMigrate => Box::new(golang_migrate::GolangMigrate::new(listing)?),
             Self::Goose => Box::new(goose::Goose { table: variable("GOOSE_TABLE")? }),
             Self::Dbmate => Box::new(dbmate::Dbmate::new()?),

@@ -8,7 +8,7 @@ mod settings;
 mod sources;
 mod states;
 
-use settings::Settings;
+pub(super) use settings::Settings;
 
 use super::format::{Barrier, EQUALS, Emptiness, Format, Setup, Table, unless_recorded};
 use crate::Result;
@@ -20,13 +20,7 @@ use crate::sql::{Ident, Literal};
 const IS_BARRIER: &str = "version IS NULL AND NOT success AND script = 'pgrecast'";
 
 pub(super) struct Flyway {
-    settings: Settings,
-}
-
-impl Flyway {
-    pub fn new(listing: &Listing) -> Result<Self> {
-        Ok(Self { settings: Settings::of_folder(&listing.root, listing.is_history_named)? })
-    }
+    pub settings: Settings,
 }
 
 impl Format for Flyway {

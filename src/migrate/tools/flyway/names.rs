@@ -77,11 +77,8 @@ fn file(listing: &Listing, path: &Path) -> Result<Option<File>> {
         _ if is_script(path) => return Err(listing.misnamed(path, "V1.2__name.sql or R__name.sql")),
         _ => return Ok(None),
     };
-    let file = match language {
-        Some(language) => File::program(path, &id, language),
-        None => File::read(path, &id)?,
-    };
-    Ok(Some(File { name: listing.relative(path), version, description, ..file }))
+    let file = if language.is_some() { File::unread(path, &id) } else { File::read(path, &id)? };
+    Ok(Some(File { name: listing.relative(path), version, description, language, ..file }))
 }
 
 fn is_callback(event: &str) -> bool {

@@ -9,6 +9,7 @@ use super::sources::{self, Given, PLACEHOLDERS, Sources};
 use super::{application, classpath, placeholders};
 use crate::migrate::config::canonical;
 use crate::migrate::file::File;
+use crate::migrate::listing::Listing;
 use crate::migrate::tools::format::CRC32;
 use crate::sql::{FLYWAY, Pattern, list};
 use crate::{Error, Result};
@@ -66,7 +67,7 @@ const PERMISSIONS: [&str; 4] = ["placeholders", "outoforder", "ignoremigrationpa
 const OF_ONE_FILE: [&str; 4] = ["executeintransaction", "placeholderreplacement", "encoding", "shouldexecute"];
 
 #[derive(Clone, PartialEq)]
-pub(super) struct Settings {
+pub(in crate::migrate::tools) struct Settings {
     pub table: String,
     pub default_schema: Option<String>,
     pub schemas: Vec<String>,
@@ -104,8 +105,8 @@ impl Default for Settings {
 
 impl Settings {
     /// It fails if they depend on the directory in which Flyway runs.
-    pub fn of_folder(folder: &Path, is_history_named: bool) -> Result<Self> {
-        let folder = canonical(folder)?;
+    pub fn of_folder(listing: &Listing) -> Result<Self> {
+        let (folder, is_history_named) = (canonical(&listing.root)?, listing.is_history_named);
         let directories = sources::directories(&folder);
         let read = |directory| Self::of_sources(&Sources::read(directory, &folder)?, &folder, is_history_named);
         let readings: Vec<Self> = directories.iter().cloned().map(read).try_collect()?;

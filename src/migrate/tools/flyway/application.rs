@@ -3,7 +3,7 @@
 //! Profiles and the deployment decide which of them apply, so they are never taken for the settings.
 //! They only show that Flyway's defaults may not be the project's.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use roxmltree::{Document, Node};
 use serde::Deserialize;
@@ -26,7 +26,9 @@ pub(super) fn settings(folder: &Path) -> Result<Vec<Given>> {
     let mut stated = Vec::new();
     for directory in surroundings(folder) {
         let is_applications = |path: &Path| name_of(path).starts_with("application");
-        let places = PLACES.iter().map(|place| directory.join(place)).chain(entries(&directory.join("config")));
+        // Errors name these paths, so the "." is taken out of them.
+        let places = PLACES.iter().map(|place| directory.join(place).components().collect::<PathBuf>());
+        let places = places.chain(entries(&directory.join("config")));
         let resources = places.flat_map(|place| entries(&place)).filter(|path| is_applications(path));
         let builds =
             ["pom.xml", "build.gradle", "build.gradle.kts", "gradle.properties"].map(|name| directory.join(name));

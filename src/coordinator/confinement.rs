@@ -11,8 +11,6 @@ use crate::db::{Database, Session, ask, on_users_path};
 use crate::sql::{Ident, Name, Statement, Verb};
 use crate::{Error, Result};
 
-/// The statements that may run a function at once begin with one of these.
-
 #[derive(Deserialize)]
 struct Held {
     id: u32,

@@ -11,7 +11,7 @@ use super::{Coordinator, Outcome, Receipt, confinement, outcomes};
 use crate::db::{Contender, Database, Reason, Session, Settings, millis};
 use crate::error::SqlState;
 use crate::model::{ChangeKind, Lock, State};
-use crate::plan::{Planned, locks_of};
+use crate::plan::{Planned, locks_as_written};
 use crate::schema::Fingerprint;
 use crate::sql::{Kind, Statement, Verb};
 use crate::{Class, Error, ErrorKind, Result};
@@ -46,14 +46,7 @@ impl Coordinator<'_> {
         receipt: Receipt<'_>,
     ) -> Result<Vec<Outcome>> {
         let _view_leases = self.spare_named_transforms(statements).await?;
-        let locking =
-            statements.iter().filter(|statement| statement.relations.iter().any(|mention| mention.lock.is_some()));
-        let mut relations = self.session.resolve(locking.clone().flat_map(Statement::paths)).await?.into_iter();
-        let mut locks: Vec<Lock> = Vec::new();
-        for statement in locking {
-            let own = locks_of(statement, &relations.by_ref().take(statement.relations.len()).collect::<Vec<_>>());
-            locks.extend(own.into_iter().filter(|lock| !locks.contains(lock)).collect::<Vec<_>>());
-        }
+        let locks = locks_as_written(&mut self.session, statements.iter()).await?;
         self.transact(statements, &locks, None, receipt).await?;
         Ok(outcomes(statements, Class::Direct, None, &State::Completed, &[]))
     }
@@ -253,8 +246,7 @@ impl Attempt<'_, '_> {
         }
         receipt.checkpoint.write(session, self.settings).await?;
         // All the locks are taken under one deadline, and no sooner than the first is needed.
-        let first_to_lock =
-            body.iter().position(|one| one.relations.iter().any(|mention| mention.lock.is_some())).unwrap_or(0);
+        let first_to_lock = body.iter().position(Statement::takes_locks).unwrap_or(0);
         for (index, statement) in body.iter().enumerate() {
             if index == first_to_lock {
                 if !locks.is_empty() {

@@ -85,11 +85,8 @@ impl<'a> Journal<'a> {
         let Some(start) =
             place_of(registered, left).filter(|start| !left.iter().take(*start).any(Statement::is_change))
         else {
-            return Err(Error::refused(format!(
-                "{} no longer holds a statement that is applied or under way",
-                self.name
-            ))
-            .with_detail(&change.statement));
+            let message = format!("{} no longer holds a statement that is applied or under way", self.name);
+            return Err(Error::refused(message).with_detail(&change.statement));
         };
         let end = start + registered.len();
         Ok(self.done + end + usize::from(left.get(end).is_some_and(|next| matches!(next.kind, Kind::Commit))))

@@ -13,7 +13,7 @@ use crate::lease::Lease;
 use crate::model::{ChangeKind, Definition, Options, Recipe, Request, Step};
 use crate::plan::{Planned, Strategy};
 use crate::registry::{self, Change, Claimant, Command, Registration};
-use crate::schema::{Fingerprint, Scope};
+use crate::schema::Fingerprint;
 use crate::sql::{Path, Statement, same_words, text_of};
 use crate::{Class, Error, ErrorKind, Result};
 
@@ -114,10 +114,7 @@ impl Coordinator<'_> {
         let is_plain = |step: &Step| matches!(step, Step::Reindex { options, .. } if options.is_empty());
         let tables = if recipe.steps.iter().all(is_plain) { &[] } else { tables };
         let request = Request { tables: self.session.json(OWN, tables.into()).await?, ..Request::default() };
-        self.session.execute("BEGIN").await?;
-        let scope = Scope::find(&mut self.session, &request).await?;
-        let definition = Definition::read(&mut self.session, &scope, None).await?;
-        self.session.rollback().await.map(|()| definition)
+        Definition::find(&mut self.session, &request).await
     }
 
     /// Says whether it registered. It does not if the tables are no longer as they were planned,

@@ -4,7 +4,7 @@ mod earlier;
 mod run;
 
 use super::Coordinator;
-use crate::sql::{Kind, Statement};
+use crate::sql::{Kind, Statement, Temporaries};
 use crate::{Error, Result};
 
 impl Coordinator<'_> {
@@ -21,18 +21,16 @@ impl Coordinator<'_> {
 
     /// The planner finds a temporary table only once that exists, which may be after other statements have run.
     fn check_temporary(&self, statements: &[Statement]) -> Result<()> {
-        let mut temporary = Vec::new();
+        let mut temporaries = Temporaries::default();
         for statement in statements {
             let is_batch = matches!(statement.kind, Kind::Batch) || (self.options.batch && statement.changes_rows());
-            let names = if is_batch || !temporary.is_empty() { statement.bare_names() } else { Vec::new() };
-            if let Some(used) = names.iter().find(|bare| is_batch && temporary.contains(&bare.name)) {
-                return Err(Error::refused(format!("cannot use temporary object {} in batches", used.name.as_str()))
+            if is_batch && let Some(name) = temporaries.missed_by(&statement.sql) {
+                return Err(Error::refused(format!("cannot use temporary object {} in batches", name.as_str()))
                     .with_detail("It belongs to this session, and the batches run in another.")
                     .with_hint("Make it an ordinary one, and drop it afterwards.")
                     .at(&statement.location));
             }
-            temporary.retain(|name| !names.iter().any(|bare| bare.is_removed && bare.name == *name));
-            temporary.extend(statement.temporary_names());
+            temporaries.follow(&statement.sql);
         }
         Ok(())
     }

@@ -12,7 +12,7 @@ use crate::failpoint::failpoint;
 use crate::model::{ChangeKind, Options, State};
 use crate::plan::{Purpose, Script, Unit, VISIBLE};
 use crate::registry::{Lifetime, Program};
-use crate::sql::{Ident, Kind, Literal, Statement, change_at, lasting_settings};
+use crate::sql::{Kind, Literal, Statement, change_at, lasting_settings};
 use crate::{Error, ErrorKind, Result};
 
 const ALREADY_DONE: &str = "An earlier run was interrupted, and its change has completed since. It was not made again.";
@@ -29,7 +29,7 @@ impl Coordinator<'_> {
             Some(key) => self.take_key(key, &statements).await?,
             None if is_stepwise => Journal::new(
                 &statements,
-                Some(Program::steps(&self.current_schema().await?, &statements)),
+                Some(Program::steps(&self.session.current_schema().await?, &statements)),
                 "the script",
             ),
             None => Journal::new(&statements, Some(Program::script(&statements)), "the script"),
@@ -253,15 +253,9 @@ impl Coordinator<'_> {
                 .with_hint("Give each change a key of its own, or put BEGIN and COMMIT around all.")
                 .at(&next.location));
         }
-        let program = Program::key(&self.current_schema().await?, key);
+        // The entry belongs to a schema, so that the tenants of one database each have their own.
+        let program = Program::key(&self.session.current_schema().await?, key);
         Ok(Journal::new(statements, Some(program), format!("the script of key \"{key}\"")))
-    }
-
-    /// The schema that a script's entry belongs to, so that tenants of one database each have their own.
-    async fn current_schema(&mut self) -> Result<Ident> {
-        let name: Option<String> =
-            self.session.scalar_as_user("SELECT pg_catalog.current_schema()::pg_catalog.text").await?;
-        Ok(Ident::new(name.unwrap_or_default()))
     }
 }
 

@@ -218,6 +218,11 @@ impl Session {
         table.map(|table| (table.oid, table.name)).ok_or_else(missing)
     }
 
+    /// The schema in which a new object goes unless its name has one. The name is empty if the search path has none.
+    pub async fn current_schema(&mut self) -> Result<Ident> {
+        Ok(Ident::new(self.scalar_as_user::<String>("SELECT pg_catalog.concat(pg_catalog.current_schema())").await?))
+    }
+
     /// Whether a relation of ours exists.
     pub async fn has(&mut self, name: &Name) -> Result<bool> {
         self.scalar(&format!("SELECT to_regclass({}) IS NOT NULL", Literal(&name.to_string()))).await

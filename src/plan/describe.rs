@@ -8,7 +8,7 @@ use super::size::disk_of;
 use crate::Result;
 use crate::db::Session;
 use crate::model::{Blueprint, Detail, Lock, Options, Stage, Step};
-use crate::sql::{Statement, list};
+use crate::sql::{LockMode, Statement, list};
 
 impl Planned {
     /// The plan as its reader sees it. [`tables`](Self::tables) must be real ones.
@@ -26,11 +26,7 @@ impl Planned {
                 (Vec::new(), self.locks.iter().map(throughout).collect())
             }
             Strategy::Recipe(recipe) => {
-                let locks = recipe.steps.iter().flat_map(|step| match step {
-                    Step::Brief { locks, .. } => locks.iter().map(briefly).collect(),
-                    Step::Detach { child, .. } => vec![format!("ACCESS EXCLUSIVE on {}, for a moment", child.plain())],
-                    _ => Vec::new(),
-                });
+                let locks = recipe.steps.iter().flat_map(locks_of_step).map(|lock| briefly(&lock));
                 let look = recipe.probes.first().map(|_| "look for rows that break the new constraints".to_owned());
                 (look.into_iter().chain(recipe.steps.iter().map(Step::to_string)).collect(), locks.collect())
             }
@@ -65,17 +61,20 @@ impl Planned {
     }
 
     fn locked(&self) -> Vec<String> {
-        let of_step = |step: &Step| match step {
-            Step::Brief { locks, .. } => locks.iter().map(|lock| lock.relation.plain()).collect(),
-            Step::Detach { child, .. } => vec![child.plain()],
-            _ => Vec::new(),
+        let locks = match &self.strategy {
+            Strategy::Recipe(recipe) => recipe.steps.iter().flat_map(locks_of_step).collect(),
+            Strategy::Transform(blueprint) => blueprint.swap_locks(),
+            _ => self.locks.clone(),
         };
-        let names: BTreeSet<String> = match &self.strategy {
-            Strategy::Recipe(recipe) => recipe.steps.iter().flat_map(of_step).collect(),
-            Strategy::Transform(blueprint) => blueprint.swap_locks().iter().map(|lock| lock.relation.plain()).collect(),
-            _ => self.locks.iter().map(|lock| lock.relation.plain()).collect(),
-        };
-        names.into_iter().collect()
+        locks.iter().map(|lock| lock.relation.plain()).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+}
+
+fn locks_of_step(step: &Step) -> Vec<Lock> {
+    match step {
+        Step::Brief { locks, .. } => locks.clone(),
+        Step::Detach { child, .. } => vec![Lock::table(child, LockMode::AccessExclusive, false)],
+        _ => Vec::new(),
     }
 }
 

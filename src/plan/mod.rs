@@ -31,7 +31,7 @@ pub(crate) use change::plan_change;
 pub(crate) use describe::add_column_digests;
 pub(crate) use planned::{Planned, Strategy};
 pub use report::{Class, Plan, RowCheck, RowGroup};
-pub(crate) use resolved::locks_of;
+pub(crate) use resolved::locks_as_written;
 pub(crate) use reversal::KEPT;
 pub(crate) use script::{Purpose, Script, StatementPlan, Unit, VISIBLE, plan_script};
 pub(crate) use size::big_tables;

@@ -7,7 +7,7 @@ use crate::schema::Fingerprint;
 use crate::sql::{Kind, Name, Statement};
 
 /// A plan with all that running it takes.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Planned {
     pub strategy: Strategy,
     pub reason: String,
@@ -29,31 +29,23 @@ pub(crate) struct Planned {
     pub is_block: bool,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) enum Strategy {
+    #[default]
     Direct,
     Unanalysed,
     Recipe(Recipe),
     Batches(Box<Batches>),
     Transform(Box<Blueprint>),
-    Blocking { obstacles: Vec<Obstacle>, rewrites: bool },
+    Blocking {
+        obstacles: Vec<Obstacle>,
+        rewrites: bool,
+    },
 }
 
 impl Planned {
     pub(super) fn new(strategy: Strategy, reason: impl Into<String>) -> Self {
-        Self {
-            strategy,
-            reason: reason.into(),
-            table: None,
-            tables: Vec::new(),
-            referrers: Vec::new(),
-            locks: Vec::new(),
-            fingerprint: None,
-            notes: Vec::new(),
-            is_size_known: true,
-            remakes_dependents: false,
-            is_block: false,
-        }
+        Self { strategy, reason: reason.into(), is_size_known: true, ..Self::default() }
     }
 
     pub(super) fn direct() -> Self {
@@ -73,10 +65,8 @@ impl Planned {
     }
 
     pub(super) fn in_turn() -> Self {
-        Self::new(
-            Strategy::Unanalysed,
-            "is not analysed: it depends on earlier statements, and is planned when its turn comes",
-        )
+        let reason = "is not analysed: it depends on earlier statements, and is planned when its turn comes";
+        Self::new(Strategy::Unanalysed, reason)
     }
 
     pub(super) fn blocking(reason: impl Into<String>, rewrites: bool) -> Self {

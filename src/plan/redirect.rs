@@ -14,10 +14,8 @@ pub(super) async fn search_replica_first(
     for schema in search_path(session).await? {
         path.extend([renamer.scratch(&Name::new(&schema, "")).schema, schema]);
     }
-    session
-        .execute(&format!("SELECT pg_catalog.set_config('search_path', {}, true)", Literal(&list(path))))
-        .await
-        .map(drop)
+    let set = format!("SELECT pg_catalog.set_config('search_path', {}, true)", Literal(&list(path)));
+    session.execute(&set).await.map(drop)
 }
 
 /// `sql` with the replica's name for each qualified one that has, or has had, a copy there.

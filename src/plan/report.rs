@@ -9,11 +9,12 @@ use crate::sql::{Location, Risk, Statement};
 use crate::{Error, Result};
 
 /// The way in which a statement runs. It does not depend on the table's size.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Class {
     /// As written, under a short lock timeout, with retries.
+    #[default]
     Direct,
     /// By a native recipe, such as `CONCURRENTLY`, or `NOT VALID` and then `VALIDATE`, or in batches.
     Online,
@@ -30,7 +31,7 @@ impl fmt::Display for Class {
 }
 
 /// What applying one statement would do.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Plan {
     /// The statement.
@@ -159,21 +160,8 @@ impl Plan {
             analysed: true,
             file: statement.location.file.clone(),
             line: statement.location.line,
-            table: None,
-            column_digest: None,
-            steps: Vec::new(),
-            locks: Vec::new(),
-            extra_disk_bytes: None,
-            notes: Vec::new(),
-            obstacles: Vec::new(),
-            refusal: None,
-            copies: Vec::new(),
-            locked: Vec::new(),
-            continues: false,
             risks: statement.risks(),
-            rows: None,
-            estimated_seconds: None,
-            estimated_wal_bytes: None,
+            ..Self::default()
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::lex::{Token, Tokens, covered, path_at, significant, stream};
+use super::lex::{Tokens, covered, path_at, significant, stream};
 use super::row_change::{from_clause, split_at_commas, split_at_word, strip};
 use super::{Ident, Kind, Mention, Path, Statement, Verb};
 
@@ -99,18 +99,6 @@ impl Statement {
     /// The table that it is about, even if it is DML.
     pub fn table(&self) -> Option<Path> {
         self.target().map(|target| target.path.clone()).or_else(|| Some(self.row_write()?.table))
-    }
-
-    /// The temporary relations that it makes, by `CREATE` or by `SELECT INTO`.
-    pub fn temporary_names(&self) -> Vec<Ident> {
-        let tokens = if matches!(self.verb, Verb::Create | Verb::Select) { significant(&self.sql) } else { Vec::new() };
-        let name_after = |(place, [verb, word]): (usize, &[Token<'_>; 2])| {
-            let is_temporary =
-                verb.is_any(&["create", "into", "local", "replace"]) && word.is_any(&["temp", "temporary"]);
-            let mut rest = tokens.get(place + 2..).filter(|_| is_temporary)?.iter();
-            rest.find(|token| !token.is_any(&["table", "view", "sequence", "if", "not", "exists"]))?.ident()
-        };
-        tokens.array_windows().enumerate().filter_map(name_after).collect()
     }
 
     /// The same statement, to be run in batches.

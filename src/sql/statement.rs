@@ -306,6 +306,11 @@ impl Statement {
         on_many || self.verb == Verb::Vacuum || (on_indexes && self.has(Clause::Concurrently))
     }
 
+    /// Whether, as written, it takes a lock that blocks the application on a relation that it names.
+    pub fn takes_locks(&self) -> bool {
+        self.relations.iter().any(|mention| mention.lock.is_some())
+    }
+
     /// Whether it can block for longer the more rows a table has, or take a recipe to avoid that.
     pub fn may_read_rows(&self) -> bool {
         match &self.kind {

@@ -6,8 +6,7 @@ use uuid::Uuid;
 
 use super::early::{check_event_triggers, check_readers};
 use super::lineage::{Lineage, Origins, Step};
-use super::locks::locks_as_written;
-use super::new_objects::{default_schema, name_of};
+use super::new_objects::name_of;
 use super::setting::Setting;
 use super::sort::{Part, Sorted, assign, renames_table};
 use super::stop::{APART, Attempt, Stop};
@@ -19,31 +18,22 @@ use crate::plan::lock_table::Load;
 use crate::plan::planned::{Planned, Strategy};
 use crate::plan::redirect::{redirect, search_replica_first};
 use crate::plan::rehearsal::{Rehearsal, Rehearsed, name_check_as_citus};
+use crate::plan::resolved::locks_as_written;
 use crate::schema::{default_privileges, preconditions};
 use crate::sql::{Clause, Ident, Kind, Name, ObjectKind, Statement, Verb, names, splice};
 
 /// It leaves the transaction dirty.
 pub(super) async fn plan(session: &mut Session, setting: &Setting<'_>, survey: &Survey) -> Attempt<Planned> {
-    let schema = default_schema(session).await?;
+    let schema = session.current_schema().await?;
     let sorted = assign(session, survey, &schema, setting.tuning.keep_old.is_some()).await?;
     sorted.check(&survey.statements)?;
     if sorted.copied.is_empty() {
         return Ok(Planned::direct());
     }
-    let late = survey
-        .statements
-        .iter()
-        .zip(&sorted.parts)
-        .filter(|(_, part)| matches!(part, Part::Late | Part::LateAndRehearsed));
+    let late = survey.statements.iter().zip(&sorted.parts).filter(|(_, part)| part.is_late());
     let locks = locks_as_written(session, late.map(|(one, _)| &one.statement)).await?;
-    let mut rehearsal = match Rehearsal::open(
-        session,
-        request(survey, &sorted, setting),
-        Load::Rewrite,
-        Some(Ident::new(schemas::MADE)),
-    )
-    .await?
-    {
+    let (request, made) = (request(survey, &sorted, setting), Ident::new(schemas::MADE));
+    let mut rehearsal = match Rehearsal::open(session, request, Load::Rewrite, Some(made)).await? {
         Rehearsed::Done(rehearsal) => *rehearsal,
         Rehearsed::TooMany { obstacle, .. } => return Err(Stop::Obstacles(vec![obstacle])),
     };
@@ -70,7 +60,7 @@ pub(super) async fn plan(session: &mut Session, setting: &Setting<'_>, survey: &
         return Err(Stop::Obstacles(obstacles));
     }
 
-    let tables: Vec<u32> = rehearsal.source.tables.iter().map(|table| table.oid).collect();
+    let tables: Vec<u32> = rehearsal.source.table_oids();
     let mut notes = rehearsal.narrow_sequences(survey.statements.iter().map(|one| &one.statement));
     notes.extend(preconditions::transform_warnings(session, &blueprint).await?);
     let reason = match sorted.copied.len() {
@@ -86,8 +76,7 @@ pub(super) async fn plan(session: &mut Session, setting: &Setting<'_>, survey: &
 }
 
 fn request(survey: &Survey, sorted: &Sorted, setting: &Setting<'_>) -> Request {
-    let absorbed = survey.statements.iter().zip(&sorted.parts).filter(|(_, part)| **part == Part::Absorbed);
-    let named: BTreeSet<u32> = absorbed.flat_map(|(one, _)| &one.tables).copied().collect();
+    let named: BTreeSet<u32> = sorted.absorbed(survey).flat_map(|absorbed| &absorbed.tables).copied().collect();
     let neighbours = named.difference(&sorted.copied).copied().collect();
     let among_views = survey.statements.iter().filter(|one| matches!(one.weight, Weight::RewriteAmongViews));
     Request {
@@ -117,7 +106,7 @@ async fn perform(
     let made = rehearsal.replica.renamer.scratch(&Name::new(&Ident::new(schemas::MADE), "")).schema;
     let mut placed = rehearsal.clashes(session).await?;
     loop {
-        session.execute("SAVEPOINT whole").await?;
+        session.execute("SAVEPOINT performance").await?;
         search_replica_first(session, &rehearsal.replica.renamer, Some(&made)).await?;
         let lineage = Lineage::start(Evaluator::new(session, &rehearsal.replica.renamer, constants), rehearsal).await?;
         let mut performer = Performer::new(lineage, rehearsal, &made, schema);
@@ -130,16 +119,8 @@ async fn perform(
             })?;
         }
         let performed = performer.finish().await?;
-        let clashes = &rehearsal.clashes(session).await? - &placed;
-        if clashes.is_empty() {
-            rehearsal.after = rehearsal.replica.read(session, &rehearsal.source, &rehearsal.request).await?;
-            session.undo("whole").await?;
+        if rehearsal.conclude(session, &mut placed).await? {
             return Ok(performed);
-        }
-        session.undo("whole").await?;
-        for placeholder in clashes {
-            session.execute(&placeholder).await?;
-            placed.insert(placeholder);
         }
     }
 }
@@ -349,9 +330,9 @@ fn transfers<'a>(
 
 /// The statements that run in the swap.
 fn rest(survey: &Survey, sorted: &Sorted, default_schema: &Ident) -> Rest {
-    let absorbed = || survey.statements.iter().zip(&sorted.parts).filter(|(_, part)| **part == Part::Absorbed);
-    let folds_rows = absorbed().any(|(one, _)| one.statement.row_change().is_some());
-    let converts = absorbed().any(|(one, _)| one.statement.retypes() && one.statement.has(Clause::Using));
+    let absorbed = || sorted.absorbed(survey).map(|absorbed| &absorbed.statement);
+    let folds_rows = absorbed().any(|statement| statement.row_change().is_some());
+    let converts = absorbed().any(|statement| statement.retypes() && statement.has(Clause::Using));
     let writes =
         survey.statements.iter().any(|one| !one.statement.is_implied && (one.may_write() || one.effects.is_unknown()));
     let mut rest = Rest { folds_rows, hides_from_old_snapshots: folds_rows || (converts && writes), ..Rest::default() };
@@ -387,7 +368,7 @@ fn check_rest(survey: &Survey, sorted: &Sorted, blueprint: &Blueprint) -> Attemp
     }
     let last = sorted.parts.iter().rposition(|part| *part == Part::Absorbed).unwrap_or(0);
     for (index, (Surveyed { statement, .. }, part)) in survey.statements.iter().zip(&sorted.parts).enumerate() {
-        if !matches!(part, Part::Late | Part::LateAndRehearsed) {
+        if !part.is_late() {
             continue;
         }
         let is_on_table = matches!(statement.kind, Kind::AlterTable(_)) || statement.is(Verb::Drop, ObjectKind::Table);

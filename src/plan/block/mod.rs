@@ -10,7 +10,6 @@ mod demands;
 mod early;
 mod effects;
 mod lineage;
-mod locks;
 mod new_objects;
 mod order;
 mod prelude;
@@ -28,10 +27,10 @@ pub(crate) use setting::Sizes;
 
 use super::alone;
 use super::planned::{Planned, Strategy};
+use super::resolved::locks_as_written;
 use crate::db::Session;
 use crate::sql::{Block, Clause, Statement};
 use crate::{ErrorKind, Result};
-use locks::locks_as_written;
 use stop::{APART, Attempt, Stop};
 use survey::{Survey, Weight};
 

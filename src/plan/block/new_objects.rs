@@ -11,11 +11,6 @@ pub(super) fn name_of(made: &Subject, default_schema: &Ident) -> Name {
     Name { schema: made.path.schema.as_ref().unwrap_or(default_schema).clone(), name: made.path.name.clone() }
 }
 
-pub(super) async fn default_schema(session: &mut Session) -> Result<Ident> {
-    let schema: Option<String> = session.scalar_as_user("SELECT pg_catalog.current_schema()::text").await?;
-    Ok(Ident::new(schema.unwrap_or_default()))
-}
-
 /// Whether the statement is one that leaves alone, or replaces, an object that is there now.
 pub(super) async fn finds_its_object(
     session: &mut Session,

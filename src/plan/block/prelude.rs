@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use super::copy;
 use super::effects::Effects;
-use super::new_objects::{default_schema, is_taken, name_of};
+use super::new_objects::{is_taken, name_of};
 use super::order::{check_after_copy, check_late};
 use super::recipe;
 use super::setting::{Setting, Sizes};
@@ -118,7 +118,7 @@ async fn for_tables_that_stay(session: &mut Session, survey: &Survey) -> Attempt
 /// A step that makes all that the copy needs under its real name, so that functions, event triggers and logical
 /// readers meet what plain DDL would show them.
 async fn for_new_objects(session: &mut Session, survey: &Survey) -> Attempt<Option<Prelude>> {
-    let (all, schema) = (&survey.statements, default_schema(session).await?);
+    let (all, schema) = (&survey.statements, session.current_schema().await?);
     let parts = assign(session, survey, &schema, false).await?.parts;
     let last = parts.iter().rposition(|part| *part == Part::Absorbed).unwrap_or(0);
     let is_new_extension = |one: &Surveyed| {

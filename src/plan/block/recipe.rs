@@ -8,8 +8,7 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
-use super::locks::{add_lock, locks_as_written};
-use super::new_objects::{default_schema, finds_its_object, name_of};
+use super::new_objects::{finds_its_object, name_of};
 use super::order::{check_after_copy, check_late};
 use super::stop::Attempt;
 use super::survey::{Survey, Surveyed, Weight, perform};
@@ -19,6 +18,7 @@ use crate::model::{Definition, Lock, Probe, Recipe, Request, Step};
 use crate::plan::planned::{Planned, Strategy};
 use crate::plan::redirect::redirect;
 use crate::plan::rehearsal::{Work, observe};
+use crate::plan::resolved::{add_lock, locks_as_written};
 use crate::plan::script_replica::ScriptReplica;
 use crate::schema::{Fingerprint, Scope};
 use crate::sql::{
@@ -29,7 +29,7 @@ use crate::sql::{
 /// Returns `None` if no recipe would do. It leaves the transaction dirty.
 pub(super) async fn plan(session: &mut Session, survey: &Survey) -> Attempt<Option<Planned>> {
     let all = &survey.statements;
-    let schema = default_schema(session).await?;
+    let schema = session.current_schema().await?;
     let first = needed_first(session, survey, &schema).await?;
     let new_tables: BTreeSet<Ident> =
         first.iter().filter_map(|index| Some(all.get(*index)?.statement.made()?.path.name)).collect();
@@ -262,18 +262,12 @@ impl Parts {
             add_lock(&mut locks, lock.clone());
         }
         if !self.last.is_empty() {
-            steps.push(Step::Brief {
-                locks,
-                statements: self.last.iter().map(|(sql, _)| sql.clone()).collect(),
-                undo: Vec::new(),
-            });
+            let statements = self.last.iter().map(|(sql, _)| sql.clone()).collect();
+            steps.push(Step::Brief { locks, statements, undo: Vec::new() });
         }
         steps.extend(self.after.iter().cloned());
-        Ok(Recipe {
-            probes: self.probes.clone(),
-            index_probes: self.index_probes.clone(),
-            ..Recipe::new(steps, decisive)
-        })
+        let (probes, index_probes) = (self.probes.clone(), self.index_probes.clone());
+        Ok(Recipe { probes, index_probes, ..Recipe::new(steps, decisive) })
     }
 
     async fn is_sound(&self, session: &mut Session, statements: &[Statement]) -> Result<bool> {

@@ -32,6 +32,12 @@ pub(super) enum Part {
     Moot,
 }
 
+impl Part {
+    pub fn is_late(self) -> bool {
+        matches!(self, Self::Late | Self::LateAndRehearsed)
+    }
+}
+
 pub(super) struct Sorted {
     pub copied: BTreeSet<Tree>,
     pub parts: Vec<Part>,
@@ -230,13 +236,14 @@ impl Sorter<'_> {
 }
 
 impl Sorted {
+    pub fn absorbed<'a>(&self, survey: &'a Survey) -> impl Iterator<Item = &'a Surveyed> {
+        survey.statements.iter().zip(&self.parts).filter(|(_, part)| **part == Part::Absorbed).map(|(taken, _)| taken)
+    }
+
     pub fn check(&self, all: &[Surveyed]) -> Attempt<()> {
         let with_part = |from: usize, wanted: Part| {
-            all.iter()
-                .zip(&self.parts)
-                .skip(from)
-                .filter(move |(_, part)| **part == wanted)
-                .map(|(surveyed, _)| surveyed)
+            let later = all.iter().zip(&self.parts).skip(from);
+            later.filter(move |(_, part)| **part == wanted).map(|(surveyed, _)| surveyed)
         };
         let early: BTreeSet<Ident> =
             with_part(0, Part::Early).filter_map(|surveyed| Some(surveyed.statement.made()?.path.name)).collect();
@@ -289,10 +296,8 @@ impl Sorted {
                     "uses a new table, type or function that the copy needs first. Only INSERT with VALUES can fill such a table"
                 }
                 _ => {
-                    check_late(
-                        surveyed,
-                        with_part(index + 1, Part::Absorbed).chain(with_part(index + 1, Part::Early)),
-                    )?;
+                    let passing = with_part(index + 1, Part::Absorbed).chain(with_part(index + 1, Part::Early));
+                    check_late(surveyed, passing)?;
                     check_after_copy(surveyed, with_part(index + 1, Part::Absorbed))?;
                     continue;
                 }

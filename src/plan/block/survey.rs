@@ -76,10 +76,8 @@ impl Survey {
             let Some(first) = statements.iter().find(|statement| statement.may_read_rows()) else {
                 return Ok(Self::empty());
             };
-            return Err(Stop::at(
-                first,
-                "is in a transaction that reaches more tables than the server can lock at once",
-            ));
+            let cause = "is in a transaction that reaches more tables than the server can lock at once";
+            return Err(Stop::at(first, cause));
         };
         let frees_names = |statement: &Statement| {
             statement.verb != Verb::Create && statement.has_any(&[Clause::Drop, Clause::Rename])
@@ -139,10 +137,8 @@ impl Survey {
     /// Whether, as written, it would be slow only while it holds no lock on a whole table.
     pub fn blocks_no_table(&self) -> bool {
         let last = self.statements.iter().rposition(Surveyed::is_heavy).unwrap_or(0);
-        let locks = |surveyed: &Surveyed| {
-            let takes_lock = surveyed.statement.relations.iter().any(|mention| mention.lock.is_some());
-            !surveyed.tables.is_empty()
-                && (takes_lock || surveyed.statement.may_read_rows() || surveyed.statement.verb == Verb::Lock)
+        let locks = |Surveyed { statement, tables, .. }: &Surveyed| {
+            !tables.is_empty() && (statement.takes_locks() || statement.may_read_rows() || statement.verb == Verb::Lock)
         };
         self.heavy().all(|surveyed| matches!(surveyed.weight, Weight::Rows))
             && !self.statements.iter().take(last).any(locks)
@@ -274,10 +270,8 @@ impl Surveyor<'_> {
     }
 
     async fn tree_of(&mut self, session: &mut Session, relation: Option<&Relation>) -> Result<Option<Tree>> {
-        match relation
-            .filter(|relation| is_part_of_table(relation))
-            .and_then(|relation| self.replica.source_of(relation))
-        {
+        let part = relation.filter(|relation| is_part_of_table(relation));
+        match part.and_then(|part| self.replica.source_of(part)) {
             Some(table) => self.survey.trees.of(session, self.setting, table).await.map(Some),
             None => Ok(None),
         }

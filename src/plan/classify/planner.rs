@@ -36,15 +36,17 @@ impl<'a> Planner<'a> {
     }
 
     pub(in crate::plan) async fn begin(&mut self) -> Result<()> {
-        self.session.execute(&format!("BEGIN; {}", self.patience())).await.map(drop)
+        self.session.execute(&format!("BEGIN; {}", self.settings())).await.map(drop)
     }
 
     pub(in crate::plan) async fn limit_waits(&mut self) -> Result<()> {
-        self.session.execute(&self.patience()).await.map(drop)
+        self.session.execute(&self.settings()).await.map(drop)
     }
 
-    fn patience(&self) -> String {
-        format!("SET LOCAL lock_timeout = {}", millis(self.tuning.retry_for.max(self.tuning.lock_timeout)))
+    /// Planning a catalog query costs more than running it, so each is planned only once.
+    fn settings(&self) -> String {
+        let patience = millis(self.tuning.retry_for.max(self.tuning.lock_timeout));
+        format!("SET LOCAL lock_timeout = {patience}; SET LOCAL plan_cache_mode = force_generic_plan")
     }
 
     /// Plans one statement, or several that are to take effect together. The caller must roll the transaction back.
@@ -147,12 +149,12 @@ impl<'a> Planner<'a> {
                 return Ok(Planned { tables, ..Planned::new(Strategy::Unanalysed, reason) });
             }
             Rehearsed::TooMany { tables, obstacle } => {
-                let strategy = Strategy::Blocking { obstacles: vec![obstacle], rewrites: true };
-                return Ok(Planned { tables, ..Planned::new(strategy, "reaches too many tables to be rehearsed") });
+                let reason = "reaches too many tables to be rehearsed";
+                return Ok(Planned { tables, ..Planned::hindered(reason, vec![obstacle], true) });
             }
         };
         let mut planned = self.choose_strategy(&rehearsal, all).await?;
-        planned.tables = rehearsal.source.tables.iter().map(|table| table.oid).collect();
+        planned.tables = rehearsal.source.table_oids();
         planned.referrers = rehearsal.referrers(all);
         planned.notes = rehearsal.narrow_sequences(all.iter().map(|one| one.statement));
         if let Strategy::Transform(blueprint) = &planned.strategy {
@@ -177,10 +179,8 @@ impl<'a> Planner<'a> {
         if let ([one], false) = (all, must_copy)
             && let Some(recipe) = recipe::from_rehearsal(self.session, rehearsal, one, self.avoids_names).await?
         {
-            return Ok(Planned::new(
-                Strategy::Recipe(recipe),
-                if reason.is_empty() { "waits for the table's users" } else { &reason },
-            ));
+            let reason = if reason.is_empty() { "waits for the table's users" } else { &reason };
+            return Ok(Planned::new(Strategy::Recipe(recipe), reason));
         }
         if reason.is_empty() {
             return Ok(Planned::direct());
@@ -191,9 +191,8 @@ impl<'a> Planner<'a> {
         };
         if !all.iter().all(is_copyable) {
             let foreign = rehearsal.source.tables.iter().filter(|table| table.is_foreign()).map(Obstacle::foreign);
-            let strategy =
-                Strategy::Blocking { obstacles: foreign.chain(rehearsal.replica.flaws.clone()).collect(), rewrites };
-            return Ok(Planned::new(strategy, format!("{reason}, and no recipe avoids that")));
+            let obstacles = foreign.chain(rehearsal.replica.flaws.clone()).collect();
+            return Ok(Planned::hindered(&format!("{reason}, and no recipe avoids that"), obstacles, rewrites));
         }
 
         let mut obstacles = rehearsal.obstacles(self.session, self.tuning.allow_publish_all).await?;
@@ -205,12 +204,10 @@ impl<'a> Planner<'a> {
         {
             obstacles.extend(cluster::order(self.session, &mut blueprint, (table.oid, index.as_ref())).await?);
         }
-        let strategy = if obstacles.is_empty() {
-            Strategy::Transform(Box::new(blueprint))
-        } else {
-            Strategy::Blocking { obstacles, rewrites }
-        };
-        Ok(Planned::new(strategy, reason))
+        Ok(match obstacles.is_empty() {
+            true => Planned::new(Strategy::Transform(Box::new(blueprint)), reason),
+            false => Planned::hindered(&reason, obstacles, rewrites),
+        })
     }
 
     async fn has_default_partition(&mut self, one: &Resolved<'_>) -> Result<bool> {

@@ -21,8 +21,7 @@ pub(super) async fn weigh(session: &mut Session, all: &[Resolved<'_>], planned: 
     let relations = || all.iter().flat_map(|one| one.relations.iter().flatten());
     let tables: Vec<u32> = relations().map(|relation| relation.table_oid).collect();
     let rewrites = planned.as_ref().map_or(true, Planned::rewrites);
-    let blocking =
-        |obstacles: Vec<Obstacle>, reason: &str| Planned::new(Strategy::Blocking { obstacles, rewrites }, reason);
+    let blocking = |obstacles: Vec<Obstacle>, reason: &str| Planned::hindered(reason, obstacles, rewrites);
 
     let obstacles = preconditions::rows_elsewhere(session, &tables).await?;
     if !obstacles.is_empty() {

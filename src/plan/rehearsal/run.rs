@@ -52,9 +52,8 @@ impl Rehearsal {
         check_disjoint(session, all).await?;
         let mut creation_schema = None;
         if let Some(created) = all.iter().find(|one| matches!(one.statement.kind, Kind::CreatePartition)) {
-            let current: Option<String> = session.scalar_as_user("SELECT pg_catalog.current_schema()::text").await?;
-            creation_schema =
-                created.statement.creates.as_ref().and_then(|c| c.path.schema.clone()).or(current.map(Ident::new));
+            let current = Some(session.current_schema().await?).filter(|schema| !schema.as_str().is_empty());
+            creation_schema = created.statement.creates.as_ref().and_then(|new| new.path.schema.clone()).or(current);
         }
         let opened = Self::open(session, request(all, rebuild_views), Load::of_rehearsal(all), creation_schema).await?;
         let Rehearsed::Done(mut this) = opened else { return Ok(opened) };
@@ -123,19 +122,27 @@ impl Rehearsal {
                 Ok(last) => last,
                 Err(error) => return session.undo("performance").await.and(Err(error)),
             };
-            let clashes = &self.clashes(session).await? - &placed;
-            if clashes.is_empty() {
-                self.after = self.replica.read(session, &self.source, &self.request).await?;
+            if self.conclude(session, &mut placed).await? {
                 self.work = Work::between(&first, &last);
                 self.new_bounds = new_bounds(&first, &last, &self.after);
-                return session.undo("performance").await;
-            }
-            session.undo("performance").await?;
-            for placeholder in clashes {
-                session.execute(&placeholder).await?;
-                placed.insert(placeholder);
+                return Ok(());
             }
         }
+    }
+
+    /// Undoes the savepoint `performance`, and says whether [`after`](Self::after) now holds its result. It does not if
+    /// the server has chosen a name that a real object has. That name is then occupied, and added to `placed`.
+    pub async fn conclude(&mut self, session: &mut Session, placed: &mut BTreeSet<String>) -> Result<bool> {
+        let clashes = &self.clashes(session).await? - placed;
+        if clashes.is_empty() {
+            self.after = self.replica.read(session, &self.source, &self.request).await?;
+        }
+        session.undo("performance").await?;
+        for placeholder in &clashes {
+            session.execute(placeholder).await?;
+        }
+        placed.extend(clashes.iter().cloned());
+        Ok(clashes.is_empty())
     }
 
     pub(super) async fn perform_once(

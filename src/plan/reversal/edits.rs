@@ -101,8 +101,7 @@ impl Reader<'_> {
         if self.find(kind, path).await?.is_some() || matches!(statement.kind, Kind::CreatePartition) {
             return Ok(if statement.has(Clause::IfNotExists) { Reading::Nothing } else { Reading::Unknown });
         }
-        let current: Option<String> = self.session.scalar_as_user("SELECT pg_catalog.current_schema()::text").await?;
-        let schema = path.schema.clone().unwrap_or_else(|| Ident::new(current.unwrap_or_default()));
+        let schema = path.schema.clone().unwrap_or(self.session.current_schema().await?);
         Ok(Reading::Edit(Edit::Make(Thing { kind, name: Name { schema, name: path.name.clone() } })))
     }
 

@@ -75,30 +75,24 @@ struct ScriptPlanner<'a> {
 impl ScriptPlanner<'_> {
     async fn run(&mut self, session: &mut Session, statements: &[Statement]) -> Result<Vec<StatementPlan>> {
         let mut plans = Vec::new();
+        let mut file_start = 0;
         while let Some(rest @ [next, ..]) = statements.get(plans.len()..) {
-            let file = |one: Option<&Statement>| one.map(|one| one.location.file.clone());
-            let (done, _) = statements.split_at(plans.len());
-            if self.settings != *self.base && !done.is_empty() && file(done.last()) != file(rest.first()) {
+            if statements.get(file_start).is_some_and(|first| first.location.file != next.location.file) {
+                file_start = plans.len();
                 // A migration's settings end with its file.
-                self.end_local_settings(session, &[]).await?;
+                if self.settings != *self.base {
+                    self.end_local_settings(session, &[]).await?;
+                }
             }
             // A long script has stretches that never wait for the server, and a signal must be heard in those too.
             tokio::task::coop::consume_budget().await;
-            match Block::at_start_of(rest) {
-                Some(block) => {
-                    plans.extend(Box::pin(self.plan_transaction(session, block, rest)).await?);
-                    if block.0.iter().any(Statement::is_local_setting) {
-                        let (done, _) = statements.split_at(plans.len());
-                        let start = done
-                            .iter()
-                            .rposition(|one| file(Some(one)) != file(done.last()))
-                            .map_or(0, |last| last + 1);
-                        self.end_local_settings(session, done.split_at(start).1).await?;
-                    }
-                }
-                None => {
-                    plans.push(self.step(session, next, rest, false).await.map_err(|error| error.at(&next.location))?)
-                }
+            let Some(block) = Block::at_start_of(rest) else {
+                plans.push(self.step(session, next, rest, false).await.map_err(|error| error.at(&next.location))?);
+                continue;
+            };
+            plans.extend(Box::pin(self.plan_transaction(session, block, rest)).await?);
+            if block.0.iter().any(Statement::is_local_setting) {
+                self.end_local_settings(session, statements.get(file_start..plans.len()).unwrap_or_default()).await?;
             }
         }
         Ok(plans)

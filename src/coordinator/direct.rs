@@ -224,6 +224,10 @@ impl Work for Attempt<'_, '_> {
     /// False if the fingerprint has moved.
     type Output = Result<bool>;
 
+    fn may_write_rows(&self) -> bool {
+        self.waste.may_write
+    }
+
     async fn perform(mut self, session: &mut Session) -> Result<bool> {
         let result = self.run_body(session).await;
         if result.is_err() {
@@ -285,6 +289,10 @@ struct Alone<'a>(&'a Statement);
 #[async_trait]
 impl Work for Alone<'_> {
     type Output = Result<()>;
+
+    fn may_write_rows(&self) -> bool {
+        true
+    }
 
     async fn perform(self, session: &mut Session) -> Result<()> {
         run_written(session, self.0, &self.0.sql).await

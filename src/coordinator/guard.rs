@@ -19,6 +19,8 @@ use crate::{Error, ErrorKind, Result};
 const KEY: i32 = 0x7263_7374;
 /// Sizes are kept for this many times as long as they took to read.
 const SIZES_LAST: u32 = 10;
+/// No server writes enough rows to make a table big in less time than this.
+const QUICKEST_GROWTH: Duration = Duration::from_millis(3);
 
 #[derive(Default)]
 pub(super) struct Guard {
@@ -43,6 +45,8 @@ pub(super) struct Watch {
 #[async_trait]
 pub(super) trait Work {
     type Output;
+
+    fn may_write_rows(&self) -> bool;
 
     async fn perform(self, session: &mut Session) -> Self::Output;
 }
@@ -97,13 +101,14 @@ impl Guard {
         session: &mut Session,
         work: W,
     ) -> Result<W::Output, Stopped> {
-        let began = Instant::now();
+        let (began, may_write_rows) = (Instant::now(), work.may_write_rows());
         let result = match watch {
             Some(watch) => self.run_watched(watch, session, work).await,
             None => Ok(work.perform(session).await),
         };
         // Work that took this long may have made a table big.
-        self.sizes.take_if(|sizes| began.elapsed() > sizes.cost);
+        let took = began.elapsed();
+        self.sizes.take_if(|sizes| took > sizes.cost || (may_write_rows && took > QUICKEST_GROWTH));
         result
     }
 

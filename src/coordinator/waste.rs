@@ -17,7 +17,7 @@ const UNREPORTED: &str = "
 
 pub(super) struct Waste {
     /// Whether any of the statements can write rows.
-    may_write: bool,
+    pub may_write: bool,
     /// The count when the attempt began.
     before: Option<i64>,
     /// `None` if the count is not known.

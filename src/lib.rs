@@ -17,6 +17,9 @@
 #![warn(missing_docs)]
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
+#[macro_use]
+mod setters;
+
 mod change;
 mod client;
 mod coordinator;

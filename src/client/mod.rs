@@ -17,12 +17,10 @@ use crate::{Monitor, Result, uninstall};
 /// Every future may be dropped. The server then ends the statement that was running, and a change
 /// that was already registered stays so until [`resume`](Self::resume), a [`Monitor`] or the same
 /// [`apply`](Self::apply) carries it on.
-#[derive(Clone, derive_more::Debug, derive_setters::Setters)]
+#[derive(Clone, derive_more::Debug)]
 #[debug("Client {{ .. }}")]
 pub struct Client {
-    #[setters(skip)]
     pub(crate) db: Database,
-    /// Lets the locks and the monitor install the catalog under a `FOR ALL TABLES` publication.
     pub(crate) allow_publish_all: bool,
 }
 
@@ -31,6 +29,11 @@ impl Client {
     /// and the `PG*` variables supply what it leaves out. A parameter that cannot be honoured is an error.
     pub async fn connect(url: &str) -> Result<Self> {
         Self::new(Target::resolve(Some(url.trim()))?, Settings::default()).await
+    }
+
+    setters! {
+        /// Lets the locks and the monitor install the catalog under a `FOR ALL TABLES` publication.
+        pub fn allow_publish_all(allow: bool) => allow_publish_all = allow;
     }
 
     /// Connects as `DATABASE_URL` says, or else as the `PG*` variables say.

@@ -27,19 +27,14 @@ use crate::{Client, Folder, Migration, Monitor, Options, Result, migrate};
 /// # Ok(())
 /// # }
 /// ```
-#[derive(Clone, derive_more::Debug, derive_setters::Setters)]
+#[derive(Clone, derive_more::Debug)]
 #[debug("Fleet {{ targets: {}, .. }}", sites.len())]
 #[must_use]
 pub struct Fleet {
-    #[setters(skip)]
     sites: Vec<Arc<Site>>,
-    #[setters(skip)]
     parallel: usize,
-    /// How many targets go first. Unless all of them succeed, no other is begun. Default: none.
     canary: usize,
-    /// Whether more targets are begun after one has failed. One that is unreachable never stops another.
     keep_going: bool,
-    /// As [`Client::allow_publish_all`].
     allow_publish_all: bool,
 }
 
@@ -50,6 +45,15 @@ impl Fleet {
     /// names a table without its schema, and would find that table outside the target.
     pub async fn schemas(client: &Client, pattern: &str) -> Result<Self> {
         Ok(Self::new(find::schemas(&client.db, pattern).await?).allow_publish_all(client.allow_publish_all))
+    }
+
+    setters! {
+        /// How many targets go first. Unless all of them succeed, no other is begun. Default: none.
+        pub fn canary(targets: usize) => canary = targets;
+        /// Whether more targets are begun after one has failed. One that is unreachable never stops another.
+        pub fn keep_going(keep_going: bool) => keep_going = keep_going;
+        /// As [`Client::allow_publish_all`].
+        pub fn allow_publish_all(allow: bool) => allow_publish_all = allow;
     }
 
     /// The databases of the client's server whose names match the pattern. Templates are left out.

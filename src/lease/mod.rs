@@ -41,15 +41,11 @@ use crate::{Error, Result};
 const MAX_KEY: usize = 1000;
 
 /// How a lease is asked for.
-#[derive(Debug, Clone, derive_setters::Setters)]
+#[derive(Debug, Clone)]
 #[must_use]
 pub struct Terms {
-    /// How long the lease lasts after each heartbeat. Default: 30 s.
     ttl: Duration,
-    /// How long to wait for a lock that is held. Default: not at all.
     wait: Duration,
-    /// The name under which others see the holder. Default: the host and the process id.
-    #[setters(into)]
     owner: String,
 }
 
@@ -64,6 +60,15 @@ impl Terms {
     /// The defaults.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    setters! {
+        /// How long the lease lasts after each heartbeat. Default: 30 s.
+        pub fn ttl(ttl: Duration) => ttl = ttl;
+        /// How long to wait for a lock that is held. Default: not at all.
+        pub fn wait(time: Duration) => wait = time;
+        /// The name under which others see the holder. Default: the host and the process id.
+        pub fn owner(name: impl Into<String>) => owner = name.into();
     }
 
     /// These terms with what is left of their wait, unless it has run out.

@@ -12,19 +12,12 @@ use super::tools::{Format, Tool};
 use crate::{Error, Result};
 
 /// A folder of migrations, written for one of the [`Tool`]s.
-#[derive(derive_more::Debug, Clone, derive_setters::Setters)]
-#[setters(generate = false, strip_option)]
+#[derive(derive_more::Debug, Clone)]
 #[must_use]
 pub struct Folder {
     pub(super) path: PathBuf,
-    /// The tool that it was written for. Default: the one that its files and the database's history tables point to.
-    #[setters(generate)]
     pub(super) tool: Option<Tool>,
-    /// As [`target`](Self::target()), for a version that need not be an integer, such as Flyway's `1.2`.
-    #[setters(generate, into, rename = "target_version")]
     pub(super) target: Option<String>,
-    /// The history table, as SQL names it. Default: the one in the tool's settings, or else the tool's own.
-    #[setters(generate, into)]
     pub(super) history_table: Option<String>,
     pub(super) ignored_histories: Vec<String>,
     /// A folder holds no state that the observer's panic could leave half changed.
@@ -39,6 +32,15 @@ impl Folder {
     pub fn new(path: impl Into<PathBuf>) -> Self {
         let path = path.into();
         Self { path, tool: None, target: None, history_table: None, ignored_histories: Vec::new(), observer: None }
+    }
+
+    setters! {
+        /// The tool that it was written for. Default: the one that its files and the database's history tables point to.
+        pub fn tool(tool: Tool) => tool = Some(tool);
+        /// As [`target`](Self::target), for a version that need not be an integer, such as Flyway's `1.2`.
+        pub fn target_version(version: impl Into<String>) => target = Some(version.into());
+        /// The history table, as SQL names it. Default: the one in the tool's settings, or else the tool's own.
+        pub fn history_table(name: impl Into<String>) => history_table = Some(name.into());
     }
 
     /// The last version to apply. Default: all.

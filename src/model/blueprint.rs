@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -105,7 +106,8 @@ pub(crate) struct Route {
     pub into: Option<Name>,
     /// The number in the names of its log and functions, if that is not the transfer's place in the list.
     pub number: Option<usize>,
-    /// Whether its table has joined the tree during the transform.
+    /// Whether its table has joined the tree during the transform. Its shadow has had its indexes from the start, so
+    /// only a replay can fill it.
     pub is_latecomer: bool,
 }
 
@@ -218,9 +220,7 @@ impl Blueprint {
     /// The valid foreign keys that the change leaves alone, each with its table.
     pub fn kept_keys(&self) -> impl Iterator<Item = (&Name, &ForeignKey)> {
         let keys = self.target.foreign_keys().map(|(_, table, key)| (table, key));
-        keys.filter(|&(table, key)| {
-            key.valid && !self.risky_keys.iter().any(|risky| (&risky.0, &risky.1) == (table, key))
-        })
+        keys.filter(|&(table, key)| key.valid && !self.risky_keys.contains(&(table.clone(), key.clone())))
     }
 
     /// The tables that no other transform may touch: its own, and those that it watches.
@@ -229,9 +229,7 @@ impl Blueprint {
         let watched =
             self.source.neighbours.iter().filter(|table| ends.iter().any(|end| self.source.descends(&table.name, end)));
         let altered = self.prelude.iter().flat_map(|prelude| &prelude.tables).copied();
-        let claims: BTreeSet<u32> =
-            self.source.tables.iter().chain(watched).map(|table| table.oid).chain(altered).collect();
-        claims.into_iter().collect()
+        self.source.tables.iter().chain(watched).map(|table| table.oid).chain(altered).sorted().dedup().collect()
     }
 
     /// The locks of the swap, in the order in which a query through a view or a child takes them.

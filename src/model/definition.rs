@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::Table;
-use crate::sql::{Ident, Name, Space};
+use super::{Table, Transfer};
+use crate::sql::{Ident, Name, Space, mentions};
 
 /// When a transform makes an object.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -50,6 +51,7 @@ pub(crate) struct Object {
     /// The relation that it is, or is part of.
     pub host: Option<Name>,
     pub stage: Stage,
+    /// The place, in the list of kinds, of the catalog query that has found it.
     pub kind: u32,
     #[serde(default)]
     pub rank: i32,
@@ -151,6 +153,14 @@ impl Definition {
         self.roots().find(|root| self.descends(table, &root.name))
     }
 
+    /// The root of the transfer's tree, if the transfer's key is unique in all of it, and known before a row is written.
+    pub fn root_with_key_of(&self, transfer: &Transfer) -> Option<&Table> {
+        let root = self.root_of(&transfer.table)?;
+        let key = || transfer.key.iter().map(|part| &part.column);
+        let is_written = |name: &Ident| root.column(name).is_some_and(|column| column.generated.is_none());
+        (root.key.iter().map(|part| &part.column).eq(key()) && key().all(is_written)).then_some(root)
+    }
+
     pub fn table_oids(&self) -> Vec<u32> {
         self.tables.iter().map(|table| table.oid).collect()
     }
@@ -168,6 +178,10 @@ impl Definition {
         })
     }
 
+    pub fn sequence(&self, name: &Name) -> Option<&Sequence> {
+        self.sequences().find_map(|(_, other, sequence)| (other == name).then_some(sequence))
+    }
+
     /// Each foreign key with its table, without the copies that partitions have.
     pub fn foreign_keys(&self) -> impl Iterator<Item = (&Object, &Name, &ForeignKey)> {
         self.objects.iter().filter_map(|object| match (&object.host, &object.detail) {
@@ -178,14 +192,13 @@ impl Definition {
 
     /// The statements that comment on an object.
     pub fn comments_on(&self, object: &Object) -> impl Iterator<Item = &String> {
-        let statements =
-            self.objects.iter().filter(|other| other.oid == object.oid).filter_map(|other| other.create.as_ref());
-        statements.filter(|sql| sql.starts_with("COMMENT ON"))
+        let comments = self.objects.iter().filter(|other| other.oid == object.oid && other.kind == Object::COMMENT);
+        comments.filter_map(|comment| comment.create.as_ref())
     }
 
     /// The OIDs of all that it describes.
     pub fn oids(&self) -> Vec<u32> {
-        self.objects.iter().map(|object| object.oid).collect::<BTreeSet<_>>().into_iter().collect()
+        self.objects.iter().map(|object| object.oid).sorted().dedup().collect()
     }
 
     /// The OIDs that a swap replaces with new ones. A serial column's sequence keeps its own.
@@ -217,6 +230,22 @@ impl Definition {
 }
 
 impl Object {
+    // Blueprints store these kinds, so the list of kinds may only grow at its end.
+    pub const NOT_NULL: u32 = 2;
+    pub const TRIGGER: u32 = 14;
+    pub const GRANT: u32 = 19;
+    pub const COMMENT: u32 = 1000;
+
+    /// The statements that make it, if it has any of its own.
+    pub fn sql(&self) -> &str {
+        self.create.as_deref().unwrap_or_default()
+    }
+
+    /// Whether those statements name any object for which `is_wanted` holds.
+    pub fn names(&self, is_wanted: impl Fn(&Name) -> bool) -> bool {
+        mentions(self.sql()).iter().any(|(_, name)| is_wanted(name))
+    }
+
     pub fn is_on(&self, relation: &Name) -> bool {
         self.host.as_ref() == Some(relation)
     }

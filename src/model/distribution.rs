@@ -66,13 +66,6 @@ impl Definition {
     }
 }
 
-impl Table {
-    /// Whether it passes its rows on to partitions or shards.
-    pub fn routes_rows(&self) -> bool {
-        !self.holds_rows() || self.distribution.is_some()
-    }
-}
-
 /// Statements that distribute empty copies of the tables. `copy` gives the name of each.
 pub(crate) fn distribute<'a>(tables: impl IntoIterator<Item = &'a Table>, copy: impl Fn(&Name) -> Name) -> String {
     let mut new_groups = BTreeMap::new();
@@ -80,15 +73,12 @@ pub(crate) fn distribute<'a>(tables: impl IntoIterator<Item = &'a Table>, copy: 
     for table in tables.into_iter().filter(|table| table.parents.is_empty()) {
         let Some(Distribution { spread, colocation, shards, is_regrouped, .. }) = table.distribution else { continue };
         let name = copy(&table.name);
-        let peer = match is_regrouped {
-            true => Some(new_groups.entry(colocation).or_insert_with(|| name.clone()).clone())
-                .filter(|first| *first != name),
-            false => Some(table.name.clone()),
-        };
-        let group = match (peer, spread) {
-            (Some(peer), _) => Literal(&peer.to_string()).to_string(),
-            (None, Spread::Hash(_)) => format!("'none', shard_count => {shards}"),
-            (None, _) => "'none'".to_owned(),
+        // The first copy of a new group founds it, and the others join that one.
+        let peer = if is_regrouped { &*new_groups.entry(colocation).or_insert(name.clone()) } else { &table.name };
+        let group = match spread {
+            _ if !is_regrouped || *peer != name => Literal(&peer.to_string()).to_string(),
+            Spread::Hash(_) => format!("'none', shard_count => {shards}"),
+            _ => "'none'".to_owned(),
         };
         let column =
             table.distribution_column().map_or("NULL".to_owned(), |column| Literal(column.name.as_str()).to_string());

@@ -1,13 +1,12 @@
 //! What keeps a change from being made online.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 
 use super::Table;
 
 /// One thing that stands in the way of an online change.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, derive_more::Display)]
+#[display("{object} {cause}. {remedy}")]
 #[non_exhaustive]
 pub struct Obstacle {
     /// What it is, as in `view public.report`.
@@ -33,11 +32,5 @@ impl Obstacle {
         if !obstacles.contains(&self) {
             obstacles.push(self);
         }
-    }
-}
-
-impl fmt::Display for Obstacle {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}. {}", self.object, self.cause, self.remedy)
     }
 }

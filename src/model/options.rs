@@ -1,6 +1,5 @@
 //! How a change is to be made.
 
-use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +14,8 @@ use crate::{Error, Result};
 pub(crate) type Observer = Arc<dyn Fn(&Status) + Send + Sync>;
 
 /// The settings of one call. Each method matches the command's flag of the same name.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, derive_more::Debug)]
+#[debug("Options {{ tuning: {tuning:?}, throttle: {throttle:?}, .. }}")]
 #[must_use]
 pub struct Options {
     pub(crate) tuning: Tuning,
@@ -107,138 +107,68 @@ impl Options {
         self
     }
 
-    /// How long a `direct` statement keeps trying for its locks. Default: 30 s.
-    pub fn retry_for(mut self, time: Duration) -> Self {
-        self.tuning.retry_for = time;
-        self
-    }
-
-    /// How long a dead worker's lease keeps others out. Default: 30 s.
-    pub fn lease_ttl(mut self, ttl: Duration) -> Self {
-        self.tuning.lease_ttl = ttl;
-        self
-    }
-
-    /// How long the copy aims to spend on each chunk. Default: 200 ms.
-    pub fn chunk_time(mut self, time: Duration) -> Self {
-        self.tuning.chunk_time = time;
-        self
-    }
-
-    /// How many connections copy, build indexes and verify side by side. Default: 2.
-    pub fn jobs(mut self, jobs: usize) -> Self {
-        self.tuning.jobs = jobs;
-        self
-    }
-
-    /// Whether to compare the copy with the table before the swap. Default: yes.
-    pub fn verify(mut self, verify: bool) -> Self {
-        self.tuning.verify = verify;
-        self
-    }
-
-    /// Goes ahead although a `FOR ALL TABLES` publication will publish the working tables.
-    pub fn allow_publish_all(mut self, allow: bool) -> Self {
-        self.tuning.allow_publish_all = allow;
-        self
-    }
-
-    /// Makes views that use a changed column, and materialized views, again in the cutover.
-    pub fn rebuild_views(mut self, rebuild: bool) -> Self {
-        self.tuning.rebuild_views = rebuild;
-        self
-    }
-
-    /// Runs a statement that has no online way as plain DDL, instead of refusing it.
-    pub fn allow_blocking(mut self, allow: bool) -> Self {
-        self.allow_blocking = allow;
-        self
-    }
-
-    /// How long to wait for a table that another change holds, which by default is not at all, and
-    /// for another run of a migration folder, which by default is for as long as it takes.
-    pub fn wait(mut self, time: Duration) -> Self {
-        self.wait = Some(time);
-        self
-    }
-
-    /// Stops a transform at `ready`, until [`Client::cutover`](crate::Client::cutover).
-    pub fn hold(mut self, hold: bool) -> Self {
-        self.hold = hold;
-        self
-    }
-
-    /// Only registers the change, and leaves the work to a monitor.
-    pub fn detach(mut self, detach: bool) -> Self {
-        self.detach = detach;
-        self
-    }
-
-    /// Makes all the statements one transform with one atomic cutover.
-    pub fn together(mut self, together: bool) -> Self {
-        self.together = together;
-        self
-    }
-
-    /// Runs each UPDATE and DELETE in place, in short transactions in the order of a key. That is not atomic.
-    pub fn batch(mut self, batch: bool) -> Self {
-        self.batch = batch;
-        self
-    }
-
-    /// Runs each UPDATE and DELETE through a copy of its table, which is atomic and leaves no dead rows.
-    pub fn rewrite(mut self, rewrite: bool) -> Self {
-        self.tuning.rewrite = rewrite;
-        self
-    }
-
-    /// Takes every table that is already there for big, so that an empty database gets production's answer.
-    pub fn assume_large(mut self, assume: bool) -> Self {
-        self.assume_large = assume;
-        self
-    }
-
-    /// Runs a transaction that cannot be kept whole statement by statement, instead of refusing it.
-    /// The application then sees every state in between.
-    pub fn step_by_step(mut self, split: bool) -> Self {
-        self.step_by_step = split;
-        self
-    }
-
-    /// Runs a `DO` or `CALL` again that commits by itself, and that an earlier run has left half done.
-    pub fn allow_repeat(mut self, allow: bool) -> Self {
-        self.allow_repeat = allow;
-        self
-    }
-
-    /// Keeps the old tables in step for this long, so that [`Client::revert`](crate::Client::revert) can go back to them.
-    /// The SQL must be one change, which then copies its tables even if it need not.
-    pub fn keep_old(mut self, time: Duration) -> Self {
-        self.tuning.keep_old = Some(time);
-        self
+    setters! {
+        /// How long a `direct` statement keeps trying for its locks. Default: 30 s.
+        pub fn retry_for(time: Duration) => tuning.retry_for = time;
+        /// How long a dead worker's lease keeps others out. Default: 30 s.
+        pub fn lease_ttl(ttl: Duration) => tuning.lease_ttl = ttl;
+        /// How long the copy aims to spend on each chunk. Default: 200 ms.
+        pub fn chunk_time(time: Duration) => tuning.chunk_time = time;
+        /// How many connections copy, build indexes and verify side by side. Default: 2.
+        pub fn jobs(jobs: usize) => tuning.jobs = jobs;
+        /// Whether to compare the copy with the table before the swap. Default: yes.
+        pub fn verify(verify: bool) => tuning.verify = verify;
+        /// Goes ahead although a `FOR ALL TABLES` publication will publish the working tables.
+        pub fn allow_publish_all(allow: bool) => tuning.allow_publish_all = allow;
+        /// Makes views that use a changed column, and materialized views, again in the cutover.
+        pub fn rebuild_views(rebuild: bool) => tuning.rebuild_views = rebuild;
+        /// Runs a statement that has no online way as plain DDL, instead of refusing it.
+        pub fn allow_blocking(allow: bool) => allow_blocking = allow;
+        /// How long to wait for a table that another change holds, which by default is not at all, and
+        /// for another run of a migration folder, which by default is for as long as it takes.
+        pub fn wait(time: Duration) => wait = Some(time);
+        /// Stops a transform at `ready`, until [`Client::cutover`](crate::Client::cutover).
+        pub fn hold(hold: bool) => hold = hold;
+        /// Only registers the change, and leaves the work to a monitor.
+        pub fn detach(detach: bool) => detach = detach;
+        /// Makes all the statements one transform with one atomic cutover.
+        pub fn together(together: bool) => together = together;
+        /// Runs each UPDATE and DELETE in place, in short transactions in the order of a key. That is not atomic.
+        pub fn batch(batch: bool) => batch = batch;
+        /// Runs each UPDATE and DELETE through a copy of its table, which is atomic and leaves no dead rows.
+        pub fn rewrite(rewrite: bool) => tuning.rewrite = rewrite;
+        /// Takes every table that is already there for big, so that an empty database gets production's answer.
+        pub fn assume_large(assume: bool) => assume_large = assume;
+        /// Runs a transaction that cannot be kept whole statement by statement, instead of refusing it.
+        /// The application then sees every state in between.
+        pub fn step_by_step(split: bool) => step_by_step = split;
+        /// Runs a `DO` or `CALL` again that commits by itself, and that an earlier run has left half done.
+        pub fn allow_repeat(allow: bool) => allow_repeat = allow;
+        /// Keeps the old tables in step for this long, so that [`Client::revert`](crate::Client::revert) can go back to them.
+        /// The SQL must be one change, which then copies its tables even if it need not.
+        pub fn keep_old(time: Duration) => tuning.keep_old = Some(time);
+        /// Lets [`Client::revert`](crate::Client::revert) round or cut later values that the old types cannot hold, instead of failing.
+        pub fn allow_rounding(allow: bool) => tuning.allow_rounding = allow;
+        /// Has a plan read the real rows, and find those that would fail or lose part of a value.
+        pub fn check_rows(check: bool) => check_rows = check;
+        /// Has a plan time a sample of the work.
+        pub fn estimate(estimate: bool) => estimate = estimate;
+        /// The limits on a transform's load.
+        pub fn throttle(throttle: Throttle) => throttle = throttle;
+        /// The time of day at which a transform may cut over.
+        pub fn cutover_window(window: Window) => window = Some(window);
+        /// Runs the SQL at most once under this name, in each database and first schema of the search path.
+        /// Where it has completed, [`apply`](crate::Client::apply) and [`plan`](crate::Client::plan) return nothing.
+        pub fn key(name: impl Into<String>) => key = Some(name.into());
+        /// The name by which plans and errors refer to the SQL's file.
+        pub fn file_name(name: impl Into<String>) => file = Some(name.into());
+        /// Calls `observer` at each change of state, and a few times a second in between.
+        pub fn on_progress(observer: impl Fn(&Status) + Send + Sync + 'static) => observer = Some(Arc::new(observer));
     }
 
     /// With [`keep_old`](Self::keep_old), the value of an old `COLUMN` or `TABLE.COLUMN`, as an expression over the new row.
     pub fn down(mut self, column: impl Into<String>, expression: impl Into<String>) -> Self {
         self.tuning.down.push(Down { column: column.into(), expression: expression.into() });
-        self
-    }
-
-    /// Lets [`Client::revert`](crate::Client::revert) round or cut later values that the old types cannot hold, instead of failing.
-    pub fn allow_rounding(mut self, allow: bool) -> Self {
-        self.tuning.allow_rounding = allow;
-        self
-    }
-
-    /// Has a plan read the real rows, and find those that would fail or lose part of a value.
-    pub fn check_rows(mut self, check: bool) -> Self {
-        self.check_rows = check;
-        self
-    }
-
-    /// Has a plan time a sample of the work.
-    pub fn estimate(mut self, estimate: bool) -> Self {
-        self.estimate = estimate;
         self
     }
 
@@ -256,37 +186,6 @@ impl Options {
     /// [`Class`](crate::Class). The kind may also be given by one of the names in [`DENIABLE`](Self::DENIABLE).
     pub fn deny(mut self, kind: impl ToString) -> Self {
         self.denied.push(kind.to_string());
-        self
-    }
-
-    /// The limits on a transform's load.
-    pub fn throttle(mut self, throttle: Throttle) -> Self {
-        self.throttle = throttle;
-        self
-    }
-
-    /// The time of day at which a transform may cut over.
-    pub fn cutover_window(mut self, window: Window) -> Self {
-        self.window = Some(window);
-        self
-    }
-
-    /// Runs the SQL at most once under this name, in each database and first schema of the search path.
-    /// Where it has completed, [`apply`](crate::Client::apply) and [`plan`](crate::Client::plan) return nothing.
-    pub fn key(mut self, name: impl Into<String>) -> Self {
-        self.key = Some(name.into());
-        self
-    }
-
-    /// The name by which plans and errors refer to the SQL's file.
-    pub fn file_name(mut self, name: impl Into<String>) -> Self {
-        self.file = Some(name.into());
-        self
-    }
-
-    /// Calls `observer` at each change of state, and a few times a second in between.
-    pub fn on_progress(mut self, observer: impl Fn(&Status) + Send + Sync + 'static) -> Self {
-        self.observer = Some(Arc::new(observer));
         self
     }
 
@@ -322,15 +221,6 @@ impl Options {
     }
 }
 
-impl fmt::Debug for Options {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Options")
-            .field("tuning", &self.tuning)
-            .field("throttle", &self.throttle)
-            .finish_non_exhaustive()
-    }
-}
-
 /// Limits on the load of a transform. One that is not set stays as it is, and zero lifts one.
 #[derive(Debug, Clone, Default)]
 #[must_use]
@@ -347,28 +237,15 @@ impl Throttle {
         Self::default()
     }
 
-    /// Copies at most this many rows a second.
-    pub fn max_rate(mut self, rows_per_second: u64) -> Self {
-        self.max_rate = Some(rows_per_second.try_into().unwrap_or(i64::MAX));
-        self
-    }
-
-    /// Waits while any standby's replay lags by more than this.
-    pub fn max_lag(mut self, lag: Duration) -> Self {
-        self.max_lag = Some(lag);
-        self
-    }
-
-    /// Waits while more than this many other connections run a query.
-    pub fn max_active(mut self, connections: u32) -> Self {
-        self.max_active = Some(connections.try_into().unwrap_or(i32::MAX));
-        self
-    }
-
-    /// Cancels the transform when more changed rows than this await replay. Default: 100 million.
-    pub fn max_backlog(mut self, rows: u64) -> Self {
-        self.max_backlog = Some(rows.try_into().unwrap_or(i64::MAX));
-        self
+    setters! {
+        /// Copies at most this many rows a second.
+        pub fn max_rate(rows_per_second: u64) => max_rate = Some(rows_per_second.try_into().unwrap_or(i64::MAX));
+        /// Waits while any standby's replay lags by more than this.
+        pub fn max_lag(lag: Duration) => max_lag = Some(lag);
+        /// Waits while more than this many other connections run a query.
+        pub fn max_active(connections: u32) => max_active = Some(connections.try_into().unwrap_or(i32::MAX));
+        /// Cancels the transform when more changed rows than this await replay. Default: 100 million.
+        pub fn max_backlog(rows: u64) => max_backlog = Some(rows.try_into().unwrap_or(i64::MAX));
     }
 }
 

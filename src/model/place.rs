@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Definition, Detail, Lock, Object, Stage, Table};
+use super::{Definition, Detail, Lock, Object, Stage};
 use crate::sql::{LockMode, Name};
 
 /// The constraint that spares a shadow the scan when it is attached.
@@ -82,35 +82,24 @@ impl Place {
 impl Definition {
     /// Without the other tables of the tree, and with what the partition inherits as its own.
     pub fn with_only(&self, partition: &Name) -> Self {
-        let (own, others): (Vec<&Table>, Vec<&Table>) = self.tables.iter().partition(|table| table.name == *partition);
-        let other_sequences = self.sequences().filter(|(.., sequence)| sequence.table != *partition);
-        let hosts: BTreeSet<&Name> =
-            others.iter().map(|table| &table.name).chain(other_sequences.map(|(_, name, _)| name)).collect();
-        let stays = |object: &&Object| !object.host.as_ref().is_some_and(|host| hosts.contains(host));
-        let objects = self.objects.iter().filter(stays).filter(|object| !object.attaches_again());
-        Self {
-            tables: own.into_iter().map(Table::detached).collect(),
-            neighbours: self.neighbours.clone(),
-            objects: objects.map(|object| object.not_inherited(partition)).collect(),
+        let mut tables = Vec::from_iter(self.tables.iter().find(|table| table.name == *partition).cloned());
+        for table in &mut tables {
+            table.parents.clear();
+            table.columns.iter_mut().for_each(|column| column.local = true);
         }
-    }
-}
-
-impl Table {
-    fn detached(&self) -> Self {
-        let mut table = Self { parents: Vec::new(), ..self.clone() };
-        table.columns.iter_mut().for_each(|column| column.local = true);
-        table
+        let others = self.tables.iter().map(|table| &table.name).filter(|name| *name != partition);
+        let other_sequences = self.sequences().filter(|(.., sequence)| sequence.table != *partition);
+        let hosts: BTreeSet<&Name> = others.chain(other_sequences.map(|(_, name, _)| name)).collect();
+        let stays = |object: &&Object| !object.host.as_ref().is_some_and(|host| hosts.contains(host));
+        // Such a statement only has a partition's `NOT NULL` constraints count as inherited, as any `ATTACH` does.
+        let attaches_again = |object: &Object| object.kind == Object::NOT_NULL && object.detail.is_none();
+        let objects = self.objects.iter().filter(stays).filter(|object| !attaches_again(object));
+        let objects = objects.map(|object| object.not_inherited(partition)).collect();
+        Self { tables, neighbours: self.neighbours.clone(), objects }
     }
 }
 
 impl Object {
-    /// Whether it only has a partition's `NOT NULL` constraints count as inherited, as any `ATTACH` does.
-    pub fn attaches_again(&self) -> bool {
-        let detaches = self.create.as_ref().is_some_and(|sql| sql.contains(" DETACH PARTITION "));
-        self.stage == Stage::Early && self.detail.is_none() && detaches
-    }
-
     /// With a statement of its own, if it is a constraint that the partition would get from its parent.
     fn not_inherited(&self, partition: &Name) -> Self {
         let action = match self.detail.as_ref().filter(|_| self.is_on(partition)) {

@@ -1,7 +1,6 @@
 //! A change as a series of native steps, none of which blocks for long. It is stored in the registry.
 
 use std::collections::BTreeSet;
-use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
@@ -63,7 +62,8 @@ pub(crate) struct Probe {
     pub rejection: Error,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, derive_more::Display)]
+#[display("{}", self.statements(true).join("; "))]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Step {
     /// One transaction that changes only the catalog.
@@ -114,19 +114,13 @@ impl Step {
                 format!("CREATE {}INDEX{concurrently} {} {body}", if *unique { "UNIQUE " } else { "" }, index.name)
             }
             Self::DropIndex { index } => format!("DROP INDEX{concurrently} IF EXISTS {index}"),
-            Self::Reindex { index, options, .. } if options.is_empty() => {
-                format!("REINDEX INDEX{concurrently} {index}")
+            Self::Reindex { index, options, .. } => {
+                let options = if options.is_empty() { String::new() } else { format!("({options}) ") };
+                format!("REINDEX {options}INDEX{concurrently} {index}")
             }
-            Self::Reindex { index, options, .. } => format!("REINDEX ({options}) INDEX{concurrently} {index}"),
             Self::Detach { parent, child, .. } => {
                 format!("ALTER TABLE {parent} DETACH PARTITION {child}{concurrently}")
             }
         }]
-    }
-}
-
-impl fmt::Display for Step {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.statements(true).join("; "))
     }
 }

@@ -68,10 +68,6 @@ impl Thing {
     pub fn move_to(&self, schema: &Ident) -> String {
         format!("ALTER {} {} SET SCHEMA {schema}", self.kind, self.name)
     }
-
-    pub fn move_from(&self, schema: &Ident) -> String {
-        format!("ALTER {} {schema}.{} SET SCHEMA {}", self.kind, self.name.name, self.name.schema)
-    }
 }
 
 impl Edit {
@@ -125,13 +121,8 @@ impl Reversal {
     }
 
     pub fn reversed(&self) -> Self {
-        Self {
-            pairings: self.pairings.iter().map(Pairing::reversed).collect(),
-            routines: self.routines.clone(),
-            edits: self.edits.iter().rev().map(Edit::reversed).collect(),
-            follows_partitions: self.follows_partitions,
-            is_exact: true,
-            frozen_because: None,
-        }
+        let pairings = self.pairings.iter().map(Pairing::reversed).collect();
+        let edits = self.edits.iter().rev().map(Edit::reversed).collect();
+        Self { pairings, edits, is_exact: true, frozen_because: None, ..self.clone() }
     }
 }

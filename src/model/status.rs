@@ -1,13 +1,13 @@
 //! The kinds and states of a change, and what anyone may know about one.
 
-use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 /// The way in which a registered change is carried out.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[strum(serialize_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum ChangeKind {
     Transform,
@@ -18,17 +18,13 @@ pub(crate) enum ChangeKind {
     Batch,
     /// A kind of a later release.
     #[serde(untagged)]
+    #[strum(default)]
     Unknown(String),
 }
 
-impl fmt::Display for ChangeKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
 /// Where a change stands.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[strum(serialize_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum State {
@@ -58,6 +54,7 @@ pub enum State {
     Cancelled,
     /// A state of a later release.
     #[serde(untagged)]
+    #[strum(default)]
     Unknown(String),
 }
 
@@ -70,12 +67,6 @@ impl State {
     /// Whether the change can no longer be undone. From then on it is finished, whatever happens.
     pub(crate) fn has_taken_effect(&self) -> bool {
         matches!(self, Self::Validating | Self::Completed)
-    }
-}
-
-impl fmt::Display for State {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
     }
 }
 

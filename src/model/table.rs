@@ -132,15 +132,12 @@ impl Table {
     }
 
     fn create(&self, columns: &str, inherits: &str) -> String {
-        let clause =
-            |keyword: &str, value: Option<String>| value.map(|v| format!(" {keyword} {v}")).unwrap_or_default();
-        [
-            format!("CREATE {}TABLE {} ({columns}){inherits}", if self.unlogged { "UNLOGGED " } else { "" }, self.name),
-            clause("PARTITION BY", self.partitioned_by.clone()),
-            clause("USING", self.access_method.as_ref().map(Ident::to_string)),
-            clause("TABLESPACE", self.tablespace.as_ref().map(Ident::to_string)),
-        ]
-        .concat()
+        let unlogged = if self.unlogged { "UNLOGGED " } else { "" };
+        let mut sql = format!("CREATE {unlogged}TABLE {} ({columns}){inherits}", self.name);
+        sql.extend(self.partitioned_by.iter().map(|key| format!(" PARTITION BY {key}")));
+        sql.extend(self.access_method.iter().map(|method| format!(" USING {method}")));
+        sql.extend(self.tablespace.iter().map(|tablespace| format!(" TABLESPACE {tablespace}")));
+        sql
     }
 
     /// Creates the table with its columns at their old numbers, which some tools use as their ids.

@@ -1,5 +1,6 @@
 //! The blueprint that undoes another.
 
+use itertools::Itertools;
 use uuid::Uuid;
 
 use super::{
@@ -10,16 +11,6 @@ use crate::sql::{Ident, Name};
 
 /// The name by which a way back knows a row of the table that is in service.
 const ROW: &str = "recast_source";
-
-impl Definition {
-    /// The root of the transfer's tree, if the transfer's key is unique in all of it, and known before a row is written.
-    pub fn root_with_key_of(&self, transfer: &Transfer) -> Option<&Table> {
-        let root = self.root_of(&transfer.table)?;
-        let key = || transfer.key.iter().map(|part| &part.column);
-        let is_written = |name: &Ident| root.column(name).is_some_and(|column| column.generated.is_none());
-        (root.key.iter().map(|part| &part.column).eq(key()) && key().all(is_written)).then_some(root)
-    }
-}
 
 impl Blueprint {
     /// Why the old tables of a way back are only kept to be read, if they are.
@@ -58,7 +49,7 @@ impl Blueprint {
             }
         }
         Some(Self {
-            request: self.request_after(source.tables.iter().map(|table| table.oid).collect()),
+            request: self.request_after(source.table_oids()),
             risky_keys: self.keys_left_unenforced(&source),
             surviving_sequences: self.surviving_sequences.clone(),
             source,
@@ -72,15 +63,11 @@ impl Blueprint {
 
     /// The old foreign keys that those of `now` do not vouch for.
     fn keys_left_unenforced(&self, now: &Definition) -> Vec<(Name, ForeignKey)> {
-        let is_alike = |table: &Name, key: &ForeignKey, host: &Name, other: &ForeignKey| {
-            let columns = |key: &ForeignKey| {
-                key.pairs.iter().map(|pair| (pair.child.clone(), pair.parent.clone())).collect::<Vec<_>>()
-            };
-            (table, &key.parent, columns(key)) == (host, &other.parent, columns(other)) && other.valid
-        };
+        let columns =
+            |key: &ForeignKey| key.pairs.iter().map(|pair| (pair.child.clone(), pair.parent.clone())).collect_vec();
         let is_enforced = |table: &Name, key: &ForeignKey| {
-            now.foreign_keys().any(|(_, host, other)| is_alike(table, key, host, other))
-                && !self.converts_key(table, key)
+            let mut alike = now.foreign_keys().filter(|(_, host, other)| *host == table && other.parent == key.parent);
+            alike.any(|(.., other)| other.valid && columns(other) == columns(key)) && !self.converts_key(table, key)
         };
         let keys = self.source.foreign_keys().filter(|(_, table, key)| key.valid && !is_enforced(table, key));
         keys.map(|(_, table, key)| (table.clone(), key.clone())).collect()

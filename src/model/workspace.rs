@@ -4,7 +4,7 @@ use uuid::Uuid;
 
 use super::{Blueprint, Object, Reversal, Stage, Table, reword_json, schemas};
 use crate::Result;
-use crate::sql::{Ident, Name, Renamer};
+use crate::sql::{Ident, Name, Renamer, with_schema_for};
 
 /// The shadow's column for a row's place in the source, where no key can identify it.
 pub(crate) const POSITION: &str = "recast_position";
@@ -14,12 +14,6 @@ pub(crate) enum Direction {
     Forward,
     /// It is a way back: its shadows are the old tables that the change has kept.
     Back(Reversal),
-}
-
-impl Direction {
-    fn of(blueprint: &Blueprint) -> Self {
-        blueprint.reverts.and(blueprint.reversal.clone()).map_or(Self::Forward, Self::Back)
-    }
 }
 
 pub(crate) struct Workspace {
@@ -40,14 +34,15 @@ impl Workspace {
         }
         let shadows = renamer(schemas::shadow_prefix(&schema), blueprint.objects());
         let retired = renamer(schemas::retired_prefix(&schema), blueprint.source.objects.iter());
-        Ok(Self { direction: Direction::of(&blueprint), blueprint, schema, shadows, retired })
+        let direction = blueprint.reverts.and(blueprint.reversal.clone()).map_or(Direction::Forward, Direction::Back);
+        Ok(Self { blueprint, direction, schema, shadows, retired })
     }
 
     /// For a script that sets the old tables aside in schemas whose names begin with `prefix`, and has no shadows.
     pub fn of_script(prefix: &str, blueprint: Blueprint) -> Self {
         let retired = renamer(prefix.to_owned(), blueprint.source.objects.iter());
         let (schema, shadows) = (Ident::new(prefix), Renamer::new(String::new()));
-        Self { direction: Direction::of(&blueprint), blueprint, schema, shadows, retired }
+        Self { blueprint, direction: Direction::Forward, schema, shadows, retired }
     }
 
     /// One of the transform's own tables or functions.
@@ -74,14 +69,6 @@ impl Workspace {
         self.blueprint.target.tables.iter().map(|table| self.shadow(&table.name)).collect()
     }
 
-    pub fn shadow_schemas(&self) -> Vec<&Ident> {
-        self.shadows.schemas().map(|(_, scratch)| scratch).collect()
-    }
-
-    pub fn retired_schemas(&self) -> Vec<&Ident> {
-        self.retired.schemas().map(|(_, scratch)| scratch).collect()
-    }
-
     /// Statements that hold real names, aimed at the shadows.
     pub fn on_shadows(&self, statements: impl IntoIterator<Item = impl AsRef<str>>) -> String {
         statements.into_iter().map(|sql| self.shadows.to_scratch(sql.as_ref()) + "\n;").collect()
@@ -104,9 +91,8 @@ impl Workspace {
 
     /// The target's objects that the shadows do not have to begin with.
     pub fn objects_to_make(&self) -> impl Iterator<Item = &Object> {
-        self.blueprint
-            .objects()
-            .filter(|object| matches!(self.direction, Direction::Forward) || self.makes_again(object))
+        let is_forward = matches!(self.direction, Direction::Forward);
+        self.blueprint.objects().filter(move |object| is_forward || self.makes_again(object))
     }
 
     /// Whether a way back makes the object again, as it does the indexes of a keyless table.
@@ -141,7 +127,7 @@ pub(crate) fn add_position(table: &Name) -> String {
 /// Puts the workspace's own schemas in place of [`schemas::MADE`] and [`schemas::GONE`], in each name and piece of SQL.
 fn with_own_schemas(blueprint: &Blueprint, workspace: &Ident) -> Result<Blueprint> {
     let (made, gone) = (schemas::made(workspace), schemas::gone(workspace));
-    let named = |sql: &str| sql.replace(schemas::MADE, made.as_str()).replace(schemas::GONE, gone.as_str());
+    let named = |sql: &str| with_schema_for(&with_schema_for(sql, schemas::MADE, &made), schemas::GONE, &gone);
     let mut stored = serde_json::to_value(blueprint)?;
     reword_json(&mut stored, &named);
     // The keys of the constants are expressions.

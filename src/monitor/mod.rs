@@ -38,22 +38,15 @@ const BETWEEN_VISITS: Duration = Duration::from_secs(1);
 
 /// Works on the changes that its own login has registered, or has submitted in SQL.
 /// Any number may run, on any hosts.
-#[derive(derive_more::Debug, derive_setters::Setters)]
+#[derive(derive_more::Debug)]
 #[debug("Monitor {{ max_changes: {max_changes}, .. }}")]
 #[must_use]
 pub struct Monitor {
-    #[setters(skip)]
     served: Served,
-    #[setters(skip)]
     allow_publish_all: bool,
-    /// How many changes it works on at once in each database. Those that it only keeps caught up do not count, and nor does
-    /// the one submission that it may be running. Default: 2.
     max_changes: usize,
-    /// How often it looks for work when no notification comes. Default: 2 s.
     poll_interval: Duration,
-    /// Serves `/metrics` for Prometheus, and `/health`. Default: nothing is served. It needs the feature `metrics`.
     #[cfg(feature = "metrics")]
-    #[setters(strip_option)]
     listen: Option<std::net::SocketAddr>,
 }
 
@@ -104,6 +97,17 @@ impl Assignments {
 impl Monitor {
     pub(crate) fn new(db: Database, allow_publish_all: bool) -> Self {
         Self::serving(Served::One(db), allow_publish_all)
+    }
+
+    setters! {
+        /// How many changes it works on at once in each database. Those that it only keeps caught up do not count, and nor does
+        /// the one submission that it may be running. Default: 2.
+        pub fn max_changes(count: usize) => max_changes = count;
+        /// How often it looks for work when no notification comes. Default: 2 s.
+        pub fn poll_interval(interval: Duration) => poll_interval = interval;
+        /// Serves `/metrics` for Prometheus, and `/health`. Default: nothing is served. It needs the feature `metrics`.
+        #[cfg(feature = "metrics")]
+        pub fn listen(address: std::net::SocketAddr) => listen = Some(address);
     }
 
     /// It is connected to at most `parallel` of each server's databases.

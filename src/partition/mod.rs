@@ -14,14 +14,11 @@ use crate::{Error, Result, swap};
 use bounds::{Method, Subject};
 
 /// How a table is to be partitioned. A column is named as in SQL.
-#[derive(Debug, Clone, derive_setters::Setters)]
-#[setters(generate = false)]
+#[derive(Debug, Clone)]
 #[must_use]
 pub struct Partitioning {
     column: String,
     method: Method,
-    /// Adds the column to each unique key that lacks it, instead of refusing. Such a key is then weaker.
-    #[setters(generate, rename = "extend_key")]
     extends_keys: bool,
 }
 
@@ -29,6 +26,11 @@ impl Partitioning {
     /// One partition for each `day`, `week`, `month`, `quarter` or `year`, or for each so many values of a number.
     pub fn range(column: impl Into<String>, every: impl Into<String>) -> Self {
         Self::new(column, Method::Range(every.into().trim().to_lowercase()))
+    }
+
+    setters! {
+        /// Adds the column to each unique key that lacks it, instead of refusing. Such a key is then weaker.
+        pub fn extend_key(extend: bool) => extends_keys = extend;
     }
 
     /// This many partitions, by the column's hash.

@@ -13,6 +13,7 @@ use crate::db::{Database, Settings, Wait, ask};
 use crate::error::SqlState;
 use crate::lease::Lease;
 use crate::model::{ChangeKind, State, Tuning};
+use crate::sql::Literal;
 use crate::{Error, Result};
 
 /// The newest layout of `registry.spec` and of a workspace. Format 2 has transactions, evicted keys and the mirror.
@@ -156,7 +157,6 @@ impl Change {
 
     /// Adds a line to the change's timeline.
     pub fn event_sql(&self, event: &str, detail: &str, waited_and_held: &str) -> String {
-        use crate::sql::Literal;
         let (id, table, event, detail) = (self.id, Literal(&self.table_name), Literal(event), Literal(detail));
         format!(
             "INSERT INTO recast.event_log (transform_id, table_name, event, detail, waited, held)

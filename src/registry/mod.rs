@@ -18,7 +18,7 @@ pub(crate) use register::{Claimant, Registration, claimants, claimants_saying};
 pub(crate) use status::{Selection, status, statuses};
 pub(crate) use submission::{Submission, SubmissionRow};
 pub(crate) use unreported::Unreported;
-pub(crate) use way_back::{WayBack, expire, unattended};
+pub(crate) use way_back::{expire, unattended, way_back_sql};
 
 use crate::Error;
 use crate::error::SqlState;

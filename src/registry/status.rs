@@ -24,19 +24,13 @@ pub(crate) async fn statuses(pool: &PgPool, selection: Selection<'_>) -> Result<
             SELECT id FROM recast.transforms WHERE starts_with(table_name, $1) ORDER BY created_at DESC LIMIT 20))";
     const OF_TABLE: &str =
         "table_name IN ($1, (pg_identify_object('pg_class'::regclass, to_regclass($1), 0)).identity)";
-    let select = |condition: &str| {
-        sqlx::query_scalar(AssertSqlSafe(format!(
-            "{} WHERE {condition} ORDER BY created_at",
-            include_str!("status.sql")
-        )))
-    };
+    const ALL: &str = include_str!("status.sql");
+    let select = |condition| sqlx::query_scalar(AssertSqlSafe(format!("{ALL} WHERE {condition} ORDER BY created_at")));
     let query = match selection {
         Selection::Recent(schema) => select(RECENT).bind(schema.map(Ident::as_qualifier).unwrap_or_default()),
         Selection::One(id) => select("id = $1").bind(id),
-        Selection::Named(target) => match Uuid::try_parse(target) {
-            Ok(id) => select("id = $1").bind(id),
-            Err(_) => select(OF_TABLE).bind(target),
-        },
+        Selection::Named(target) if let Ok(id) = Uuid::try_parse(target) => select("id = $1").bind(id),
+        Selection::Named(target) => select(OF_TABLE).bind(target),
     };
     let rows: Vec<serde_json::Value> = ask!(pool, |connection| query.fetch_all(connection))?;
     Ok(rows.into_iter().map(serde_json::from_value).collect::<Result<_, _>>()?)

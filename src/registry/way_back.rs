@@ -5,44 +5,35 @@ use uuid::Uuid;
 
 use super::FORMAT;
 use crate::db::{Database, ask};
-use crate::model::State;
+use crate::model::{Blueprint, State, schemas};
 use crate::sql::{Literal, list};
 use crate::{Error, Result};
 
-/// The way back from a change that completes in the same transaction.
-pub(crate) struct WayBack {
-    pub id: Uuid,
-    pub reverts: Uuid,
-    pub state: State,
-    pub spec: String,
-    pub tables: Vec<u32>,
-    /// As it is stored, if the old tables are frozen from the start.
-    pub error: Option<String>,
-}
-
-impl WayBack {
-    /// It has the settings and limits of that change. Comparing all rows would make a revert as slow as a copy.
-    pub fn insert_sql(&self) -> String {
-        let Self { id, reverts, state, spec, tables, error } = self;
+/// Statements that register the way back from the change `reverts`, which completes in the same transaction.
+/// `frozen` is the error to store if the old tables are frozen from the start, in which case it claims no table.
+///
+/// It has the settings and limits of that change. Comparing all rows would make a revert as slow as a copy.
+pub(crate) fn way_back_sql(reverts: Uuid, blueprint: &Blueprint, frozen: Option<&Error>) -> Result<String> {
+    let (id, spec, tables) = (schemas::way_back(reverts), serde_json::to_string(blueprint)?, list(blueprint.claims()));
+    let must_copy = frozen.is_none() && blueprint.positioned_roots().next().is_some();
+    let (state, progress) = if must_copy { (State::Copying, 0) } else { (State::Ready, 99) };
+    let last = match frozen.map(serde_json::to_string).transpose()? {
         // A new row's error is cleared, so that is set by itself.
-        let explain =
-            |error| format!("UPDATE recast.registry SET error = {}, misfits = NULL WHERE id = '{id}'", Literal(error));
-        let explanation = error.as_deref().map(explain);
-        format!(
-            "INSERT INTO recast.registry (id, kind, state, table_name, statement, settings, tuning, spec, format, hold, progress,
-                                          max_rate, max_lag, max_active, max_backlog, reverts, kept_until, misfits)
-             SELECT '{id}', 'revert', '{state}', table_name, 'REVERT ' || statement, settings,
-                    tuning || '{{\"keep_old\": null, \"verify\": false}}', {}, {FORMAT}, true, {},
-                    max_rate, max_lag, max_active, max_backlog, id,
-                    clock_timestamp() + make_interval(secs => (tuning #>> '{{keep_old,secs}}')::float8), 0
-             FROM recast.registry WHERE id = '{reverts}';
-             INSERT INTO recast.claims SELECT unnest('{{{}}}'::oid[]), 'revert', '{id}'; {}",
-            Literal(spec),
-            if *state == State::Ready { 99 } else { 0 },
-            list(tables),
-            explanation.unwrap_or_default()
-        )
-    }
+        Some(error) => {
+            format!("UPDATE recast.registry SET error = {}, misfits = NULL WHERE id = '{id}'", Literal(&error))
+        }
+        None => format!("INSERT INTO recast.claims SELECT unnest('{{{tables}}}'::oid[]), 'revert', '{id}'"),
+    };
+    Ok(format!(
+        "INSERT INTO recast.registry (id, kind, state, table_name, statement, settings, tuning, spec, format, hold, progress,
+                                      max_rate, max_lag, max_active, max_backlog, reverts, kept_until, misfits)
+         SELECT '{id}', 'revert', '{state}', table_name, 'REVERT ' || statement, settings,
+                tuning || '{{\"keep_old\": null, \"verify\": false}}', {}, {FORMAT}, true, {progress},
+                max_rate, max_lag, max_active, max_backlog, id,
+                clock_timestamp() + make_interval(secs => (tuning #>> '{{keep_old,secs}}')::float8), 0
+         FROM recast.registry WHERE id = '{reverts}'; {last}",
+        Literal(&spec)
+    ))
 }
 
 /// Ends this login's ways back whose time is up.

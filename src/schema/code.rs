@@ -92,12 +92,10 @@ impl Code {
         let source = Source::new(&routine.body);
         if self.outside.is_none() {
             let effect = match source.command() {
-                Some(command) => Some(format!("which runs {command}")),
-                None => {
-                    first_table(session, &source.relations()).await?.map(|name| format!("which reads table {name}"))
-                }
+                Some(command) => Some(format!("runs {command}")),
+                None => first_table(session, &source.relations()).await?.map(|name| format!("reads table {name}")),
             };
-            self.outside = effect.map(|effect| calling(&routine.name, &effect));
+            self.outside = effect.map(|effect| calling(&routine.name, &format!("which {effect}")));
         }
         self.sequences.extend(source.sequences());
         if !routine.is_parsed {

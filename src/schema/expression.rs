@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::READING;
 use crate::db::Session;
-use crate::sql::{Ident, Name};
+use crate::sql::{Ident, Name, selected_as};
 use crate::{Error, Result};
 
 /// `expression` over a row of `table` that is called `alias`. `scratch` is a schema to work in.
@@ -22,6 +22,7 @@ pub(crate) async fn print_expression(
     session.execute(&format!("SAVEPOINT expression; CREATE VIEW {view} AS {query}; {READING}")).await?;
     let printed: String = session.json(PRINT, json!(view.to_string())).await?.pop().unwrap_or_default();
     session.undo("expression").await?;
-    let value = printed.trim_start().strip_prefix("SELECT").and_then(|rest| rest.rsplit_once(" AS recast_value"));
-    value.map(|(value, _)| value.trim().to_owned()).ok_or_else(|| Error::failed("could not print an expression"))
+    selected_as(&printed, "recast_value")
+        .map(str::to_owned)
+        .ok_or_else(|| Error::failed("could not print an expression"))
 }

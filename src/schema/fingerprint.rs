@@ -12,13 +12,13 @@ const DIGEST: &str = include_str!("fingerprint.sql");
 /// is cheap enough to take under a strong lock, which reading the whole definition is not.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Fingerprint {
-    oids: Vec<i64>,
+    oids: Vec<u32>,
     digest: String,
 }
 
 impl Fingerprint {
     pub async fn take(session: &mut Session, oids: impl IntoIterator<Item = u32>) -> Result<Self> {
-        let oids: Vec<i64> = oids.into_iter().map(i64::from).collect();
+        let oids = Vec::from_iter(oids);
         let query = format!("SELECT to_jsonb(({}))", DIGEST.replace("$1", "(SELECT ($1 #>> '{}')::oid[])"));
         let digest = session.json(&query, format!("{{{}}}", list(&oids)).into()).await?.pop().unwrap_or_default();
         Ok(Self { oids, digest })

@@ -4,7 +4,6 @@ mod code;
 mod definition;
 mod expression;
 mod fingerprint;
-mod obstacle;
 mod order;
 mod place;
 pub(crate) mod preconditions;

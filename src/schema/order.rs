@@ -3,15 +3,16 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use itertools::Itertools;
+
 use crate::model::{Object, Table};
-use crate::sql::{Name, Space, mentions};
+use crate::sql::{Name, mentions};
 
 pub(super) fn tables(mut tables: Vec<Table>) -> Vec<Table> {
     tables.sort_by(|a, b| a.name.cmp(&b.name));
     let index: HashMap<&Name, usize> = tables.iter().enumerate().map(|(index, table)| (&table.name, index)).collect();
-    let needs =
-        tables.iter().map(|table| table.parents.iter().filter_map(|parent| index.get(parent).copied()).collect());
-    let needs: Vec<Vec<usize>> = needs.collect();
+    let parents = |table: &Table| table.parents.iter().filter_map(|parent| index.get(parent).copied()).collect();
+    let needs: Vec<Vec<usize>> = tables.iter().map(parents).collect();
     topological(tables, &needs)
 }
 
@@ -20,10 +21,8 @@ pub(super) fn objects(mut objects: Vec<Object>) -> Vec<Object> {
         (a.stage, a.kind, a.rank, &a.label, &a.create).cmp(&(b.stage, b.kind, b.rank, &b.label, &b.create))
     });
     // Views and functions can use each other, so their order comes from what each one names.
-    let mut makers: HashMap<&(Space, Name), Vec<usize>> = HashMap::new();
-    for (index, object) in objects.iter().enumerate().filter(|(_, object)| object.is_free()) {
-        object.name.iter().for_each(|name| makers.entry(name).or_default().push(index));
-    }
+    let free = objects.iter().enumerate().filter(|(_, object)| object.is_free());
+    let makers = free.filter_map(|(index, object)| Some((object.name.as_ref()?, index))).into_group_map();
     let needs_of = |object: &Object| -> Vec<usize> {
         let named = object.create.iter().filter(|_| object.is_free()).flat_map(|sql| mentions(sql));
         let makers = named.filter_map(|name| makers.get(&name)).flatten().copied();

@@ -67,8 +67,7 @@ impl Replica {
             self.renamer.add(*space, name);
         }
         let first = self.renamer.numbered(0);
-        let others: Vec<&Ident> =
-            self.renamer.schemas().map(|(_, scratch)| scratch).filter(|scratch| **scratch != first).collect();
+        let others = Vec::from_iter(self.renamer.scratch_schemas().into_iter().filter(|scratch| **scratch != first));
         if !others.is_empty() {
             create_schemas(session, &others).await?;
         }
@@ -78,7 +77,7 @@ impl Replica {
         self.run(session, statements).await.map_err(|error| self.unrehearsable(error))?;
         let (early, late) =
             source.objects.split_at(source.objects.partition_point(|object| object.stage < Stage::Outfit));
-        let schemas: Vec<Ident> = self.renamer.schemas().map(|(_, scratch)| scratch.clone()).collect();
+        let schemas: Vec<Ident> = self.renamer.scratch_schemas().into_iter().cloned().collect();
         let schemas: Vec<&Ident> = schemas.iter().collect();
         let triggers =
             if schemas.is_empty() { Vec::new() } else { preconditions::event_triggers(session, None).await? };
@@ -98,17 +97,13 @@ impl Replica {
         }
         // Citus refuses to give a distribution column a default, and to distribute a table before its parent.
         self.furnish(session, outfit).await?;
-        session.execute(&self.untie_sequences()).await?;
+        // Citus would register the sequences through a connection of its own, which cannot see the replica's schemas.
+        let names = list(schemas.iter().map(|schema| Literal(schema.as_str())));
+        session.execute(&run_each(&include_str!("untie_sequences.sql").replace("@SCHEMAS@", &names))).await?;
         let tables: Vec<Table> = source.tables.iter().chain(&source.neighbours).map(apart).collect();
         let distributed = session.execute(&distribute(&tables, |name| self.renamer.scratch(name))).await;
         distributed.map_err(|error| error.reworded(|text| self.renamer.to_real_prose(text)))?;
         self.furnish(session, last).await
-    }
-
-    /// Citus would register them through a connection of its own, which cannot see the replica's schemas.
-    fn untie_sequences(&self) -> String {
-        let schemas = self.renamer.schemas().map(|(_, scratch)| Literal(scratch.as_str()));
-        run_each(&include_str!("untie_sequences.sql").replace("@SCHEMAS@", &list(schemas)))
     }
 
     /// Makes the objects. Those that fail become flaws, so that all of them are reported at once.

@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::Result;
 use crate::db::Session;
 use crate::model::{Definition, Detail, schemas};
-use crate::sql::{Ident, Name, Path, type_mentions};
+use crate::sql::{Ident, Name, Path, Source};
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 pub(crate) struct RowTypeUser {
@@ -39,7 +39,7 @@ pub(crate) async fn row_type_users(session: &mut Session, definition: &Definitio
     let mut candidates: Vec<RowTypeUser> = session.json(&sql, json!({"names": names, "carried": carried})).await?;
 
     let is_replaced = |mention: &Path| relations.iter().any(|relation| may_mean(mention, relation));
-    candidates.retain(|candidate| type_mentions(&candidate.source).iter().any(is_replaced));
+    candidates.retain(|candidate| Source::new(&candidate.source).types().iter().any(is_replaced));
     Ok(candidates)
 }
 

@@ -89,10 +89,8 @@ impl Scope {
                 match dependent.host {
                     Some((oid, _)) if scope.tables.contains(&oid) => {}
                     Some((oid, 'v')) if !remake => drop(scope.repointed_views.insert(oid)),
-                    Some((oid, 'v')) => relations.extend(scope.remade_views.insert(oid).then_some(oid)),
-                    Some((oid, 'm')) if request.rebuild_views => {
-                        relations.extend(scope.remade_views.insert(oid).then_some(oid))
-                    }
+                    Some((_, 'm')) if !request.rebuild_views => {}
+                    Some((oid, 'v' | 'm')) => relations.extend(scope.remade_views.insert(oid).then_some(oid)),
                     Some((oid, 'r' | 'p')) => outside.push(oid),
                     None if remake && dependent.catalog == "pg_proc" => {
                         functions.extend(scope.remade_functions.insert(dependent.oid).then_some(dependent.oid));

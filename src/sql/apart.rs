@@ -26,11 +26,8 @@ impl Statement {
             }
         }
         let head = self.sql.get(..table.span.end).unwrap_or_default();
-        let mut statements = Vec::new();
-        for actions in [first].into_iter().chain(columns).chain([last]).filter(|actions| !actions.is_empty()) {
-            statements.push(self.rewritten(&format!("{head} {}", list(actions)))?);
-        }
-        Ok(statements)
+        let groups = [first].into_iter().chain(columns).chain([last]).filter(|actions| !actions.is_empty());
+        groups.map(|actions| self.rewritten(&format!("{head} {}", list(actions)))).collect()
     }
 
     /// Another text, in this statement's place.
@@ -48,9 +45,8 @@ mod tests {
     #[test]
     fn a_column_comes_after_the_drops_and_before_its_constraints() {
         let sql = "ALTER TABLE t ADD a int CONSTRAINT k REFERENCES p DEFERRABLE NOT NULL UNIQUE CHECK (a > 0), DROP a, ADD IF NOT EXISTS b int UNIQUE";
-        let parts: Vec<String> =
-            parse(sql, None).unwrap()[0].apart().unwrap().into_iter().map(|part| part.sql).collect();
-        let parts: Vec<String> = parts.iter().map(|sql| sql.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
+        let parts = parse(sql, None).unwrap()[0].apart().unwrap();
+        let parts = Vec::from_iter(parts.iter().map(|part| Vec::from_iter(part.sql.split_whitespace()).join(" ")));
         assert_eq!(
             parts,
             [

@@ -2,26 +2,10 @@
 
 use squawk_lexer::TokenKind;
 
-use super::lex::{Token, stream};
+use super::lex::{OPERATORS, Token, stream};
 
-const OPERATOR_WORDS: [&str; 16] = [
-    "and",
-    "or",
-    "not",
-    "is",
-    "isnull",
-    "notnull",
-    "in",
-    "like",
-    "ilike",
-    "similar",
-    "at",
-    "collate",
-    "join",
-    "union",
-    "intersect",
-    "except",
-];
+/// The parser nests what these keywords join, as it does for the operators of an expression.
+const JOINERS: [&str; 5] = ["collate", "join", "union", "intersect", "except"];
 
 /// What stands between one pair of brackets.
 #[derive(Default)]
@@ -52,7 +36,7 @@ pub(super) fn longest_chain(sql: &str) -> usize {
             level.inner = level.inner.max(inner);
         } else if token.is_any(&[",", ";", "when", "then", "else"]) {
             level = Level { earlier: level.longest(), ..Level::default() };
-        } else if is_symbol(token) || token.is_any(&OPERATOR_WORDS) {
+        } else if is_symbol(token) || token.is_any(&OPERATORS) || token.is_any(&JOINERS) {
             level.operators += 1;
         }
     }

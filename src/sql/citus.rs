@@ -12,7 +12,7 @@ pub(crate) fn for_citus(sql: &str) -> String {
     let spans = split::spans(sql);
     let is_alone = spans.len() == 1;
     let edits = spans.into_iter().filter_map(|span| Some((span.clone(), recast(sql.get(span)?, is_alone)?)));
-    splice(sql, edits.collect())
+    splice(sql, edits)
 }
 
 fn recast(statement: &str, is_alone: bool) -> Option<String> {

@@ -2,7 +2,7 @@
 //!
 //! It only gives examples for messages. Nothing is safe because it has found no gap.
 
-use super::{Action, Ident, ObjectKind, Statement, TablePart, Verb};
+use super::{Ident, ObjectKind, Statement, TablePart, Verb};
 
 /// What is amiss from one statement until a later one.
 #[derive(Debug, PartialEq)]
@@ -53,14 +53,13 @@ fn unfilled(statements: &[Statement], from: usize) -> Option<Gap> {
     let words = statements.get(from).filter(|query| query.may_scan_as_query() && query.verb != Verb::Delete)?.words();
     statements.iter().enumerate().skip(from).find_map(|(until, later)| {
         let table = later.target().map(|table| &table.path.name).filter(|table| words.contains(table))?;
-        let column = later.actions().iter().filter_map(dropped_column).find(|column| words.contains(column))?;
+        let column = later.actions().iter().find_map(|action| match &action.dropped {
+            Some(TablePart::Column(column)) if words.contains(column) => Some(column),
+            _ => None,
+        })?;
         let state = format!("what is written to column {} of {} is lost", column.as_str(), table.as_str());
         Some(Gap { state, from, until })
     })
-}
-
-fn dropped_column(action: &Action) -> Option<&Ident> {
-    if let Some(TablePart::Column(name)) = &action.dropped { Some(name) } else { None }
 }
 
 /// What the statement adds or takes away, with the table that this is on.

@@ -1,19 +1,17 @@
 //! The typed vocabulary in which a statement is described: its verb, the kind of its object, and its clauses.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::ops::Range;
 
-use serde::de::value::{Error, StrDeserializer};
 use serde::{Deserialize, Serialize};
 
 /// The command with which a statement begins.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, strum::EnumString)]
+#[strum(ascii_case_insensitive)]
 pub(crate) enum Verb {
     Alter,
     Analyze,
-    #[serde(alias = "start")]
+    #[strum(serialize = "begin", serialize = "start")]
     Begin,
     Call,
     Comment,
@@ -28,12 +26,12 @@ pub(crate) enum Verb {
     Lock,
     Merge,
     Notify,
-    #[serde(alias = "cluster", alias = "refresh")]
+    #[strum(serialize = "reindex", serialize = "cluster", serialize = "refresh")]
     Reindex,
     Reset,
     Revoke,
     /// Any statement that controls a transaction, other than `BEGIN` and `COMMIT`.
-    #[serde(alias = "release", alias = "rollback", alias = "prepare")]
+    #[strum(serialize = "savepoint", serialize = "release", serialize = "rollback", serialize = "prepare")]
     Savepoint,
     Select,
     Set,
@@ -41,19 +39,19 @@ pub(crate) enum Verb {
     SetTransaction,
     Truncate,
     Update,
-    #[serde(alias = "repack")]
+    #[strum(serialize = "vacuum", serialize = "repack")]
     Vacuum,
-    #[serde(alias = "table")]
+    #[strum(serialize = "values", serialize = "table")]
     Values,
     With,
-    #[serde(other)]
+    #[default]
     Other,
 }
 
 impl Verb {
     /// The verb that a statement's first word stands for.
     pub(super) fn named(word: &str) -> Self {
-        Self::deserialize(StrDeserializer::<Error>::new(&word.to_ascii_lowercase())).unwrap_or(Self::Other)
+        word.parse().unwrap_or_default()
     }
 
     pub fn defines(self) -> bool {
@@ -87,17 +85,20 @@ impl Verb {
 
 /// The kinds of object whose DDL is understood. The planner takes DDL on any of them, other than an extension or a
 /// schema, to change only what it names. Each is displayed and stored as `DROP` spells it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "UPPERCASE")]
+#[strum(serialize_all = "UPPERCASE")]
 pub(crate) enum ObjectKind {
     Collation,
     #[serde(rename = "DEFAULT PRIVILEGES")]
+    #[strum(serialize = "DEFAULT PRIVILEGES")]
     DefaultPrivileges,
     Domain,
     Extension,
     Function,
     Index,
     #[serde(rename = "MATERIALIZED VIEW")]
+    #[strum(serialize = "MATERIALIZED VIEW")]
     MaterializedView,
     Policy,
     Procedure,
@@ -122,12 +123,6 @@ impl ObjectKind {
     pub(super) fn can_be_needed(self) -> bool {
         self.is_type()
             || matches!(self, Self::Function | Self::Sequence | Self::Table | Self::Collation | Self::Extension)
-    }
-}
-
-impl fmt::Display for ObjectKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
     }
 }
 

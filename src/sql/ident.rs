@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display};
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use squawk_syntax::quote::quote_ident;
 
@@ -9,7 +10,8 @@ use squawk_syntax::quote::quote_ident;
 const MAX_BYTES: usize = 63;
 
 /// One identifier. It always displays quoted.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, derive_more::Display)]
+#[display("\"{}\"", _0.replace('"', "\"\""))]
 #[serde(transparent)]
 pub(crate) struct Ident(String);
 
@@ -31,14 +33,9 @@ impl Ident {
     }
 }
 
-impl Display for Ident {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "\"{}\"", self.0.replace('"', "\"\""))
-    }
-}
-
 /// A name with its schema.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, derive_more::Display)]
+#[display("{schema}.{name}")]
 pub(crate) struct Name {
     pub schema: Ident,
     pub name: Ident,
@@ -57,12 +54,6 @@ impl Name {
     /// As a `regclass` constant.
     pub fn regclass(&self) -> String {
         format!("{}::pg_catalog.regclass", Literal(&self.to_string()))
-    }
-}
-
-impl Display for Name {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.schema, self.name)
     }
 }
 
@@ -96,18 +87,14 @@ impl From<&Name> for Path {
 }
 
 /// A string constant, for the statements that take no parameters.
+/// Every session has `standard_conforming_strings` on, so a backslash is a plain character.
+#[derive(derive_more::Display)]
+#[display("'{}'", _0.replace('\'', "''"))]
 pub(crate) struct Literal<'a>(pub &'a str);
-
-impl Display for Literal<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // Every session has standard_conforming_strings on, so a backslash is a plain character.
-        write!(f, "'{}'", self.0.replace('\'', "''"))
-    }
-}
 
 /// The items, separated by commas.
 pub(crate) fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+    items.into_iter().join(", ")
 }
 
 #[cfg(test)]

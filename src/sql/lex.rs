@@ -31,6 +31,11 @@ impl Token<'_> {
         words.iter().any(|word| self.is(word))
     }
 
+    /// How it changes the number of open brackets.
+    pub fn nesting(&self) -> i32 {
+        i32::from(self.is_any(&["(", "["])) - i32::from(self.is_any(&[")", "]"]))
+    }
+
     /// The name that the server would read here.
     pub fn ident(&self) -> Option<Ident> {
         match self.kind {
@@ -112,6 +117,10 @@ pub(super) fn significant(sql: &str) -> Vec<Token<'_>> {
     stream(sql).collect()
 }
 
+/// The keywords that join or test values, as a symbol such as `=` does.
+pub(super) const OPERATORS: [&str; 11] =
+    ["and", "or", "not", "is", "isnull", "notnull", "in", "like", "ilike", "similar", "at"];
+
 pub(super) type Tokens<'a, 'b> = &'a [Token<'b>];
 
 /// Each token with the ones before and after it.
@@ -140,15 +149,42 @@ pub(super) fn ends_with(tokens: Tokens<'_, '_>, phrase: &[&str]) -> bool {
     starts_with(tokens.split_at(tokens.len().saturating_sub(phrase.len())).1, phrase)
 }
 
-/// The name at the start of the tokens, and what follows it.
+/// The dotted name at the start of the tokens, and what follows it. A database's name is passed over.
 pub(super) fn path_at<'a, 'b>(tokens: Tokens<'a, 'b>) -> Option<(Path, Tokens<'a, 'b>)> {
-    match tokens {
-        [schema, dot, name, rest @ ..] if dot.is(".") => {
-            Some((Path { schema: Some(schema.ident()?), name: name.ident()? }, rest))
-        }
-        [name, rest @ ..] => Some((Path { schema: None, name: name.ident()? }, rest)),
-        [] => None,
+    let (first, mut rest) = tokens.split_first()?;
+    let mut path = Path { schema: None, name: first.ident()? };
+    while let [dot, part, after @ ..] = rest
+        && dot.is(".")
+    {
+        path = Path { schema: Some(path.name), name: part.ident()? };
+        rest = after;
     }
+    Some((path, rest))
+}
+
+/// Each token after which no bracket is open, with its place. A closing bracket is one of them.
+pub(super) fn outside_brackets<'a, 'b>(tokens: Tokens<'a, 'b>) -> impl Iterator<Item = (usize, &'a Token<'b>)> {
+    let mut depth = 0;
+    tokens.iter().enumerate().filter(move |(_, token)| {
+        depth += token.nesting();
+        depth == 0
+    })
+}
+
+/// Where the word stands outside all brackets, and is not the end of a qualified name.
+pub(super) fn outermost(tokens: Tokens<'_, '_>, word: &str) -> impl Iterator<Item = usize> {
+    let found = outside_brackets(tokens).filter(move |(_, token)| token.is(word)).map(|(place, _)| place);
+    found.filter(|place| !is_last(tokens.split_at(*place).0, &["."]))
+}
+
+/// The tokens between the places, without those at the places themselves.
+pub(super) fn cut_at<'a, 'b>(tokens: Tokens<'a, 'b>, places: impl IntoIterator<Item = usize>) -> Vec<Tokens<'a, 'b>> {
+    let (mut start, ends) = (0, places.into_iter().chain([tokens.len()]));
+    ends.filter_map(|end| tokens.get(std::mem::replace(&mut start, end + 1)..end)).collect()
+}
+
+pub(super) fn split_at_commas<'a, 'b>(tokens: Tokens<'a, 'b>) -> Vec<Tokens<'a, 'b>> {
+    cut_at(tokens, outermost(tokens, ","))
 }
 
 /// The part of `sql` that the tokens cover, if there are any.
@@ -157,7 +193,8 @@ pub(super) fn covered<'a>(sql: &'a str, tokens: Tokens<'_, '_>) -> Option<&'a st
 }
 
 /// `sql` with each range replaced. Of ranges that overlap, the first wins.
-pub(crate) fn splice(sql: &str, mut edits: Vec<(Range<usize>, String)>) -> String {
+pub(crate) fn splice(sql: &str, edits: impl IntoIterator<Item = (Range<usize>, String)>) -> String {
+    let mut edits = Vec::from_iter(edits);
     edits.sort_by_key(|(range, _)| range.start);
     let mut result = String::with_capacity(sql.len());
     let mut done = 0;

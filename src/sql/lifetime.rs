@@ -40,7 +40,7 @@ impl Statement {
         }
         let (mut depth, mut edits) = (0, Vec::new());
         for [before, token, after] in tokens.array_windows() {
-            depth += i32::from(token.is("(")) - i32::from(token.is(")"));
+            depth += token.nesting();
             if depth == 1 && before.is(",") && token.is_any(&["true", "'t'", "'true'", "'on'"]) && after.is(")") {
                 edits.push((token.span(), "false".to_owned()));
             }

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use super::lex::{Token, is_last, is_next, path_at, places, significant, splice, stream};
-use super::{Clause, Ident, Name, ObjectKind, Path, Source, Statement, Verb, names};
+use super::lex::{Token, path_at, significant, splice, stream};
+use super::{Clause, Ident, ObjectKind, Path, Source, Statement, Verb, names};
 
 /// The object of a `CREATE`, `ALTER` or `DROP` statement.
 #[derive(Debug, Clone)]
@@ -91,10 +91,9 @@ impl Statement {
 
     /// The statement in a form that fails if its object is already there.
     pub fn unconditional(&self) -> String {
-        splice(
-            &self.sql,
-            [Clause::OrReplace, Clause::IfNotExists].iter().filter_map(|clause| self.removal_of(*clause)).collect(),
-        )
+        let removals =
+            [Clause::OrReplace, Clause::IfNotExists].into_iter().filter_map(|clause| self.removal_of(clause));
+        splice(&self.sql, removals)
     }
 
     /// The new name, if it is `ALTER … RENAME TO`.
@@ -133,30 +132,6 @@ pub(crate) fn all_words(sql: &str) -> BTreeSet<Ident> {
     spellings.chain(names(sql)).collect()
 }
 
-/// A name with its schema, or a column with its table.
-pub(crate) struct Qualified {
-    pub name: Name,
-    pub span: Range<usize>,
-    /// Whether a bracket follows it, or `::` comes before it.
-    pub is_call_or_type: bool,
-}
-
-pub(crate) fn qualified(sql: &str) -> Vec<Qualified> {
-    let tokens = significant(sql);
-    let at = |(before, first, after): (&[Token<'_>], &Token<'_>, &[Token<'_>])| {
-        let [dot, second, after @ ..] = after else { return None };
-        let name = if second.is("*") { Ident::new("*") } else { second.ident()? };
-        let is_call_or_type = is_last(before, &[":"]) || is_next(after, &["("]);
-        let name = Name { schema: first.ident()?, name };
-        (dot.is(".") && !is_last(before, &["."])).then(|| Qualified {
-            name,
-            span: first.start..second.end(),
-            is_call_or_type,
-        })
-    };
-    places(&tokens).filter_map(at).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use crate::sql::parse;
@@ -164,11 +139,8 @@ mod tests {
     #[test]
     fn a_made_object_is_found_behind_any_condition() {
         let script = r#"CREATE OR REPLACE FUNCTION s."F"() RETURNS int RETURN 1; create table if not exists T ()"#;
-        let found: Vec<_> = parse(script, None)
-            .unwrap()
-            .iter()
-            .map(|create| (create.made().unwrap().path.to_string(), create.unconditional()))
-            .collect();
+        let creates = parse(script, None).unwrap().into_iter();
+        let found = Vec::from_iter(creates.map(|sql| (sql.made().unwrap().path.to_string(), sql.unconditional())));
         assert_eq!(found[0], (r#""s"."F""#.into(), r#"CREATE  FUNCTION s."F"() RETURNS int RETURN 1"#.into()));
         assert_eq!(found[1], (r#""t""#.into(), "create table  T ()".into()));
     }

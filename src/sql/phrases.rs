@@ -13,18 +13,15 @@ pub(crate) fn names(sql: &str) -> BTreeSet<Ident> {
 
 /// The text of every token that is no name or keyword. A plain string is given without its quotes.
 pub(crate) fn constants(sql: &str) -> impl Iterator<Item = String> {
-    stream(sql)
-        .filter(|token| token.ident().is_none())
-        .map(|token| token.string().unwrap_or_else(|| token.text.to_owned()))
+    let others = stream(sql).filter(|token| token.ident().is_none());
+    others.map(|token| token.string().unwrap_or_else(|| token.text.to_owned()))
 }
 
 /// `sql` with each name replaced by the one that `rename` gives for it.
 pub(crate) fn with_names(sql: &str, rename: impl Fn(&Ident) -> Ident) -> String {
     let names = stream(sql).filter_map(|token| Some((token.span(), token.ident()?)));
-    splice(
-        sql,
-        names.filter(|(_, name)| rename(name) != *name).map(|(span, name)| (span, rename(&name).to_string())).collect(),
-    )
+    let renamed = names.filter(|(_, name)| rename(name) != *name);
+    splice(sql, renamed.map(|(span, name)| (span, rename(&name).to_string())))
 }
 
 /// The parts of a name such as `schema.table.column`. There are none if the text is anything else.
@@ -51,7 +48,7 @@ pub(crate) fn with_calls_to(sql: &str, builtin: &str, other: &str) -> String {
     let tokens = significant(sql);
     let calls = places(&tokens).filter(|(_, word, after)| word.is(builtin) && is_next(after, &["("]));
     let spans = calls.filter_map(|(before, word, _)| Some(start_of_builtin(before, word)?..word.end()));
-    splice(sql, spans.map(|span| (span, other.to_owned())).collect())
+    splice(sql, spans.map(|span| (span, other.to_owned())))
 }
 
 /// Where an expression reads the time at which its transaction or statement began.

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::Ident;
-use super::lex::{covered, significant, starts_with, stream};
-use super::row_change::{outermost, split_at_commas};
+use super::lex::{covered, outermost, significant, splice, split_at_commas, starts_with, stream};
+use super::split::spans;
 
 /// The name that follows the first `CONSTRAINT`, and where it stands.
 pub(crate) fn constraint_name(sql: &str) -> Option<(Ident, Range<usize>)> {
@@ -15,22 +15,48 @@ pub(crate) fn constraint_name(sql: &str) -> Option<(Ident, Range<usize>)> {
 
 /// Where the name would go in the first `ADD CHECK` that has none.
 pub(crate) fn unnamed_check(sql: &str) -> Option<usize> {
-    significant(sql)
-        .array_windows()
-        .find(|pair: &&[_; 2]| starts_with(*pair, &["add", "check"]))
-        .map(|[add, _]| add.end())
+    let tokens = significant(sql);
+    tokens.array_windows().find(|[add, check]| add.is("add") && check.is("check")).map(|[add, _]| add.end())
 }
 
 /// Whether a foreign key ends in a `PERIOD` column.
 pub(crate) fn has_period(key: &str) -> bool {
-    significant(key)
-        .array_windows()
-        .any(|[comma, word, column]| comma.is(",") && word.is("period") && column.ident().is_some())
+    let tokens = significant(key);
+    tokens.array_windows().any(|[comma, word, column]| comma.is(",") && word.is("period") && column.ident().is_some())
 }
 
 /// A `COMMENT` statement up to its `IS`.
 pub(crate) fn comment_head(sql: &str) -> &str {
     stream(sql).filter(|token| token.is("is")).last().and_then(|token| sql.get(..token.start)).unwrap_or(sql)
+}
+
+/// The column that a `COMMENT` statement is about, if it is about one.
+pub(crate) fn commented_column(sql: &str) -> Option<Ident> {
+    let tokens = significant(comment_head(sql));
+    tokens.last().filter(|_| starts_with(&tokens, &["comment", "on", "column"]))?.ident()
+}
+
+/// What follows `RETURN` in the definition of a function whose body is one expression.
+pub(crate) fn returned_expression(routine: &str) -> Option<&str> {
+    routine.get(stream(routine).find(|token| token.text == "RETURN")?.end()..)
+}
+
+/// The expression that a view selects first, given the name of its column.
+pub(crate) fn selected_as<'a>(view: &'a str, column: &str) -> Option<&'a str> {
+    let tokens = significant(view);
+    covered(view, tokens.get(1..tokens.windows(2).rposition(|end| starts_with(end, &["as", column]))?)?)
+}
+
+/// A type's name without its length or precision.
+pub(crate) fn without_length(type_name: &str) -> String {
+    let brackets = type_name.find('(').zip(type_name.find(')'));
+    splice(type_name, brackets.map(|(open, close)| (open..close + 1, String::new())))
+}
+
+/// The statements that make an index, other than those that attach its partitions' indexes to it.
+pub(crate) fn without_attachments(sql: &str) -> Vec<&str> {
+    let attaches = |statement: &str| stream(statement).any(|token| token.text == "ATTACH");
+    spans(sql).into_iter().filter_map(|span| sql.get(span)).filter(|statement| !attaches(statement)).collect()
 }
 
 /// The options of a sequence or an identity, from `INCREMENT` to `CYCLE`.
@@ -64,19 +90,14 @@ impl<'a> IndexKey<'a> {
     pub fn of(body: &'a str) -> Option<Self> {
         let tokens = significant(body);
         let (open, close) = (tokens.iter().find(|token| token.is("("))?, tokens.get(outermost(&tokens, ")").next()?)?);
-        Some(Self {
-            head: body.get(..open.start)?,
-            columns: body.get(open.end()..close.start)?,
-            tail: body.get(close.end()..)?,
-        })
+        let (head, tail) = (body.get(..open.start)?, body.get(close.end()..)?);
+        Some(Self { head, columns: body.get(open.end()..close.start)?, tail })
     }
 
     /// Whether it has the column by itself, and not only in an expression.
     pub fn has(&self, column: &Ident) -> bool {
-        split_at_commas(&significant(self.columns))
-            .iter()
-            .filter_map(|part| part.first()?.ident())
-            .any(|name| name == *column)
+        let tokens = significant(self.columns);
+        split_at_commas(&tokens).iter().filter_map(|part| part.first()?.ident()).any(|name| name == *column)
     }
 
     pub fn has_equal_nulls(&self) -> bool {

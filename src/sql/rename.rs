@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::lex::{Token, is_last, places, significant, splice};
+use super::lex::{Token, is_last, is_next, places, significant, splice, stream};
 use super::{Ident, Literal, Name};
 
 /// Objects in different spaces may share a name.
@@ -63,6 +63,14 @@ impl Renamer {
         self.schemas.iter()
     }
 
+    pub fn scratch_schemas(&self) -> Vec<&Ident> {
+        self.schemas.values().collect()
+    }
+
+    pub fn scratch_schema(&self, real: &Ident) -> Option<&Ident> {
+        self.schemas.get(real)
+    }
+
     /// The name in its schema's scratch schema.
     pub fn scratch(&self, name: &Name) -> Name {
         Name { schema: self.schemas.get(&name.schema).unwrap_or(&name.schema).clone(), name: name.name.clone() }
@@ -76,23 +84,16 @@ impl Renamer {
     /// `sql` aimed at the scratch schemas.
     pub fn to_scratch(&self, sql: &str) -> String {
         let tokens = significant(sql);
-        let names = qualified_names(&tokens).filter(|(space, name, _)| self.names.contains(&(*space, name.clone())));
-        let mut edits: Vec<_> = names.map(|(_, name, span)| (span, self.scratch(&name).schema.to_string())).collect();
-        edits.extend(name_constants(&tokens).map(|(text, span)| (span, Literal(&self.to_scratch(&text)).to_string())));
-        splice(sql, edits)
+        let moved = qualified_names(&tokens).filter(|found| self.names.contains(&(found.space, found.name.clone())));
+        let schemas = moved.map(|found| (found.schema_span, self.scratch(&found.name).schema.to_string()));
+        let constants =
+            name_constants(&tokens).map(|(text, span)| (span, Literal(&self.to_scratch(&text)).to_string()));
+        splice(sql, schemas.chain(constants))
     }
 
     /// `sql` aimed at the real objects again. `spellings` has each real schema as the server prints it.
     pub fn to_real(&self, sql: &str, spellings: &Spellings) -> String {
-        if !sql.contains(&self.prefix) {
-            return sql.to_owned();
-        }
-        let edit = |token: &Token<'_>| match token.string() {
-            Some(text) => Some(Literal(&self.to_real(&text, spellings)).to_string()),
-            None => spellings.get(self.real_schema(token.ident()?.as_str())?).cloned(),
-        };
-        let edits = significant(sql).into_iter().filter_map(|token| Some((token.span(), edit(&token)?)));
-        splice(sql, edits.collect())
+        respell(sql, &self.prefix, &|name, _| spellings.get(self.real_schema(name.as_str())?).cloned())
     }
 
     /// The same where the spelling does not matter.
@@ -108,32 +109,65 @@ impl Renamer {
     }
 }
 
+/// `sql` with `schema` wherever it names `placeholder`. Neither name may need quotes.
+pub(crate) fn with_schema_for(sql: &str, placeholder: &str, schema: &Ident) -> String {
+    respell(sql, placeholder, &|name, text| {
+        (name.as_str() == placeholder).then(|| text.replace(placeholder, schema.as_str()))
+    })
+}
+
+/// `sql` with the text that `spell` gives for a name and its present text, also inside string constants.
+/// Only SQL that holds `prefix` is read.
+fn respell(sql: &str, prefix: &str, spell: &dyn Fn(&Ident, &str) -> Option<String>) -> String {
+    if !sql.contains(prefix) {
+        return sql.to_owned();
+    }
+    let edit = |token: &Token<'_>| match token.string() {
+        Some(text) => Some(Literal(&respell(&text, prefix, spell)).to_string()),
+        None => spell(&token.ident()?, token.text),
+    };
+    splice(sql, stream(sql).filter_map(|token| Some((token.span(), edit(&token)?))))
+}
+
 /// Every schema-qualified name in `sql`, constants included.
 pub(crate) fn mentions(sql: &str) -> Vec<(Space, Name)> {
     let tokens = significant(sql);
     let in_constants = name_constants(&tokens).flat_map(|(text, _)| mentions(&text));
-    qualified_names(&tokens).map(|(space, name, _)| (space, name)).chain(in_constants).collect()
+    qualified_names(&tokens).map(|found| (found.space, found.name)).chain(in_constants).collect()
 }
 
-/// Each `schema.name`, with the span of its schema.
-fn qualified_names<'a>(tokens: &'a [Token<'a>]) -> impl Iterator<Item = (Space, Name, Range<usize>)> + 'a {
-    places(tokens).filter_map(|(before, schema, after)| {
-        let [dot, name, after @ ..] = after else { return None };
-        let follows = |word: &str| is_last(before, &[word]);
-        if !dot.is(".") || follows(".") {
-            return None;
-        }
+/// A name with its schema, or a column with its table.
+pub(crate) struct Qualified {
+    pub name: Name,
+    pub span: Range<usize>,
+    /// Whether a bracket follows it, or `::` comes before it.
+    pub is_call_or_type: bool,
+    /// What it names, if the server has printed it.
+    space: Space,
+    schema_span: Range<usize>,
+}
+
+pub(crate) fn qualified(sql: &str) -> Vec<Qualified> {
+    qualified_names(&significant(sql)).collect()
+}
+
+fn qualified_names<'a>(tokens: &'a [Token<'a>]) -> impl Iterator<Item = Qualified> + 'a {
+    let starts = places(tokens).filter(|(before, _, after)| is_next(after, &["."]) && !is_last(before, &["."]));
+    starts.filter_map(read_qualified)
+}
+
+fn read_qualified((before, first, after): (&[Token<'_>], &Token<'_>, &[Token<'_>])) -> Option<Qualified> {
+    let [_dot, second, after @ ..] = after else { return None };
+    let name = Name { schema: first.ident()?, name: if second.is("*") { Ident::new("*") } else { second.ident()? } };
+    let bracket = after.first().filter(|next| next.is("("));
+    let space = match bracket {
+        _ if is_last(before, &["statistics"]) => Space::Statistics,
         // The server prints a space between a table and its column list, except in a foreign key.
-        let is_call = after.first().is_some_and(|next| next.is("(") && next.start == name.end());
-        let space = if follows("statistics") {
-            Space::Statistics
-        } else if is_call && !follows("references") {
-            Space::Function
-        } else {
-            Space::Relation
-        };
-        Some((space, Name { schema: schema.ident()?, name: name.ident()? }, schema.span()))
-    })
+        Some(bracket) if bracket.start == second.end() && !is_last(before, &["references"]) => Space::Function,
+        _ => Space::Relation,
+    };
+    let is_call_or_type = bracket.is_some() || is_last(before, &[":"]);
+    Some(Qualified { name, span: first.start..second.end(), is_call_or_type, space, schema_span: first.span() })
 }
 
 /// The text and span of each constant that the server resolves to an object.
@@ -158,6 +192,12 @@ mod tests {
         assert_eq!(scratch, r#"SELECT "it's".t(1), '"it''s".t', '"tmp_0".t'::regclass FROM "tmp_0".t, "it's".u"#);
         let spellings = Spellings::from([(Ident::new("it's"), r#""it's""#.to_owned())]);
         assert_eq!(renamer.to_real(&scratch, &spellings), real);
+    }
+
+    #[test]
+    fn a_placeholder_is_replaced_only_where_it_is_a_whole_name() {
+        let sql = with_schema_for(r#"made.t, "made".t, 'made.s'::regclass, made_by"#, "made", &Ident::new("own"));
+        assert_eq!(sql, r#"own.t, "own".t, 'own.s'::regclass, made_by"#);
     }
 
     /// With a space before each, as the server prints them.

@@ -5,11 +5,10 @@
 //! such as a cast to the type that a term already has.
 
 use super::Ident;
-use super::lex::{Token, significant, splice};
+use super::lex::{Token, significant, splice, split_at_commas};
 
 /// What may follow the list of a `SELECT`.
-const AFTER_TARGETS: [&str; 17] = [
-    ")",
+const AFTER_TARGETS: [&str; 16] = [
     ";",
     "from",
     "where",
@@ -32,7 +31,7 @@ const AFTER_TARGETS: [&str; 17] = [
 pub(crate) fn preserve_shape(sql: &str, type_of: &dyn Fn(&Ident) -> Option<String>) -> String {
     let tokens = significant(sql);
     let phrases = [nested_junctions(&tokens), cast_arrays(&tokens, type_of), nameless_constants(&tokens)].concat();
-    splice(sql, phrases.into_iter().map(|(place, phrase)| (place..place, phrase)).collect())
+    splice(sql, phrases.into_iter().map(|(place, phrase)| (place..place, phrase)))
 }
 
 /// `a BETWEEN 1 AND 2 AND b` prints as `((… AND …) AND b)`, which the parser flattens.
@@ -60,7 +59,7 @@ fn cast_arrays(tokens: &[Token<'_>], type_of: &dyn Fn(&Ident) -> Option<String>)
     let phrase = |start: usize| {
         let [array, bracket, rest @ ..] = tokens.get(start..)? else { return None };
         (array.is("array") && bracket.is("[")).then_some(())?;
-        let (elements, after) = items(rest, &["]"]);
+        let (elements, after) = items(rest, &[]);
         let [end, next, third, ..] = after else { return None };
         // Statistics objects are printed with fewer brackets.
         let is_bracketed = next.is(")") && tokens.get(start.checked_sub(1)?)?.is("(");
@@ -93,7 +92,7 @@ fn element_type(element: &[Token<'_>], type_of: &dyn Fn(&Ident) -> Option<String
             _ => Some(UNMODIFIED.to_owned()),
         },
         ([array, bracket, rest @ ..], _) if array.is("array") && bracket.is("[") => {
-            element_type(items(rest, &["]"]).0.first()?, type_of)
+            element_type(items(rest, &[]).0.first()?, type_of)
         }
         // The result of an operator, which is printed in brackets.
         ([open, .., close], _) if open.is("(") && close.is(")") => Some(UNMODIFIED.to_owned()),
@@ -111,7 +110,7 @@ fn nameless_constants(tokens: &[Token<'_>]) -> Vec<(usize, String)> {
     for (index, _) in tokens.iter().enumerate().filter(|(_, token)| token.is("select")) {
         let targets = match tokens.get(index + 1..).unwrap_or_default() {
             [distinct, on, _, rest @ ..] if distinct.is("distinct") && on.is("on") => {
-                items(rest, &[")"]).1.get(1..).unwrap_or_default()
+                items(rest, &[]).1.get(1..).unwrap_or_default()
             }
             [distinct, rest @ ..] if distinct.is("distinct") => rest,
             all => all,
@@ -122,25 +121,15 @@ fn nameless_constants(tokens: &[Token<'_>]) -> Vec<(usize, String)> {
     phrases
 }
 
-/// The items of a list that goes up to one of `ends` outside brackets, and the tokens from there on.
+/// The items of a list, and the tokens after it. The list goes up to the bracket that closes it, or one of `ends`.
 fn items<'a>(tokens: &'a [Token<'a>], ends: &[&str]) -> (Vec<&'a [Token<'a>]>, &'a [Token<'a>]) {
-    let mut found = Vec::new();
-    let (mut start, mut end, mut depth) = (0, tokens.len(), 0_usize);
-    for (index, token) in tokens.iter().enumerate() {
-        if depth == 0 && token.is_any(ends) {
-            end = index;
-            break;
-        } else if depth == 0 && token.is(",") {
-            found.extend(tokens.get(start..index));
-            start = index + 1;
-        } else if token.is_any(&["(", "["]) {
-            depth += 1;
-        } else if token.is_any(&[")", "]"]) {
-            depth = depth.saturating_sub(1);
-        }
-    }
-    found.extend(tokens.get(start..end));
-    (found, tokens.get(end..).unwrap_or_default())
+    let mut depth = 0;
+    let end = tokens.iter().position(|token| {
+        depth += token.nesting();
+        depth < 0 || (depth == 0 && token.is_any(ends))
+    });
+    let (list, rest) = tokens.split_at(end.unwrap_or(tokens.len()));
+    (split_at_commas(list), rest)
 }
 
 #[cfg(test)]

@@ -1,10 +1,8 @@
 //! Finds, from a statement's words, what loses data or breaks a running application.
 
-use std::fmt;
-
 use serde::Serialize;
 
-use super::lex::{Token, significant};
+use super::lex::{Token, outside_brackets, significant};
 use super::{Statement, Verb};
 
 /// What an application can miss, as opposed to an index or a constraint.
@@ -26,7 +24,8 @@ const USED_BY_NAME: [&str; 14] = [
 ];
 
 /// A kind of statement that a review should not miss.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
+#[strum(serialize_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Risk {
@@ -55,12 +54,6 @@ impl Risk {
             Self::Dml => "changes rows",
             Self::Code => "runs code that is not analysed",
         }
-    }
-}
-
-impl fmt::Display for Risk {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
     }
 }
 
@@ -108,7 +101,8 @@ fn of_statement(tokens: &[Token<'_>]) -> Vec<Risk> {
         vec![Risk::Drop]
     } else if verb.is("alter") && object.is_any(&USED_BY_NAME) {
         let by_check = rest.array_windows().any(is_null_check).then_some(Risk::Require);
-        subcommands(rest).into_iter().filter_map(of_subcommand).chain(by_check).collect()
+        let outer: Vec<_> = outside_brackets(rest).map(|(_, token)| *token).collect();
+        outer.split(|token| token.is(",")).filter_map(of_subcommand).chain(by_check).collect()
     } else {
         Vec::new()
     }
@@ -119,7 +113,7 @@ fn runs_a_query(tokens: &[Token<'_>]) -> bool {
         ["select", "values", "with", "(", "call", "explain", "prepare", "execute", "declare", "refresh", "for"];
     let [verb, object, ..] = tokens else { return false };
     let makes_rows = tokens.iter().take(4).any(|word| word.is_any(&["table", "materialized"]))
-        && subcommands(tokens).iter().flatten().any(|word| word.is("as"));
+        && outside_brackets(tokens).any(|(_, word)| word.is("as"));
     verb.is_any(&VERBS) || (verb.is("copy") && object.is("(")) || (verb.is("create") && makes_rows)
 }
 
@@ -134,22 +128,8 @@ fn is_null_check([check, _, _, is, not, null]: &[Token<'_>; 6]) -> bool {
     check.is("check") && is.is("is") && not.is("not") && null.is("null")
 }
 
-/// Split at the commas outside brackets, and without what is inside them. The first begins with the object's name.
-fn subcommands<'a>(tokens: &[Token<'a>]) -> Vec<Vec<Token<'a>>> {
-    let (mut all, mut current, mut depth) = (Vec::new(), Vec::new(), 0);
-    for token in tokens {
-        depth += i32::from(token.is_any(&["(", "["])) - i32::from(token.is_any(&[")", "]"]));
-        match depth {
-            0 if token.is(",") => all.push(std::mem::take(&mut current)),
-            0 => current.push(*token),
-            _ => {}
-        }
-    }
-    all.push(current);
-    all
-}
-
-fn of_subcommand(tokens: Vec<Token<'_>>) -> Option<Risk> {
+/// The tokens are those outside brackets. The first subcommand begins with the object's name.
+fn of_subcommand(tokens: &[Token<'_>]) -> Option<Risk> {
     const VERBS: [&str; 6] = ["add", "drop", "alter", "rename", "detach", "set"];
     let words: Vec<_> = tokens.iter().skip_while(|word| !word.is_any(&VERBS)).collect();
     let says = |first: &str, second: &str| words.array_windows().any(|[a, b]| a.is(first) && b.is(second));
@@ -214,12 +194,8 @@ mod tests {
             ("ALTER TABLE t ADD z int NOT NULL REFERENCES t ON DELETE SET DEFAULT", "require"),
             ("SELECT set_config('a.b', '', false); SELECT purge()", "code"),
         ] {
-            let risks: Vec<String> = parse(sql, None)
-                .unwrap()
-                .iter()
-                .flat_map(|statement| statement.risks())
-                .map(|risk| risk.to_string())
-                .collect();
+            let risks = parse(sql, None).unwrap().into_iter().flat_map(|statement| statement.risks());
+            let risks: Vec<String> = risks.map(|risk| risk.to_string()).collect();
             assert_eq!(risks.join(" "), expected, "{sql}");
         }
     }

@@ -1,11 +1,23 @@
-//! Reads as much of any UPDATE or DELETE as it takes to narrow it to some rows.
+//! Reads an UPDATE or a DELETE.
 
 use std::ops::Range;
 
-use super::lex::{Tokens, covered, path_at, significant, stream};
-use super::row_change::{from_clause, split_at_commas, split_at_word, strip};
+use super::lex::{Tokens, covered, cut_at, is_last, outermost, path_at, significant, split_at_commas, stream};
 use super::{Ident, Kind, Mention, Path, Statement, Verb};
 
+/// An UPDATE or DELETE of the plain form, which has no `WITH`, `FROM` or `USING`.
+#[derive(Debug, PartialEq)]
+pub(crate) struct RowChange<'a> {
+    pub table: Path,
+    pub only: bool,
+    /// The name by which its expressions know the row.
+    pub alias: Ident,
+    /// Each column with its new value. A DELETE has none.
+    pub assignments: Vec<(Ident, &'a str)>,
+    pub condition: Option<&'a str>,
+}
+
+/// As much of any UPDATE or DELETE as it takes to narrow it to some rows.
 #[derive(Debug, PartialEq)]
 pub(crate) struct RowWrite<'a> {
     pub table: Path,
@@ -24,9 +36,9 @@ pub(crate) struct RowWrite<'a> {
     /// Whether its condition is `CURRENT OF`.
     pub uses_cursor: bool,
     /// Whether it has a `FROM` or `USING` list.
-    pub(super) joins: bool,
+    joins: bool,
     /// What follows an UPDATE's `SET`.
-    pub(super) set_list: Option<&'a str>,
+    set_list: Option<&'a str>,
 }
 
 impl RowWrite<'_> {
@@ -70,11 +82,7 @@ fn terms<'a, 'b>(tokens: Tokens<'a, 'b>) -> Vec<Tokens<'a, 'b>> {
     match tokens {
         [open, inside @ .., _] if open.is("(") && outer == 1 => terms(inside),
         _ if cuts.is_empty() => vec![tokens],
-        _ => {
-            let starts = std::iter::once(0).chain(cuts.iter().map(|cut| cut + 1));
-            let ends = cuts.iter().copied().chain([tokens.len()]);
-            starts.zip(ends).filter_map(|(start, end)| tokens.get(start..end)).flat_map(terms).collect()
-        }
+        _ => cut_at(tokens, cuts).into_iter().flat_map(terms).collect(),
     }
 }
 
@@ -103,14 +111,9 @@ impl Statement {
 
     /// The same statement, to be run in batches.
     pub fn in_batches(self) -> Self {
-        let mention = |RowWrite { table, span, only, .. }: RowWrite<'_>| Mention {
-            path: table,
-            span,
-            lock: None,
-            only,
-            referenced: false,
-        };
-        let relations = self.row_write().map(mention).into_iter().collect();
+        let target = self.row_write().map(|write| (write.table, write.span, write.only));
+        let mention = |(path, span, only)| Mention { path, span, lock: None, only, referenced: false };
+        let relations = Vec::from_iter(target.map(mention));
         Self { kind: Kind::Batch, relations, ..self }
     }
 
@@ -122,6 +125,13 @@ impl Statement {
         }
     }
 
+    pub fn row_change(&self) -> Option<RowChange<'_>> {
+        let write = self.row_write().filter(|write| !write.joins && !write.uses_cursor)?;
+        let RowWrite { table, only, alias, set_list, condition, .. } = write;
+        let assignments = set_list.map_or(Some(Vec::new()), assignments)?;
+        Some(RowChange { table, only, alias, assignments, condition })
+    }
+
     /// `None` if it is no UPDATE or DELETE, or begins with `WITH`.
     pub fn row_write(&self) -> Option<RowWrite<'_>> {
         let tokens = if matches!(self.verb, Verb::Update | Verb::Delete) { significant(&self.sql) } else { Vec::new() };
@@ -129,9 +139,9 @@ impl Statement {
         let (head, condition) = split_at_word(rest, "where");
         let (target, set_list, joins) = match head {
             [verb, rest @ ..] if verb.is("update") => {
-                let (target, rest) = split_at_word(rest, "set");
-                let (assignments, from) = rest?.split_at(from_clause(rest?).unwrap_or(rest?.len()));
-                (target, Some(covered(&self.sql, assignments)?), !from.is_empty())
+                let (target, Some(rest)) = split_at_word(rest, "set") else { return None };
+                let from = outermost(rest, "from").find(|place| !is_last(rest.split_at(*place).0, &["distinct"]));
+                (target, Some(covered(&self.sql, rest.get(..from.unwrap_or(rest.len()))?)?), from.is_some())
             }
             [_delete, from, rest @ ..] if from.is("from") => {
                 let (target, using) = split_at_word(rest, "using");
@@ -140,7 +150,8 @@ impl Statement {
             _ => return None,
         };
         let (only, target) = strip(target, "only");
-        let (table, after) = path_at(target)?;
+        // Only the server can tell whether a database's name, before the schema's, is the right one.
+        let (table, after) = path_at(target).filter(|(_, after)| target.len() - after.len() <= 3)?;
         let alias = match strip(strip(after, "*").1, "as").1 {
             [] => table.name.clone(),
             [alias] => alias.ident()?,
@@ -151,10 +162,7 @@ impl Statement {
             table,
             only,
             alias,
-            columns: split_at_commas(&significant(set_list.unwrap_or_default()))
-                .into_iter()
-                .flat_map(assigned)
-                .collect(),
+            columns: assigned_columns(set_list.unwrap_or_default()),
             head: covered(&self.sql, head)?,
             condition: condition.map_or(Some(None), |tokens| covered(&self.sql, tokens).map(Some))?,
             uses_cursor: matches!(condition, Some([current, of, _]) if current.is("current") && of.is("of")),
@@ -166,11 +174,54 @@ impl Statement {
     }
 }
 
-/// The columns on the left of one assignment.
-fn assigned(assignment: Tokens<'_, '_>) -> Vec<Ident> {
-    let (is_list, columns) = strip(split_at_word(assignment, "=").0, "(");
-    let columns = if is_list { split_at_commas(columns) } else { vec![columns] };
-    columns.into_iter().filter_map(|column| column.first()?.ident()).collect()
+/// The columns on the left of the assignments.
+fn assigned_columns(set_list: &str) -> Vec<Ident> {
+    let tokens = significant(set_list);
+    let sides = split_at_commas(&tokens).into_iter().map(|assignment| strip(split_at_word(assignment, "=").0, "(").1);
+    sides.flat_map(split_at_commas).filter_map(|column| column.first()?.ident()).collect()
+}
+
+/// Each column with its new value, unless the list sets a part of a column, or several from one subquery.
+fn assignments(set_list: &str) -> Option<Vec<(Ident, &str)>> {
+    let mut assignments = Vec::new();
+    for assignment in split_at_commas(&significant(set_list)) {
+        let (columns, values) = split_at_word(assignment, "=");
+        if let [column] = columns {
+            assignments.push((column.ident()?, covered(set_list, values?)?));
+            continue;
+        }
+        let values = in_brackets(strip(values?, "row").1)?;
+        let (columns, values) = (split_at_commas(in_brackets(columns)?), split_at_commas(values));
+        if columns.len() != values.len() || values.first()?.first()?.is_any(&["select", "with", "values", "table"]) {
+            return None;
+        }
+        for (column, value) in columns.into_iter().zip(values) {
+            let [column] = column else { return None };
+            assignments.push((column.ident()?, covered(set_list, value)?));
+        }
+    }
+    Some(assignments)
+}
+
+fn strip<'a, 'b>(tokens: Tokens<'a, 'b>, word: &str) -> (bool, Tokens<'a, 'b>) {
+    match tokens {
+        [first, rest @ ..] if first.is(word) => (true, rest),
+        _ => (false, tokens),
+    }
+}
+
+fn in_brackets<'a, 'b>(tokens: Tokens<'a, 'b>) -> Option<Tokens<'a, 'b>> {
+    match tokens {
+        [open, inside @ .., close] if open.is("(") && close.is(")") => Some(inside),
+        _ => None,
+    }
+}
+
+fn split_at_word<'a, 'b>(tokens: Tokens<'a, 'b>, word: &str) -> (Tokens<'a, 'b>, Option<Tokens<'a, 'b>>) {
+    match outermost(tokens, word).next() {
+        Some(index) => (tokens.get(..index).unwrap_or_default(), tokens.get(index + 1..)),
+        None => (tokens, None),
+    }
 }
 
 #[cfg(test)]
@@ -212,6 +263,34 @@ mod tests {
             let (table, columns) = (&sql[write.span], list(&write.columns));
             let (alias, head, condition) = (write.alias, write.head, write.condition);
             assert_eq!(format!("{table} {alias} [{columns}] {head} | {condition:?} {}", write.has_query), expected);
+        }
+    }
+
+    fn read(sql: &str) -> Option<String> {
+        let statement = parse(sql, None).unwrap().remove(0);
+        let super::RowChange { table, only, alias, assignments, condition } = statement.row_change()?;
+        let assignments = assignments.iter().map(|(column, value)| format!("{column}:={value}")).collect::<Vec<_>>();
+        Some(format!("{only} {table} {alias} [{}] {condition:?}", assignments.join("|")))
+    }
+
+    #[test]
+    fn only_the_plain_forms_are_read() {
+        assert_eq!(
+            read("UPDATE ONLY s.t AS x SET a = b IS DISTINCT FROM f(1, 2), (c, d) = (ARRAY[1, 2], x.where) WHERE a = 1 RETURNING *").unwrap(),
+            r#"true "s"."t" "x" ["a":=b IS DISTINCT FROM f(1, 2)|"c":=ARRAY[1, 2]|"d":=x.where] Some("a = 1")"#
+        );
+        assert_eq!(read("delete from T").unwrap(), r#"false "t" "t" [] None"#);
+        for sql in [
+            "UPDATE t SET a = u.a FROM u",
+            "UPDATE t SET a[1] = 2",
+            "UPDATE t SET a.field = 2",
+            "UPDATE t SET (a, b) = (SELECT 1, 2)",
+            "DELETE FROM t WHERE",
+            "DELETE FROM t USING u WHERE true",
+            "DELETE FROM t WHERE CURRENT OF c",
+            "WITH w AS (SELECT) DELETE FROM t",
+        ] {
+            assert_eq!(read(sql), None, "{sql}");
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::lex::{Token, is_last, is_next, path_at, places, significant};
+use super::lex::{Token, ends_with, is_last, is_next, path_at, places, significant, starts_with};
 use super::{Ident, Path};
 
 /// The words that begin a statement of SQL or PL/pgSQL which only computes, reads or reports.
@@ -83,6 +83,32 @@ impl<'a> Source<'a> {
         relations
     }
 
+    /// The types of a PL/pgSQL body's variables and casts. What is inside a string, as for `EXECUTE`, does not count.
+    pub fn types(&self) -> Vec<Path> {
+        let mut types = Vec::new();
+        let mut is_declaring = false;
+        // For each open parenthesis, whether it is that of a `CAST`.
+        let mut parentheses = Vec::new();
+        for (before, token, _) in places(&self.0) {
+            if token.is_any(&["declare", "begin"]) {
+                is_declaring = token.is("declare");
+            } else if token.is("(") {
+                parentheses.push(is_last(before, &["cast"]));
+            } else if token.is(")") {
+                parentheses.pop();
+            } else if let Some((path, after)) = self.0.get(before.len()..).and_then(path_at) {
+                let is_in_cast = parentheses.last() == Some(&true);
+                let is_cast = ends_with(before, &[":", ":"]) || (is_in_cast && ends_with(before, &["as"]));
+                let is_declared = is_declaring && ends_with_variable(before) && !starts_with(after, &["%", "type"]);
+                let has_suffix = starts_with(after, &["[", "]"]) || starts_with(after, &["%", "rowtype"]);
+                if (is_cast || is_declared || has_suffix) && !ends_with(before, &["."]) {
+                    types.push(path);
+                }
+            }
+        }
+        types
+    }
+
     /// The first word of the first statement in a body that is not known only to compute, read or report.
     pub fn command(&self) -> Option<String> {
         self.commands().first().map(|(verb, _)| verb.to_uppercase())
@@ -132,6 +158,15 @@ impl<'a> Source<'a> {
     }
 }
 
+/// Whether a declaration has come as far as its type.
+fn ends_with_variable(tokens: &[Token<'_>]) -> bool {
+    match tokens {
+        [.., constant] if constant.is("constant") => true,
+        [.., start, variable] => start.is_any(&["declare", ";"]) && variable.ident().is_some(),
+        _ => false,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -141,6 +176,7 @@ mod tests {
     fn a_relation_is_found_wherever_a_query_takes_one() {
         for (body, expected) in [
             ("SELECT n * r FROM rate", r#""rate""#),
+            ("SELECT r FROM shop.public.rate", r#""public"."rate""#),
             (
                 r#"select 1 from unnest(a) u, s."Day rates" join (b cross join only c) on true"#,
                 r#""s"."Day rates", "b", "c""#,
@@ -171,5 +207,37 @@ mod tests {
     fn a_sequence_is_known_only_by_a_constant_name() {
         let found = Source::new("nextval('app.S'::regclass) + setval('a' || b, 1)").sequences();
         assert_eq!(found, BTreeSet::from([SequenceUse::Named(Ident::new("s")), SequenceUse::Any]));
+    }
+
+    fn names_t(source: &str) -> bool {
+        Source::new(source).types().iter().any(|path| path.name.as_str() == "t")
+    }
+
+    #[test]
+    fn declarations_and_casts_name_a_type() {
+        for source in [
+            "DECLARE a t[]; BEGIN END",
+            "DECLARE n int; a public.T; BEGIN END",
+            "DECLARE a CONSTANT \"t\" := NULL; BEGIN END",
+            "DECLARE a t ARRAY; BEGIN END",
+            "DECLARE a t%ROWTYPE; BEGIN END",
+            "BEGIN DECLARE a t NOT NULL DEFAULT f(); BEGIN END; END",
+            "BEGIN RETURN NULL::public.t; END",
+            "BEGIN RETURN CAST(ROW(1, 2) AS t); END",
+        ] {
+            assert!(names_t(source), "{source}");
+        }
+    }
+
+    #[test]
+    fn queries_of_a_table_name_no_type() {
+        for source in [
+            "BEGIN NULL; TRUNCATE t; UPDATE t SET n = 1; INSERT INTO t SELECT * FROM t; END",
+            "BEGIN RETURN (SELECT count(*) FROM u AS t); END",
+            "DECLARE t int; n t.n%TYPE; c CURSOR FOR SELECT * FROM t; BEGIN END",
+            "BEGIN EXECUTE 'SELECT NULL::t'; /* a t[] */ END",
+        ] {
+            assert!(!names_t(source), "{source}");
+        }
     }
 }

@@ -1,18 +1,19 @@
-//! Cuts a script into statements where psql would, and enforces the limits on input.
+//! Reads a script, cuts it into statements where psql would, and enforces the limits on input.
 
 use std::collections::HashSet;
+use std::io::Read;
 use std::ops::Range;
 
 use squawk_lexer::TokenKind;
 
+use super::Location;
 use super::lex::{Token, all_tokens, stream};
-use super::markers::Markers;
-use super::{Location, directive};
+use super::markers::{Markers, asks_for_batches, check_batch_subject};
 use crate::error::SqlState;
 use crate::{Error, Result};
 
 /// The largest script, in bytes.
-pub(super) const MAX_BYTES: usize = 64 << 20;
+const MAX_BYTES: usize = 64 << 20;
 /// How deep brackets and CASE expressions may nest.
 const MAX_DEPTH: usize = 500;
 const MAX_STATEMENTS: usize = 1_000_000;
@@ -31,7 +32,23 @@ pub(super) struct Piece<'a> {
     pub asks_for_batches: bool,
 }
 
-pub(super) fn check_size(bytes: usize) -> Result<()> {
+/// Reads a script from a file or a pipe, which `name` names in errors. Input that is not UTF-8, or
+/// is larger than 64 MB, is refused. It blocks while it reads.
+pub fn read_script(source: impl Read, name: &str) -> Result<String> {
+    let mut bytes = Vec::new();
+    let read = source.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes);
+    read.map_err(|error| Error::usage(format!("could not read {name}: {error}")).with_source(error))?;
+    check_size(bytes.len())?;
+    String::from_utf8(bytes).map_err(|error| {
+        let valid = error.as_bytes().iter().take(error.utf8_error().valid_up_to());
+        let line = 1 + valid.filter(|&&byte| byte == b'\n').count();
+        Error::refused("cannot read a file that is not UTF-8")
+            .with_hint("Save it as UTF-8.")
+            .at(format!("{name}:{line}"))
+    })
+}
+
+fn check_size(bytes: usize) -> Result<()> {
     if bytes > MAX_BYTES {
         return Err(Error::refused(format!("cannot read more than {} MB of SQL", MAX_BYTES >> 20))
             .with_hint("Split the input into several files."));
@@ -49,7 +66,7 @@ pub(super) fn split<'a>(script: &'a str, file: Option<&str>) -> Result<Vec<Piece
             .at(locate(offset)));
     }
 
-    let mut pieces = Pieces::new(script);
+    let mut pieces = Pieces { script, commands: COMMANDS.split(' ').collect(), ..Pieces::default() };
     let mut markers = Markers::default();
     for token in all_tokens(script) {
         let checked = markers.check(token, pieces.open.is_some());
@@ -58,7 +75,7 @@ pub(super) fn split<'a>(script: &'a str, file: Option<&str>) -> Result<Vec<Piece
     pieces.close();
     for (index, offset) in pieces.directives {
         let piece = pieces.closed.get_mut(index);
-        directive::check_subject(piece.as_ref().map(|piece| piece.sql)).map_err(|error| error.at(locate(offset)))?;
+        check_batch_subject(piece.as_ref().map(|piece| piece.sql)).map_err(|error| error.at(locate(offset)))?;
         piece.into_iter().for_each(|piece| piece.asks_for_batches = true);
     }
     Ok(pieces.closed)
@@ -82,6 +99,7 @@ fn newlines(script: &str, range: Range<usize>) -> usize {
 }
 
 /// The statements so far.
+#[derive(Default)]
 struct Pieces<'a> {
     script: &'a str,
     closed: Vec<Piece<'a>>,
@@ -95,11 +113,6 @@ struct Pieces<'a> {
 }
 
 impl<'a> Pieces<'a> {
-    fn new(script: &'a str) -> Self {
-        let commands = COMMANDS.split(' ').collect();
-        Self { script, closed: Vec::new(), open: None, offset: 0, commands, unknown: 0, directives: Vec::new() }
-    }
-
     fn push(&mut self, token: Token<'a>) -> Result<()> {
         if let Some(what) = token.left_open() {
             return Err(Error::refused(format!("cannot read a {what} that is never closed"))
@@ -120,7 +133,7 @@ impl<'a> Pieces<'a> {
     }
 
     fn note_directive(&mut self, blank: Token<'a>) -> Result<()> {
-        if directive::asks_for_batches(blank)? {
+        if asks_for_batches(blank)? {
             let shares_line = |last: &Piece<'_>| newlines(self.script, self.offset + last.sql.len()..blank.start) == 0;
             let is_trailing = blank.kind == TokenKind::LineComment
                 && self.open.is_none()
@@ -221,7 +234,7 @@ impl<'a> Open<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::sql::{arbitrary, read_script};
+    use crate::sql::arbitrary;
 
     #[test]
     fn any_mix_of_statements_and_gaps_splits_back() {

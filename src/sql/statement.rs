@@ -10,7 +10,7 @@ use super::grammar::Clauses;
 use super::lex::{Token, significant, splice, starts_with};
 use super::{Alteration, Clause, Ident, Name, ObjectKind, Path, Subject, Verb};
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Statement {
     pub sql: String,
     pub location: Location,
@@ -34,7 +34,7 @@ pub(crate) struct Statement {
     pub is_implied: bool,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Location {
     pub file: Option<String>,
     pub line: usize,
@@ -63,26 +63,19 @@ pub(crate) struct Mention {
 }
 
 /// The locks that block an application.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, derive_more::Display)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum LockMode {
     /// Blocks writes.
+    #[display("SHARE ROW EXCLUSIVE")]
     ShareRowExclusive,
     /// Blocks reads and writes.
+    #[display("ACCESS EXCLUSIVE")]
     AccessExclusive,
 }
 
-impl fmt::Display for LockMode {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::ShareRowExclusive => "SHARE ROW EXCLUSIVE",
-            Self::AccessExclusive => "ACCESS EXCLUSIVE",
-        })
-    }
-}
-
 /// Where a variant speaks of "the relation", that is the first of [`Statement::relations`].
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub(crate) enum Kind {
     /// `SET`, `RESET`, or the `set_config` call that opens a dump.
     Setting {
@@ -119,16 +112,14 @@ pub(crate) enum Kind {
         name: Path,
         reason: &'static str,
     },
-    /// Has no online form.
-    Blocking {
-        reason: &'static str,
-        rewrites: bool,
-    },
+    /// Has no online form, for this reason.
+    Blocking(&'static str),
     /// Other DDL. It changes only the catalog.
     Definition {
         rehearsable: bool,
     },
     /// DML, DO blocks and whatever else runs as written.
+    #[default]
     NotAnalysed,
 }
 
@@ -315,18 +306,8 @@ impl Statement {
     pub fn may_read_rows(&self) -> bool {
         match &self.kind {
             Kind::AlterTable(alter) => !self.understood || alter.actions.iter().any(|a| a.effect != Effect::Catalog),
-            Kind::CreateIndex
-            | Kind::CreatePartition
-            | Kind::DropIndex
-            | Kind::Reindex { .. }
-            | Kind::MoveIndex { .. }
-            | Kind::VacuumFull
-            | Kind::Cluster { .. }
-            | Kind::Refresh
-            | Kind::Batch
-            | Kind::ChangeType { .. }
-            | Kind::Blocking { .. } => true,
-            _ => false,
+            Kind::CreateView | Kind::AlterSequence | Kind::Definition { .. } | Kind::NotAnalysed => false,
+            _ => self.is_change(),
         }
     }
 

@@ -3,9 +3,8 @@
 
 use std::collections::BTreeSet;
 
-use super::Ident;
 use super::lex::significant;
-use super::lifetime::only_tunes;
+use super::{Ident, Statement, Verb, only_tunes};
 
 /// How deep strings within strings are read, as for an `EXECUTE` in a `DO` block.
 const DEEPEST: usize = 3;

@@ -27,12 +27,8 @@ pub(crate) fn ensure_within(schema: &Ident, statements: &[Statement]) -> Result<
 fn subjects(statement: &Statement) -> impl Iterator<Item = Path> {
     let changes_all = matches!(statement.verb, Verb::Drop | Verb::Truncate);
     let changes_first = statement.verb == Verb::Alter || (statement.creates.is_none() && !statement.says(&["atomic"]));
-    let named = statement
-        .relations
-        .iter()
-        .enumerate()
-        .filter(move |(place, mention)| !mention.referenced && (changes_all || (changes_first && *place == 0)));
-    let named = named.map(|(_, mention)| mention).chain(&statement.creates);
+    let changed = statement.relations.iter().take(if changes_all { usize::MAX } else { usize::from(changes_first) });
+    let named = changed.filter(|mention| !mention.referenced).chain(&statement.creates);
     named.map(|mention| mention.path.clone()).chain(statement.row_write().map(|write| write.table))
 }
 
@@ -53,8 +49,7 @@ impl Statement {
     /// They are read from its words, since DML and `DO` blocks have no tree.
     pub fn bare_names(&self) -> Vec<BareName> {
         let mut names = bare_names(&self.sql);
-        for Path { name, .. } in self.relations.iter().map(|mention| &mention.path).filter(|path| path.schema.is_none())
-        {
+        for Path { name, .. } in self.paths().filter(|path| path.schema.is_none()) {
             if names.iter().all(|known| known.name != *name) {
                 names.push(BareName { name: name.clone(), space: RELATION, is_made: false, is_removed: false });
             }
@@ -146,16 +141,12 @@ fn bare_name(name: Ident, before: &[Token<'_>], lead: usize, after: &[Token<'_>]
     if word.is("with") && !is_query {
         return None;
     }
+    let is_host = word.is("on") && verb_is(earlier, &["create", "drop", "comment", "alter"]);
     let space = match () {
         () if is_defined && word.is_any(&["type", "domain"]) => "type",
         () if is_defined && word.is_any(&["function", "procedure", "routine", "aggregate"]) => "function",
         () if word.is_any(&["using", "update"]) && is_last(before, &["("]) => return None,
-        () if word.is("on")
-            && verb_is(earlier, &["create", "drop", "comment", "alter"])
-            && !is_last(before, &["("]) =>
-        {
-            RELATION
-        }
+        () if is_host && !is_last(before, &["("]) => RELATION,
         () if is_new_name || is_query || word.is_any(&BEFORE_ONE) || begins_list(word, earlier) => RELATION,
         () => return None,
     };
@@ -202,14 +193,10 @@ mod tests {
             ("GRANT SELECT ON a, b TO x, y", "a b"),
         ] {
             let names = parse(sql, None).unwrap()[0].bare_names();
-            let sign = |bare: &super::BareName| {
-                if bare.is_made {
-                    "+"
-                } else if bare.is_removed {
-                    "-"
-                } else {
-                    ""
-                }
+            let sign = |bare: &super::BareName| match (bare.is_made, bare.is_removed) {
+                (true, _) => "+",
+                (_, true) => "-",
+                _ => "",
             };
             let names = names.iter().filter(|bare| bare.name.as_str().len() == 1);
             let names: Vec<String> = names.map(|bare| format!("{}{}", sign(bare), bare.name.as_str())).collect();

@@ -34,29 +34,12 @@ impl Profile {
         Self { name, markers: None, scripts: None, companions: None, history }
     }
 
-    const fn markers(mut self, pattern: &'static str) -> Self {
-        self.markers = Some(pattern);
-        self
-    }
-
-    const fn scripts(mut self, pattern: &'static str) -> Self {
-        self.scripts = Some(pattern);
-        self
-    }
-
-    const fn companions(mut self, pattern: &'static str) -> Self {
-        self.companions = Some(pattern);
-        self
-    }
-
-    const fn columns(mut self, columns: &'static [&'static str]) -> Self {
-        self.history.columns = columns;
-        self
-    }
-
-    const fn file(mut self, column: &'static str) -> Self {
-        self.history.file = Some(column);
-        self
+    setters! {
+        const fn markers(pattern: &'static str) => markers = Some(pattern);
+        const fn scripts(pattern: &'static str) => scripts = Some(pattern);
+        const fn companions(pattern: &'static str) => companions = Some(pattern);
+        const fn columns(columns: &'static [&'static str]) => history.columns = columns;
+        const fn file(column: &'static str) => history.file = Some(column);
     }
 
     const fn cumulative(mut self) -> Self {

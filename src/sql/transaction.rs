@@ -36,11 +36,8 @@ impl<'a> Block<'a> {
     /// From its first change to the last that it holds itself, and then what its runner adds.
     pub fn body(self) -> Vec<&'a Statement> {
         let (own, after) = self.0.split_at(self.closing());
-        own.iter()
-            .skip(self.opening())
-            .filter(|statement| !matches!(statement.kind, Kind::Begin))
-            .chain(after.iter().filter(|statement| statement.is_change()))
-            .collect()
+        let own = own.iter().skip(self.opening()).filter(|statement| !matches!(statement.kind, Kind::Begin));
+        own.chain(after.iter().filter(|statement| statement.is_change())).collect()
     }
 }
 
@@ -50,10 +47,14 @@ pub(crate) fn change_at(statements: &[Statement], position: usize) -> &[Statemen
     Block::at_start_of(rest).map_or(rest.get(..1).unwrap_or_default(), |block| block.0)
 }
 
+/// A statement that a runner issues. It has the location of the statement `beside` it.
+fn implied(sql: &str, beside: &Statement) -> Result<Statement> {
+    Statement { is_implied: true, ..beside.clone().at_once() }.rewritten(sql)
+}
+
 /// The statement as a transaction of its own.
 pub(crate) fn wrapped(statement: &Statement) -> Result<Vec<Statement>> {
-    let implied = |sql: &str| Statement { is_implied: true, ..statement.clone().at_once() }.rewritten(sql);
-    Ok(vec![implied("BEGIN")?, statement.clone(), implied("COMMIT")?])
+    Ok(vec![implied("BEGIN", statement)?, statement.clone(), implied("COMMIT", statement)?])
 }
 
 /// The statements as the registry records them.
@@ -71,8 +72,6 @@ pub(crate) fn mixes_rows_and_ddl(statements: &[Statement]) -> bool {
 /// transaction, that ends with `record`.
 pub(crate) fn in_runners_transactions(statements: &[Statement], record: Option<&str>) -> Result<Vec<Statement>> {
     let Some(last) = statements.last() else { return Ok(Vec::new()) };
-    let implied =
-        |sql: &str, beside: &Statement| Statement { is_implied: true, ..beside.clone().at_once() }.rewritten(sql);
     let is_end = |statement: &Statement| matches!(statement.kind, Kind::Commit | Kind::Rollback);
     let (mut all, mut rest, mut has_left) = (Vec::new(), statements, false);
     while let Some(first) = rest.first() {
@@ -104,14 +103,12 @@ pub(crate) fn in_runners_transactions(statements: &[Statement], record: Option<&
         has_left = !part.iter().any(|statement| matches!(statement.kind, Kind::Begin)) && (has_left || has_end);
         rest = after;
     }
-    if let Some(record) = record.filter(|_| is_one_transaction(&all)) {
+    let is_one_transaction =
+        Block::at_start_of(&all).is_some_and(|block| block.commits() && block.0.len() == all.len());
+    if let Some(record) = record.filter(|_| is_one_transaction) {
         all.insert(all.len() - 1, implied(record, last)?);
     }
     Ok(all)
-}
-
-fn is_one_transaction(statements: &[Statement]) -> bool {
-    Block::at_start_of(statements).is_some_and(|block| block.commits() && block.0.len() == statements.len())
 }
 
 #[cfg(test)]

@@ -15,8 +15,8 @@ pub(crate) fn adopt(done: &Workspace, back: &Workspace, set: &SyncSet) -> Vec<St
 
 /// Moves the old tables to where the way back, and its cleanup, look for them.
 pub(crate) fn rename_schemas(done: &Workspace, back: &Workspace) -> Vec<String> {
-    let rename = |(real, retired)| match back.shadows.schemas().find(|(other, _)| *other == real) {
-        Some((_, shadows)) => format!("ALTER SCHEMA {retired} RENAME TO {shadows}"),
+    let rename = |(real, retired)| match back.shadows.scratch_schema(real) {
+        Some(shadows) => format!("ALTER SCHEMA {retired} RENAME TO {shadows}"),
         None => format!("DROP SCHEMA {retired}"),
     };
     let mut edits = back.blueprint.edits();
@@ -29,7 +29,7 @@ pub(crate) fn rename_schemas(done: &Workspace, back: &Workspace) -> Vec<String> 
 /// The swap has left the old sequence with only a few values to give.
 fn restore_identity(back: &Workspace, name: &Name) -> Option<String> {
     let (object, ..) = back.blueprint.target.sequences().find(|(_, other, _)| *other == name)?;
-    Some(format!("ALTER SEQUENCE {} {} RESTART", back.shadow(name), sequence_options(object.create.as_deref()?)?))
+    Some(format!("ALTER SEQUENCE {} {} RESTART", back.shadow(name), sequence_options(object.sql())?))
 }
 
 /// An owner may have given up rights that a replay needs. The swap takes them away again.

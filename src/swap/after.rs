@@ -22,7 +22,7 @@ pub(crate) fn validation(space: &Workspace) -> Vec<Step> {
 pub(crate) fn drop_retired(space: &Workspace) -> Vec<String> {
     let mut sql = Vec::from_iter(way_back::drop_gone(space));
     sql.extend(drop_old_tables(space));
-    sql.push(format!("DROP SCHEMA IF EXISTS {}", list(space.retired_schemas())));
+    sql.push(format!("DROP SCHEMA IF EXISTS {}", list(space.retired.scratch_schemas())));
     sql
 }
 

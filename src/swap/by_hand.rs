@@ -10,7 +10,7 @@ pub(crate) fn by_hand(blueprint: Blueprint) -> String {
     let Blueprint { source, target, transfers, .. } = &space.blueprint;
     let stages =
         |stages: &[Stage]| stages.iter().flat_map(|stage| space.blueprint.statements(*stage)).collect::<Vec<_>>();
-    let aside = space.retired_schemas();
+    let aside = space.retired.scratch_schemas();
     let freed = sequences::free(space);
     let identities = space.blueprint.inherited_sequences();
     let identities = identities.map(|(name, _)| sequences::go_on(name, &space.retired.scratch(name)));

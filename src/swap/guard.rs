@@ -12,10 +12,8 @@ const RETRY: &str =
 
 pub(super) fn require_exact(set: &SyncSet) -> String {
     let (is_exact, code) = (set.is_caught_up(), SqlState::NotExact);
-    do_block(
-        "",
-        &format!("IF NOT ({is_exact}) THEN RAISE 'a write was not mirrored' USING ERRCODE = '{code}'; END IF;"),
-    )
+    let check = format!("IF NOT ({is_exact}) THEN RAISE 'a write was not mirrored' USING ERRCODE = '{code}'; END IF;");
+    do_block("", &check)
 }
 
 /// It exists from a guarded swap until the cleanup.

@@ -68,8 +68,9 @@ pub(crate) enum SwapMode {
 impl Swap {
     /// `limit` bounds each piece of work whose time depends on the data.
     pub fn new(space: &Workspace, set: &SyncSet, mode: SwapMode, limit: Duration) -> Self {
-        let shadow_schemas = space.shadow_schemas();
-        let retired_schemas = space.retired_schemas().into_iter().map(|schema| format!("CREATE SCHEMA {schema}"));
+        let shadow_schemas = space.shadows.scratch_schemas();
+        let retired_schemas =
+            space.retired.scratch_schemas().into_iter().map(|schema| format!("CREATE SCHEMA {schema}"));
         let mut before = vec![
             SwapStep::new("make the old tables' schemas", retired_schemas),
             SwapStep::new("make a schema for what is dropped", way_back::create_gone(space)),
@@ -82,7 +83,7 @@ impl Swap {
         ];
         let mut guard = SwapStep::new("guard the new tables", guard::reject_stale_writers(space, mode));
         let catch_up = match (&set.placement, mode) {
-            (Placement::Shards(_), _) => {
+            (Placement::Shards { .. }, _) => {
                 // No writer mirrors, so the many shards can get their triggers before the application waits.
                 before.push(SwapStep::new(guard.name, std::mem::take(&mut guard.statements)));
                 before.push(SwapStep::new("free the new shards' names", [shard_names::release_shard_names(space)]));

@@ -3,8 +3,11 @@
 use super::SwapStep;
 use super::after::drop_old_tables;
 use crate::model::{Object, Rest, Stage, Workspace, schemas};
-use crate::sql::{Literal, Name, constraint_name};
+use crate::sql::{Literal, constraint_name};
 use crate::sync::{SyncSet, do_block};
+
+/// The table that lists, by OID, the constraints to validate after the swap.
+const UNVALIDATED: &str = "unvalidated";
 
 pub(super) fn steps(space: &Workspace, set: &SyncSet, rest: &Rest) -> Vec<SwapStep> {
     let (first, last) = rest.statements.split_at(rest.before_drop.unwrap_or(usize::MAX).min(rest.statements.len()));
@@ -23,12 +26,8 @@ pub(super) fn steps(space: &Workspace, set: &SyncSet, rest: &Rest) -> Vec<SwapSt
     ]
 }
 
-fn unvalidated(space: &Workspace) -> Name {
-    space.own("unvalidated")
-}
-
 pub(crate) fn create_unvalidated(space: &Workspace) -> String {
-    format!("CREATE TABLE {} (step int, oid oid)", unvalidated(space))
+    format!("CREATE TABLE {} (step int, oid oid)", space.own(UNVALIDATED))
 }
 
 /// The statements that follow may rename or drop these constraints and their tables, so they are found again by OID.
@@ -38,7 +37,7 @@ fn note_unvalidated(space: &Workspace) -> Vec<String> {
         Some(format!(
             "INSERT INTO {} SELECT {step}, oid FROM pg_catalog.pg_constraint
              WHERE conrelid OPERATOR(pg_catalog.=) {} AND conname OPERATOR(pg_catalog.=) {}",
-            unvalidated(space),
+            space.own(UNVALIDATED),
             object.host.as_ref()?.regclass(),
             Literal(name.as_str())
         ))
@@ -54,7 +53,7 @@ pub(super) fn validate(space: &Workspace, step: usize) -> String {
              FROM {} u JOIN pg_catalog.pg_constraint c ON c.oid OPERATOR(pg_catalog.=) u.oid
              WHERE step OPERATOR(pg_catalog.=) {step}
          LOOP EXECUTE statement; END LOOP;",
-        unvalidated(space)
+        space.own(UNVALIDATED)
     );
     do_block("statement text;", &body)
 }

@@ -14,9 +14,7 @@ fn wherever_drawn(space: &Workspace, statement: impl Fn(usize, &Name) -> String)
     let here: Vec<String> = all().map(|(index, (name, _))| statement(index, name)).collect();
     let Some(workspace) = space.on_nodes().filter(|_| !here.is_empty()) else { return here };
     // Each worker of a Citus cluster has a range of its own, but only of a bigint.
-    let has_ranges = |name: &Name| {
-        space.blueprint.source.sequences().any(|(_, old, sequence)| old == name && sequence.type_name == "bigint")
-    };
+    let has_ranges = |name: &Name| space.blueprint.source.sequence(name).is_some_and(|old| old.type_name == "bigint");
     let there: Vec<String> =
         all().filter(|(_, (name, _))| has_ranges(name)).map(|(index, (name, _))| statement(index, name)).collect();
     vec![Dispatch(workspace).on_all(Some(Work::run(here.join(";"))), Work::run(there.join(";")), &[])]
@@ -49,7 +47,7 @@ pub(super) fn go_on(new: &Name, old: &Name) -> String {
 pub(super) fn give(space: &Workspace) -> Vec<String> {
     let mut sql = Vec::new();
     for (name, sequence) in space.blueprint.kept_sequences() {
-        let old = space.blueprint.source.sequences().find(|(_, old, _)| *old == name).map(|(.., old)| old);
+        let old = space.blueprint.source.sequence(name);
         if old.is_some_and(|old| old.owner != sequence.owner) {
             sql.push(format!("ALTER SEQUENCE {name} OWNER TO {}", sequence.owner));
         }

@@ -2,8 +2,8 @@
 
 use super::SwapStep;
 use crate::db::{pinned_plpgsql, run_each};
-use crate::model::{Direction, Edit, Reversal, SHAPE, Workspace, schemas};
-use crate::sql::{Ident, Literal, Name, list};
+use crate::model::{Direction, Edit, Reversal, SHAPE, Thing, Workspace, schemas};
+use crate::sql::{Ident, Literal, Name, Path, list, relation_constants, splice};
 use crate::sync::{SyncSet, do_block};
 
 /// The way back from a swap that is yet to commit.
@@ -31,7 +31,7 @@ impl Successor {
         });
         // If the old tables' schemas cannot be handed over, that must show while the swap can still fail.
         let rehearse = |(real, retired): (&Ident, &Ident)| {
-            let (_, shadows) = self.space.shadows.schemas().find(|(other, _)| *other == real)?;
+            let shadows = self.space.shadows.scratch_schema(real)?;
             Some(format!("ALTER SCHEMA {retired} RENAME TO {shadows}; ALTER SCHEMA {shadows} RENAME TO {retired}"))
         };
         vec![
@@ -76,11 +76,13 @@ impl Successor {
 
 /// A sequence that the change makes is still beside the shadows.
 fn aim_at_new_sequences(space: &Workspace, routine: &str) -> String {
-    let blueprint = &space.blueprint;
-    let new = blueprint.target.sequences().filter(|(_, name, _)| !blueprint.surviving_sequences.contains(name));
-    new.fold(routine.to_owned(), |routine, (_, name, _)| {
-        routine.replace(&name.regclass(), &space.shadow(name).regclass())
-    })
+    let (target, survivors) = (&space.blueprint.target, &space.blueprint.surviving_sequences);
+    let aim = |(path, span): (Path, _)| {
+        let name = Name { schema: path.schema?, name: path.name };
+        let is_new = target.sequence(&name).is_some() && !survivors.contains(&name);
+        is_new.then(|| (span, Literal(&space.shadow(&name).to_string()).to_string()))
+    };
+    splice(routine, relation_constants(routine).into_iter().filter_map(aim))
 }
 
 /// The old tables still have their columns' privileges, which may since have been revoked from the new ones.
@@ -110,9 +112,10 @@ pub(super) fn drop_gone(space: &Workspace) -> Option<String> {
 /// A way back's edits. Those of the change itself are its own statements.
 pub(super) fn undo_edits(space: &Workspace) -> Vec<String> {
     let Direction::Back(reversal) = &space.direction else { return Vec::new() };
+    let (made, gone) = (schemas::made(&space.schema), schemas::gone(&space.schema));
     let statement = |edit: &Edit| match edit {
-        Edit::Make(thing) => thing.move_from(&schemas::made(&space.schema)),
-        Edit::Drop(thing) => thing.move_to(&schemas::gone(&space.schema)),
+        Edit::Make(Thing { kind, name }) => format!("ALTER {kind} {made}.{} SET SCHEMA {}", name.name, name.schema),
+        Edit::Drop(thing) => thing.move_to(&gone),
         Edit::Rename(thing, to) => format!("ALTER {} {} RENAME TO {to}", thing.kind, thing.name),
         Edit::Alter { sql, .. } => sql.clone(),
     };

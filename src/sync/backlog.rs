@@ -69,7 +69,7 @@ pub(crate) async fn replay_to_snapshot(session: &mut Session, set: &SyncSet) -> 
 }
 
 async fn finish(session: &mut Session, piece: &str) -> Result<()> {
-    while !run(session, piece).await?.is_last {}
+    while let (_, false) = session.last_row_as_user::<Replayed>(piece).await? {}
     Ok(())
 }
 
@@ -77,9 +77,9 @@ async fn finish(session: &mut Session, piece: &str) -> Result<()> {
 /// outpace it cannot make it endless.
 async fn pass(job: &Job<'_>, session: &mut Session, set: &SyncSet, piece: &str) -> Result<i64> {
     let sql = format!("{}; {piece}; COMMIT", job.begin_snapshot());
-    let first = run(session, &sql).await?;
-    if first.is_last {
-        return Ok(first.entries);
+    let (first, is_last) = session.last_row_as_user::<Replayed>(&sql).await?;
+    if is_last {
+        return Ok(first);
     }
     let count = |own: &SyncSet| {
         let counts = own.backlogs().into_iter().map(|log| format!("(SELECT count(*) FROM {log})"));
@@ -90,17 +90,10 @@ async fn pass(job: &Job<'_>, session: &mut Session, set: &SyncSet, piece: &str) 
     let mut done = 0;
     while done < 2 * waiting {
         failpoint!("piece");
-        let piece = run(session, &sql).await?;
-        if piece.is_last {
-            break;
-        }
-        done += piece.entries;
+        let (entries, false) = session.last_row_as_user::<Replayed>(&sql).await? else { break };
+        done += entries;
     }
-    Ok(first.entries + waiting)
-}
-
-pub(super) async fn run(session: &mut Session, sql: &str) -> Result<Replayed> {
-    session.last_row_as_user(sql).await.map(|(entries, is_last)| Replayed { entries, is_last })
+    Ok(first + waiting)
 }
 
 /// The sum of the numbers that a query gives for each part.

@@ -25,7 +25,7 @@ pub(crate) async fn copy(job: &Job<'_>, session: &mut Session, set: &SyncSet, la
     let is_even = order::deal(job, session, set).await?;
     let ledger = ChunkLedger::read(session, set).await?;
     job.status.set_progress(ledger.progress(later));
-    let is_ordered = set.links.iter().any(|link| link.order.is_some());
+    let is_ordered = set.links.iter().any(|link| link.route.order.is_some());
     let largest = if is_ordered { (ledger.blocks / order::SHARES).max(FIRST_CHUNK) } else { i64::MAX };
     // The part that each connection works on.
     let mut parts = Vec::new();
@@ -78,7 +78,7 @@ impl Copier<'_> {
 
     async fn name_misfit(&self, session: &mut Session, chunk: &Chunk, error: Error) -> Error {
         let Some(link) = self.set.local_link(chunk.link) else { return error };
-        let rows = match &link.order {
+        let rows = match &link.route.order {
             Some(order) => format!("({})", order::in_lots(link, order, chunk).join(" OR ")),
             None => link.in_blocks(&chunk.blocks),
         };
@@ -96,8 +96,8 @@ impl SyncSet {
         let Range { start, end } = chunk.blocks;
         let (chunks, log) = (self.own("chunks"), Literal(link.recorder.log.name.as_str()));
         let logged = link.recorder.append_rows(&link.alias, &link.in_blocks(&chunk.blocks));
-        let inserts = match &link.order {
-            _ if link.is_latecomer => vec![logged.clone()],
+        let inserts = match &link.route.order {
+            _ if link.route.is_latecomer => vec![logged.clone()],
             Some(order) => {
                 let insert = |rows: &String| format!("{} ORDER BY {}", link.insert(rows), order.list);
                 order::in_lots(link, order, chunk).iter().map(insert).collect()

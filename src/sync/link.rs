@@ -1,11 +1,12 @@
 //! One table whose rows go to another, and the pieces of SQL that every way of moving them shares.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::changed_unless;
 use super::key::{KeyValue, RowKey};
 use super::recorder::Recorder;
-use crate::model::{Order, SHAPE, Value};
+use crate::model::{Route, SHAPE, Value};
 use crate::sql::{Ident, Literal, Name, list};
 
 pub(crate) struct Link {
@@ -15,9 +16,7 @@ pub(crate) struct Link {
     pub(super) is_routed: bool,
     /// The rows that verification compares with all of `to`, unless another link's take these in.
     pub(super) compared: Option<String>,
-    pub(super) order: Option<Order>,
-    /// Whether `to` has had its indexes from the start, so that only a replay can fill it.
-    pub(super) is_latecomer: bool,
+    pub(super) route: Route,
     /// The name by which the expressions know a row of `from`.
     pub(super) alias: Ident,
     /// The columns of `to`, other than generated ones.
@@ -121,9 +120,9 @@ impl Link {
         format!("{ctid} OPERATOR(pg_catalog.>=) '({start},0)' AND {ctid} OPERATOR(pg_catalog.<) '({end},0)'")
     }
 
-    /// The columns whose values may not be the old ones.
-    pub fn converted(&self) -> Vec<Ident> {
-        self.columns.iter().filter(|mapped| !mapped.is_unconverted).map(|mapped| mapped.column.clone()).collect()
+    /// Whether any of these columns may get other values than its old ones.
+    pub fn converts_any(&self, columns: &BTreeSet<Ident>) -> bool {
+        self.columns.iter().any(|mapped| !mapped.is_unconverted && columns.contains(&mapped.column))
     }
 
     /// The statement that converts the rows which meet `condition`.
@@ -183,8 +182,8 @@ impl Link {
 
     /// The condition that a row of `from` has the key whose values `wanted` gives.
     pub(super) fn source_has_key(&self, wanted: impl Fn(usize, &KeyValue<'_>) -> String) -> String {
-        self.key
-            .all(|number, value| format!("{}.{} {} {}", self.alias, value.source, value.equals, wanted(number, value)))
+        let alias = &self.alias;
+        self.key.all(|number, value| format!("{alias}.{} {} {}", value.source, value.equals, wanted(number, value)))
     }
 
     /// The same for a row of `to`.

@@ -11,7 +11,7 @@ use super::suspects::{Reference, Side, Suspects};
 use super::{Placement, SyncSet};
 use crate::db::Node;
 use crate::model::{
-    Assertion, Column, Conversion, Definition, Direction, Index, KeyPair, Table, Transfer, Value, Workspace,
+    Assertion, Column, Conversion, Definition, Direction, Index, KeyPair, KeyPart, Table, Transfer, Value, Workspace,
 };
 use crate::sql::{Ident, Literal, Name};
 
@@ -27,7 +27,7 @@ impl SyncSet {
         }
         let placement = Placement::of(source);
         let published = match placement {
-            Placement::Shards(_) => space.shadow_tables(),
+            Placement::Shards { .. } => space.shadow_tables(),
             _ => links.iter().filter(|_| is_published).map(|link| link.to.clone()).collect(),
         };
         Self {
@@ -63,13 +63,12 @@ impl SyncSet {
 /// Takes each link's number and transfer, and the shard to which that applies if it is not a whole table.
 fn links<'a>(space: &Workspace, ends: impl Iterator<Item = (usize, &'a Transfer, Option<&'a Shard>)>) -> Vec<Link> {
     let mut evicted_by_types = BTreeMap::new();
-    let mut links = Vec::new();
-    for (number, transfer, shard) in ends {
+    let links = ends.map(|(number, transfer, shard)| {
         let types: Vec<&String> = transfer.key.iter().map(|part| &part.declared_type).collect();
         let evicted = evicted_by_types.entry(types).or_insert_with(|| space.own(&format!("log_{number}_evicted")));
-        links.push(link(space, (transfer, shard), number, evicted.clone()));
-    }
-    links
+        link(space, (transfer, shard), number, evicted.clone())
+    });
+    links.collect()
 }
 
 fn link(space: &Workspace, (transfer, shard): (&Transfer, Option<&Shard>), number: usize, evicted: Name) -> Link {
@@ -86,7 +85,8 @@ fn link(space: &Workspace, (transfer, shard): (&Transfer, Option<&Shard>), numbe
     let primary = immediate.into_iter().find(|(_, index)| index.primary);
     // A table that takes back its partitions' rows has a shorter key, in which other rows can be alike.
     let primary = primary.filter(|_| transfer.route.into.is_none());
-    let logged = transfer.key.iter().map(Logged::from).collect();
+    let logged = |KeyPart { column, declared_type, equals }| Logged { column, declared_type, equals: Some(equals) };
+    let logged = transfer.key.iter().cloned().map(logged).collect();
     let rejection = |Assertion { condition, sqlstate, message }: &Assertion| {
         format!("WHEN NOT ({condition}) THEN {}({}, {}) ", space.own("reject"), Literal(sqlstate), Literal(message))
     };
@@ -98,8 +98,7 @@ fn link(space: &Workspace, (transfer, shard): (&Transfer, Option<&Shard>), numbe
             None => Some(format!("ONLY {name}")),
             Some(root) => (number == 0).then(|| root.to_string()),
         },
-        order: transfer.route.order.clone(),
-        is_latecomer: transfer.route.is_latecomer,
+        route: transfer.route.clone(),
         alias: transfer.alias.clone(),
         columns: transfer.columns.iter().map(|conversion| mapped(space, transfer, old, conversion)).collect(),
         filter: transfer.filter.clone(),
@@ -143,14 +142,15 @@ fn mapped(space: &Workspace, transfer: &Transfer, old_table: Option<&Table>, con
         kept_if: None,
         fit: None,
         is_unconverted: is_bare && old.zip(new).is_some_and(is_alike),
-        is_identity: identities
-            .any(|identity| identity.column == *column && target.descends(transfer.destination(), &identity.table)),
+        is_identity: identities.any(|own| own.column == *column && target.descends(transfer.destination(), &own.table)),
     }
 }
 
 fn suspects(space: &Workspace) -> Suspects {
     let target = &space.blueprint.target;
     let place = |table: &Name| space.shadow_or_real(table);
+    let logged =
+        |column: &Column| Logged { column: column.name.clone(), declared_type: column.declared_type(), equals: None };
     let mut suspects = Suspects::default();
     for (number, (child, key)) in space.blueprint.risky_keys.iter().enumerate() {
         suspects.references.push(Reference::new(target, child, key, place));
@@ -158,7 +158,7 @@ fn suspects(space: &Workspace) -> Suspects {
             let names: Vec<&Ident> =
                 key.pairs.iter().map(|KeyPair { parent, child, .. }| if is_parent { parent } else { child }).collect();
             for table in tables_with_rows_of(target, end) {
-                let columns = names.iter().filter_map(|name| table.column(name)).map(Logged::from).collect();
+                let columns = names.iter().filter_map(|name| table.column(name)).map(logged).collect();
                 let (log, watched) = (space.own(&format!("suspects_{}", suspects.sides.len())), place(&table.name));
                 let is_real = watched == table.name;
                 let real = space.blueprint.source.table(&watched);

@@ -71,7 +71,7 @@ impl SyncSet {
 }
 
 /// The command with a list of tables, or nothing if there are none, as in a tree that has lost all its partitions.
-fn on_all(command: &str, tables: impl IntoIterator<Item = impl std::fmt::Display>) -> String {
+pub(crate) fn on_all(command: &str, tables: impl IntoIterator<Item = impl std::fmt::Display>) -> String {
     Some(list(tables)).filter(|all| !all.is_empty()).map(|all| format!("{command} {all};")).unwrap_or_default()
 }
 

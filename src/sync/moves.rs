@@ -50,11 +50,8 @@ impl Moves {
         )
     }
 
-    pub fn create_clock(&self) -> String {
-        format!("CREATE SEQUENCE IF NOT EXISTS {};", self.clock())
-    }
-
-    fn clock(&self) -> Name {
+    /// The sequence that puts the moves in order.
+    pub fn clock(&self) -> Name {
         Name::new(&self.log.schema, "clock")
     }
 

@@ -18,8 +18,8 @@ pub(super) const SHARES: i64 = 100;
 /// Makes the lots that are missing, and says whether no value has so many rows that it fills more than a share.
 pub(super) async fn deal(job: &Job<'_>, session: &mut Session, set: &SyncSet) -> Result<bool> {
     let mut is_even = true;
-    for link in set.links.iter().filter(|link| !link.is_latecomer) {
-        let (Some(order), lots) = (&link.order, lots(link)) else { continue };
+    for link in set.links.iter().filter(|link| !link.route.is_latecomer) {
+        let (Some(order), lots) = (&link.route.order, lots(link)) else { continue };
         if !session.has(&lots).await? {
             job.await_calm().await?;
             let make = pinned(&make_lots(link, order, &set.own("watched")));

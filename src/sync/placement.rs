@@ -16,16 +16,14 @@ pub(crate) enum Placement {
     /// The tables are ordinary ones, on the server that the worker is connected to.
     Local,
     /// Citus distributes the tables. The set's own links move no rows; each node has a set that does.
-    Shards(Shards),
+    Shards {
+        /// A condition that holds while each shard is where it was planned.
+        are_in_place: String,
+        /// It is `None` until the shards have been paired with those of the shadows.
+        by_node: Option<Vec<SyncSet>>,
+    },
     /// The tables are the shards that one node has.
     Node(Node),
-}
-
-pub(crate) struct Shards {
-    /// A condition that holds while each shard is where it was planned.
-    are_in_place: String,
-    /// It is `None` until the shards have been paired with those of the shadows.
-    by_node: Option<Vec<SyncSet>>,
 }
 
 impl Placement {
@@ -37,20 +35,20 @@ impl Placement {
         let conditions: Vec<String> = source.tables.iter().filter_map(is_in_place).collect();
         match conditions.is_empty() {
             true => Self::Local,
-            false => Self::Shards(Shards { are_in_place: conditions.join(" AND "), by_node: None }),
+            false => Self::Shards { are_in_place: conditions.join(" AND "), by_node: None },
         }
     }
 
     /// Why writers cannot mirror their writes here, if they cannot.
     pub(super) fn mirror_obstacle(&self) -> Option<&'static str> {
-        matches!(self, Self::Shards(_)).then_some("the table is distributed")
+        matches!(self, Self::Shards { .. }).then_some("the table is distributed")
     }
 }
 
 /// Takes over from an earlier worker.
 pub(crate) async fn resume(job: &Job<'_>, session: &mut Session, space: &Workspace, set: &mut SyncSet) -> Result<()> {
     match set.placement {
-        Placement::Shards(_) => find_shards(session, space, set).await,
+        Placement::Shards { .. } => find_shards(session, space, set).await,
         _ => capture::take_over(job, session, set).await,
     }
 }
@@ -58,7 +56,7 @@ pub(crate) async fn resume(job: &Job<'_>, session: &mut Session, space: &Workspa
 /// Starts to capture the writes to the tables that have joined the tree. Shards start again instead.
 pub(crate) async fn finish_capture(job: &Job<'_>, session: &mut Session, set: &SyncSet) -> Result<()> {
     match set.placement {
-        Placement::Shards(_) => Ok(()),
+        Placement::Shards { .. } => Ok(()),
         _ => capture::watch_latecomers(job, session, set).await,
     }
 }
@@ -66,7 +64,7 @@ pub(crate) async fn finish_capture(job: &Job<'_>, session: &mut Session, set: &S
 /// Fails unless each copy has the rows of its source.
 pub(super) async fn compare(job: &Job<'_>, session: &mut Session, set: &SyncSet) -> Result<()> {
     match set.placement {
-        Placement::Shards(_) => verify::compare_shards(job, session, set).await,
+        Placement::Shards { .. } => verify::compare_shards(job, session, set).await,
         _ => verify::compare_tables(job, session, set).await,
     }
 }
@@ -74,7 +72,7 @@ pub(super) async fn compare(job: &Job<'_>, session: &mut Session, set: &SyncSet)
 /// Vacuums the logs. Those on the nodes are left to autovacuum.
 pub(super) async fn vacuum(session: &mut Session, set: &SyncSet) -> Result<()> {
     match set.placement {
-        Placement::Shards(_) => Ok(()),
+        Placement::Shards { .. } => Ok(()),
         _ => session.execute(&on_all("VACUUM", set.logs())).await.map(drop),
     }
 }
@@ -83,16 +81,16 @@ impl SyncSet {
     /// Gives each node a set of its own shards.
     pub(super) fn divide(&mut self, space: &Workspace, all: &[Shard]) {
         let nodes: BTreeSet<Node> = all.iter().map(|shard| shard.node).collect();
-        let by_node = nodes.into_iter().map(|node| self.of_node(space, node, all)).collect();
-        if let Placement::Shards(shards) = &mut self.placement {
-            shards.by_node = Some(by_node);
+        let sets = nodes.into_iter().map(|node| self.of_node(space, node, all)).collect();
+        if let Placement::Shards { by_node, .. } = &mut self.placement {
+            *by_node = Some(sets);
         }
     }
 
     /// The sets whose links move the rows: one for each node, or else itself.
     pub(super) fn parts(&self) -> &[Self] {
         match &self.placement {
-            Placement::Shards(shards) => shards.by_node.as_deref().unwrap_or_default(),
+            Placement::Shards { by_node, .. } => by_node.as_deref().unwrap_or_default(),
             _ => std::slice::from_ref(self),
         }
     }
@@ -123,7 +121,7 @@ impl SyncSet {
     pub(super) fn piece(&self, work: impl Fn(&Self) -> Work) -> String {
         let sql = self.gather(&["int8", "bool"], work);
         match self.placement {
-            Placement::Shards(_) => format!(
+            Placement::Shards { .. } => format!(
                 "SELECT coalesce(pg_catalog.sum(c0), 0)::bigint, pg_catalog.bool_and(c1) IS NOT FALSE FROM ({sql}) piece"
             ),
             _ => sql,
@@ -133,14 +131,14 @@ impl SyncSet {
     /// Makes all that belongs in its schema, which must exist. The nodes get theirs once the shadows have shards.
     pub fn create(&self) -> String {
         match self.placement {
-            Placement::Shards(_) => String::new(),
+            Placement::Shards { .. } => String::new(),
             _ => self.create_logs(),
         }
     }
 
     /// A condition that holds while no write can have been missed. A TRUNCATE on a node shows only in the shards.
     pub fn intact(&self) -> String {
-        let Placement::Shards(Shards { are_in_place, by_node }) = &self.placement else {
+        let Placement::Shards { are_in_place, by_node } = &self.placement else {
             return self.intact_where("true");
         };
         let answers = self.gather(&["bool"], |own| {
@@ -156,7 +154,7 @@ impl SyncSet {
     /// Statements that leave nothing of ours on any table but the sources, and nothing that depends on those.
     pub fn let_go(&self) -> Vec<String> {
         match self.placement {
-            Placement::Shards(_) => vec![self.everywhere(|own| own.drop_ties().join(";"))],
+            Placement::Shards { .. } => vec![self.everywhere(|own| own.drop_ties().join(";"))],
             _ => self.drop_ties(),
         }
     }
@@ -164,7 +162,7 @@ impl SyncSet {
     /// Statements that empty the replay's function, and have the session free its plans. `DISCARD PLANS` only marks them as stale.
     pub fn forget_replay(&self) -> String {
         match self.placement {
-            Placement::Shards(_) => String::new(),
+            Placement::Shards { .. } => String::new(),
             _ => format!("{}; {}", self.replay_function("'BEGIN END'"), self.replay(0)),
         }
     }

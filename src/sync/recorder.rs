@@ -4,7 +4,7 @@
 //! converts nothing, names everything with its schema, and writes to a table with no index.
 
 use super::moves::Moves;
-use crate::model::{Column, KeyPart, Table};
+use crate::model::Table;
 use crate::sql::{Ident, Literal, Name, list};
 
 /// Truncating a log would lock its writers out. The worker vacuums it instead of autovacuum.
@@ -37,18 +37,6 @@ struct Identity {
     oid: u32,
     numbers: Vec<usize>,
     is_partition: bool,
-}
-
-impl From<&KeyPart> for Logged {
-    fn from(KeyPart { column, declared_type, equals }: &KeyPart) -> Self {
-        Self { column: column.clone(), declared_type: declared_type.clone(), equals: Some(equals.clone()) }
-    }
-}
-
-impl From<&Column> for Logged {
-    fn from(column: &Column) -> Self {
-        Self { column: column.name.clone(), declared_type: column.declared_type(), equals: None }
-    }
 }
 
 impl Recorder {
@@ -100,7 +88,8 @@ impl Recorder {
             Some(identity) => self.append_despite_renames(identity),
             None => self.append(),
         };
-        let clock = self.moves.as_ref().map(Moves::create_clock).unwrap_or_default();
+        let clock: String =
+            self.moves.iter().map(|moves| format!("CREATE SEQUENCE IF NOT EXISTS {};", moves.clock())).collect();
         clock + &trigger_function(&self.function(), "VOLATILE", &format!("BEGIN {first} {append} RETURN NULL; END"))
     }
 

@@ -14,13 +14,8 @@ pub(crate) const BY_INDEX: &str = "
     SET LOCAL enable_seqscan = off; SET LOCAL enable_hashjoin = off; SET LOCAL enable_hashagg = off;
     SET LOCAL enable_mergejoin = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_memoize = off";
 
-/// What one call of the function did.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Replayed {
-    pub entries: i64,
-    /// Whether it left nothing that its snapshot sees.
-    pub is_last: bool,
-}
+/// How many entries one call of the function has replayed, and whether it has left none that its snapshot sees.
+pub(super) type Replayed = (i64, bool);
 
 impl SyncSet {
     /// The query that replays at most `limit` entries, and returns a [`Replayed`].

@@ -32,13 +32,11 @@ impl SyncSet {
         self.stashes().filter_map(|(link, stash)| Some(Follower { link, stash, moves: link.recorder.moves.as_ref()? }))
     }
 
-    fn displaced(&self) -> impl Iterator<Item = (&Link, &Name)> {
-        self.followers().filter_map(|follower| Some((follower.link, follower.moves.displaced.as_ref()?)))
-    }
-
     /// The tables in which a row with a `code` blocks the revert. They all have a stash's columns.
     fn misfit_tables(&self) -> impl Iterator<Item = (&Link, &Name)> {
-        self.stashes().chain(self.displaced())
+        let displaced =
+            self.followers().filter_map(|Follower { link, moves, .. }| Some((link, moves.displaced.as_ref()?)));
+        self.stashes().chain(displaced)
     }
 
     /// Uses up `recast_room`, or else leaves nothing of the backlog but its misfits. A row can move

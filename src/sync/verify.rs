@@ -45,10 +45,8 @@ pub(super) async fn compare_tables(job: &Job<'_>, session: &mut Session, set: &S
         session.rows_as_user::<Digest>(&format!("BEGIN; {limit}; {copies} COMMIT")).await
     };
     let (expected, found) = tokio::try_join!(read_sources, read_copies)?;
-    for (link, (expected, found)) in links().zip(expected.iter().zip(&found)) {
-        ensure_equal(link, expected, found)?;
-    }
-    Ok(())
+    let wrong = links().zip(expected.iter().zip(&found)).find(|(_, (expected, found))| expected != found);
+    wrong.map_or(Ok(()), |(link, (expected, found))| Err(mismatch(link, expected, found)))
 }
 
 /// Each node reads both ends of its shards in the snapshot of its own replay.
@@ -68,7 +66,10 @@ pub(super) async fn compare_shards(job: &Job<'_>, session: &mut Session, set: &S
     for link in set.parts().iter().flat_map(|own| &own.links) {
         let row = rows.iter().find(|row| row.0 == link.recorder.log.name.as_str());
         let (_, count, hash, generated, copies, copied, recomputed) = row.cloned().ok_or(sqlx::Error::RowNotFound)?;
-        ensure_equal(link, &(count, hash, generated), &(copies, copied, recomputed))?;
+        let (source, copy) = ((count, hash, generated), (copies, copied, recomputed));
+        if source != copy {
+            return Err(mismatch(link, &source, &copy));
+        }
     }
     Ok(())
 }
@@ -76,10 +77,6 @@ pub(super) async fn compare_shards(job: &Job<'_>, session: &mut Session, set: &S
 async fn replay_and_commit(session: &mut Session, set: &SyncSet) -> Result<()> {
     replay_to_snapshot(session, set).await?;
     session.execute(&format!("{}; COMMIT", set.suspects.check_all())).await.map(drop)
-}
-
-fn ensure_equal(link: &Link, source: &Digest, copy: &Digest) -> Result<()> {
-    if source == copy { Ok(()) } else { Err(mismatch(link, source, copy)) }
 }
 
 fn mismatch(link: &Link, (expected, wanted, _): &Digest, (found, copied, _): &Digest) -> Error {
@@ -139,19 +136,16 @@ fn combined(hashes: &[String]) -> String {
 
 /// Each column has its own seed. Common types are hashed as they are, which is twice as fast as by their text.
 fn hash(value: &str, type_name: &str, seed: usize) -> String {
+    let as_text = format!("({value})::text COLLATE \"C\"");
     let (function, argument) = match type_name.split([' ', '(']).next().unwrap_or_default() {
-        _ if type_name.ends_with("[]") => ("hashtextextended", as_text(value)),
+        _ if type_name.ends_with("[]") => ("hashtextextended", as_text),
         "smallint" | "integer" | "bigint" => ("hashint8extended", value.to_owned()),
         "numeric" => ("hash_numeric_extended", value.to_owned()),
         "uuid" => ("uuid_hash_extended", value.to_owned()),
         "timestamp" if type_name.ends_with("without time zone") => ("timestamp_hash_extended", value.to_owned()),
         "timestamp" => ("timestamp_hash_extended", format!("pg_catalog.timezone(interval '0', {value})")),
         "boolean" | "date" | "bytea" => ("hash_record_extended", format!("ROW({value})")),
-        _ => ("hashtextextended", as_text(value)),
+        _ => ("hashtextextended", as_text),
     };
     format!("coalesce(pg_catalog.{function}({argument}, {seed}), {seed})")
-}
-
-fn as_text(value: &str) -> String {
-    format!("({value})::text COLLATE \"C\"")
 }

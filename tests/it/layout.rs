@@ -8,7 +8,7 @@ use regex::Regex;
 
 /// A module may import from its own layer, and from those before it.
 const LAYERS: [&[&str]; 17] = [
-    &["error", "failpoint"],
+    &["error", "failpoint", "setters"],
     &["sql"],
     &["model"],
     &["db"],

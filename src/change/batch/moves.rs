@@ -19,7 +19,7 @@ use crate::db::{Session, dumps, strip_attachments, strip_grants};
 use crate::model::{Batches, Lock, schemas};
 use crate::runtime::Job;
 use crate::sql::{Ident, Literal, LockMode, Name, list};
-use crate::sync::trigger_function;
+use crate::sync::{do_block, trigger_function};
 
 /// While a statement changes keys of a partitioned table, this setting holds the depth of its triggers.
 const MOVING_AT: &str = "'recast.moving_at'";
@@ -202,35 +202,29 @@ impl KeyMoves {
         let (Self { log, marks, .. }, alias) = (self, &batches.alias);
         let (moved, columns) = (batches.key_of("recast_move"), batches.key_columns());
         let (key, equals, is_ahead) = (batches.row_key(), batches.operator("="), batches.is_ahead());
-        let block = format!(
-            "#variable_conflict use_column
-             DECLARE
-                 recast_move record;
-                 -- For each writer that has taken a row from its key, whether that row is due.
-                 recast_carried pg_catalog.jsonb := '{{}}';
-                 recast_due boolean;
-             BEGIN
-                 FOR recast_move IN
-                     WITH taken AS (DELETE FROM {log} RETURNING *, pg_catalog.age(xmin) AS recast_age)
-                     SELECT *, pg_catalog.concat_ws(' ', recast_writer, recast_depth) AS recast_carrier
-                     FROM taken ORDER BY recast_age DESC, recast_arrives
-                 LOOP
-                     IF recast_move.recast_arrives THEN
-                         recast_due := recast_carried OPERATOR(pg_catalog.->>) recast_move.recast_carrier;
-                         recast_carried := recast_carried OPERATOR(pg_catalog.-) recast_move.recast_carrier;
-                         INSERT INTO {marks} SELECT {moved}, recast_due WHERE recast_due IS NOT NULL
-                         ON CONFLICT ({columns}) DO UPDATE SET recast_is_due = excluded.recast_is_due;
-                     ELSE
-                         DELETE FROM {marks} AS {alias} WHERE ({key}) {equals} ({moved}) RETURNING recast_is_due INTO recast_due;
-                         CONTINUE WHEN recast_move.recast_arrives IS NULL;
-                         SELECT coalesce(recast_due, {is_ahead}) INTO recast_due FROM (SELECT {moved}) AS {alias} ({columns});
-                         recast_carried := recast_carried OPERATOR(pg_catalog.||)
-                             pg_catalog.jsonb_build_object(recast_move.recast_carrier, recast_due);
-                     END IF;
-                 END LOOP;
-             END"
+        // For each writer that has taken a row from its key, `recast_carried` says whether that row is due.
+        let variables = "recast_move record; recast_carried pg_catalog.jsonb := '{}'; recast_due boolean;";
+        let body = format!(
+            "FOR recast_move IN
+                 WITH taken AS (DELETE FROM {log} RETURNING *, pg_catalog.age(xmin) AS recast_age)
+                 SELECT *, pg_catalog.concat_ws(' ', recast_writer, recast_depth) AS recast_carrier
+                 FROM taken ORDER BY recast_age DESC, recast_arrives
+             LOOP
+                 IF recast_move.recast_arrives THEN
+                     recast_due := recast_carried OPERATOR(pg_catalog.->>) recast_move.recast_carrier;
+                     recast_carried := recast_carried OPERATOR(pg_catalog.-) recast_move.recast_carrier;
+                     INSERT INTO {marks} SELECT {moved}, recast_due WHERE recast_due IS NOT NULL
+                     ON CONFLICT ({columns}) DO UPDATE SET recast_is_due = excluded.recast_is_due;
+                 ELSE
+                     DELETE FROM {marks} AS {alias} WHERE ({key}) {equals} ({moved}) RETURNING recast_is_due INTO recast_due;
+                     CONTINUE WHEN recast_move.recast_arrives IS NULL;
+                     SELECT coalesce(recast_due, {is_ahead}) INTO recast_due FROM (SELECT {moved}) AS {alias} ({columns});
+                     recast_carried := recast_carried OPERATOR(pg_catalog.||)
+                         pg_catalog.jsonb_build_object(recast_move.recast_carrier, recast_due);
+                 END IF;
+             END LOOP;"
         );
-        format!("DO {}", Literal(&block))
+        do_block(variables, &body)
     }
 
     /// Statements that mark the rows which an earlier run has left on the wrong side of its cursor.

@@ -43,9 +43,10 @@ impl Preview<'_> {
     pub async fn estimate(&self, session: &mut Session, copies: bool) -> Result<Estimate> {
         self.open(session, true).await?;
         let sample = self.copy_sample(session).await?;
-        let (heap, index_seconds) =
-            (self.size(session, "pg_table_size").await?, self.build_indexes(session, copies).await?);
-        let indexes = self.size(session, "pg_indexes_size").await?;
+        let shadows = Vec::from_iter(self.space.leaves().map(|table| self.space.shadow(&table.name)));
+        let heap = sum_of(session, "pg_table_size", &shadows).await?;
+        let index_seconds = self.build_indexes(session, copies).await?;
+        let indexes = sum_of(session, "pg_indexes_size", &shadows).await?;
         let began = Instant::now();
         session.execute(&self.set.links.iter().map(|link| digests(link).1 + ";").collect::<String>()).await?;
         let read_seconds = began.elapsed().as_secs_f64();
@@ -69,7 +70,8 @@ impl Preview<'_> {
 
     async fn copy_sample(&self, session: &mut Session) -> Result<Sample> {
         let transfers = &self.space.blueprint.transfers;
-        let bytes = sum_of(session, "pg_table_size", transfers.iter().map(|transfer| transfer.table.clone())).await?;
+        let tables = Vec::from_iter(transfers.iter().map(|transfer| transfer.table.clone()));
+        let bytes = sum_of(session, "pg_table_size", &tables).await?;
         let share = ((bytes * SHARE).clamp(LEAST_BYTES, MOST_BYTES) / bytes.max(1.0)).min(1.0);
         let (mut sample, mut all_blocks, mut sampled_blocks) = (Sample::default(), 0, 0);
         for (transfer, link) in transfers.iter().zip(&self.set.links) {
@@ -96,24 +98,18 @@ impl Preview<'_> {
 
     /// Returns the seconds that it took.
     async fn build_indexes(&self, session: &mut Session, all: bool) -> Result<f64> {
-        let is_new = |label: &str| {
-            self.space.blueprint.objects().any(|object| object.label == label && self.is_new_index(object))
-        };
-        let builds =
-            pieces_of(&self.space, Stage::Index).filter(|piece| piece.is_build && (all || is_new(&piece.label)));
+        let new = Vec::from_iter(self.space.blueprint.objects().filter(|object| self.is_new_index(object)));
+        let is_due = |label: &str| all || new.iter().any(|index| index.label == label);
+        let builds = pieces_of(&self.space, Stage::Index).filter(|piece| piece.is_build && is_due(&piece.label));
         let sql: String = builds.map(|piece| piece.sql + "\n;").collect();
         let began = Instant::now();
         session.execute(&format!("SET LOCAL max_parallel_maintenance_workers = 0; {sql}")).await?;
         Ok(began.elapsed().as_secs_f64())
     }
-
-    async fn size(&self, session: &mut Session, measure: &str) -> Result<f64> {
-        sum_of(session, measure, self.space.leaves().map(|table| self.space.shadow(&table.name))).await
-    }
 }
 
-async fn sum_of(session: &mut Session, measure: &str, tables: impl Iterator<Item = Name>) -> Result<f64> {
-    let tables = list(tables.map(|table| table.regclass()));
+async fn sum_of(session: &mut Session, measure: &str, tables: &[Name]) -> Result<f64> {
+    let tables = list(tables.iter().map(Name::regclass));
     let query = format!("SELECT coalesce(sum({measure}(oid)), 0)::float8 FROM unnest(ARRAY[{tables}]::regclass[]) oid");
     session.scalar(&query).await
 }

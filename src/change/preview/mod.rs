@@ -54,7 +54,7 @@ impl<'a> Preview<'a> {
         statements.extend(space.blueprint.statements(Stage::Table).into_iter().chain(space.add_positions()));
 
         let made = schemas::made(own);
-        let shadows = space.shadow_schemas();
+        let shadows = space.shadows.scratch_schemas();
         let prelude = space.blueprint.prelude.iter().flat_map(|prelude| &prelude.definitions);
         let early = space.blueprint.block.iter().flat_map(|rest| &rest.early);
         let sql = [

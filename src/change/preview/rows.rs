@@ -53,10 +53,8 @@ impl Preview<'_> {
     fn indexes_at_risk(&self) -> Vec<(String, bool)> {
         let blueprint = &self.space.blueprint;
         let is_on_converted = |object: &Object, sql: &str| {
-            let mut tables = blueprint.transfers.iter().zip(&self.set.links);
-            let converted =
-                tables.find(|(transfer, _)| object.is_on(&transfer.table)).map(|(_, link)| link.converted());
-            names(sql).into_iter().any(|word| converted.iter().flatten().any(|column| *column == word))
+            let (mut tables, words) = (blueprint.transfers.iter().zip(&self.set.links), names(sql));
+            tables.any(|(transfer, link)| object.is_on(&transfer.table) && link.converts_any(&words))
         };
         let statement = |object: &Object| {
             let index = object.index()?;

@@ -128,12 +128,9 @@ async fn undo(job: &Job<'_>, session: &mut Session, recipe: &Recipe) -> Result<(
     for (index, step) in recipe.steps.iter().enumerate().take(job.change.step + 1).rev() {
         match step {
             Step::Brief { locks, undo, .. } if index < job.change.step && !undo.is_empty() => {
-                let mut strong = Vec::new();
-                for lock in locks {
-                    if session.resolve_one(&(&lock.relation).into()).await?.is_some() {
-                        strong.push(Lock::table(&lock.relation, LockMode::AccessExclusive, false));
-                    }
-                }
+                let found = locks.iter().zip(session.resolve(locks.iter().map(|lock| &lock.relation)).await?);
+                let tables = found.filter_map(|(lock, found)| found.and(Some(&lock.relation)));
+                let strong = Vec::from_iter(tables.map(|table| Lock::table(table, LockMode::AccessExclusive, false)));
                 job.transact_briefly(session, &strong, "undo the change", &undo.join(";")).await?;
             }
             _ => concurrent::drop_leftovers(job, session, step).await?,

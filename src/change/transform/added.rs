@@ -1,6 +1,6 @@
 //! Lets the shadows gain the columns that their tables gained during a transform.
 
-use std::collections::BTreeSet;
+use itertools::Itertools;
 
 use crate::model::{Blueprint, Column, Stage, Table, Transfer, Workspace};
 use crate::sql::Literal;
@@ -72,7 +72,6 @@ pub(super) fn extension<'a>(old: &Table, new: &'a Table) -> Option<&'a [Column]>
 /// The one value that a column has in the old rows of every table of a tree, if there is one.
 fn value_in_old_rows<'a>(columns: impl Iterator<Item = &'a Column>) -> Option<String> {
     let missing = |column: &'a Column| column.generated.is_none().then_some(column.missing.as_deref());
-    let mut values: BTreeSet<_> = columns.map(missing).collect::<Option<_>>()?;
-    let value = values.pop_first().filter(|_| values.is_empty())?;
+    let value = columns.map(missing).all_equal_value().ok()??;
     Some(value.map_or("NULL".to_owned(), |array| format!("({}::text[])[1]", Literal(array))))
 }

@@ -77,7 +77,7 @@ impl Transform<'_> {
     }
 
     pub(super) fn make_all(&self, pieces: &[Piece]) -> String {
-        let schemas = self.space.shadow_schemas();
+        let schemas = self.space.shadows.scratch_schemas();
         let statements: String = pieces.iter().map(|piece| self.journalled(piece)).collect();
         format!("{}; {statements} {}", open_schemas(&schemas), close_schemas(&schemas))
     }

@@ -52,7 +52,7 @@ fn drop_schemas(schemas: &[Ident]) -> String {
     if schemas.is_empty() { String::new() } else { format!("DROP SCHEMA {} CASCADE", list(schemas)) }
 }
 
-/// The tables that autovacuum may be working on.
+/// The tables that this role may lock in the schemas. Autovacuum may be working on them.
 pub(super) async fn tables_in(session: &mut Session, schemas: &[&Ident]) -> Result<Vec<Name>> {
     const TABLES: &str = "
         SELECT jsonb_build_object('schema', nspname, 'name', relname)
@@ -124,11 +124,7 @@ pub(crate) async fn discard(job: &Job<'_>, session: &mut Session) -> Result<()> 
 
 /// Frees the space of logs that are no longer written, unless a transaction still holds one.
 async fn empty_logs(job: &Job<'_>, session: &mut Session, schema: &Ident) -> Result<()> {
-    const LOGS: &str = "
-        SELECT jsonb_build_object('schema', nspname, 'name', relname)
-        FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
-        WHERE nspname = $1 #>> '{}' AND relkind = 'r' AND starts_with(relname, 'log_')";
-    for log in session.json::<Name>(LOGS, json!(schema)).await? {
+    for log in tables_in(session, &[schema]).await?.iter().filter(|table| table.name.as_str().starts_with("log_")) {
         if job.transact(session, &format!("LOCK {log} NOWAIT; TRUNCATE {log}")).await.is_err() {
             session.rollback().await?;
         }
@@ -158,9 +154,8 @@ pub(super) async fn stop_capture(job: &Job<'_>, session: &mut Session, schema: &
     if !hosts.is_empty() {
         // This takes no lock on a table, so the logs stop growing even if a trigger cannot go yet.
         let functions: BTreeSet<&Name> = hosts.iter().flat_map(|host| &host.functions).collect();
-        let idle =
-            functions.into_iter().map(|function| trigger_function(function, "VOLATILE", "BEGIN RETURN NEW; END"));
-        job.transact(session, &idle.collect::<String>()).await?;
+        let idle = |function| trigger_function(function, "VOLATILE", "BEGIN RETURN NEW; END");
+        job.transact(session, &functions.into_iter().map(idle).collect::<String>()).await?;
         if job.change.ending.is_some() {
             empty_logs(job, session, schema).await?;
         }

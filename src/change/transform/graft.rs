@@ -10,8 +10,8 @@ use crate::Result;
 use crate::db::{Session, strip_grants};
 use crate::model::{Blueprint, Definition, Object, Stage, Table, Transfer, Workspace, add_position, create_tables};
 use crate::schema::{close_schemas, open_schemas};
-use crate::sql::{Name, list};
-use crate::sync::{Regrouping, SyncSet};
+use crate::sql::{Name, list, without_attachments};
+use crate::sync::{Regrouping, SyncSet, on_all};
 
 /// `new`, in which each table that stays has the log that it had, and any other is a latecomer.
 pub(super) fn with_numbers_of(old: &Blueprint, mut new: Blueprint) -> Blueprint {
@@ -50,9 +50,8 @@ impl Transform<'_> {
         set: &SyncSet,
     ) -> Result<Option<(String, String)>> {
         let intact = Regrouping { old: &self.set, new: set }.intact();
-        if Difference::between(&self.space, new).is_none()
-            || !session.scalar::<bool>(&format!("SELECT {intact}")).await?
-        {
+        let is_graft = Difference::between(&self.space, new).is_some();
+        if !is_graft || !session.scalar::<bool>(&format!("SELECT {intact}")).await? {
             return Ok(None);
         }
         self.resume(session).await?;
@@ -62,14 +61,13 @@ impl Transform<'_> {
         cleanup::remove_triggers_except(&self.job, session, &new.schema, &regrouping.kept_triggers()).await?;
 
         let defaults = self.space.leaves().filter(|table| table.bound.as_deref() == Some("DEFAULT"));
-        let dropped = list(difference.gone.iter().map(|table| self.space.shadow(table)));
-        let schemas = new.shadow_schemas();
+        let schemas = new.shadows.scratch_schemas();
         let sql = [
             open_schemas(&schemas),
             journal,
             self.space.no_options(),
             defaults.map(|table| regrouping.forget_logged_rows(&self.space.shadow(&table.name))).collect(),
-            if dropped.is_empty() { String::new() } else { format!("DROP TABLE {dropped}") },
+            on_all("DROP TABLE", difference.gone.iter().map(|table| self.space.shadow(table))),
             self.create_latecomers(&difference),
             new.working_options(),
             regrouping.statements(),
@@ -92,7 +90,8 @@ impl Transform<'_> {
                 sql += &self.note_undone(piece);
             } else if new.iter().all(|now| now.sql != piece.sql) {
                 // A parent's index takes in the new partitions' when they are attached.
-                let now = new.iter().find(|now| now.host == was.host && unattached(now) == unattached(was))?;
+                let own = without_attachments(&was.sql);
+                let now = new.iter().find(|now| now.host == was.host && without_attachments(&now.sql) == own)?;
                 sql += &(self.note_undone(piece) + &self.note_made(now));
             }
         }
@@ -128,12 +127,6 @@ fn attach_children(space: &Workspace, parent: &Table, come: &BTreeSet<&Name>) ->
     space.on_shadows(children.map(|Table { name, bound, .. }| {
         format!("ALTER TABLE {} ATTACH PARTITION {name} {}", parent.name, bound.as_deref().unwrap_or_default())
     }))
-}
-
-/// A piece, without the statements that attach the partitions' indexes to it.
-fn unattached(piece: &Piece) -> Vec<&str> {
-    let attaches = |sql: &str| sql.starts_with("ALTER INDEX") && sql.contains(" ATTACH PARTITION ");
-    piece.sql.split("; ").filter(|sql| !attaches(sql)).collect()
 }
 
 impl<'a> Difference<'a> {
@@ -177,9 +170,7 @@ impl<'a> Difference<'a> {
         };
         let has_same_columns = |side: fn(&Blueprint) -> &Definition| {
             let mut stay = side(now).tables.iter().filter(|table| !self.come.contains(&table.name));
-            stay.all(|table| {
-                side(was).table(&table.name).and_then(|old| extension(old, table)).is_some_and(<[_]>::is_empty)
-            })
+            stay.all(|table| side(was).table(&table.name).and_then(|old| extension(old, table)) == Some(&[]))
         };
         first_objects(was, &self.gone) == first_objects(now, &self.come)
             && transfers(was, &self.gone) == transfers(now, &self.come)

@@ -5,6 +5,7 @@ use super::replan::moved;
 use crate::db::Session;
 use crate::model::{BOUNDS, Definition, Object, Obstacle, POSITION, Request, Stage};
 use crate::schema::{Scope, find_place, preconditions};
+use crate::sql::{constraint_name, same_words};
 use crate::{Error, Result};
 
 /// What a shadow may have from us until the swap takes it off.
@@ -66,19 +67,16 @@ impl Transform<'_> {
             table.columns.retain(|column| column.name.as_str() != POSITION);
         }
 
-        let is_bounds = |object: &Object| object.label.contains(BOUNDS);
-        let is_made = |object: &Object| {
-            object.stage <= Stage::Outfit
-                && space.blueprint.makes(object)
-                && !is_bounds(object)
-                && !target.is_adjusted_by_citus(object)
-        };
+        let is_bounds =
+            |object: &Object| constraint_name(object.sql()).is_some_and(|(name, _)| name.as_str() == BOUNDS);
+        let is_left_out = |object: &Object| is_bounds(object) || target.is_adjusted_by_citus(object);
+        let is_made =
+            |object: &Object| object.stage <= Stage::Outfit && space.blueprint.makes(object) && !is_left_out(object);
         let is_ours = |object: &Object| {
             let is_position = object.name.as_ref().is_some_and(|(_, name)| name.name.as_str().contains(POSITION));
-            is_position
-                || is_bounds(object)
-                || target.is_adjusted_by_citus(object)
-                || object.create.as_ref().is_some_and(|sql| OUR_MARKS.iter().any(|mark| sql.ends_with(mark)))
+            let mut marks =
+                object.host.iter().flat_map(|table| OUR_MARKS.map(|mark| format!("ALTER TABLE ONLY {table} {mark}")));
+            is_position || is_left_out(object) || marks.any(|mark| same_words(&mark, object.sql()))
         };
         let missing = target.first_missing_from(&found, is_made);
         Ok(missing.or_else(|| found.first_missing_from(target, |object| !is_ours(object))))

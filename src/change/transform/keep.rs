@@ -3,13 +3,14 @@
 //! The swap starts to capture the new tables' writes. The way back gets its row in the registry
 //! later, in the transaction that completes the transform.
 
+use itertools::Itertools;
 use serde_json::json;
 
 use super::{Transform, cleanup, freeze};
 use crate::db::Session;
 use crate::error::SqlState;
 use crate::model::{Blueprint, Definition, Edit, Object, State, Workspace, schemas};
-use crate::registry::WayBack;
+use crate::registry::way_back_sql;
 use crate::sql::{Literal, parse};
 use crate::swap::{self, Successor};
 use crate::sync::SyncSet;
@@ -55,10 +56,9 @@ impl Transform<'_> {
 
     async fn hand_over(&self, session: &mut Session) -> Result<()> {
         let Successor { space, set } = self.with_sync(self.blueprint_back(self.read_new_tables(session).await?)?)?;
-        let state = if space.blueprint.positioned_roots().next().is_some() { State::Copying } else { State::Ready };
         let mut sql = swap::adopt(&self.space, &space, &set);
         sql.extend([set.finish_adoption(), super::prepare::strip_shadows(&space, &set)]);
-        self.register(session, &space, (state, space.blueprint.claims(), None), sql).await
+        self.register(session, &space, None, sql).await
     }
 
     async fn hand_over_frozen(&self, session: &mut Session, cause: &str) -> Result<()> {
@@ -68,7 +68,7 @@ impl Transform<'_> {
         cleanup::stop_capture(&self.job, session, &space.schema).await?;
         let mut sql = swap::rename_schemas(&self.space, &space);
         sql.push(self.job.event_sql("frozen", error.message()));
-        self.register(session, &space, (State::Ready, Vec::new(), Some(&error)), sql).await?;
+        self.register(session, &space, Some(&error), sql).await?;
         tracing::warn!("{}", error.message());
         freeze::tidy(&self.job, session, &space, &set).await
     }
@@ -78,16 +78,14 @@ impl Transform<'_> {
         &self,
         session: &mut Session,
         space: &Workspace,
-        (state, tables, error): (State, Vec<u32>, Option<&Error>),
+        frozen: Option<&Error>,
         mut sql: Vec<String>,
     ) -> Result<()> {
-        let (reverts, spec) = (self.job.change.id, serde_json::to_string(&space.blueprint)?);
-        let error = error.map(serde_json::to_string).transpose()?;
-        let row = WayBack { id: schemas::way_back(reverts), reverts, state, spec, tables, error };
+        let row = way_back_sql(self.job.change.id, &space.blueprint, frozen)?;
         let end = self.job.change.update_sql(&format!("state = '{}'", self.last_state()));
         sql.push("SET LOCAL synchronous_commit TO DEFAULT".to_owned());
-        sql.push(self.job.on_catalog(&format!("{end}; {}", row.insert_sql())));
-        let old_tables = cleanup::tables_in(session, &self.space.retired_schemas()).await?;
+        sql.push(self.job.on_catalog(&format!("{end}; {row}")));
+        let old_tables = cleanup::tables_in(session, &self.space.retired.scratch_schemas()).await?;
         self.job.transact_between_dumps(session, &old_tables, &sql.join(";\n")).await
     }
 
@@ -104,9 +102,7 @@ impl Transform<'_> {
         }
 
         let is_made = |object: &Object| {
-            blueprint
-                .edits()
-                .any(|edit| matches!(edit, Edit::Make(thing) | Edit::Drop(thing) if object.is_on(&thing.name)))
+            blueprint.edits().any(|edit| matches!(edit, Edit::Make(it) | Edit::Drop(it) if object.is_on(&it.name)))
         };
         let is_planned = |object: &Object| {
             let is_alike = |other: &Object| (&other.label, other.in_place) == (&object.label, object.in_place);
@@ -117,13 +113,11 @@ impl Transform<'_> {
         found.objects.retain(is_planned);
         // The plan lacks what the swap's own statements have granted or commented.
         let of_block = blueprint.block.iter().flat_map(|rest| &rest.statements);
-        let statements =
-            parse(&blueprint.last_statements.iter().chain(of_block).cloned().collect::<Vec<_>>().join("\n;"), None)?;
+        let statements = parse(&blueprint.last_statements.iter().chain(of_block).join("\n;"), None)?;
         if !statements.iter().any(|statement| statement.verb.annotates()) {
-            found.objects.retain(|object| !swap::is_trait(object) || is_made(object));
-            found.objects.extend(
-                blueprint.target.objects.iter().filter(|object| swap::is_trait(object) && !is_made(object)).cloned(),
-            );
+            let is_old_trait = |object: &Object| swap::is_trait(object) && !is_made(object);
+            found.objects.retain(|object| !is_old_trait(object));
+            found.objects.extend(blueprint.target.objects.iter().filter(|object| is_old_trait(object)).cloned());
         }
         Ok(found)
     }

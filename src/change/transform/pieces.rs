@@ -36,8 +36,9 @@ pub(in crate::change) fn pieces(space: &Workspace) -> Vec<Piece> {
         let shadow = space.shadow(&transfer.table);
         let index = Name::new(&shadow.schema, format!("{POSITION}_{number}_key"));
         // No index of a partitioned or distributed table is unique without the column that routes its rows.
-        let is_routed = space.blueprint.target.table(&transfer.table).is_some_and(Table::routes_rows);
-        let unique = if is_routed { "" } else { "UNIQUE " };
+        let routes_rows = |table: &Table| !table.holds_rows() || table.distribution.is_some();
+        let unique =
+            if space.blueprint.target.table(&transfer.table).is_some_and(routes_rows) { "" } else { "UNIQUE " };
         let create = format!("CREATE {unique}INDEX {} ON {shadow} ({POSITION})", index.name);
         pieces.push(Piece::build("index of row positions", &transfer.table, create, format!("DROP INDEX {index}")));
     }
@@ -72,11 +73,8 @@ fn of_index(object: &Object, index: &Index, create: &str) -> Vec<Piece> {
         let undo = format!("ALTER TABLE {table} DROP CONSTRAINT IF EXISTS {}", name.name);
         return vec![Piece::build(&object.label, table, create.to_owned(), undo)];
     };
-    let mut pieces = vec![Piece::build(&object.label, table, build.clone(), format!("DROP INDEX IF EXISTS {name}"))];
-    if !index.finish.is_empty() {
-        pieces.push(Piece::quick(object, index.finish.clone()));
-    }
-    pieces
+    let build = Piece::build(&object.label, table, build.clone(), format!("DROP INDEX IF EXISTS {name}"));
+    if index.finish.is_empty() { vec![build] } else { vec![build, Piece::quick(object, index.finish.clone())] }
 }
 
 /// Fills a materialized view, if the real one is filled. Its owner gets its rights on the shadows
@@ -85,6 +83,6 @@ fn fill(space: &Workspace, object: &Object) -> String {
     let was_filled =
         || space.blueprint.source.objects.iter().any(|old| old.name == object.name && old.is_filled_view());
     let Some(view) = object.host.as_ref().filter(|_| object.is_view() && was_filled()) else { return String::new() };
-    let all = format!("SELECT ON ALL TABLES IN SCHEMA {}", list(space.shadow_schemas()));
+    let all = format!("SELECT ON ALL TABLES IN SCHEMA {}", list(space.shadows.scratch_schemas()));
     format!("; GRANT {all} TO PUBLIC; REFRESH MATERIALIZED VIEW {view}; REVOKE {all} FROM PUBLIC; ANALYZE {view}")
 }

@@ -11,7 +11,7 @@ impl Transform<'_> {
     /// Runs `create`, which makes the shadows, and starts to capture the writes to their tables.
     pub(super) async fn create_and_capture(&mut self, session: &mut Session, create: &str) -> Result<()> {
         let job = &self.job;
-        let Placement::Shards(_) = self.set.placement else {
+        let Placement::Shards { .. } = self.set.placement else {
             job.transact(session, create).await?;
             return sync::start_capture(job, session, &self.set).await;
         };
@@ -23,7 +23,7 @@ impl Transform<'_> {
     }
 
     fn distribute(&self) -> String {
-        let (space, schemas) = (&self.space, self.space.shadow_schemas());
+        let (space, schemas) = (&self.space, self.space.shadows.scratch_schemas());
         let shadows = distribute(&space.blueprint.target.tables, |table| space.shadow(table));
         let dispatch = Dispatch(&space.schema).create(&self.job.change.settings);
         let (open, close) = (open_schemas(&schemas), close_schemas(&schemas));
@@ -33,7 +33,7 @@ impl Transform<'_> {
     /// How many connections build this many indexes. Citus builds one index on all shards at once.
     pub(super) fn index_builders(&self, indexes: usize) -> usize {
         match self.set.placement {
-            Placement::Shards(_) => 1,
+            Placement::Shards { .. } => 1,
             _ => self.job.change.tuning.jobs.min(indexes),
         }
     }
@@ -46,7 +46,7 @@ impl Transform<'_> {
     /// No writer mirrors on shards, so their backlog is replayed once more just before the swap takes its locks.
     pub(super) async fn replay_before_locks(&self, session: &mut Session) -> Result<()> {
         match self.set.placement {
-            Placement::Shards(_) => session.execute(&self.set.replay_shards()).await.map(drop),
+            Placement::Shards { .. } => session.execute(&self.set.replay_shards()).await.map(drop),
             _ => Ok(()),
         }
     }
@@ -62,7 +62,7 @@ impl Transform<'_> {
     pub(super) async fn on_all_nodes(&self, session: &mut Session, snapshots: OldSnapshots) -> Result<OldSnapshots> {
         let workspace = &self.space.schema;
         Ok(match self.set.placement {
-            Placement::Shards(_) if cleanup::renew_dispatch(&self.job, session, workspace).await? => {
+            Placement::Shards { .. } if cleanup::renew_dispatch(&self.job, session, workspace).await? => {
                 snapshots.with_workers(Some(workspace))
             }
             _ => snapshots,

@@ -44,7 +44,7 @@ impl Transform<'_> {
 
     fn create(&self) -> String {
         let (job, space, own) = (&self.job, &self.space, &self.space.schema);
-        let schemas = space.shadow_schemas();
+        let schemas = space.shadows.scratch_schemas();
         [
             format!("CREATE SCHEMA {own}"),
             space.create_journal(),
@@ -81,6 +81,6 @@ impl Transform<'_> {
 
 /// Takes off the shadows what event triggers have put on them, and puts on what we need.
 pub(super) fn strip_shadows(space: &Workspace, set: &SyncSet) -> String {
-    [strip_attachments(&space.shadow_schemas()), set.identify_copies("FULL"), set.hide(&space.shadow_tables())]
+    [strip_attachments(&space.shadows.scratch_schemas()), set.identify_copies("FULL"), set.hide(&space.shadow_tables())]
         .join(";\n")
 }

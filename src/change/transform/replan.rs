@@ -116,9 +116,8 @@ impl Transform<'_> {
         let mut session = self.job.db.session_with(&change.settings).await?;
         self.job.status.enlist(&session);
         let statements = parse(&change.statement, None)?;
-        let (no_tables, no_statements) = (BTreeSet::new(), BTreeSet::new());
-        let big = old.block.as_ref().map_or(&no_tables, |rest| &rest.big_tables);
-        let taken = old.prelude.as_ref().map_or(&no_statements, |prelude| &prelude.taken);
+        let big = &old.block.as_ref().map(|rest| rest.big_tables.clone()).unwrap_or_default();
+        let taken = &old.prelude.as_ref().map(|prelude| prelude.taken.clone()).unwrap_or_default();
         let sizes = Sizes::Again { big, constants, taken };
         let planned = plan_change(&mut session, &change.tuning, &statements, sizes).await;
         let planned = planned.map_err(|error| if error.is_transient() { error } else { error.with_hint(INTACT) })?;

@@ -91,11 +91,11 @@ impl Transform<'_> {
         let made = self.made(session).await?;
         let undone: String =
             made.iter().filter(|piece| !wanted.contains(&piece.sql)).map(|piece| self.note_undone(piece)).collect();
-        let (open, close) = (open_schemas(&new.shadow_schemas()), close_schemas(&new.shadow_schemas()));
+        let schemas = new.shadows.scratch_schemas();
         // Only the former names include an index that goes, and only the new ones an index that comes.
         let statements = new.on_shadows([self.space.on_shadows(statements)]);
-        let sql = format!("{open}; {statements} {undone} {close}");
-        let carried = self.replace_blueprint(session, new, |_| sql).await;
+        let sql = format!("{}; {statements} {undone} {}", open_schemas(&schemas), close_schemas(&schemas));
+        let carried = self.replace_blueprint(session, new, &sql).await;
         carried.map_err(|error| if error.is_transient() { error } else { error.with_hint(UNDO_IT) })
     }
 
@@ -108,21 +108,15 @@ impl Transform<'_> {
             _ => return Ok(()),
         }
         let new = Workspace::new(self.job.change.id, blueprint)?;
-        self.replace_blueprint(session, new, |set| format!("{}; {}", set.define_replay(), set.log_rounded_rows())).await
+        let set = SyncSet::of(&new, self.job.change.tuning.allow_publish_all);
+        self.replace_blueprint(session, new, &format!("{}; {}", set.define_replay(), set.log_rounded_rows())).await
     }
 
     /// Stores the blueprint, in one transaction with the statements that bring the workspace into line with it.
-    async fn replace_blueprint(
-        &mut self,
-        session: &mut Session,
-        space: Workspace,
-        statements: impl FnOnce(&SyncSet) -> String,
-    ) -> Result<()> {
-        let set = SyncSet::of(&space, self.job.change.tuning.allow_publish_all);
-        let spec = serde_json::to_string(&space.blueprint)?;
-        let update = self.job.update_sql(&format!("spec = {}", Literal(&spec)));
-        self.job.transact(session, &format!("{}; {update}; {}", statements(&set), self.job.raise_format())).await?;
-        (self.space, self.set) = (space, set);
+    async fn replace_blueprint(&mut self, session: &mut Session, space: Workspace, sql: &str) -> Result<()> {
+        let update = self.job.update_sql(&format!("spec = {}", Literal(&serde_json::to_string(&space.blueprint)?)));
+        self.job.transact(session, &format!("{sql}; {update}; {}", self.job.raise_format())).await?;
+        (self.set, self.space) = (SyncSet::of(&space, self.job.change.tuning.allow_publish_all), space);
         Ok(())
     }
 

@@ -100,7 +100,8 @@ async fn find_denials(fleet: &Fleet, arguments: &'static Arguments, input: &Opti
 /// A target that cannot be planned passes here, and fails in its own turn.
 async fn check_denials(client: Client, arguments: &Arguments, sql: String, options: Options) -> Result<Collected> {
     let plans = if let Command::Migrate(migrate) = &arguments.command {
-        let files = client.plan_migrations(&migrate.folder(), &migrate.options()).await;
+        let options = migrate.options().allow_publish_all(arguments.allow_publish_all);
+        let files = client.plan_migrations(&migrate.folder(), &options).await;
         files.unwrap_or_default().into_iter().flat_map(|file| file.plans).collect()
     } else {
         client.plan(&sql, &options).await.unwrap_or_default()

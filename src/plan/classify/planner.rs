@@ -99,7 +99,7 @@ impl<'a> Planner<'a> {
             self.session.check_syntax(&statement.sql).await?;
         }
         match &statement.kind {
-            Kind::Blocking { reason, rewrites } => Ok(Planned::blocking(*reason, *rewrites)),
+            Kind::Blocking(reason) => Ok(Planned::blocking(*reason, false)),
             Kind::ChangeType { name, reason } => self.change_type(name, reason).await,
             Kind::Batch => batches::plan(self.session, one, self.tuning.allow_publish_all).await,
             Kind::Refresh => recipe::refresh(self.session, one).await,

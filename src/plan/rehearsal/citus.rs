@@ -28,5 +28,5 @@ pub(in crate::plan) async fn name_check_as_citus(
     }
     let Some(place) = unnamed_check(sql) else { return Ok(sql.to_owned()) };
     let names: Vec<Ident> = session.json(FREE_NAME, json!(table)).await?;
-    Ok(splice(sql, names.iter().map(|name| (place..place, format!(" CONSTRAINT {name}"))).collect()))
+    Ok(splice(sql, names.iter().map(|name| (place..place, format!(" CONSTRAINT {name}")))))
 }

@@ -3,9 +3,8 @@
 use squawk_syntax::{SyntaxKind as S, SyntaxNode};
 
 use super::clause::clauses;
-use super::tree::{child, ident, keyword};
+use super::tree::{child, descendant, ident, is_name, keyword, span};
 use crate::sql::gaps::Safeguard;
-use crate::sql::lex::significant;
 use crate::sql::{Action, Effect, Ident, LockMode, TablePart, splice};
 
 pub(super) fn actions(alter: &SyntaxNode) -> impl Iterator<Item = SyntaxNode> {
@@ -14,9 +13,8 @@ pub(super) fn actions(alter: &SyntaxNode) -> impl Iterator<Item = SyntaxNode> {
 
 pub(super) fn action(node: SyntaxNode) -> Action {
     let name = |kind: S| child(&node, kind).and_then(|name| ident(&name));
-    let part = name(S::COLUMN_NAME_REF)
-        .map(TablePart::Column)
-        .or_else(|| name(S::CONSTRAINT_NAME_REF).map(TablePart::Constraint));
+    let column = name(S::COLUMN_NAME_REF).map(TablePart::Column);
+    let part = column.or_else(|| name(S::CONSTRAINT_NAME_REF).map(TablePart::Constraint));
     let new_name = name(S::COLUMN_NAME).or_else(|| name(S::CONSTRAINT_NAME));
     Action {
         sql: node.to_string(),
@@ -30,14 +28,13 @@ pub(super) fn action(node: SyntaxNode) -> Action {
 }
 
 fn effect(action: &SyntaxNode) -> Effect {
-    let has = |kind: S| action.descendants().any(|node| node.kind() == kind);
+    let has = |kind: S| descendant(action, kind).is_some();
     let column = |kind: S| child(action, kind).and_then(|name| ident(&name));
     match action.kind() {
-        S::ADD_COLUMN => {
-            let default = child(action, S::DEFAULT_CONSTRAINT)
-                .and_then(|default| default.children().find(|node| node.kind() != S::CONSTRAINT_NAME_CLAUSE));
-            column(S::COLUMN_NAME)
-                .map_or(Effect::Unknown, |column| Effect::AddColumn { column, default: default.map(|e| e.to_string()) })
+        S::ADD_COLUMN if let Some(column) = column(S::COLUMN_NAME) => {
+            let mut parts = child(action, S::DEFAULT_CONSTRAINT).into_iter().flat_map(|default| default.children());
+            let default = parts.find(|node| node.kind() != S::CONSTRAINT_NAME_CLAUSE);
+            Effect::AddColumn { column, default: default.map(|expression| expression.to_string()) }
         }
         S::ALTER_COLUMN => match (child(action, S::SET_TYPE), column(S::COLUMN_NAME_REF)) {
             (Some(set), Some(column)) => {
@@ -58,13 +55,13 @@ fn effect(action: &SyntaxNode) -> Effect {
         S::DETACH_PARTITION => Effect::Detach { finalize: has(S::DETACH_FINALIZE) },
         S::ALTER_CONSTRAINT if has(S::ENFORCED) || has(S::INHERIT) => Effect::Unknown,
         S::SET_TABLESPACE | S::SET_ACCESS_METHOD | S::SET_LOGGED | S::SET_UNLOGGED => Effect::Unknown,
-        S::MERGE_PARTITIONS | S::SPLIT_PARTITION | S::ERROR => Effect::Unknown,
+        S::ADD_COLUMN | S::MERGE_PARTITIONS | S::SPLIT_PARTITION | S::ERROR => Effect::Unknown,
         _ => Effect::Catalog,
     }
 }
 
 fn safeguard(action: &SyntaxNode) -> Option<Safeguard> {
-    let name = |kind: S| action.descendants().find(|node| node.kind() == kind).and_then(|name| ident(&name));
+    let name = |kind: S| ident(&descendant(action, kind)?);
     let change = if action.kind() == S::ALTER_COLUMN { action.last_child()? } else { action.clone() };
     let (kind, name) = match change.kind() {
         S::SET_DEFAULT | S::DROP_DEFAULT => ("the default of column", name(S::COLUMN_NAME_REF)),
@@ -99,19 +96,16 @@ fn parts(action: &SyntaxNode) -> Vec<String> {
 }
 
 fn as_table_constraint(constraint: &SyntaxNode, column: &SyntaxNode) -> Option<String> {
-    let text = constraint.to_string();
-    let tokens = significant(&text);
-    let find = |words: &[&str]| {
-        tokens.iter().skip(if tokens.first()?.is("constraint") { 2 } else { 0 }).find(|token| token.is_any(words))
-    };
+    let find = |kind: S| constraint.descendants().filter(|node| !is_name(node)).find_map(|node| keyword(&node, kind));
     let (place, addition) = match constraint.kind() {
-        S::CHECK_CONSTRAINT => return Some(text.clone()),
-        S::REFERENCES_CONSTRAINT => (find(&["references"])?.start, format!("FOREIGN KEY ({column}) ")),
-        S::PRIMARY_KEY_CONSTRAINT => (find(&["key"])?.end(), format!(" ({column})")),
-        S::UNIQUE_CONSTRAINT => (find(&["distinct"]).or(find(&["unique"]))?.end(), format!(" ({column})")),
+        S::CHECK_CONSTRAINT => return Some(constraint.to_string()),
+        S::REFERENCES_CONSTRAINT => (find(S::REFERENCES_KW)?.start, format!("FOREIGN KEY ({column}) ")),
+        S::PRIMARY_KEY_CONSTRAINT => (find(S::KEY_KW)?.end, format!(" ({column})")),
+        S::UNIQUE_CONSTRAINT => (find(S::DISTINCT_KW).or(find(S::UNIQUE_KW))?.end, format!(" ({column})")),
         _ => return None,
     };
-    Some(splice(&text, vec![(place..place, addition)]))
+    let place = place - span(constraint).start;
+    Some(splice(&constraint.to_string(), [(place..place, addition)]))
 }
 
 /// The lock that a subcommand takes on its table, if that lock blocks the application.

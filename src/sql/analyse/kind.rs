@@ -3,7 +3,7 @@
 use squawk_syntax::{SyntaxKind as S, SyntaxNode};
 
 use super::action::{action, actions};
-use super::tree::{child, ident, keyword, path};
+use super::tree::{child, descendant, ident, keyword, path};
 use crate::sql::lex::{Token, stream};
 use crate::sql::{AlterTable, Kind, ObjectKind, ReindexTarget, Verb, list};
 
@@ -38,15 +38,14 @@ pub(super) fn kind_by_keyword(verb: Verb, tokens: &[Token<'_>]) -> Kind {
 }
 
 pub(super) fn kind_of(node: &SyntaxNode, verb: Verb, object: Option<ObjectKind>) -> Kind {
-    let has = |kind: S| node.descendants().any(|child| child.kind() == kind);
-    let blocking = |reason, rewrites| Kind::Blocking { reason, rewrites };
-    let change_type = |name: S, reason| {
-        child(node, name)
-            .and_then(|name| path(&name))
-            .map_or(Kind::NotAnalysed, |name| Kind::ChangeType { name, reason })
+    let has = |kind: S| descendant(node, kind).is_some();
+    let index = || Some(path(&descendant(node, S::INDEX_REF)?)?.name);
+    let change_type = |name: S, reason| match child(node, name).and_then(|name| path(&name)) {
+        Some(name) => Kind::ChangeType { name, reason },
+        None => Kind::NotAnalysed,
     };
     match node.kind() {
-        _ if has(S::ALL_IN_TABLESPACE) => blocking("moves every relation of a tablespace under one lock", false),
+        _ if has(S::ALL_IN_TABLESPACE) => Kind::Blocking("moves every relation of a tablespace under one lock"),
         S::ALTER_TABLE => Kind::AlterTable(AlterTable {
             only: child(node, S::TABLE_RELATION_NAME).is_some_and(|name| keyword(&name, S::ONLY_KW).is_some()),
             actions: actions(node).map(action).collect(),
@@ -62,15 +61,15 @@ pub(super) fn kind_of(node: &SyntaxNode, verb: Verb, object: Option<ObjectKind>)
         },
         S::ALTER_SEQUENCE => Kind::AlterSequence,
         S::VACUUM if !is_full(node) => Kind::NotAnalysed,
-        S::CLUSTER if has(S::TABLE_NAME_REF) => cluster(node),
-        S::REPACK if has(S::TABLE_AND_COLUMNS) && has(S::USING_INDEX) => cluster(node),
+        S::CLUSTER if has(S::TABLE_NAME_REF) => Kind::Cluster { index: index() },
+        S::REPACK if has(S::TABLE_AND_COLUMNS) && has(S::USING_INDEX) => Kind::Cluster { index: index() },
         S::VACUUM | S::REPACK if has(S::TABLE_AND_COLUMNS) => Kind::VacuumFull,
         S::VACUUM | S::REPACK | S::CLUSTER => {
-            blocking("rewrites tables all over the database; name each instead", false)
+            Kind::Blocking("rewrites tables all over the database; name each instead")
         }
         S::REFRESH if keyword(node, S::CONCURRENTLY_KW).is_none() && !has(S::WITH_NO_DATA) => Kind::Refresh,
         S::ALTER_MATERIALIZED_VIEW if has(S::SET_TABLESPACE) || has(S::SET_ACCESS_METHOD) => {
-            blocking("copies a materialized view under a lock that blocks its readers", false)
+            Kind::Blocking("copies a materialized view under a lock that blocks its readers")
         }
         S::ALTER_DOMAIN
             if has(S::SET_NOT_NULL)
@@ -99,11 +98,6 @@ fn is_rehearsable(verb: Verb, object: ObjectKind) -> bool {
     }
 }
 
-fn cluster(node: &SyntaxNode) -> Kind {
-    let index = node.descendants().find(|child| child.kind() == S::INDEX_REF);
-    Kind::Cluster { index: index.and_then(|index| Some(path(&index)?.name)) }
-}
-
 fn is_full(vacuum: &SyntaxNode) -> bool {
     let is_on = |option: SyntaxNode| {
         let text = option.to_string();
@@ -127,9 +121,6 @@ fn reindex(node: &SyntaxNode) -> Kind {
     });
     match target {
         Some(target) => Kind::Reindex { target, options: list(options) },
-        None => Kind::Blocking {
-            reason: "rebuilds the catalog's indexes, which the server cannot do concurrently",
-            rewrites: false,
-        },
+        None => Kind::Blocking("rebuilds the catalog's indexes, which the server cannot do concurrently"),
     }
 }

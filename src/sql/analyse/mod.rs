@@ -17,7 +17,7 @@ use self::tree::keyword_names;
 use super::chain::longest_chain;
 use super::lex::stream;
 use super::split::{Piece, split};
-use super::{Kind, Location, Statement, Verb};
+use super::{Location, Statement, Verb};
 use crate::{Error, Result};
 
 /// The most tokens in a DDL statement. DML is never parsed, so it has no such limit.
@@ -38,15 +38,12 @@ pub(crate) fn parse(script: &str, file: Option<&str>) -> Result<Vec<Statement>> 
         most_tokens = most_tokens.max(piece.tokens);
     }
     let stack = BASE_STACK + STACK_PER_TOKEN * most_tokens;
-    std::thread::scope(|scope| {
-        std::thread::Builder::new()
-            .stack_size(stack)
-            .spawn_scoped(scope, || pieces.iter().map(|piece| analyse(piece, locate(piece))).collect())
-            .map_err(|error| {
-                Error::failed("could not start the parser").with_detail(error.to_string()).with_source(error)
-            })?
-            .join()
-            .map_err(|_| Error::refused("cannot parse the input"))
+    let analyse_all = || pieces.iter().map(|piece| analyse(piece, locate(piece))).collect();
+    std::thread::scope(|scope| match std::thread::Builder::new().stack_size(stack).spawn_scoped(scope, analyse_all) {
+        Ok(parser) => parser.join().map_err(|_| Error::refused("cannot parse the input")),
+        Err(error) => {
+            Err(Error::failed("could not start the parser").with_detail(error.to_string()).with_source(error))
+        }
     })
 }
 
@@ -68,22 +65,10 @@ fn is_ddl(verb: Verb) -> bool {
 
 fn analyse(piece: &Piece<'_>, location: Location) -> Statement {
     let verb = verb_of(piece.sql);
-    let mut statement = Statement {
-        sql: piece.sql.to_owned(),
-        location,
-        kind: Kind::NotAnalysed,
-        verb,
-        object: None,
-        named: None,
-        alteration: None,
-        clauses: clauses_by_keyword(verb, piece.sql),
-        relations: Vec::new(),
-        creates: None,
-        keyword_names: Vec::new(),
-        understood: true,
-        is_implied: false,
-    };
+    let sql = piece.sql.to_owned();
+    let mut statement = Statement { sql, location, verb, understood: true, ..Statement::default() };
     if !is_ddl(verb) {
+        statement.clauses = clauses_by_keyword(verb, piece.sql);
         statement.kind = kind_by_keyword(verb, &stream(piece.sql).take(8).collect::<Vec<_>>());
         return if piece.asks_for_batches { statement.in_batches() } else { statement };
     }
@@ -107,7 +92,7 @@ fn analyse(piece: &Piece<'_>, location: Location) -> Statement {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::sql::{Alteration, Clause, Effect, Ident, LockMode};
+    use crate::sql::{Alteration, Clause, Effect, Ident, Kind, LockMode};
 
     fn first(sql: &str) -> Statement {
         parse(sql, None).unwrap().remove(0)

@@ -36,6 +36,10 @@ pub(super) fn child(node: &SyntaxNode, kind: S) -> Option<SyntaxNode> {
     node.children().find(|child| child.kind() == kind)
 }
 
+pub(super) fn descendant(node: &SyntaxNode, kind: S) -> Option<SyntaxNode> {
+    node.descendants().find(|descendant| descendant.kind() == kind)
+}
+
 pub(super) fn keyword(node: &SyntaxNode, kind: S) -> Option<Range<usize>> {
     let token = node.children_with_tokens().find(|child| child.kind() == kind)?;
     Some(token.text_range().into())

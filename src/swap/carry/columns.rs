@@ -1,7 +1,7 @@
 //! What becomes of a column of the table in service when the old table takes its place.
 
 use crate::model::{Blueprint, Column, Formula, Table, Transfer};
-use crate::sql::{Name, names, names_judged_by_index, only_casts};
+use crate::sql::{Name, names, names_judged_by_index, only_casts, returned_expression, without_length};
 
 /// From the least change to the greatest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,7 +47,7 @@ pub(super) fn fate(way_back: &Blueprint, table: &Table, column: &Column) -> Fate
 }
 
 fn is_cast(way_back: &Blueprint, formula: &Formula) -> bool {
-    let body = |number: usize| Some(way_back.reversal.as_ref()?.routines.get(number)?.split_once(" RETURN ")?.1);
+    let body = |number: usize| returned_expression(way_back.reversal.as_ref()?.routines.get(number)?);
     formula.routine.is_none_or(|number| body(number).is_some_and(|body| only_casts(body, &formula.column)))
 }
 
@@ -58,12 +58,7 @@ pub(super) fn index_judges_values(way_back: &Blueprint, table: Option<&Name>, sq
 }
 
 fn are_akin(old: &Column, new: &Column) -> bool {
-    let without_length = |column: &Column| match column.type_name.split_once('(').zip(column.type_name.split_once(')'))
-    {
-        Some(((before, _), (_, after))) => format!("{before}{after}"),
-        None => column.type_name.clone(),
-    };
-    let (old, new) = (without_length(old), without_length(new));
+    let (old, new) = (without_length(&old.type_name), without_length(&new.type_name));
     old == new || FAMILIES.iter().any(|family| family.contains(&&*old) && family.contains(&&*new))
 }
 

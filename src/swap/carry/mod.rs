@@ -5,10 +5,10 @@
 
 mod columns;
 
-use std::collections::HashMap;
+use itertools::Itertools;
 
 use crate::model::{Blueprint, Definition, Detail, Edit, Index, Object, Stage, Table};
-use crate::sql::{Ident, columns_read, comment_head, mentions, name_parts};
+use crate::sql::{Ident, Name, OwnSetting, columns_read, comment_head, commented_column};
 use columns::{Fate, fate, index_judges_values, worst_fate};
 
 /// What later DDL means for a way back.
@@ -75,10 +75,9 @@ enum Sort {
 
 impl Sort {
     fn of(object: &Object) -> Self {
-        let begins = |starts: &[&str]| starts.iter().any(|start| create(object).starts_with(start));
         match (&object.detail, object.stage) {
-            _ if begins(&["COMMENT ON "]) => Self::Comment,
-            _ if begins(&["REVOKE ALL ON ", "GRANT ", "SET LOCAL ROLE "]) => Self::Grant,
+            _ if object.kind == Object::COMMENT => Self::Comment,
+            _ if object.kind == Object::GRANT => Self::Grant,
             (Some(Detail::Index(Index { constraint: None, build: Some(_), .. })), Stage::Index) => Self::Index,
             (None, Stage::Outfit) if object.drop.is_some() => Self::Default,
             (None, Stage::Swap) if matches!(&object.name, Some((_, name)) if object.is_on(name)) => Self::Switch,
@@ -115,13 +114,8 @@ impl Carrier<'_> {
         let traits = removed.iter().map(|object| (object, false)).chain(added.iter().map(|object| (object, true)));
         traits.filter(|(object, _)| !is_thing(object)).try_for_each(|(object, is_added)| self.set(object, is_added))?;
 
-        let has_gone = |table: &&Table| now.table(&table.name).is_none();
-        let is_needed = |table: &&Table| {
-            let named =
-                self.objects.iter().filter(|object| !object.is_stub()).flat_map(|object| mentions(create(object)));
-            named.into_iter().any(|(_, name)| name == table.name)
-        };
-        let needed = was.neighbours.iter().filter(has_gone).find(is_needed);
+        let is_needed = |table: &Name| self.objects.iter().any(|old| !old.is_stub() && old.names(|name| name == table));
+        let needed = was.neighbours.iter().find(|table| now.table(&table.name).is_none() && is_needed(&table.name));
         needed.map_or(Ok(()), |table| Err(format!("table {}", table.name.plain())))
     }
 
@@ -156,18 +150,19 @@ impl Carrier<'_> {
 
     fn add(&mut self, object: &Object) -> CarryResult {
         let (sort, way_back) = (Sort::of(object), self.way_back);
-        let named = || worst_fate(way_back, None, create(object));
+        let named = || worst_fate(way_back, None, object.sql());
+        let is_identity_index = matches!(OwnSetting::of(object.sql()), Some(OwnSetting::IdentityIndex(_)));
         let (fate, tolerated) = match (sort, &object.detail) {
             (Sort::Index, Some(Detail::Index(index))) => {
-                let judges = index_judges_values(way_back, object.host.as_ref(), create(object));
+                let judges = index_judges_values(way_back, object.host.as_ref(), object.sql());
                 (self.index_fate(object, index), if judges { Fate::Rounded } else { Fate::Recomputed })
             }
             (Sort::Default, _) => (self.column_fate(object), Fate::Rounded),
-            (Sort::Switch, _) if !create(object).contains(" USING INDEX ") => (Fate::Same, Fate::Same),
+            (Sort::Switch, _) if !is_identity_index => (Fate::Same, Fate::Same),
             // A view's columns and a function's result keep their types.
             (Sort::Attachment, _) if object.in_place => (named(), Fate::Same),
             // Its function may read any column.
-            (Sort::Attachment, _) if object.label.starts_with("trigger ") && self.host_loses_a_column(object) => {
+            (Sort::Attachment, _) if object.kind == Object::TRIGGER && self.host_loses_a_column(object) => {
                 (Fate::Moved, Fate::Same)
             }
             (Sort::Attachment, _) => (named(), Fate::Narrowed),
@@ -221,10 +216,10 @@ impl Carrier<'_> {
         self.objects.retain(|old| match sort {
             _ if Sort::of(old) != sort || old.label != object.label => true,
             Sort::Grant => old.rank != new.rank,
-            _ => comment_head(create(old)) != comment_head(create(object)),
+            _ => comment_head(old.sql()) != comment_head(object.sql()),
         });
         if !is_added && sort == Sort::Comment {
-            new.create = Some(format!("{}IS NULL", comment_head(create(object))));
+            new.create = Some(format!("{}IS NULL", comment_head(object.sql())));
         }
         if is_added || sort == Sort::Comment {
             self.insert(new);
@@ -246,8 +241,8 @@ impl Carrier<'_> {
     fn column(&self, object: &Object) -> Option<(&Table, Ident)> {
         let table = self.host(object)?;
         let name = match Sort::of(object) {
-            Sort::Comment => name_parts(comment_head(create(object)).strip_prefix("COMMENT ON column ")?).pop()?,
-            _ => table.columns.iter().find(|column| usize::try_from(object.rank) == Ok(column.number))?.name.clone(),
+            Sort::Comment => commented_column(object.sql())?,
+            _ => table.column_numbered(usize::try_from(object.rank).ok()?)?.name.clone(),
         };
         Some((table, name))
     }
@@ -283,43 +278,29 @@ impl Carrier<'_> {
 
     /// Whether it names a type, a view or the like that the revert drops, renames or brings back.
     fn names_an_edit(&self, object: &Object) -> bool {
-        let named = mentions(create(object));
         self.way_back.edits().any(|edit| match edit {
-            Edit::Make(thing) | Edit::Drop(thing) | Edit::Rename(thing, _) => {
-                named.iter().any(|(_, name)| *name == thing.name)
-            }
+            Edit::Make(thing) | Edit::Drop(thing) | Edit::Rename(thing, _) => object.names(|name| *name == thing.name),
             Edit::Alter { .. } => false,
         })
     }
 
     /// Whether it names a partition or a sequence that only the tables in service have.
     fn names_what_is_new(&self, object: &Object) -> bool {
-        let target = &self.way_back.target;
-        let tables = self.now.tables.iter().map(|table| &table.name).filter(|name| target.table(name).is_none());
-        let sequences = self.now.sequences().map(|(_, name, _)| name);
-        let new: Vec<_> =
-            tables.chain(sequences.filter(|name| target.sequences().all(|(_, old, _)| old != *name))).collect();
-        mentions(create(object)).iter().any(|(_, name)| new.contains(&name))
+        let (now, old) = (self.now, &self.way_back.target);
+        let is_new_table = |name: &Name| now.tables.iter().any(|own| own.name == *name) && old.table(name).is_none();
+        object.names(|name| is_new_table(name) || (now.sequence(name).is_some() && old.sequence(name).is_none()))
     }
 }
 
 /// The objects that one definition has and the other lacks. What comes with another object is judged by that one.
 fn only_in<'a>(definition: &'a Definition, other: &Definition) -> Vec<&'a Object> {
-    let theirs: HashMap<_, _> = other
-        .objects
-        .iter()
-        .map(|object| ((&object.label, object.stage as u8, &object.create), &object.detail))
-        .collect();
+    let theirs = other.objects.iter().into_group_map_by(|object| &object.label);
     let is_shared =
-        |object: &Object| theirs.get(&(&object.label, object.stage as u8, &object.create)) == Some(&&object.detail);
+        |object: &Object| theirs.get(&object.label).into_iter().flatten().any(|other| is_same(other, object));
     let own = definition.objects.iter().filter(|object| object.create.is_some() && !object.is_stub());
     own.filter(|object| !is_shared(object)).collect()
 }
 
 fn is_same(a: &Object, b: &Object) -> bool {
     (&a.label, a.stage, &a.create, &a.detail) == (&b.label, b.stage, &b.create, &b.detail)
-}
-
-fn create(object: &Object) -> &str {
-    object.create.as_deref().unwrap_or_default()
 }

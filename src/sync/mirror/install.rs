@@ -9,6 +9,8 @@ use crate::sync::{SyncSet, do_block, plpgsql};
 
 /// Set for the rest of a transaction whose mirrored write has failed, so that it waits or fails only once.
 const ONLY_LOGS: &str = "recast.only_logs";
+/// The function that [`define_column_names`] makes.
+pub(super) const COLUMN_NAMES: &str = "column_names";
 
 /// What the function must not take from the writer's session, whatever it converts.
 const OWN_SETTINGS: &str = "
@@ -74,7 +76,7 @@ impl Installation<'_> {
                      PERFORM pg_catalog.set_config('{ONLY_LOGS}', 'on', true);
                  END;
              END IF;",
-            column_names_function(self.set),
+            self.set.own(COLUMN_NAMES),
             link.from.oid,
             Literal(column_names),
             self.switch
@@ -108,10 +110,6 @@ impl Installation<'_> {
     }
 }
 
-pub(super) fn column_names_function(set: &SyncSet) -> Name {
-    set.own("column_names")
-}
-
 /// Makes the function that digests the names of a table's first columns, and of the one after them.
 /// It reads the server's caches, which unlike a query of the catalog are never behind.
 pub(super) fn define_column_names(set: &SyncSet) -> String {
@@ -121,6 +119,6 @@ pub(super) fn define_column_names(set: &SyncSet) -> String {
         "CREATE OR REPLACE FUNCTION {}(pg_catalog.regclass, int) RETURNS pg_catalog.text IMMUTABLE RETURN (
              SELECT pg_catalog.md5(pg_catalog.array_agg(({address}).object_names[3] ORDER BY n)::pg_catalog.text)
              FROM pg_catalog.generate_series(1, $2 OPERATOR(pg_catalog.+) 1) n)",
-        column_names_function(set)
+        set.own(COLUMN_NAMES)
     )
 }

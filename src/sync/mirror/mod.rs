@@ -11,8 +11,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::replay::BY_INDEX;
-use super::{SyncSet, backlog};
+use super::SyncSet;
+use super::replay::{BY_INDEX, Replayed};
 use crate::Result;
 use crate::db::{Backoff, Contender, Session, outlast_writers, pinned};
 use crate::error::SqlState;
@@ -69,7 +69,7 @@ impl Mirror {
         let counts = format!(
             "SELECT relnatts::int, {}(oid, relnatts) FROM unnest('{{{}}}'::oid[]) WITH ORDINALITY link (oid, number)
              JOIN pg_class USING (oid) ORDER BY number",
-            install::column_names_function(set),
+            set.own(install::COLUMN_NAMES),
             list(set.links.iter().map(|link| link.from.oid))
         );
         job.transact(session, &install::define_column_names(set)).await?;
@@ -103,12 +103,12 @@ impl Mirror {
                 break;
             }
             let began = Instant::now();
-            match backlog::run(session, &self.piece_sql(job, &contender, set, &locks)).await {
-                Ok(piece) if piece.is_last => {
+            match session.last_row_as_user::<Replayed>(&self.piece_sql(job, &contender, set, &locks)).await {
+                Ok((_, true)) => {
                     failpoint!("mended");
                     return Ok(Agreement::Mended);
                 }
-                Ok(piece) => self.resize(piece.entries, began.elapsed()),
+                Ok((entries, false)) => self.resize(entries, began.elapsed()),
                 Err(error) if error.is(SqlState::QueryCanceled) => {
                     self.piece = (self.piece / 4).max(2);
                     contender.retry(session, crate::Error::lock_timeout(error.message())).await?;

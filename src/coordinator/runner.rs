@@ -11,7 +11,7 @@ use super::{Checkpoint, Coordinator, Journal, Outcome, Receipt};
 use crate::failpoint::failpoint;
 use crate::model::{ChangeKind, Options, State};
 use crate::plan::{Purpose, Script, Unit, VISIBLE};
-use crate::registry::{Lifetime, Program};
+use crate::registry::{Lifetime, Program, Unreported};
 use crate::sql::{Kind, Literal, Statement, change_at, lasting_settings};
 use crate::{Error, ErrorKind, Result};
 
@@ -88,6 +88,9 @@ impl Coordinator<'_> {
         }
         let mut outcomes = Vec::new();
         for Leftover { change, statements, .. } in &leftovers {
+            if self.ledger.is_open && !change.state.is_finished() {
+                Unreported::mark_again(self.db, change.id).await?;
+            }
             // A caller whose journal outlasts its run is not told again of a change that has completed.
             if change.state != State::Completed || !journal.outlasts_its_run() {
                 let joined = self.rejoin(change.id, &change.kind, statements, change.state == State::Completed).await;

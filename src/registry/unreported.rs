@@ -49,6 +49,16 @@ impl Unreported {
         Ok(())
     }
 
+    /// The same for a change that an earlier command has reported as held or detached. A swap may hold its row for a while.
+    pub async fn mark_again(db: &Database, id: Uuid) -> Result<()> {
+        loop {
+            match ask!(db.pool(), |connection| Self::mark(connection, id)) {
+                Err(error) if error.gave_way() => {}
+                result => return result,
+            }
+        }
+    }
+
     /// Notes that the command has its result, and deletes the entries of scripts that owe no result any more.
     /// A command that `failed` has no result for a change that is unfinished.
     pub async fn clear(db: &Database, ids: &[Uuid], failed: bool) -> Result<()> {

@@ -45,7 +45,7 @@ impl<'a> Source<'a> {
         let calls = places(&self.0).filter(|(_, name, _)| name.is_any(&["currval", "lastval", "nextval", "setval"]));
         let sequence = |after: &[Token<'_>]| {
             let [_, argument, end, ..] = after else { return None };
-            let text = argument.string().filter(|_| end.is_any(&[")", ",", ":"]))?;
+            let text = argument.body().filter(|_| end.is_any(&[")", ",", ":"]))?;
             significant(&text).last()?.ident()
         };
         let calls = calls.filter(|(.., after)| is_next(after, &["("]));
@@ -207,6 +207,7 @@ mod tests {
     fn a_sequence_is_known_only_by_a_constant_name() {
         let found = Source::new("nextval('app.S'::regclass) + setval('a' || b, 1)").sequences();
         assert_eq!(found, BTreeSet::from([SequenceUse::Named(Ident::new("s")), SequenceUse::Any]));
+        assert_eq!(Source::new("nextval($$s$$)").sequences(), BTreeSet::from([SequenceUse::Named(Ident::new("s"))]));
     }
 
     fn names_t(source: &str) -> bool {

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use super::lex::significant;
-use super::{Ident, Statement, Verb, only_tunes};
+use super::{Ident, only_tunes};
 
 /// How deep strings within strings are read, as for an `EXECUTE` in a `DO` block.
 const DEEPEST: usize = 3;

@@ -1,7 +1,7 @@
 //! Judges each file in `tests/cases` against plain DDL.
 //!
 //! `tests/cases/README.md` gives the format. `CASE=part-of-a-name` runs only some, and `ROUTE=file` only one route.
-//! `SHARE=2/4` takes only the second of each four cases by the other routes.
+//! `SHARE=2/4` takes only the second of each four cases.
 
 mod case;
 mod database;
@@ -42,13 +42,19 @@ async fn run_group(group: &str) {
     run_cases(|case| case.header("group") == group, &[Route::Alone]).await;
 }
 
-async fn run_cases(mut is_wanted: impl FnMut(&Case) -> bool, routes: &[Route]) {
+async fn run_cases(is_wanted: impl Fn(&Case) -> bool, routes: &[Route]) {
     let only = std::env::var("CASE").unwrap_or_default();
     let is_named = |name: &str| only.split(',').any(|part| name.contains(part));
     let mut cases = read_cases();
     assert!(cases.iter().any(|(name, _)| is_named(name)), "no case's name holds {only:?}");
     cases.retain(|(_, case)| is_wanted(case));
     assert!(!cases.is_empty());
+    let share = std::env::var("SHARE").unwrap_or("1/1".to_owned());
+    let (part, parts) = share.split_once('/').expect("SHARE is written as 2/4");
+    let (part, parts): (usize, usize) = (part.parse().unwrap(), parts.parse().unwrap());
+    let mut places = (1..=parts).cycle();
+    cases.retain(|_| places.next() == Some(part));
+    assert!(!cases.is_empty(), "share {share} has no case");
     cases.retain(|(name, _)| is_named(name));
 
     let server = Db::new("").await;
@@ -113,9 +119,5 @@ async fn every_other_route_ends_as_plain_ddl_does() {
     let is_wanted = |route: &Route| only.as_ref().map_or(*route != Route::Alone, |name| name == route.name());
     let routes: Vec<Route> = Route::ALL.into_iter().filter(is_wanted).collect();
     assert!(!routes.is_empty(), "there is no route {only:?}");
-    let share = std::env::var("SHARE").unwrap_or("1/1".to_owned());
-    let (part, parts) = share.split_once('/').expect("SHARE is written as 2/4");
-    let (part, parts): (usize, usize) = (part.parse().unwrap(), parts.parse().unwrap());
-    let mut places = (1..=parts).cycle();
-    run_cases(|_| places.next() == Some(part), &routes).await;
+    run_cases(|_| true, &routes).await;
 }

@@ -9,6 +9,8 @@ use crate::conformance::{Moment, Route};
 
 /// The seeds below this one are the candidates.
 const CANDIDATES: u64 = 1500;
+/// A block with more themes takes a debug build too long to plan. `scripts/generate` has such blocks.
+const MOST_THEMES: usize = 2;
 const FEATURES: [&str; 20] = [
     "no key",
     "a composite key",
@@ -35,7 +37,8 @@ const FEATURES: [&str; 20] = [
 /// Seeds that between them have each feature and each isolation level, with the writes at each moment,
 /// each theme of a block with the writes in flight, a block that may be refused, and each other route.
 pub fn quick_seeds() -> Vec<u64> {
-    let models: Vec<Model> = (0..CANDIDATES).map(generate).collect();
+    let models: Vec<Model> =
+        (0..CANDIDATES).map(generate).filter(|model| model.extras().count() <= MOST_THEMES).collect();
     let alone = || models.iter().filter(|model| model.route == Route::Alone);
     let mut chosen = Vec::new();
     for moment in [Moment::Held, Moment::Cutover] {

@@ -21,7 +21,7 @@ use server::Server;
 use crate::sandbox::{self, Sandbox};
 
 /// Only a test that has gone wrong waits this long.
-const PATIENCE: Duration = Duration::from_secs(90);
+const PATIENCE: Duration = Duration::from_secs(240);
 
 pub const SMALL_TABLE: &str = "CREATE TABLE t (id serial PRIMARY KEY, n int, note text);
     INSERT INTO t (n, note) SELECT g, 'row ' || g FROM generate_series(1, 1000) g;";

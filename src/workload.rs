@@ -44,12 +44,24 @@ pub struct Report {
     /// The slowest transaction.
     pub worst: Duration,
     pub errors: Vec<sqlx::Error>,
+    pub samples: Vec<Sample>,
+}
+
+/// One write.
+#[derive(Debug)]
+#[allow(dead_code, reason = "only the benchmarks read it")]
+pub struct Sample {
+    /// When it was to begin, counted from the first.
+    pub due: Duration,
+    /// From then until its end, so that a write which queues behind another counts as slow too.
+    pub latency: Duration,
 }
 
 impl Report {
     pub fn merge(mut self, mut other: Self) -> Self {
         self.errors.append(&mut other.errors);
-        Self { writes: self.writes + other.writes, worst: self.worst.max(other.worst), errors: self.errors }
+        self.samples.append(&mut other.samples);
+        Self { writes: self.writes + other.writes, worst: self.worst.max(other.worst), ..self }
     }
 }
 
@@ -106,9 +118,9 @@ async fn write(
     stop: CancellationToken,
 ) -> Report {
     let (mut random, mut report) = (fastrand::Rng::with_seed(lane as u64), Report::default());
-    let mut ticks = tokio::time::interval(period);
+    let (mut ticks, first) = (tokio::time::interval(period), Instant::now());
     while !stop.is_cancelled() {
-        ticks.tick().await;
+        let due = ticks.tick().await.into_std();
         let sql = choose(&mut random);
         let (id, began) = (1 + lane + CONNECTIONS * random.i32(0..rows / CONNECTIONS), Instant::now());
         match sqlx::query(sql).bind(id).execute(&pool).await {
@@ -116,6 +128,7 @@ async fn write(
             Err(error) => report.errors.push(error),
         }
         report.worst = report.worst.max(began.elapsed());
+        report.samples.push(Sample { due: due.saturating_duration_since(first), latency: due.elapsed() });
     }
     report
 }

@@ -15,17 +15,19 @@ mod rows;
 mod sandbox;
 mod speed;
 mod stalls;
+mod unnoticed;
 #[path = "../../src/workload.rs"]
 mod workload;
 
 use rig::{Result, Rig};
 
-const ALL: [&str; 21] = [
+const ALL: [&str; 23] = [
     "idle",
     "scale",
     "shapes",
     "live",
     "peak",
+    "reads",
     "partitions",
     "widen",
     "django",
@@ -42,6 +44,7 @@ const ALL: [&str; 21] = [
     "fleet",
     "citus",
     "dump",
+    "huge",
 ];
 
 #[tokio::main(flavor = "current_thread")]
@@ -50,8 +53,8 @@ async fn main() -> Result {
     let names: Vec<&str> = arguments.iter().map(String::as_str).collect();
     let names = match names.as_slice() {
         [] => &["idle", "live"][..],
-        // `scale` begins with `idle`.
-        ["all"] => &ALL[1..],
+        // `scale` begins with `idle`, and `huge` needs 80 GB of disk.
+        ["all"] => &ALL[1..ALL.len() - 1],
         ["chart"] => return chart::draw(),
         names => names,
     };
@@ -66,8 +69,10 @@ async fn main() -> Result {
             "idle" => speed::idle(&rig).await.map(drop)?,
             "scale" => speed::scale(&rig).await?,
             "shapes" => speed::shapes(&rig).await?,
-            "live" => stalls::live(&rig, 1000, 1).await?,
-            "peak" => stalls::live(&rig, 3000, 3).await?,
+            "live" => stalls::live(&rig).await?,
+            "peak" => unnoticed::writes(&rig).await?,
+            "reads" => unnoticed::reads(&rig).await?,
+            "huge" => unnoticed::huge(&rig).await?,
             "partitions" => stalls::partitions(&rig).await?,
             "widen" => stalls::widen(&rig).await?,
             "django" => django::big_keys(&rig).await?,

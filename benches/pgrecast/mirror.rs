@@ -21,7 +21,7 @@ const BULK: [(&str, &str); 2] = [
 pub async fn cost(rig: &Rig<'_>) -> Result {
     workload::create(&rig.pool, 2_000_000, false).await?;
     rig.sql("CREATE TABLE twin (LIKE orders INCLUDING ALL); INSERT INTO twin TABLE orders").await?;
-    rig.pgrecast(&["apply", "--hold", CHANGE]).await?;
+    rig.pgrecast(&["apply", "--hold", "--max-mirror", "1h", CHANGE]).await?;
     rig.settle().await?;
     bulk(rig, "captured", 0..5).await?;
 
@@ -59,7 +59,7 @@ async fn snapshot(rig: &Rig<'_>) -> Result<Transaction<'static, Postgres>> {
 
 async fn await_wait_for(rig: &Rig<'_>, holder: &mut PgConnection) -> Result {
     let pid: i32 = sqlx::query_scalar("SELECT pg_backend_pid()").fetch_one(holder).await?;
-    let sql = "SELECT EXISTS (SELECT FROM recast.transforms WHERE waiting_for = 'an old snapshot in session ' || $1)";
+    let sql = "SELECT EXISTS (SELECT FROM recast.transforms WHERE waiting_for LIKE 'an old snapshot in session ' || $1 || ' %')";
     while !sqlx::query_scalar::<_, bool>(sql).bind(pid).fetch_one(&rig.pool).await? {
         tokio::time::sleep(Duration::from_millis(50)).await;
     }

@@ -1,6 +1,6 @@
 //! How long a transform of an idle table takes, beside plain ALTER and beside its estimate.
 
-use crate::rig::{self, Result, Rig, compare, median, state};
+use crate::rig::{self, Result, Rig, Run, compare, median, state};
 use crate::workload::{self, CHANGE};
 
 const UNDO: &str = "ALTER TABLE orders ALTER id TYPE int";
@@ -35,21 +35,28 @@ async fn race_rows(rig: &Rig<'_>, millions: i32) -> Result<f64> {
 /// Returns our median.
 pub async fn idle(rig: &Rig<'_>) -> Result<f64> {
     let ours = race_rows(rig, 2).await?;
-    if sqlx::raw_sql("CREATE EXTENSION pg_repack").execute(&rig.admin).await.is_err() {
-        eprintln!("pg_repack is not installed, so it is left out.");
+    if !has_repack(rig).await {
         return Ok(ours);
     }
     let mut times = Vec::new();
     for _ in 0..3 {
         rig.settle().await?;
-        let arguments =
-            ["--table=orders", "--no-order", "--jobs=2", "--elevel=error", "--username=postgres", &rig.name];
-        let mut repack = rig.tool("pg_repack")?;
-        repack.env("PGHOST", &rig.server.directory).env("PGPORT", rig.server.port.to_string());
-        times.push(rig::run(repack.args(arguments).stderr(std::process::Stdio::null())).await?.seconds);
+        times.push(repack(rig).await?.seconds);
     }
     compare("time, 2M rows", "s", ours, "pg_repack", median(times));
     Ok(ours)
+}
+
+pub async fn has_repack(rig: &Rig<'_>) -> bool {
+    let created = sqlx::raw_sql("CREATE EXTENSION pg_repack").execute(&rig.admin).await;
+    created.inspect_err(|_| eprintln!("pg_repack is not installed, so it is left out.")).is_ok()
+}
+
+pub async fn repack(rig: &Rig<'_>) -> Result<Run> {
+    let arguments = ["--table=orders", "--no-order", "--jobs=2", "--elevel=error", "--username=postgres", &rig.name];
+    let mut repack = rig.tool("pg_repack")?;
+    repack.env("PGHOST", &rig.server.directory).env("PGPORT", rig.server.port.to_string());
+    rig::run(repack.args(arguments).stderr(std::process::Stdio::null())).await
 }
 
 pub async fn scale(rig: &Rig<'_>) -> Result {

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use crate::rig::{Result, Rig, compare, median, state};
-use crate::workload::{self, CHANGE, Writers};
+use crate::workload::{self, CHANGE, Report, Writers};
 
 const ROWS: i32 = 2_000_000;
 
@@ -18,11 +18,19 @@ pub async fn stall<T>(
     rig.settle().await?;
     let writers = Writers::start(&rig.url, rows, per_second).await?;
     change.await?;
+    Ok(stop_and_check(rig, writers).await?.worst.as_secs_f64() * 1000.0)
+}
+
+pub async fn stop_and_check(rig: &Rig<'_>, writers: Writers) -> Result<Report> {
     let (report, differing) = (writers.stop().await, workload::differing_rows(&rig.pool).await?);
     if differing > 0 || report.writes == 0 || !report.errors.is_empty() {
-        return Err(format!("{differing} rows differ after {report:?}").into());
+        return Err(format!(
+            "{differing} rows differ after {} writes and these errors: {:?}",
+            report.writes, report.errors
+        )
+        .into());
     }
-    Ok(report.worst.as_secs_f64() * 1000.0)
+    Ok(report)
 }
 
 /// `setup` follows the making of the tables, each time. `plain` is what the command replaces.
@@ -59,15 +67,10 @@ pub fn report_stalls(subject: &str, stalls: &[f64], baseline: &str, theirs: f64)
     }
 }
 
-pub async fn live(rig: &Rig<'_>, per_second: u32, runs: usize) -> Result {
-    let [first, plain] = duel(rig, (ROWS, per_second), "", CHANGE, &["apply", CHANGE]).await?;
-    let mut stalls = vec![first];
-    for _ in 1..runs {
-        workload::create(&rig.pool, ROWS, true).await?;
-        stalls.push(stall(rig, ROWS, per_second, rig.pgrecast(&["apply", CHANGE])).await?);
-    }
-    report_stalls(&format!("{per_second} writes a second"), &stalls, "plain ALTER", plain);
-    report_swap(rig, &format!("{per_second} writes a second")).await
+pub async fn live(rig: &Rig<'_>) -> Result {
+    let [ours, plain] = duel(rig, (ROWS, 1000), "", CHANGE, &["apply", CHANGE]).await?;
+    report_stalls("1000 writes a second", &[ours], "plain ALTER", plain);
+    report_swap(rig, "1000 writes a second").await
 }
 
 /// A monitor keeps the old table in step. The change rounds a column and drops another, so old values must be kept.

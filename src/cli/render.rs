@@ -50,6 +50,7 @@ fn summary(plans: &[&Plan]) -> String {
     let copies: Vec<&str> = plans.iter().flat_map(|plan| &plan.copies).map(String::as_str).collect();
     let locked: BTreeSet<&str> = plans.iter().flat_map(|plan| &plan.locked).map(String::as_str).collect();
     let disk = plans.iter().filter_map(|plan| plan.extra_disk_bytes).max();
+    let disk = disk.map(|bytes| bytes + plans.iter().filter_map(|plan| plan.kept_wal_bytes).sum::<u64>());
     let length = match plans.iter().any(|plan| plan.class == Class::Blocking) {
         true => ", not all of them briefly",
         false => ", each for a moment",
@@ -88,8 +89,13 @@ fn changes(plans: &[Plan]) -> String {
         let plan = plans.first()?;
         let steps = plan.steps.iter().enumerate().map(|(index, step)| format!("{}. {}", index + 1, excerpt(step)));
         let wal = plan.estimated_wal_bytes.map_or("as much".to_owned(), |bytes| format!("{} of", HumanBytes(bytes)));
-        let disk =
-            plan.extra_disk_bytes.map(|bytes| format!("about {} more while it runs, and {wal} WAL", HumanBytes(bytes)));
+        let kept = plan
+            .kept_wal_bytes
+            .map(|bytes| format!(", of which {} would be kept", HumanBytes(bytes)))
+            .unwrap_or_default();
+        let disk = plan
+            .extra_disk_bytes
+            .map(|bytes| format!("about {} more while it runs, and {wal} WAL{kept}", HumanBytes(bytes)));
         let risks: BTreeSet<&Risk> = plans.iter().flat_map(|plan| &plan.risks).collect();
         let fields = [
             plans.iter().map(statement).collect(),

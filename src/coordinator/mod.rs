@@ -228,8 +228,11 @@ impl<'a> Coordinator<'a> {
         self.session.check_tenant(statements).await?;
         let planned = plan_change(&mut self.session, &self.options.tuning, statements, Sizes::of(self.options)).await?;
         // The plan of the whole script may not have known this class, as when the change follows a DO block.
-        if let Some(first) = statements.iter().find(|own| !own.is_implied).filter(|_| !self.options.denied.is_empty()) {
-            self.options.refuse_denied([&planned.describe(&mut self.session, first, self.options).await?])?;
+        let is_judged = !self.options.denied.is_empty() || self.options.throttle.disk().is_some();
+        if let Some(first) = statements.iter().find(|own| !own.is_implied).filter(|_| is_judged) {
+            let plan = planned.describe(&mut self.session, first, self.options).await?;
+            self.options.refuse_denied([&plan])?;
+            plan.refusal.map_or(Ok(()), Err)?;
         }
         match planned.refusal() {
             Some(refusal) if !self.options.allow_blocking => Err(refusal),

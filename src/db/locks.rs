@@ -11,6 +11,7 @@ use serde_json::json;
 use sqlx::PgPool;
 use tokio::time::Instant;
 
+use super::reason::SESSION;
 use super::{Backoff, Reason, Session, Wait, ask, citus, millis, pinned, pinned_plpgsql};
 use crate::error::SqlState;
 use crate::model::{Blocker, Lock};
@@ -25,6 +26,8 @@ const FIRST_BUDGET: Duration = Duration::from_millis(25);
 
 /// The time that work under such locks gets, however short the lock timeout.
 pub(crate) const SHORTEST_WORK: Duration = Duration::from_millis(200);
+
+pub(crate) const TRANSACTIONS_LEFT: &str = include_str!("transactions_left.sql");
 
 /// A transaction whose lock is in the way.
 #[derive(Deserialize)]
@@ -101,9 +104,11 @@ impl Contender {
             json!({"name": lock.relation.to_string(), "exclusive": exclusive, "tree": lock.covers_descendants()})
         };
         let wanted: Vec<_> = locks.iter().map(describe).collect();
+        let query =
+            include_str!("holders.sql").replace("@SESSION@", SESSION).replace("@TRANSACTIONS_LEFT@", TRANSACTIONS_LEFT);
         while !locks.is_empty() {
             let input = json!({"wanted": wanted, "awaited": awaited});
-            let holders: Vec<Holder> = session.json(include_str!("holders.sql"), input).await?;
+            let holders: Vec<Holder> = session.json(&query, input).await?;
             if holders.is_empty() || Instant::now() >= deadline {
                 return Ok(holders.into_iter().next());
             }
@@ -251,20 +256,20 @@ impl Drop for Contender {
 
 /// Waits for the transactions that have written to the tables so far, however long they take.
 pub(crate) async fn outlast_writers(session: &mut Session, tables: &[u32], reason: &Reason) -> Result<()> {
-    const WRITERS: &str = "
-        SELECT jsonb_build_array(virtualtransaction, pid) FROM pg_locks
-        WHERE locktype = 'relation' AND mode = 'RowExclusiveLock' AND granted AND pid IS NOT NULL
+    let query = format!("
+        SELECT jsonb_build_array(virtualtransaction, pid, {SESSION}) FROM pg_locks JOIN pg_stat_get_activity(NULL) a USING (pid)
+        WHERE locktype = 'relation' AND mode = 'RowExclusiveLock'  AND granted
           AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
           AND $1 -> 'tables' @> to_jsonb(relation::bigint)
-          AND ($1 -> 'awaited' = 'null' OR $1 -> 'awaited' ? virtualtransaction)";
+          AND ($1 -> 'awaited' = 'null' OR $1 -> 'awaited' ? virtualtransaction)");
     let mut backoff = Backoff::new(Duration::from_millis(2), Duration::from_millis(250));
     let mut awaited: Option<Vec<String>> = None;
     loop {
-        let writers: Vec<(String, i32)> = session.json(WRITERS, json!({"tables": tables, "awaited": awaited})).await?;
-        let Some((_, pid)) = writers.first() else { break };
-        reason
-            .set_blocker(format!("session {pid}, which has written to the table, to end its transaction"), Some(*pid));
-        awaited = Some(writers.into_iter().map(|(transaction, _)| transaction).collect());
+        let writers: Vec<(String, i32, String)> =
+            session.json(&query, json!({"tables": tables, "awaited": awaited})).await?;
+        let Some((_, pid, writer)) = writers.first() else { break };
+        reason.set_blocker(format!("{writer}, which has written to the table, to end its transaction"), Some(*pid));
+        awaited = Some(writers.into_iter().map(|(transaction, ..)| transaction).collect());
         backoff.pause().await;
     }
     reason.clear();
@@ -273,9 +278,10 @@ pub(crate) async fn outlast_writers(session: &mut Session, tables: &[u32], reaso
 
 /// Who else keeps these sessions waiting right now.
 pub(crate) async fn blockers_of(pool: &PgPool, pids: &[i32]) -> Result<Option<Wait>> {
-    let sql = "SELECT string_agg(DISTINCT 'session ' || blocker, ', '), min(nullif(blocker, 0))
-               FROM unnest($1::int[]) pid, unnest(pg_blocking_pids(pid)) blocker WHERE blocker <> ALL ($1)";
-    let query = sqlx::query_as::<_, (Option<String>, Option<i32>)>(sql).bind(pids);
+    let sql = format!("SELECT string_agg(DISTINCT CASE WHEN a.pid IS NULL THEN 'a prepared transaction' ELSE {SESSION} END, ', '), min(a.pid)
+         FROM unnest($1::int[]) own, unnest(pg_blocking_pids(own)) blocker LEFT JOIN pg_stat_get_activity(blocker) a ON true
+         WHERE blocker <> ALL ($1)");
+    let query = sqlx::query_as::<_, (Option<String>, Option<i32>)>(sqlx::AssertSqlSafe(sql)).bind(pids);
     let (subject, pid) = ask!(pool, |connection| query.fetch_one(connection))?;
     Ok(subject.map(|subject| Wait { subject, pid }))
 }

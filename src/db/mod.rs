@@ -20,6 +20,7 @@ mod site;
 mod snapshots;
 mod strip;
 mod tenant;
+mod wal;
 mod zone;
 
 use std::collections::BTreeMap;
@@ -37,7 +38,7 @@ pub(crate) use backoff::Backoff;
 pub(crate) use connect::Target;
 pub(crate) use dispatch::{Dispatch, Node, Work};
 pub(crate) use history::{RefineryEntry, Width, create_refinery_history};
-pub(crate) use locks::{Contender, SHORTEST_WORK, blockers_of, outlast_writers};
+pub(crate) use locks::{Contender, SHORTEST_WORK, TRANSACTIONS_LEFT, blockers_of, outlast_writers};
 pub(crate) use reason::{Reason, Wait};
 pub(crate) use search_path::{on_users_path, pinned, pinned_plpgsql, run_each, with_schema_first};
 pub(crate) use session::{Relation, Session};
@@ -46,6 +47,8 @@ pub(crate) use signals::Signal;
 pub(crate) use site::Site;
 pub(crate) use snapshots::{OldSnapshots, WAITING_RUNNERS, give_way_to_snapshots};
 pub(crate) use strip::{strip_attachments, strip_grants, strip_owners};
+
+pub(crate) use wal::{ReaderKind, WalReader};
 
 use self::connect::Relay;
 use crate::Result;

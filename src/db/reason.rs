@@ -2,6 +2,10 @@
 
 use tokio::sync::watch;
 
+/// An expression that names the session `a`, which is a row of `pg_stat_activity`, with its role and application.
+pub(super) const SESSION: &str = "format('session %s (%s)', a.pid, concat_ws(', ', \
+    coalesce(pg_get_userbyid(a.usesysid), 'the server'), nullif(a.application_name, ''), nullif(a.state, 'active')))";
+
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Wait {
     /// It follows "waiting for".

@@ -1,7 +1,11 @@
 //! Finds transactions that still see the past.
 
-use serde_json::json;
+use std::time::Duration;
 
+use serde_json::json;
+use tokio::time::Instant;
+
+use super::reason::SESSION;
 use super::{Dispatch, Node, Reason, Session, Work, pinned_plpgsql};
 use crate::Result;
 use crate::error::SqlState;
@@ -49,9 +53,10 @@ pub(crate) async fn give_way_to_snapshots(session: &mut Session, suspects_all: b
     )))
 }
 
-/// A standby with `hot_standby_feedback` reports its oldest snapshot, in its slot if it has one.
+/// A standby with `hot_standby_feedback` reports its oldest snapshot, in its slot if it has one. It is taken to do so as
+/// often as this server would.
 const OLD_STANDBYS: &str = "
-    SELECT to_jsonb(standby) FROM (
+    SELECT jsonb_build_array(standby, date_part('epoch', current_setting('wal_receiver_status_interval')::interval)) FROM (
         SELECT concat('the standby ', nullif(application_name, '') || ' ', 'in session ', pid), backend_xmin
         FROM pg_stat_get_activity(NULL) WHERE datid IS NULL AND pid IN (SELECT pid FROM pg_stat_replication)
         UNION ALL
@@ -81,12 +86,21 @@ pub(crate) struct OldSnapshots {
     on_workers: Option<Vec<(i32, String, i32)>>,
     /// Whether the last look found one. Otherwise the reason for waiting is somebody else's to clear.
     had_some: bool,
+    next_report: Option<Instant>,
 }
 
 impl OldSnapshots {
     /// Those on this server that are older than the transaction with this id.
     pub fn before(horizon: String) -> Self {
-        Self { horizon, transactions: None, has_standbys: false, workspace: None, on_workers: None, had_some: false }
+        Self {
+            horizon,
+            transactions: None,
+            has_standbys: false,
+            workspace: None,
+            on_workers: None,
+            had_some: false,
+            next_report: None,
+        }
     }
 
     /// Those on this server that are open now.
@@ -103,21 +117,30 @@ impl OldSnapshots {
         Self { workspace: workspace.cloned(), ..self }
     }
 
+    /// When the standby that was waited for last will report again, once no snapshot remains.
+    pub fn next_report(&self) -> Option<Instant> {
+        self.next_report
+    }
+
     pub async fn remain(&mut self, session: &mut Session, reason: &Reason) -> Result<bool> {
         let sql = format!(
-            "SELECT jsonb_build_array(l.virtualxid, a.pid) {} AND age(a.backend_xmin) >= age(($1 ->> 'horizon')::xid8::xid)
+            "SELECT jsonb_build_array(l.virtualxid, a.pid, {SESSION}) {} AND age(a.backend_xmin) >= age(($1 ->> 'horizon')::xid8::xid)
              AND ($1 -> 'awaited' = 'null' OR $1 -> 'awaited' ? l.virtualxid)",
             snapshots()
         );
-        let old: Vec<(String, i32)> =
+        let old: Vec<(String, i32, String)> =
             session.json(&sql, json!({"horizon": self.horizon, "awaited": self.transactions})).await?;
-        let pid = old.first().map(|(_, pid)| *pid);
-        let mut place = pid.map(|pid| format!("in session {pid}"));
-        self.transactions = Some(old.into_iter().map(|(transaction, _)| transaction).collect());
+        let pid = old.first().map(|(_, pid, _)| *pid);
+        let mut place = old.first().map(|(.., holder)| format!("in {holder}"));
+        self.transactions = Some(old.into_iter().map(|(transaction, ..)| transaction).collect());
         place = place.or(self.place_on_workers(session).await?);
         if place.is_none() && self.has_standbys {
-            let standby = session.json::<String>(OLD_STANDBYS, json!(self.horizon)).await?.pop();
-            place = standby.map(|standby| format!("on {standby}"));
+            if let Some((standby, interval)) =
+                session.json::<(String, f64)>(OLD_STANDBYS, json!(self.horizon)).await?.pop()
+            {
+                place = Some(format!("on {standby}"));
+                self.next_report = Duration::try_from_secs_f64(interval).ok().map(|interval| Instant::now() + interval);
+            }
         }
         match &place {
             Some(place) => reason.set_blocker(format!("an old snapshot {place}"), pid),

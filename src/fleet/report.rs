@@ -10,7 +10,7 @@ use crate::db::{Database, Site};
 use crate::{Error, ErrorKind, Result};
 
 /// The fields of a plan that follow the tables' sizes.
-const SIZES: [&str; 3] = ["extra_disk_bytes", "estimated_seconds", "estimated_wal_bytes"];
+const SIZES: [&str; 4] = ["extra_disk_bytes", "kept_wal_bytes", "estimated_seconds", "estimated_wal_bytes"];
 
 /// How far the work on a target came.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display)]

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Layout, Status};
+use super::{Layout, Status, Throttle};
 use crate::sql::is_one_phrase;
 use crate::{Error, Result};
 
@@ -49,6 +49,9 @@ pub(crate) struct Tuning {
     pub lease_ttl: Duration,
     pub chunk_time: Duration,
     pub jobs: usize,
+    /// Whether the caller has chosen that number, so that it holds on a server in use too.
+    pub has_chosen_jobs: bool,
+    pub max_mirror: Duration,
     pub verify: bool,
     pub allow_publish_all: bool,
     pub rebuild_views: bool,
@@ -76,6 +79,8 @@ impl Default for Tuning {
             lease_ttl: Duration::from_secs(30),
             chunk_time: Duration::from_millis(200),
             jobs: 2,
+            has_chosen_jobs: false,
+            max_mirror: Duration::from_secs(5),
             verify: true,
             allow_publish_all: false,
             rebuild_views: false,
@@ -107,6 +112,12 @@ impl Options {
         self
     }
 
+    /// How many connections copy, build indexes and verify side by side. The default is 2 on an idle server, and 1 on one in use.
+    pub fn jobs(mut self, jobs: usize) -> Self {
+        (self.tuning.jobs, self.tuning.has_chosen_jobs) = (jobs, true);
+        self
+    }
+
     setters! {
         /// How long a `direct` statement keeps trying for its locks. Default: 30 s.
         pub fn retry_for(time: Duration) => tuning.retry_for = time;
@@ -114,8 +125,8 @@ impl Options {
         pub fn lease_ttl(ttl: Duration) => tuning.lease_ttl = ttl;
         /// How long the copy aims to spend on each chunk. Default: 200 ms.
         pub fn chunk_time(time: Duration) => tuning.chunk_time = time;
-        /// How many connections copy, build indexes and verify side by side. Default: 2.
-        pub fn jobs(jobs: usize) => tuning.jobs = jobs;
+        /// How long writers mirror their writes while the swap waits, before it waits without that. It doubles with each try. Default: 5 s.
+        pub fn max_mirror(time: Duration) => tuning.max_mirror = time;
         /// Whether to compare the copy with the table before the swap. Default: yes.
         pub fn verify(verify: bool) => tuning.verify = verify;
         /// Goes ahead although a `FOR ALL TABLES` publication will publish the working tables.
@@ -197,6 +208,7 @@ impl Options {
         let rules = [
             ((millisecond..=day).contains(&lock_timeout), "the lock timeout must be between 1 ms and a day"),
             ((millisecond..=day).contains(&chunk_time), "the chunk time must be between 1 ms and a day"),
+            (self.tuning.max_mirror >= Duration::from_millis(100), "the mirror must be allowed at least 100 ms"),
             (retry_for <= day, "the retry time must be at most a day"),
             ((1..=64).contains(&jobs), "the number of jobs must be between 1 and 64"),
             (
@@ -218,34 +230,6 @@ impl Options {
             Some((_, rule)) => Err(Error::usage(rule)),
             None => validate_ttl(self.tuning.lease_ttl),
         }
-    }
-}
-
-/// Limits on the load of a transform. One that is not set stays as it is, and zero lifts one.
-#[derive(Debug, Clone, Default)]
-#[must_use]
-pub struct Throttle {
-    pub(crate) max_rate: Option<i64>,
-    pub(crate) max_lag: Option<Duration>,
-    pub(crate) max_active: Option<i32>,
-    pub(crate) max_backlog: Option<i64>,
-}
-
-impl Throttle {
-    /// Changes no limit.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    setters! {
-        /// Copies at most this many rows a second.
-        pub fn max_rate(rows_per_second: u64) => max_rate = Some(rows_per_second.try_into().unwrap_or(i64::MAX));
-        /// Waits while any standby's replay lags by more than this.
-        pub fn max_lag(lag: Duration) => max_lag = Some(lag);
-        /// Waits while more than this many other connections run a query.
-        pub fn max_active(connections: u32) => max_active = Some(connections.try_into().unwrap_or(i32::MAX));
-        /// Cancels the transform when more changed rows than this await replay. Default: 100 million.
-        pub fn max_backlog(rows: u64) => max_backlog = Some(rows.try_into().unwrap_or(i64::MAX));
     }
 }
 

@@ -50,6 +50,10 @@ fn set(options: Options, given: &Given<'_>) -> Result<Options> {
         "cutover_window" => options.cutover_window(given.read::<String>("a string")?.parse()?),
         "max_active" => options.throttle(throttle.max_active(given.number()?)),
         "max_backlog" => options.throttle(throttle.max_backlog(given.number()?)),
+        "max_archive_backlog" => options.throttle(throttle.max_archive_backlog(given.size()?)),
+        "max_commit_delay" => options.throttle(throttle.max_commit_delay(given.time()?)),
+        "max_disk" => options.throttle(throttle.max_disk(given.size()?)),
+        "max_mirror" => options.max_mirror(given.time()?),
         "max_lag" => options.throttle(throttle.max_lag(given.time()?)),
         "max_rate" => options.throttle(throttle.max_rate(given.number()?)),
         name => {
@@ -72,6 +76,10 @@ struct Given<'a> {
 }
 
 impl Given<'_> {
+    fn size(&self) -> Result<u64> {
+        Ok(self.read::<bytesize::ByteSize>("a size such as \"50GB\"")?.as_u64())
+    }
+
     fn flag(&self) -> Result<bool> {
         self.read("true or false")
     }

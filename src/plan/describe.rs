@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::outlook;
 use super::planned::{Planned, Strategy};
 use super::report::Plan;
 use super::size::disk_of;
@@ -53,7 +54,9 @@ impl Planned {
             Strategy::Blocking { obstacles, .. } => plan.obstacles = obstacles.clone(),
             Strategy::Transform(blueprint) => {
                 plan.copies = blueprint.source.roots().map(|table| table.name.plain()).collect();
-                plan.extra_disk_bytes = Some(disk_of(session, &self.tables).await?);
+                let bytes = disk_of(session, &self.tables).await?;
+                outlook::add(session, &mut plan, options, (&self.tables, bytes)).await?;
+                plan.refusal = plan.refusal.map(|error| error.at(&statement.location));
             }
             _ => {}
         }

@@ -12,6 +12,7 @@ mod change;
 mod classify;
 mod describe;
 mod lock_table;
+mod outlook;
 mod partition;
 mod planned;
 mod recipe;

@@ -57,6 +57,9 @@ pub struct Plan {
     pub locks: Vec<String>,
     /// About how much more disk a transform needs while it runs, not counting WAL.
     pub extra_disk_bytes: Option<u64>,
+    /// About how much of its WAL would stay on the disk, for a slot that nobody reads or an archive that is failing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kept_wal_bytes: Option<u64>,
     /// What else is worth knowing.
     pub notes: Vec<String>,
     /// What keeps it from running online.
@@ -145,6 +148,7 @@ impl Plan {
             steps: Vec::new(),
             obstacles: Vec::new(),
             extra_disk_bytes: None,
+            kept_wal_bytes: None,
             refusal: None,
             copies: Vec::new(),
             ..self

@@ -8,11 +8,11 @@ use sqlx::types::Json;
 use sqlx::{AssertSqlSafe, Connection, PgPool, Postgres};
 use uuid::Uuid;
 
-use super::no_such_change;
+use super::{DISK_ADDED, no_such_change};
 use crate::db::{Database, Settings, Wait, ask};
 use crate::error::SqlState;
 use crate::lease::Lease;
-use crate::model::{ChangeKind, State, Tuning};
+use crate::model::{ChangeKind, Limits, State, Tuning};
 use crate::sql::Literal;
 use crate::{Error, Result};
 
@@ -42,15 +42,10 @@ pub(crate) struct Change {
     pub failures: u32,
     pub error: Option<Error>,
     pub misfits: Option<i64>,
+    /// How far the work of the present state had come.
+    pub checkpoint: Option<serde_json::Value>,
     #[serde(flatten)]
     pub limits: Limits,
-}
-
-#[derive(Debug, Clone, Copy, Deserialize)]
-pub(crate) struct Limits {
-    pub max_rate: Option<f64>,
-    pub max_lag_seconds: Option<f64>,
-    pub max_active: Option<i64>,
 }
 
 /// What a worker reports as it goes.
@@ -76,7 +71,9 @@ pub(crate) enum Consequence {
 
 impl Change {
     pub async fn read(pool: &PgPool, id: Uuid) -> Result<Self> {
-        let sql = include_str!("change.sql").replace("@IN_WINDOW@", include_str!("in_window.sql"));
+        let sql = include_str!("change.sql")
+            .replace("@IN_WINDOW@", include_str!("in_window.sql"))
+            .replace("@DISK_ADDED@", DISK_ADDED);
         let query = sqlx::query_scalar(AssertSqlSafe(sql)).bind(id);
         let row = ask!(pool, |connection| query.fetch_optional(connection))?;
         Ok(serde_json::from_value(row.ok_or_else(|| no_such_change(&id.to_string()))?)?)

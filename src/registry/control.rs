@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use sqlx::{Connection, PgPool};
+use sqlx::{AssertSqlSafe, Connection, PgPool};
 use uuid::Uuid;
 
-use super::{Change, Unreported};
+use super::{Change, DISK_ADDED, Unreported};
 use crate::db::{ANSWER_LIMIT, Database, ask};
 use crate::error::SqlState;
 use crate::model::{Options, Throttle, Tuning, Window};
@@ -45,11 +45,16 @@ pub(crate) async fn steer(pool: &PgPool, target: &str, command: Command<'_>) -> 
         Command::LockTimeout(timeout) => {
             call("SELECT recast.set_lock_timeout($1, $2 * interval '1 s')").bind(timeout.as_secs_f64())
         }
-        Command::Throttle(limits) => call("SELECT recast.throttle($1, $2, $3 * interval '1 s', $4, $5)")
-            .bind(limits.max_rate)
-            .bind(limits.max_lag.map(|lag| lag.as_secs_f64()))
-            .bind(limits.max_active)
-            .bind(limits.max_backlog),
+        Command::Throttle(limits) => {
+            call("SELECT recast.throttle($1, $2, $3 * interval '1 s', $4, $5, $6 * interval '1 s', $7, $8)")
+                .bind(limits.max_rate)
+                .bind(limits.max_lag.map(|lag| lag.as_secs_f64()))
+                .bind(limits.max_active)
+                .bind(limits.max_backlog)
+                .bind(limits.max_commit_delay.map(|delay| delay.as_secs_f64()))
+                .bind(limits.max_archive_backlog)
+                .bind(limits.max_disk)
+        }
         Command::Window(window) => call("SELECT recast.set_window($1, $2::time, $3::time, $4)")
             .bind(window.map(|window| &window.opens))
             .bind(window.map(|window| &window.closes))
@@ -79,14 +84,20 @@ pub(crate) async fn follow_lock_timeout(db: &Database, id: Uuid, options: &Optio
     }
 }
 
-/// Cancels this login's transforms whose backlog has outgrown its cap. A way back fails instead, which keeps its tables.
+/// Cancels this login's changes that have outgrown their cap on the backlog or on the disk. A way back fails instead,
+/// which keeps its tables.
 pub(crate) async fn cancel_overflowing(pool: &PgPool) -> Result<()> {
-    let error = Error::failed("the backlog of captured writes outgrew its cap")
+    let backlog = Error::failed("the backlog of captured writes outgrew its cap")
         .with_hint("Run the change at a quieter time, or raise --max-backlog.");
-    let sql =
-        "UPDATE recast.registry r SET ending = CASE kind WHEN 'revert' THEN 'failed' ELSE 'cancelled' END, error = $1
-               WHERE finished_at IS NULL AND ending IS NULL AND state <> 'validating' AND login = session_user
-                 AND max_backlog < (SELECT backlog FROM recast.transforms t WHERE t.id = r.id)";
-    let query = sqlx::query(sql).bind(serde_json::to_value(error)?);
+    let disk = Error::failed("the change outgrew the disk that --max-disk allows it")
+        .with_hint("Make room on the disk, and apply it again with a higher limit.");
+    let sql = format!(
+        "UPDATE recast.registry SET ending = CASE kind WHEN 'revert' THEN 'failed' ELSE 'cancelled' END, error = cause
+         FROM (SELECT id, CASE WHEN max_backlog < (SELECT backlog FROM recast.transforms t WHERE t.id = r.id) THEN $1
+                               WHEN max_disk IS NOT NULL AND max_disk < {DISK_ADDED} THEN $2 END
+               FROM recast.registry r WHERE finished_at IS NULL AND login = session_user) overflow (change, cause)
+         WHERE id = change AND cause IS NOT NULL AND finished_at IS NULL AND ending IS NULL AND state <> 'validating'"
+    );
+    let query = sqlx::query(AssertSqlSafe(sql)).bind(serde_json::to_value(backlog)?).bind(serde_json::to_value(disk)?);
     ask!(pool, |connection| query.execute(connection)).map(drop)
 }

@@ -11,7 +11,7 @@ mod unreported;
 mod way_back;
 
 pub(crate) use batches::batch_runs;
-pub(crate) use change::{Change, Consequence, FORMAT, Limits, Progress, Workable, workable};
+pub(crate) use change::{Change, Consequence, FORMAT, Progress, Workable, workable};
 pub(crate) use control::{Command, cancel_overflowing, follow_lock_timeout, steer};
 pub(crate) use journal::{Begun, Entry, IS_MIGRATION, Lifetime, Program, begun_files};
 pub(crate) use register::{Claimant, Registration, claimants, claimants_saying};
@@ -23,6 +23,8 @@ pub(crate) use way_back::{expire, unattended, way_back_sql};
 use crate::Error;
 use crate::error::SqlState;
 use crate::model::Status;
+
+const DISK_ADDED: &str = include_str!("disk_added.sql");
 
 pub(crate) fn no_such_change(target: &str) -> Error {
     Error::failed(format!("there is no transform for \"{target}\""))

@@ -49,6 +49,9 @@ impl Registration<'_> {
             .bind(throttle.max_active)
             .bind(throttle.max_backlog.unwrap_or(MAX_BACKLOG))
             .bind(oids(self.tables))
+            .bind(throttle.max_commit_delay.map(|delay| delay.as_secs_f64()))
+            .bind(throttle.max_archive_backlog)
+            .bind(throttle.max_disk)
             .execute(connection)
             .await?;
         Ok(inserted.rows_affected() > 0)

@@ -26,10 +26,11 @@ pub(crate) fn way_back_sql(reverts: Uuid, blueprint: &Blueprint, frozen: Option<
     };
     Ok(format!(
         "INSERT INTO recast.registry (id, kind, state, table_name, statement, settings, tuning, spec, format, hold, progress,
-                                      max_rate, max_lag, max_active, max_backlog, reverts, kept_until, misfits)
+                                      max_rate, max_lag, max_active, max_backlog, max_commit_delay, max_archive_backlog,
+                                      reverts, kept_until, misfits)
          SELECT '{id}', 'revert', '{state}', table_name, 'REVERT ' || statement, settings,
                 tuning || '{{\"keep_old\": null, \"verify\": false}}', {}, {FORMAT}, true, {progress},
-                max_rate, max_lag, max_active, max_backlog, id,
+                max_rate, max_lag, max_active, max_backlog, max_commit_delay, max_archive_backlog, id,
                 clock_timestamp() + make_interval(secs => (tuning #>> '{{keep_old,secs}}')::float8), 0
          FROM recast.registry WHERE id = '{reverts}'; {last}",
         Literal(&spec)

@@ -3,16 +3,17 @@
 
 pub(crate) mod forecast;
 mod journal;
-mod throttle;
+mod pace;
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use forecast::Forecast;
-pub(crate) use throttle::strain;
+pub(crate) use pace::Gauge;
+use pace::Pacer;
 
 use crate::Result;
 use crate::db::{Contender, Database, Dispatch, Node, Reason, Session, Work, citus, dumps, millis};
@@ -31,12 +32,24 @@ pub(crate) struct JobStatus {
     pub forecast: Mutex<Forecast>,
     pids: Mutex<Vec<i32>>,
     throttled: AtomicBool,
+    pacer: tokio::sync::Mutex<Pacer>,
+    /// About how many transactions the job has begun.
+    transactions: AtomicU64,
 }
 
 impl JobStatus {
     pub fn new(change: &Change) -> Self {
-        let (reason, progress, forecast, pids, throttled) = Default::default();
-        Self { latest: watch::Sender::new(change.clone()), reason, progress, forecast, pids, throttled }
+        let (reason, progress, forecast, pids, throttled, pacer, transactions) = Default::default();
+        Self {
+            latest: watch::Sender::new(change.clone()),
+            reason,
+            progress,
+            forecast,
+            pids,
+            throttled,
+            pacer,
+            transactions,
+        }
     }
 
     pub fn set_progress(&self, progress: Progress) {
@@ -62,6 +75,10 @@ impl JobStatus {
     /// Whether the job has been throttled since the last call.
     pub fn take_throttled(&self) -> bool {
         self.throttled.swap(false, Ordering::Relaxed)
+    }
+
+    fn transactions(&self) -> u64 {
+        self.transactions.load(Ordering::Relaxed)
     }
 
     /// Counts a session among the job's. Work in any other would be taken for silence.
@@ -124,6 +141,7 @@ impl Job<'_> {
 
     /// Fails a transaction whose worker has lost the lease, and else keeps the lease from a successor.
     pub fn fence(&self) -> String {
+        self.status.transactions.fetch_add(1, Ordering::Relaxed);
         self.on_catalog(&self.lease.fence_sql())
     }
 
@@ -223,15 +241,18 @@ impl Job<'_> {
         // A caller who is told that the change rests or has ended must find it so after a crash.
         let durably =
             if state == State::Ready || state.is_finished() { "SET LOCAL synchronous_commit TO DEFAULT" } else { "" };
-        self.transact(session, &format!("{durably}; {sql}\n; {}", self.update_sql(&format!("state = '{state}'"))))
-            .await?;
+        self.transact(
+            session,
+            &format!("{durably}; {sql}\n; {}", self.update_sql(&format!("state = '{state}', checkpoint = NULL"))),
+        )
+        .await?;
         self.entered(state).await
     }
 
     pub async fn entered(&mut self, state: State) -> Result<()> {
         tracing::debug!(id = %self.change.id, %state, "entered a state");
         failpoint!(state);
-        self.change.state = state;
+        (self.change.state, self.change.checkpoint) = (state, None);
         self.tell_observer().await
     }
 

@@ -1,6 +1,7 @@
 //! Copies the rows on the server, by ranges of blocks, on several connections.
 
 use std::ops::Range;
+use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use parking_lot::Mutex;
@@ -55,24 +56,32 @@ impl Copier<'_> {
     async fn run(&self, session: &mut Session, part: usize) -> Result<()> {
         let (job, Some(set)) = (self.job, self.set.parts().get(part)) else { return Ok(()) };
         let ledger = || self.ledger.lock();
-        let mut size = if job.max_rate().is_some() { 1.0 } else { FIRST_CHUNK as f64 };
+        let first = if job.max_rate().is_some() { 1.0 } else { FIRST_CHUNK as f64 };
+        // The blocks and the time of the last chunk.
+        let mut last: Option<(f64, Duration)> = None;
         loop {
-            job.await_calm().await?;
+            if ledger().blocks_left(part) == 0 {
+                return Ok(());
+            }
+            let turn = job.await_turn(session).await?;
+            let size =
+                last.map_or(first, |(blocks, took)| blocks * turn.length.div_duration_f64(took).min(4.0)).max(1.0);
             let Some(chunk) = ledger().take(part, self.largest.min(size as i64)) else { return Ok(()) };
+            let sharers = if turn.is_sparing() { 1.0 } else { self.connections as f64 };
             let began = Instant::now();
             let sql = format!("{}; {}; COMMIT", job.begin(), set.gather(&["int8"], |own| own.copy(&chunk)));
             let rows: i64 = match session.scalar_as_user(&sql).await {
                 Ok(rows) => rows,
                 Err(error) => return Err(self.name_misfit(session, &chunk, error).await),
             };
-            ledger().credit(&chunk, rows, began.elapsed().as_secs_f64() / self.connections as f64);
+            ledger().credit(&chunk, rows, began.elapsed().as_secs_f64() / sharers);
             job.status.set_progress(ledger().progress(self.later));
             job.status.forecast.lock().pace = Some(ledger().pace().unwrap_or_default());
             failpoint!("chunk");
-            job.keep_rate(rows as f64, began, self.connections as f64).await;
+            job.keep_rate(rows as f64, began, sharers).await;
 
-            let fit = job.change.tuning.chunk_time.as_secs_f64() / began.elapsed().as_secs_f64();
-            size = (chunk.len() as f64 * fit).min(size * 4.0).max(1.0);
+            // The end of a table cuts a chunk short, which says nothing against its size.
+            last = Some((size, began.elapsed().mul_f64(size / chunk.len() as f64)));
         }
     }
 

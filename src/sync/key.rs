@@ -3,6 +3,9 @@
 use crate::model::{KeyPart, POSITION, Transfer};
 use crate::sql::list;
 
+/// The equality of the server's own types.
+pub(super) const EQUALS: &str = "OPERATOR(pg_catalog.=)";
+
 #[derive(PartialEq)]
 pub(super) enum RowKey {
     /// The columns of a unique index, which both tables have.
@@ -26,7 +29,7 @@ impl RowKey {
     pub fn values(&self) -> Vec<KeyValue<'_>> {
         let value = |source: String, copy: String, equals| KeyValue { source, copy, equals };
         let Self::Columns(parts) = self else {
-            return vec![value("ctid".to_owned(), POSITION.to_owned(), "OPERATOR(pg_catalog.=)")];
+            return vec![value("ctid".to_owned(), POSITION.to_owned(), EQUALS)];
         };
         parts.iter().map(|part| value(part.column.to_string(), part.column.to_string(), &part.equals)).collect()
     }

@@ -30,6 +30,8 @@ pub(crate) struct Link {
     pub(super) arbiter: Option<Ident>,
     /// The constraints of `to` that could put their check off until the commit.
     pub(super) deferrable: Vec<Name>,
+    /// Whether two rows can meet in a unique index of `to` although their writers have not waited for each other on `from`.
+    pub(super) may_collide: bool,
     /// The stored generated columns that should be equal at both ends.
     pub(super) recomputed: Vec<Ident>,
     /// Whether `to` has any generated column.

@@ -90,7 +90,13 @@ fn link(space: &Workspace, (transfer, shard): (&Transfer, Option<&Shard>), numbe
     let rejection = |Assertion { condition, sqlstate, message }: &Assertion| {
         format!("WHEN NOT ({condition}) THEN {}({}, {}) ", space.own("reject"), Literal(sqlstate), Literal(message))
     };
+    let columns: Vec<Mapped> =
+        transfer.columns.iter().map(|conversion| mapped(space, transfer, old, conversion)).collect();
+    let is_old = |index: &Index| indexes(&space.blueprint.source, &transfer.table).any(|(_, old)| old == index);
+    let is_exclusive = |index: &Index| index.unique || index.body.is_none();
+    let has_new_exclusion = indexes(target, destination).any(|(_, index)| is_exclusive(index) && !is_old(index));
     Link {
+        may_collide: has_new_exclusion || !deferrable.is_empty() || columns.iter().any(|mapped| !mapped.is_unconverted),
         from,
         to: shard.map_or_else(|| space.shadow(destination), |shard| shard.copy.clone()),
         is_routed: new.is_some_and(|new| !new.holds_rows()),
@@ -100,7 +106,7 @@ fn link(space: &Workspace, (transfer, shard): (&Transfer, Option<&Shard>), numbe
         },
         route: transfer.route.clone(),
         alias: transfer.alias.clone(),
-        columns: transfer.columns.iter().map(|conversion| mapped(space, transfer, old, conversion)).collect(),
+        columns,
         filter: transfer.filter.clone(),
         rejections: transfer.assertions.iter().map(rejection).collect(),
         key: RowKey::of(transfer),

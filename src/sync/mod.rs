@@ -31,7 +31,7 @@ pub(crate) use backlog::{catch_up, catch_up_unindexed, keep_up, replay_to_snapsh
 pub(crate) use capture::{start_capture, watch_references};
 pub(crate) use copy::{COPIED, copy};
 pub(crate) use link::Link;
-pub(crate) use mirror::{Agreement, Mirror};
+pub(crate) use mirror::{Agreement, Mirror, Quota};
 pub(crate) use placement::{Placement, finish_capture, resume};
 pub(crate) use recorder::trigger_function;
 pub(crate) use regroup::Regrouping;

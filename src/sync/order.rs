@@ -21,7 +21,7 @@ pub(super) async fn deal(job: &Job<'_>, session: &mut Session, set: &SyncSet) ->
     for link in set.links.iter().filter(|link| !link.route.is_latecomer) {
         let (Some(order), lots) = (&link.route.order, lots(link)) else { continue };
         if !session.has(&lots).await? {
-            job.await_calm().await?;
+            let _turn = job.await_turn(session).await?;
             let make = pinned(&make_lots(link, order, &set.own("watched")));
             job.transact(session, &format!("{make}; {}", set.hide(std::slice::from_ref(&lots)))).await?;
         }

@@ -14,6 +14,11 @@ pub(crate) const BY_INDEX: &str = "
     SET LOCAL enable_seqscan = off; SET LOCAL enable_hashjoin = off; SET LOCAL enable_hashagg = off;
     SET LOCAL enable_mergejoin = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_memoize = off";
 
+/// Undoes [`BY_INDEX`], for a query that reads many rows.
+pub(super) const BY_ANY_PLAN: &str = "
+    SET LOCAL enable_seqscan = on; SET LOCAL enable_hashjoin = on; SET LOCAL enable_hashagg = on;
+    SET LOCAL enable_mergejoin = on; SET LOCAL enable_bitmapscan = on; SET LOCAL enable_memoize = on";
+
 /// How many entries one call of the function has replayed, and whether it has left none that its snapshot sees.
 pub(super) type Replayed = (i64, bool);
 

@@ -6,6 +6,7 @@
 //! may have orphans from writes that bypassed its triggers.
 
 use super::recorder::Recorder;
+use super::replay::BY_ANY_PLAN;
 use super::{SyncSet, do_block, plpgsql};
 use crate::Result;
 use crate::db::Session;
@@ -46,7 +47,7 @@ pub(super) struct Side {
 
 /// Looks for orphans under a key that the server enforces.
 pub(crate) async fn check_enforced(job: &Job<'_>, session: &mut Session, reference: &Reference) -> Result<()> {
-    job.await_calm().await?;
+    let _turn = job.await_turn(session).await?;
     // A foreign key needs no right to read the other table.
     let body = format!("{} EXCEPTION WHEN insufficient_privilege THEN NULL;", reference.reject_orphans("", ""));
     match job.transact(session, &do_block("recast_orphan text;", &body)).await {
@@ -90,9 +91,9 @@ impl Suspects {
         if self.references.is_empty() {
             return String::new();
         }
-        let free = "SET LOCAL enable_seqscan = on; SET LOCAL enable_hashjoin = on; SET LOCAL enable_mergejoin = on";
+
         let checks: String = self.references.iter().map(|reference| reference.reject_orphans("", "")).collect();
-        format!("{free}; {} {}", self.forget(), do_block("recast_orphan text;", &checks))
+        format!("{BY_ANY_PLAN}; {} {}", self.forget(), do_block("recast_orphan text;", &checks))
     }
 
     /// Makes the function that checks and empties the logs, if its argument is true. It runs `first` before that.

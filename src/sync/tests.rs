@@ -6,9 +6,9 @@ use expect_test::expect_file;
 use regex::{Captures, Regex};
 use uuid::Uuid;
 
-use super::SyncSet;
 use super::mirror::install::Installation;
 use super::shards::Shard;
+use super::{Quota, SyncSet};
 use crate::db::{Node, Settings};
 use crate::model::{Blueprint, Distribution, Spread, Value, Workspace};
 use crate::sql::{Ident, Name};
@@ -57,7 +57,8 @@ fn indented(body: &str) -> String {
 fn capture_and_mirror(blueprint: Blueprint) -> String {
     let set = SyncSet::of(&workspace(blueprint), false);
     let (settings, lock_timeout) = (&Settings::default(), Duration::from_millis(200));
-    let mirror = Installation { set: &set, settings, lock_timeout, switch: 42, locks_conflicts: true };
+    let mirror =
+        Installation { set: &set, settings, lock_timeout, switch: 42, quota: Quota::DearRows, locks_conflicts: true };
     let (recorder, mirror) = (&set.links[0].recorder, mirror.sql(&[(3, "digest".to_owned())]));
     readable(&format!("-- capture\n{}{}\n-- mirror\n{mirror}", recorder.create(), recorder.attach()))
 }

@@ -37,6 +37,7 @@ mod monitor;
 mod on_call;
 mod once;
 mod order;
+mod pacing;
 mod partitions;
 mod planning;
 mod preconditions;

@@ -7,6 +7,10 @@ use crate::support::{Db, IS_WIDE, Process, SMALL_TABLE, Session, WIDEN};
 
 pub const LEVELS: [&str; 3] = ["READ COMMITTED", "REPEATABLE READ", "SERIALIZABLE"];
 
+/// The worker holds an advisory lock for as long as the mirror is on.
+pub const IS_ON: &str = "EXISTS (SELECT FROM pg_locks JOIN pg_database d ON d.oid = database
+    WHERE datname = current_database() AND locktype = 'advisory' AND mode = 'ExclusiveLock')";
+
 /// A cutover that is frozen with the mirror on, when it has waited out all snapshots.
 pub struct Mirroring(Process);
 
@@ -263,4 +267,53 @@ async fn a_row_that_a_prepared_transaction_has_deleted_stays_deleted_under_the_n
     db.sql("COMMIT PREPARED 'late'").await;
     resume.wait().await.succeeded();
     assert_eq!(db.text("SELECT count(*) FROM t WHERE id = 2000").await, "0");
+}
+
+#[tokio::test]
+async fn the_mirror_goes_off_while_a_snapshot_lasts_and_the_swap_is_exact_all_the_same() {
+    let db = Db::new(SMALL_TABLE).await;
+    let apply = db.spawn_failing(&["apply", "--max-mirror", "200ms", WIDEN], "mirror:SIGSTOP");
+    apply.frozen().await;
+    let mut report = snapshot(&db).await;
+    apply.signal(Signal::SIGCONT);
+    db.until(&format!("EXISTS (SELECT FROM recast.events WHERE event = 'mirror off') AND NOT {IS_ON}")).await;
+    db.sql("UPDATE t SET n = 0 WHERE id = 1").await;
+    assert_eq!(report.text("SELECT n FROM t WHERE id = 1").await, "1");
+    report.sql("COMMIT").await;
+    apply.wait().await.succeeded();
+    assert!(db.is("SELECT n = 0 FROM t WHERE id = 1").await);
+    assert_eq!(db.events("event = 'guarded swap'").await, 0);
+}
+
+#[tokio::test]
+async fn a_transaction_mirrors_a_few_hundred_rows_and_logs_the_rest() {
+    let hot_row = "DO $$ BEGIN FOR i IN 1..1000 LOOP UPDATE t SET n = n + 1 WHERE id = 1; END LOOP; END $$";
+    for write in [hot_row, "UPDATE t SET n = n + 1"] {
+        let db = Db::new(SMALL_TABLE).await;
+        let mirroring = Mirroring::start(&db, WIDEN).await;
+        db.sql(write).await;
+        assert_eq!(logged(&db).await, 500);
+        mirroring.go_on().wait().await.succeeded();
+        assert_eq!(db.text("SELECT sum(n - id) FROM t").await, "1000");
+        assert_eq!(db.events("event = 'guarded swap'").await, 0);
+    }
+}
+
+#[tokio::test]
+async fn a_wait_on_the_shadow_makes_no_deadlock() {
+    let db = Db::new(&format!(
+        "{SMALL_TABLE} ALTER TABLE t ADD UNIQUE (n) DEFERRABLE INITIALLY DEFERRED; CREATE TABLE o AS SELECT 1 n"
+    ))
+    .await;
+    db.sql(&format!("ALTER DATABASE {} SET deadlock_timeout = '60s'", db.text("current_database()").await)).await;
+    db.run(&["apply", "--hold", "--lock-timeout", "20s", "ALTER TABLE t ALTER id TYPE bigint"]).await.succeeded();
+    let cutover = db.spawn_failing(&["cutover", "t"], "clear:SIGSTOP");
+    cutover.frozen().await;
+    let mut first = db.session("BEGIN; UPDATE t SET n = 5000 WHERE id = 1").await;
+    let mut second = db.session("BEGIN; UPDATE o SET n = 2").await;
+    // The first looks for a deadlock just when the second would be waiting for its copy.
+    let collides = "SELECT pg_sleep(0.5); UPDATE t SET n = 5000 WHERE id = 2; UPDATE t SET n = 2 WHERE id = 2; COMMIT";
+    tokio::join!(first.sql("SET deadlock_timeout = '2s'; UPDATE o SET n = 3; ROLLBACK"), second.sql(collides));
+    cutover.signal(Signal::SIGCONT);
+    cutover.wait().await.succeeded();
 }

@@ -117,7 +117,7 @@ impl Runner<'_> {
         let mut pace = Pace::new(self.job.change.tuning.chunk_time / SHARE_OF_A_CHUNK);
         let start = (Instant::now(), self.batches.cursor.clone());
         loop {
-            self.job.await_calm().await?;
+            let _turn = self.job.await_turn(&mut self.session).await?;
             let (rows, since) = (pace.rows(self.job.max_rate()), Instant::now());
             let Some(slice) = self.next_slice(rows).await? else { return Ok(()) };
             if let Some(changed) = self.attempt(&mut pace, rows, slice).await? {

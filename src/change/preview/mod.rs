@@ -15,7 +15,7 @@ use uuid::Uuid;
 use super::transform::pieces::pieces_of;
 use crate::db::{Database, Session, with_schema_first};
 use crate::model::{Blueprint, Object, Options, Stage, Value, Workspace, create_tables, schemas};
-use crate::runtime::strain;
+use crate::runtime::Gauge;
 use crate::schema::open_schemas;
 use crate::sql::{Name, with_calls_to};
 use crate::sync::SyncSet;
@@ -32,6 +32,7 @@ pub(crate) struct Preview<'a> {
     options: &'a Options,
     space: Workspace,
     set: SyncSet,
+    gauge: tokio::sync::Mutex<Gauge>,
 }
 
 impl<'a> Preview<'a> {
@@ -42,7 +43,7 @@ impl<'a> Preview<'a> {
         }
         let mut space = Workspace::new(Uuid::now_v7(), blueprint)?;
         spare_real_sequences(&mut space);
-        Ok(Self { db, options, set: SyncSet::of(&space, false), space })
+        Ok(Self { db, options, set: SyncSet::of(&space, false), space, gauge: Default::default() })
     }
 
     /// Opens the transaction, and makes the shadows as the copy finds them.
@@ -93,10 +94,8 @@ impl<'a> Preview<'a> {
         if let Some(rate) = limits.max_rate.filter(|rate| *rate > 0) {
             sleep(Duration::from_secs_f64(rows as f64 / rate as f64).saturating_sub(since.elapsed())).await;
         }
-        let lag = limits.max_lag.filter(|lag| !lag.is_zero()).map(|lag| lag.as_secs_f64());
-        let active = limits.max_active.filter(|active| *active > 0).map(i64::from);
-        let mut has_told = false;
-        while let Some(strain) = strain(self.db, lag, active).await? {
+        let (limits, mut gauge, mut has_told) = (limits.for_reading(), self.gauge.lock().await, false);
+        while let Some(strain) = gauge.read(self.db, &limits, 0).await? {
             if !std::mem::replace(&mut has_told, true) {
                 tracing::info!("waiting for {strain}");
             }

@@ -17,7 +17,7 @@ pub(super) async fn first(job: &Job<'_>, session: &mut Session, recipe: &Recipe)
 
 async fn first_rejection(job: &Job<'_>, session: &mut Session, probes: &[Probe]) -> Result<Option<Error>> {
     for Probe { sql, rejection } in probes {
-        job.await_calm().await?;
+        let _turn = job.await_turn(session).await?;
         let query = format!("{}; SELECT ({sql} LIMIT 1)::text; COMMIT", job.begin());
         match session.scalar_as_user::<Option<String>>(&query).await {
             Ok(None) => {}

@@ -105,7 +105,10 @@ async fn perform(job: &mut Job<'_>, session: &mut Session, step: &Step, index: u
     if job.change.state != state {
         job.enter(session, state, "").await?;
     }
-    job.await_calm().await?;
+    let turn = job.await_turn(session).await?;
+    if turn.is_sparing() {
+        session.execute("SET max_parallel_maintenance_workers = 0").await?;
+    }
     if let Step::Scan { sql, rejection } = step {
         let is_violation =
             |error: &Error| error.is(SqlState::CheckViolation) || error.is(SqlState::ForeignKeyViolation);

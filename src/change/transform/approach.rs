@@ -1,47 +1,61 @@
 //! Brings a transform to the moment at which it can swap unnoticed.
+//!
+//! The mirror costs the writers more than the log. So whoever is already in the way is waited for with the mirror off,
+//! and the mirror goes off again if the wait with it on lasts too long.
 
 use std::time::Duration;
+
+use tokio::time::Instant;
 
 use super::Transform;
 use crate::Result;
 use crate::db::{Backoff, Contender, OldSnapshots, Session};
 use crate::model::Lock;
 use crate::swap::SwapMode;
-use crate::sync::{Agreement, Mirror};
+use crate::sync::{Agreement, Mirror, Quota};
 
 /// How often a write that could not be mirrored may spoil a moment, before the swap is guarded.
 const MOST_ROUNDS: u32 = 12;
+/// How long before a standby's next report the mirror starts.
+const LEAD: Duration = Duration::from_millis(1500);
 const UNMIRRORED: &str = "writes kept arriving that could not be mirrored";
 pub(super) const OUTPACED: &str = "fewer writes: the backlog is not shrinking";
 
 pub(super) struct Approach<'a> {
     transform: &'a Transform<'a>,
     locks: &'a [Lock],
-    mirror: Option<Mirror>,
+    /// With the time from which it has had nothing to do but wait.
+    mirror: Option<(Mirror, Instant)>,
+    /// How long the mirror may wait. It doubles whenever that was too short, since some snapshot may always be open.
+    patience: Duration,
+    quota: Quota,
     /// Why the swap must be guarded, if it must.
     inexact_because: Option<String>,
     /// Whether an open snapshot may find the shadows different from the tables.
     is_visible: bool,
+    /// When the standbys will next report their snapshots, if the last wait has ended with such a report.
+    next_report: Option<Instant>,
     rounds: u32,
 }
 
 impl<'a> Approach<'a> {
     /// Returns `None` if the cutover is no longer allowed.
-    ///
-    /// The mirror costs the writers more than the log. So whoever is already in the way is waited for first.
     pub async fn begin(transform: &'a Transform<'a>, session: &mut Session, locks: &'a [Lock]) -> Result<Option<Self>> {
-        let (job, set) = (&transform.job, &transform.set);
-        let inexact_because = Mirror::obstacle(session, set).await?;
-        let mut approach = Self { transform, locks, mirror: None, inexact_because, is_visible: true, rounds: 0 };
-        if !approach.await_moment(session, &mut job.contender()).await? {
+        let mut approach = Self {
+            transform,
+            locks,
+            mirror: None,
+            patience: transform.job.change.tuning.max_mirror,
+            quota: Quota::AllRows,
+            inexact_because: Mirror::obstacle(session, &transform.set).await?,
+            is_visible: true,
+            next_report: None,
+            rounds: 0,
+        };
+        if !approach.await_clear_way(session, &mut transform.job.contender()).await? {
             return Ok(None);
         }
-        if approach.inexact_because.is_none() {
-            let mirror = Mirror::start(job, session, set).await?;
-            mirror.shrink_logs(session, set).await?;
-            approach.mirror = Some(mirror);
-            approach.is_visible = true;
-        }
+        transform.vacuum_again_if_hindered(session).await?;
         Ok(Some(approach))
     }
 
@@ -60,8 +74,9 @@ impl<'a> Approach<'a> {
         self.is_visible = true;
     }
 
-    /// Counts a moment that a logged write has spoilt.
+    /// Counts a moment that a logged write has spoilt. That may have been a bulk write, so those are mirrored from now on.
     pub fn lose_round(&mut self) {
+        self.quota = Quota::DearRows;
         self.rounds += 1;
         if self.rounds >= MOST_ROUNDS {
             self.inexact_because.get_or_insert_with(|| UNMIRRORED.to_owned());
@@ -71,20 +86,36 @@ impl<'a> Approach<'a> {
     /// Waits until no snapshot can see a difference and no slow holder is in the way, and keeps up
     /// meanwhile. Says whether the cutover is still allowed.
     pub async fn await_moment(&mut self, session: &mut Session, contender: &mut Contender) -> Result<bool> {
+        while self.await_clear_way(session, contender).await? {
+            if self.mirror.is_some() || self.inexact_because.is_some() {
+                return Ok(true);
+            }
+            self.start_mirror(session).await?;
+        }
+        Ok(false)
+    }
+
+    async fn await_clear_way(&mut self, session: &mut Session, contender: &mut Contender) -> Result<bool> {
         let (transform, mut awaited) = (self.transform, None);
-        let mut backoff = Backoff::new(Duration::from_millis(2), Duration::from_millis(250));
+        let short_pauses = || Backoff::new(Duration::from_millis(2), Duration::from_millis(250));
+        let mut backoff = short_pauses();
         while transform.may_cut_over() {
+            if self.stop_overdue_mirror(session).await? {
+                awaited = None;
+            }
             if !self.keep_up(session).await? {
                 continue;
             }
             if awaited.is_none() && std::mem::take(&mut self.is_visible) {
-                awaited = Some(self.open_snapshots(session).await?.with_workers(transform.space.on_nodes()));
+                let snapshots = OldSnapshots::open(session).await?;
+                awaited = Some(snapshots.with_standbys().with_workers(transform.space.on_nodes()));
             }
-            if let Some(snapshots) = &mut awaited
-                && snapshots.remain(session, &transform.job.status.reason).await?
-            {
-                backoff.pause().await;
-                continue;
+            if let Some(snapshots) = &mut awaited {
+                if snapshots.remain(session, &transform.job.status.reason).await? {
+                    backoff.pause().await;
+                    continue;
+                }
+                self.next_report = snapshots.next_report();
             }
             if !contender.is_clear(session, self.locks).await? {
                 continue;
@@ -93,24 +124,52 @@ impl<'a> Approach<'a> {
                 return Ok(true);
             }
             self.lose_round();
-            awaited = None;
-            backoff = Backoff::new(Duration::from_millis(2), Duration::from_millis(250));
+            (awaited, backoff) = (None, short_pauses());
         }
         Ok(false)
     }
 
-    /// Says whether the backlog is gone.
-    async fn keep_up(&mut self, session: &mut Session) -> Result<bool> {
-        let Some(mirror) = &mut self.mirror else { return self.transform.catch_up(session).await.map(|()| true) };
-        let found = mirror.mend(&self.transform.job, session, &self.transform.set).await?;
-        self.is_visible |= found != Agreement::Equal && self.inexact_because.is_none();
-        Ok(found != Agreement::Behind)
+    /// The mirror must stay on until each standby has reported once more, so it starts shortly before they do.
+    async fn start_mirror(&mut self, session: &mut Session) -> Result<()> {
+        let Transform { job, set, .. } = self.transform;
+        while let Some(left) = self.next_report.and_then(|at| at.checked_duration_since(Instant::now() + LEAD))
+            && self.transform.may_cut_over()
+        {
+            job.idle(left.min(LEAD / 4), "the next report of a standby".to_owned()).await;
+            self.transform.catch_up(session).await?;
+        }
+        let mirror = Mirror::start(job, session, set, self.quota).await?;
+        mirror.shrink_logs(session, set).await?;
+        (self.mirror, self.is_visible) = (Some((mirror, Instant::now())), true);
+        Ok(())
     }
 
-    /// A standby reports its snapshots only every few seconds, so it is asked only when that counts.
-    async fn open_snapshots(&self, session: &mut Session) -> Result<OldSnapshots> {
-        let snapshots = OldSnapshots::open(session).await?;
-        let is_last_wait = self.mirror.is_some() || self.inexact_because.is_some();
-        Ok(if is_last_wait { snapshots.with_standbys() } else { snapshots })
+    /// Says whether it has stopped the mirror.
+    async fn stop_overdue_mirror(&mut self, session: &mut Session) -> Result<bool> {
+        let Transform { job, set, .. } = self.transform;
+        let Some((mirror, _)) = self.mirror.take_if(|(_, since)| since.elapsed() > self.patience) else {
+            return Ok(false);
+        };
+        let detail = format!("it had waited for {}", humantime::format_duration(self.patience));
+        job.transact(session, &job.event_sql("mirror off", &detail)).await?;
+        mirror.stop(job, session, set).await?;
+        (self.patience, self.is_visible) = (self.patience.saturating_mul(2), true);
+        Ok(true)
+    }
+
+    /// Says whether the backlog is gone.
+    async fn keep_up(&mut self, session: &mut Session) -> Result<bool> {
+        let Transform { job, set, .. } = self.transform;
+        let Some((mirror, since)) = &mut self.mirror else {
+            return self.transform.catch_up(session).await.map(|()| true);
+        };
+        mirror.allow(job, session, set, self.quota).await?;
+        let found = mirror.mend(job, session, set).await?;
+        if found == Agreement::Behind {
+            // Only the mirror lets the replay gain on such writers.
+            (*since, self.quota) = (Instant::now(), Quota::DearRows);
+        }
+        self.is_visible |= found != Agreement::Equal && self.inexact_because.is_none();
+        Ok(found != Agreement::Behind)
     }
 }

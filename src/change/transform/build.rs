@@ -23,6 +23,7 @@ impl Transform<'_> {
         // The chunks come from different snapshots, so a row that moved may be there twice until now.
         sync::catch_up_unindexed(&self.job, session, &self.set).await?;
         self.make(session, Stage::Early).await?;
+        self.vacuum_copied_rows(session).await?;
         self.make(session, Stage::Index).await?;
         let tables = self.space.blueprint.target.tables.iter().filter(|table| table.bound.is_none());
         let analyze = format!("ANALYZE {}", list(tables.map(|table| self.space.shadow(&table.name))));
@@ -91,10 +92,10 @@ impl Transform<'_> {
         let next = || queue.lock().next();
         let (all, verification) = (self.work_left(1.0), self.work_left(0.0));
         while let Some((index, piece)) = next() {
-            self.job.await_calm().await?;
+            let turn = self.job.await_turn(session).await?;
             self.job.status.set_percent(COPIED + (INDEXED - COPIED) * index as f64 / total as f64);
             // A parallel build spends more in all than a serial one, so it gets only the jobs that would idle.
-            let spare = self.job.change.tuning.jobs.div_ceil(total - index) - 1;
+            let spare = if turn.is_sparing() { 0 } else { self.job.change.tuning.jobs.div_ceil(total - index) - 1 };
             let limit = pinned(&format!(
                 "SELECT set_config(name, least(setting::int, {spare})::text, true)
                  FROM pg_settings WHERE name = 'max_parallel_maintenance_workers'"

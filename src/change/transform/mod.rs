@@ -15,6 +15,7 @@ mod placement;
 mod prepare;
 mod replan;
 mod revert;
+mod vacuum;
 mod validate;
 
 use std::time::Duration;

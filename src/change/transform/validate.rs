@@ -23,6 +23,7 @@ impl Transform<'_> {
         if self.keep_old_tables(session).await? {
             return Ok(());
         }
+        let _turn = self.job.await_turn(session).await?;
         let old_tables = cleanup::tables_in(session, &self.space.retired.scratch_schemas()).await?;
         match self.job.transact_between_dumps(session, &old_tables, &swap::drop_retired(&self.space).join(";")).await {
             // Something has come to depend on an old table. It is not ours to drop, so the table stays.

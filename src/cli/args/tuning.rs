@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use bytesize::ByteSize;
 use clap::Args;
 use humantime::parse_duration;
 use pgrecast::{Error, ErrorKind, Options, Result, Throttle, Window};
@@ -78,9 +79,12 @@ pub struct Tuning {
     /// How long the copy aims to spend on each chunk. A batch gets a tenth of it
     #[arg(long, default_value = "200ms", value_parser = parse_duration, value_name = "TIME", help_heading = SPEED)]
     chunk_time: Duration,
-    /// How many connections copy and build indexes
-    #[arg(long, default_value_t = 2, value_name = "N", help_heading = SPEED)]
-    jobs: usize,
+    /// How many connections copy and build indexes [default: 2 on an idle server, and 1 on one in use]
+    #[arg(long, value_name = "N", help_heading = SPEED)]
+    jobs: Option<usize>,
+    /// How long writers mirror their writes while the swap waits. It doubles with each try
+    #[arg(long, default_value = "5s", value_parser = parse_duration, value_name = "TIME", help_heading = SPEED)]
+    max_mirror: Duration,
     /// Do not compare the copy with the table before the swap
     #[arg(long, help_heading = SPEED)]
     no_verify: bool,
@@ -99,10 +103,11 @@ impl Tuning {
             .retry_for(self.retry_for)
             .lease_ttl(self.lease_ttl)
             .chunk_time(self.chunk_time)
-            .jobs(self.jobs)
+            .max_mirror(self.max_mirror)
             .verify(!self.no_verify)
             .throttle(self.limits.throttle());
         let options = self.lock_timeout.into_iter().fold(options, Options::lock_timeout);
+        let options = self.jobs.into_iter().fold(options, Options::jobs);
         let options = self.wait.into_iter().fold(options, Options::wait);
         self.limits.cutover_window.clone().into_iter().fold(options, Options::cutover_window)
     }
@@ -114,9 +119,18 @@ pub struct Limits {
     /// Copy or change at most this many rows a second
     #[arg(long, value_name = "ROWS")]
     max_rate: Option<u64>,
-    /// Wait while a standby's replay lags by more than this
+    /// Wait while a standby's replay lags by more than this [default: 10s, while it is catching up]
     #[arg(long, value_parser = parse_duration, value_name = "TIME")]
     max_lag: Option<Duration>,
+    /// Slow down while a commit takes this much longer than usual [default: 10ms]
+    #[arg(long, value_parser = parse_duration, value_name = "TIME")]
+    max_commit_delay: Option<Duration>,
+    /// Wait while more WAL than this awaits archiving [default: 256MiB, while the archive is catching up]
+    #[arg(long, value_name = "SIZE")]
+    max_archive_backlog: Option<ByteSize>,
+    /// Add no more than this to the disk, in tables, indexes and the WAL that slots or the archive keep
+    #[arg(long, value_name = "SIZE")]
+    max_disk: Option<ByteSize>,
     /// Wait while more than this many other connections are active
     #[arg(long, value_name = "N")]
     max_active: Option<u32>,
@@ -131,12 +145,17 @@ pub struct Limits {
 impl Limits {
     pub fn is_empty(&self) -> bool {
         (self.max_rate, self.max_lag, self.max_active, self.max_backlog) == (None, None, None, None)
+            && (self.max_commit_delay, self.max_archive_backlog, self.max_disk) == (None, None, None)
     }
 
     pub fn throttle(&self) -> Throttle {
         let throttle = self.max_rate.into_iter().fold(Throttle::new(), Throttle::max_rate);
         let throttle = self.max_lag.into_iter().fold(throttle, Throttle::max_lag);
         let throttle = self.max_active.into_iter().fold(throttle, Throttle::max_active);
+        let throttle = self.max_commit_delay.into_iter().fold(throttle, Throttle::max_commit_delay);
+        let throttle =
+            self.max_archive_backlog.iter().map(ByteSize::as_u64).fold(throttle, Throttle::max_archive_backlog);
+        let throttle = self.max_disk.iter().map(ByteSize::as_u64).fold(throttle, Throttle::max_disk);
         self.max_backlog.into_iter().fold(throttle, Throttle::max_backlog)
     }
 }

@@ -1,5 +1,6 @@
 //! The statements that make the capture triggers mirror.
 
+use super::Quota;
 use super::write::{ARGUMENTS, PARAMETERS, Writer};
 use crate::db::{Settings, millis, pinned};
 use crate::model::Value;
@@ -9,6 +10,9 @@ use crate::sync::{SyncSet, do_block, plpgsql};
 
 /// Set for the rest of a transaction whose mirrored write has failed, so that it waits or fails only once.
 const ONLY_LOGS: &str = "recast.only_logs";
+/// Counts the rows of a transaction that its [`Quota`] covers.
+const MIRRORED: &str = "recast.mirrored";
+const MOST_MIRRORED: u32 = 500;
 /// The function that [`define_column_names`] makes.
 pub(super) const COLUMN_NAMES: &str = "column_names";
 
@@ -24,6 +28,7 @@ pub(in crate::sync) struct Installation<'a> {
     pub lock_timeout: std::time::Duration,
     /// The advisory lock that is held for as long as writers are to mirror.
     pub switch: i64,
+    pub quota: Quota,
     /// Whether the server's `ON CONFLICT` takes a predicate lock on the row that it finds.
     pub locks_conflicts: bool,
 }
@@ -62,12 +67,22 @@ impl Installation<'_> {
         };
         // The planner folds the test of the names, and does so again after any DDL on the table. A row
         // with a new column must reach the log, or that column's value would be lost.
+        let is_counted = match self.quota {
+            Quota::DearRows if link.deferrable.is_empty() => "pg_catalog.age(OLD.xmin) OPERATOR(pg_catalog.<=) 0",
+            _ => "true",
+        };
+        // The count is kept as a text of that length.
+        let count = format!("pg_catalog.concat(pg_catalog.current_setting('{MIRRORED}', true), '.')");
         let attempt = format!(
             "IF coalesce(pg_catalog.current_setting('{ONLY_LOGS}', true), '') OPERATOR(pg_catalog.<>) 'on'
                 AND {}('{}'::pg_catalog.regclass, {column_count}) OPERATOR(pg_catalog.=) {} AND {has_same_settings}
                 AND NOT pg_catalog.pg_try_advisory_xact_lock_shared({}::bigint) THEN
                  DECLARE recast_has_claimed boolean := false; BEGIN
                      BEGIN
+                         IF {is_counted} THEN
+                             IF pg_catalog.length(pg_catalog.set_config('{MIRRORED}', {count}, true)) OPERATOR(pg_catalog.>) {MOST_MIRRORED}
+                             THEN RAISE program_limit_exceeded; END IF;
+                         END IF;
                          IF {mirror}({ARGUMENTS}) THEN RETURN NULL; END IF;
                          recast_has_claimed := true;
                      EXCEPTION WHEN OTHERS OR assert_failure THEN NULL;

@@ -34,6 +34,19 @@ const BLOATED: i64 = 8 << 20;
 pub(crate) struct Mirror {
     /// The most entries that one piece replays.
     piece: i64,
+    /// The advisory lock that is held for as long as writers are to mirror.
+    switch: i64,
+    quota: Quota,
+}
+
+/// Which rows count towards the few hundred that one transaction mirrors. It logs the rest, which costs it less.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Quota {
+    /// Any row does. A bulk write then spoils the moment for a swap, which is right as long as there are few.
+    AllRows,
+    /// Only those do that would each cost more than the last: a row that the transaction writes again, whose versions
+    /// pile up, and any row under a deferrable constraint, since the server goes through all deferred checks for it.
+    DearRows,
 }
 
 /// How [`Mirror::mend`] found the copies.
@@ -64,8 +77,25 @@ impl Mirror {
         Ok(reader.map(|function| format!("a conversion uses {function}, which depends on the session")))
     }
 
-    pub async fn start(job: &Job<'_>, session: &mut Session, set: &SyncSet) -> Result<Self> {
-        let switch = fastrand::i64(1..i64::MAX);
+    pub async fn start(job: &Job<'_>, session: &mut Session, set: &SyncSet, quota: Quota) -> Result<Self> {
+        let mirror = Self { piece: FIRST_PIECE, switch: fastrand::i64(1..i64::MAX), quota };
+        mirror.install(job, session, set).await?;
+        failpoint!("mirror");
+        Ok(mirror)
+    }
+
+    /// Gives the writers another quota, unless they have that one.
+    pub async fn allow(&mut self, job: &Job<'_>, session: &mut Session, set: &SyncSet, quota: Quota) -> Result<()> {
+        if std::mem::replace(&mut self.quota, quota) == quota { Ok(()) } else { self.install(job, session, set).await }
+    }
+
+    /// Returns once no writer mirrors.
+    pub async fn stop(self, job: &Job<'_>, session: &mut Session, set: &SyncSet) -> Result<()> {
+        stop(job, session, set).await
+    }
+
+    async fn install(&self, job: &Job<'_>, session: &mut Session, set: &SyncSet) -> Result<()> {
+        let Self { switch, quota, .. } = *self;
         let counts = format!(
             "SELECT relnatts::int, {}(oid, relnatts) FROM unnest('{{{}}}'::oid[]) WITH ORDINALITY link (oid, number)
              JOIN pg_class USING (oid) ORDER BY number",
@@ -76,11 +106,10 @@ impl Mirror {
         let counts: Vec<(i32, String)> = session.rows(&counts).await?;
         let lock_timeout = job.change.tuning.lock_timeout;
         let locks_conflicts = locks_conflicts(session, set).await?;
-        let installation = Installation { set, settings: &job.change.settings, lock_timeout, switch, locks_conflicts };
+        let installation =
+            Installation { set, settings: &job.change.settings, lock_timeout, switch, quota, locks_conflicts };
         let switch_on = format!("SELECT pg_catalog.pg_advisory_lock({switch}::bigint)");
-        job.transact(session, &format!("{switch_on}; {}", installation.sql(&counts))).await?;
-        failpoint!("mirror");
-        Ok(Self { piece: FIRST_PIECE })
+        job.transact(session, &format!("{switch_on}; {}", installation.sql(&counts))).await
     }
 
     /// Replays what was logged rather than mirrored, and checks the suspects.

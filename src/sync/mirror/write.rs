@@ -49,13 +49,19 @@ pub(super) struct Writer<'a> {
 impl Writer<'_> {
     /// It returns false if it has only claimed the copy.
     pub fn body(&self) -> String {
+        // A writer may wait for a replay, which waits for nobody. But a wait for another writer's copy could close a
+        // cycle of waits that the table itself does not have, and make a third session the victim of a deadlock.
+        let impatience = match self.link.may_collide {
+            true => format!("LOCK {} IN ROW EXCLUSIVE MODE; SET LOCAL lock_timeout = 1;", self.link.copy_rows()),
+            false => String::new(),
+        };
         let check_now = match self.link.deferrable.as_slice() {
             [] => String::new(),
             // A check at the commit would be beyond our handler, and fail the writer.
             names => format!("SET CONSTRAINTS {} IMMEDIATE;", list(names)),
         };
         let body = format!(
-            "{check_now} {} {}
+            "{impatience} {check_now} {} {}
              IF {IS_DELETE} OR {IS_INSERT} OR NOT ({}) THEN
                  IF NOT {IS_INSERT} THEN {} END IF;
                  IF {IS_DELETE} THEN RETURN true; END IF;
@@ -114,8 +120,8 @@ impl Writer<'_> {
     ///
     /// It runs outside any exception block. The delete computes nothing and has its locks, so it cannot fail.
     pub fn replace(&self) -> String {
-        let variables =
-            format!("{VARIABLES} recast_patience pg_catalog.text := pg_catalog.current_setting('lock_timeout');");
+        let patience = if self.link.may_collide { "'1'" } else { "pg_catalog.current_setting('lock_timeout')" };
+        let variables = format!("{VARIABLES} recast_patience pg_catalog.text := {patience};");
         let body = format!(
             "SET LOCAL lock_timeout = 0;
              recast_place := pg_catalog.current_setting('{CLAIMED}');

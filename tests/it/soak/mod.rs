@@ -1,6 +1,7 @@
 //! Seeded faults in every state of every kind of change, under live writers. `scripts/soak` sets `FAULTS` and `SEED`.
 
 mod kinds;
+mod prepared;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -14,8 +15,9 @@ use crate::servers::standby_of;
 use crate::support::{Db, Fault, Process, Proxy, until};
 use crate::workload::{self, Writers};
 use kinds::{KINDS, Kind};
+use prepared::PreparingWriter;
 
-/// The writers keep to the first half.
+/// The usual writers keep to the first half, and the one that prepares its transactions to the second.
 const ROWS: i32 = 10_000;
 const WRITES_PER_SECOND: u32 = 60;
 const SETUP: &str = "
@@ -62,19 +64,24 @@ struct Round<'a> {
 struct Soak {
     server: Sandbox,
     db: Db,
-    writers: Option<Writers>,
+    writers: Option<(Writers, PreparingWriter)>,
     random: fastrand::Rng,
     tally: i32,
 }
 
+async fn start_writers(db: &Db) -> (Writers, PreparingWriter) {
+    let usual = Writers::start(&db.url, ROWS / 2, WRITES_PER_SECOND).await.unwrap();
+    (usual, PreparingWriter::start(&db.url, ROWS / 2 + 1..ROWS))
+}
+
 impl Soak {
     async fn start(seed: u64) -> Self {
-        let server = Sandbox::start("fsync = off").unwrap();
+        let server = Sandbox::start("fsync = off\nmax_prepared_transactions = 1").unwrap();
         let db = Db::on(&server, "").await;
         workload::create(&db.pool, ROWS, true).await.unwrap();
         db.run(&["install"]).await.succeeded();
         db.sql(SETUP).await;
-        let writers = Some(Writers::start(&db.url, ROWS / 2, WRITES_PER_SECOND).await.unwrap());
+        let writers = Some(start_writers(&db).await);
         Self { server, db, writers, random: fastrand::Rng::with_seed(seed), tally: 0 }
     }
 
@@ -161,7 +168,7 @@ impl Soak {
         standby.control(&["promote"]).unwrap();
         self.db = Db::on(&standby, "").await;
         self.server = standby;
-        self.writers = Some(Writers::start(&self.db.url, ROWS / 2, WRITES_PER_SECOND).await.unwrap());
+        self.writers = Some(start_writers(&self.db).await);
     }
 
     /// Every process that is left must succeed, and so must the same command once more.
@@ -193,7 +200,8 @@ impl Soak {
 
     /// A server that was stopped on purpose cuts connections, which is not our doing.
     async fn stop_writers(&mut self) {
-        let report = self.writers.take().unwrap().stop().await;
+        let (usual, preparing) = self.writers.take().unwrap();
+        let report = usual.stop().await.merge(preparing.stop().await);
         let is_ours = |error: &&sqlx::Error| {
             error.as_database_error().and_then(|error| error.code()).is_some_and(|code| !code.starts_with("57P"))
         };

@@ -114,6 +114,11 @@ BEGIN
         DECLARE recast_has_claimed boolean := false;
         BEGIN
             BEGIN
+                IF pg_catalog.age(OLD.xmin) OPERATOR(pg_catalog.<=) 0 THEN
+                    IF pg_catalog.length(pg_catalog.set_config('recast.mirrored', pg_catalog.concat(pg_catalog.current_setting('recast.mirrored', true), '.'), true)) OPERATOR(pg_catalog.>) 500 THEN
+                        RAISE program_limit_exceeded;
+                    END IF;
+                END IF;
                 IF "recast_000000000000"."log_0_mirror"(TG_OP, OLD, NEW, OLD.ctid, NEW.ctid) THEN
                     RETURN NULL;
                 END IF;

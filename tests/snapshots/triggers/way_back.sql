@@ -66,6 +66,8 @@ recast_kept record;
 recast_has_kept boolean := false;
 BEGIN
     LOCK ONLY "recast_000000000000_new_0"."orders" IN ROW EXCLUSIVE MODE;
+    SET LOCAL lock_timeout = 1;
+    LOCK ONLY "recast_000000000000_new_0"."orders" IN ROW EXCLUSIVE MODE;
     IF NOT (recast_old."id" OPERATOR(pg_catalog.=) recast_new."id") AND NOT (pg_catalog.current_setting('transaction_isolation') OPERATOR(pg_catalog.=) 'read committed') THEN
         RAISE no_data_found;
     END IF;
@@ -138,7 +140,7 @@ CREATE OR REPLACE FUNCTION "recast_000000000000"."log_0_replace"(recast_operatio
 DECLARE recast_place pg_catalog.tid;
 recast_kept record;
 recast_has_kept boolean := false;
-recast_patience pg_catalog.text := pg_catalog.current_setting('lock_timeout');
+recast_patience pg_catalog.text := '1';
 BEGIN
     SET LOCAL lock_timeout = 0;
     recast_place := pg_catalog.current_setting('recast.claimed');
@@ -170,6 +172,11 @@ BEGIN
         DECLARE recast_has_claimed boolean := false;
         BEGIN
             BEGIN
+                IF pg_catalog.age(OLD.xmin) OPERATOR(pg_catalog.<=) 0 THEN
+                    IF pg_catalog.length(pg_catalog.set_config('recast.mirrored', pg_catalog.concat(pg_catalog.current_setting('recast.mirrored', true), '.'), true)) OPERATOR(pg_catalog.>) 500 THEN
+                        RAISE program_limit_exceeded;
+                    END IF;
+                END IF;
                 IF "recast_000000000000"."log_0_mirror"(TG_OP, OLD, NEW, OLD.ctid, NEW.ctid) THEN
                     RETURN NULL;
                 END IF;

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{
-    Column, Definition, Detail, ForeignKey, Lock, Object, Place, Prelude, Request, Reversal, Sequence, Stage, Table,
-    Use,
+    Column, Definition, Detail, ForeignKey, Lock, Lookup, LookupIndex, Object, Place, Prelude, Request, Reversal,
+    Sequence, Stage, Table, Use,
 };
 use crate::sql::{Ident, LockMode, Name, names, only_casts, unqualified};
 
@@ -49,6 +49,11 @@ pub(crate) struct Blueprint {
     /// Where its one table belongs, if that is a partition which is copied alone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub place: Option<Place>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lookup_indexes: Vec<LookupIndex>,
+    /// Conditions that its conversions rest on. They are quick, and name everything with its schema.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub premises: Vec<String>,
 }
 
 /// What a transaction does beside changing the tables that are copied.
@@ -74,6 +79,9 @@ pub(crate) struct Rest {
     /// rows of every other table.
     #[serde(default)]
     pub hides_from_old_snapshots: bool,
+    /// The materialized views that it makes, each with whether it fills that.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub new_views: Vec<(Name, bool)>,
 }
 
 /// How one table's rows become its shadow's.
@@ -95,6 +103,11 @@ pub(crate) struct Transfer {
     pub assertions: Vec<Assertion>,
     #[serde(default, skip_serializing_if = "Route::is_usual")]
     pub route: Route,
+    /// A `FROM` item that gives any number of rows for each of the table's. The expressions can read those too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub joined: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lookups: Vec<Lookup>,
 }
 
 /// By default, the rows go to the table of the same name, as they lie.
@@ -104,6 +117,9 @@ pub(crate) struct Route {
     pub order: Option<Order>,
     /// The one table that takes them, together with those of other partitions.
     pub into: Option<Name>,
+    /// The table that takes them, if the transaction makes that or gives it another name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fills: Option<Name>,
     /// The number in the names of its log and functions, if that is not the transfer's place in the list.
     pub number: Option<usize>,
     /// Whether its table has joined the tree during the transform. Its shadow has had its indexes from the start, so
@@ -133,8 +149,19 @@ impl Route {
 impl Transfer {
     /// It has no key, and takes every row to the table of the same name.
     pub fn new(table: &Name, alias: &Ident, columns: Vec<Conversion>) -> Self {
-        let (recomputed, key, filter, assertions, route) = Default::default();
-        Self { table: table.clone(), alias: alias.clone(), columns, recomputed, key, filter, assertions, route }
+        let (recomputed, key, filter, assertions, route, joined, lookups) = Default::default();
+        Self {
+            table: table.clone(),
+            alias: alias.clone(),
+            columns,
+            recomputed,
+            key,
+            filter,
+            assertions,
+            route,
+            joined,
+            lookups,
+        }
     }
 
     pub fn is_keyless(&self) -> bool {
@@ -143,7 +170,19 @@ impl Transfer {
 
     /// The target's table that takes the rows.
     pub fn destination(&self) -> &Name {
-        self.route.into.as_ref().unwrap_or(&self.table)
+        self.route.into.as_ref().or(self.route.fills.as_ref()).unwrap_or(&self.table)
+    }
+
+    /// All its SQL.
+    pub fn texts(&self) -> impl Iterator<Item = &String> + Clone {
+        let values = self.columns.iter().filter_map(|conversion| match &conversion.value {
+            Value::Repeatable(sql) | Value::Volatile(sql) => Some(sql),
+            Value::Drawn(_) => None,
+        });
+        values
+            .chain(&self.filter)
+            .chain(self.assertions.iter().map(|assertion| &assertion.condition))
+            .chain(&self.joined)
     }
 }
 
@@ -198,6 +237,17 @@ impl Blueprint {
         self.transfers.iter().enumerate().map(|(place, transfer)| (transfer.route.number.unwrap_or(place), transfer))
     }
 
+    /// Whether a row of a shadow can rest on more than the row of the same table.
+    pub fn moves_data(&self) -> bool {
+        self.transfers.iter().any(|transfer| !transfer.lookups.is_empty() || transfer.route.fills.is_some())
+            || self.block.as_ref().is_some_and(|rest| !rest.new_views.is_empty())
+    }
+
+    /// The tables that its conversions read, each as often as it is looked up.
+    pub fn looked_up(&self) -> impl Iterator<Item = &Table> {
+        self.transfers.iter().flat_map(|transfer| &transfer.lookups).map(|lookup| &lookup.table)
+    }
+
     pub fn hides_from_old_snapshots(&self) -> bool {
         self.block.as_ref().is_some_and(|rest| rest.hides_from_old_snapshots)
     }
@@ -229,7 +279,16 @@ impl Blueprint {
         let watched =
             self.source.neighbours.iter().filter(|table| ends.iter().any(|end| self.source.descends(&table.name, end)));
         let altered = self.prelude.iter().flat_map(|prelude| &prelude.tables).copied();
-        self.source.tables.iter().chain(watched).map(|table| table.oid).chain(altered).sorted().dedup().collect()
+        self.source
+            .tables
+            .iter()
+            .chain(watched)
+            .chain(self.looked_up())
+            .map(|table| table.oid)
+            .chain(altered)
+            .sorted()
+            .dedup()
+            .collect()
     }
 
     /// The locks of the swap, in the order in which a query through a view or a child takes them.
@@ -248,7 +307,10 @@ impl Blueprint {
             self.source.sequences().map(|(_, name, sequence)| Lock::view_or_sequence(name, &sequence.owner));
         let mut locks: Vec<Lock> = views.chain(self.place.iter().flat_map(Place::locks)).chain(tables).collect();
         let of_prelude = self.prelude.iter().flat_map(|prelude| &prelude.locks);
-        for lock in self.block.iter().flat_map(|rest| &rest.locks).chain(of_prelude) {
+        let of_lookups = self.looked_up().filter(|table| self.source.tables.iter().all(|own| own.oid != table.oid));
+        let of_lookups =
+            Vec::from_iter(of_lookups.map(|table| Lock::table(&table.name, LockMode::AccessExclusive, true)));
+        for lock in of_lookups.iter().chain(self.block.iter().flat_map(|rest| &rest.locks)).chain(of_prelude) {
             if locks.iter().all(|other| other.relation != lock.relation) {
                 locks.push(lock.clone());
             }
@@ -276,7 +338,7 @@ impl Blueprint {
     pub fn positioned_roots(&self) -> impl Iterator<Item = &Table> {
         let keyless = || self.transfers.iter().filter(|transfer| transfer.is_keyless());
         let roots = self.target.roots();
-        roots.filter(move |root| keyless().any(|transfer| self.target.descends(&transfer.table, &root.name)))
+        roots.filter(move |root| keyless().any(|transfer| self.target.descends(transfer.destination(), &root.name)))
     }
 
     /// Whether one of the target's objects is neither a stub nor part of a sequence that stays.
@@ -291,10 +353,13 @@ impl Blueprint {
     pub fn expressions(&self) -> Vec<String> {
         let mut texts: BTreeSet<String> = self.constants.keys().cloned().collect();
         for transfer in &self.transfers {
-            let tables = self.source.table(&transfer.table).zip(self.target.table(&transfer.table));
+            let tables = self
+                .source
+                .table(&transfer.table)
+                .zip(self.target.table(transfer.route.fills.as_ref().unwrap_or(&transfer.table)));
             let Some((old, new)) = tables else { continue };
             texts.extend(new.columns.iter().filter_map(|column| column.generated.clone()));
-            texts.extend(transfer.filter.clone());
+            texts.extend(transfer.filter.iter().chain(&transfer.joined).cloned());
             texts.extend(transfer.assertions.iter().map(|assertion| assertion.condition.clone()));
             for Conversion { column, type_name, value } in &transfer.columns {
                 let (Value::Repeatable(sql) | Value::Volatile(sql)) = value else { continue };

@@ -137,6 +137,9 @@ pub(crate) struct Request {
     pub retyped: Vec<Ident>,
     /// Whether materialized views, and views that use a retyped column, are made again.
     pub rebuild_views: bool,
+    /// Whether every view over the tables is made again, so that a new materialized view can rest on the shadows.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub remakes_all_views: bool,
 }
 
 impl Definition {

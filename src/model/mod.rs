@@ -8,7 +8,9 @@ mod definition;
 mod distribution;
 mod limits;
 mod lock;
+mod lookup;
 mod obstacle;
+
 mod options;
 mod partitioning;
 mod place;
@@ -30,6 +32,7 @@ pub(crate) use distribution::{Distribution, PLACEMENTS, Spread, distribute, shar
 pub(crate) use limits::Limits;
 pub use limits::Throttle;
 pub(crate) use lock::Lock;
+pub(crate) use lookup::{FOUND, Join, Lookup, LookupIndex};
 pub use obstacle::Obstacle;
 pub(crate) use options::{Down, Observer, Tuning, validate_ttl};
 pub use options::{Options, Window};

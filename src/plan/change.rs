@@ -50,6 +50,7 @@ pub(super) async fn plan_in_transaction(
     let block = match (Block::at_start_of(statements), statements) {
         (Some(block), _) => Some(block.0.to_vec()),
         (_, [only]) if must_copy && only.changes_rows() && !matches!(only.kind, Kind::Batch) => Some(wrapped(only)?),
+        (_, [only]) if only.guards_slow_ddl() => Some(wrapped(only)?),
         _ => None,
     };
     if let Some(mut block) = block {

@@ -119,7 +119,15 @@ impl Blueprint {
         if options.tuning.verify && kept > 0 {
             steps.push(format!("look for orphans of {}", foreign_keys(kept)));
         }
+        let indexed = BTreeSet::from_iter(
+            self.lookup_indexes.iter().map(|index| format!("{} {}", index.table.plain(), index.keys)),
+        );
+        steps.extend(indexed.iter().map(|index| format!("index {index} concurrently, for the time of the change")));
         steps.push(format!("make a shadow of {tables}, and capture writes by {identity}"));
+        let followed = BTreeSet::from_iter(self.looked_up().map(|table| table.name.plain()));
+        if !followed.is_empty() {
+            steps.push(format!("follow the writes to the rows that it looks up in {}", list(followed)));
+        }
         steps.push(match self.transfers.iter().any(|transfer| transfer.route.order.is_some()) {
             true => "copy the rows in the order of the index, and replay the writes".to_owned(),
             false => format!("copy the rows with {}, and replay the writes", count(options.tuning.jobs, "job", "jobs")),

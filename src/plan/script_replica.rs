@@ -20,6 +20,8 @@ pub(super) struct ScriptReplica {
     replica: Replica,
     /// The real relation of each of the replica's.
     sources: BTreeMap<u32, u32>,
+    /// The real relations that have a full copy, and the stubs of the others.
+    unseen: BTreeSet<u32>,
     /// The real tables that are foreign. Their copies are ordinary tables.
     foreign: Vec<Table>,
     /// Its locks last until it ends, and each rehearsal needs its own beside them.
@@ -64,7 +66,10 @@ impl ScriptReplica {
         let copies = session.resolve(relations.values().map(|name| replica.renamer.scratch(name))).await?;
         let foreign = source.tables.iter().filter(|table| table.is_foreign()).cloned().collect();
         let sources = copies.into_iter().zip(relations.into_keys()).filter_map(|(copy, real)| Some((copy?.oid, real)));
-        Ok(Some(Self { replica, sources: sources.collect(), foreign, most_locks }))
+        let sources: BTreeMap<u32, u32> = sources.collect();
+        let is_stub = |real: &u32| scope.neighbours.contains(real);
+        let unseen = sources.iter().map(|(copy, real)| if is_stub(real) { *copy } else { *real }).collect();
+        Ok(Some(Self { replica, sources, unseen, foreign, most_locks }))
     }
 
     /// The real relation behind one of the replica's. Any other stands for itself.
@@ -127,6 +132,17 @@ impl ScriptReplica {
             constants.extend(copy.map(|copy| (span, Literal(&copy.name.to_string()).to_string())));
         }
         Ok((splice(&sql, constants), is_contained))
+    }
+
+    /// What the name stands for by now.
+    pub async fn find(&self, session: &mut Session, path: &Path) -> Result<Option<Relation>> {
+        let on_path = search_path(session).await?;
+        self.first_visible(session, &candidates(path, &on_path)).await
+    }
+
+    /// The relations that the catalog has beside the ones that count: those with a full copy, and stubs.
+    pub fn stands_for_nothing(&self) -> &BTreeSet<u32> {
+        &self.unseen
     }
 
     /// A real relation that has had a copy is hidden, even once the script has dropped the copy.
@@ -201,6 +217,16 @@ impl ScriptReplica {
         }
         let performance = self.performance(session, &sql).await?;
         session.execute(&performance).await.map(|_| true)
+    }
+
+    /// Runs a `CREATE … AS` without its rows, and says whether that was possible.
+    pub async fn make_empty(&self, session: &mut Session, statement: &Statement) -> Result<bool> {
+        let aimed = statement.rewritten(&self.aim(session, statement).await?.0)?;
+        let sql = redirect(session, self.renamer(), &aimed.without_data(), &[]).await?;
+        let (path,): (String,) = session.last_row_as_user("SELECT pg_catalog.current_setting('search_path')").await?;
+        search_replica_first(session, self.renamer(), None).await?;
+        let back = format!("SELECT WHERE pg_catalog.set_config('search_path', {}, true) IS NULL", Literal(&path));
+        session.execute(&format!("{sql}\n; {back}")).await.map(|_| true)
     }
 
     /// Runs `sql`, which is aimed at the replica. If that fails, it has no effect.

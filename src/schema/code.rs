@@ -11,6 +11,7 @@ use serde_json::json;
 use super::uses::search;
 use crate::Result;
 use crate::db::Session;
+use crate::model::schemas;
 use crate::sql::{Ident, Path, SequenceUse, Source, all_words};
 
 /// The server's volatile functions that are known to touch no table and no setting.
@@ -22,9 +23,11 @@ const SELF_CONTAINED_EXTENSIONS: [&str; 6] = ["pg_idkit", "pg_uuidv7", "pgcrypto
 /// What the functions of some SQL reach.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Code {
-    /// The first way in which it may read or change more than its arguments and sequences, as in
-    /// `calls function converted, which reads table rate`.
+    /// The first way in which it may reach more than its arguments, sequences and ordinary tables, as in
+    /// `calls function converted, which runs INSERT`.
     pub outside: Option<String>,
+    /// The tables that the bodies read.
+    pub reads: BTreeSet<u32>,
     pub sequences: BTreeSet<SequenceUse>,
     /// The words in the bodies that the server reads only when they run, each with its routine.
     pub lookups: BTreeMap<Ident, Ident>,
@@ -93,7 +96,7 @@ impl Code {
         if self.outside.is_none() {
             let effect = match source.command() {
                 Some(command) => Some(format!("runs {command}")),
-                None => first_table(session, &source.relations()).await?.map(|name| format!("reads table {name}")),
+                None => self.read(session, &source.relations()).await?,
             };
             self.outside = effect.map(|effect| calling(&routine.name, &format!("which {effect}")));
         }
@@ -104,6 +107,18 @@ impl Code {
         let calls = source.calls();
         self.bodies.push(routine.body);
         Ok(calls)
+    }
+
+    /// Notes the tables. Returns what is amiss with a name that stands for anything else, or for several.
+    async fn read(&mut self, session: &mut Session, paths: &[Path]) -> Result<Option<String>> {
+        for (name, found) in relations_named(session, paths).await? {
+            match found.as_slice() {
+                [(table, 'r' | 'p')] => drop(self.reads.insert(*table)),
+                [_] => return Ok(Some(format!("reads {name}, and that is no ordinary table"))),
+                _ => return Ok(Some(format!("reads table {name} without saying in which schema"))),
+            }
+        }
+        Ok(None)
     }
 
     /// Whether both may use one sequence.
@@ -123,13 +138,15 @@ fn calling(routine: &Ident, effect: &str) -> String {
 }
 
 /// A body may run under any search path, so a name without a schema counts in all.
-async fn first_table(session: &mut Session, paths: &[Path]) -> Result<Option<String>> {
+async fn relations_named(session: &mut Session, paths: &[Path]) -> Result<Vec<(String, Vec<(u32, char)>)>> {
     const SQL: &str = "
-        SELECT to_jsonb(relname) FROM jsonb_array_elements($1) path JOIN pg_class c ON relname = (path ->> 1)::name
+        SELECT jsonb_build_array(relname, jsonb_agg(DISTINCT jsonb_build_array(c.oid::bigint, relkind)))
+        FROM jsonb_array_elements($1) path JOIN pg_class c ON relname = (path ->> 1)::name
         JOIN pg_namespace n ON n.oid = relnamespace AND coalesce(nspname = path ->> 0, true)
-        WHERE c.oid >= 16384 AND relkind IN ('r', 'p', 'v', 'm', 'f', 'S') LIMIT 1";
+        WHERE c.oid >= 16384 AND relkind IN ('r', 'p', 'v', 'm', 'f', 'S') AND nspname !~ '^(@ANY@|@REHEARSAL@)'
+        GROUP BY path, relname";
     let paths: Vec<_> = paths.iter().map(|path| (&path.schema, &path.name)).collect();
-    Ok(if paths.is_empty() { None } else { session.json(SQL, json!(paths)).await?.pop() })
+    if paths.is_empty() { Ok(Vec::new()) } else { session.json(&schemas::expand(SQL), json!(paths)).await }
 }
 
 /// Of the server's functions that are not volatile, only those that map tables to XML read a user's table.

@@ -103,6 +103,14 @@ pub(crate) fn tables_query() -> String {
     include_str!("tables.sql").replace("@SHAPE@", SHAPE)
 }
 
+/// The tables alone, without what depends on them. It must run in a transaction.
+pub(crate) async fn read_tables(session: &mut Session, oids: &[u32]) -> Result<Vec<Table>> {
+    let mut tables: Vec<Table> = super::read(session, &tables_query(), json!(BTreeSet::from_iter(oids))).await?;
+    let mut distributions = distributions(session, oids).await?;
+    tables.iter_mut().for_each(|table| table.distribution = distributions.remove(&table.oid));
+    Ok(tables)
+}
+
 async fn distributions(session: &mut Session, tables: &[u32]) -> Result<BTreeMap<u32, Distribution>> {
     if !citus::is_installed(session).await? {
         return Ok(BTreeMap::new());

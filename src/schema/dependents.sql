@@ -40,6 +40,7 @@ WITH relation AS (
     FROM edge e
     WHERE CASE e.classid
         WHEN 'pg_constraint'::regclass THEN (SELECT contype <> 't' FROM pg_constraint WHERE oid = e.objid)
+        WHEN 'pg_class'::regclass THEN (SELECT relname !~ '^recast_[0-9a-f]{12}_lookup_' FROM pg_class WHERE oid = e.objid)
         -- The triggers of a foreign key that a parent has adopted depend on their partition too.
         WHEN 'pg_trigger'::regclass THEN NOT EXISTS (
             SELECT FROM pg_trigger t JOIN pg_constraint c ON c.oid = t.tgconstraint WHERE t.oid = e.objid AND c.contype <> 't')

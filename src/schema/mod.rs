@@ -15,7 +15,7 @@ mod uses;
 use serde::de::DeserializeOwned;
 
 pub(crate) use code::Code;
-pub(crate) use definition::tables_query;
+pub(crate) use definition::{read_tables, tables_query};
 pub(crate) use expression::print_expression;
 pub(crate) use fingerprint::Fingerprint;
 pub(crate) use place::find_place;

@@ -170,12 +170,18 @@ impl Replica {
         session.execute(&statements.join(";")).await.map(drop)
     }
 
-    /// The replica's definition as it is now.
-    pub async fn read(&self, session: &mut Session, source: &Definition, like: &Request) -> Result<Definition> {
+    /// The replica's definition as it is now. `others` are those of its tables that have no real one's name.
+    pub async fn read(
+        &self,
+        session: &mut Session,
+        source: &Definition,
+        like: &Request,
+        others: &[u32],
+    ) -> Result<Definition> {
         let Definition { tables, neighbours, .. } = source;
         let copies = tables.iter().chain(neighbours).map(|table| self.renamer.scratch(&table.name));
         let mut found = session.resolve(copies).await?.into_iter().map(|copy| Some(copy?.oid));
-        let tables = found.by_ref().take(tables.len()).flatten().collect();
+        let tables = found.by_ref().take(tables.len()).flatten().chain(others.iter().copied()).collect();
         let request = Request { tables, neighbours: found.flatten().collect(), views: Vec::new(), ..like.clone() };
         let scope = Scope::find(session, &request).await?;
         Definition::read(session, &scope, Some(&self.renamer)).await

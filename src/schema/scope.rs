@@ -60,7 +60,7 @@ impl Dependent {
 impl Scope {
     /// Must run in a transaction.
     pub async fn find(session: &mut Session, request: &Request) -> Result<Self> {
-        Self::walk(session, request, &schemas::any(), false).await
+        Self::walk(session, request, &schemas::any(), request.remakes_all_views).await
     }
 
     /// The same for a transform's shadows. Only its logs and functions are not part of the table,

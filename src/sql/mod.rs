@@ -17,14 +17,18 @@ mod lifetime;
 mod markers;
 mod objects;
 mod phrases;
+mod plpgsql;
 mod printed;
 mod rename;
 mod reparse;
 mod risks;
+mod row_change;
+mod row_move;
 mod row_write;
 mod source;
 mod split;
 mod statement;
+mod subqueries;
 mod temporary;
 mod tenant;
 mod tools;
@@ -44,20 +48,30 @@ pub(crate) use phrases::{
     clock_readings, constants, is_one_phrase, name_parts, names, passes_whole_rows, relation_constants, same_words,
     with_calls_to, with_names,
 };
+pub(crate) use plpgsql::{
+    Branch, Guarded, Stamp, stamps, trigger_condition, with_relations, without_trigger_variables,
+};
 pub(crate) use printed::{
     IndexKey, OwnSetting, comment_head, commented_column, constraint_name, has_period, names_judged_by_index,
     returned_expression, selected_as, sequence_options, unnamed_check, without_attachments, without_length,
 };
-pub(crate) use rename::{Renamer, Space, Spellings, mentions, qualified, with_schema_for};
+pub(crate) use rename::{Qualified, Renamer, Space, Spellings, mentions, qualified, with_schema_for};
 pub(crate) use reparse::preserve_shape;
 pub use risks::Risk;
-pub(crate) use row_write::{RowChange, RowWrite};
+pub(crate) use row_change::RowChange;
+pub(crate) use row_move::{RowMove, RowQuery};
+pub(crate) use row_write::RowWrite;
 pub(crate) use source::{SequenceUse, Source};
 pub use split::read_script;
 pub(crate) use statement::{
     Action, AlterTable, Effect, Kind, Location, LockMode, Mention, ReindexTarget, Statement, TablePart,
 };
+pub(crate) use subqueries::{
+    Membership, Operand, equalities, inside_exists, may_depend_on_placement, memberships, relation_place, with_alias,
+};
 pub(crate) use temporary::{Temporaries, settings_made_by};
 pub(crate) use tenant::ensure_within;
 pub(crate) use tools::{DBMATE, DIESEL, FLYWAY, GOLANG_MIGRATE, GOOSE, PRISMA, Profile, REFINERY, SQLX, TOOLS};
-pub(crate) use transaction::{Block, change_at, in_runners_transactions, mixes_rows_and_ddl, text_of, wrapped};
+pub(crate) use transaction::{
+    Block, change_at, implied, in_runners_transactions, mixes_rows_and_ddl, text_of, wrapped,
+};

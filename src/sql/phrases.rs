@@ -72,7 +72,7 @@ pub(crate) fn relation_constants(sql: &str) -> Vec<(Path, Range<usize>)> {
     let tokens = significant(sql);
     let constants = places(&tokens).filter(|(before, _, after)| {
         let is_drawn =
-            matches!(before, [.., call, open] if call.is_any(&["currval", "nextval", "setval"]) && open.is("("));
+            matches!(before, [.., call, open] if call.is_any(&["currval", "nextval", "setval", "to_regclass"]) && open.is("("));
         is_drawn || starts_with(after, &[":", ":", "regclass"])
     });
     constants.filter_map(|(_, token, _)| Some((path_at(&significant(&token.body()?))?.0, token.span()))).collect()

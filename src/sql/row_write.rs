@@ -5,18 +5,6 @@ use std::ops::Range;
 use super::lex::{Tokens, covered, cut_at, is_last, outermost, path_at, significant, split_at_commas, stream};
 use super::{Ident, Kind, Mention, Path, Statement, Verb};
 
-/// An UPDATE or DELETE of the plain form, which has no `WITH`, `FROM` or `USING`.
-#[derive(Debug, PartialEq)]
-pub(crate) struct RowChange<'a> {
-    pub table: Path,
-    pub only: bool,
-    /// The name by which its expressions know the row.
-    pub alias: Ident,
-    /// Each column with its new value. A DELETE has none.
-    pub assignments: Vec<(Ident, &'a str)>,
-    pub condition: Option<&'a str>,
-}
-
 /// As much of any UPDATE or DELETE as it takes to narrow it to some rows.
 #[derive(Debug, PartialEq)]
 pub(crate) struct RowWrite<'a> {
@@ -35,10 +23,10 @@ pub(crate) struct RowWrite<'a> {
     pub returns: bool,
     /// Whether its condition is `CURRENT OF`.
     pub uses_cursor: bool,
-    /// Whether it has a `FROM` or `USING` list.
-    joins: bool,
+    /// Its `FROM` or `USING` list.
+    pub(super) joined: Option<&'a str>,
     /// What follows an UPDATE's `SET`.
-    set_list: Option<&'a str>,
+    pub(super) set_list: Option<&'a str>,
 }
 
 impl RowWrite<'_> {
@@ -63,7 +51,7 @@ impl RowWrite<'_> {
     }
 }
 
-fn terms<'a, 'b>(tokens: Tokens<'a, 'b>) -> Vec<Tokens<'a, 'b>> {
+pub(super) fn terms<'a, 'b>(tokens: Tokens<'a, 'b>) -> Vec<Tokens<'a, 'b>> {
     let (mut depth, mut in_between, mut outer, mut cuts) = (0, false, 0, Vec::new());
     for (place, token) in tokens.iter().enumerate() {
         depth += i32::from(token.is_any(&["(", "[", "case"])) - i32::from(token.is_any(&[")", "]", "end"]));
@@ -125,27 +113,30 @@ impl Statement {
         }
     }
 
-    pub fn row_change(&self) -> Option<RowChange<'_>> {
-        let write = self.row_write().filter(|write| !write.joins && !write.uses_cursor)?;
-        let RowWrite { table, only, alias, set_list, condition, .. } = write;
-        let assignments = set_list.map_or(Some(Vec::new()), assignments)?;
-        Some(RowChange { table, only, alias, assignments, condition })
-    }
-
     /// `None` if it is no UPDATE or DELETE, or begins with `WITH`.
     pub fn row_write(&self) -> Option<RowWrite<'_>> {
-        let tokens = if matches!(self.verb, Verb::Update | Verb::Delete) { significant(&self.sql) } else { Vec::new() };
+        RowWrite::read(&self.sql).filter(|_| matches!(self.verb, Verb::Update | Verb::Delete))
+    }
+}
+
+impl<'a> RowWrite<'a> {
+    pub(super) fn read(sql: &'a str) -> Option<Self> {
+        let tokens = if stream(sql).next()?.is_any(&["update", "delete"]) { significant(sql) } else { Vec::new() };
         let (rest, returning) = split_at_word(&tokens, "returning");
         let (head, condition) = split_at_word(rest, "where");
-        let (target, set_list, joins) = match head {
+        let (target, set_list, joined) = match head {
             [verb, rest @ ..] if verb.is("update") => {
                 let (target, Some(rest)) = split_at_word(rest, "set") else { return None };
                 let from = outermost(rest, "from").find(|place| !is_last(rest.split_at(*place).0, &["distinct"]));
-                (target, Some(covered(&self.sql, rest.get(..from.unwrap_or(rest.len()))?)?), from.is_some())
+                (
+                    target,
+                    Some(covered(sql, rest.get(..from.unwrap_or(rest.len()))?)?),
+                    from.and_then(|from| rest.get(from + 1..)),
+                )
             }
             [_delete, from, rest @ ..] if from.is("from") => {
                 let (target, using) = split_at_word(rest, "using");
-                (target, None, using.is_some())
+                (target, None, using)
             }
             _ => return None,
         };
@@ -163,12 +154,12 @@ impl Statement {
             only,
             alias,
             columns: assigned_columns(set_list.unwrap_or_default()),
-            head: covered(&self.sql, head)?,
-            condition: condition.map_or(Some(None), |tokens| covered(&self.sql, tokens).map(Some))?,
+            head: covered(sql, head)?,
+            condition: condition.map_or(Some(None), |tokens| covered(sql, tokens).map(Some))?,
             uses_cursor: matches!(condition, Some([current, of, _]) if current.is("current") && of.is("of")),
-            joins,
+            joined: joined.map_or(Some(None), |tokens| covered(sql, tokens).map(Some))?,
             set_list,
-            has_query: joins || tokens.iter().any(|token| token.is_any(&["select", "table"])),
+            has_query: joined.is_some() || tokens.iter().any(|token| token.is_any(&["select", "table"])),
             returns: returning.is_some(),
         })
     }
@@ -181,43 +172,21 @@ fn assigned_columns(set_list: &str) -> Vec<Ident> {
     sides.flat_map(split_at_commas).filter_map(|column| column.first()?.ident()).collect()
 }
 
-/// Each column with its new value, unless the list sets a part of a column, or several from one subquery.
-fn assignments(set_list: &str) -> Option<Vec<(Ident, &str)>> {
-    let mut assignments = Vec::new();
-    for assignment in split_at_commas(&significant(set_list)) {
-        let (columns, values) = split_at_word(assignment, "=");
-        if let [column] = columns {
-            assignments.push((column.ident()?, covered(set_list, values?)?));
-            continue;
-        }
-        let values = in_brackets(strip(values?, "row").1)?;
-        let (columns, values) = (split_at_commas(in_brackets(columns)?), split_at_commas(values));
-        if columns.len() != values.len() || values.first()?.first()?.is_any(&["select", "with", "values", "table"]) {
-            return None;
-        }
-        for (column, value) in columns.into_iter().zip(values) {
-            let [column] = column else { return None };
-            assignments.push((column.ident()?, covered(set_list, value)?));
-        }
-    }
-    Some(assignments)
-}
-
-fn strip<'a, 'b>(tokens: Tokens<'a, 'b>, word: &str) -> (bool, Tokens<'a, 'b>) {
+pub(super) fn strip<'a, 'b>(tokens: Tokens<'a, 'b>, word: &str) -> (bool, Tokens<'a, 'b>) {
     match tokens {
         [first, rest @ ..] if first.is(word) => (true, rest),
         _ => (false, tokens),
     }
 }
 
-fn in_brackets<'a, 'b>(tokens: Tokens<'a, 'b>) -> Option<Tokens<'a, 'b>> {
+pub(super) fn in_brackets<'a, 'b>(tokens: Tokens<'a, 'b>) -> Option<Tokens<'a, 'b>> {
     match tokens {
         [open, inside @ .., close] if open.is("(") && close.is(")") => Some(inside),
         _ => None,
     }
 }
 
-fn split_at_word<'a, 'b>(tokens: Tokens<'a, 'b>, word: &str) -> (Tokens<'a, 'b>, Option<Tokens<'a, 'b>>) {
+pub(super) fn split_at_word<'a, 'b>(tokens: Tokens<'a, 'b>, word: &str) -> (Tokens<'a, 'b>, Option<Tokens<'a, 'b>>) {
     match outermost(tokens, word).next() {
         Some(index) => (tokens.get(..index).unwrap_or_default(), tokens.get(index + 1..)),
         None => (tokens, None),
@@ -263,34 +232,6 @@ mod tests {
             let (table, columns) = (&sql[write.span], list(&write.columns));
             let (alias, head, condition) = (write.alias, write.head, write.condition);
             assert_eq!(format!("{table} {alias} [{columns}] {head} | {condition:?} {}", write.has_query), expected);
-        }
-    }
-
-    fn read(sql: &str) -> Option<String> {
-        let statement = parse(sql, None).unwrap().remove(0);
-        let super::RowChange { table, only, alias, assignments, condition } = statement.row_change()?;
-        let assignments = assignments.iter().map(|(column, value)| format!("{column}:={value}")).collect::<Vec<_>>();
-        Some(format!("{only} {table} {alias} [{}] {condition:?}", assignments.join("|")))
-    }
-
-    #[test]
-    fn only_the_plain_forms_are_read() {
-        assert_eq!(
-            read("UPDATE ONLY s.t AS x SET a = b IS DISTINCT FROM f(1, 2), (c, d) = (ARRAY[1, 2], x.where) WHERE a = 1 RETURNING *").unwrap(),
-            r#"true "s"."t" "x" ["a":=b IS DISTINCT FROM f(1, 2)|"c":=ARRAY[1, 2]|"d":=x.where] Some("a = 1")"#
-        );
-        assert_eq!(read("delete from T").unwrap(), r#"false "t" "t" [] None"#);
-        for sql in [
-            "UPDATE t SET a = u.a FROM u",
-            "UPDATE t SET a[1] = 2",
-            "UPDATE t SET a.field = 2",
-            "UPDATE t SET (a, b) = (SELECT 1, 2)",
-            "DELETE FROM t WHERE",
-            "DELETE FROM t USING u WHERE true",
-            "DELETE FROM t WHERE CURRENT OF c",
-            "WITH w AS (SELECT) DELETE FROM t",
-        ] {
-            assert_eq!(read(sql), None, "{sql}");
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Reads from the tokens of an expression, or of a routine's body, what it calls, reads and does.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use super::lex::{Token, ends_with, is_last, is_next, path_at, places, significant, starts_with};
 use super::{Ident, Path};
@@ -54,6 +55,10 @@ impl<'a> Source<'a> {
 
     /// The names that stand where a query takes a relation.
     pub fn relations(&self) -> Vec<Path> {
+        self.placed_relations().into_iter().map(|(path, _)| path).collect()
+    }
+
+    pub fn placed_relations(&self) -> Vec<(Path, Range<usize>)> {
         #[derive(Clone, Copy, Default)]
         struct Brackets {
             takes_from: bool,
@@ -77,7 +82,8 @@ impl<'a> Source<'a> {
             } else if token.is_any(&AFTER_FROM) {
                 current.is_in_from = false;
             } else if is_in_place && let Some((path, after)) = self.0.get(before.len()..).and_then(path_at) {
-                relations.extend((!is_next(after, &["("])).then_some(path));
+                let end = self.0.get(self.0.len() - after.len() - 1).map_or(token.end(), Token::end);
+                relations.extend((!is_next(after, &["("])).then_some((path, token.start..end)));
             }
         }
         relations

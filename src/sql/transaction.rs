@@ -47,8 +47,8 @@ pub(crate) fn change_at(statements: &[Statement], position: usize) -> &[Statemen
     Block::at_start_of(rest).map_or(rest.get(..1).unwrap_or_default(), |block| block.0)
 }
 
-/// A statement that a runner issues. It has the location of the statement `beside` it.
-fn implied(sql: &str, beside: &Statement) -> Result<Statement> {
+/// A statement that the input does not hold, such as a runner issues. It has the location of the statement `beside` it.
+pub(crate) fn implied(sql: &str, beside: &Statement) -> Result<Statement> {
     Statement { is_implied: true, ..beside.clone().at_once() }.rewritten(sql)
 }
 
@@ -62,10 +62,14 @@ pub(crate) fn text_of(statements: &[Statement]) -> String {
     statements.iter().map(|statement| statement.sql.as_str()).collect::<Vec<_>>().join(";\n")
 }
 
-/// Whether there is DDL beside a statement that may read a whole table, which that statement's own plan does not show.
+/// Whether there is DDL beside a statement that may read a whole table, or slow DDL in a `DO` block. A statement's own
+/// plan shows neither.
 pub(crate) fn mixes_rows_and_ddl(statements: &[Statement]) -> bool {
     let own = || statements.iter().filter(|statement| !statement.is_implied);
-    own().any(|statement| statement.verb.defines()) && own().any(Statement::may_scan_as_query)
+    let (defines, scans) = (|one: &Statement| one.verb.defines(), Statement::may_scan_as_query);
+    let guarded: Vec<Statement> = own().flat_map(Statement::guarded_statements).collect();
+    let all = || own().chain(&guarded);
+    (all().any(defines) && all().any(scans)) || guarded.iter().any(Statement::may_read_rows)
 }
 
 /// A file's statements, with the `BEGIN` and `COMMIT` that its runner implies. If they make one

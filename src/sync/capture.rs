@@ -13,7 +13,8 @@ use crate::sql::{Ident, Literal, LockMode, Name, list};
 
 /// Attaches the triggers to the users' tables, one short lock at a time.
 pub(crate) async fn start_capture(job: &Job<'_>, session: &mut Session, set: &SyncSet) -> Result<()> {
-    attach(job, session, set, set.links.iter().map(|link| &link.recorder).collect()).await?;
+    let lookups = set.watches().map(|watch| &watch.recorder);
+    attach(job, session, set, set.links.iter().map(|link| &link.recorder).chain(lookups).collect()).await?;
     watch_references(job, session, set).await
 }
 
@@ -168,13 +169,14 @@ impl SyncSet {
 
     pub(super) fn recorders(&self) -> impl Iterator<Item = &Recorder> {
         let sides = self.suspects.sides.iter().map(|side| &side.recorder);
-        self.links.iter().map(|link| &link.recorder).chain(sides)
+        self.links.iter().map(|link| &link.recorder).chain(sides).chain(self.watches().map(|watch| &watch.recorder))
     }
 
     /// Every table that holds keys of users' rows.
     pub(super) fn logs(&self) -> Vec<Name> {
         let suspects = self.suspects.sides.iter().map(|side| side.recorder.log.clone());
-        self.backlogs().into_iter().cloned().chain(suspects).collect()
+        let unjoined = self.watches().filter(|watch| watch.join.is_none()).map(|watch| watch.recorder.log.clone());
+        self.backlogs().into_iter().cloned().chain(suspects).chain(unjoined).collect()
     }
 
     /// The tables that hold the keys of rows which may differ between the two ends.
@@ -182,6 +184,7 @@ impl SyncSet {
         let evicted: BTreeSet<&Name> = self.links.iter().map(|link| &link.evicted).collect();
         let moves = self.links.iter().flat_map(|link| &link.recorder.moves).flat_map(Moves::tables);
         let of_way_back: BTreeSet<&Name> = self.links.iter().flat_map(|link| &link.stash).chain(moves).collect();
-        self.links.iter().map(|link| &link.recorder.log).chain(evicted).chain(of_way_back).collect()
+        let joined = self.watches().filter(|watch| watch.join.is_some()).map(|watch| &watch.recorder.log);
+        self.links.iter().map(|link| &link.recorder.log).chain(evicted).chain(of_way_back).chain(joined).collect()
     }
 }

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::changed_unless;
 use super::key::{KeyValue, RowKey};
+use super::lookups::Watch;
 use super::recorder::Recorder;
 use crate::model::{Route, SHAPE, Value};
 use crate::sql::{Ident, Literal, Name, list};
@@ -21,6 +22,9 @@ pub(crate) struct Link {
     pub(super) alias: Ident,
     /// The columns of `to`, other than generated ones.
     pub(super) columns: Vec<Mapped>,
+    /// A `FROM` item that gives the rows of `to` for one of `from`, if those can be none or several.
+    pub(super) joined: Option<String>,
+    pub(super) lookups: Vec<Watch>,
     /// The condition that a row must meet to be in `to`.
     pub(super) filter: Option<String>,
     /// The `WHEN` clauses that raise an error for a row which fails the change.
@@ -114,7 +118,13 @@ impl Link {
 
     /// The `FROM` and `WHERE` of a query for the rows that [`insert`](Self::insert) takes.
     pub fn source_rows(&self, condition: &str) -> String {
-        format!("FROM ONLY {} AS {} WHERE {}", self.from.name, self.alias, self.filtered(condition))
+        format!("FROM {}", self.rows_of(&format!("ONLY {}", self.from.name), condition))
+    }
+
+    /// The same without its first word, for any rows of the source's type.
+    pub(super) fn rows_of(&self, rows: &str, condition: &str) -> String {
+        let joined = self.joined.as_ref().map(|joined| format!(", {joined}")).unwrap_or_default();
+        format!("{rows} AS {}{joined} WHERE {}", self.alias, self.filtered(condition))
     }
 
     pub fn in_blocks(&self, Range { start, end }: &Range<i64>) -> String {
@@ -153,12 +163,11 @@ impl Link {
             values.push(position.to_owned());
         }
         format!(
-            "INSERT INTO {} AS recast_row ({}) OVERRIDING SYSTEM VALUE SELECT {} FROM {rows} AS {} WHERE {}",
+            "INSERT INTO {} AS recast_row ({}) OVERRIDING SYSTEM VALUE SELECT {} FROM {}",
             self.to,
             list(columns),
             list(values),
-            self.alias,
-            self.filtered(condition)
+            self.rows_of(rows, condition)
         )
     }
 
@@ -201,7 +210,13 @@ impl Link {
 
     /// The condition that it checks, for a pinned query.
     pub fn has_its_shape(&self) -> String {
-        let SourceTable { name, oid, shape } = &self.from;
+        self.from.has_its_shape()
+    }
+}
+
+impl SourceTable {
+    pub fn has_its_shape(&self) -> String {
+        let Self { name, oid, shape } = self;
         let current =
             format!("SELECT ({SHAPE}) FROM (SELECT {}::pg_catalog.oid) c (oid) WHERE c.oid = {oid}", name.regclass());
         format!("({current}) = {}", Literal(shape))

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::backward::turn_back;
 use super::key::RowKey;
 use super::link::{Link, Mapped, SourceTable};
+use super::lookups::Watch;
 use super::recorder::{Logged, Recorder};
 use super::shards::Shard;
 use super::suspects::{Reference, Side, Suspects};
@@ -33,12 +34,19 @@ impl SyncSet {
         Self {
             placement,
             routines,
+            premises: space.blueprint.premises.clone(),
             schema: space.schema.clone(),
             links,
             suspects: suspects(space),
             is_unlogged: source.tables.iter().chain(&target.tables).any(|table| table.unlogged),
             published,
-            guarded_by: source.tables.iter().chain(&source.neighbours).map(|table| table.oid).collect(),
+            guarded_by: source
+                .tables
+                .iter()
+                .chain(&source.neighbours)
+                .chain(space.blueprint.looked_up())
+                .map(|table| table.oid)
+                .collect(),
         }
     }
 
@@ -55,6 +63,7 @@ impl SyncSet {
             published: Vec::new(),
             guarded_by: own().map(|(_, shard)| shard.source.oid).collect(),
             routines: Vec::new(),
+            premises: Vec::new(),
             placement: Placement::Node(node),
         }
     }
@@ -107,6 +116,8 @@ fn link(space: &Workspace, (transfer, shard): (&Transfer, Option<&Shard>), numbe
         route: transfer.route.clone(),
         alias: transfer.alias.clone(),
         columns,
+        joined: transfer.joined.clone(),
+        lookups: transfer.lookups.iter().enumerate().map(|lookup| Watch::of(space, number, lookup)).collect(),
         filter: transfer.filter.clone(),
         rejections: transfer.assertions.iter().map(rejection).collect(),
         key: RowKey::of(transfer),

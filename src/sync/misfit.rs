@@ -87,6 +87,6 @@ impl Link {
             Literal(&self.key.names())
         );
         let variables = "recast_place pg_catalog.tid; recast_key pg_catalog.text; recast_column pg_catalog.text;";
-        (!trials.is_empty()).then(|| plpgsql(variables, &body))
+        (!trials.is_empty() && self.joined.is_none()).then(|| plpgsql(variables, &body))
     }
 }

@@ -12,6 +12,7 @@ mod copy;
 mod key;
 mod link;
 mod links;
+mod lookups;
 mod mirror;
 mod misfit;
 mod moves;
@@ -61,6 +62,8 @@ pub(crate) struct SyncSet {
     guarded_by: Vec<u32>,
     /// The source of the functions that the mappings call.
     routines: Vec<String>,
+    /// Conditions that the mappings rest on.
+    premises: Vec<String>,
     pub placement: Placement,
 }
 

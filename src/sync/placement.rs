@@ -139,7 +139,7 @@ impl SyncSet {
     /// A condition that holds while no write can have been missed. A TRUNCATE on a node shows only in the shards.
     pub fn intact(&self) -> String {
         let Placement::Shards { are_in_place, by_node } = &self.placement else {
-            return self.intact_where("true");
+            return self.intact_where("true") + &self.lookups_are_followed();
         };
         let answers = self.gather(&["bool"], |own| {
             let shapes: String = own.links.iter().map(|link| format!(" AND {}", link.has_its_shape())).collect();

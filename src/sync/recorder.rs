@@ -21,6 +21,8 @@ pub(super) struct Recorder {
     identity: Option<Identity>,
     /// A second log, of deletions and changes of key in their order.
     pub moves: Option<Moves>,
+    /// Whether an UPDATE that leaves the logged columns alone is of no interest.
+    pub passes_over_other_columns: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -47,7 +49,7 @@ impl Recorder {
             is_partition: real.bound.is_some(),
             numbers: columns.iter().filter_map(|part| Some(real.column(&part.column)?.number)).collect(),
         });
-        Self { log, table, columns, identity, moves: None }
+        Self { log, table, columns, identity, moves: None, passes_over_other_columns: false }
     }
 
     pub fn function(&self) -> Name {
@@ -162,8 +164,14 @@ impl Recorder {
         let moved = self.moves.as_ref().map(|moves| moves.append(&old, &new)).unwrap_or_default();
         let may_displace = self.moves.as_ref().is_some_and(|moves| moves.displaced.is_some());
         let inserted = if may_displace { moved.as_str() } else { "" };
+        let unchanged = match self.passes_over_other_columns {
+            true => format!(
+                "TG_OP OPERATOR(pg_catalog.=) 'UPDATE' AND pg_catalog.record_image_eq(ROW({old}), ROW({new})) THEN NULL"
+            ),
+            false => format!("{same} THEN INSERT INTO {log} VALUES ({new})"),
+        };
         format!(
-            "IF {same} THEN INSERT INTO {log} VALUES ({new});
+            "IF {unchanged};
              ELSIF TG_OP OPERATOR(pg_catalog.=) 'INSERT' THEN INSERT INTO {log} VALUES ({new}); {inserted}
              ELSIF TG_OP OPERATOR(pg_catalog.=) 'DELETE' THEN INSERT INTO {log} VALUES ({old}); {moved}
              ELSE INSERT INTO {log} VALUES ({old}), ({new}); {moved}

@@ -48,7 +48,10 @@ impl SyncSet {
     /// It is a function so that a replay under a lock finds its statements already planned.
     pub fn define_replay(&self) -> String {
         let forward = self.links.iter().enumerate().filter(|(_, link)| link.stash.is_none());
-        let links: String = forward.map(|(number, link)| replay(link, number)).chain([self.replay_stashes()]).collect();
+        let links: String = forward
+            .map(|(number, link)| link.forward_lookups() + &replay(link, number))
+            .chain([self.replay_stashes()])
+            .collect();
         let others = [stash::VARIABLES, moves::VARIABLES].join(" ");
         let variables = format!("recast_room bigint := recast_limit; recast_count bigint; {others}");
         let body = format!(

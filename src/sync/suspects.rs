@@ -68,7 +68,8 @@ impl SyncSet {
     }
 
     pub fn unwatch_copies(&self) -> Vec<String> {
-        self.suspects.recorders(false).map(Recorder::detach).collect()
+        let lookups = self.watches().map(|watch| &watch.recorder);
+        self.suspects.recorders(false).chain(lookups).map(Recorder::detach).collect()
     }
 }
 

@@ -54,7 +54,7 @@ impl Preview<'_> {
         let blueprint = &self.space.blueprint;
         let is_on_converted = |object: &Object, sql: &str| {
             let (mut tables, words) = (blueprint.transfers.iter().zip(&self.set.links), names(sql));
-            tables.any(|(transfer, link)| object.is_on(&transfer.table) && link.converts_any(&words))
+            tables.any(|(transfer, link)| object.is_on(transfer.destination()) && link.converts_any(&words))
         };
         let statement = |object: &Object| {
             let index = object.index()?;

@@ -40,6 +40,17 @@ pub(super) async fn run_prelude(job: &mut Job<'_>, prelude: &Recipe) -> Result<(
     Ok(())
 }
 
+/// Runs concurrent steps that leave no record, since each is safe to repeat.
+pub(super) async fn run_unjournalled(job: &Job<'_>, steps: &[Step]) -> Result<()> {
+    if !steps.is_empty() {
+        let mut session = sole_session(job).await?;
+        for step in steps {
+            concurrent::perform(job, &mut session, step).await?;
+        }
+    }
+    Ok(())
+}
+
 pub(super) async fn undo_prelude(job: &Job<'_>, prelude: &Recipe) -> Result<()> {
     undo(job, &mut sole_session(job).await?, prelude).await
 }

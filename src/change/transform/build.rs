@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 use sqlx::types::Json;
 
-use super::pieces::{Piece, pieces_of};
+use super::pieces::{Piece, fill, pieces_of};
 use super::{INDEXED, Transform};
 use crate::Result;
 use crate::db::{Session, pinned};
@@ -29,15 +29,31 @@ impl Transform<'_> {
         let analyze = format!("ANALYZE {}", list(tables.map(|table| self.space.shadow(&table.name))));
         self.job.transact(session, &analyze).await?;
         if pieces_of(&self.space, Stage::Derived).next().is_some() {
-            // A materialized view is filled from the shadows, which must then lack no row.
-            self.catch_up(session).await?;
-            session.execute(&self.job.begin_snapshot()).await?;
-            sync::replay_to_snapshot(session, &self.set).await?;
-            session.execute("COMMIT").await?;
+            self.complete_shadows(session).await?;
             self.make(session, Stage::Derived).await?;
         }
         self.job.status.set_percent(INDEXED);
         Ok(())
+    }
+
+    /// A materialized view is filled from the shadows, which must then lack no row.
+    async fn complete_shadows(&self, session: &mut Session) -> Result<()> {
+        self.catch_up(session).await?;
+        session.execute(&self.job.begin_snapshot()).await?;
+        sync::replay_to_snapshot(session, &self.set).await?;
+        session.execute("COMMIT").await.map(drop)
+    }
+
+    /// A materialized view that the transaction makes must not be as old as a hold was long.
+    pub(super) async fn refresh_new_views(&self, session: &mut Session) -> Result<()> {
+        let (space, schemas) = (&self.space, self.space.shadows.scratch_schemas());
+        if self.has_fresh_views || space.blueprint.block.as_ref().is_none_or(|rest| rest.new_views.is_empty()) {
+            return Ok(());
+        }
+        self.complete_shadows(session).await?;
+        let fills =
+            space.on_shadows(space.blueprint.objects().map(|object| fill(space, object)).filter(|sql| !sql.is_empty()));
+        self.job.transact(session, &format!("{}; {fills} {}", open_schemas(&schemas), close_schemas(&schemas))).await
     }
 
     /// Makes what the stage still lacks: the index builds side by side, and then the rest at once.

@@ -135,6 +135,7 @@ async fn empty_logs(job: &Job<'_>, session: &mut Session, schema: &Ident) -> Res
 pub(super) async fn remove(job: &Job<'_>, session: &mut Session) -> Result<()> {
     let schema = &schemas::workspace(job.change.id);
     stop_capture(job, session, schema).await?;
+    super::lookups::drop_indexes(job, session, schema).await?;
     if renew_dispatch(job, session, schema).await? {
         remove_triggers_from_shards(job, session, schema).await?;
     }

@@ -40,6 +40,7 @@ impl Transform<'_> {
         let lease = leases.acquire(&self.job.change.id.to_string(), &Terms::new().ttl(ttl).wait(ttl * 2)).await?;
         let fence = self.job.on_catalog(&lease.fence_sql());
         self.job.enter(session, State::CuttingOver, &fence).await?;
+        self.refresh_new_views(session).await?;
         self.outfit(session).await?;
 
         self.is_resumed = false;

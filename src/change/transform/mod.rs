@@ -10,6 +10,7 @@ mod freeze;
 mod graft;
 mod inspect;
 mod keep;
+mod lookups;
 pub(super) mod pieces;
 mod placement;
 mod prepare;
@@ -45,6 +46,8 @@ struct Transform<'a> {
     set: SyncSet,
     /// Whether it is known that no writer mirrors, and that the workspace is as this release makes it.
     is_resumed: bool,
+    /// Whether its materialized views have been filled since it last had to wait.
+    has_fresh_views: bool,
 }
 
 /// Works until the transform has ended, or, unless it `keeps` it, is ready but may not cut over.
@@ -90,7 +93,7 @@ impl<'a> Transform<'a> {
     async fn load(job: Job<'a>) -> Result<Self> {
         let space = Workspace::new(job.change.id, job.change.spec(job.db.pool()).await?)?;
         let set = SyncSet::of(&space, job.change.tuning.allow_publish_all);
-        Ok(Self { job, space, set, is_resumed: false })
+        Ok(Self { job, space, set, is_resumed: false, has_fresh_views: false })
     }
 
     /// Says whether there is more to do.
@@ -100,7 +103,7 @@ impl<'a> Transform<'a> {
         if matches!(state, State::Pending | State::Copying | State::Indexing) {
             self.ensure_in_step(session).await?;
         }
-        let next = match state {
+        let next = match &state {
             State::Pending => self.prepare(session).await.map(|()| State::Copying)?,
             State::Copying => self.copy(session).await.map(|()| State::Indexing)?,
             State::Indexing => self.build(session).await.map(|()| self.state_after_indexing())?,
@@ -111,6 +114,7 @@ impl<'a> Transform<'a> {
             _ => return Ok(false),
         };
         let rests = next == State::Ready && !self.may_cut_over();
+        self.has_fresh_views = !rests && (self.has_fresh_views || state == State::Indexing);
         // Autovacuum would only be in the way of a swap that follows at once.
         let sql = if rests { self.space.final_options() } else { String::new() };
         self.job.enter(session, next, &sql).await.map(|()| true)
@@ -157,6 +161,7 @@ impl<'a> Transform<'a> {
     /// Keeps the shadow caught up until the swap is allowed.
     async fn rest(&mut self, session: &mut Session, keeps: bool) -> Result<bool> {
         let mut checked = Instant::now();
+        self.has_fresh_views = false;
         while keeps && !self.may_cut_over() {
             self.keep_caught_up(session).await?;
             if checked.elapsed() > Duration::from_secs(5) {

@@ -33,14 +33,18 @@ pub(in crate::change) fn pieces(space: &Workspace) -> Vec<Piece> {
     let mut pieces = Vec::new();
     let transfers = space.blueprint.numbered_transfers();
     for (number, transfer) in transfers.filter(|(_, transfer)| transfer.is_keyless()) {
-        let shadow = space.shadow(&transfer.table);
+        let table = transfer.route.fills.as_ref().unwrap_or(&transfer.table);
+        let shadow = space.shadow(table);
         let index = Name::new(&shadow.schema, format!("{POSITION}_{number}_key"));
         // No index of a partitioned or distributed table is unique without the column that routes its rows.
         let routes_rows = |table: &Table| !table.holds_rows() || table.distribution.is_some();
-        let unique =
-            if space.blueprint.target.table(&transfer.table).is_some_and(routes_rows) { "" } else { "UNIQUE " };
+        let unique = if transfer.joined.is_some() || space.blueprint.target.table(table).is_some_and(routes_rows) {
+            ""
+        } else {
+            "UNIQUE "
+        };
         let create = format!("CREATE {unique}INDEX {} ON {shadow} ({POSITION})", index.name);
-        pieces.push(Piece::build("index of row positions", &transfer.table, create, format!("DROP INDEX {index}")));
+        pieces.push(Piece::build("index of row positions", table, create, format!("DROP INDEX {index}")));
     }
     for object in space.objects_to_make() {
         let Some(create) = &object.create else { continue };
@@ -77,12 +81,17 @@ fn of_index(object: &Object, index: &Index, create: &str) -> Vec<Piece> {
     if index.finish.is_empty() { vec![build] } else { vec![build, Piece::quick(object, index.finish.clone())] }
 }
 
-/// Fills a materialized view, if the real one is filled. Its owner gets its rights on the shadows
-/// only at the cutover, and nobody else can reach into their schemas.
-fn fill(space: &Workspace, object: &Object) -> String {
+/// Fills a materialized view, if the real one is filled or the transaction would fill it. Its owner gets its rights on
+/// the shadows only at the cutover, and nobody else can reach into their schemas.
+pub(super) fn fill(space: &Workspace, object: &Object) -> String {
     let was_filled =
         || space.blueprint.source.objects.iter().any(|old| old.name == object.name && old.is_filled_view());
-    let Some(view) = object.host.as_ref().filter(|_| object.is_view() && was_filled()) else { return String::new() };
+    let new_views = || space.blueprint.block.iter().flat_map(|rest| &rest.new_views);
+    let is_filled =
+        |view: &&Name| new_views().find(|(name, _)| name == *view).map_or_else(was_filled, |(_, is_filled)| *is_filled);
+    let Some(view) = object.host.as_ref().filter(|view| object.is_view() && is_filled(view)) else {
+        return String::new();
+    };
     let all = format!("SELECT ON ALL TABLES IN SCHEMA {}", list(space.shadows.scratch_schemas()));
     format!("; GRANT {all} TO PUBLIC; REFRESH MATERIALIZED VIEW {view}; REVOKE {all} FROM PUBLIC; ANALYZE {view}")
 }

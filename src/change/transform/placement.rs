@@ -5,7 +5,7 @@ use crate::Result;
 use crate::db::{Dispatch, OldSnapshots, Session, citus};
 use crate::model::{Stage, distribute};
 use crate::schema::{close_schemas, open_schemas};
-use crate::sync::{self, Placement};
+use crate::sync::{self, Link, Placement};
 
 impl Transform<'_> {
     /// Runs `create`, which makes the shadows, and starts to capture the writes to their tables.
@@ -41,19 +41,28 @@ impl Transform<'_> {
     /// Whether the shadows can be altered to fit a new plan, so that the copy need not start again.
     pub(super) fn can_adapt_shadows(&self) -> bool {
         matches!(self.set.placement, Placement::Local)
+            && !self.space.blueprint.moves_data()
+            && self.space.blueprint.premises.is_empty()
     }
 
     /// No writer mirrors on shards, so their backlog is replayed once more just before the swap takes its locks.
     pub(super) async fn replay_before_locks(&self, session: &mut Session) -> Result<()> {
         match self.set.placement {
             Placement::Shards { .. } => session.execute(&self.set.replay_shards()).await.map(drop),
+
             _ => Ok(()),
         }
     }
 
-    /// A swap of shards is always guarded, and its plan has said so.
+    fn is_never_mirrored(&self) -> bool {
+        self.set.links.iter().any(Link::reads_other_rows)
+    }
+
+    /// A swap of shards, or one that moves data, is always guarded, and its plan has said so.
     pub(super) fn warn_of_guarded_swap(&self, shortfall: Option<String>) {
-        if let (Placement::Local, Some(shortfall)) = (&self.set.placement, shortfall) {
+        if let (Placement::Local, Some(shortfall)) = (&self.set.placement, shortfall)
+            && !self.is_never_mirrored()
+        {
             tracing::warn!("the swap was guarded: {shortfall}");
         }
     }

@@ -25,6 +25,7 @@ impl Transform<'_> {
         for (table, key) in blueprint.kept_keys().filter(|_| job.change.tuning.verify) {
             sync::check_enforced(job, session, &Reference::new(&blueprint.target, table, key, Name::clone)).await?;
         }
+        self.index_lookups().await?;
         // One transaction, since a dump fails on a table that it has listed and that then gains a constraint.
         let sql =
             format!("{} {}; {}", session.on_citus(citus::ONE_CONNECTION), self.create(), self.make_stage(Stage::Early));

@@ -42,6 +42,7 @@ impl Transform<'_> {
             Err(error) if error.is(SqlState::TableChanged) => {}
             result => return result.map(|()| false),
         }
+        let written = self.changed_lookup(session).await?;
         let old = &self.space.blueprint;
         let mut blueprint = self.plan_again(old.constants.clone()).await?;
         let redefined = Use::first_redefined(&old.uses, &blueprint.uses).map(|used| used.label.clone());
@@ -51,7 +52,8 @@ impl Transform<'_> {
         // What was replaced may have been something else in between. Only a comparison can rule that out.
         let is_checked = self.job.change.tuning.verify && blueprint.is_verifiable();
         let values_hold = redefined.is_none() && (blueprint.uses == old.uses || is_checked);
-        if values_hold && self.job.change.state != State::Pending && self.can_adapt_shadows() {
+        if values_hold && self.job.change.state != State::Pending && self.can_adapt_shadows() && !blueprint.moves_data()
+        {
             match self.keep_rows(session, with_numbers_of(old, blueprint.clone())).await {
                 Ok(true) => return Ok(true),
                 Err(error) if error.is_transient() || error.is(SqlState::Steered) => return Err(error),
@@ -59,7 +61,7 @@ impl Transform<'_> {
             }
             session.rollback().await?;
         }
-        self.restart(session, blueprint, redefined.as_deref().unwrap_or("the table")).await.map(|()| true)
+        self.restart(session, blueprint, redefined.or(written).as_deref().unwrap_or("the table")).await.map(|()| true)
     }
 
     /// Says whether the shadows could be brought into line with the blueprint.

@@ -5,13 +5,16 @@
 //! statements a copy takes in, and `copy` rehearses them. All others run as written, at the end.
 //! A `prelude` takes out what is better done before the copy.
 
+mod catalogs;
 mod copy;
 mod demands;
 mod early;
 mod effects;
 mod lineage;
+mod moves;
 mod new_objects;
 mod order;
+mod performer;
 mod prelude;
 mod reach;
 mod recipe;
@@ -21,6 +24,7 @@ mod sort;
 mod stop;
 mod survey;
 mod trees;
+mod unfold;
 
 pub(super) use setting::Setting;
 pub(crate) use setting::Sizes;
@@ -38,6 +42,10 @@ const NO_REWRITE: &str = "cannot run through a copy of the table";
 
 /// Leaves the transaction dirty: the caller must roll it back.
 pub(super) async fn plan(session: &mut Session, setting: &Setting<'_>, block: Block<'_>) -> Result<Planned> {
+    // A condition must be put to the tables as the script's earlier changes leave them.
+    if setting.outer.is_some() && block.changes().any(|one| !one.guarded_statements().is_empty()) {
+        return Ok(Planned { is_block: true, ..Planned::in_turn() });
+    }
     let locks = locks_as_written(session, block.changes()).await?;
     let refuse = |obstacles| Planned::new(Strategy::Blocking { obstacles, rewrites: false }, "cannot be kept whole");
     session.execute("SAVEPOINT route").await?;
@@ -64,7 +72,7 @@ pub(super) async fn plan(session: &mut Session, setting: &Setting<'_>, block: Bl
             && setting.tuning.rewrite
         {
             for obstacle in obstacles.iter_mut().filter(|obstacle| obstacle.remedy == APART) {
-                obstacle.remedy = "Try --batch, or run it as written.".to_owned();
+                obstacle.remedy = "Run it without --rewrite.".to_owned();
             }
             planned = Planned { reason: NO_REWRITE.to_owned(), is_block: false, ..planned };
         }
@@ -82,7 +90,7 @@ async fn choose_route(session: &mut Session, setting: &Setting<'_>, block: Block
     let must_copy = setting.sizes.must_copy();
     let as_written =
         Planned { tables: survey.named_tables(), ..Planned::new(Strategy::Direct, "holds no big table for long") };
-    if survey.heavy().next().is_none() && !must_copy {
+    if !must_copy && (survey.heavy().next().is_none() || survey.only_fills()) {
         return Ok(as_written);
     }
     let online = async {

@@ -4,6 +4,8 @@
 use std::collections::BTreeSet;
 
 use super::effects::Effects;
+use super::moves::{defines_view, names_view_of};
+use super::sort::renames_table;
 use super::stop::{Attempt, Stop};
 use super::survey::Surveyed;
 use crate::schema::Code;
@@ -42,10 +44,17 @@ fn conflict((late, own): (&Surveyed, &Code), (later, other): (&Surveyed, &Code))
     let computes = later.statement.may_read_rows() || later.statement.is_query();
     let is_called = || names.iter().any(|name| later.statement.words().contains(name));
 
+    let reads_subject = |(reader, code): (&Surveyed, &Code), one: &Surveyed| {
+        !code.reads.is_empty()
+            && one.subject != reader.subject
+            && one.subject.is_some_and(|tree| reader.tables.contains(&tree))
+    };
     if late.may_write() && !late.tables.is_disjoint(&later.tables) {
         Some("may write rows that matter to")
     } else if late.reach.matters_to(later.touch()) {
         Some("may, through a foreign key, a trigger or a rule, write rows that matter to")
+    } else if reads_subject((late, own), later) || reads_subject((later, other), late) {
+        Some("shares a table, through a function, with")
     } else if other.shares_sequence(&own.sequences) {
         Some("uses a sequence that is also used by")
     } else if is_type && statement.made().is_none() && !only_names_type(statement) && computes {
@@ -79,7 +88,22 @@ pub(super) fn check_after_copy<'a>(late: &Surveyed, absorbed: impl Iterator<Item
     for later in absorbed {
         let shares_table = later.subject.is_some_and(|tree| late.tables.contains(&tree));
         let loses_name = shares_table && loses_any(&later.statement, &words);
-        if loses_name || (shares_table && !sees_only_names && reshapes(&later.statement)) {
+        let takes_name = later.statement.verb == Verb::Drop || renames_table(&later.statement);
+        let loses_relation = takes_name && later.statement.paths().any(|path| words.contains(&path.name));
+        let shares_new = late.moves.new_relation.is_some()
+            && late.moves.new_relation == later.moves.new_relation
+            && !statement.verb.annotates();
+        if defines_view(statement) && defines_view(&later.statement) && names_view_of(later, late) {
+            return Err(Stop::at(
+                statement,
+                format!("defines a view that the statement at {} needs first", later.statement.location),
+            ));
+        }
+        if loses_name
+            || loses_relation
+            || shares_new
+            || (shares_table && !sees_only_names && reshapes(&later.statement))
+        {
             let cause = format!("needs its table as it is before the statement at {}", later.statement.location);
             return Err(Stop::at(statement, cause));
         }

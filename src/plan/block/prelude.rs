@@ -24,8 +24,10 @@ use crate::sql::{Clause, Literal, ObjectKind, Statement, Verb};
 /// Plans a transform. The savepoint `block` must be from before the survey. It leaves the transaction dirty.
 pub(super) async fn plan(session: &mut Session, setting: &Setting<'_>, survey: &Survey) -> Attempt<Planned> {
     // A revert cannot undo a prelude, and Citus would send its steps to the workers.
-    let is_allowed =
-        !matches!(setting.sizes, Sizes::Again { .. }) && setting.tuning.keep_old.is_none() && !session.is_citus();
+    let is_allowed = !matches!(setting.sizes, Sizes::Again { .. })
+        && setting.tuning.keep_old.is_none()
+        && !session.is_citus()
+        && !survey.is_unfolded;
     if !is_allowed {
         return copy::plan(session, setting, survey).await;
     }

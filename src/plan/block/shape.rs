@@ -8,7 +8,7 @@ use serde_json::json;
 use super::stop::{Attempt, Stop};
 use crate::Result;
 use crate::db::Session;
-use crate::model::{Column, Table};
+use crate::model::Column;
 use crate::sql::{Ident, Name, Statement};
 
 /// A table of the replica, at one moment.
@@ -51,8 +51,7 @@ struct Limit {
 }
 
 impl Shape {
-    pub async fn read(session: &mut Session, tables: &[Table]) -> Result<BTreeMap<u32, Self>> {
-        let tables: Vec<u32> = tables.iter().map(|table| table.oid).collect();
+    pub async fn read(session: &mut Session, tables: &[u32]) -> Result<BTreeMap<u32, Self>> {
         Ok(session.json(include_str!("columns.sql"), json!(tables)).await?.into_iter().collect())
     }
 

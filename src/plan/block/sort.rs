@@ -6,6 +6,7 @@ use std::iter::once;
 use serde_json::json;
 
 use super::effects::Effects;
+use super::moves::{self, defines_view, makes_relation, names_view_of};
 use super::new_objects::finds_its_object;
 use super::order::{check_after_copy, check_late, check_proof};
 use super::stop::{Attempt, Stop, describe};
@@ -41,6 +42,8 @@ impl Part {
 pub(super) struct Sorted {
     pub copied: BTreeSet<Tree>,
     pub parts: Vec<Part>,
+    /// Whether the copy makes or drops a materialized view, and so takes in all statements about the views over its tables.
+    pub builds_views: bool,
 }
 
 /// A foreign key, as it is before the transaction.
@@ -57,6 +60,8 @@ struct Sorter<'a> {
     /// The last statement that the copy must take in.
     last: usize,
     takes_all: bool,
+    /// The new tables that the copy fills.
+    filled: BTreeSet<u32>,
 }
 
 /// Gives each statement its part, which [`Sorted::check`] has yet to allow. With `takes_all`, no statement about a table
@@ -69,13 +74,19 @@ pub(super) async fn assign(
 ) -> Attempt<Sorted> {
     let all = survey.statements.as_slice();
     let last = if takes_all { all.len() } else { all.iter().rposition(Surveyed::is_heavy).unwrap_or(0) };
-    let mut sorter = Sorter { all, links: links(session, survey).await?, copied: BTreeSet::new(), last, takes_all };
+    let filled = all
+        .iter()
+        .filter(|one| one.moves.fills && one.subject.is_some())
+        .filter_map(|one| one.moves.new_relation)
+        .collect();
+    let mut sorter =
+        Sorter { all, links: links(session, survey).await?, copied: BTreeSet::new(), last, takes_all, filled };
     sorter.copied = survey
         .heavy()
         .filter(|surveyed| !only_adds_keys(&surveyed.statement))
         .filter_map(|surveyed| surveyed.subject)
         .collect();
-    while sorter.widen() {}
+    while sorter.widen() || sorter.widen_for_moves(&survey.trees.big) {}
     while takes_all && let Some(left) = (0..all.len()).find_map(|index| sorter.table_left_to_the_swap(index)) {
         sorter.copied.insert(left);
         while sorter.widen() {}
@@ -88,7 +99,10 @@ pub(super) async fn assign(
             .statement
             .made()
             .is_some_and(|made| made.kind != ObjectKind::Extension && words.contains(&made.path.name));
-        if is_needed && !finds_its_object(session, &surveyed.statement, default_schema).await? {
+        if is_needed
+            && *part != Part::Absorbed
+            && !finds_its_object(session, &surveyed.statement, default_schema).await?
+        {
             *part = Part::Early;
         }
         if matches!(part, Part::Absorbed | Part::Early) {
@@ -99,7 +113,7 @@ pub(super) async fn assign(
         }
     }
     fill_early_tables(all, &mut parts);
-    Ok(Sorted { copied: sorter.copied, parts })
+    Ok(Sorted { builds_views: sorter.builds_views(), copied: sorter.copied, parts })
 }
 
 /// Gives a table that is made early its first rows too, which a copy's foreign key may need.
@@ -160,6 +174,61 @@ impl Sorter<'_> {
         before != (self.copied.len(), self.last)
     }
 
+    /// The same for new tables and views, which are made among the shadows.
+    fn widen_for_moves(&mut self, big: &BTreeSet<Tree>) -> bool {
+        let before = (self.copied.len(), self.last);
+        let fills = || self.all.iter().filter(|one| one.moves.fills);
+        let new_names =
+            Vec::from_iter(self.all.iter().filter(|one| self.is_on_filled(one)).filter_map(|one| one.statement.made()));
+        for (index, one @ Surveyed { statement, moves, tables, subject, .. }) in self.all.iter().enumerate() {
+            let drops_table = statement.is(Verb::Drop, ObjectKind::Table);
+            let frees_name = statement.paths().any(|old| new_names.iter().any(|new| new.path.name == old.name));
+            if drops_table && fills().any(|fill| fill.subject.is_some_and(|source| tables.contains(&source))) {
+                self.last = self.last.max(index);
+                self.copied.extend(tables);
+            } else if (drops_table || renames_table(statement)) && frees_name && index < self.last {
+                self.copied.extend(subject);
+            } else if self.is_on_filled(one) && statement.has(Clause::Borrows) {
+                self.copied.extend(tables);
+            }
+            let mut later = self.all.iter().enumerate().skip(index + 1);
+            let is_needed = |(place, later): (usize, &Surveyed)| {
+                defines_view(&later.statement) && self.part(place) == Part::Absorbed && names_view_of(later, one)
+            };
+            if defines_view(statement)
+                && moves.beneath.is_disjoint(&self.copied)
+                && (moves.fills || later.any(is_needed))
+            {
+                self.copied.extend(moves.beneath.iter().min_by_key(|tree| big.contains(tree)));
+            }
+        }
+        before != (self.copied.len(), self.last)
+    }
+
+    fn is_on_filled(&self, surveyed: &Surveyed) -> bool {
+        surveyed.moves.new_relation.is_some_and(|table| self.filled.contains(&table))
+    }
+
+    fn builds_views(&self) -> bool {
+        let is_built = |one: &Surveyed| one.moves.fills || one.statement.is(Verb::Drop, ObjectKind::MaterializedView);
+        self.all.iter().take(self.last + 1).any(|one| is_built(one) && !one.moves.beneath.is_disjoint(&self.copied))
+    }
+
+    /// Whether the statement is one of those by which a new table or a view comes to be among the shadows.
+    fn is_moved(&self, surveyed: &Surveyed, is_copied: bool) -> bool {
+        let Surveyed { statement, moves, .. } = surveyed;
+        if self.is_on_filled(surveyed) {
+            makes_relation(statement) || (moves.fills && is_copied) || is_absorbable(statement)
+        } else if !moves.beneath.is_disjoint(&self.copied) {
+            (defines_view(statement) || matches!(statement.kind, Kind::CreateIndex | Kind::DropIndex))
+                && self.builds_views()
+        } else {
+            is_copied
+                && !self.filled.is_empty()
+                && (renames_table(statement) || statement.is(Verb::Drop, ObjectKind::Table))
+        }
+    }
+
     /// A table that is not copied, and that this statement would alter in the swap.
     fn table_left_to_the_swap(&self, index: usize) -> Option<Tree> {
         let surveyed =
@@ -193,6 +262,8 @@ impl Sorter<'_> {
         } else if statement.has(Clause::ChecksNow) {
             // Nothing is pending yet, and the constraint may be gone by the swap.
             Part::Moot
+        } else if self.is_moved(surveyed, is_copied) {
+            Part::Absorbed
         } else if drops_relation || statement.sets_replication_role() || (is_copied && renames_table(statement)) {
             Part::LateAndRehearsed
         } else if self.is_taken_in(index, surveyed, is_copied) {
@@ -272,7 +343,8 @@ impl Sorted {
                     continue;
                 }
                 _ if matches!(surveyed.weight, Weight::Rows) => {
-                    "may read or write a whole big table. Only a plain UPDATE or DELETE that reads its own row alone can be part of a copy"
+                    let (cause, remedy) = moves::obstacle(surveyed);
+                    return Err(Stop::with_remedy(statement, cause, remedy));
                 }
                 _ if surveyed.is_heavy() => "holds a big table, in a way that a copy cannot take in",
                 Part::Early

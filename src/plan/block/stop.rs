@@ -24,7 +24,11 @@ pub(super) const APART: &str = "Move it to a transaction of its own.";
 impl Stop {
     /// `cause` completes a sentence that begins with the statement.
     pub fn at(statement: &Statement, cause: impl Into<String>) -> Self {
-        Self::Obstacles(vec![Obstacle::new(describe(statement), cause, APART)])
+        Self::with_remedy(statement, cause, APART)
+    }
+
+    pub fn with_remedy(statement: &Statement, cause: impl Into<String>, remedy: &str) -> Self {
+        Self::Obstacles(vec![Obstacle::new(describe(statement), cause, remedy)])
     }
 
     pub fn failed(statement: &Statement, error: Error, reword: impl Fn(&str) -> String) -> Self {

@@ -3,10 +3,12 @@
 use std::collections::BTreeSet;
 
 use super::effects::Effects;
+use super::moves::{Moves, makes_relation};
 use super::reach::{Reach, Touch};
 use super::setting::Setting;
 use super::stop::{APART, Attempt, Stop, describe};
 use super::trees::{Tree, Trees, is_part_of_table};
+use super::unfold::choices;
 use crate::db::{Relation, Session};
 use crate::model::{Obstacle, Recipe, Step};
 use crate::plan::access::Access;
@@ -17,11 +19,15 @@ use crate::plan::script_replica::ScriptReplica;
 use crate::sql::{Clause, Kind, Name, Path, Renamer, Statement, Verb, qualified};
 use crate::{ErrorKind, Result};
 
+const UNKNOWN_CHOICE: &str = "may hold a big table, by a choice that cannot be known beforehand";
+
 pub(super) struct Survey {
     pub statements: Vec<Surveyed>,
     pub trees: Trees,
     /// The first statement that failed on the replica, if that may be only the replica's fault.
     doubt: Option<Obstacle>,
+    /// Whether a `DO` block has given way to its statements, so that their positions are not those in the transaction.
+    pub is_unfolded: bool,
 }
 
 #[derive(Clone)]
@@ -36,6 +42,7 @@ pub(super) struct Surveyed {
     pub effects: Effects,
     /// Whether it drops an object that a later statement makes again.
     pub is_made_again: bool,
+    pub moves: Moves,
 }
 
 #[derive(Clone)]
@@ -54,8 +61,19 @@ pub(super) enum Weight {
 }
 
 impl Surveyed {
+    pub fn new(statement: Statement) -> Self {
+        let (subject, tables, reach, effects, is_made_again, moves) = Default::default();
+        Self { statement, weight: Weight::Light, subject, tables, reach, effects, is_made_again, moves }
+    }
+
     pub fn touch(&self) -> Touch<'_> {
         Touch { statement: &self.statement, subject: self.subject, tables: &self.tables }
+    }
+
+    fn locks_tables(&self) -> bool {
+        let statement = &self.statement;
+        !self.tables.is_empty()
+            && (statement.takes_locks() || statement.may_read_rows() || statement.verb == Verb::Lock)
     }
 
     pub fn is_heavy(&self) -> bool {
@@ -65,15 +83,19 @@ impl Surveyed {
     /// Whether it is, or may run, a statement that writes rows.
     pub fn may_write(&self) -> bool {
         let verb = self.statement.verb;
-        verb.is_dml() || verb.runs_routine() || matches!(verb, Verb::Truncate | Verb::Copy)
+        verb.is_dml()
+            || (verb.runs_routine() && !self.statement.is_implied)
+            || matches!(verb, Verb::Truncate | Verb::Copy)
     }
 }
 
 impl Survey {
     /// Leaves the transaction dirty.
     pub async fn take(session: &mut Session, setting: &Setting<'_>, statements: Vec<Statement>) -> Attempt<Self> {
-        let Some(replica) = ScriptReplica::make(session, &statements).await? else {
-            let Some(first) = statements.iter().find(|statement| statement.may_read_rows()) else {
+        let guarded = statements.iter().flat_map(Statement::guarded_statements);
+        let all: Vec<Statement> = statements.iter().cloned().chain(guarded).collect();
+        let Some(replica) = ScriptReplica::make(session, &all).await? else {
+            let Some(first) = all.iter().find(|statement| statement.may_read_rows()) else {
                 return Ok(Self::empty());
             };
             let cause = "is in a transaction that reaches more tables than the server can lock at once";
@@ -82,11 +104,23 @@ impl Survey {
         let frees_names = |statement: &Statement| {
             statement.verb != Verb::Create && statement.has_any(&[Clause::Drop, Clause::Rename])
         };
-        let avoids_names = statements.iter().any(frees_names);
+        let avoids_names = all.iter().any(frees_names);
         let is_uncertain = replica.has_flaws();
-        let mut surveyor = Surveyor { setting, replica: &replica, survey: Self::empty(), avoids_names, is_uncertain };
-        for statement in statements {
-            surveyor.add(session, statement).await?;
+        let mut surveyor = Surveyor {
+            setting,
+            replica: &replica,
+            survey: Self::empty(),
+            avoids_names,
+            is_uncertain,
+            filled: BTreeSet::new(),
+        };
+        for (index, statement) in statements.iter().enumerate() {
+            match choices(statement, statements.split_at(index + 1).1) {
+                Some(guarded) if surveyor.unfold(session, statement, guarded.clone()).await? => {
+                    surveyor.survey.is_unfolded = true
+                }
+                _ => surveyor.add(session, statement.clone()).await?,
+            }
         }
         let mut survey = surveyor.survey;
         survey.find_reaches(session).await?;
@@ -117,13 +151,13 @@ impl Survey {
     }
 
     fn empty() -> Self {
-        Self { statements: Vec::new(), trees: Trees::default(), doubt: None }
+        Self { statements: Vec::new(), trees: Trees::default(), doubt: None, is_unfolded: false }
     }
 
     /// The survey of a transaction that has only some of the statements.
     pub fn only(&self, is_kept: impl Fn(&Surveyed) -> bool) -> Self {
         let statements = self.statements.iter().filter(|surveyed| is_kept(surveyed)).cloned().collect();
-        Self { statements, trees: self.trees.clone(), doubt: self.doubt.clone() }
+        Self { statements, trees: self.trees.clone(), doubt: self.doubt.clone(), is_unfolded: self.is_unfolded }
     }
 
     pub fn heavy(&self) -> impl Iterator<Item = &Surveyed> {
@@ -137,11 +171,19 @@ impl Survey {
     /// Whether, as written, it would be slow only while it holds no lock on a whole table.
     pub fn blocks_no_table(&self) -> bool {
         let last = self.statements.iter().rposition(Surveyed::is_heavy).unwrap_or(0);
-        let locks = |Surveyed { statement, tables, .. }: &Surveyed| {
-            !tables.is_empty() && (statement.takes_locks() || statement.may_read_rows() || statement.verb == Verb::Lock)
-        };
-        self.heavy().all(|surveyed| matches!(surveyed.weight, Weight::Rows))
-            && !self.statements.iter().take(last).any(locks)
+
+        self.heavy().all(|surveyed| {
+            matches!(surveyed.weight, Weight::Rows)
+                || (surveyed.moves.new_relation.is_some() && surveyed.tables.is_empty())
+        }) && !self.statements.iter().take(last).any(Surveyed::locks_tables)
+    }
+
+    /// Whether all that is slow in it is to fill new relations, and it locks no table that is there before it.
+    pub fn only_fills(&self) -> bool {
+        let is_harmless =
+            |one: &Surveyed| one.moves.new_relation.is_some() && !matches!(one.weight, Weight::Impossible(_));
+        let drops_view = |one: &Surveyed| one.statement.verb == Verb::Drop && !one.moves.beneath.is_empty();
+        self.heavy().all(is_harmless) && !self.statements.iter().any(|one| one.locks_tables() || drops_view(one))
     }
 
     /// Fails for a statement that no route can take.
@@ -169,26 +211,20 @@ impl Survey {
     }
 }
 
-struct Surveyor<'a> {
-    setting: &'a Setting<'a>,
-    replica: &'a ScriptReplica,
-    survey: Survey,
+pub(super) struct Surveyor<'a> {
+    pub setting: &'a Setting<'a>,
+    pub replica: &'a ScriptReplica,
+    pub survey: Survey,
     avoids_names: bool,
     /// Whether the replica may differ from what the real tables would be by now.
-    is_uncertain: bool,
+    pub is_uncertain: bool,
+    /// The new relations that have been filled from a big table.
+    pub filled: BTreeSet<u32>,
 }
 
 impl Surveyor<'_> {
-    async fn add(&mut self, session: &mut Session, statement: Statement) -> Attempt<()> {
-        let mut surveyed = Surveyed {
-            statement,
-            weight: Weight::Light,
-            subject: None,
-            tables: BTreeSet::new(),
-            reach: Reach::default(),
-            effects: Effects::default(),
-            is_made_again: false,
-        };
+    pub async fn add(&mut self, session: &mut Session, statement: Statement) -> Attempt<()> {
+        let mut surveyed = Surveyed::new(statement);
         if surveyed.statement.is_implied {
             self.survey.statements.push(surveyed);
             return Ok(());
@@ -196,6 +232,7 @@ impl Surveyor<'_> {
         session.execute("SAVEPOINT weighing").await?;
         let weighed = self.weigh(session, &mut surveyed).await;
         session.undo("weighing").await?;
+        self.find_targets(session, &mut surveyed).await?;
         let renamer = self.replica.renamer();
         match weighed.map_err(|error| error.reworded(|text| renamer.to_real_prose(text))) {
             // The views are in its way on this replica. The copy's own rehearsal takes them away.
@@ -210,6 +247,10 @@ impl Surveyor<'_> {
                 self.doubt(Stop::failed(&surveyed.statement, error, str::to_owned))?;
             }
         }
+        if makes_relation(&surveyed.statement) {
+            self.find_targets(session, &mut surveyed).await?;
+        }
+        self.weigh_move(session, &mut surveyed).await?;
         self.survey.statements.push(surveyed);
         Ok(())
     }
@@ -246,7 +287,19 @@ impl Surveyor<'_> {
         } else if statement.is_query() {
             self.weigh_query(session, surveyed).await?;
         } else if statement.verb.runs_routine() && self.any_is_big(&surveyed.tables) {
-            surveyed.weight = Weight::Rows;
+            surveyed.weight = match statement.guards_slow_ddl() {
+                true => Weight::Impossible(vec![Obstacle::new(
+                    describe(statement),
+                    UNKNOWN_CHOICE,
+                    "Take the statements out of the DO block.",
+                )]),
+                false => Weight::Rows,
+            };
+        }
+        if let Effects::Known(code) = &surveyed.effects {
+            for table in &code.reads {
+                surveyed.tables.insert(self.survey.trees.of(session, self.setting, *table).await?);
+            }
         }
         Ok(())
     }
@@ -269,7 +322,7 @@ impl Surveyor<'_> {
         session.resolve(paths).await
     }
 
-    async fn tree_of(&mut self, session: &mut Session, relation: Option<&Relation>) -> Result<Option<Tree>> {
+    pub async fn tree_of(&mut self, session: &mut Session, relation: Option<&Relation>) -> Result<Option<Tree>> {
         let part = relation.filter(|relation| is_part_of_table(relation));
         match part.and_then(|part| self.replica.source_of(part)) {
             Some(table) => self.survey.trees.of(session, self.setting, table).await.map(Some),
@@ -277,7 +330,7 @@ impl Surveyor<'_> {
         }
     }
 
-    fn any_is_big(&self, trees: &BTreeSet<Tree>) -> bool {
+    pub fn any_is_big(&self, trees: &BTreeSet<Tree>) -> bool {
         !trees.is_disjoint(&self.survey.trees.big)
     }
 
@@ -349,7 +402,9 @@ impl Surveyor<'_> {
         surveyed.subject = written.first().copied().filter(|_| access.written.len() == 1);
         let is_to_be_copied =
             self.setting.tuning.rewrite && surveyed.statement.changes_rows() && self.any_is_big(&written);
-        if is_to_be_copied || self.any_is_big(&scanned) {
+        let scans_filled =
+            session.resolve(&access.scanned).await?.iter().flatten().any(|one| self.filled.contains(&one.oid));
+        if is_to_be_copied || scans_filled || self.any_is_big(&scanned) {
             surveyed.weight = Weight::Rows;
         }
         // What a SELECT does through its functions, only its words can show.
@@ -396,6 +451,9 @@ pub(super) async fn perform(session: &mut Session, replica: &ScriptReplica, stat
         matches!(verb, Verb::Analyze | Verb::Lock | Verb::Reset | Verb::Insert | Verb::Update | Verb::Delete);
     if statement.is_implied || is_inert || verb.annotates() || verb.sets() {
         return Ok(true);
+    }
+    if statement.fills_new_relation() && statement.understood && makes_relation(statement) {
+        return replica.make_empty(session, statement).await;
     }
     // The real tables keep a type from being dropped, so it is only renamed.
     if let Some(dropped) =

@@ -14,15 +14,13 @@ pub(super) use refusals::Refusals;
 
 use crate::Result;
 use crate::db::Session;
-use crate::model::{Blueprint, Constants, Obstacle, Transfer, Use};
+use crate::model::{Blueprint, Constants, Obstacle, Transfer, Use, schemas};
+use crate::plan::lookups::{self, Early};
 use crate::plan::rehearsal::Rehearsal;
 use crate::plan::resolved::Resolved;
-use crate::schema::Code;
-use crate::sql::{Kind, Name};
+use crate::sql::{Ident, Kind, Name};
 
 pub(super) const CONVERTS_LATER: &str = "A copy converts each row at another time, and may do so more than once";
-const OWN_ROW: &str =
-    "Write the values that it looks up into the expression, or add a column and fill that with `apply --batch`.";
 
 /// Adds to `obstacles` whatever it cannot convert as plain DDL would.
 pub(super) async fn from_rehearsal(
@@ -47,7 +45,7 @@ pub(super) async fn from_rehearsal(
 
     refusals.restarts(all);
     refusals.cascades(session, rehearsal, &[]).await?;
-    let blueprint = assemble(session, rehearsal, transfers, &altered, constants, &mut refusals).await?;
+    let blueprint = assemble(session, rehearsal, transfers, &altered, (constants, &[]), &mut refusals).await?;
     if blueprint.source.is_distributed() {
         citus::leave_sequences(&blueprint, all, &mut refusals);
         return Ok(blueprint);
@@ -55,13 +53,14 @@ pub(super) async fn from_rehearsal(
     Ok(Blueprint { last_statements: last_statements(rehearsal, all), ..blueprint })
 }
 
-/// The blueprint that copies the rehearsal's tables by these transfers, and does nothing else.
+/// The blueprint that copies the rehearsal's tables by these transfers, and does nothing else. `early` makes the
+/// new objects that they use.
 pub(super) async fn assemble(
     session: &mut Session,
     rehearsal: &Rehearsal,
     transfers: Vec<Transfer>,
     altered: &Altered<'_>,
-    constants: &Constants,
+    (constants, early): (&Constants, &[String]),
     refusals: &mut Refusals<'_>,
 ) -> Result<Blueprint> {
     refusals.full_tables(&rehearsal.after, &transfers);
@@ -79,14 +78,8 @@ pub(super) async fn assemble(
     if blueprint.source.is_distributed() {
         citus::distribute_target(session, &mut blueprint, altered, refusals).await?;
     }
-    let mut conversions = blueprint.expressions();
-    // A constant is computed once, and verification covers what generated columns compute.
-    let columns = blueprint.target.tables.iter().flat_map(|table| &table.columns);
-    let generated: Vec<&String> = columns.filter_map(|column| column.generated.as_ref()).collect();
-    conversions.retain(|text| !constants.contains_key(text) && !generated.contains(&text));
-    if let Some(outside) = Code::of(session, &conversions).await?.outside {
-        refusals.add("the conversion", &format!("{outside}. {CONVERTS_LATER}"), OWN_ROW);
-    }
+    let schema = &rehearsal.replica.renamer.scratch(&Name::new(&Ident::new(schemas::MADE), "")).schema;
+    lookups::follow(session, &mut blueprint, Early { schema, definitions: early }, refusals).await?;
     blueprint.uses = Use::find(session, &blueprint.expressions()).await?;
     Ok(blueprint)
 }

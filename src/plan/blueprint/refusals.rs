@@ -30,7 +30,7 @@ impl Refusals<'_> {
     /// Where a table has no key, each shadow of its tree gets one more column, for the rows' positions.
     pub fn full_tables(&mut self, after: &Definition, transfers: &[Transfer]) {
         let is_keyless =
-            |root: &&Table| transfers.iter().any(|t| t.key.is_empty() && after.descends(&t.table, &root.name));
+            |root: &&Table| transfers.iter().any(|t| t.key.is_empty() && after.descends(t.destination(), &root.name));
         let is_full = |table: &&Table| table.columns.last().is_some_and(|column| column.number >= MOST_COLUMNS);
         for root in after.roots().filter(is_keyless) {
             for table in after.tables.iter().filter(is_full).filter(|table| after.descends(&table.name, &root.name)) {

@@ -39,7 +39,7 @@ async fn plan_in_transaction(session: &mut Session, tuning: &Tuning, layout: &La
     let table = session.resolve_one(&Path::from(&layout.table)).await?;
     let oid = table.ok_or_else(|| missing().with_sqlstate(SqlState::UndefinedTable))?.oid;
     let request = Request { tables: vec![oid], rebuild_views: tuning.rebuild_views, ..Request::default() };
-    let mut rehearsal = match Rehearsal::open(session, request, Load::Rewrite, None).await? {
+    let mut rehearsal = match Rehearsal::open(session, request, Load::Rewrite, &[]).await? {
         Rehearsed::Done(rehearsal) => *rehearsal,
         Rehearsed::TooMany { obstacle, .. } => return Err(refusal(layout, &[obstacle])),
     };
@@ -87,7 +87,7 @@ impl Draft {
         {
             return Err(error.reworded(|text| replica.renamer.to_real_prose(text)));
         }
-        replica.read(session, &self.definition, request).await
+        replica.read(session, &self.definition, request, &[]).await
     }
 }
 
@@ -112,7 +112,7 @@ async fn draw(
     let transfers = after.table(&layout.table).map(transfer).into_iter().collect();
     let altered = Altered { target: after, columns: Vec::new() };
     let (constants, refusals) = (&Constants::new(), &mut Refusals(obstacles));
-    let blueprint = blueprint::assemble(session, rehearsal, transfers, &altered, constants, refusals).await?;
+    let blueprint = blueprint::assemble(session, rehearsal, transfers, &altered, (constants, &[]), refusals).await?;
     let surviving_sequences = source.sequences().map(|(_, name, _)| name.clone()).collect();
     Ok(Blueprint { surviving_sequences, risky_keys: Vec::new(), ..blueprint })
 }

@@ -37,7 +37,7 @@ pub(super) async fn is_sound(
             return Ok(false);
         }
     }
-    let result = rehearsal.replica.read(session, &rehearsal.source, &rehearsal.request).await?;
+    let result = rehearsal.replica.read(session, &rehearsal.source, &rehearsal.request, &[]).await?;
     // From PostgreSQL 18 on, a partition's new primary key marks its inherited NOT NULL as local too.
     let matters = |object: &Object| {
         let table = object.host.as_ref().and_then(|host| result.table(host));

@@ -55,7 +55,9 @@ impl Rehearsal {
             let current = Some(session.current_schema().await?).filter(|schema| !schema.as_str().is_empty());
             creation_schema = created.statement.creates.as_ref().and_then(|new| new.path.schema.clone()).or(current);
         }
-        let opened = Self::open(session, request(all, rebuild_views), Load::of_rehearsal(all), creation_schema).await?;
+        let opened =
+            Self::open(session, request(all, rebuild_views), Load::of_rehearsal(all), creation_schema.as_slice())
+                .await?;
         let Rehearsed::Done(mut this) = opened else { return Ok(opened) };
         match this.perform(session, all, false).await {
             // Neither end of a foreign key can go first to a type that the other cannot be compared with.
@@ -73,13 +75,8 @@ impl Rehearsal {
         Ok(Rehearsed::Done(this))
     }
 
-    /// Makes the replica, and runs nothing on it yet. `creation_schema` gets a scratch schema too.
-    pub async fn open(
-        session: &mut Session,
-        request: Request,
-        load: Load,
-        creation_schema: Option<Ident>,
-    ) -> Result<Rehearsed> {
+    /// Makes the replica, and runs nothing on it yet. `schemas` get scratch schemas too, and the first takes new tables.
+    pub async fn open(session: &mut Session, request: Request, load: Load, schemas: &[Ident]) -> Result<Rehearsed> {
         let mut replica = Replica::open(session, false).await?;
         let scope = Scope::find(session, &request).await?;
         let lock_table = LockTable::read(session, &scope).await?;
@@ -88,9 +85,9 @@ impl Rehearsal {
         }
         let source = Definition::read(session, &scope, None).await?;
         let fingerprint = Fingerprint::take(session, source.oids()).await?;
-        replica.build(session, &source, creation_schema.as_slice()).await?;
+        replica.build(session, &source, schemas).await?;
         replica.inherit_default_privileges(session).await?;
-        let before = replica.read(session, &source, &request).await?;
+        let before = replica.read(session, &source, &request, &[]).await?;
         Ok(Rehearsed::Done(Box::new(Self {
             request,
             scope,
@@ -103,7 +100,7 @@ impl Rehearsal {
             work: Work::default(),
             remakes_dependents: false,
             new_bounds: BTreeMap::new(),
-            creation_schema,
+            creation_schema: schemas.first().cloned(),
         })))
     }
 
@@ -122,7 +119,7 @@ impl Rehearsal {
                 Ok(last) => last,
                 Err(error) => return session.undo("performance").await.and(Err(error)),
             };
-            if self.conclude(session, &mut placed).await? {
+            if self.conclude(session, &mut placed, &[]).await? {
                 self.work = Work::between(&first, &last);
                 self.new_bounds = new_bounds(&first, &last, &self.after);
                 return Ok(());
@@ -132,10 +129,16 @@ impl Rehearsal {
 
     /// Undoes the savepoint `performance`, and says whether [`after`](Self::after) now holds its result. It does not if
     /// the server has chosen a name that a real object has. That name is then occupied, and added to `placed`.
-    pub async fn conclude(&mut self, session: &mut Session, placed: &mut BTreeSet<String>) -> Result<bool> {
+    /// `others` are the tables that the statements have made or renamed.
+    pub async fn conclude(
+        &mut self,
+        session: &mut Session,
+        placed: &mut BTreeSet<String>,
+        others: &[u32],
+    ) -> Result<bool> {
         let clashes = &self.clashes(session).await? - placed;
         if clashes.is_empty() {
-            self.after = self.replica.read(session, &self.source, &self.request).await?;
+            self.after = self.replica.read(session, &self.source, &self.request, others).await?;
         }
         session.undo("performance").await?;
         for placeholder in &clashes {

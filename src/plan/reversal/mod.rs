@@ -29,6 +29,10 @@ pub(super) async fn add(session: &mut Session, tuning: &Tuning, mut planned: Pla
         let cause = "is distributed, and old shards cannot be kept in step";
         return Err(refusal(&[Obstacle::new("The table", cause, "Apply the change without --keep-old.")]));
     }
+    if blueprint.moves_data() {
+        let cause = "moves data between rows or tables, so a later write has no one old row to go back to";
+        return Err(refusal(&[Obstacle::new("The change", cause, "Apply it without --keep-old.")]));
+    }
     session.execute("BEGIN").await?;
     let obstacles = draw(session, tuning, blueprint).await;
     session.rollback().await?;

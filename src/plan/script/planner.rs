@@ -106,7 +106,7 @@ impl ScriptPlanner<'_> {
         rest: &[Statement],
     ) -> Result<Vec<StatementPlan>> {
         let has_batches = block.changes().any(|one| matches!(one.kind, Kind::Batch));
-        if !block.commits() || (block.changes().count() < 2 && !has_batches) {
+        if !block.commits() || (block.changes().count() < 2 && !has_batches && !mixes_rows_and_ddl(block.0)) {
             return self.plan_each(session, block.0.len(), rest).await;
         }
         let opening = block.opening();

@@ -14,7 +14,7 @@ SELECT part.catalog, part.oid, r.oid AS host, -r.depth AS rank, r.stub AS in_pla
            'constraint', CASE WHEN build IS NOT NULL THEN kind END, 'deferral', deferral)) END AS detail
 FROM relation r
 JOIN pg_index i ON i.indrelid = r.oid
-JOIN pg_class x ON x.oid = i.indexrelid
+JOIN pg_class x ON x.oid = i.indexrelid AND x.relname !~ '^recast_[0-9a-f]{12}_lookup_'
 LEFT JOIN pg_constraint c ON c.conrelid = r.oid AND c.conindid = x.oid AND c.contype IN ('p', 'u', 'x')
 CROSS JOIN LATERAL (SELECT
     pg_get_indexdef(x.oid) AS definition,

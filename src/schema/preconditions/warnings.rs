@@ -16,9 +16,15 @@ const LONG_STALL: Duration = Duration::from_millis(100);
 const NO_GLOBAL_SNAPSHOT: &str = "On Citus, a REPEATABLE READ transaction that spans the swap may miss the last \
     writes before it, and gets 40001 if it writes to the table.";
 
+const MOVES_DATA: &str =
+    "The change moves data, so a REPEATABLE READ transaction that spans the swap gets 40001 if it writes to the table.";
+
 /// The [`warnings`] for a transform that may convert values.
 pub(crate) async fn transform_warnings(session: &mut Session, blueprint: &Blueprint) -> Result<Vec<String>> {
     let mut notes = warnings(session, &blueprint.source).await?;
+    if blueprint.moves_data() {
+        notes.push(MOVES_DATA.to_owned());
+    }
     if !blueprint.expressions().is_empty() {
         notes.extend(unsent_conversion(session, &blueprint.source).await?);
     }

@@ -11,8 +11,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::SyncSet;
 use super::replay::{BY_INDEX, Replayed};
+use super::{Link, SyncSet};
 use crate::Result;
 use crate::db::{Backoff, Contender, Session, outlast_writers, pinned};
 use crate::error::SqlState;
@@ -63,6 +63,10 @@ impl Mirror {
     pub async fn obstacle(session: &mut Session, set: &SyncSet) -> Result<Option<String>> {
         if let Some(obstacle) = set.placement.mirror_obstacle() {
             return Ok(Some(obstacle.to_owned()));
+        }
+        // A writer's snapshot may show it other rows than a later replay has seen.
+        if set.links.iter().any(Link::reads_other_rows) {
+            return Ok(Some("a conversion reads other rows than its own".to_owned()));
         }
         let mut texts = set.routines.clone();
         for link in &set.links {

@@ -23,12 +23,7 @@ pub(super) fn digests_where(link: &Link, (in_source, in_copy): (&str, &str)) -> 
     let digest = |rows: String, values: Vec<String>| {
         format!("SELECT pg_catalog.count(*), {}, {recomputed} FROM {rows}", sum_of_hashes(&values))
     };
-    let source = format!(
-        "{} AS {} WHERE {}",
-        link.compared.as_deref().unwrap_or_default(),
-        link.alias,
-        link.filtered(in_source)
-    );
+    let source = link.rows_of(link.compared.as_deref().unwrap_or_default(), in_source);
     (digest(source, expected), digest(format!("{} WHERE {in_copy}", link.copy_rows()), found))
 }
 

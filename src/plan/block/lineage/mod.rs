@@ -1,20 +1,23 @@
 //! Follows each column through a transaction, as one expression over the row that the table has now.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod fill;
+mod fold;
+mod sources;
+mod stamps;
 
-use serde_json::json;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::demands::{self, Moment};
 use super::shape::{Check, Shape, Slot, assign, exact_type};
 use super::stop::{Attempt, Stop};
 use crate::Result;
 use crate::db::Session;
-use crate::model::{Column, Conversion, Table, Transfer, Value};
+use crate::model::{Column, Conversion, Definition, Route, Table, Transfer, Value};
 use crate::plan::blueprint::{Evaluator, keeps_values};
 use crate::plan::rehearsal::Rehearsal;
-use crate::schema::preconditions::unfiltered_slots;
+
 use crate::schema::print_expression;
-use crate::sql::{Effect, Ident, Name, RowChange, Statement, list, qualified, splice};
+use crate::sql::{Effect, Ident, Name, Statement, list, qualified, splice};
 
 /// The name of the old row in the finished expressions.
 const ROW: &str = "recast_source";
@@ -42,6 +45,14 @@ struct Rows {
     filter: Option<String>,
     /// One for the start, and one after each statement.
     moments: Vec<Moment>,
+    fill: Option<Fill>,
+}
+
+/// Where the rows of a new table come from.
+struct Fill {
+    source: Name,
+    /// The `FROM` item that gives them for one row of the source.
+    joined: String,
 }
 
 /// An expression as the server prints it, over the columns that a table has at one moment.
@@ -66,6 +77,10 @@ pub(super) struct Lineage<'a> {
     shapes: BTreeMap<u32, Shape>,
     /// For each table that holds rows.
     rows: BTreeMap<u32, Rows>,
+    new_tables: BTreeSet<u32>,
+    /// The objects that statements so far have changed, and that the replica still shows as they were.
+    pub outdated: BTreeSet<Ident>,
+    premises: Vec<String>,
 }
 
 impl<'a> Lineage<'a> {
@@ -75,7 +90,8 @@ impl<'a> Lineage<'a> {
             (table.oid, Rows { origins: origins.collect(), ..Rows::default() })
         };
         let rows = rehearsal.before.tables.iter().filter(|table| table.holds_rows()).map(as_it_is).collect();
-        let mut lineage = Self { evaluator, rehearsal, shapes: BTreeMap::new(), rows };
+        let (shapes, new_tables, outdated, premises) = Default::default();
+        let mut lineage = Self { evaluator, rehearsal, shapes, rows, new_tables, outdated, premises };
         lineage.shapes = lineage.read_shapes().await?;
         lineage.record(Vec::new());
         Ok(lineage)
@@ -86,7 +102,13 @@ impl<'a> Lineage<'a> {
     }
 
     async fn read_shapes(&mut self) -> Result<BTreeMap<u32, Shape>> {
-        Shape::read(self.evaluator.session, &self.rehearsal.before.tables).await
+        let tables = self.tables();
+        Shape::read(self.evaluator.session, &tables).await
+    }
+
+    /// All that it follows, on the replica.
+    pub fn tables(&self) -> Vec<u32> {
+        self.rehearsal.before.tables.iter().map(|table| table.oid).chain(self.new_tables.iter().copied()).collect()
     }
 
     /// Runs an ALTER TABLE on the replica, and notes what it does to the rows.
@@ -141,7 +163,7 @@ impl<'a> Lineage<'a> {
         let expression = assign(step.statement, &using.map_or_else(|| old.name.to_string(), str::to_owned), new)?;
         let printed = self.print(step, &step.table.1.name, &expression).await?;
         let mut changes = Vec::new();
-        for (table, shape) in self.leaves(step, false) {
+        for (table, shape) in self.leaves(step.table.0, false) {
             let Some(slot) = shape.slot(&old.name) else { continue };
             changes.push((table, slot.column.number, self.compose(step, table, &printed, &[&old.name])?));
         }
@@ -174,84 +196,12 @@ impl<'a> Lineage<'a> {
         })
     }
 
-    /// Folds an UPDATE or DELETE in.
-    pub async fn fold(&mut self, step: Step<'_>, change: &RowChange<'_>) -> Attempt<()> {
-        let assigned: Vec<&Ident> = change.assignments.iter().map(|(column, _)| column).collect();
-        let real: Vec<&Name> = self.real_tables(step);
-        let input = json!({"table": step.table.0, "columns": assigned, "real": real});
-        if let Some(effect) = self.session().json::<String>(include_str!("side_effects.sql"), input).await?.first() {
-            return Err(Stop::at(step.statement, format!("{effect}, and a copy cannot do that")));
-        }
-        if let Some((slot, _)) = unfiltered_slots(self.session()).await?.first() {
-            return Err(Stop::at(
-                step.statement,
-                format!("would be sent to logical slot {slot}, and a copy cannot do that"),
-            ));
-        }
-        self.session().execute(&format!("EXPLAIN {}", step.aimed.sql)).await?;
-
-        let mut values = Vec::new();
-        for (column, value) in &change.assignments {
-            let Some(slot) = self.shapes.get(&step.table.0).and_then(|shape| shape.slot(column)).cloned() else {
-                continue;
-            };
-            let is_default = value.eq_ignore_ascii_case("default");
-            if is_default && (slot.is_identity || slot.column.generated.is_some()) {
-                return Err(Stop::at(step.statement, "gives an identity or a generated column its default"));
-            }
-            let default = slot.default.as_ref().or(slot.column.type_default.as_ref()).map_or("NULL", String::as_str);
-            let mut expression = assign(step.statement, if is_default { default } else { value }, &slot)?;
-            if let Some(condition) = change.condition {
-                expression = format!("CASE WHEN ({condition}\n) THEN {expression} ELSE {}.{column} END", change.alias);
-            }
-            values.push((column, self.print(step, &change.alias, &expression).await?));
-        }
-        let kept = format!("({}\n) IS NOT TRUE", change.condition.unwrap_or("true"));
-        let kept = self.print(step, &change.alias, &kept).await?;
-        if kept.is_volatile {
-            return Err(Stop::at(step.statement, "chooses its rows by a volatile condition"));
-        }
-
-        let mut changes = if values.is_empty() { Vec::new() } else { self.generated_columns(step, change.only) };
-        for (table, shape) in self.leaves(step, change.only) {
-            for (column, value) in &values {
-                let Some(slot) = shape.slot(column) else { continue };
-                changes.push((table, slot.column.number, self.compose(step, table, value, &[column])?));
-            }
-            if values.is_empty() {
-                self.filter(step, table, &kept)?;
-            }
-        }
-        self.record(changes);
-        Ok(())
-    }
-
-    /// A later condition must not be tried on a row that an earlier one has deleted.
-    fn filter(&mut self, step: Step<'_>, table: u32, kept: &Printed) -> Attempt<()> {
-        let (Origin::Computed { sql, .. }, Some(rows)) =
-            (self.compose(step, table, kept, &[])?, self.rows.get_mut(&table))
-        else {
-            return Ok(());
-        };
-        rows.filter = Some(match &rows.filter {
-            Some(earlier) => format!("CASE WHEN {earlier} THEN {sql} ELSE false END"),
-            None => sql,
-        });
-        Ok(())
-    }
-
     async fn print(&mut self, step: Step<'_>, alias: &Ident, expression: &str) -> Attempt<Printed> {
         let renamer = &self.rehearsal.replica.renamer;
         let expression = self.evaluator.stop_clock(expression).await?;
         let sql = print_expression(self.session(), &renamer.numbered(0), (step.table.1, alias), &expression).await?;
         let is_volatile = self.evaluator.is_volatile(step.table.1, alias, &sql).await?;
-        let others = qualified(&sql).into_iter().filter(|one| !one.is_call_or_type && one.name.schema != *alias);
-        if let Some(other) = self.session().resolve(others.map(|other| other.name)).await?.into_iter().flatten().next()
-        {
-            let cause = format!("reads table {}, and a copy sees one row at a time", other.name.name.as_str());
-            return Err(Stop::at(step.statement, cause));
-        }
-        Ok(Printed { sql: renamer.to_real_quoted(&sql), alias: alias.clone(), is_volatile })
+        Ok(Printed { sql: self.over_real_tables(step, &sql, None).await?, alias: alias.clone(), is_volatile })
     }
 
     /// The expression over the old row. `replaced` are the columns that take its value.
@@ -260,11 +210,21 @@ impl<'a> Lineage<'a> {
     }
 
     fn substitute(&self, table: u32, printed: &Printed, replaced: &[&Ident]) -> Result<Origin, String> {
+        let (sql, is_volatile) = self.values_of(table, printed, replaced)?;
+        Ok(Origin::Computed { sql: format!("({sql})"), is_volatile })
+    }
+
+    /// The SQL with each column's expression in its place, and whether it is then volatile.
+    fn values_of(&self, table: u32, printed: &Printed, replaced: &[&Ident]) -> Result<(String, bool), String> {
         let (mut edits, mut is_volatile, mut spent) = (Vec::new(), printed.is_volatile, BTreeSet::new());
         for reference in
             qualified(&printed.sql).into_iter().filter(|one| !one.is_call_or_type && one.name.schema == printed.alias)
         {
             let name = reference.name.name;
+            if name.as_str() == "ctid" && self.rows.get(&table).is_some_and(|rows| rows.fill.is_none()) {
+                edits.push((reference.span, format!("{ROW}.ctid")));
+                continue;
+            }
             let slot = self.shapes.get(&table).and_then(|shape| shape.slot(&name));
             let origin = slot.and_then(|slot| self.rows.get(&table)?.origins.get(&slot.column.number));
             let value = match origin {
@@ -286,17 +246,16 @@ impl<'a> Lineage<'a> {
             let typed = self.rehearsal.replica.renamer.to_real_quoted(&format!("{}{collation}", exact_type(slot)));
             edits.push((reference.span, format!("(({value})::{typed})")));
         }
-        let sql = format!("({})", splice(&printed.sql, edits));
+        let sql = splice(&printed.sql, edits);
         if sql.len() > LONGEST {
             return Err("changes a column that too many statements have changed already".to_owned());
         }
-        Ok(Origin::Computed { sql, is_volatile })
+        Ok((sql, is_volatile))
     }
 
-    /// The tables with rows that the statement reaches.
-    fn leaves(&self, step: Step<'_>, only: bool) -> Vec<(u32, Shape)> {
-        let is_reached =
-            |oid: u32, shape: &Shape| if only { oid == step.table.0 } else { shape.ancestors.contains(&step.table.0) };
+    /// The tables with rows that a statement about `table` reaches.
+    fn leaves(&self, table: u32, only: bool) -> Vec<(u32, Shape)> {
+        let is_reached = |oid: u32, shape: &Shape| if only { oid == table } else { shape.ancestors.contains(&table) };
         let shapes = self.shapes.iter().filter(|(oid, shape)| self.rows.contains_key(oid) && is_reached(**oid, shape));
         shapes.map(|(oid, shape)| (*oid, shape.clone())).collect()
     }
@@ -313,7 +272,7 @@ impl<'a> Lineage<'a> {
 
     fn generated_columns(&self, step: Step<'_>, only: bool) -> Vec<(u32, usize, Origin)> {
         let mut changes = Vec::new();
-        for (table, shape) in self.leaves(step, only) {
+        for (table, shape) in self.leaves(step.table.0, only) {
             let generated = shape.columns.iter().filter(|slot| slot.column.generated.is_some());
             changes.extend(generated.map(|slot| (table, slot.column.number, Origin::Unknown)));
         }
@@ -336,7 +295,7 @@ impl<'a> Lineage<'a> {
             let value = match rows.origins.get(&column.number) {
                 Some(Origin::Old(old)) => format!("{ROW}.{old}"),
                 Some(Origin::Computed { sql, is_volatile }) if !is_volatile => {
-                    moment.values.extend(sql.contains(ROW).then(|| sql.clone()));
+                    moment.values.extend((sql.contains(ROW) || sql.contains(fill::JOINED)).then(|| sql.clone()));
                     sql.clone()
                 }
                 _ => continue,
@@ -355,8 +314,9 @@ impl<'a> Lineage<'a> {
         moment
     }
 
-    pub fn finish(self) -> Origins {
-        Origins(self.rows)
+    /// The origins, and the conditions that they rest on.
+    pub fn finish(self) -> (Origins, Vec<String>) {
+        (Origins(self.rows), self.premises)
     }
 }
 
@@ -376,7 +336,7 @@ impl Origins {
     }
 
     /// It has no key yet. The error is a column whose values cannot be had.
-    pub fn transfer<'a>(&self, table: &'a Table) -> Result<Transfer, &'a Ident> {
+    pub fn transfer<'a>(&self, table: &'a Table, before: &Definition) -> Result<Transfer, &'a Ident> {
         let (mut columns, mut recomputed) = (Vec::new(), Vec::new());
         for column in &table.columns {
             let value = match self.of(table, column) {
@@ -396,6 +356,18 @@ impl Origins {
         let rows = self.0.get(&table.oid);
         let filter = rows.and_then(|rows| rows.filter.clone());
         let assertions = rows.map(|rows| demands::assertions(&rows.moments)).unwrap_or_default();
-        Ok(Transfer { recomputed, filter, assertions, ..Transfer::new(&table.name, &Ident::new(ROW), columns) })
+        let fill = rows.and_then(|rows| rows.fill.as_ref());
+        let old = before.tables.iter().find(|old| old.oid == table.oid).map(|old| &old.name);
+        let source = fill.map(|fill| &fill.source).or(old).unwrap_or(&table.name);
+        let route = Route { fills: (old != Some(&table.name)).then(|| table.name.clone()), ..Route::default() };
+        let joined = fill.map(|fill| fill.joined.clone());
+        Ok(Transfer {
+            recomputed,
+            filter,
+            assertions,
+            route,
+            joined,
+            ..Transfer::new(source, &Ident::new(ROW), columns)
+        })
     }
 }

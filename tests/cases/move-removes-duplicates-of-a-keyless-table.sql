@@ -1,0 +1,25 @@
+-- about: duplicates go by their place
+-- expect: transform
+-- group: moves
+-- flags: --assume-large
+-- [setup]
+CREATE TABLE carts (id int PRIMARY KEY, shop int NOT NULL, name text);
+INSERT INTO carts SELECT g, g % 7, 'c' || g FROM generate_series(1, 50) g;
+CREATE TABLE items (id int PRIMARY KEY, cart int, sku text, n int);
+INSERT INTO items SELECT g, 1 + g % 45, 's' || g % 280, g FROM generate_series(1, 300) g;
+CREATE TABLE tags (item int, tag text);
+INSERT INTO tags SELECT g % 40, 't' || g % 3 FROM generate_series(1, 200) g;
+-- [change]
+BEGIN;
+DELETE FROM tags a USING tags b WHERE a.ctid < b.ctid AND a.item = b.item AND a.tag = b.tag;
+ALTER TABLE tags ADD PRIMARY KEY (item, tag);
+COMMIT;
+-- [writes]
+UPDATE carts SET shop = 99, name = 'other' WHERE id = 3;
+DELETE FROM carts WHERE id = 4;
+INSERT INTO carts VALUES (51, 42, 'late');
+INSERT INTO items (id, cart, sku, n) VALUES (301, 51, 's7', 1), (302, 48, 'late', 2);
+UPDATE items SET cart = 3, n = 1000 WHERE id = 10;
+DELETE FROM items WHERE cart = 6 OR id = 5;
+INSERT INTO tags VALUES (1, 't1'), (99, 'x'), (99, 'x');
+DELETE FROM tags WHERE item = 2;

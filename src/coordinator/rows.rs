@@ -4,7 +4,7 @@ mod earlier;
 mod run;
 
 use super::Coordinator;
-use crate::sql::{Kind, Statement, Temporaries};
+use crate::sql::{Kind, Statement, Temporaries, Verb};
 use crate::{Error, Result};
 
 impl Coordinator<'_> {
@@ -12,8 +12,13 @@ impl Coordinator<'_> {
     pub(super) fn check_row_flags(&self, statements: &[Statement]) -> Result<()> {
         let flag = [(self.options.batch, "--batch"), (self.options.tuning.rewrite, "--rewrite")];
         match flag.into_iter().find(|(is_given, _)| *is_given) {
-            Some((_, flag)) if !statements.iter().any(Statement::changes_rows) => {
-                Err(Error::refused(format!("cannot use {flag}, since there is no UPDATE or DELETE")))
+            Some((_, flag))
+                if !statements
+                    .iter()
+                    .any(|one| one.changes_rows() || (self.options.batch && inserts_by_query(one))) =>
+            {
+                let nor = if self.options.batch { ", nor an INSERT with a SELECT" } else { "" };
+                Err(Error::refused(format!("cannot use {flag}, since there is no UPDATE or DELETE{nor}")))
             }
             _ => self.check_temporary(statements),
         }
@@ -37,7 +42,24 @@ impl Coordinator<'_> {
 
     /// The statements, of which those that change rows are in batches if the caller wants that.
     pub(super) fn mark_batches(&self, statements: Vec<Statement>) -> Vec<Statement> {
-        let mark = |one: Statement| if self.options.batch && one.changes_rows() { one.in_batches() } else { one };
+        if !self.options.batch {
+            return statements;
+        }
+        // Beside an UPDATE or a DELETE, an INSERT that batches cannot take may be one that prepares for those.
+        let (mut temporaries, only_inserts) = (Temporaries::default(), !statements.iter().any(Statement::changes_rows));
+        let mark = |one: Statement| {
+            let fits = one.in_ranges().is_some() && temporaries.missed_by(&one.sql).is_none();
+            temporaries.follow(&one.sql);
+            if one.changes_rows() || (inserts_by_query(&one) && (fits || only_inserts)) {
+                one.in_batches()
+            } else {
+                one
+            }
+        };
         statements.into_iter().map(mark).collect()
     }
+}
+
+fn inserts_by_query(statement: &Statement) -> bool {
+    statement.verb == Verb::Insert && statement.may_scan_as_query()
 }

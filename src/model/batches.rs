@@ -1,4 +1,4 @@
-//! An UPDATE or DELETE that runs in ranges of a key, and how far it has come. It is stored in the registry.
+//! A statement that runs in ranges of a key, and how far it has come. It is stored in the registry.
 
 use std::collections::BTreeSet;
 
@@ -19,6 +19,12 @@ pub(crate) struct Batches {
     pub condition: String,
     /// The columns that it sets. A DELETE has none.
     pub columns: Vec<Ident>,
+    /// It is set for an `INSERT … SELECT`, whose `table` is the one that it reads.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub into: Option<Filled>,
+    /// Whether it reads other tables too.
+    #[serde(default)]
+    pub has_query: bool,
     /// The files that hold the rows, by which a rewrite or a TRUNCATE shows.
     pub files: BTreeSet<u32>,
     /// The columns of a unique index, each with its type.
@@ -46,6 +52,15 @@ pub(crate) struct Batches {
     pub census: Option<Census>,
 }
 
+/// The table that an INSERT fills.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Filled {
+    pub table: Name,
+    pub oid: u32,
+    /// The statement's `ON CONFLICT` clause.
+    pub ending: String,
+}
+
 /// Digests of the rows that a stopped run had yet to look at, and of all others.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Census {
@@ -53,6 +68,9 @@ pub(crate) struct Census {
     horizon: String,
     due: Tally,
     others: Tally,
+    /// How many rows the table has that an INSERT fills.
+    #[serde(default)]
+    filled: i64,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -73,7 +91,11 @@ impl Census {
             then.values != now.values && now.written as f64 > (expected / 2.0).max(1.0)
         };
         let share = cursor.changed as f64 / cursor.passed.max(1) as f64;
-        if self.due.keys != now.due.keys && self.others.keys != now.others.keys {
+        if now.filled < self.filled {
+            Some("the table that it fills has since lost rows")
+        } else if (now.filled - self.filled) as f64 > (share * self.due.rows as f64 / 2.0).max(1.0) {
+            Some("the table that it fills has since gained so many rows that its work may have been finished")
+        } else if self.due.keys != now.due.keys && self.others.keys != now.others.keys {
             Some("keys have since come and gone on both sides of that point, so rows may have moved across it")
         } else if self.due.values != now.due.values && self.all_values() == now.all_values() {
             Some("rows on both sides of that point seem to have exchanged their keys since")
@@ -196,10 +218,11 @@ impl Batches {
         format!(
             "SELECT pg_catalog.jsonb_build_object(
                  'horizon', pg_catalog.xid(pg_catalog.pg_snapshot_xmax(pg_catalog.pg_current_snapshot()))::pg_catalog.text,
-                 'due', {}, 'others', {})
+                 'due', {}, 'others', {}, 'filled', {})
              FROM (SELECT {}, {}, {}, {}, {is_new} FROM {} AS {alias}) counted (is_due, key, value, is_old_key, is_new)",
             tally("is_due"),
             tally("NOT is_due"),
+self.into.as_ref().map_or("0".to_owned(), |into| format!("(SELECT pg_catalog.count(*) FROM {})", into.table)),
             self.is_due(),
             hash(self.row_key()),
             hash(list(self.columns.iter().map(|column| format!("{alias}.{column}")))),
@@ -208,9 +231,26 @@ impl Batches {
         )
     }
 
-    /// Whether both set one of the same columns.
+    pub fn only_deletes(&self) -> bool {
+        self.columns.is_empty() && self.into.is_none()
+    }
+
+    /// Its verb, and the same as a participle.
+    pub fn verb(&self) -> (&'static str, &'static str) {
+        match &self.into {
+            Some(_) => ("INSERT", "inserted"),
+            None if self.only_deletes() => ("DELETE", "deleted"),
+            None => ("UPDATE", "updated"),
+        }
+    }
+
+    /// Whether both set one of the same columns, or fill the same table.
     pub fn overlaps(&self, other: &Self) -> bool {
-        self.columns.iter().any(|column| other.columns.contains(column))
+        self.into
+            .as_ref()
+            .zip(other.into.as_ref())
+            .is_some_and(|(own, other)| own.oid == other.oid || own.table == other.table)
+            || self.columns.iter().any(|column| other.columns.contains(column))
             || (self.oid == other.oid && self.numbers.iter().any(|number| other.numbers.contains(number)))
     }
 
@@ -226,8 +266,9 @@ impl Batches {
             rest = format!("({rest} OR ({key}) IN ({}))", list(self.strays(true).map(spelt)));
         }
         rest.extend(shares.iter().map(|share| format!(" AND NOT ({share})")));
-        Error::refused("cannot tell whether to go on after an earlier UPDATE that has stopped half way")
-            .with_detail(format!("It has updated {changed} rows of {}, but {cause}.", self.table.plain()))
+        let (verb, done) = self.verb();
+        Error::refused(format!("cannot tell whether to go on after an earlier {verb} that has stopped half way"))
+            .with_detail(format!("It has {done} {changed} rows of {}, but {cause}.", self.table.plain()))
             .with_hint(format!(
                 "Add a condition on the key with AND: {rest} goes on after those rows, and ({key}) IS NOT NULL takes all."
             ))
@@ -235,10 +276,11 @@ impl Batches {
 
     /// What an error or a cancellation leaves behind, as a sentence.
     pub fn aftermath(&self) -> String {
-        match (self.cursor.changed, !self.columns.is_empty()) {
+        let (_, done) = self.verb();
+        match (self.cursor.changed, !self.only_deletes()) {
             (0, _) => "No row has been changed.".to_owned(),
             (rows, true) => format!(
-                "Its batches have updated {rows} rows, which stay updated. The same statement goes on with the others \
+                "Its batches have {done} {rows} rows, which stay {done}. The same statement goes on with the others \
                  if it can still tell them apart, and is otherwise refused with a condition to add."
             ),
             (rows, false) => format!("Its batches have deleted {rows} rows, which stay deleted."),

@@ -25,7 +25,7 @@ mod workspace;
 
 use serde_json::Value as Json;
 
-pub(crate) use batches::{Batches, Cursor};
+pub(crate) use batches::{Batches, Cursor, Filled};
 pub(crate) use blueprint::{Assertion, Blueprint, Constants, Conversion, KeyPart, Order, Rest, Route, Transfer, Value};
 pub(crate) use definition::{Definition, Detail, ForeignKey, Index, KeyPair, Object, Request, Sequence, Stage};
 pub(crate) use distribution::{Distribution, PLACEMENTS, Spread, distribute, shard_pairs};

@@ -160,11 +160,11 @@ pub(super) fn asks_for_batches(comment: Token<'_>) -> Result<bool> {
 /// Fails unless there is a statement that that comment can be meant for.
 pub(super) fn check_batch_subject(sql: Option<&str>) -> Result<()> {
     let verb = sql.and_then(|sql| stream(sql).next());
-    if verb.is_some_and(|verb| verb.is_any(&["update", "delete", "with", "merge"])) {
+    if verb.is_some_and(|verb| verb.is_any(&["update", "delete", "insert", "with", "merge"])) {
         return Ok(());
     }
     Err(Error::refused("cannot tell which statement the comment \"pgrecast: batch\" is for")
-        .with_hint("Put it on the line before an UPDATE or a DELETE."))
+        .with_hint("Put it on the line before an UPDATE, a DELETE or an INSERT with a SELECT."))
 }
 
 #[cfg(test)]

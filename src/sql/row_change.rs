@@ -46,6 +46,10 @@ impl RowChange {
         })
     }
 
+    pub fn joins(&self) -> bool {
+        self.joined.is_some()
+    }
+
     fn matches(&self) -> String {
         let condition = self.condition.as_deref().unwrap_or("true");
         format!("FROM {}\n WHERE ({condition}\n)", self.joined.as_deref().unwrap_or_default())

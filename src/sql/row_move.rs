@@ -4,7 +4,7 @@ use super::lex::{
     Tokens, covered, ends_with, is_last, is_next, outermost, outside_brackets, path_at, significant, split_at_commas,
 };
 use super::row_write::{in_brackets, split_at_word, strip};
-use super::{Clause, Ident, ObjectKind, Path, Statement, Verb};
+use super::{Clause, Ident, ObjectKind, Path, Statement, Verb, list};
 
 /// Outside brackets, each of these makes a row of the result depend on more than one row of the first table.
 const COMBINING: [&str; 11] =
@@ -26,7 +26,7 @@ pub(crate) struct RowQuery<'a> {
     /// All from its `FROM` on.
     pub rest: &'a str,
     /// The same up to its `WHERE` or `ORDER BY`.
-    pub from: &'a str,
+    from: &'a str,
     pub is_ordered: bool,
 }
 
@@ -79,6 +79,11 @@ fn named_columns(head: Tokens<'_, '_>) -> Option<Vec<Ident>> {
 }
 
 impl<'a> RowQuery<'a> {
+    /// A query that says whether it calls an aggregate. Nothing else gives a row where it has read none.
+    pub fn has_aggregate(&self) -> String {
+        format!("SELECT EXISTS (SELECT {}\n {}\n WHERE false)", list(&self.items), self.from)
+    }
+
     pub fn read(query: &'a str) -> Option<Self> {
         let tokens = significant(query);
         let (true, body) = strip(&tokens, "select") else { return None };
@@ -109,7 +114,7 @@ impl<'a> RowQuery<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::sql::{list, parse};
+    use crate::sql::parse;
 
     #[test]
     fn the_query_is_found_in_either_form() {

@@ -1,11 +1,11 @@
-//! Reads an UPDATE or a DELETE.
+//! Reads a statement that can be narrowed to some rows of one table: an UPDATE, a DELETE or an `INSERT … SELECT`.
 
 use std::ops::Range;
 
 use super::lex::{Tokens, covered, cut_at, is_last, outermost, path_at, significant, split_at_commas, stream};
-use super::{Ident, Kind, Mention, Path, Statement, Verb};
+use super::{Ident, Kind, Mention, Path, RowQuery, Source, Statement, Verb};
 
-/// As much of any UPDATE or DELETE as it takes to narrow it to some rows.
+/// As much of such a statement as it takes to narrow it. The table of an INSERT is the first that it reads.
 #[derive(Debug, PartialEq)]
 pub(crate) struct RowWrite<'a> {
     pub table: Path,
@@ -18,6 +18,8 @@ pub(crate) struct RowWrite<'a> {
     /// All that comes before its `WHERE`.
     pub head: &'a str,
     pub condition: Option<&'a str>,
+    /// The table that an INSERT fills, and its `ON CONFLICT` clause.
+    pub into: Option<(Path, &'a str)>,
     /// Whether it has a `FROM` or `USING` list, or a subquery.
     pub has_query: bool,
     pub returns: bool,
@@ -99,7 +101,7 @@ impl Statement {
 
     /// The same statement, to be run in batches.
     pub fn in_batches(self) -> Self {
-        let target = self.row_write().map(|write| (write.table, write.span, write.only));
+        let target = self.in_ranges().map(|write| (write.table, write.span, write.only));
         let mention = |(path, span, only)| Mention { path, span, lock: None, only, referenced: false };
         let relations = Vec::from_iter(target.map(mention));
         Self { kind: Kind::Batch, relations, ..self }
@@ -111,6 +113,11 @@ impl Statement {
             Kind::Batch => Self { kind: Kind::NotAnalysed, relations: Vec::new(), ..self },
             _ => self,
         }
+    }
+
+    /// The statement as batches would take it, if it has a form that they can.
+    pub fn in_ranges(&self) -> Option<RowWrite<'_>> {
+        self.row_write().or_else(|| RowWrite::of_insert(self))
     }
 
     /// `None` if it is no UPDATE or DELETE, or begins with `WITH`.
@@ -161,6 +168,36 @@ impl<'a> RowWrite<'a> {
             set_list,
             has_query: joined.is_some() || tokens.iter().any(|token| token.is_any(&["select", "table"])),
             returns: returning.is_some(),
+            into: None,
+        })
+    }
+
+    fn of_insert(statement: &'a Statement) -> Option<Self> {
+        let (sql, moved) = (statement.sql.as_str(), statement.row_move().filter(|_| statement.verb == Verb::Insert)?);
+        let query = RowQuery::read(moved.query).filter(|query| !query.is_ordered)?;
+        let all = significant(sql);
+        let end = sql.rfind(query.rest)? + query.rest.len();
+        let (own, ending) = all.split_at(all.partition_point(|token| token.start < end));
+        let (head, condition) = split_at_word(own, "where");
+        let from = head.get(head.partition_point(|token| token.start <= end - query.rest.len())..)?;
+        let (only, target) = strip(from, "only");
+        let (table, after) = path_at(target)?;
+        let alias =
+            strip(after, "as").1.first().filter(|token| !token.is_any(&["cross", "inner", "join", "left", "natural"]));
+        Some(Self {
+            span: target.first()?.start..target.get(target.len() - after.len() - 1)?.end(),
+            alias: alias.and_then(|alias| alias.ident()).unwrap_or(table.name.clone()),
+            table,
+            only,
+            columns: Vec::new(),
+            head: covered(sql, head)?,
+            condition: condition.and_then(|tokens| covered(sql, tokens)),
+            into: Some((moved.into, moved.ending.unwrap_or_default())),
+            uses_cursor: false,
+            joined: None,
+            set_list: None,
+            has_query: Source::new(moved.query).relations().len() > 1,
+            returns: outermost(ending, "returning").next().is_some(),
         })
     }
 }

@@ -1,4 +1,4 @@
-//! Runs an UPDATE or DELETE one range of keys at a time. Each batch commits with its checkpoint.
+//! Runs a statement one range of keys at a time. Each batch commits with its checkpoint.
 
 mod moves;
 mod pace;
@@ -114,7 +114,7 @@ impl Runner<'_> {
     }
 
     async fn change_rows(&mut self) -> Result<()> {
-        let mut pace = Pace::new(self.job.change.tuning.chunk_time / SHARE_OF_A_CHUNK);
+        let mut pace = Pace::new(self.job.change.tuning.chunk_time / SHARE_OF_A_CHUNK, self.batches.has_query);
         let start = (Instant::now(), self.batches.cursor.clone());
         loop {
             let _turn = self.job.await_turn(&mut self.session).await?;
@@ -172,7 +172,10 @@ impl Runner<'_> {
                     .with_detail("The trigger that logs them has been disabled or dropped, or a key column renamed."));
             }
             Some(SqlState::KeyMoved) => self.has_moves = true,
-            Some(SqlState::QueryCanceled) if rows > 1 => {}
+            Some(SqlState::QueryCanceled) if rows > 1 => {
+                pace.overran(rows);
+                return self.session.rollback().await.map(|()| None);
+            }
             // A row that the batch has waited for may have gone to another partition.
             _ if error.gave_way() || error.class() == Some(SqlClass::TransactionRollback) => {}
             _ => return Err(error),
@@ -204,6 +207,7 @@ impl Runner<'_> {
     fn batch(&self, Slice { keys, is_marked, next }: &Slice, limit: Option<Duration>) -> String {
         let (job, batches, moves) = (&self.job, &self.batches, &self.moves);
         let Batches { table, oid, alias, head, condition, .. } = batches;
+        let ending = batches.into.as_ref().map_or("", |into| &into.ending);
         let patience = job.change.tuning.lock_timeout.min(if limit.is_some() { YIELD_AFTER } else { QUEUE_FOR });
         let (unmarked, unmark) = match is_marked {
             true => {
@@ -223,7 +227,7 @@ impl Runner<'_> {
         };
         format!(
             "{}; SET LOCAL {IN_A_BATCH} = on; {} SET LOCAL lock_timeout = {}; SET LOCAL statement_timeout = {};
-             WITH recast_changed AS ({head}\n WHERE ({condition}\n) AND ({keys}) {unmarked} RETURNING true)
+             WITH recast_changed AS ({head}\n WHERE ({condition}\n) AND ({keys}) {unmarked} {ending}\n RETURNING true)
              {} FROM recast_changed;
              SET LOCAL statement_timeout = 0; {unmark} {}; {}; {}; {};
              SELECT pg_catalog.current_setting('recast.changed')::bigint, EXISTS (SELECT FROM {}); COMMIT",

@@ -1,4 +1,4 @@
-//! What a failed or cancelled UPDATE leaves for a later run of the same statement.
+//! What a failed or cancelled UPDATE or INSERT leaves for a later run of the same statement.
 //!
 //! Its trigger goes, so nothing follows the rows until that run. It therefore records which rows have
 //! strayed across its cursor, and a census from which that run can tell whether more have.
@@ -13,7 +13,7 @@ use crate::runtime::Job;
 use crate::{ErrorKind, Result};
 
 pub(super) async fn take_stock(job: &Job<'_>, session: &mut Session, mut batches: Batches) -> Result<()> {
-    if !batches.is_watched || batches.columns.is_empty() || batches.cursor.changed == 0 {
+    if !batches.is_watched || batches.only_deletes() || batches.cursor.changed == 0 {
         return Ok(());
     }
     // Nothing that another login has stored may run in this one's session.

@@ -1,4 +1,4 @@
-//! Decides where an UPDATE in batches begins, if an earlier one on its columns has stopped half way.
+//! Decides where an UPDATE or INSERT in batches begins, if an earlier one on its columns has stopped half way.
 
 use serde_json::json;
 
@@ -75,7 +75,11 @@ impl Coordinator<'_> {
                 }
                 None if is_same => {
                     let Batches { head, condition, cursor, strays, needs_census, census, .. } = old.batches.clone();
-                    let note = format!("It goes on after the {} rows that an earlier run has updated.", cursor.changed);
+                    let note = format!(
+                        "It goes on after the {} rows that an earlier run has {}.",
+                        cursor.changed,
+                        old.batches.verb().1
+                    );
                     **batches =
                         Batches { head, condition, cursor, strays, needs_census, census, ..new.batches.clone() };
                     tracing::info!("{note}");

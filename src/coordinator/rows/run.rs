@@ -17,11 +17,14 @@ pub(super) struct Run {
 impl Run {
     pub fn new(text: String, is_completed: bool, batches: Batches) -> Result<Self> {
         let terms =
-            parse(&text, None)?.iter().filter_map(Statement::row_write).flat_map(|write| write.terms()).collect();
+            parse(&text, None)?.iter().filter_map(Statement::in_ranges).flat_map(|write| write.terms()).collect();
         let head = parse(&batches.head, None)?;
-        let assignments = head.iter().filter_map(Statement::row_change).flat_map(|change| change.assignments);
-        let assignments = assignments.map(|(column, value)| (column, value.to_owned())).collect();
-        Ok(Self { text, is_completed, batches, terms, assignments })
+        let assignments = head
+            .iter()
+            .filter_map(Statement::row_change)
+            .filter(|change| !change.joins())
+            .flat_map(|change| change.assignments);
+        Ok(Self { text, is_completed, terms, assignments: assignments.collect(), batches })
     }
 
     /// Whether its words alone show that it has taken the `earlier` run over, or has written all rows of that run.

@@ -1,4 +1,4 @@
-//! Plans an UPDATE or DELETE as batches, unless that would change its meaning.
+//! Plans an UPDATE, a DELETE or an `INSERT … SELECT` as batches, unless that would change its meaning.
 
 use std::collections::BTreeSet;
 
@@ -6,15 +6,18 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::db::{Relation, Session, catalog};
-use crate::model::{Batches, Cursor, Obstacle, schemas};
+use crate::model::{Batches, Cursor, Filled, Obstacle, schemas};
 use crate::plan::access::Access;
 use crate::plan::planned::{Planned, Strategy};
 use crate::plan::resolved::Resolved;
-use crate::sql::{Ident, Literal, Name, RowWrite, Source, Statement, clock_readings, constants, splice};
+use crate::sql::{
+    Ident, Literal, Name, RowQuery, RowWrite, Source, Statement, Verb, clock_readings, constants, splice,
+};
 use crate::{Error, Result};
 
 const REASON: &str = "cannot run in batches";
 const AT_ONCE: &str = "Run it without batches.";
+const NOT_BY_ROWS: &str = "does not take the rows of its first table one by one, as a SELECT with no DISTINCT, grouping, aggregate, window, order, limit or union does";
 const NOT_ATOMIC: &str =
     "It is not atomic: each batch commits by itself, and stays if a later one fails or is cancelled.";
 const MEANWHILE: &str = "Each row is taken as it is when its batch comes. Rows that are written behind that point, \
@@ -43,11 +46,14 @@ pub(super) async fn plan(session: &mut Session, one: &Resolved<'_>, allows_publi
     let refuse = |cause: &str, remedy: &str| {
         Ok(Planned::hindered(REASON, vec![Obstacle::new("the statement", cause, remedy)], false))
     };
-    let Some(write) = statement.row_write() else {
-        return refuse("is no plain UPDATE or DELETE", "Write it without WITH or MERGE.");
+    let Some(write) = statement.in_ranges() else {
+        return match statement.verb {
+            Verb::Insert => refuse(NOT_BY_ROWS, AT_ONCE),
+            _ => refuse("is no plain UPDATE or DELETE", "Write it without WITH or MERGE."),
+        };
     };
     let Some(table) = one.target().filter(|relation| relation.is_table()) else {
-        return refuse("does not write to an ordinary or partitioned table", AT_ONCE);
+        return refuse("does not go through the rows of an ordinary or partitioned table", AT_ONCE);
     };
     if write.returns || write.uses_cursor {
         return refuse("has RETURNING or CURRENT OF", "Leave that out.");
@@ -55,8 +61,18 @@ pub(super) async fn plan(session: &mut Session, one: &Resolved<'_>, allows_publi
     if statement.picks_rows_by_chance() {
         return refuse("has a subquery that could give other rows in each batch", "Give its LIMIT an ORDER BY.");
     }
+    let mut into = None;
+    if let Some((path, ending)) = &write.into {
+        let Some(filled) = session.resolve_one(path).await?.filter(Relation::is_table) else {
+            return refuse("does not write to an ordinary or partitioned table", AT_ONCE);
+        };
+        if has_aggregate(session, statement).await? {
+            return refuse(NOT_BY_ROWS, AT_ONCE);
+        }
+        into = Some(Filled { table: filled.name, oid: filled.oid, ending: stop_clock(session, ending).await? });
+    }
     let Facts { tables, files, key, operators, size, numbers, generated, has_triggers, mut obstacles, notes } =
-        facts(session, statement, (table, &write), &access).await?;
+        facts(session, statement, (table, &write), into.as_ref(), &access).await?;
     if let Some(name) = catalog::publication_of_all(session).await?.filter(|_| !allows_publish_all) {
         let cause = "is FOR ALL TABLES, and would publish the log of changed keys";
         obstacles.push(Obstacle::new(format!("publication {name}"), cause, catalog::publish_all_remedy()));
@@ -65,7 +81,7 @@ pub(super) async fn plan(session: &mut Session, one: &Resolved<'_>, allows_publi
         return Ok(Planned { tables, ..Planned::hindered(REASON, obstacles, false) });
     };
     let batches = Batches {
-        is_repeatable: !has_triggers && !write.may_accumulate(&generated),
+        is_repeatable: into.is_none() && !has_triggers && !write.may_accumulate(&generated),
         table: table.name.clone(),
         oid: table.oid,
         only: write.only,
@@ -73,6 +89,8 @@ pub(super) async fn plan(session: &mut Session, one: &Resolved<'_>, allows_publi
         head: stop_clock(session, write.head).await?,
         condition: stop_clock(session, write.condition.unwrap_or("true")).await?,
         columns: write.columns,
+        has_query: write.has_query,
+        into,
         files,
         key,
         operators,
@@ -92,12 +110,14 @@ async fn facts(
     session: &mut Session,
     statement: &Statement,
     (table, write): (&Relation, &RowWrite<'_>),
+    into: Option<&Filled>,
     access: &Access,
 ) -> Result<Facts> {
     let path: String = session.scalar_as_user("SELECT pg_catalog.current_schemas(true)::pg_catalog.text").await?;
     let input = json!({
         "table": table.oid,
-        "only": write.only,
+        "into": into.map(|filled| filled.oid),
+    "only": write.only,
         "columns": write.columns,
         "has_query": write.has_query,
         "words": constants(&statement.sql).map(Ident::new).chain(statement.words()).collect::<BTreeSet<_>>(),
@@ -107,6 +127,11 @@ async fn facts(
     });
     let facts = session.json(&schemas::expand(include_str!("batches.sql")), input).await?.pop();
     facts.ok_or_else(|| Error::failed(format!("could not read the definition of {}", table.name.plain())))
+}
+
+async fn has_aggregate(session: &mut Session, statement: &Statement) -> Result<bool> {
+    let Some(query) = statement.row_move().and_then(|moved| RowQuery::read(moved.query)) else { return Ok(false) };
+    session.scalar_as_user(&query.has_aggregate()).await
 }
 
 /// As one statement it would have one `now()` for all rows.

@@ -1,10 +1,14 @@
--- The key by which an UPDATE or DELETE can be cut into batches, and all that would give those another meaning.
+-- The key by which a statement can be cut into batches, and all that would give those another meaning.
 WITH RECURSIVE given AS (
-    SELECT c.oid, c.oid::regclass AS name, c.relkind, $1 -> 'columns' AS columns, $1 -> 'columns' <> '[]' AS is_update
+    SELECT c.oid, c.oid::regclass AS name, c.relkind, $1 -> 'columns' AS columns, $1 -> 'columns' <> '[]' AS is_update,
+           ($1 ->> 'into')::oid AS filled
     FROM pg_class c WHERE c.oid = ($1 ->> 'table')::oid
 ), tree (oid) AS (
     SELECT oid FROM given
     UNION SELECT inhrelid FROM tree JOIN pg_inherits ON inhparent = tree.oid WHERE $1 -> 'only' = 'false'
+), written (oid) AS (
+    SELECT coalesce(filled, oid) FROM given
+    UNION SELECT inhrelid FROM given, written JOIN pg_inherits ON inhparent = written.oid WHERE $1 -> 'only' = 'false' OR filled IS NOT NULL
 ), assigned AS (
     SELECT attrelid, array_agg(attnum) AS numbers FROM given, tree JOIN pg_attribute ON attrelid = tree.oid
     WHERE columns ? attname GROUP BY attrelid
@@ -27,12 +31,12 @@ WITH RECURSIVE given AS (
     SELECT c.* FROM given g, pg_constraint c LEFT JOIN assigned s ON s.attrelid = c.confrelid
     WHERE c.contype = 'f' AND (NOT g.is_update OR c.confkey && s.numbers OR c.confrelid NOT IN (TABLE tree))
 ), reached (oid) AS (
-    TABLE tree
+    TABLE written
     UNION SELECT conrelid FROM given, reached JOIN acting_key ON confrelid = reached.oid
-    WHERE confupdtype NOT IN ('a', 'r') OR (NOT is_update AND confdeltype NOT IN ('a', 'r'))
+    WHERE (filled IS NULL OR $1 -> 'words' ? 'update') AND (confupdtype NOT IN ('a', 'r') OR (NOT is_update AND confdeltype NOT IN ('a', 'r')))
 ), trigger AS (
     SELECT t.* FROM given, reached JOIN pg_trigger t ON t.tgrelid = reached.oid
-    WHERE tgfoid::regproc::text !~ '^@WORKSPACE@\.' AND NOT tgisinternal AND tgenabled <> 'D' AND tgtype & CASE WHEN is_update THEN 16 ELSE 24 END <> 0
+    WHERE tgfoid::regproc::text !~ '^@WORKSPACE@\.' AND NOT tgisinternal AND tgenabled <> 'D' AND tgtype & CASE WHEN filled IS NOT NULL THEN 20 WHEN is_update THEN 16 ELSE 24 END <> 0
 ), code (oid, is_called, words) AS (
     -- The functions that the statement calls or sets off, and those that they name in turn.
     SELECT p.oid, p.prorettype <> 'trigger'::regtype, regexp_split_to_array(lower(coalesce(pg_get_function_sqlbody(p.oid), p.prosrc)), '\W+')
@@ -69,14 +73,17 @@ WITH RECURSIVE given AS (
     UNION SELECT format('table %s', name), 'has row security, which would see another statement', 'Run it as the owner, or with BYPASSRLS.'
     FROM given WHERE row_security_active(oid)
     UNION SELECT format('rule %I', rulename), 'would rewrite each batch by itself', 'Run it without batches.'
-    FROM given g JOIN pg_rewrite ON ev_class = g.oid
-    WHERE ev_enabled <> 'D' AND ev_type::text = CASE WHEN is_update THEN '2' ELSE '4' END
+    FROM given g JOIN pg_rewrite ON ev_class = coalesce(filled, g.oid)
+    WHERE ev_enabled <> 'D' AND ev_type::text = CASE WHEN filled IS NOT NULL THEN '3' WHEN is_update THEN '2' ELSE '4' END
     UNION SELECT 'the statement', format('reads other rows of %s, and so would see what earlier batches have done', name),
-           'Put what it reads into a table of its own first.'
-    FROM given, scan s WHERE s.oid IN (TABLE tree) AND s.times > 1
+           'Use --rewrite instead, or put what it reads into a table of its own first.'
+          FROM given, scan s WHERE s.oid IN (TABLE tree) AND s.times > 1 AND filled IS NULL
+    UNION SELECT 'the statement', format('reads %s, and so would see what earlier batches have put there', s.oid::regclass),
+                 'Leave out the rows that are there already with ON CONFLICT DO NOTHING.'
+          FROM given, scan s WHERE s.oid IN (TABLE written) AND filled IS NOT NULL
     UNION SELECT 'the statement', format('reads %s, which its earlier batches may change through a foreign key or a trigger', s.oid::regclass),
            'Put what it reads into a table of its own first.'
-    FROM scan s WHERE s.oid NOT IN (TABLE tree) AND s.oid IN (TABLE reached UNION SELECT relation FROM named WHERE NOT is_called)
+    FROM scan s WHERE s.oid NOT IN (TABLE written) AND s.oid IN (TABLE reached UNION SELECT relation FROM named WHERE NOT is_called)
     UNION SELECT format('function %s', function::regproc), format('may read %s, and so see what earlier batches have done', relation::regclass),
            'Put what it reads into a table of its own first.'
     FROM named WHERE is_called AND relation IN (TABLE reached)
@@ -85,13 +92,14 @@ WITH RECURSIVE given AS (
     FROM pg_proc WHERE $1 -> 'has_query' = 'true' AND $1 -> 'calls' ? proname AND provolatile = 'v'
     UNION SELECT format('foreign key %I', conname), 'ties the rows of one batch to those of another', 'Run it without batches.'
     FROM given, acting_key
-    WHERE conrelid IN (TABLE tree) AND confrelid IN (TABLE tree) AND conparentid = 0 AND (is_update OR confdeltype <> 'c')
+    WHERE conrelid IN (TABLE written) AND confrelid IN (TABLE written) AND conparentid = 0
+            AND (is_update OR filled IS NOT NULL OR confdeltype <> 'c')
     UNION SELECT format('constraint %I', conname), 'is deferrable, and would be checked after each batch', 'Use --rewrite instead.'
     FROM assigned JOIN pg_constraint ON conrelid = attrelid WHERE contype IN ('p', 'u', 'x') AND condeferrable AND conkey && numbers
 )
 SELECT jsonb_build_object(
-    'tables', ARRAY(SELECT oid::bigint FROM tree),
-    'files', ARRAY(SELECT pg_relation_filenode(oid)::bigint FROM tree WHERE pg_relation_filenode(oid) IS NOT NULL),
+    'tables', ARRAY(SELECT oid::bigint FROM tree UNION SELECT oid::bigint FROM written),
+    'files', ARRAY(SELECT pg_relation_filenode(oid)::bigint FROM (TABLE tree UNION TABLE written) own WHERE pg_relation_filenode(oid) IS NOT NULL),
     'key', (SELECT columns FROM key),
     'operators', (SELECT operators FROM key),
     'size', (SELECT coalesce(sum(greatest(reltuples, pg_stat_get_live_tuples(oid))), 0) FROM tree JOIN pg_class USING (oid) WHERE relkind = 'r'),
@@ -99,5 +107,5 @@ SELECT jsonb_build_object(
     'generated', ARRAY(SELECT attname FROM given JOIN pg_attribute ON attrelid = oid WHERE attgenerated <> ''),
     'has_triggers', EXISTS (TABLE trigger),
     'obstacles', ARRAY(SELECT to_jsonb(obstacle) FROM obstacle ORDER BY object, cause),
-    'notes', ARRAY(SELECT format('Trigger %I fires once for each batch.', tgname) FROM given g JOIN trigger ON tgrelid = g.oid
+    'notes', ARRAY(SELECT format('Trigger %I fires once for each batch.', tgname) FROM given g JOIN trigger ON tgrelid = coalesce(filled, g.oid)
                    WHERE tgtype & 1 = 0 ORDER BY tgname))

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
+
 use crate::Result;
 use crate::db::Session;
 use crate::model::Options;
@@ -40,11 +42,17 @@ impl BigWrites {
         let access = Access::of(session, &statement.sql).await;
         session.undo("access").await?;
         // It may use a column that an earlier statement is yet to add.
-        let may_scan = access.map_or(true, |access| !access.scanned.is_empty());
+        let may_scan = access.as_ref().map_or(true, |access| !access.scanned.is_empty());
+        let reads_itself = access.is_ok_and(|access| {
+            access.scanned.iter().chain(&access.looked_up).duplicates().any(|name| table.may_be(name))
+        });
+        let fits_batches = statement.row_write().is_some_and(|write| !write.returns) && !reads_itself;
+        let batch =
+            if fits_batches { "--batch runs it in short transactions, and --rewrite" } else { "--rewrite runs it" };
         Ok(may_scan.then(|| {
             format!(
                 "It may change much of {} in one transaction, and writers of those rows wait until that ends. \
-                 --batch runs it in short transactions, and --rewrite atomically through a copy.",
+                 {batch} atomically through a copy.",
                 table.name.as_str()
             )
         }))

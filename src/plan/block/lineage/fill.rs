@@ -62,10 +62,10 @@ impl Lineage<'_> {
         let exists = self.evaluator.stop_clock(&format!("EXISTS ({query}\n)")).await?;
         let printed = print_expression(self.session(), &scratch, (step.table.1, &alias), &exists).await?;
         let read = inside_exists(&printed).and_then(|query| Some((query, RowQuery::read(query)?)));
-        let (query, RowQuery { source, items, rest, from, is_ordered }) =
-            read.ok_or_else(|| refuse("has a query that cannot be taken row by row"))?;
+        let (query, read) = read.ok_or_else(|| refuse("has a query that cannot be taken row by row"))?;
 
-        let found = self.session().resolve_one(&source).await?.map(|source| source.oid);
+        let RowQuery { source, items, rest, is_ordered, .. } = &read;
+        let found = self.session().resolve_one(source).await?.map(|source| source.oid);
         let tables = &self.rehearsal.before.tables;
         let source = tables
             .iter()
@@ -75,9 +75,8 @@ impl Lineage<'_> {
         let first = Source::new(rest).placed_relations().first().map(|(_, span)| query.len() - rest.len() + span.start);
 
         let for_one_row = self.over_real_tables(step, query, first).await?;
-        // Nothing else gives a row where it has read none.
-        if self.session().scalar_as_user(&format!("SELECT EXISTS (SELECT {} {from} WHERE false)", list(&items))).await?
-        {
+
+        if self.session().scalar_as_user(&read.has_aggregate()).await? {
             return Err(refuse("calls an aggregate, so that a row of its result rests on many"));
         }
         let mut volatile = Vec::new();
@@ -91,6 +90,6 @@ impl Lineage<'_> {
         }
         let columns = list((0..items.len()).map(|place| format!("c{place}")));
         let joined = format!("LATERAL ({for_one_row}) {JOINED} ({columns})");
-        Ok((Fill { source: source.name.clone(), joined }, volatile, is_ordered))
+        Ok((Fill { source: source.name.clone(), joined }, volatile, *is_ordered))
     }
 }

@@ -35,7 +35,13 @@ mod partition;
 mod plan;
 mod registry;
 mod revert;
+#[doc(hidden)]
+#[allow(missing_docs)]
+pub mod run;
 mod runtime;
+#[doc(hidden)]
+#[allow(missing_docs)]
+pub mod sandbox;
 mod schema;
 mod sql;
 mod swap;

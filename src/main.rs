@@ -3,7 +3,7 @@
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
 mod cli;
-mod sandbox;
+
 mod workload;
 
 use std::process::ExitCode;

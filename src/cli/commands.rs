@@ -7,7 +7,7 @@ use std::time::Duration;
 use pgrecast::{Error, ErrorKind, Folder, Headroom, Migration, Options, Plan, Result, State, Status};
 use serde::Serialize;
 
-use super::args::{Command, Format, Migrate, Partition, Revert, Review, Steering, Widen};
+use super::args::{Command, Format, Migrate, Partition, Revert, Review, Run, Steering, Widen};
 use super::brief::{Brief, is_under_way};
 use super::context::Context;
 use super::process::{DONE, FAILED, failure, print, say};
@@ -34,6 +34,8 @@ impl Context<'_> {
                 })
             }
             Command::Migrate(migrate) => self.migrate(migrate).await,
+            Command::Run(run) => self.run_framework(run).await,
+            Command::DropClone { name } => pgrecast::run::drop_clone(client, name).await.map(|()| DONE),
             Command::Widen(widen) if widen.check => self.check_headroom(widen.threshold).await,
             Command::Widen(widen) => self.widen(widen).await,
             Command::Partition(partition) => self.partition(partition).await,
@@ -134,6 +136,18 @@ impl Context<'_> {
         let folder = if self.arguments.json { folder } else { self.printing_each_file(folder) };
         let migrations = self.client.migrate(&folder, &options).await?;
         self.show(&*migrations, render::unless_none_applied)
+    }
+
+    async fn run_framework(&self, run: &Run) -> Result<u8> {
+        let options = self.complete(run.options());
+        let (status, script) = Box::pin(super::run::run(self, run, options.clone())).await?;
+        if !run.dry_run || status != DONE {
+            return Ok(status);
+        }
+        let planned = if script.is_empty() { Ok(Vec::new()) } else { self.client.plan(&script, &options).await };
+        let in_words =
+            |plans: &[Plan]| if plans.is_empty() { "Nothing is pending.\n".to_owned() } else { render::plans(plans) };
+        self.review(&run.review, None, planned, |plans| plans.iter().collect(), in_words)
     }
 
     /// Each is printed as it is applied, so that a later error does not hide it.

@@ -2,12 +2,13 @@
 
 use std::time::Instant;
 
+use pgrecast::sandbox::Sandbox;
 use pgrecast::{Client, Options, Result};
 use sqlx::PgPool;
 
 use super::process::{DONE, FAILED, failure, print, say};
 use super::render;
-use crate::sandbox::Sandbox;
+
 use crate::workload::{self, CHANGE, Writers};
 
 const WRITES_PER_SECOND: u32 = 500;

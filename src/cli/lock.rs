@@ -1,7 +1,7 @@
 //! `pgrecast lock`.
 
 use std::ffi::OsString;
-use std::os::unix::process::ExitStatusExt;
+
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill, killpg};
@@ -84,8 +84,7 @@ async fn supervise(command: &[OsString], lease: &Lease, ttl: Duration) -> Result
         tokio::select! {
             ended = until_signal(child.wait()) => match ended? {
                 Ok(status) => {
-                    let status = status.map_err(failure)?;
-                    return Ok(status.code().or(status.signal().map(|signal| 128 + signal)).and_then(|code| code.try_into().ok()).unwrap_or(FAILED));
+                    return status.map(super::run::code_of).map_err(failure);
                 }
                 Err(signal) => send(signal),
             },

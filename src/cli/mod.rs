@@ -12,6 +12,7 @@ mod process;
 mod progress;
 mod render;
 mod review;
+mod run;
 mod targets;
 
 use std::process::ExitCode;
@@ -52,6 +53,10 @@ async fn run(arguments: &'static Arguments) -> Result<u8> {
         Command::Demo { rows } => {
             return until_signal(demo::run(*rows)).await?.unwrap_or_else(|signal| Ok(killed_by(signal)));
         }
+        Command::DropClone { .. } => {
+            std::io::copy(&mut std::io::stdin(), &mut std::io::sink()).map_err(failure)?;
+            None
+        }
         Command::Plan { change, .. } | Command::Apply { change, .. } => Some(change.read()?),
         _ => None,
     };
@@ -61,8 +66,15 @@ async fn run(arguments: &'static Arguments) -> Result<u8> {
     let (client, progress) = (arguments.connect().await?, Progress::new(arguments.log_format == LogFormat::Text));
     let command = Context { client: &client, arguments, progress: &progress, collected: None }.run(input);
     let status = match &arguments.command {
-        // It passes signals on to its child.
+        // They pass signals on to their children.
         Command::Lock(LockCommand::Run { .. }) => command.await,
+        Command::Run(_) => {
+            let status = command.await;
+            progress.clear();
+            // After a signal a change may still be at work, and would never let go of its leases.
+            let _ = tokio::time::timeout(std::time::Duration::from_secs(1), client.close()).await;
+            return status;
+        }
         Command::Monitor(_) => until_signal(command).await?.unwrap_or(Ok(DONE)),
         _ => until_signal(command).await?.unwrap_or_else(|signal| {
             progress.interrupted();

@@ -38,9 +38,14 @@ impl Arguments {
             (0, _) if is_paced => "--parallel, --canary and --keep-going need --schemas, --databases or --targets",
             (0, _) => return Ok(false),
             (2.., _) => "give only one of --schemas, --databases and --targets",
-            (_, Command::Lock(_) | Command::Demo { .. } | Command::Completions { .. }) => {
-                "this command takes no targets"
-            }
+            (
+                _,
+                Command::Lock(_)
+                | Command::Run(_)
+                | Command::DropClone { .. }
+                | Command::Demo { .. }
+                | Command::Completions { .. },
+            ) => "this command takes no targets",
             (_, Command::Install | Command::Uninstall | Command::Monitor(_)) if targets.schemas.is_some() => {
                 "this command serves all the schemas of a database, so leave --schemas out"
             }

@@ -71,14 +71,10 @@ impl Guard {
         if big_tables.is_empty() {
             return Ok(None);
         }
-        let body = include_str!("watchdog.sql")
-            .replace("@PID@", &session.pid().to_string())
-            .replace("@KEY@", &KEY.to_string())
-            .replace("@TRIPPED@", SqlState::GuardTripped.code())
-            .replace("@BIG@", &list(big_tables));
+        let sql = watchdog_sql(session.pid(), big_tables);
         let watchdog = self.connect(db).await?;
         session.execute(&format!("SELECT pg_catalog.pg_advisory_lock({KEY}, {})", session.pid())).await?;
-        Ok(Some(Watch { watchdog, sql: format!("DO {}", Literal(&body)) }))
+        Ok(Some(Watch { watchdog, sql }))
     }
 
     async fn connect(&mut self, db: &Database) -> Result<Session> {
@@ -146,6 +142,27 @@ impl Guard {
             }
         }
     }
+}
+
+fn watchdog_sql(pid: i32, big_tables: &[u32]) -> String {
+    let body = include_str!("watchdog.sql")
+        .replace("@PID@", &pid.to_string())
+        .replace("@KEY@", &KEY.to_string())
+        .replace("@TRIPPED@", SqlState::GuardTripped.code())
+        .replace("@BIG@", &list(big_tables));
+    format!("DO {}", Literal(&body))
+}
+
+/// Watches a session that is not ours, for as long as `keeper` and the future last. The future's output is why it has ended.
+pub(crate) async fn watch_session(
+    db: &Database,
+    keeper: &mut Session,
+    pid: i32,
+    big_tables: &[u32],
+) -> Result<impl Future<Output = Error> + use<>> {
+    let (mut watchdog, sql) = (Guard::default().connect(db).await?, watchdog_sql(pid, big_tables));
+    keeper.execute(&format!("SELECT pg_catalog.pg_advisory_lock({KEY}, {pid})")).await?;
+    Ok(async move { explain(&watchdog.execute(&sql).await.err().unwrap_or_else(dismissed)) })
 }
 
 fn dismissed() -> Error {

@@ -18,6 +18,7 @@ mod temporary;
 mod unfinished;
 mod waste;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -26,6 +27,7 @@ use sqlx::PgConnection;
 use tokio::time::Instant;
 use uuid::Uuid;
 
+pub(crate) use guard::watch_session;
 pub(crate) use journal::Journal;
 pub(crate) use lockout::root_names;
 pub(crate) use patience::Patience;
@@ -108,6 +110,17 @@ impl<'a> Coordinator<'a> {
     pub async fn new(db: &'a Database, options: &'a Options) -> Result<Self> {
         options.validate()?;
         Self::in_session(db, options, db.session().await?, db.settings().clone()).await
+    }
+
+    /// One that works under the settings of another session.
+    pub async fn with_settings(
+        db: &'a Database,
+        options: &'a Options,
+        values: &BTreeMap<String, String>,
+    ) -> Result<Self> {
+        let mut session = db.session_with(&Settings::default()).await?;
+        let settings = Settings::adopt(&mut session, values).await?;
+        Self::in_session(db, options, session, settings).await
     }
 
     /// `session` must have `settings`.

@@ -19,6 +19,12 @@ const ALREADY_DONE: &str = "An earlier run was interrupted, and its change has c
 
 impl Coordinator<'_> {
     pub async fn apply(&mut self, statements: Vec<Statement>) -> Result<Vec<Outcome>> {
+        let result = self.apply_unreported(statements).await;
+        if result.is_ok() { self.close_ledger(result).await } else { result }
+    }
+
+    /// If it succeeds, its changes stay unreported until the caller clears them.
+    pub async fn apply_unreported(&mut self, statements: Vec<Statement>) -> Result<Vec<Outcome>> {
         let statements = self.accept(statements)?;
         let Options { step_by_step, hold, detach, together, .. } = *self.options;
         // A batch goes on where it has stopped, and so must its script.
@@ -41,7 +47,7 @@ impl Coordinator<'_> {
             }
             result => result,
         };
-        self.close_ledger(result).await
+        if result.is_ok() { result } else { self.close_ledger(result).await }
     }
 
     pub(super) async fn run(&mut self, journal: &mut Journal<'_>) -> Result<Vec<Outcome>> {

@@ -2,8 +2,9 @@
 
 use super::Coordinator;
 use super::unfinished::not_holdable;
+use crate::model::Tuning;
 use crate::plan::{Purpose, Script, Sizes, Unit, add_column_digests, plan_change, plan_script};
-use crate::sql::{Kind, Statement, ensure_within};
+use crate::sql::{Block, Kind, Statement, ensure_within};
 use crate::{Class, Plan, Result};
 
 /// Past this many statements, the server checks the syntax only of those that our parser doubts.
@@ -51,6 +52,23 @@ impl Coordinator<'_> {
             Box::pin(self.preview(statements, &mut plans)).await?;
         }
         add_column_digests(&mut self.session, plans.iter_mut()).await.map(|()| plans)
+    }
+
+    /// How many rows the last statement of a block would write now, if that is one which a copy takes in.
+    pub async fn count_last_write(&mut self, block: &[Statement]) -> Result<Option<i64>> {
+        self.set(block.split_at(Block(block).opening()).0.get(1..).unwrap_or_default()).await?;
+        let tuning = Tuning { keep_old: None, ..self.options.tuning.clone() };
+        let planned = plan_change(&mut self.session, &tuning, block, Sizes::Measured).await?;
+        let query = match (planned.refusal(), planned.last_count) {
+            (Some(refusal), _) => return Err(refusal),
+            (_, None) => return Ok(None),
+            (_, Some(query)) => query,
+        };
+        match self.session.scalar_as_user(&query).await {
+            // It uses something that the block is yet to make.
+            Err(error) if !error.is_transient() => Ok(None),
+            rows => rows.map(Some),
+        }
     }
 
     /// The plans as their reader sees them. The session may be left with the statements' settings.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use uuid::Uuid;
 
 use super::{Coordinator, Journal};
-use crate::db::{Database, Settings};
+use crate::db::Database;
 use crate::error::SqlState;
 use crate::model::{Options, State};
 use crate::registry::{Submission, SubmissionRow};
@@ -40,10 +40,8 @@ pub(crate) async fn run_submission(db: &Database, options: &Options, row: Submis
     }
     ensure_may_go_on(&submission, journal.next_change())?;
 
-    let mut session = db.session_with(&Settings::default()).await?;
     submission.settings.insert(MARK.to_owned(), submission.id.to_string());
-    let settings = Settings::adopt(&mut session, &submission.settings).await?;
-    let mut coordinator = Coordinator::in_session(db, options, session, settings).await?;
+    let mut coordinator = Coordinator::with_settings(db, options, &submission.settings).await?;
     coordinator.submission = Some(Submitted { row, has_registered: submission.change.is_some() });
     let result = async {
         let Some(key) = &options.key else { return coordinator.run(&mut journal).await.map(drop) };

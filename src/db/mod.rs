@@ -35,7 +35,7 @@ use tokio_util::task::TaskTracker;
 
 pub(crate) use ask::{ANSWER_LIMIT, ask};
 pub(crate) use backoff::Backoff;
-pub(crate) use connect::Target;
+pub(crate) use connect::{Stream, Target};
 pub(crate) use dispatch::{Dispatch, Node, Work};
 pub(crate) use history::{RefineryEntry, Width, create_refinery_history};
 pub(crate) use locks::{Contender, SHORTEST_WORK, TRANSACTIONS_LEFT, blockers_of, outlast_writers};
@@ -81,13 +81,19 @@ struct Shared {
     background: TaskTracker,
 }
 
+impl Target {
+    /// The search path that a driver would set after the login.
+    pub fn given_search_path(&self) -> Option<String> {
+        self.schema.as_ref().map(|schema| Ident::new(schema).to_string()).or_else(|| self.current_schema.clone())
+    }
+}
+
 impl Database {
     /// `inherited` are settings that the caller's own connections have made.
     pub async fn connect(target: Target, inherited: Settings) -> Result<Self> {
         let origin = (target.clone(), inherited.clone());
         // The path is set after the login, as Prisma does. A pooler would refuse or drop it as a part of the login.
-        let schema = target.schema.as_ref().map(|schema| Ident::new(schema).to_string());
-        let given = inherited.with_search_path(schema.or_else(|| target.current_schema.clone()));
+        let given = inherited.with_search_path(target.given_search_path());
         let relay = Arc::new(Relay::start(target)?);
         let mut session = Session::connect_and_vet(&relay).await?;
         let settings = Arc::new(Settings::learn(&mut session, given).await?);
@@ -131,6 +137,10 @@ impl Database {
     /// The parameters of its URL that are meant for golang-migrate, such as `x-migrations-table`.
     pub fn golang_migrate_parameters(&self) -> &BTreeMap<&'static str, String> {
         &self.shared.origin.0.golang_migrate
+    }
+
+    pub fn target(&self) -> &Target {
+        &self.shared.origin.0
     }
 
     /// For single short statements.

@@ -31,12 +31,30 @@ pub(crate) struct WalReader {
 }
 
 impl WalReader {
-    /// The query that gives each of them as JSON. It must run pinned.
-    pub const QUERY: &str = include_str!("wal.sql");
+    /// Whether the role may ask where the WAL ends. Some servers withhold that.
+    const MAY_SEE: &str =
+        "SELECT pg_catalog.has_function_privilege('pg_catalog.pg_current_wal_flush_lsn()', 'EXECUTE')";
+
+    /// Without the end of the WAL, no position tells anything.
+    fn query(may_see: bool) -> String {
+        let end = if may_see {
+            "'end_of_wal', pg_current_wal_flush_lsn() - '0/0'"
+        } else {
+            "'end_of_wal', 0, 'position', NULL"
+        };
+        include_str!("wal.sql").replace("@END@", end)
+    }
 
     pub async fn all(pool: &PgPool) -> Result<Vec<Self>> {
-        let rows: Vec<Json<Self>> = ask!(pool, |connection| sqlx::query_scalar(Self::QUERY).fetch_all(connection))?;
+        let query = Self::query(ask!(pool, |connection| sqlx::query_scalar(Self::MAY_SEE).fetch_one(connection))?);
+        let rows: Vec<Json<Self>> =
+            ask!(pool, |connection| sqlx::query_scalar(sqlx::AssertSqlSafe(query.as_str())).fetch_all(connection))?;
         Ok(rows.into_iter().map(|Json(reader)| reader).collect())
+    }
+
+    pub async fn seen_by(session: &mut super::Session) -> Result<Vec<Self>> {
+        let query = Self::query(session.scalar_as_user(Self::MAY_SEE).await?);
+        session.json(&query, serde_json::Value::Null).await
     }
 
     pub fn label(&self) -> String {

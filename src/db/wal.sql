@@ -1,5 +1,4 @@
--- Whoever has yet to read some of the WAL. Positions are in bytes. Some servers withhold their own position, so it is
--- asked for only if there is a reader.
+-- Whoever has yet to read some of the WAL. Positions are in bytes. 
 WITH segment (bytes) AS (
     SELECT pg_size_bytes(current_setting('wal_segment_size'))
 ), reader (kind, name, position, lag_seconds, silent_seconds, is_stuck) AS (
@@ -22,4 +21,4 @@ WITH segment (bytes) AS (
          substring(CASE WHEN is_failing THEN last_failed_wal ELSE last_archived_wal END FROM '^[0-9A-F]{24}') file
     WHERE current_setting('archive_mode') <> 'off'
 )
-SELECT to_jsonb(reader) || jsonb_build_object('end_of_wal', pg_current_wal_flush_lsn() - '0/0') FROM reader
+SELECT to_jsonb(reader) || jsonb_build_object(@END@) FROM reader

@@ -12,7 +12,7 @@ mod change;
 mod classify;
 mod describe;
 mod lock_table;
-mod lookups;
+
 mod outlook;
 mod partition;
 mod planned;

@@ -38,7 +38,7 @@ pub(super) async fn add(
 ) -> Result<()> {
     let query = include_str!("outlook.sql").replace("@TRANSACTIONS_LEFT@", TRANSACTIONS_LEFT);
     let outlook: Outlook = session.json(&query, json!(tables)).await?.pop().ok_or(sqlx::Error::RowNotFound)?;
-    let readers: Vec<WalReader> = session.json(WalReader::QUERY, json!(null)).await?;
+    let readers = WalReader::seen_by(session).await?;
     let kept = readers.iter().map(|reader| outlook.kept_by(reader, bytes)).max().filter(|kept| *kept > 0);
     (plan.extra_disk_bytes, plan.kept_wal_bytes) = (Some(bytes), kept);
     plan.notes.extend(readers.iter().filter_map(|reader| outlook.warn_of_reader(reader, bytes)));

@@ -27,6 +27,8 @@ pub(crate) struct Planned {
     pub remakes_dependents: bool,
     /// Whether it is the plan of a whole transaction.
     pub is_block: bool,
+    /// A query for the number of rows that a block's last statement would write, if its copy takes that in.
+    pub last_count: Option<String>,
 }
 
 #[derive(Debug, Default)]

@@ -43,6 +43,18 @@ impl Unreported {
         Ok(rows.into_iter().map(serde_json::from_value).collect::<Result<_, _>>()?)
     }
 
+    /// The ids and statements of those of this login that were registered under a setting, oldest first.
+    pub async fn with_setting(db: &Database, name: &str) -> Result<Vec<(Uuid, String)>> {
+        const SQL: &str = "
+            SELECT id, statement FROM recast.registry
+            WHERE unreported AND login = session_user AND settings -> 'values' ? $1 ORDER BY created_at";
+        let read = async {
+            db.install(true).await?;
+            ask!(db.pool(), |connection| sqlx::query_as(SQL).bind(name).fetch_all(connection))
+        };
+        if_readable(db.pool(), read).await
+    }
+
     /// Notes that a command now owes the change's result.
     pub async fn mark(connection: &mut PgConnection, id: Uuid) -> Result<()> {
         sqlx::query("UPDATE recast.registry SET unreported = true WHERE id = $1").bind(id).execute(connection).await?;

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::uses::search;
+use super::uses::{Among, search};
 use crate::Result;
 use crate::db::Session;
 use crate::model::schemas;
@@ -68,7 +68,7 @@ impl Routine {
 impl Code {
     /// It must run in a transaction.
     pub async fn of(session: &mut Session, texts: &[String]) -> Result<Self> {
-        let mut unreached: Vec<Routine> = search(session, texts, include_str!("code.sql")).await?;
+        let mut unreached: Vec<Routine> = search(session, texts, (include_str!("code.sql"), Among::Rehearsed)).await?;
         unreached.retain(|routine| !routine.is_declared_self_contained());
         let mut code = Self::default();
         let mut calls = BTreeSet::new();

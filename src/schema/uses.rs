@@ -25,25 +25,34 @@ impl Use {
     /// It goes by words, since the server records no dependencies for a function's body. So it may
     /// find too much, which can cost a copy but never a value.
     pub async fn find(session: &mut Session, texts: &[String]) -> Result<Vec<Self>> {
-        search(session, texts, DESCRIBED).await
+        search(session, texts, (DESCRIBED, Among::Real)).await
     }
 
     /// A function by which `texts` could give another result in another session.
     pub async fn find_session_reader(session: &mut Session, texts: &[String]) -> Result<Option<String>> {
         session.execute("BEGIN").await?;
-        let mut found = search(session, texts, SESSION_READERS).await?;
+        let mut found = search(session, texts, (SESSION_READERS, Among::Real)).await?;
         session.rollback().await?;
         Ok(found.pop())
     }
 }
 
+/// Where objects are looked for.
+#[derive(PartialEq)]
+pub(super) enum Among {
+    Real,
+    /// Also among those that a rehearsal has made, which a transaction's new functions are.
+    Rehearsed,
+}
+
 pub(super) async fn search<T: DeserializeOwned>(
     session: &mut Session,
     texts: &[String],
-    select: &str,
+    (select, among): (&str, Among),
 ) -> Result<Vec<T>> {
     if texts.is_empty() {
         return Ok(Vec::new());
     }
-    read(session, &(schemas::expand(include_str!("uses.sql")) + select), json!(texts)).await
+    let uses = include_str!("uses.sql").replace("@ALSO@", if among == Among::Real { "|@REHEARSAL@" } else { "" });
+    read(session, &(schemas::expand(&uses) + select), json!(texts)).await
 }

@@ -55,5 +55,5 @@ WITH RECURSIVE used (catalog, oid, definition, version) AS (
         SELECT 'pg_ts_dict', y.oid, y.dictnamespace, y.dictinitoption, y.xmin::text
         FROM pg_ts_dict y WHERE y.dictname = ANY (words) AND y.oid >= 16384
     ) found (catalog, oid, namespace, definition, version)
-    WHERE concat(found.namespace::regnamespace) !~ '^(recast$|@ANY@|@REHEARSAL@|pg_temp_)'
+    WHERE concat(found.namespace::regnamespace) !~ '^(recast$|@ANY@|pg_temp_@ALSO@)'
 )

@@ -46,6 +46,14 @@ impl RowChange {
         })
     }
 
+    /// The opposite, in a form that suits a query over all rows.
+    pub fn takes_row(&self) -> String {
+        self.with_its_queries(match &self.joined {
+            None => format!("({}\n)", self.condition.as_deref().unwrap_or("true")),
+            Some(_) => format!("EXISTS (SELECT {})", self.matches()),
+        })
+    }
+
     pub fn joins(&self) -> bool {
         self.joined.is_some()
     }

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 /// A module may import from its own layer, and from those before it.
-const LAYERS: [&[&str]; 17] = [
+const LAYERS: [&[&str]; 18] = [
     &["error", "failpoint", "setters"],
     &["sql"],
     &["model"],
@@ -24,6 +24,7 @@ const LAYERS: [&[&str]; 17] = [
     &["client"],
     &["fleet"],
     &["sandbox", "workload"],
+    &["run"],
     &["cli"],
 ];
 /// These modules do no I/O, and import only from those beside them.

@@ -53,7 +53,7 @@ async fn a_statement_waits_for_the_swap_only_if_its_effects_are_known_and_apart(
         (
             "UPDATE rate SET r = 3",
             &format!("ALTER TABLE t ADD r int DEFAULT current_rate(); {WIDEN}"),
-            "reads table rate",
+            "reads table public.rate, which the copy changes",
         ),
     ] {
         assert_refused(&db, &block(&format!("{first}; {slow}")), cause).await;
@@ -101,15 +101,11 @@ async fn a_name_that_spells_a_keyword_changes_no_decision() {
 }
 
 #[tokio::test]
-async fn a_conversion_may_read_nothing_but_its_row() {
+async fn a_conversion_may_do_no_more_than_read_tables() {
     let db = Db::new(&format!("{SMALL_TABLE} {OBJECTS}")).await;
     for (sql, cause) in [
-        ("ALTER TABLE t ALTER n TYPE bigint USING converted(n)", "current_rate, which reads table rate"),
-        ("ALTER TABLE t ALTER n TYPE bigint USING ## n", "current_rate, which reads table rate"),
         ("ALTER TABLE t ALTER n TYPE bigint USING dynamic(n)", "dynamic, which runs EXECUTE"),
         ("ALTER TABLE t ALTER n TYPE bytea USING lo_get(n)", "lo_get"),
-        ("ALTER TABLE t ADD m bigint DEFAULT converted(1)", "reads table rate"),
-        (&block("ALTER TABLE t ADD m int; UPDATE t SET m = converted(n)"), "reads table rate"),
     ] {
         assert_refused(&db, sql, cause).await;
     }
@@ -117,6 +113,10 @@ async fn a_conversion_may_read_nothing_but_its_row() {
         .await
         .succeeded();
     assert_eq!(db.text("SELECT (sum(n), sum(r)) FROM t").await, "(1001000,2000)");
+    let client = db.hold("ALTER TABLE t ALTER n TYPE numeric USING ## n::int").await;
+    db.sql("UPDATE rate SET r = 3").await;
+    client.cutover("t", &pgrecast::Options::new()).await.unwrap();
+    assert_eq!(db.text("SELECT sum(n) FROM t").await, "3003000");
 }
 
 #[tokio::test]
@@ -194,7 +194,7 @@ async fn a_snapshot_from_the_cutover_sees_nothing_of_a_block_that_writes_rows() 
     let apply = db.spawn(&["apply", "--assume-large", &sql]);
     // Each snapshot begins during the wait for the one before it. The third is younger than the mirror's last wait.
     for round in 0..3 {
-        db.until_change(&format!("waiting_for ~ 'session {}$'", reader.text("pg_backend_pid()").await)).await;
+        db.until_change(&format!("waiting_for ~ 'session {} '", reader.text("pg_backend_pid()").await)).await;
         assert_eq!(reader.text("SELECT (n, name) FROM t, unit WHERE id = 1").await, "(1,dollars)");
         let next = if round < 2 { snapshot().await } else { db.session("").await };
         std::mem::replace(&mut reader, next).sql("COMMIT").await;

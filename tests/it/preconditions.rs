@@ -202,7 +202,7 @@ async fn readers_that_a_swap_may_upset_are_pointed_out() {
     let notes = db.run(&["plan", "--json", WIDEN]).await.json()[0]["notes"].clone();
     let notes: Vec<&str> = notes.as_array().unwrap().iter().map(|note| note.as_str().unwrap()).collect();
     assert!(
-        matches!(notes[..], [slot, conversion] if slot.contains("slot everything") && conversion.contains("slot everything")),
+        matches!(notes[..], [slot, conversion, ..] if slot.contains("slot everything") && conversion.contains("slot everything")),
         "{notes:?}"
     );
 }

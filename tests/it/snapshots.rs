@@ -98,7 +98,7 @@ async fn write_skew_is_prevented_where_serializable_transactions_leave_no_break(
     let (mut pid, mut late) = overlap().await;
     let cutover = mirroring.go_on();
     for _ in 0..3 {
-        db.until_change(&format!("waiting_for ~ 'session {pid}$'")).await;
+        db.until_change(&format!("waiting_for ~ 'session {pid} '")).await;
         let next = overlap().await;
         late.sql("ROLLBACK").await;
         (pid, late) = next;
@@ -181,11 +181,11 @@ async fn snapshots_on_a_standby_with_feedback_read_their_own_rows() {
 
     apply.frozen().await;
     let mut straddling = snapshot(&replica).await;
-    db.sql("UPDATE t SET n = 0").await;
+    db.sql("UPDATE t SET n = 0 WHERE id <= 400").await;
     apply.signal(Signal::SIGCONT);
     apply.wait().await.succeeded();
     replica.until(IS_WIDE).await;
-    assert_eq!((straddling.text(SUM).await.as_str(), replica.text(SUM).await.as_str()), ("500500", "0"));
+    assert_eq!((straddling.text(SUM).await.as_str(), replica.text(SUM).await.as_str()), ("500500", "420300"));
 }
 
 #[tokio::test]

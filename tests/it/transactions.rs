@@ -6,7 +6,7 @@ const BIG_KEYS: &str = include_str!("../django/big_keys.sql");
 const BIG: &str =
     "CREATE TABLE big (id int PRIMARY KEY, n int); INSERT INTO big SELECT g, g FROM generate_series(1, 40000) g;";
 /// No copy can take the UPDATE in, since it reads another table.
-const UNFOLDABLE: &str = "ALTER TABLE big ADD m int; UPDATE big SET m = (SELECT max(id) FROM t);";
+const UNFOLDABLE: &str = "ALTER TABLE big ADD m int; UPDATE big SET m = (SELECT max(id) FROM t) WHERE random() < 2;";
 
 async fn shop() -> Db {
     let db = Db::new(include_str!("../django/initial.sql")).await;
@@ -117,7 +117,7 @@ async fn a_file_that_cannot_be_kept_whole_is_split_only_on_request() {
     for text in [
         UNFOLDABLE,
         "ALTER TABLE big ALTER n TYPE bigint USING n * 100; CREATE VIEW v AS SELECT nn FROM big",
-        "ALTER TABLE big RENAME TO old; CREATE TABLE big (LIKE old); INSERT INTO big TABLE old; DROP TABLE old",
+        "ALTER TABLE big RENAME TO old; CREATE TABLE big (LIKE old); INSERT INTO big SELECT DISTINCT * FROM old; DROP TABLE old",
     ] {
         let files = folder(&[("1_change.sql", text)]);
         db.run(&["migrate", path(&files)]).await.failed(3, &["cannot keep this transaction whole", "--step-by-step"]);

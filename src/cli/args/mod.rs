@@ -3,6 +3,7 @@
 mod changes;
 mod lock;
 mod review;
+mod run;
 mod steering;
 mod targets;
 mod tuning;
@@ -13,6 +14,7 @@ use pgrecast::{Error, ErrorKind, Result};
 pub use changes::{Change, Migrate, Partition, Preview, Widen, read_file};
 pub use lock::{LockCommand, LockName};
 pub use review::{Denied, Format, Review};
+pub use run::Run;
 pub use steering::{Revert, Steering, Watching};
 
 use self::targets::Targets;
@@ -48,6 +50,7 @@ impl Arguments {
         let (asked, makes_plan) = match &self.command {
             Command::Plan { review, .. } => (review.format, true),
             Command::Migrate(migrate) => (migrate.review.format, migrate.dry_run),
+            Command::Run(run) => (run.review.format, run.dry_run),
             _ => (None, false),
         };
         match asked {
@@ -88,6 +91,12 @@ pub enum Command {
     /// Apply a folder of migrations, and keep its own tool's history
     #[command(after_help = example("migrate db/migrations --dry-run"))]
     Migrate(Migrate),
+    /// Run a framework's own migrate command, and make its changes online
+    #[command(after_help = example("run -- bin/rails db:migrate"))]
+    Run(Run),
+    /// Drop a clone of `run`, once the standard input has ended
+    #[command(hide = true, after_help = example("drop-clone pgrecast_clone_0"))]
+    DropClone { name: String },
     /// Widen integer keys, their sequences and all that refers to them
     #[command(after_help = example("widen orders.id --rebuild-views"))]
     Widen(Widen),

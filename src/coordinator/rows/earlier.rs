@@ -65,7 +65,7 @@ impl Coordinator<'_> {
                 true if !stopped.later.is_empty() => Some("another statement has since changed the same columns"),
                 true => self.doubt_about_rest(&old.batches, &new.batches).await?,
                 false if new.batches.is_repeatable || self.keeps_clear_of(&new, &stopped).await? => None,
-                false => Some("this statement is another, and would change them again"),
+                false => Some("this statement is another, and would take them again"),
             };
             match doubt {
                 Some(_) if new.batches.is_repeatable || self.passes_over_changed_rows(&new, &stopped).await? => {}

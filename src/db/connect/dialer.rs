@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::target::{Host, Target, Wanted};
 use super::tls::SslMode;
-use super::wire::{Wire, failure};
+use super::wire::{Stream, Wire, failure};
 use super::{login, socket};
 use crate::error::SqlState;
 use crate::{Error, Result};
@@ -33,6 +33,13 @@ enum Address {
 enum Miss {
     Absent(Error),
     Denied(Error),
+}
+
+impl Target {
+    /// A connection that is logged in, and all that the server has said on it.
+    pub async fn open(&self) -> Result<(Box<dyn Stream>, Vec<u8>)> {
+        Dialer::new(self.clone()).connect().await.map(|(wire, greeting)| (wire.0, greeting))
+    }
 }
 
 impl Dialer {

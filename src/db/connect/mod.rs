@@ -5,7 +5,7 @@
 //! from `RESET`. Nor does it take a socket that is already open. So this module logs in, and a
 //! [`Relay`] inside the process hands each finished connection to sqlx.
 //!
-//! It imports nothing of this crate but its errors. [`Target`] and [`Relay`] are all that the rest uses of it.
+//! It imports nothing of this crate but its errors . [`Target`], its [`Stream`] and [`Relay`] are all that the rest uses of it.
 
 mod certificate;
 mod demands;
@@ -25,3 +25,4 @@ mod wire;
 
 pub(super) use relay::Relay;
 pub(crate) use target::Target;
+pub(crate) use wire::Stream;

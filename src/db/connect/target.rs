@@ -11,11 +11,13 @@ use sqlx::ConnectOptions;
 use sqlx::postgres::{PgConnectOptions, PgSslMode};
 
 use super::demands::Demands;
+
 use super::environment::{home_file, variable};
 use super::known::is_known;
 use super::parameters::Parameters;
 use super::socket::Keepalives;
 use super::tls::Tls;
+
 use super::{password_file, syntax};
 use crate::{Error, Result};
 
@@ -38,7 +40,7 @@ pub(crate) struct Target {
     password: Option<String>,
     password_file: Option<PathBuf>,
     /// Sent with the login, so they are also what `RESET` returns to.
-    settings: Vec<(&'static str, String)>,
+    settings: Vec<(String, String)>,
     /// Prisma's `schema`, which is one unquoted name.
     pub schema: Option<String>,
     /// JDBC's `currentSchema`, which is a search path.
@@ -113,7 +115,7 @@ impl Target {
             user,
             password: parameters.text("password"),
             password_file: parameters.get("passfile").map(PathBuf::from).or_else(|| home_file(".pgpass")),
-            settings: settings(parameters),
+            settings: settings(parameters).into_iter().map(|(name, value)| (name.to_owned(), value)).collect(),
             schema: parameters.text("schema"),
             current_schema: parameters.text("currentSchema"),
             golang_migrate: parameters.of_golang_migrate(),
@@ -132,6 +134,27 @@ impl Target {
         Self { database: name.to_owned(), ..self.clone() }
     }
 
+    /// The same login with more fields in its startup message, which outrank its own.
+    pub fn with_settings(&self, fields: Vec<(String, String)>) -> Self {
+        let mut settings = self.settings.clone();
+        for (name, value) in fields {
+            match settings.iter_mut().find(|(own, _)| *own == name) {
+                Some((_, switches)) if name == "options" => *switches = format!("{switches} {value}"),
+                Some((_, own)) => *own = value,
+                None => settings.push((name, value)),
+            }
+        }
+        Self { settings, ..self.clone() }
+    }
+
+    pub fn user(&self) -> &str {
+        &self.user
+    }
+
+    pub fn database(&self) -> &str {
+        &self.database
+    }
+
     /// A text that is the same for all who name a server alike.
     pub fn server(&self) -> String {
         self.hosts.iter().map(Host::to_string).sorted().dedup().join(", ")
@@ -139,7 +162,7 @@ impl Target {
 
     /// The fields of the startup message.
     pub(super) fn startup(&self) -> impl Iterator<Item = (&str, &str)> {
-        let settings = self.settings.iter().map(|(name, value)| (*name, value.as_str()));
+        let settings = self.settings.iter().map(|(name, value)| (name.as_str(), value.as_str()));
         [("user", self.user.as_str()), ("database", &self.database)].into_iter().chain(settings)
     }
 

@@ -12,7 +12,7 @@ use crate::{Error, ErrorKind, Result};
 /// Far above any message of a login, and below what the first bytes of another protocol would say.
 const LONGEST_MESSAGE: u32 = 1 << 20;
 
-pub(super) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+pub(crate) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 /// It reads no byte ahead, so the stream can be handed on between any two messages.

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use super::lineage::Origins;
-use super::moves::makes_relation;
 use super::new_objects::name_of;
 use super::performer::{Performed, perform};
 use super::setting::Setting;
@@ -30,7 +29,7 @@ pub(super) async fn plan(session: &mut Session, setting: &Setting<'_>, survey: &
     }
     let late = survey.statements.iter().zip(&sorted.parts).filter(|(_, part)| part.is_late());
     let locks = locks_as_written(session, late.map(|(one, _)| &one.statement)).await?;
-    let new = sorted.absorbed(survey).map(|one| &one.statement).filter(|statement| makes_relation(statement));
+    let new = sorted.absorbed(survey).map(|one| &one.statement).filter(|statement| statement.makes_relation());
     let homes =
         new.filter_map(|statement| Some(statement.creates.as_ref()?.path.schema.as_ref().unwrap_or(&schema).clone()));
     let schemas = Vec::from_iter(std::iter::once(Ident::new(schemas::MADE)).chain(homes));
@@ -89,7 +88,8 @@ pub(super) async fn plan(session: &mut Session, setting: &Setting<'_>, survey: &
     let table =
         rehearsal.source.roots().find(|root| survey.trees.known(root.oid) == first).map(|root| root.name.clone());
     let planned = Planned::new(Strategy::Transform(Box::new(blueprint)), reason);
-    Ok(Planned { table, tables, notes, fingerprint: Some(rehearsal.fingerprint), ..planned })
+    let last_count = performed.last_count.filter(|_| sorted.parts.last() == Some(&Part::Absorbed));
+    Ok(Planned { table, tables, notes, last_count, fingerprint: Some(rehearsal.fingerprint), ..planned })
 }
 
 fn request(survey: &Survey, sorted: &Sorted, setting: &Setting<'_>) -> Request {

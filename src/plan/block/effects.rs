@@ -103,7 +103,7 @@ fn is_known(statement: &Statement) -> bool {
             verb == Verb::Create || (verb == Verb::Drop && !statement.has(Clause::Cascade))
         }
         (_, Some(_)) | (Verb::Analyze | Verb::Lock | Verb::Notify | Verb::SetConstraints | Verb::Truncate, _) => true,
-        (verb, None) => verb.annotates(),
+        (verb, None) => verb.annotates() || matches!(statement.kind, Kind::Refresh),
     }
 }
 

@@ -23,6 +23,7 @@ mod shape;
 mod sort;
 mod stop;
 mod survey;
+mod surveyor;
 mod trees;
 mod unfold;
 

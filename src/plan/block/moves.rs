@@ -1,25 +1,12 @@
 //! Follows the tables and materialized views that a transaction makes and fills from big tables.
 
-use std::collections::BTreeSet;
-
 use serde_json::json;
 
-use super::survey::{Surveyed, Surveyor, Weight};
-use super::trees::Tree;
+use super::survey::{Surveyed, Weight};
+use super::surveyor::Surveyor;
 use crate::Result;
 use crate::db::{Relation, Session};
-use crate::sql::{Clause, Kind, ObjectKind, Path, RowQuery, Statement, Verb};
-
-/// What a statement has to do with new tables and with views.
-#[derive(Clone, Default)]
-pub(super) struct Moves {
-    /// The table or materialized view that it makes or is about, if the transaction makes that.
-    pub new_relation: Option<u32>,
-    /// Whether it fills that from a big table.
-    pub fills: bool,
-    /// The tables on which the views rest that it makes, drops or indexes.
-    pub beneath: BTreeSet<Tree>,
-}
+use crate::sql::{Kind, RowQuery, Verb};
 
 impl Surveyor<'_> {
     /// Notes what the statement is about. That must be done both before and after it runs on the replica.
@@ -31,7 +18,7 @@ impl Surveyor<'_> {
                 SELECT refobjid FROM beneath JOIN pg_rewrite w ON ev_class = beneath.oid AND rulename = '_RETURN'
                 JOIN pg_depend ON classid = 'pg_rewrite'::regclass AND objid = w.oid AND refclassid = 'pg_class'::regclass)
             SELECT to_jsonb(oid::bigint) FROM beneath JOIN pg_class USING (oid) WHERE relkind IN ('r', 'p') AND oid >= 16384";
-        for path in targets(&surveyed.statement) {
+        for path in surveyed.statement.targets() {
             let Some(relation) = self.replica.find(session, &path).await? else { continue };
             if relation.kind != 'v' && self.replica.source_of(&relation).is_none() {
                 surveyed.moves.new_relation = Some(relation.table_oid);
@@ -68,33 +55,10 @@ impl Surveyor<'_> {
     }
 }
 
-/// The relations that a statement makes, writes, alters or drops.
-fn targets(statement: &Statement) -> Vec<Path> {
-    let written = || Some(statement.row_move()?.into);
-    match statement.verb {
-        Verb::Drop => statement.paths().cloned().collect(),
-        _ if makes_relation(statement) => statement.creates.iter().map(|new| new.path.clone()).collect(),
-        Verb::Insert => Vec::from_iter(written().or_else(|| statement.filled_table())),
-        _ => Vec::from_iter(statement.row_change().map(|change| change.table).or_else(|| statement.table())),
-    }
-}
-
-pub(super) fn makes_relation(statement: &Statement) -> bool {
-    let is_relation =
-        matches!(statement.object, Some(ObjectKind::Table | ObjectKind::View | ObjectKind::MaterializedView));
-    statement.verb == Verb::Create && is_relation && !statement.has(Clause::Temporary)
-}
-
-/// Whether it makes, fills or drops a view or a materialized one.
-pub(super) fn defines_view(statement: &Statement) -> bool {
-    let is_view = matches!(statement.object, Some(ObjectKind::View | ObjectKind::MaterializedView));
-    (is_view && matches!(statement.verb, Verb::Create | Verb::Drop)) || matches!(statement.kind, Kind::Refresh)
-}
-
 /// Whether `later` names the view that `earlier` makes or drops.
 pub(super) fn names_view_of(later: &Surveyed, earlier: &Surveyed) -> bool {
     let words = later.statement.words();
-    targets(&earlier.statement).iter().any(|view| words.contains(&view.name))
+    earlier.statement.targets().iter().any(|view| words.contains(&view.name))
 }
 
 /// Why no copy takes in a statement that reads a whole big table, and what to do instead.

@@ -4,8 +4,7 @@
 use std::collections::BTreeSet;
 
 use super::effects::Effects;
-use super::moves::{defines_view, names_view_of};
-use super::sort::renames_table;
+use super::moves::names_view_of;
 use super::stop::{Attempt, Stop};
 use super::survey::Surveyed;
 use crate::schema::Code;
@@ -88,12 +87,12 @@ pub(super) fn check_after_copy<'a>(late: &Surveyed, absorbed: impl Iterator<Item
     for later in absorbed {
         let shares_table = later.subject.is_some_and(|tree| late.tables.contains(&tree));
         let loses_name = shares_table && loses_any(&later.statement, &words);
-        let takes_name = later.statement.verb == Verb::Drop || renames_table(&later.statement);
+        let takes_name = later.statement.verb == Verb::Drop || later.statement.renames_table();
         let loses_relation = takes_name && later.statement.paths().any(|path| words.contains(&path.name));
         let shares_new = late.moves.new_relation.is_some()
             && late.moves.new_relation == later.moves.new_relation
             && !statement.verb.annotates();
-        if defines_view(statement) && defines_view(&later.statement) && names_view_of(later, late) {
+        if statement.defines_view() && later.statement.defines_view() && names_view_of(later, late) {
             return Err(Stop::at(
                 statement,
                 format!("defines a view that the statement at {} needs first", later.statement.location),
@@ -140,6 +139,26 @@ pub(super) fn check_proof<'a>(
         }
     }
     Ok(())
+}
+
+/// Fails if the statement fills a materialized view, and a statement of `absorbed` then changes the rows beneath it.
+/// The copy fills the view last.
+pub(super) fn check_view<'a>(view: &Surveyed, mut absorbed: impl Iterator<Item = &'a Surveyed>) -> Attempt<()> {
+    let changes_rows = |later: &&Surveyed| {
+        let is_beneath =
+            later.moves.new_relation.is_some() || later.subject.is_some_and(|tree| view.moves.beneath.contains(&tree));
+        is_beneath && (later.statement.verb.is_dml() || later.statement.has(Clause::Using) && later.statement.retypes())
+    };
+    match absorbed.find(changes_rows).filter(|_| view.moves.fills && view.statement.defines_view()) {
+        Some(later) => {
+            let cause = format!(
+                "fills its view from the rows as they are before the statement at {}",
+                later.statement.location
+            );
+            Err(Stop::with_remedy(&view.statement, cause, "Put it after that statement."))
+        }
+        None => Ok(()),
+    }
 }
 
 /// A new column can bring a sequence along.

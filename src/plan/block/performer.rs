@@ -6,9 +6,8 @@ use uuid::Uuid;
 
 use super::early::{check_event_triggers, check_readers};
 use super::lineage::{Lineage, Origins, Step};
-use super::moves::{defines_view, makes_relation};
 use super::new_objects::name_of;
-use super::sort::{Part, Sorted, renames_table};
+use super::sort::{Part, Sorted};
 use super::stop::{Attempt, Stop};
 use super::survey::{Survey, Surveyed, Weight};
 use crate::db::{Relation, Session};
@@ -23,6 +22,8 @@ use crate::sql::{Clause, Ident, Kind, Name, ObjectKind, Statement, Subject, Verb
 pub(super) struct Performed {
     pub origins: Origins,
     pub premises: Vec<String>,
+    /// A query for the number of rows that the last UPDATE, DELETE or INSERT writes.
+    pub last_count: Option<String>,
     pub early: Vec<String>,
     /// Those of the early statements that make an object, aimed at the replica.
     pub definitions: Vec<String>,
@@ -113,16 +114,16 @@ impl<'a> Performer<'a> {
             Part::LateAndRehearsed if statement.sets_replication_role() => {
                 Ok(self.session().execute(&statement.sql).await.map(drop)?)
             }
-            Part::LateAndRehearsed if !renames_table(statement) => self.drop_copies(statement).await,
+            Part::LateAndRehearsed if !statement.renames_table() => self.drop_copies(statement).await,
             Part::Absorbed if matches!(one.weight, Weight::RewriteAmongViews) => {
                 self.absorb_among_views(statement).await
             }
-            Part::Absorbed if makes_relation(statement) => self.make_relation(statement).await,
+            Part::Absorbed if statement.makes_relation() => self.make_relation(statement).await,
             Part::Absorbed if one.moves.fills => self.fill(statement).await,
             Part::Absorbed | Part::LateAndRehearsed => {
                 self.has_renamed |= statement.moves_or_renames();
                 self.absorb(statement).await?;
-                if part == Part::Absorbed && renames_table(statement) {
+                if part == Part::Absorbed && statement.renames_table() {
                     // The shadow is made under its last name.
                     self.renames.pop();
                 }
@@ -169,7 +170,7 @@ impl<'a> Performer<'a> {
         if relations.iter().enumerate().any(is_real) {
             return Err(Stop::at(statement, "also changes something that is not part of the copy"));
         }
-        if aimed.verb == Verb::Drop && defines_view(statement) {
+        if aimed.verb == Verb::Drop && statement.defines_view() {
             self.views.retain(|oid, _| relations.iter().flatten().all(|view| view.oid != *oid));
         }
         let Some(Some(target)) = relations.first().filter(|target| target.as_ref().is_some_and(Relation::is_table))
@@ -184,7 +185,7 @@ impl<'a> Performer<'a> {
         if let Some(change) = &change {
             return self.lineage.fold(step, change).await;
         }
-        if let Some(new) = statement.new_name().filter(|_| renames_table(statement)) {
+        if let Some(new) = statement.new_name().filter(|_| statement.renames_table()) {
             self.renames.push(format!("ALTER TABLE {}.{new} RENAME TO {}", target.name.schema, target.name.name));
         }
         match aimed.kind {
@@ -299,7 +300,7 @@ impl<'a> Performer<'a> {
         let renames: Vec<String> = self.renames.drain(..).rev().collect();
         self.session().execute(&renames.join(";")).await?;
         let Self { lineage, early, definitions, dropped_views, views, .. } = self;
-        let (origins, premises) = lineage.finish();
-        Ok(Performed { origins, premises, early, definitions, dropped_views, views })
+        let (origins, premises, last_count) = lineage.finish();
+        Ok(Performed { origins, premises, last_count, early, definitions, dropped_views, views })
     }
 }

@@ -6,9 +6,9 @@ use std::iter::once;
 use serde_json::json;
 
 use super::effects::Effects;
-use super::moves::{self, defines_view, makes_relation, names_view_of};
+use super::moves::{self, names_view_of};
 use super::new_objects::finds_its_object;
-use super::order::{check_after_copy, check_late, check_proof};
+use super::order::{check_after_copy, check_late, check_proof, check_view};
 use super::stop::{Attempt, Stop, describe};
 use super::survey::{Survey, Surveyed, Weight};
 use super::trees::Tree;
@@ -186,16 +186,16 @@ impl Sorter<'_> {
             if drops_table && fills().any(|fill| fill.subject.is_some_and(|source| tables.contains(&source))) {
                 self.last = self.last.max(index);
                 self.copied.extend(tables);
-            } else if (drops_table || renames_table(statement)) && frees_name && index < self.last {
+            } else if (drops_table || statement.renames_table()) && frees_name && index < self.last {
                 self.copied.extend(subject);
             } else if self.is_on_filled(one) && statement.has(Clause::Borrows) {
                 self.copied.extend(tables);
             }
             let mut later = self.all.iter().enumerate().skip(index + 1);
             let is_needed = |(place, later): (usize, &Surveyed)| {
-                defines_view(&later.statement) && self.part(place) == Part::Absorbed && names_view_of(later, one)
+                later.statement.defines_view() && self.part(place) == Part::Absorbed && names_view_of(later, one)
             };
-            if defines_view(statement)
+            if statement.defines_view()
                 && moves.beneath.is_disjoint(&self.copied)
                 && (moves.fills || later.any(is_needed))
             {
@@ -218,14 +218,14 @@ impl Sorter<'_> {
     fn is_moved(&self, surveyed: &Surveyed, is_copied: bool) -> bool {
         let Surveyed { statement, moves, .. } = surveyed;
         if self.is_on_filled(surveyed) {
-            makes_relation(statement) || (moves.fills && is_copied) || is_absorbable(statement)
+            statement.makes_relation() || (moves.fills && is_copied) || is_absorbable(statement)
         } else if !moves.beneath.is_disjoint(&self.copied) {
-            (defines_view(statement) || matches!(statement.kind, Kind::CreateIndex | Kind::DropIndex))
+            (statement.defines_view() || matches!(statement.kind, Kind::CreateIndex | Kind::DropIndex))
                 && self.builds_views()
         } else {
             is_copied
                 && !self.filled.is_empty()
-                && (renames_table(statement) || statement.is(Verb::Drop, ObjectKind::Table))
+                && (statement.renames_table() || statement.is(Verb::Drop, ObjectKind::Table))
         }
     }
 
@@ -264,7 +264,7 @@ impl Sorter<'_> {
             Part::Moot
         } else if self.is_moved(surveyed, is_copied) {
             Part::Absorbed
-        } else if drops_relation || statement.sets_replication_role() || (is_copied && renames_table(statement)) {
+        } else if drops_relation || statement.sets_replication_role() || (is_copied && statement.renames_table()) {
             Part::LateAndRehearsed
         } else if self.is_taken_in(index, surveyed, is_copied) {
             Part::Absorbed
@@ -339,6 +339,7 @@ impl Sorted {
                             .filter(changes_values)
                             .try_for_each(|other| check_late(other, once(surveyed)))?;
                     }
+                    check_view(surveyed, with_part(index + 1, Part::Absorbed))?;
                     check_proof(surveyed, &new_columns, with_part(index + 1, Part::Absorbed))?;
                     continue;
                 }
@@ -396,12 +397,8 @@ fn check_conversion(surveyed: &Surveyed, early: &BTreeSet<Ident>) -> Attempt<()>
         }
         _ => None,
     };
-    let remedy = "Make what the function needs in an earlier transaction, and let it read nothing but its arguments.";
+    let remedy = "Let the function do no more than read ordinary tables that an earlier transaction has made.";
     cause.map_or(Ok(()), |cause| Err(Stop::Obstacles(vec![Obstacle::new(describe(statement), cause, remedy)])))
-}
-
-pub(super) fn renames_table(statement: &Statement) -> bool {
-    matches!(statement.kind, Kind::AlterTable(_)) && statement.new_name().is_some()
 }
 
 fn only_adds_keys(statement: &Statement) -> bool {

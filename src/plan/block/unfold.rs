@@ -7,7 +7,8 @@ use serde_json::json;
 use super::catalogs::as_it_will_be;
 use super::effects::Effects;
 use super::stop::{Attempt, Stop};
-use super::survey::{Surveyed, Surveyor, perform};
+use super::survey::Surveyed;
+use super::surveyor::{Surveyor, perform};
 use super::trees::Tree;
 use crate::Result;
 use crate::db::Session;
@@ -22,7 +23,7 @@ const KNOWN_CALLS: &str = "and any coalesce count current_database current_schem
     select to_regclass to_regtype upper where";
 
 /// The block's choices, unless it is better left as it is. `later` are the statements that follow it.
-pub(super) fn choices(statement: &Statement, later: &[Statement]) -> Option<Guarded> {
+fn choices(statement: &Statement, later: &[Statement]) -> Option<Guarded> {
     let body = statement.plpgsql_body()?;
     let source = Source::new(&body);
     let is_used = |name: &Ident| later.iter().any(|later| later.may_name_type(name));
@@ -31,7 +32,13 @@ pub(super) fn choices(statement: &Statement, later: &[Statement]) -> Option<Guar
 
 impl Surveyor<'_> {
     /// Adds the statements that will run. It adds nothing, and says so, if the first choice cannot be known.
-    pub(super) async fn unfold(&mut self, session: &mut Session, block: &Statement, guarded: Guarded) -> Attempt<bool> {
+    pub(super) async fn unfold(
+        &mut self,
+        session: &mut Session,
+        block: &Statement,
+        later: &[Statement],
+    ) -> Attempt<bool> {
+        let Some(guarded) = choices(block, later) else { return Ok(false) };
         if !guarded.swallows.is_empty() {
             match self.is_swallowed(session, &guarded).await? {
                 None => return Ok(false),

@@ -4,23 +4,23 @@ mod citus;
 mod conversion;
 mod evaluate;
 mod foreign_keys;
+mod lookups;
 mod refusals;
 
 pub(super) use citus::try_on_citus;
 use conversion::Converter;
 pub(super) use conversion::{Altered, keeps_values};
 pub(super) use evaluate::Evaluator;
-pub(super) use refusals::Refusals;
+use lookups::Early;
+pub(super) use refusals::{CONVERTS_LATER, Refusals};
 
 use crate::Result;
 use crate::db::Session;
 use crate::model::{Blueprint, Constants, Obstacle, Transfer, Use, schemas};
-use crate::plan::lookups::{self, Early};
+
 use crate::plan::rehearsal::Rehearsal;
 use crate::plan::resolved::Resolved;
 use crate::sql::{Ident, Kind, Name};
-
-pub(super) const CONVERTS_LATER: &str = "A copy converts each row at another time, and may do so more than once";
 
 /// Adds to `obstacles` whatever it cannot convert as plain DDL would.
 pub(super) async fn from_rehearsal(

@@ -10,6 +10,9 @@ use crate::plan::resolved::Resolved;
 use crate::sql::{Effect, Name};
 
 pub(super) const APART: &str = "Make that part of the change in a statement of its own.";
+pub(in crate::plan) const CONVERTS_LATER: &str =
+    "A copy converts each row at another time, and may do so more than once";
+
 /// The most columns that a table can have. Dropped ones count.
 const MOST_COLUMNS: usize = 1600;
 

@@ -266,6 +266,7 @@ impl ScriptPlanner<'_> {
         let needs_server = !statement.relations.is_empty()
             || statement.may_read_rows()
             || statement.dropped().is_some()
+            || statement.guards_slow_ddl()
             || self.is_row_copy(statement);
         if statement.is_implied || !needs_server {
             return Ok(Planned::without_server(statement));

@@ -1,5 +1,6 @@
 //! What a swap may upset without our being able to tell.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::readers::{unfiltered_slots, unsent_conversion};
@@ -24,6 +25,12 @@ pub(crate) async fn transform_warnings(session: &mut Session, blueprint: &Bluepr
     let mut notes = warnings(session, &blueprint.source).await?;
     if blueprint.moves_data() {
         notes.push(MOVES_DATA.to_owned());
+    }
+    let lookups = blueprint.transfers.iter().flat_map(|transfer| &transfer.lookups);
+    for table in
+        BTreeSet::from_iter(lookups.filter(|lookup| lookup.join.is_none()).map(|lookup| lookup.table.name.plain()))
+    {
+        notes.push(format!("No equality ties {table} to the changed rows, so each write to it starts the copy again, and a fifth fails the change."));
     }
     if !blueprint.expressions().is_empty() {
         notes.extend(unsent_conversion(session, &blueprint.source).await?);

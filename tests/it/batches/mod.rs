@@ -81,7 +81,7 @@ async fn a_rerun_repeats_no_earlier_statement_and_asks_where_it_cannot_tell() {
 
     let done = db.text("SELECT max(id) FROM t WHERE n = 1").await;
     let rest = format!("(\"id\") > ('{done}')");
-    db.run(&["apply", "--batch", COUNT_UP]).await.failed(3, &["would change them again", &rest]);
+    db.run(&["apply", "--batch", COUNT_UP]).await.failed(3, &["would take them again", &rest]);
     db.sql("VACUUM FULL t").await;
     db.run(&["apply", "--batch", script]).await.failed(1, &["emptied, rewritten", &rest]);
     db.run(&["apply", "--batch", &format!("{COUNT_UP} WHERE {rest}")]).await.succeeded();

@@ -18,7 +18,8 @@ const HEADERS: [&str; 13] = [
     "except",
 ];
 const SECTIONS: [&str; 5] = ["setup", "change", "plain", "writes", "after"];
-const GROUPS: [&str; 8] = ["rows", "layout", "keyless", "objects", "partitions", "recipes", "borders", "transactions"];
+const GROUPS: [&str; 9] =
+    ["moves", "rows", "layout", "keyless", "objects", "partitions", "recipes", "borders", "transactions"];
 
 #[derive(Debug, PartialEq)]
 pub enum Expectation {

@@ -79,6 +79,11 @@ async fn rows_end_up_as_after_plain_ddl() {
 }
 
 #[tokio::test]
+async fn moves_of_data_end_up_as_after_plain_ddl() {
+    run_group("moves").await;
+}
+
+#[tokio::test]
 async fn keyless_tables_end_up_as_after_plain_ddl() {
     run_group("keyless").await;
 }

@@ -1,14 +1,11 @@
 //! Makes the rows of a new table a function of those of a copied one.
 
-use super::{Fill, Lineage, Origin, Rows, Step};
+use super::{Fill, JOINED, Lineage, Origin, Rows, Step};
 use crate::plan::block::demands::Moment;
 use crate::plan::block::shape::{Slot, assign};
 use crate::plan::block::stop::{Attempt, Stop};
 use crate::schema::print_expression;
 use crate::sql::{Ident, RowMove, RowQuery, Source, inside_exists, list};
-
-/// The name by which a new table's expressions know a row of its query.
-pub(super) const JOINED: &str = "recast_joined";
 
 impl Lineage<'_> {
     /// Has it follow a table that has just been made.
@@ -51,6 +48,7 @@ impl Lineage<'_> {
             rows.origins.insert(slot.column.number, origin);
         }
         self.rows.insert(step.table.0, rows);
+        self.last_count = self.count(step.table.0, "true").map(|count| format!("SELECT {count}"));
         self.record(Vec::new());
         Ok(())
     }

@@ -2,15 +2,12 @@
 
 use serde_json::json;
 
-use super::stamps::{Trigger, stamped};
+use super::stamps::{Trigger, WITHOUT_TRIGGER, stamped};
 use super::{Lineage, Origin, Printed, Step};
 use crate::plan::block::shape::{Shape, assign};
 use crate::plan::block::stop::{APART, Attempt, Stop};
 use crate::schema::preconditions::unfiltered_slots;
-use crate::sql::{Ident, RowChange};
-
-pub(super) const WITHOUT_TRIGGER: &str =
-    "Disable the trigger around the statement, in the same transaction, or run the statement with `apply --batch`.";
+use crate::sql::{Ident, RowChange, list};
 
 impl Lineage<'_> {
     pub async fn fold(&mut self, step: Step<'_>, change: &RowChange) -> Attempt<()> {
@@ -38,6 +35,12 @@ impl Lineage<'_> {
         if kept.is_volatile {
             return Err(Stop::at(step.statement, "chooses its rows by a volatile condition"));
         }
+        let taken = self.print(step, &change.alias, &change.takes_row()).await?;
+        let count = |(table, _): &(u32, Shape)| self.count(*table, &self.values_of(*table, &taken, &[]).ok()?.0);
+        let counts: Option<Vec<String>> = self.leaves(step.table.0, change.only).iter().map(count).collect();
+        self.last_count = counts.map(|counts| {
+            format!("SELECT pg_catalog.sum(n)::bigint FROM pg_catalog.unnest(ARRAY[{}]::bigint[]) n", list(counts))
+        });
         let mut changes = if values.is_empty() { Vec::new() } else { self.generated_columns(step, change.only) };
         for (table, shape) in self.leaves(step.table.0, change.only) {
             for (column, value) in &values {

@@ -16,11 +16,14 @@ use crate::model::{Column, Conversion, Definition, Route, Table, Transfer, Value
 use crate::plan::blueprint::{Evaluator, keeps_values};
 use crate::plan::rehearsal::Rehearsal;
 
-use crate::schema::print_expression;
+use crate::schema::{Code, print_expression};
 use crate::sql::{Effect, Ident, Name, Statement, list, qualified, splice};
 
 /// The name of the old row in the finished expressions.
 const ROW: &str = "recast_source";
+/// The name by which a new table's expressions know a row of its query.
+const JOINED: &str = "recast_joined";
+
 /// A column that is updated again and again doubles its expression each time.
 const LONGEST: usize = 200_000;
 
@@ -81,6 +84,7 @@ pub(super) struct Lineage<'a> {
     /// The objects that statements so far have changed, and that the replica still shows as they were.
     pub outdated: BTreeSet<Ident>,
     premises: Vec<String>,
+    last_count: Option<String>,
 }
 
 impl<'a> Lineage<'a> {
@@ -90,8 +94,8 @@ impl<'a> Lineage<'a> {
             (table.oid, Rows { origins: origins.collect(), ..Rows::default() })
         };
         let rows = rehearsal.before.tables.iter().filter(|table| table.holds_rows()).map(as_it_is).collect();
-        let (shapes, new_tables, outdated, premises) = Default::default();
-        let mut lineage = Self { evaluator, rehearsal, shapes, rows, new_tables, outdated, premises };
+        let (shapes, new_tables, outdated, premises, last_count) = Default::default();
+        let mut lineage = Self { evaluator, rehearsal, shapes, rows, new_tables, outdated, premises, last_count };
         lineage.shapes = lineage.read_shapes().await?;
         lineage.record(Vec::new());
         Ok(lineage)
@@ -187,8 +191,10 @@ impl<'a> Lineage<'a> {
             (None, None, Some(default)) => format!("({default})"),
         };
         let printed = self.print(step, &step.table.1.name, &assign(step.statement, &expression, new)?).await?;
-        Ok(match printed.is_volatile {
-            true => Origin::Computed { sql: format!("({})", printed.sql), is_volatile: true },
+        // On the replica, a function would find a table empty.
+        let reads_tables = !Code::of(self.session(), std::slice::from_ref(&expression)).await?.reads.is_empty();
+        Ok(match printed.is_volatile || reads_tables {
+            true => Origin::Computed { sql: format!("({})", printed.sql), is_volatile: printed.is_volatile },
             false => Origin::Computed {
                 sql: self.evaluator.constant(&expression, &new.column.type_name).await?,
                 is_volatile: false,
@@ -295,7 +301,7 @@ impl<'a> Lineage<'a> {
             let value = match rows.origins.get(&column.number) {
                 Some(Origin::Old(old)) => format!("{ROW}.{old}"),
                 Some(Origin::Computed { sql, is_volatile }) if !is_volatile => {
-                    moment.values.extend((sql.contains(ROW) || sql.contains(fill::JOINED)).then(|| sql.clone()));
+                    moment.values.extend((sql.contains(ROW) || sql.contains(JOINED)).then(|| sql.clone()));
                     sql.clone()
                 }
                 _ => continue,
@@ -314,9 +320,21 @@ impl<'a> Lineage<'a> {
         moment
     }
 
-    /// The origins, and the conditions that they rest on.
-    pub fn finish(self) -> (Origins, Vec<String>) {
-        (Origins(self.rows), self.premises)
+    /// A query for the number of a leaf's rows, as they are by now, that meet a condition over the old row.
+    fn count(&self, table: u32, condition: &str) -> Option<String> {
+        let rows = self.rows.get(&table)?;
+        let own = || Some(format!("{} {ROW}", self.rehearsal.before.tables.iter().find(|old| old.oid == table)?.name));
+        let from =
+            rows.fill.as_ref().map(|Fill { source, joined }| format!("{source} {ROW}, {joined}")).or_else(own)?;
+        Some(format!(
+            "(SELECT pg_catalog.count(*) FROM ONLY {from} WHERE {} AND {condition})",
+            rows.filter.as_deref().unwrap_or("true")
+        ))
+    }
+
+    /// The origins, the conditions that they rest on, and a query for the number of rows that the last write has taken.
+    pub fn finish(self) -> (Origins, Vec<String>, Option<String>) {
+        (Origins(self.rows), self.premises, self.last_count)
     }
 }
 

@@ -10,8 +10,12 @@ use crate::model::schemas;
 use crate::plan::block::shape::{Shape, assign};
 use crate::plan::block::stop::{Attempt, Stop};
 use crate::sql::{
-    Branch, Ident, Literal, RowChange, Stamp, Statement, list, stamps, trigger_condition, without_trigger_variables,
+    Branch, Ident, Literal, RowChange, Source, Stamp, Statement, list, names, stamps, trigger_condition,
+    without_trigger_variables,
 };
+
+pub(super) const WITHOUT_TRIGGER: &str =
+    "Disable the trigger around the statement, in the same transaction, or run the statement with `apply --batch`.";
 
 #[derive(Deserialize)]
 pub(super) struct Trigger {
@@ -22,6 +26,8 @@ pub(super) struct Trigger {
     oid: Option<u32>,
     source: String,
     digest: String,
+    /// Whether its function runs as another role, or under a search path of its own.
+    has_own_context: bool,
     /// The column that it stamps, if it is that of the extension `moddatetime`.
     stamped: Option<Ident>,
 }
@@ -31,7 +37,21 @@ impl Trigger {
         let stamp = |column: &Ident| {
             [Stamp::Set(column.clone(), "now()".to_owned()), Stamp::ReturnNew].map(Branch::Plain).into()
         };
-        self.stamped.as_ref().map(stamp).or_else(|| stamps(&self.source)).filter(|body| returns(body))
+        self.stamped
+            .as_ref()
+            .map(stamp)
+            .or_else(|| stamps(&self.source))
+            .filter(|body| returns(body) && self.means_the_same_anywhere())
+    }
+
+    fn means_the_same_anywhere(&self) -> bool {
+        const PLAIN_CALLS: [&str; 10] =
+            ["and", "clock_timestamp", "coalesce", "if", "not", "now", "or", "row", "statement_timestamp", "timezone"];
+        let is_of_session = |word: &Ident| {
+            word.as_str().ends_with("user") || ["current_role", "current_schema"].contains(&word.as_str())
+        };
+        let is_plain = || Source::new(&self.source).calls().iter().all(|call| PLAIN_CALLS.contains(&call.as_str()));
+        !self.has_own_context || (is_plain() && !names(&self.source).iter().any(is_of_session))
     }
 
     /// The condition that its function is still the same.
@@ -146,6 +166,6 @@ impl NewRow<'_> {
 
     fn unreadable(&self) -> Stop {
         let cause = "would fire a trigger that reads or sets more than the stored columns of its row";
-        Stop::with_remedy(self.statement, cause, super::fold::WITHOUT_TRIGGER)
+        Stop::with_remedy(self.statement, cause, WITHOUT_TRIGGER)
     }
 }

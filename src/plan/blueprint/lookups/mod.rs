@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::blueprint::{CONVERTS_LATER, Refusals};
+use super::refusals::{CONVERTS_LATER, Refusals};
 use crate::Result;
 use crate::db::{Session, with_schema_first};
 use crate::model::{Blueprint, Lookup, LookupIndex, Table, Transfer, schemas};

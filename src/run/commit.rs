@@ -1,0 +1,153 @@
+//! Ends one of the command's transactions, and has `apply` make what a clone has rehearsed.
+
+use std::collections::BTreeMap;
+
+use super::Shared;
+use super::backend::OPEN;
+use super::conversation::Conversation;
+use super::echo::MARK;
+use super::rehearsal::Rehearsal;
+use super::values::OUTDATED;
+use crate::coordinator::{Coordinator, ensure_completed};
+use crate::error::SqlState;
+use crate::sql::{Kind, Literal, Statement, lasting_settings, list, parse, text_of};
+use crate::{Class, Error, Options, Result};
+
+pub(super) type SessionSettings = BTreeMap<String, String>;
+
+impl Conversation<'_> {
+    /// Runs a `COMMIT` or a `ROLLBACK`.
+    pub async fn end(&mut self, statement: &Statement) -> Result<bool> {
+        if statement.chains() {
+            return Err(Error::refused("cannot end a transaction AND CHAIN").with_hint("Write BEGIN after it."));
+        }
+        let commits = matches!(statement.kind, Kind::Commit) && self.side().status == OPEN;
+        self.is_implicit = false;
+        self.end_transaction(commits).await?;
+        self.complete(if commits { "COMMIT" } else { "ROLLBACK" }).await
+    }
+
+    pub async fn end_transaction(&mut self, commits: bool) -> Result<()> {
+        let commits = commits && self.side().status == OPEN;
+        let is_dry = self.shared.dry.get().is_some();
+        if self.rehearsal.is_none() || is_dry {
+            let echoed = self.end_echo(commits);
+            let ended = self.side().execute(if commits && echoed.is_ok() { "COMMIT" } else { "ROLLBACK" }).await;
+            let written =
+                self.leave_rehearsal().await.filter(|written| commits && ended.is_ok() && !written.is_empty());
+            if let Some(written) = written {
+                self.shared.note_dry(
+                    ["BEGIN"].into_iter().chain(written.iter().map(|one| one.sql.as_str())).chain(["COMMIT"]),
+                );
+            }
+            self.after_real_transaction(commits && ended.is_ok()).await?;
+            return echoed.and(ended);
+        }
+        let Some(block) = self.rehearsal.as_ref().map(Rehearsal::block).transpose()? else { return Ok(()) };
+        self.leave_rehearsal().await;
+        if commits {
+            let lasting = lasting_settings(&block);
+            self.apply(block).await?;
+            for setting in lasting {
+                self.real.execute(&setting.sql).await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn after_real_transaction(&mut self, has_committed: bool) -> Result<()> {
+        if std::mem::take(&mut self.transcript).has_recorded && has_committed {
+            self.shared.unrecorded.acknowledge(&self.shared.db).await?;
+        }
+        Ok(())
+    }
+
+    pub fn open_dry_rehearsal(&mut self) {
+        if let Some((clone, _)) = self.shared.dry.get() {
+            // The session must stay the same, so another takes its place while the rehearsal has it.
+            let stand_in = super::backend::Backend::absent();
+            self.rehearsal = Some(Rehearsal::dry(std::mem::replace(&mut self.real, stand_in), clone));
+        }
+    }
+
+    /// Returns the changes that it has rehearsed, without the rows of the framework's history.
+    pub async fn leave_rehearsal(&mut self) -> Option<Vec<Statement>> {
+        let (backend, clone, mut written) = self.rehearsal.take()?.finish();
+        match clone {
+            Some(clone) => {
+                drop(backend);
+                clone.remove().await;
+            }
+            None => self.real = backend,
+        }
+        written.retain(|statement| !statement.keeps_history() && !statement.only_reads());
+        Some(if written.iter().any(Statement::is_change) { written } else { Vec::new() })
+    }
+
+    /// What the real session has set. It must be outside a transaction.
+    pub async fn settings(&mut self) -> Result<SessionSettings> {
+        let custom = list(self.custom_settings.iter().map(|name| Literal(name)));
+        let settings: SessionSettings =
+            self.real.json(&include_str!("settings.sql").replace("@CUSTOM@", &custom)).await?;
+        let is = |name: &str, value: &str| settings.get(name).is_some_and(|own| own == value);
+        if !is("client_encoding", "UTF8") && !is("client_encoding", "SQL_ASCII")
+            || !is("standard_conforming_strings", "on")
+        {
+            return Err(Error::refused("cannot change a big table from a session with these settings")
+                .with_hint("Set client_encoding to UTF8, and standard_conforming_strings to on."));
+        }
+        Ok(settings
+            .into_iter()
+            .filter(|(name, _)| name != "client_encoding" && name != "standard_conforming_strings")
+            .collect())
+    }
+
+    /// Runs a statement, or a block, as `pgrecast apply` would.
+    pub async fn apply(&mut self, statements: Vec<Statement>) -> Result<()> {
+        let mut settings = self.settings().await?;
+        settings.insert(MARK.to_owned(), "on".to_owned());
+        let Shared { db, unrecorded, .. } = self.shared;
+        let _under_way = unrecorded.under_way.read().await;
+        // Their places are then those in the text that the registry shows.
+        let statements = if statements.len() > 1 { parse(&text_of(&statements), None)? } else { statements };
+        let has_recorded = statements.iter().any(Statement::records_migration);
+        let options = self.shared.options_for(&settings, &statements).await?;
+        let mut coordinator = Coordinator::with_settings(db, &options, &settings).await?;
+        let outcomes = Box::pin(coordinator.apply_unreported(statements)).await.map_err(explain)?;
+        outcomes.iter().flat_map(|outcome| &outcome.notes).for_each(|note| tracing::info!("{note}"));
+        unrecorded.add(outcomes.iter().filter_map(|outcome| outcome.id));
+        ensure_completed(&outcomes)?;
+        if has_recorded { unrecorded.acknowledge(db).await } else { Ok(()) }
+    }
+}
+
+impl Shared {
+    /// A denied risk has been refused statement by statement. Old tables are kept only of a change that copies them.
+    async fn options_for(&self, settings: &SessionSettings, statements: &[Statement]) -> Result<Options> {
+        let mut options = self.options.clone();
+        options.denied.retain(|kind| ["online", "transform", "blocking"].contains(&kind.as_str()));
+        let Some(time) = options.tuning.keep_old.take() else { return Ok(options) };
+        let mut coordinator = Coordinator::with_settings(&self.db, &options, settings).await?;
+        let plans = Box::pin(coordinator.plan_script(statements.to_vec())).await?;
+        drop(coordinator);
+        Ok(if plans.iter().any(|plan| plan.class == Class::Transform) { options.keep_old(time) } else { options })
+    }
+
+    pub fn note_dry<'a>(&self, statements: impl Iterator<Item = &'a str>) {
+        if let Some((_, script)) = self.dry.get() {
+            script.lock().extend(statements.map(|sql| format!("{sql};\n")));
+        }
+    }
+}
+
+fn explain(error: Error) -> Error {
+    if error.is(SqlState::InvalidTextRepresentation) && error.message().contains(OUTDATED) {
+        return Error::failed("could not commit, since a result that the transaction has seen no longer holds")
+            .with_sqlstate(SqlState::SerializationFailure)
+            .with_detail("A table that it has read was written meanwhile, or a statement returns other values each time. Nothing was changed.")
+            .with_hint("Run the migration again, or move that step to a migration of its own.");
+    }
+    // The command's own connection is still there.
+    let kind = if error.kind() == crate::ErrorKind::Connection { crate::ErrorKind::Failed } else { error.kind() };
+    error.with_kind(kind).unplaced()
+}

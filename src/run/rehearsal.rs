@@ -1,0 +1,319 @@
+//! A transaction that runs on a clone, and the block that is to do the same on the real tables.
+//!
+//! A table that is big has no rows there, and is called *hollow*. The server's counters tell which statement has read
+//! one. No result that rests on such a read reaches the command, and any other that rests on rows is checked again
+//! when the block runs.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use pgwire::messages::response::CommandComplete;
+
+use super::backend::{Arguments, Backend, OPEN, Reply};
+use super::clone::Clone;
+use super::commit::SessionSettings;
+use super::conversation::Request;
+use super::frames::Frame;
+use super::transcript::{Step, Transcript, Undoable};
+use super::values::{Outcome, with_arguments};
+use super::{Shared, must_split};
+use crate::coordinator::Coordinator;
+use crate::error::SqlState;
+use crate::sql::{Clause, Kind, Literal, ObjectKind, SavepointStep, Source, Statement, Verb, list, parse};
+use crate::{Error, Result};
+
+const READS_BIG: &str = "read the rows of a big table";
+
+pub(super) struct Rehearsal {
+    pub backend: Backend,
+    /// A dry run has one clone for all its transactions.
+    clone: Option<Clone>,
+    hollow: Arc<Mutex<BTreeSet<u32>>>,
+    settings: SessionSettings,
+    opening: String,
+    written: Undoable<Statement>,
+    /// The counters as the last statement has left them. Until a dry run changes a big table, it looks at none.
+    counters: Option<Counters>,
+    /// Whether the command has seen rows of a big table, before the transaction came here.
+    has_seen_big_rows: bool,
+    has_written_big_rows: bool,
+}
+
+/// The scans of hollow tables, the rows put into those, and the scans of other tables.
+#[derive(Clone, Copy, Default, serde::Deserialize)]
+struct Counters(i64, i64, i64);
+
+/// What one statement has done.
+#[derive(Clone, Copy, Default)]
+struct Touched {
+    reads_hollow: bool,
+    fills_hollow: bool,
+    reads_rows: bool,
+}
+
+impl Rehearsal {
+    /// Makes a clone, and does there what the transaction has done so far.
+    pub async fn open(shared: &Shared, settings: &SessionSettings, transcript: Transcript) -> Result<Self> {
+        if let Some(obstacle) = transcript.obstacle {
+            return Err(must_split(obstacle));
+        }
+        let clone = Clone::make(shared).await?;
+        let replayed = async {
+            let (backend, _) = Backend::open(&clone.target).await?;
+            let mut this =
+                Self { settings: settings.clone(), opening: transcript.opening.clone(), ..Self::dry(backend, &clone) };
+            // All that is in the clone belongs to the login.
+            for (name, value) in settings.iter().filter(|(name, _)| *name != "role" && *name != "session_authorization")
+            {
+                this.backend
+                    .execute(&format!("SELECT pg_catalog.set_config({}, {}, false)", Literal(name), Literal(value)))
+                    .await?;
+            }
+            this.replay(&transcript).await.map(|()| this)
+        };
+        match replayed.await {
+            Ok(this) => Ok(Self { clone: Some(clone), ..this }),
+            Err(error) => {
+                clone.remove().await;
+                Err(error)
+            }
+        }
+    }
+
+    pub fn dry(backend: Backend, clone: &Clone) -> Self {
+        let (settings, opening, written, counters, has_seen_big_rows, has_written_big_rows) = Default::default();
+        let hollow = Arc::clone(&clone.hollow);
+        Self {
+            backend,
+            clone: None,
+            hollow,
+            settings,
+            opening,
+            written,
+            counters,
+            has_seen_big_rows,
+            has_written_big_rows,
+        }
+    }
+
+    pub async fn become_strict(&mut self) -> Result<()> {
+        if self.counters.is_none() && self.backend.status == OPEN {
+            self.counters = Some(Counters::default());
+            self.touched().await?;
+        }
+        Ok(())
+    }
+
+    async fn replay(&mut self, Transcript { opening, steps, .. }: &Transcript) -> Result<()> {
+        self.backend.execute(opening).await?;
+        for place in 0..=steps.items.len() {
+            for name in steps.savepoints_at(place) {
+                self.backend.execute(&format!("SAVEPOINT {name}")).await?;
+                self.written.follow(SavepointStep::Define(name.clone()));
+            }
+            // The mode of a transaction must be set before its first query.
+            if steps.items.get(place).is_none_or(|step| step.statement.verb != Verb::SetTransaction) {
+                self.become_strict().await?;
+            }
+            if let Some(step) = steps.items.get(place) {
+                self.replay_step(step).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The results that the command has seen are the real server's.
+    async fn replay_step(&mut self, Step { statement, binding, reply }: &Step) -> Result<()> {
+        self.make_way(statement).await?;
+        let mut literal = with_arguments(&mut self.backend, statement, &binding.arguments).await?;
+        let outcome = Outcome::of(&mut self.backend, &literal, (reply, &binding.result_formats)).await?;
+        if let Some(outcome) = &outcome {
+            literal = outcome.pin(&mut self.backend, &literal, true).await?;
+        }
+        self.backend.attempt(&literal.sql, &Arguments::default()).await?.succeeded().map_err(explain)?;
+        let touched = self.touched().await?;
+        if outcome.is_some() && (touched.reads_hollow || touched.fills_hollow) {
+            self.has_seen_big_rows = true;
+            return if statement.only_reads() { self.check_big_rows() } else { Err(must_split(READS_BIG)) };
+        }
+        self.keep(literal, outcome, touched).await
+    }
+
+    /// Fails for a statement that no block can hold, and spares the others an error that only the clone would raise.
+    pub async fn make_way(&mut self, statement: &Statement) -> Result<()> {
+        if self.counters.is_none() && statement.verb != Verb::Copy
+            || self.backend.status != OPEN && statement.verb != Verb::Copy
+        {
+            return Ok(());
+        }
+        if !statement.can_be_rehearsed() {
+            return Err(must_split(&format!("run {}", statement.command_tag())));
+        }
+        // A new foreign key to a hollow table would find none of its rows.
+        if let (Kind::AlterTable(_), Some(child)) = (&statement.kind, statement.target())
+            && statement.has(Clause::References)
+        {
+            let parents = statement.relations.iter().filter(|mention| mention.referenced);
+            let parents = self.tables(parents.map(|mention| mention.path.to_string())).await?;
+            if !parents.is_disjoint(&self.hollow.lock()) {
+                self.hollow_out(&child.path.to_string()).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn tables(&mut self, names: impl Iterator<Item = String>) -> Result<BTreeSet<u32>> {
+        let names = list(names.map(|name| Literal(&name).to_string()));
+        let sql = format!(
+            "SELECT to_json(ARRAY(SELECT to_regclass(name)::oid::bigint FROM unnest(ARRAY[{names}]::text[]) name WHERE to_regclass(name) IS NOT NULL))"
+        );
+        self.backend.json(&sql).await
+    }
+
+    /// Empties a table that has rows, and those that refer to it.
+    async fn hollow_out(&mut self, table: &str) -> Result<()> {
+        let Some(oid) = self.tables([table.to_owned()].into_iter()).await?.pop_first() else { return Ok(()) };
+        if self.backend.json(&format!("SELECT to_json(EXISTS (SELECT FROM {table}))")).await? {
+            let emptied: Vec<u32> = self.backend.json(&super::dump::with_referrers(&[oid])).await?;
+            self.backend.execute(&format!("TRUNCATE {table} CASCADE")).await?;
+            self.hollow.lock().extend(emptied);
+        }
+        self.touched().await.map(drop)
+    }
+
+    /// Takes a statement that has just run into the block. It may correct the count of rows in the answer.
+    pub async fn examine(&mut self, shared: &Shared, request: &Request, reply: &mut Reply) -> Result<()> {
+        let Request { statement, binding, .. } = request;
+        if let Some(error) = reply.find(b'E').map(Frame::to_error) {
+            return if error.is(SqlState::ForeignKeyViolation) && self.counters.is_some() {
+                Err(explain(error))
+            } else {
+                Ok(())
+            };
+        }
+        if let Some(step) = statement.savepoint_step() {
+            self.written.follow(step);
+            return self.touched().await.map(drop);
+        }
+        let touched = self.touched().await?;
+        let is_plain_read =
+            statement.only_reads() && !touched.reads_rows && !touched.reads_hollow && !self.acts(statement).await?;
+        if is_plain_read || matches!(statement.kind, Kind::Begin) {
+            return Ok(());
+        }
+        let mut literal = with_arguments(&mut self.backend, statement, &binding.arguments).await?;
+        if self.counters.is_none() {
+            self.written.items.push(literal);
+            return Ok(());
+        }
+        let outcome = Outcome::of(&mut self.backend, &literal, (reply, &binding.result_formats)).await?;
+        if (outcome.is_some() && touched.reads_hollow)
+            || (touched.fills_hollow && (outcome.is_some() || statement.may_conflict()))
+        {
+            return Err(must_split(READS_BIG));
+        }
+        if let Some(outcome) = &outcome {
+            literal = outcome.pin(&mut self.backend, &literal, false).await?;
+        }
+        self.keep(literal, outcome, touched).await?;
+        let checks_key = statement.filled_table().is_some();
+        if touched.reads_hollow
+            && !checks_key
+            && (statement.verb.is_dml() || statement.fills_new_relation())
+            && self.clone.is_some()
+        {
+            let tag = Frame::of(&CommandComplete::new(self.true_tag(shared, statement).await?))?;
+            reply.frames.iter_mut().filter(|frame| frame.tag() == b'C').for_each(|frame| *frame = tag.clone());
+        }
+        Ok(())
+    }
+
+    async fn keep(&mut self, literal: Statement, outcome: Option<Outcome>, touched: Touched) -> Result<()> {
+        if literal.only_reads() && !touched.reads_rows && !self.acts(&literal).await? {
+            return Ok(());
+        }
+        if touched.reads_hollow && literal.is_query() {
+            let filled = literal
+                .row_move()
+                .map(|moved| moved.into)
+                .or_else(|| literal.table())
+                .or(literal.creates.clone().map(|new| new.path));
+            let filled = self.tables(filled.iter().map(ToString::to_string)).await?;
+            self.hollow.lock().extend(filled);
+            self.touched().await?;
+        }
+        self.has_written_big_rows |= literal.verb.is_dml() && (touched.reads_hollow || touched.fills_hollow);
+        self.check_big_rows()?;
+        let is_setting = matches!(literal.kind, Kind::Setting { .. });
+        self.written.items.push(match outcome.filter(|_| !is_setting) {
+            Some(outcome) => outcome.demand(&literal)?,
+            None => literal,
+        });
+        Ok(())
+    }
+
+    /// The rollback has let go of the rows that the command has read, so a write that rests on them could undo another's.
+    fn check_big_rows(&self) -> Result<()> {
+        if self.has_seen_big_rows && self.has_written_big_rows {
+            Err(must_split("read and write the rows of a big table"))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Whether a query calls a function that may leave something behind.
+    async fn acts(&mut self, query: &Statement) -> Result<bool> {
+        let calls = list(Source::new(&query.sql).calls().iter().map(|name| Literal(name.as_str())));
+        let sql = format!(
+            "SELECT to_json(EXISTS (SELECT FROM pg_catalog.pg_proc WHERE proname = ANY (ARRAY[{calls}]::name[]) AND provolatile = 'v'
+                AND proname !~ '^(clock_timestamp|currval|gen_random_uuid|lastval|pg_.*_size|pg_sleep|random|timeofday)$'))"
+        );
+        Ok(!calls.is_empty() && self.backend.json(&sql).await?)
+    }
+
+    async fn touched(&mut self) -> Result<Touched> {
+        let Some(before) = self.counters.filter(|_| self.backend.status == OPEN) else { return Ok(Touched::default()) };
+        let sql = format!(
+            "SELECT json_build_array(coalesce(sum(scans) FILTER (WHERE is_hollow), 0), coalesce(sum(n_tup_ins) FILTER (WHERE is_hollow), 0),
+                                     coalesce(sum(scans) FILTER (WHERE NOT is_hollow), 0))
+             FROM pg_catalog.pg_stat_xact_user_tables, LATERAL (SELECT seq_scan + coalesce(idx_scan, 0), relid = ANY ('{{{}}}')) own (scans, is_hollow)",
+            list(self.hollow.lock().iter())
+        );
+        let now = *self.counters.insert(self.backend.json(&sql).await?);
+        Ok(Touched { reads_hollow: now.0 > before.0, fills_hollow: now.1 > before.1, reads_rows: now.2 > before.2 })
+    }
+
+    /// The answer to the last statement, with the number of real rows that it would write now.
+    async fn true_tag(&mut self, shared: &Shared, statement: &Statement) -> Result<String> {
+        if statement.object == Some(ObjectKind::MaterializedView) {
+            return Ok(statement.command_tag());
+        }
+        let mut coordinator = Coordinator::with_settings(&shared.db, &shared.options, &self.settings).await?;
+        let rows = Box::pin(coordinator.count_last_write(&self.block()?)).await.map_err(Error::unplaced)?;
+        let rows = rows.ok_or_else(|| must_split("tell how many rows of a big table this statement writes"))?;
+        let verb = match statement.row_change() {
+            Some(change) if change.assignments.is_empty() => "DELETE",
+            Some(_) => "UPDATE",
+            None if statement.verb == Verb::Insert => "INSERT 0",
+            None => "SELECT",
+        };
+        Ok(format!("{verb} {rows}"))
+    }
+
+    /// The transaction as it is to run on the real tables.
+    pub fn block(&self) -> Result<Vec<Statement>> {
+        Ok([parse(&self.opening, None)?, self.written.items.clone(), parse("COMMIT", None)?].concat())
+    }
+
+    pub fn finish(self) -> (Backend, Option<Clone>, Vec<Statement>) {
+        (self.backend, self.clone, self.written.items)
+    }
+}
+
+fn explain(error: Error) -> Error {
+    match error.is(SqlState::ForeignKeyViolation) {
+        true => must_split("check a foreign key, which may lead to a big table,").noting(error.message()),
+        false => error,
+    }
+}

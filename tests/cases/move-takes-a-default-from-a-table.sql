@@ -1,0 +1,22 @@
+-- about: a stable default reads the real table, as it is at the swap
+-- expect: transform
+-- group: moves
+-- flags: --assume-large
+-- [setup]
+CREATE TABLE carts (id int PRIMARY KEY, shop int NOT NULL, name text);
+INSERT INTO carts SELECT g, g % 7, 'c' || g FROM generate_series(1, 50) g;
+CREATE TABLE items (id int PRIMARY KEY, cart int, sku text, n int);
+INSERT INTO items SELECT g, 1 + g % 45, 's' || g % 280, g FROM generate_series(1, 300) g;
+CREATE FUNCTION name_of(int) RETURNS text STABLE LANGUAGE plpgsql AS 'BEGIN RETURN (SELECT name FROM carts WHERE id = $1); END';
+-- [change]
+BEGIN;
+ALTER TABLE items ADD name text DEFAULT name_of(3), ADD FOREIGN KEY (n) REFERENCES carts NOT VALID;
+ALTER TABLE items ALTER cart TYPE bigint;
+COMMIT;
+-- [writes]
+UPDATE carts SET shop = 99, name = 'other' WHERE id = 3;
+DELETE FROM carts WHERE id = 4;
+INSERT INTO carts VALUES (51, 42, 'late');
+INSERT INTO items (id, cart, sku, n) VALUES (301, 51, 's7', 1), (302, 48, 'late', 2);
+UPDATE items SET cart = 3, n = 1000 WHERE id = 10;
+DELETE FROM items WHERE cart = 6 OR id = 5;

@@ -80,7 +80,7 @@ impl Project {
             // Go has a library named sqlx, so the bare word counts only in a manifest of Rust's.
             Tool::Sqlx => (&["sqlx.toml", ".sqlx"], &["sqlx migrate", "sqlx database", "sqlx-cli"]),
             Tool::Diesel => (&["diesel.toml"], &["diesel migration", "diesel_cli"]),
-            Tool::Goose | Tool::Dbmate | Tool::Prisma => return None,
+            Tool::Goose | Tool::Dbmate | Tool::Prisma | Tool::Drizzle => return None,
         };
         let is_sign = |path: &&PathBuf| {
             let name = name_of(path);
@@ -128,12 +128,10 @@ fn language_of(path: &Path) -> Option<&'static str> {
 
 /// A tool that pgrecast does not run and whose files are named like those of one that it does, and the file that shows it.
 pub(super) fn unsupported_tool(listing: &Listing) -> Option<(&'static str, String)> {
-    let is_drizzles = |name: &String| {
-        name == "meta/_journal.json" || name.split_once('/').is_some_and(|(_, file)| file.ends_with("snapshot.json"))
-    };
+    let is_drizzles = |name: &String| name.split_once('/').is_some_and(|(_, file)| file.ends_with("snapshot.json"));
     let mut names = listing.paths.iter().map(|path| listing.relative(path));
     if let Some(name) = names.find(|name| is_drizzles(name) || name == "atlas.sum") {
-        return Some((if is_drizzles(&name) { "Drizzle" } else { "Atlas" }, name));
+        return Some((if is_drizzles(&name) { "Drizzle 1.0" } else { "Atlas" }, name));
     }
     let folder = listing.root.canonicalize().ok()?;
     let settings = folder.parent().filter(|parent| name_of(parent) == "supabase")?.join("config.toml");

@@ -26,7 +26,8 @@ pub(super) async fn recognise(db: &Database, session: &mut Session, folder: &Fol
     let mut listing = Listing::of(&folder.path)?;
     listing.url_parameters = db.golang_migrate_parameters().clone();
     listing.is_history_named = folder.history_table.is_some();
-    if let Some(tool) = folder.tool {
+    let has_journal = listing.root.join("meta/_journal.json").exists();
+    if let Some(tool) = folder.tool.or(has_journal.then_some(Tool::Drizzle)) {
         return Contents::read(tool, &listing);
     }
     let usual = usual_tool(&listing);

@@ -74,7 +74,9 @@ pub(crate) use subqueries::{
 };
 pub(crate) use temporary::{Temporaries, settings_made_by};
 pub(crate) use tenant::ensure_within;
-pub(crate) use tools::{DBMATE, DIESEL, FLYWAY, GOLANG_MIGRATE, GOOSE, PRISMA, Profile, REFINERY, SQLX, TOOLS};
+pub(crate) use tools::{
+    DBMATE, DIESEL, DRIZZLE, FLYWAY, GOLANG_MIGRATE, GOOSE, PRISMA, Profile, REFINERY, SQLX, TOOLS,
+};
 pub(crate) use transaction::{
     Block, change_at, implied, in_runners_transactions, mixes_rows_and_ddl, text_of, wrapped,
 };

@@ -103,6 +103,9 @@ pub(crate) const PRISMA: Profile = Profile::new("Prisma", "_prisma_migrations", 
     ])
     .file("migration_name");
 
+pub(crate) const DRIZZLE: Profile =
+    Profile::new("Drizzle", "__drizzle_migrations", "id").columns(&["id", "hash", "created_at"]).cumulative();
+
 /// Where two share a table's name, the one that cannot be told by its columns comes first.
 pub(crate) static TOOLS: &[Profile] = &[
     REFINERY,
@@ -130,7 +133,7 @@ pub(crate) static TOOLS: &[Profile] = &[
         .columns(&["id", "applied_at", "description"])
         .file("description"),
     Profile::new("Play", "play_evolutions", "id").markers(r"(.*[\s-])?!(ups|downs)[\s-]*$").scripts(r"(^|/)\d+\.sql$"),
-    Profile::new("Drizzle", "__drizzle_migrations", "id").columns(&["id", "hash", "created_at"]).cumulative(),
+    DRIZZLE,
     Profile::new("node-pg-migrate", "pgmigrations", "name").columns(&["id", "name", "run_on"]).file("name"),
     Profile::new("Graphile Migrate", "graphile_migrate.migrations", "filename")
         .markers(r"!\s*(previous:|hash:|no-transaction|include\s)")

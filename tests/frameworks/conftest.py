@@ -1,10 +1,13 @@
-"""A throwaway server, and ways to run the guides against it."""
+"""A throwaway server, and ways to run frameworks against it."""
 
+import itertools
 import os
 import re
 import shutil
+import socket
 import subprocess
 import tempfile
+import threading
 import time
 import uuid
 from pathlib import Path
@@ -12,14 +15,18 @@ from pathlib import Path
 import psycopg
 import pytest
 
+PASSWORD = uuid.uuid4().hex
 GUIDES = (Path(__file__).parents[2] / "docs/frameworks.md").read_text()
 
 
 class Database:
-    def __init__(self, sockets, directory):
+    def __init__(self, server, directory):
         self.directory = directory
         self.environment = {k: v for k, v in os.environ.items() if not k.startswith("PG") and k != "DATABASE_URL"}
-        self.environment |= {"PGHOST": sockets, "PGUSER": "postgres", "PGDATABASE": f"test_{uuid.uuid4().hex}"}
+        self.environment |= {"PGHOST": "127.0.0.1", "PGPORT": str(server), "PGUSER": "postgres", "PGPASSWORD": PASSWORD}
+        self.environment["PGDATABASE"] = f"test_{uuid.uuid4().hex}"
+        self.url = f"postgresql://postgres:{PASSWORD}@127.0.0.1:{server}/{self.environment['PGDATABASE']}"
+        self.environment["DATABASE_URL"] = self.url
         self.run("createdb")
 
     def run(self, script, fails=False):
@@ -34,8 +41,7 @@ class Database:
         return subprocess.Popen(command.split(), cwd=self.directory, env=self.environment)
 
     def connect(self):
-        host, name = self.environment["PGHOST"], self.environment["PGDATABASE"]
-        return psycopg.connect(host=host, user="postgres", dbname=name, autocommit=True)
+        return psycopg.connect(self.url, autocommit=True)
 
     def rows(self, sql):
         with self.connect() as connection:
@@ -58,8 +64,10 @@ class Database:
 
 
 @pytest.fixture(scope="session")
-def sockets():
-    """The directory of a server that listens on no port."""
+def server():
+    """The port of a server on the loopback interface, which some drivers need."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
     directory = tempfile.mkdtemp()
     # The server refuses to run as root.
     user = "nobody" if os.geteuid() == 0 else None
@@ -69,31 +77,69 @@ def sockets():
     def run(*command):
         subprocess.run(command, cwd=directory, user=user, check=True, stdout=subprocess.DEVNULL)
 
-    run("initdb", "--no-sync", "--auth=trust", "--username=postgres", "--encoding=UTF8", "--locale=C", "data")
-    run("pg_ctl", "start", "-D", "data", "-l", "log", "-o", f"-k {directory} -c listen_addresses= -c fsync=off -p 5432")
-    yield directory
+    Path(directory, "password").write_text(PASSWORD)
+    run("initdb", "--no-sync", "--auth=scram-sha-256", "--pwfile=password", "--username=postgres", "--encoding=UTF8", "--locale=C", "data")
+    run("pg_ctl", "start", "-D", "data", "-l", "log", "-o", f"-k {directory} -c listen_addresses=127.0.0.1 -c fsync=off -p {port}")
+    yield port
     run("pg_ctl", "stop", "-D", "data", "-m", "immediate")
     shutil.rmtree(directory)
 
 
 @pytest.fixture
-def ours(sockets, tmp_path):
-    """The database that the guide migrates."""
-    return Database(sockets, tmp_path)
+def ours(server, tmp_path):
+    """The database that is migrated through pgrecast."""
+    return Database(server, tmp_path)
 
 
 @pytest.fixture
-def plain(sockets, tmp_path):
+def plain(server, tmp_path):
     """The database that the framework migrates by itself."""
-    return Database(sockets, tmp_path)
+    return Database(server, tmp_path)
 
 
 @pytest.fixture
-def monitor(ours):
-    ours.run("pgrecast install")
-    with ours.start("pgrecast monitor") as process:
-        yield
-        process.terminate()
+def compare(ours, plain):
+    """Runs a command through pgrecast while `table` is written, and alone after the same writes. Both must end alike."""
+
+    def compare(command, table, histories=()):
+        writes, failures, stop = [], [], threading.Event()
+
+        def write_on():
+            with ours.connect() as connection:
+                for row in itertools.takewhile(lambda _: not stop.wait(0.005), itertools.count(1)):
+                    writes.append(f"UPDATE {table} SET visits = visits + 1 WHERE id = {row}")
+                    try:
+                        assert connection.execute(writes[-1]).rowcount == 1
+                    except Exception as failure:
+                        failures.append(failure)
+
+        writer = threading.Thread(target=write_on)
+        writer.start()
+        try:
+            ours.run(f"pgrecast run -- {command}")
+        finally:
+            stop.set()
+            writer.join()
+        assert writes and not failures
+        plain.rows(";".join(writes))
+        plain.run(command)
+        assert ours.schema() == plain.schema()
+        for query in [f"TABLE {table} ORDER BY id", *histories]:
+            assert ours.rows(query) == plain.rows(query), query
+        assert {state for _, state in ours.changes()} == {"completed"}
+        assert not ours.rows("SELECT FROM pg_database WHERE datname ^@ 'pgrecast_clone'")
+
+    return compare
+
+
+@pytest.fixture
+def orders(ours, plain):
+    """A big table, for a framework that keeps no state of its own about the schema."""
+    for database in [ours, plain]:
+        database.rows(
+            """CREATE TABLE orders (id serial PRIMARY KEY, total int, note text, visits int NOT NULL DEFAULT 0);
+               INSERT INTO orders (total, note) SELECT g, 'order ' || g FROM generate_series(1, 50000) g"""
+        )
 
 
 @pytest.fixture

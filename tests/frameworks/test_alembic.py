@@ -2,6 +2,7 @@ import pytest
 
 INITIAL = """
     op.create_table("orders", sa.Column("id", sa.Integer, primary_key=True), sa.Column("total", sa.Integer))
+    op.add_column("orders", sa.Column("visits", sa.Integer, server_default="0"))
     op.execute("INSERT INTO orders (total) SELECT generate_series(1, 50000)")
 """
 CENTS = """
@@ -31,6 +32,7 @@ ENUMERATE = """
 WIDEN = """
     op.alter_column("orders", "id", type_=sa.BigInteger)
 """
+UPGRADE = "alembic upgrade head"
 VERSION = "TABLE alembic_version"
 
 
@@ -51,55 +53,33 @@ def add(write):
 
 
 @pytest.fixture(autouse=True)
-def deploy(add, guide, ours, tmp_path):
-    """Makes the project that `alembic init` makes, and gives the guide's lines."""
+def project(add, ours, plain, tmp_path):
+    """Makes the project that `alembic init` makes, with the connection left to the environment."""
     ours.run("alembic init alembic")
     for name, old, new in [
         ("alembic.ini", "driver://user:pass@localhost/dbname", "postgresql+psycopg://"),
-        ("alembic/env.py", "literal_binds=True,", "literal_binds=True, transaction_per_migration=True,"),
+        ("alembic/env.py", "connection=connection,", "connection=connection, transaction_per_migration=True,"),
     ]:
         text = (tmp_path / name).read_text()
         assert old in text
         (tmp_path / name).write_text(text.replace(old, new))
     add(INITIAL)
-    ours.run(guide("Alembic", "sh"))
-    return guide("Alembic", "sh")
+    ours.run(f"pgrecast run -- {UPGRADE}")
+    plain.run(UPGRADE)
 
 
-def test_it_ends_as_upgrade_does(add, deploy, ours, plain):
+def test_it_ends_as_upgrade_does(add, compare, ours):
     for body in [CENTS, CONSTRAIN, CONCURRENTLY, REFER, ENUMERATE, WIDEN]:
         add(body)
-    # The second deploy has nothing to do.
-    ours.run(deploy)
-    ours.run(deploy)
-    plain.run("alembic upgrade head")
-
-    assert ours.schema() == plain.schema()
-    for query in [VERSION, "TABLE orders ORDER BY id"]:
-        assert ours.rows(query) == plain.rows(query)
-    kinds = ["transform", "recipe", "recipe", "recipe", "transform", "transform"]
-    assert ours.changes() == [(kind, "completed") for kind in kinds]
+    compare(UPGRADE, "orders", [VERSION])
+    assert [kind for kind, _ in ours.changes()] == ["transform", "recipe", "recipe", "recipe", "transform", "transform"]
 
 
-def test_a_revision_that_fails_is_neither_applied_nor_recorded(add, deploy, ours):
-    before = ours.schema()
-    add(CENTS.replace("BigInteger", "SmallInteger"))
-    assert "22003" in ours.run(deploy, fails=True)
-    assert (ours.schema(), ours.rows(VERSION)) == (before, [("r1",)])
-
-
-def test_an_interrupted_deploy_goes_on(add, deploy, ours):
+def test_an_interrupted_deploy_goes_on(add, ours):
     add(CENTS)
     add(WIDEN)
-    ours.run(f"export PGRECAST_FAILPOINT=copying:SIGKILL\n{deploy.strip()} --lease-ttl 1s", fails=True)
+    ours.run(f"PGRECAST_FAILPOINT=copying:SIGKILL pgrecast run --lease-ttl 1s -- {UPGRADE}", fails=True)
     assert ours.rows(VERSION) == [("r1",)]
-    ours.run(deploy)
+    ours.run(f"pgrecast run -- {UPGRADE}")
     assert ours.rows("SELECT version_num, max(cents) FROM alembic_version, orders GROUP BY 1") == [("r3", 5_000_000)]
     assert ours.changes() == [("transform", "completed")] * 2
-
-
-def test_a_revision_that_reads_rows_stops_the_deploy_before_any_change(add, deploy, ours):
-    add(WIDEN)
-    add('\n    op.get_bind().execute(sa.text("SELECT 1")).fetchall()')
-    assert "AttributeError" in ours.run(deploy, fails=True)
-    assert ours.rows(VERSION) == [("r1",)]

@@ -3,7 +3,7 @@ import pytest
 SETTINGS = """
 import os
 SECRET_KEY = "test"
-INSTALLED_APPS = ["django.contrib.contenttypes", "django.contrib.auth", "shop"]
+INSTALLED_APPS = [f"django.contrib.{name}" for name in "admin auth contenttypes flatpages redirects sessions sites".split()] + ["shop"]
 DATABASES = {"default": {"ENGINE": "django.db.backends.postgresql", "NAME": os.environ["PGDATABASE"]}}
 """
 INITIAL = """
@@ -11,6 +11,7 @@ INITIAL = """
     migrations.CreateModel("Order", [
         ("id", models.AutoField(primary_key=True)),
         ("total", models.IntegerField()),
+        ("visits", models.IntegerField(db_default=0)),
         ("note", models.CharField(max_length=50, null=True)),
         ("customer", models.ForeignKey("Customer", models.CASCADE)),
     ]),
@@ -21,6 +22,13 @@ ROWS = """
 """
 WIDEN = 'migrations.AlterField("Order", "total", models.BigIntegerField()),'
 DOUBLE = 'migrations.RunPython(lambda apps, _: apps.get_model("shop", "Order").objects.filter(id=1).update(total=2)),'
+TEXTBOOK = """
+    migrations.AddField("Order", "code", models.TextField(null=True)),
+    migrations.RunPython(lambda apps, _: [
+        setattr(order, "code", str(order.id)) or order.save() for order in apps.get_model("shop", "Order").objects.all()
+    ]),
+    migrations.AlterField("Order", "code", models.TextField()),
+"""
 USUAL = [
     """migrations.CreateModel("Shop", [("id", models.BigAutoField(primary_key=True)), ("name", models.SlugField())]),
        migrations.AddField("Order", "shop", models.ForeignKey("Shop", models.CASCADE, null=True))""",
@@ -42,8 +50,8 @@ USUAL = [
     'migrations.RenameField("Order", "note", "remark"), migrations.RemoveField("Order", "shop"), migrations.DeleteModel("Shop")',
 ]
 HISTORY = "SELECT app, name FROM django_migrations ORDER BY id"
-OURS = "python -m django recast_migrate --settings=settings"
-THEIRS = "python -m django migrate --settings=settings"
+THEIRS = "python -m django migrate --skip-checks --settings=settings"
+OURS = f"pgrecast run -- {THEIRS}"
 
 
 @pytest.fixture
@@ -66,95 +74,85 @@ def add(write):
 
 
 @pytest.fixture(autouse=True)
-def project(write, add, guide, ours, monitor):
+def project(write, add, ours):
     write("settings.py", SETTINGS)
     # Django makes content types only for an app that has this module.
     write("shop/models.py", "")
     write("shop/__init__.py", "")
     write("shop/migrations/__init__.py", "")
-    write("shop/management/commands/recast_migrate.py", guide("Django", "python"))
     add(INITIAL)
     ours.run(OURS)
-    ours.rows(ROWS)
 
 
-def test_it_ends_as_migrate_does(add, ours, plain):
+@pytest.fixture
+def big(ours, plain):
     plain.run(THEIRS)
-    plain.rows(ROWS)
+    for database in [ours, plain]:
+        database.rows(ROWS)
+
+
+def test_the_contrib_apps_migrate_on_a_fresh_database_with_no_catalog(ours, plain):
+    plain.run(THEIRS)
+    assert ours.schema() == plain.schema()
+    assert ours.rows(HISTORY) == plain.rows(HISTORY)
+    assert ours.rows("SELECT to_regnamespace('recast')") == [(None,)]
+
+
+def test_it_ends_as_migrate_does(add, big, compare, ours):
     add(WIDEN + 'migrations.AddField("Order", "status", models.CharField(max_length=9, default="100%", db_index=True)),')
     add('migrations.AlterField("Order", "note", models.CharField(max_length=50, default="none")),')
     add(DOUBLE)
     add('migrations.AlterField("Customer", "id", models.BigAutoField(primary_key=True)),')
     add('AddIndexConcurrently("Order", models.Index(fields=["total"], name="by_total")),', "atomic = False")
     add('migrations.RenameModel("Customer", "Client"), migrations.RunSQL("SELECT 1 -- no semicolon"),')
-    add('migrations.AlterModelOptions("Order", {"ordering": ["id"]}),')
-    ours.run(OURS)
-    plain.run(THEIRS)
-
-    assert ours.schema() == plain.schema()
-    for query in [HISTORY, "TABLE shop_order ORDER BY id", "TABLE django_content_type ORDER BY id", "TABLE auth_permission ORDER BY id"]:
-        assert ours.rows(query) == plain.rows(query)
-    assert ours.changes() == [("transform", "completed")] * 3 + [("recipe", "completed")] * 2
-    assert "No migrations to apply" in ours.run(THEIRS)
+    add(
+        'migrations.RenameField("Order", "customer", "buyer"),'
+        'migrations.AlterField("Order", "buyer", models.ForeignKey("Client", models.CASCADE, db_constraint=False))'
+    )
+    compare(THEIRS, "shop_order", [HISTORY, "TABLE django_content_type ORDER BY id", "TABLE auth_permission ORDER BY id"])
+    assert [kind for kind, _ in ours.changes()][:3] == ["transform"] * 3
 
 
-def test_the_usual_operations_end_as_under_migrate(add, ours, plain):
-    plain.run(THEIRS)
-    plain.rows(ROWS)
+def test_the_usual_operations_end_as_under_migrate(add, big, compare):
     for operations in USUAL:
         add(operations)
+    compare(THEIRS, "shop_order", [HISTORY])
+
+
+def test_the_deploy_after_a_killed_one_applies_a_migration_once(add, big, ours):
+    # An index is deferred SQL, after which Django records the migration in a transaction of its own.
+    add(WIDEN + 'migrations.RunSQL("UPDATE shop_order SET total = total * 2"), migrations.AddField("Order", "x", models.SlugField(null=True))')
+    ours.run(f"PGRECAST_FAILPOINT=copying:SIGKILL pgrecast run --lease-ttl 1s -- {THEIRS}", fails=True)
     ours.run(OURS)
-    plain.run(THEIRS)
-
-    assert ours.schema() == plain.schema()
-    for query in [HISTORY, "TABLE shop_order ORDER BY id"]:
-        assert ours.rows(query) == plain.rows(query)
-    assert {state for _, state in ours.changes()} == {"completed"}
-
-
-@pytest.mark.parametrize("is_noticed", [False, True])
-def test_the_deploy_after_a_killed_one_applies_a_migration_once(add, ours, is_noticed):
-    add(WIDEN + 'migrations.RunSQL("UPDATE shop_order SET total = total * 2"),')
-    with ours.connect() as reader:
-        # The swap waits for this snapshot.
-        reader.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
-        with ours.start(OURS) as killed:
-            ours.until("SELECT 1 FROM recast.transforms WHERE waiting_for LIKE '%snapshot%'")
-            killed.kill()
-        if is_noticed:
-            ours.until("SELECT 1 FROM recast.submissions WHERE state = 'cancelled'")
-        (submitted,) = ours.rows("SELECT count(*) FROM recast.submissions")[0]
-        deploy = ours.start(OURS)
-        ours.until(f"SELECT 1 FROM recast.submissions OFFSET {submitted}")
-    assert deploy.wait(timeout=120) == 0
     assert ours.rows("SELECT max(total) FROM shop_order") == [(100_000,)]
     assert ours.rows(HISTORY).count(("shop", "0002_step")) == 1
 
 
-def test_a_migration_that_fails_is_neither_applied_nor_recorded(add, ours):
+def test_a_migration_that_fails_is_neither_applied_nor_recorded(add, big, ours):
     before = ours.schema(), ours.rows(HISTORY)
     add('migrations.AddField("Order", "x", models.TextField(null=True)), migrations.AlterField("Order", "total", models.SmallIntegerField()),')
-    assert "smallint out of range" in ours.run(OURS, fails=True)
+    assert "DataError: smallint out of range" in ours.run(OURS, fails=True)
     assert (ours.schema(), ours.rows(HISTORY)) == before
-    assert ours.changes() == [("transform", "failed")]
 
 
-@pytest.mark.parametrize(
-    "operations, message",
-    [
-        (WIDEN + DOUBLE, "mixes RunPython"),
-        (f"{WIDEN} migrations.SeparateDatabaseAndState([{DOUBLE}])", "mixes RunPython"),
-        (
-            'migrations.RenameField("Order", "customer", "buyer"),'
-            'migrations.AlterField("Order", "buyer", models.ForeignKey("Customer", models.CASCADE, db_constraint=False))',
-            "has just made or renamed",
-        ),
-    ],
-)
-def test_what_cannot_be_written_as_sql_is_refused_and_left_to_migrate(add, ours, operations, message):
-    before = ours.schema(), ours.rows(HISTORY), ours.rows("SELECT sum(total) FROM shop_order")
-    add(operations)
-    assert message in ours.run(OURS, fails=True)
-    assert (ours.schema(), ours.rows(HISTORY), ours.rows("SELECT sum(total) FROM shop_order")) == before
-    ours.run(f"{THEIRS} shop 0002")
-    assert "No migrations to apply" in ours.run(OURS)
+def test_code_between_two_changes_runs_on_a_small_table(add, ours):
+    ours.rows(ROWS.replace("50000", "50"))
+    add(TEXTBOOK)
+    ours.run(OURS)
+    assert ours.rows("SELECT count(*) FROM shop_order WHERE code = id::text") == [(50,)]
+
+
+def test_code_between_two_changes_of_a_big_table_is_told_to_split(add, big, ours):
+    before = ours.schema(), ours.rows(HISTORY)
+    add(TEXTBOOK)
+    assert "put RunPython in a migration by itself" in ours.run(OURS, fails=True)
+    assert (ours.schema(), ours.rows(HISTORY)) == before
+
+
+def test_a_dry_run_prints_the_plans_and_changes_nothing(add, big, ours):
+    before = ours.schema(), ours.rows(HISTORY)
+    add(WIDEN)
+    add('migrations.RemoveField("Order", "note")')
+    assert "transform" in ours.run(f"pgrecast run --dry-run --deny dml -- {THEIRS}")
+    assert "drop" in ours.run(f"pgrecast run --dry-run --deny drop -- {THEIRS}", fails=True)
+    assert (ours.schema(), ours.rows(HISTORY)) == before

@@ -38,8 +38,7 @@ RUNNERS = {
 def test_each_accepts_the_others_history(tool, first, write, ours, plain):
     files_of, migrate, roll_back = RUNNERS[tool]
     for database in ours, plain:
-        name, host = database.environment["PGDATABASE"], database.environment["PGHOST"]
-        database.environment["DATABASE_URL"] = f"postgres://postgres@/{name}?host={host}&sslmode=disable"
+        database.environment["DATABASE_URL"] += "?sslmode=disable"
     runners = [migrate, "pgrecast migrate migrations"]
 
     for number, up in enumerate(STEPS):

@@ -2,7 +2,6 @@
 //!
 //! An `sh` block runs in a shell and an `sql` block in psql. The commands of a `console` block must
 //! print what it shows, but for the figures. A `rust` block must be part of an example, which runs here.
-//! The page on frameworks needs those, and is left to `scripts/test-frameworks`.
 
 use std::path::Path;
 
@@ -24,6 +23,10 @@ const SCHEMA: &str = "
 async fn shop() -> Db {
     let db = Db::new(SCHEMA).await;
     workload::create(&db.pool, 10_000, false).await.unwrap();
+    db.sql(
+        "CREATE TABLE customers AS SELECT DISTINCT customer_id AS id, 'customer ' || customer_id AS name FROM orders",
+    )
+    .await;
     db
 }
 
@@ -51,7 +54,7 @@ fn words(text: &str) -> String {
 async fn every_example_in_the_manual_works() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let pages = std::fs::read_dir(root.join("docs")).unwrap().map(|entry| entry.unwrap().path());
-    let pages = pages.filter(|path| !path.ends_with("frameworks.md"));
+
     let (other, mut blocks) = (Db::new("").await, 0);
     for path in pages.filter(|path| path.extension().is_some_and(|end| end == "md")).chain([root.join("README.md")]) {
         let (page, directory, db) =

@@ -64,7 +64,8 @@ pub struct Preview {
     pub estimate: bool,
 }
 
-const TOOLS: [&str; 8] = ["refinery", "sqlx", "flyway", "golang-migrate", "goose", "dbmate", "diesel", "prisma"];
+const TOOLS: [&str; 9] =
+    ["refinery", "sqlx", "flyway", "golang-migrate", "goose", "dbmate", "diesel", "prisma", "drizzle"];
 
 #[derive(Args)]
 pub struct Migrate {

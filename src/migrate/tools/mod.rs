@@ -2,6 +2,7 @@
 
 mod dbmate;
 mod diesel;
+mod drizzle;
 mod flyway;
 mod format;
 mod golang_migrate;
@@ -29,6 +30,7 @@ impl Tool {
             Self::Goose => Box::new(goose::Goose { table: variable("GOOSE_TABLE")? }),
             Self::Dbmate => Box::new(dbmate::Dbmate::new()?),
             Self::Diesel => Box::new(diesel::Diesel),
+            Self::Drizzle => Box::new(drizzle::Drizzle { is_history_named: listing.is_history_named }),
             Self::Prisma => Box::new(prisma::Prisma::new(listing)?),
         })
     }

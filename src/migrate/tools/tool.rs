@@ -30,6 +30,8 @@ pub enum Tool {
     Diesel,
     /// `20240101_name/migration.sql`
     Prisma,
+    /// `0000_name.sql`, listed in `meta/_journal.json`
+    Drizzle,
 }
 
 impl Tool {
@@ -42,6 +44,7 @@ impl Tool {
             Self::Goose => &sql::GOOSE,
             Self::Dbmate => &sql::DBMATE,
             Self::Diesel => &sql::DIESEL,
+            Self::Drizzle => &sql::DRIZZLE,
             Self::Prisma => &sql::PRISMA,
         }
     }

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 GUIDE = (Path(__file__).parents[2] / "docs/declarative.md").read_text()
-(PROFILE,) = re.findall(r"```json\n(.*?)```", GUIDE, re.S)
+(PROFILE,) = re.findall(r"```text\n(.*?)```", GUIDE, re.S)
 PLAN, APPLY, CHECK = re.findall(r"```bash\n(.*?)```", GUIDE, re.S)
 
 DEPLOYED = "CREATE TABLE orders (id serial PRIMARY KEY, total int, note text, visits int NOT NULL DEFAULT 0);"

@@ -27,6 +27,9 @@ mod db;
 mod error;
 mod failpoint;
 mod fleet;
+#[doc(hidden)]
+#[allow(missing_docs)]
+pub mod hook;
 pub mod lease;
 mod migrate;
 mod model;
@@ -48,6 +51,8 @@ mod swap;
 mod sync;
 mod uninstall;
 mod widen;
+#[doc(hidden)]
+pub mod words;
 mod worker;
 
 pub use client::Client;
@@ -57,7 +62,7 @@ pub use fleet::{Fleet, Report, TargetState};
 pub use migrate::{FileState, FileStatus, Folder, FolderStatus, Migration, Tool};
 pub use model::{Blocker, Obstacle, Options, State, Status, Throttle, Window};
 pub use monitor::Monitor;
-pub use partition::Partitioning;
+pub use partition::{Partitioning, Upkeep};
 pub use plan::{Class, Plan, RowCheck, RowGroup, Undo};
 pub use sql::{Risk, read_script};
 pub use widen::Headroom;

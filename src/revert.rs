@@ -93,6 +93,9 @@ pub(crate) async fn plan(db: &Database, id: Uuid) -> Result<Undo> {
     let change = Change::read(db.pool(), id).await?;
     let mut losses = Vec::new();
     let old = match change.kind {
+        _ if change.tuning.is_aside => {
+            return Err(Error::refused(format!("nothing is kept of {}, which is back already", change.table_name)));
+        }
         ChangeKind::Batch => {
             return Err(Error::refused(format!("cannot undo batch {id}, which has changed rows in place")));
         }

@@ -8,7 +8,9 @@ mod django;
 mod fleet;
 mod history;
 mod mirror;
+mod moves;
 mod overheads;
+mod rails;
 mod rig;
 mod rows;
 #[path = "../../src/sandbox.rs"]
@@ -21,7 +23,7 @@ mod workload;
 
 use rig::{Result, Rig};
 
-const ALL: [&str; 23] = [
+const ALL: [&str; 25] = [
     "idle",
     "scale",
     "shapes",
@@ -33,6 +35,8 @@ const ALL: [&str; 23] = [
     "django",
     "revert",
     "rows",
+    "moves",
+    "rails",
     "recipes",
     "readers",
     "capture",
@@ -78,6 +82,8 @@ async fn main() -> Result {
             "django" => django::big_keys(&rig).await?,
             "revert" => stalls::revert(&rig).await?,
             "rows" => rows::forms(&rig).await?,
+            "moves" => moves::fill(&rig).await?,
+            "rails" => rails::migrations(&rig).await?,
             "recipes" => stalls::recipes(&rig).await?,
             "readers" => stalls::slow_readers(&rig).await?,
             "capture" => overheads::capture(&rig).await?,

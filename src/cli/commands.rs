@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::time::Duration;
 
-use pgrecast::{Error, ErrorKind, Folder, Headroom, Migration, Options, Plan, Result, State, Status};
+use pgrecast::{Error, ErrorKind, Folder, Headroom, Migration, Options, Plan, Result, State, Status, Upkeep};
 use serde::Serialize;
 
 use super::args::{Command, Format, Migrate, Partition, Revert, Review, Run, Steering, Widen};
@@ -40,7 +40,7 @@ impl Context<'_> {
             Command::Widen(widen) => self.widen(widen).await,
             Command::Partition(partition) => self.partition(partition).await,
             Command::Revert(revert) => self.revert(revert).await,
-            Command::Monitor(watching) => watching.run(client.monitor()).await.map(|()| DONE),
+            Command::Monitor(watching) => watching.run(client.monitor(), &self.arguments.telling).await.map(|()| DONE),
             Command::Status { target, watch } => self.status(target.as_deref(), *watch).await,
             Command::Cutover(steering) => {
                 let before = client.status(&steering.target).await?;
@@ -218,6 +218,9 @@ impl Context<'_> {
     async fn partition(&self, partition: &Partition) -> Result<u8> {
         let (table, how) = (&partition.table, partition.partitioning());
         let options = self.complete(partition.conduct.options());
+        if let Some(upkeep) = partition.upkeep() {
+            return self.maintain(table, &upkeep, &options, partition.dry_run).await;
+        }
         let nothing = format!(
             "Nothing to do: {table} is already partitioned by that column, and keeps the partitions that it has.\n"
         );
@@ -226,6 +229,16 @@ impl Context<'_> {
             return self.show(&script, |script| script.clone().unwrap_or_else(|| format!("-- {nothing}")));
         }
         let outcomes = self.client.partition(table, &how, &options).await?;
+        self.show(&*outcomes, |outcomes| if outcomes.is_empty() { nothing.clone() } else { render::outcomes(outcomes) })
+    }
+
+    async fn maintain(&self, table: &str, upkeep: &Upkeep, options: &Options, is_dry: bool) -> Result<u8> {
+        let nothing = format!("Nothing to do: {table} has the partitions that it needs.\n");
+        if is_dry {
+            let script = self.client.maintenance_script(table, upkeep, options).await?;
+            return self.show(&script, |script| script.clone().unwrap_or_else(|| format!("-- {nothing}")));
+        }
+        let outcomes = self.client.maintain(table, upkeep, options).await?;
         self.show(&*outcomes, |outcomes| if outcomes.is_empty() { nothing.clone() } else { render::outcomes(outcomes) })
     }
 
@@ -276,7 +289,7 @@ impl Context<'_> {
             for status in statuses.iter().filter(|status| !shown.contains(status)) {
                 let line = match self.arguments.json {
                     true => serde_json::to_string(status).map_err(failure)?,
-                    false => render::progress_line(status),
+                    false => render::dated_line(status),
                 };
                 print(&(line + "\n"))?;
             }

@@ -43,6 +43,7 @@ pub fn main(arguments: Arguments) -> ExitCode {
 async fn run(arguments: &'static Arguments) -> Result<u8> {
     let is_fleet = arguments.names_many_targets()?;
     arguments.format()?;
+    arguments.check_hook(is_fleet)?;
     // Input is read first, while Ctrl-C still ends the process by itself.
     let input = match &arguments.command {
         Command::Completions { shell } => {
@@ -65,6 +66,13 @@ async fn run(arguments: &'static Arguments) -> Result<u8> {
     }
     let (client, progress) = (arguments.connect().await?, Progress::new(arguments.log_format == LogFormat::Text));
     let command = Context { client: &client, arguments, progress: &progress, collected: None }.run(input);
+    let hook = arguments.telling.hook().filter(|_| !matches!(arguments.command, Command::Monitor(_)));
+    let command = async {
+        match hook {
+            Some(hook) => client.telling(&hook, || progress.changes(), Box::pin(command)).await,
+            None => Box::pin(command).await,
+        }
+    };
     let status = match &arguments.command {
         // They pass signals on to their children.
         Command::Lock(LockCommand::Run { .. }) => command.await,

@@ -1,5 +1,6 @@
 //! Shows a change's progress: a bar on a terminal, and plain lines elsewhere.
 
+use std::collections::BTreeSet;
 use std::io::IsTerminal;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -7,6 +8,7 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
 use pgrecast::{State, Status};
+use uuid::Uuid;
 
 use super::process::say;
 use super::render;
@@ -21,6 +23,8 @@ pub(super) struct Progress(Arc<Mutex<Display>>);
 struct Display {
     wants_bar: bool,
     bar: Option<ProgressBar>,
+    /// The changes that it has shown.
+    shown: BTreeSet<Uuid>,
     /// The last status, and when a line was last written.
     last: Option<(Status, Instant)>,
 }
@@ -33,6 +37,7 @@ impl Progress {
 
     pub fn show(&self, status: &Status) {
         let mut display = self.0.lock();
+        display.shown.insert(status.id);
         let is_same = |last: &Status| {
             (last.id, &last.state, last.waiting_for.is_some())
                 == (status.id, &status.state, status.waiting_for.is_some())
@@ -46,9 +51,13 @@ impl Progress {
             bar.set_position(status.progress as u64);
             bar.set_message(render::progress(status).join("\n"));
         } else if written.is_none() {
-            tracing::info!("{}", render::progress_line(status));
+            tracing::info!("{}", render::dated_line(status));
         }
         display.last = Some((status.clone(), written.unwrap_or_else(Instant::now)));
+    }
+
+    pub fn changes(&self) -> Vec<Uuid> {
+        self.0.lock().shown.iter().copied().collect()
     }
 
     pub fn clear(&self) {

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use pgrecast::lease::{Grant, MoveReport};
 use pgrecast::{
     Class, Error, FileState, FolderStatus, Headroom, Migration, Outcome, Plan, Risk, RowCheck, RowGroup, State, Status,
-    Undo,
+    Undo, words,
 };
 
 use super::escape;
@@ -107,6 +107,7 @@ fn changes(plans: &[Plan]) -> String {
             field("time", plan.estimated_seconds.map(|seconds| format!("about {}, without waits", time(seconds)))),
             field("rows", plan.rows.iter().flat_map(row_check)),
             field("note", plan.notes.clone()),
+            field("used", plans.iter().flat_map(|plan| plan.activity.clone())),
         ];
         Some(fields.concat())
     };
@@ -141,14 +142,18 @@ pub(super) fn undo(undo: &Undo) -> String {
     format!("{caution}{losses}BEGIN;\n{};\nCOMMIT;\n", undo.statements.join(";\n"))
 }
 
+fn next_step(outcome: &Outcome) -> Option<String> {
+    match (outcome.id?, &outcome.state) {
+        (_, State::Completed) => None,
+        (id, State::Ready) => Some(format!("pgrecast cutover {id}")),
+        (id, _) => Some(format!("a monitor picks it up; follow it with pgrecast status --watch {id}")),
+    }
+}
+
 pub(super) fn outcomes(outcomes: &[Outcome]) -> String {
     let line = |outcome: &Outcome| format!("{} ({}): {}\n", outcome.state, outcome.class, excerpt(&outcome.sql));
     let change = |outcomes: &[Outcome]| {
-        let next = outcomes.first().and_then(|outcome| match (outcome.id?, &outcome.state) {
-            (_, State::Completed) => None,
-            (id, State::Ready) => Some(format!("pgrecast cutover {id}")),
-            (id, _) => Some(format!("a monitor picks it up; follow it with pgrecast status --watch {id}")),
-        });
+        let next = outcomes.first().and_then(next_step);
         let notes = outcomes.iter().flat_map(|outcome| outcome.notes.clone());
         outcomes.iter().map(line).chain([field("next", next), field("note", notes)]).collect::<String>()
     };
@@ -180,7 +185,9 @@ fn name_and_route(migration: &Migration) -> String {
 
 pub(super) fn applied_migration(migration: &Migration) -> String {
     let notes = migration.outcomes.iter().flat_map(|outcome| outcome.notes.clone());
-    format!("applied {}\n{}", name_and_route(migration), field("note", notes))
+    let left = migration.outcomes.iter().find(|outcome| outcome.state != State::Completed);
+    let verb = if left.is_some() { "began" } else { "applied" };
+    format!("{verb} {}\n{}{}", name_and_route(migration), field("next", left.and_then(next_step)), field("note", notes))
 }
 
 pub(super) fn planned_migrations(migrations: &[Migration]) -> String {
@@ -216,7 +223,7 @@ pub(super) fn error(error: &Error) -> String {
 }
 
 fn time(seconds: f64) -> String {
-    humantime::format_duration(Duration::from_secs(seconds.ceil() as u64)).to_string()
+    words::span(Duration::from_secs(seconds.ceil() as u64))
 }
 
 fn count(number: f64) -> HumanCount {
@@ -237,7 +244,20 @@ pub(super) fn progress_line(status: &Status) -> String {
     progress(status).join(". ")
 }
 
+/// A progress line for a log that is read later.
+pub(super) fn dated_line(status: &Status) -> String {
+    format!("{} {}", humantime::format_rfc3339_seconds(std::time::SystemTime::now()), progress_line(status))
+}
+
+/// Whether it is a way back whose tables are only kept, and wait for nobody.
+fn is_at_rest(status: &Status) -> bool {
+    status.is_kept() && status.state == State::Ready && status.ending.is_none()
+}
+
 fn wait(status: &Status) -> Vec<String> {
+    if is_at_rest(status) {
+        return Vec::new();
+    }
     let length = status.seconds_waited.map(|seconds| format!(" ({} so far)", time(seconds))).unwrap_or_default();
     let reason = status.waiting_for.iter().map(|reason| format!("for {reason}{length}"));
     reason.chain(status.blocker.iter().flat_map(|blocker| [blocker.describe(), blocker.remedy()])).collect()
@@ -245,10 +265,13 @@ fn wait(status: &Status) -> Vec<String> {
 
 fn figures(status: &Status) -> String {
     let parts = [
-        Some(format!("{}: {} {:.0}%", status.table_name, status.state, status.progress)),
+        Some(match is_at_rest(status) {
+            true => format!("{}: kept", status.table_name),
+            false => format!("{}: {} {:.0}%", status.table_name, status.state, status.progress),
+        }),
         status.ending.as_ref().map(|ending| format!("to be {ending} once it is cleaned up")),
-        (status.rows_copied > 0).then(|| format!("{} rows", count(status.rows_copied as f64))),
-        status.rows_per_second.map(|rate| format!("{} rows/s", count(rate))),
+        (status.rows_copied > 0).then(|| words::rows(count(status.rows_copied as f64))),
+        status.rows_per_second.map(|rate| words::rows(count(rate)) + "/s"),
         status.seconds_left.map(|seconds| format!("{} left", time(seconds))),
         (status.restarts > 0).then(|| format!("restarts {}", status.restarts)),
         (status.backlog > 0).then(|| format!("backlog {}", count(status.backlog as f64))),
@@ -274,7 +297,12 @@ pub(super) fn status(status: &Status) -> String {
         field("state", [figures(status)]),
         field("started", [format!("{}, {span}", moment(&status.created_at))]),
         field("kept", kept_until.map(|until| format!("until {}", moment(until)))),
-        field("misfits", status.misfits.map(|rows| format!("{rows} of the rows do not fit the old tables"))),
+        field(
+            "misfits",
+            status.misfits.map(|rows| {
+                format!("{rows} of the rows {} not fit the old tables", if rows == 1 { "does" } else { "do" })
+            }),
+        ),
         field("waits", wait(status)),
         field("worker", beat.map(|beat| format!("{}, last heartbeat at {beat}", worker.as_deref().unwrap_or("none")))),
         field(if status.state == State::Cancelled { "cause" } else { "error" }, status.error.clone()),

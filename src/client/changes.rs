@@ -3,7 +3,7 @@
 use super::Client;
 use crate::change::transform;
 use crate::coordinator::Coordinator;
-use crate::partition::{self, Partitioning};
+use crate::partition::{self, Partitioning, Upkeep};
 use crate::sql::parse;
 use crate::{Error, Folder, FolderStatus, Headroom, Migration, Options, Outcome, Plan, Result};
 use crate::{migrate, registry, revert, widen, worker};
@@ -23,6 +23,9 @@ impl Client {
     }
 
     /// Applies a folder's pending migrations, and returns them.
+    ///
+    /// With [`Options::detach`] or [`Options::hold`] it stops at the first file that is left unfinished, and is
+    /// [busy](crate::ErrorKind::Busy) if other files wait behind that one.
     pub async fn migrate(&self, folder: &Folder, options: &Options) -> Result<Vec<Migration>> {
         if !options.denied.is_empty() {
             options.refuse_denied(self.plan_migrations(folder, options).await?.iter().flat_map(|file| &file.plans))?;
@@ -99,6 +102,17 @@ impl Client {
     pub async fn partition_script(&self, table: &str, how: &Partitioning, options: &Options) -> Result<Option<String>> {
         let Some(request) = partition::request(&self.db, table, how, options).await? else { return Ok(None) };
         Box::pin(partition::script(&self.db, &request)).await.map(Some)
+    }
+
+    /// Makes a table's range partitions that are due, moves their rows out of its default partition, and drops those
+    /// that have expired. The result is empty if there is nothing to do.
+    pub async fn maintain(&self, table: &str, upkeep: &Upkeep, options: &Options) -> Result<Vec<Outcome>> {
+        Box::pin(partition::upkeep::run(&self.db, table, upkeep, options)).await
+    }
+
+    /// The blocking script that has the result of [`maintain`](Self::maintain), or `None` if there is nothing to do. It changes nothing.
+    pub async fn maintenance_script(&self, table: &str, upkeep: &Upkeep, options: &Options) -> Result<Option<String>> {
+        Box::pin(partition::upkeep::script(&self.db, table, upkeep, options)).await
     }
 
     /// The integer columns that a sequence feeds, and the references that are narrower than their

@@ -5,9 +5,11 @@ use std::time::Duration;
 use uuid::Uuid;
 
 use super::Client;
+use crate::db::Session;
 use crate::error::SqlState;
 use crate::model::State;
 use crate::registry::{self, Change, Command, Selection};
+use crate::sql::{Ident, Name, name_parts};
 use crate::worker::{self, Role};
 use crate::{Error, Options, Result, Status, Throttle, Undo, Window, revert};
 
@@ -116,14 +118,29 @@ impl Client {
                 self.db.tenant().is_none() || self.is_within(&registry::status(self.db.pool(), id).await?.table_name);
             return if is_own { Ok(target.to_owned()) } else { Err(registry::no_such_change(target)) };
         }
-        let relation = self.db.session().await?.resolve_text(target).await?;
-        let name = relation.map_or_else(|| target.to_owned(), |relation| relation.name.plain());
+        let mut session = self.db.session().await?;
+        let name = match session.resolve_text(target).await? {
+            Some(relation) => relation.name.plain(),
+            None => self.dropped_table(&mut session, target).await?.unwrap_or_else(|| target.to_owned()),
+        };
         match self.db.tenant() {
             // The table may have been dropped, and another schema's must not stand in for it.
             Some(schema) if !name.contains('.') => Ok(schema.as_qualifier() + &name),
             _ if self.is_within(&name) => Ok(name),
             _ => Err(registry::no_such_change(target)),
         }
+    }
+
+    /// The table that a name without a schema stood for, if that has been dropped and is kept.
+    async fn dropped_table(&self, session: &mut Session, target: &str) -> Result<Option<String>> {
+        let [name] = &name_parts(target)[..] else { return Ok(None) };
+        let path: Vec<(String,)> = session
+            .rows_as_user("SELECT pg_catalog.unnest(pg_catalog.current_schemas(false))::pg_catalog.text")
+            .await?;
+        let unfinished = registry::statuses(self.db.pool(), Selection::Recent(self.db.tenant())).await?;
+        let mut names =
+            path.into_iter().map(|(schema,)| Name { schema: Ident::new(schema), name: name.clone() }.plain());
+        Ok(names.find(|name| unfinished.iter().any(|status| status.is_kept() && status.table_name == *name)))
     }
 
     /// Of the target's changes that are wanted, the unfinished one, or else the newest.

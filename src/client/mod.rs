@@ -5,8 +5,10 @@ mod control;
 mod locks;
 
 use sqlx::PgPool;
+use uuid::Uuid;
 
 use crate::db::{Database, Settings, Target};
+use crate::hook::Hook;
 use crate::sql::Name;
 use crate::{Monitor, Result, uninstall};
 
@@ -58,6 +60,11 @@ impl Client {
     /// A monitor of this database, which does nothing until it is run.
     pub fn monitor(&self) -> Monitor {
         Monitor::new(self.db.clone(), self.allow_publish_all)
+    }
+
+    #[doc(hidden)]
+    pub async fn telling<T>(&self, hook: &Hook, changes: impl Fn() -> Vec<Uuid>, work: impl Future<Output = T>) -> T {
+        hook.beside(&self.db, changes, work).await
     }
 
     /// Makes the catalog, or brings it up to date. Every call that needs it does so too.

@@ -27,7 +27,11 @@ impl Coordinator<'_> {
         planned: &Planned,
         receipt: Receipt<'_>,
     ) -> Result<Option<Vec<Outcome>>> {
-        match self.transact(statements, &planned.locks, planned.fingerprint.as_ref(), receipt).await {
+        let ran = match (&planned.aside, statements) {
+            (Some(aside), [drop]) => Box::pin(self.set_aside(drop, planned, aside, receipt)).await,
+            _ => self.transact(statements, &planned.locks, planned.fingerprint.as_ref(), receipt).await,
+        };
+        match ran {
             Ok(ran) => Ok(ran.then(|| outcomes(statements, planned.class(), None, &State::Completed, &planned.notes))),
             // A transform's functions depend on the key, so the server refuses to drop or retype it.
             Err(error) if error.is(SqlState::DependentObjectsStillExist) || error.is(SqlState::FeatureNotSupported) => {
@@ -77,7 +81,7 @@ impl Coordinator<'_> {
     }
 
     /// Says whether it ran, which it does unless the fingerprint has moved.
-    async fn transact(
+    pub(super) async fn transact(
         &mut self,
         statements: &[Statement],
         locks: &[Lock],

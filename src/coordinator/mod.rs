@@ -1,5 +1,6 @@
 //! Takes one change from its text to its end: classify, lock, check again, register, follow.
 
+mod aside;
 mod confinement;
 mod direct;
 mod guard;

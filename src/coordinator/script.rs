@@ -3,7 +3,7 @@
 use super::Coordinator;
 use super::unfinished::not_holdable;
 use crate::model::Tuning;
-use crate::plan::{Purpose, Script, Sizes, Unit, add_column_digests, plan_change, plan_script};
+use crate::plan::{Purpose, Script, Sizes, Unit, add_table_facts, plan_change, plan_script};
 use crate::sql::{Block, Kind, Statement, ensure_within};
 use crate::{Class, Plan, Result};
 
@@ -51,7 +51,7 @@ impl Coordinator<'_> {
         if let Some(statements) = tried.filter(|_| plans.iter().all(|plan| plan.refusal.is_none())) {
             Box::pin(self.preview(statements, &mut plans)).await?;
         }
-        add_column_digests(&mut self.session, plans.iter_mut()).await.map(|()| plans)
+        add_table_facts(&mut self.session, plans.iter_mut()).await.map(|()| plans)
     }
 
     /// How many rows the last statement of a block would write now, if that is one which a copy takes in.

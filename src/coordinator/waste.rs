@@ -54,7 +54,7 @@ impl Waste {
     pub fn check(&self, error: &Error) -> Result<()> {
         let written = match self.rows {
             Some(rows) if rows < MOST_ROWS => return Ok(()),
-            Some(rows) => format!("It had written {rows} rows"),
+            Some(rows) => format!("It had written {}", crate::words::rows(rows)),
             None => "With track_counts off, what it had written is not known".to_owned(),
         };
         Err(Error::lock_timeout("could not get a lock, and will not write the same rows again")

@@ -6,6 +6,7 @@ use super::foreign::OtherHistories;
 use super::history::History;
 use super::pending::Pending;
 use crate::coordinator::Coordinator;
+use crate::model::ChangeKind;
 use crate::registry::{self, Claimant};
 use crate::sql::ensure_within;
 use crate::{Error, Result};
@@ -30,6 +31,7 @@ impl<'a> Standing<'a> {
             begun = registry::begun_files(coordinator.db.pool(), &history.text).await?;
             // Before the history is read, since one of them may add to it at any moment.
             changes = registry::claimants_saying(coordinator.db.pool(), &history.record_phrase()).await?;
+            changes.retain(|change| change.kind != ChangeKind::Revert);
         }
         let session = &mut coordinator.session;
         let others = OtherHistories::find(session, folder, history).await?;

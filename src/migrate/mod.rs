@@ -1,6 +1,7 @@
 //! Runs another tool's folder of migrations, and keeps that tool's own history.
 
 mod agenda;
+mod conduct;
 mod config;
 mod current;
 mod file;
@@ -19,6 +20,7 @@ mod tools;
 mod version;
 
 use agenda::Agenda;
+pub(crate) use conduct::Conduct;
 pub(crate) use current::current_tenants;
 pub use file::FileState;
 pub use folder::Folder;
@@ -30,23 +32,19 @@ pub(crate) use status::status;
 pub use status::{FileStatus, FolderStatus};
 pub use tools::Tool;
 
-use crate::coordinator::Coordinator;
-use crate::plan::{Purpose, Script, add_column_digests};
+use crate::coordinator::{Coordinator, ensure_completed};
+use crate::plan::{Purpose, Script, add_table_facts};
 use crate::sql::parse;
 use crate::{Error, Result};
 
 pub(crate) async fn run(mut coordinator: Coordinator<'_>, folder: &Folder) -> Result<Vec<Migration>> {
-    if coordinator.options.hold || coordinator.options.detach || coordinator.options.together {
-        return Err(Error::usage("migrations cannot be held, detached or run together"));
+    if coordinator.options.together {
+        return Err(Error::usage("migrations cannot be run together"));
     }
     if coordinator.options.key.is_some() {
         return Err(Error::usage("migrations take no key, since their history keeps them from running twice"));
     }
-    if coordinator.options.tuning.keep_old.is_some() {
-        return Err(Error::usage(
-            "a migration cannot keep its old tables, since a revert would leave it in the history",
-        ));
-    }
+
     let contents = recognise(coordinator.db, &mut coordinator.session, folder).await?;
     let patience = runners::await_turn(&mut coordinator).await?;
     let mut history = History::locate(&mut coordinator.session, folder, &contents).await?;
@@ -55,16 +53,20 @@ pub(crate) async fn run(mut coordinator: Coordinator<'_>, folder: &Folder) -> Re
     history.refresh(&mut coordinator.session).await?;
     let agenda = Agenda::of(&mut coordinator, folder, &history).await?;
     let last = agenda.pending.last().map(|one| one.file);
-    let work = Box::pin(apply_all(&mut coordinator, folder, history.clone(), agenda));
+    let conduct = Conduct::of(coordinator.options).with_history(&history.table.name);
+    let mut coordinator = coordinator;
+    let work = Box::pin(apply_all(&mut coordinator, &conduct, folder, history.clone(), agenda));
     if let Some(lock) = lock { lock.during(&history, last, work).await } else { work.await }
 }
 
-async fn apply_all(
-    coordinator: &mut Coordinator<'_>,
+async fn apply_all<'a>(
+    coordinator: &mut Coordinator<'a>,
+    conduct: &'a Conduct,
     folder: &Folder,
     mut history: History<'_>,
     agenda: Agenda<'_>,
 ) -> Result<Vec<Migration>> {
+    coordinator.options = &conduct.online;
     for change in agenda.leftovers {
         match coordinator.follow(change.id).await {
             Err(error) if !change.ending || error.is_transient() => return Err(error),
@@ -80,7 +82,11 @@ async fn apply_all(
     coordinator.session.execute(&history.creation).await?;
     let mut migrations = Vec::new();
     for one in agenda.pending {
-        let migration = one.apply(coordinator, &history).await?;
+        if let Some(left) = migrations.last().filter(|last: &&Migration| ensure_completed(&last.outcomes).is_err()) {
+            return Err(Error::busy(format!("could not apply {}, which waits behind {}", one.file.name, left.name))
+                .with_hint("Run this command again once that has completed. `pgrecast status` shows it."));
+        }
+        let migration = one.apply(coordinator, conduct, &history).await?;
         history.exists = true;
         folder.announce(&migration);
         migrations.push(migration);
@@ -89,7 +95,10 @@ async fn apply_all(
 }
 
 /// Plans all the files as one script, so that each is seen after those before it.
-pub(crate) async fn plan(mut coordinator: Coordinator<'_>, folder: &Folder) -> Result<Vec<Migration>> {
+pub(crate) async fn plan(coordinator: Coordinator<'_>, folder: &Folder) -> Result<Vec<Migration>> {
+    let conduct = Conduct::of(coordinator.options);
+    let mut coordinator = coordinator;
+    coordinator.options = &conduct.quick;
     let contents = recognise(coordinator.db, &mut coordinator.session, folder).await?;
     let history = History::locate(&mut coordinator.session, folder, &contents).await?;
     let Agenda { pending, .. } = Agenda::of(&mut coordinator, folder, &history).await?;
@@ -100,7 +109,7 @@ pub(crate) async fn plan(mut coordinator: Coordinator<'_>, folder: &Folder) -> R
     let schemas = parse(&history.creation, None)?;
     let Script { mut plans, .. } =
         coordinator.prepare([schemas.clone(), files.concat()].concat(), Purpose::Show).await?;
-    add_column_digests(&mut coordinator.session, plans.iter_mut().map(|statement| &mut statement.plan)).await?;
+    add_table_facts(&mut coordinator.session, plans.iter_mut().map(|statement| &mut statement.plan)).await?;
     if plans.iter().any(|one| !one.is_quick) {
         runners::announce_exclusion(&contents);
     }

@@ -2,14 +2,16 @@
 
 use uuid::Uuid;
 
+use super::conduct::Conduct;
 use super::file::File;
 use super::history::{History, Row};
 use super::migration::Migration;
 use crate::coordinator::{Coordinator, Journal, Receipt, ensure_completed};
+use crate::model::ChangeKind;
 use crate::plan::{Purpose, StatementPlan};
 use crate::registry::Claimant;
 use crate::sql::{Kind, Literal, Statement, in_runners_transactions, mixes_rows_and_ddl, text_of};
-use crate::{Outcome, Result};
+use crate::{Error, Options, Outcome, Result};
 
 /// A file that the history lacks.
 pub(super) struct Pending<'a> {
@@ -67,12 +69,24 @@ impl<'a> Pending<'a> {
         Migration { plans: plans.collect(), ..Migration::of(self.file, route != Route::Steps) }
     }
 
-    pub async fn apply(&self, coordinator: &mut Coordinator<'_>, history: &History<'_>) -> Result<Migration> {
+    /// Under `--detach` or `--hold`, the file may be left unfinished.
+    pub async fn apply<'c>(
+        &self,
+        coordinator: &mut Coordinator<'c>,
+        conduct: &'c Conduct,
+        history: &History<'_>,
+    ) -> Result<Migration> {
         let (atomic, outcomes) = match &self.change {
-            Some(change) => (true, coordinator.join(change.id, &change.kind, &self.statements).await?),
-            None => Box::pin(self.run(coordinator, history)).await?,
+            Some(change) => {
+                coordinator.options =
+                    if change.kind == ChangeKind::Transform { &conduct.copying } else { &conduct.online };
+                (true, coordinator.join(change.id, &change.kind, &self.statements).await?)
+            }
+            None => Box::pin(self.run(coordinator, conduct, history)).await?,
         };
-        ensure_completed(&outcomes)?;
+        if !coordinator.options.detach && !coordinator.options.hold {
+            ensure_completed(&outcomes)?;
+        }
         let may_set =
             |statement: &Statement| matches!(statement.kind, Kind::Setting { .. }) || statement.verb.runs_code();
         if self.statements.iter().any(may_set) {
@@ -82,12 +96,29 @@ impl<'a> Pending<'a> {
     }
 
     /// Also says whether it ran as one transaction.
-    async fn run(&self, coordinator: &mut Coordinator<'_>, history: &History<'_>) -> Result<(bool, Vec<Outcome>)> {
+    async fn run<'c>(
+        &self,
+        coordinator: &mut Coordinator<'c>,
+        conduct: &'c Conduct,
+        history: &History<'_>,
+    ) -> Result<(bool, Vec<Outcome>)> {
         let (mut journal, row) = (self.journal(history), Row(history, self.file));
+        coordinator.options = &conduct.online;
         let mut outcomes = if self.is_begun { coordinator.catch_up(&mut journal).await? } else { Vec::new() };
-        if !self.is_plainly_quick(coordinator).await? {
-            let script = coordinator.prepare(journal.remaining(), Purpose::Run).await?;
-            match self.route(&script.plans) {
+        if ensure_completed(&outcomes).is_err() {
+            return Ok((false, outcomes));
+        }
+        coordinator.options = &conduct.quick;
+        if conduct.singles_out_copies() || !self.is_plainly_quick(coordinator).await? {
+            let mut script = coordinator.prepare(journal.remaining(), Purpose::Run).await?;
+            let mut route = self.route(&script.plans);
+            if let Some(options) = conduct.for_script(&script.plans) {
+                script.check()?;
+                route = self.route_under(options, route)?;
+                coordinator.options = options;
+                script = coordinator.prepare(journal.remaining(), Purpose::Run).await?;
+            }
+            match route {
                 Route::AsWritten => {}
                 Route::Whole => {
                     script.check()?;
@@ -98,7 +129,11 @@ impl<'a> Pending<'a> {
                 Route::Steps => {
                     script.check()?;
                     outcomes.extend(coordinator.execute(&mut journal, &script).await?);
-                    return coordinator.close(&journal, &outcomes, Some(&row)).await.map(|()| (false, outcomes));
+                    // A later run records a file whose last step is left.
+                    if ensure_completed(&outcomes).is_ok() {
+                        coordinator.close(&journal, &outcomes, Some(&row)).await?;
+                    }
+                    return Ok((false, outcomes));
                 }
             }
         }
@@ -135,6 +170,19 @@ impl<'a> Pending<'a> {
             Route::Whole
         } else {
             Route::Steps
+        }
+    }
+
+    /// A file that is held or kept must be one change with its row in the history, however small its tables.
+    fn route_under(&self, options: &Options, route: Route) -> Result<Route> {
+        match route {
+            _ if !options.hold && options.tuning.keep_old.is_none() => Ok(route),
+            Route::AsWritten | Route::Whole if self.records_itself() => Ok(Route::Whole),
+            _ => Err(Error::refused(format!(
+                "cannot hold {} or keep its old tables, since it does not run as one transaction",
+                self.file.name
+            ))
+            .with_hint("Apply the folder up to that file without --hold and --keep-old, as --target does.")),
         }
     }
 

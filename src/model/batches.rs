@@ -268,7 +268,7 @@ self.into.as_ref().map_or("0".to_owned(), |into| format!("(SELECT pg_catalog.cou
         rest.extend(shares.iter().map(|share| format!(" AND NOT ({share})")));
         let (verb, done) = self.verb();
         Error::refused(format!("cannot tell whether to go on after an earlier {verb} that has stopped half way"))
-            .with_detail(format!("It has {done} {changed} rows of {}, but {cause}.", self.table.plain()))
+            .with_detail(format!("It has {done} {} of {}, but {cause}.", crate::words::rows(changed), self.table.plain()))
             .with_hint(format!(
                 "Add a condition on the key with AND: {rest} goes on after those rows, and ({key}) IS NOT NULL takes all."
             ))

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Layout, Status, Throttle};
-use crate::sql::is_one_phrase;
+use super::{Layout, Scatter, Status, Throttle};
+use crate::sql::{Name, is_one_phrase};
 use crate::{Error, Result};
 
 /// A caller's progress callback.
@@ -62,6 +62,12 @@ pub(crate) struct Tuning {
     pub rewrite: bool,
     /// The partitions to make, in place of whatever the statement says.
     pub layout: Option<Layout>,
+    /// How a block that empties a default partition is to be made.
+    pub scatter: Option<Scatter>,
+    /// The history table of the migration that this change is.
+    pub history: Option<Name>,
+    /// Of a way back, whether it only brings back a table that was dropped.
+    pub is_aside: bool,
 }
 
 /// How an old column follows from the new row, as the caller has written both.
@@ -89,6 +95,9 @@ impl Default for Tuning {
             allow_rounding: false,
             rewrite: false,
             layout: None,
+            scatter: None,
+            history: None,
+            is_aside: false,
         }
     }
 }
@@ -190,7 +199,7 @@ impl Options {
 
     /// Whether all the statements must make one change.
     pub(crate) fn is_one_change(&self) -> bool {
-        self.together || self.tuning.keep_old.is_some()
+        self.together || self.tuning.keep_old.is_some() || self.tuning.scatter.is_some()
     }
 
     /// Refuses the call, before anything changes, if a statement has this [`Risk`](crate::Risk) or this

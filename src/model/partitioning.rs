@@ -21,3 +21,12 @@ pub(crate) struct Partition {
     /// Its `FOR VALUES` clause, or `DEFAULT`.
     pub bound: String,
 }
+
+/// What a block needs beside its statements, if it moves the rows of a default partition into new ones.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Scatter {
+    /// The default partition, which is copied without the rest of its tree.
+    pub partition: Name,
+    /// They attach the new tables at the end of the swap. The planner would take them for scans, which a constraint spares them.
+    pub closing: Vec<String>,
+}

@@ -31,14 +31,14 @@ impl Place {
 
     /// The tree's definition, cut down to the partition, which the swap is to detach.
     pub fn source(&self, tree: &Definition) -> Definition {
-        let mut alone = tree.with_only(&self.table);
+        let mut alone = tree.with_only(&self.table, &[]);
         self.add_attachment(&mut alone, "");
         alone
     }
 
-    /// The same for the shadow, which the swap is to attach.
-    pub fn target(&self, tree: &Definition) -> Definition {
-        let (table, mut alone) = (&self.table, tree.with_only(&self.table));
+    /// The same for the shadow, which the swap is to attach, and for the `new` tables that are filled from it.
+    pub fn target(&self, tree: &Definition, new: &[&Name]) -> Definition {
+        let (table, mut alone) = (&self.table, tree.with_only(&self.table, new));
         alone.tables.iter_mut().for_each(|table| table.bound = None);
         let drop = format!("ALTER TABLE {table} DROP CONSTRAINT {BOUNDS}");
         let condition = self.condition.as_deref().unwrap_or("true");
@@ -80,15 +80,16 @@ impl Place {
 }
 
 impl Definition {
-    /// Without the other tables of the tree, and with what the partition inherits as its own.
-    pub fn with_only(&self, partition: &Name) -> Self {
-        let mut tables = Vec::from_iter(self.tables.iter().find(|table| table.name == *partition).cloned());
+    /// Without the other tables of the tree but the `new` ones, and with what the partition inherits as its own.
+    pub fn with_only(&self, partition: &Name, new: &[&Name]) -> Self {
+        let is_kept = |name: &Name| name == partition || new.contains(&name);
+        let mut tables = Vec::from_iter(self.tables.iter().filter(|table| is_kept(&table.name)).cloned());
         for table in &mut tables {
             table.parents.clear();
             table.columns.iter_mut().for_each(|column| column.local = true);
         }
-        let others = self.tables.iter().map(|table| &table.name).filter(|name| *name != partition);
-        let other_sequences = self.sequences().filter(|(.., sequence)| sequence.table != *partition);
+        let others = self.tables.iter().map(|table| &table.name).filter(|name| !is_kept(name));
+        let other_sequences = self.sequences().filter(|(.., sequence)| !is_kept(&sequence.table));
         let hosts: BTreeSet<&Name> = others.chain(other_sequences.map(|(_, name, _)| name)).collect();
         let stays = |object: &&Object| !object.host.as_ref().is_some_and(|host| hosts.contains(host));
         // Such a statement only has a partition's `NOT NULL` constraints count as inherited, as any `ATTACH` does.

@@ -55,6 +55,8 @@ pub(crate) enum Edit {
         sql: String,
         undo: String,
     },
+    /// It writes a migration tool's history.
+    History(Name),
 }
 
 /// An object that can be moved between schemas.
@@ -79,6 +81,7 @@ impl Edit {
                 Self::Rename(Thing { kind, name: Name { schema: name.schema, name: to } }, name.name)
             }
             Self::Alter { sql, undo } => Self::Alter { sql: undo, undo: sql },
+            Self::History(table) => Self::History(table),
         }
     }
 }

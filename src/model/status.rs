@@ -151,7 +151,7 @@ impl Blocker {
     /// Its state and its transaction's age, in words.
     pub fn describe(&self) -> String {
         let age = self.transaction_seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds.ceil()).ok());
-        match self.state.as_ref().zip(age.map(humantime::format_duration)) {
+        match self.state.as_ref().zip(age.map(crate::words::span)) {
             Some((state, age)) => format!("Session {} is {state}, and its transaction is {age} old", self.pid),
             None => format!("The state and age of session {} are shown to roles with pg_read_all_stats", self.pid),
         }

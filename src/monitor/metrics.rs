@@ -22,14 +22,21 @@ use crate::{Error, Result, registry};
 type Gauges = Family<Vec<(&'static str, String)>, Gauge<f64, AtomicU64>>;
 type Figure = fn(&Status) -> f64;
 
-const PER_CHANGE: [(&str, &str, Figure); 6] = [
+const PER_CHANGE: [(&str, &str, Figure); 8] = [
     ("progress_percent", "How far an unfinished change has come", |status| status.progress),
     ("rows_copied", "The rows that it has copied", |status| status.rows_copied as f64),
     ("rows_per_second", "The rate of its copy", |status| status.rows_per_second.unwrap_or(0.0)),
     ("backlog_rows", "The captured writes that await replay", |status| status.backlog as f64),
     ("has_worker", "1 if a worker holds its lease", |status| f64::from(status.worker.is_some())),
-    ("waiting", "1 if something keeps it from going on", |status| f64::from(status.waiting_for.is_some())),
+    ("waiting", "1 if something keeps it from going on", |status| f64::from(reason(status).is_some())),
+    ("kept", "1 if it only keeps old tables for a revert", |status| f64::from(status.is_kept())),
+    ("has_error", "1 if it shows an error, as a frozen way back does", |status| f64::from(status.error.is_some())),
 ];
+
+/// What it waits for. Kept tables that are in step wait for nothing.
+fn reason(status: &Status) -> Option<&str> {
+    status.waiting_for.as_deref().filter(|_| !(status.is_kept() && status.state == crate::State::Ready))
+}
 
 pub(super) async fn serve(served: Served, address: SocketAddr) -> Result<()> {
     let failed =
@@ -70,6 +77,7 @@ async fn metrics(State(served): State<Served>) -> Response {
 /// Each reading comes with its target, if there are many.
 fn render(readings: &[(Option<&str>, Option<&Reading>)]) -> Result<String> {
     let (up, by_state, per_change) = (Gauges::default(), Gauges::default(), PER_CHANGE.map(|_| Gauges::default()));
+    let waits = Gauges::default();
     for &(target, reading) in readings {
         if target.is_some() {
             up.get_or_create(&labels(target, &[])).set(f64::from(reading.is_some()));
@@ -78,7 +86,14 @@ fn render(readings: &[(Option<&str>, Option<&Reading>)]) -> Result<String> {
             by_state.get_or_create(&labels(target, &[("state", state)])).set(*count as f64);
         }
         for status in reading.iter().flat_map(|reading| &reading.unfinished) {
-            let labels = labels(target, &[("id", &status.id.to_string()), ("table", &status.table_name)]);
+            let own = [("id", &*status.id.to_string()), ("table", &status.table_name)];
+            if let Some((reason, seconds)) = reason(status)
+                .zip(status.seconds_waited)
+                .filter(|_| !(status.held && status.state == crate::State::Ready))
+            {
+                waits.get_or_create(&labels(target, &[own[0], own[1], ("reason", reason)])).set(seconds);
+            }
+            let labels = labels(target, &own);
             for (gauges, (.., figure)) in per_change.iter().zip(PER_CHANGE) {
                 gauges.get_or_create(&labels).set(figure(status));
             }
@@ -92,6 +107,7 @@ fn render(readings: &[(Option<&str>, Option<&Reading>)]) -> Result<String> {
     for (gauges, (name, help, _)) in per_change.into_iter().zip(PER_CHANGE) {
         metrics.register(name, help, gauges);
     }
+    metrics.register("wait_seconds", "How long its worker has waited for this reason", waits);
     let mut text = String::new();
     encode(&mut text, &metrics).map_err(|error| Error::failed(error.to_string()))?;
     Ok(text)

@@ -1,5 +1,6 @@
 //! Picks up registered changes in the background.
 
+mod chores;
 #[cfg(feature = "metrics")]
 mod metrics;
 mod options;
@@ -17,9 +18,11 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 use uuid::Uuid;
 
+use self::chores::Chores;
 use self::sites::Sites;
 use crate::change::transform;
 use crate::db::{Database, Site, ask};
+use crate::hook::Hook;
 use crate::model::{State, Status};
 use crate::registry::{self, Workable};
 use crate::worker::{self, Role};
@@ -46,6 +49,8 @@ pub struct Monitor {
     allow_publish_all: bool,
     max_changes: usize,
     poll_interval: Duration,
+    stuck_after: Duration,
+    hook: Option<Hook>,
     #[cfg(feature = "metrics")]
     listen: Option<std::net::SocketAddr>,
 }
@@ -73,6 +78,7 @@ struct Assignments {
     visited: HashMap<Uuid, Instant>,
     reported: HashSet<Uuid>,
     last_cleanup: Option<Instant>,
+    chores: Chores,
 }
 
 impl Assignments {
@@ -105,6 +111,10 @@ impl Monitor {
         pub fn max_changes(count: usize) => max_changes = count;
         /// How often it looks for work when no notification comes. Default: 2 s.
         pub fn poll_interval(interval: Duration) => poll_interval = interval;
+        /// How long a change may wait before the monitor warns of it. Default: 10 minutes.
+        pub fn stuck_after(time: Duration) => stuck_after = time;
+        #[doc(hidden)]
+        pub fn on_event(command: Hook) => hook = Some(command);
         /// Serves `/metrics` for Prometheus, and `/health`. Default: nothing is served. It needs the feature `metrics`.
         #[cfg(feature = "metrics")]
         pub fn listen(address: std::net::SocketAddr) => listen = Some(address);
@@ -121,6 +131,8 @@ impl Monitor {
             allow_publish_all,
             max_changes: 2,
             poll_interval: Duration::from_secs(2),
+            stuck_after: Duration::from_secs(600),
+            hook: None,
             #[cfg(feature = "metrics")]
             listen: None,
         }
@@ -149,6 +161,9 @@ impl Monitor {
 
     async fn enter(&self, db: &Database) -> Result<()> {
         db.install(self.allow_publish_all).await?;
+        if let Some(hook) = &self.hook {
+            hook.enrol(db).await?;
+        }
         registry::workable(db.pool()).await.map(drop)
     }
 
@@ -162,13 +177,19 @@ impl Monitor {
     /// Runs a database's submissions beside its changes. A stay that is not for good visits each ready change once.
     async fn stay(&self, db: &Database, assignments: &mut Assignments, stay: Stay) {
         assignments.visited.clear();
+        let mut chores = std::mem::take(&mut assignments.chores);
         if stay == Stay::WhileBusy {
-            tokio::join!(submissions::drain(db), self.work(db, assignments, stay));
+            tokio::select! {
+                _ = async { tokio::join!(submissions::drain(db), self.work(db, assignments, stay)) } => {}
+                () = chores.keep_doing(self, db, false) => {}
+            }
+            chores.do_once(self, db).await;
+            assignments.chores = chores;
         } else {
             // A task of its own, since a caller in SQL takes a slow answer for none.
             let serving = tokio::spawn(submissions::serve(db.clone(), self.poll_interval).in_current_span());
             let _serving = AbortOnDropHandle::new(serving);
-            self.work(db, assignments, stay).await;
+            tokio::join!(self.work(db, assignments, stay), chores.keep_doing(self, db, true));
         }
     }
 
@@ -241,6 +262,9 @@ async fn attend(db: Database, id: Uuid, role: Role) -> bool {
     let result = worker::attend(&db, id, role, None).await;
     match &result {
         Ok(status) if role == Role::Visitor && status.state == State::Ready => {}
+        Ok(Status { table_name, state: state @ State::Failed, error, .. }) => {
+            tracing::warn!(%id, table = table_name, %state, error, "left a change")
+        }
         Ok(Status { table_name, state, error, .. }) => {
             tracing::info!(%id, table = table_name, %state, error, "left a change")
         }

@@ -5,12 +5,12 @@ use crate::model::Partition;
 use crate::sql::{Ident, Literal, Name};
 use crate::{Error, Result};
 
-const MOST: usize = 5000;
+pub(super) const MOST: usize = 5000;
 const UNITS: [&str; 5] = ["day", "week", "month", "quarter", "year"];
 /// How many empty ranges follow the present one, and the last.
-const AHEAD: u32 = 4;
+pub(super) const AHEAD: u32 = 4;
 /// A longer run of empty ranges gets no partitions, so that one stray row does not make thousands.
-const LONGEST_GAP: u32 = 36;
+pub(super) const LONGEST_GAP: u32 = 36;
 /// The most bytes of a name. The table's part gives way to the suffix.
 const LONGEST_NAME: usize = 63;
 
@@ -61,17 +61,18 @@ impl Method {
             return Err(Error::refused(format!("cannot make more than {MOST} partitions"))
                 .with_hint("Choose wider ranges, a hash, or a column with fewer values."));
         }
-        let table = subject.table.name.as_str();
-        let partition = |suffix: &str, bound| {
-            let room = table.floor_char_boundary(LONGEST_NAME.saturating_sub(suffix.len() + 1));
-            let stem = table.get(..room).unwrap_or(table);
-            Partition { name: Name::new(&subject.table.schema, format!("{stem}_{suffix}")), bound }
-        };
+        let partition = |suffix: &str, bound| Partition { name: partition_name(subject.table, suffix), bound };
         let default = (!matches!(self, Self::Hash(_))).then(|| partition("default", "DEFAULT".to_owned()));
         let others =
             bounds.into_iter().map(|(label, values)| partition(&format!("p{label}"), format!("FOR VALUES {values}")));
         Ok(others.chain(default).collect())
     }
+}
+
+pub(super) fn partition_name(table: &Name, suffix: &str) -> Name {
+    let stem = table.name.as_str();
+    let room = stem.floor_char_boundary(LONGEST_NAME.saturating_sub(suffix.len() + 1));
+    Name::new(&table.schema, format!("{}_{suffix}", stem.get(..room).unwrap_or(stem)))
 }
 
 /// Each partition's label and values.
@@ -117,8 +118,13 @@ impl Subject<'_> {
             }
             _ if is_time && UNITS.contains(&every) => {
                 let (unit, step) = (Literal(every), if every == "quarter" { "3 month" } else { &format!("1 {every}") });
+                // Rows that a long gap parts from the present and from all before it are strays of the future.
                 let used = format!(
-                    "SELECT DISTINCT date_trunc({unit}, {column}::timestamp) FROM {table} WHERE isfinite({column})"
+                    "WITH found (start) AS (SELECT date_trunc({unit}, {column}::timestamp) FROM {table} WHERE isfinite({column})
+                                            UNION SELECT date_trunc({unit}, localtimestamp))
+                     SELECT start FROM found WHERE start <= (
+                         SELECT min(start) FROM (SELECT start, lead(start) OVER (ORDER BY start) AS next FROM found) one
+                         WHERE start >= date_trunc({unit}, localtimestamp) AND (next <= start + {LONGEST_GAP} * interval '{step}') IS NOT true)"
                 );
                 Ok(format!(
                     "SELECT to_char(start, 'YYYYMMDD') || CASE WHEN start < '0001-01-01' THEN 'bc' ELSE '' END,

@@ -1,6 +1,7 @@
 //! Turns a request to partition a table into one transform.
 
 mod bounds;
+pub(crate) mod upkeep;
 
 use serde::Deserialize;
 use serde_json::json;
@@ -12,6 +13,7 @@ use crate::plan::{Sizes, Strategy, plan_change};
 use crate::sql::{Ident, name_parts};
 use crate::{Error, Result, swap};
 use bounds::{Method, Subject};
+pub use upkeep::Upkeep;
 
 /// How a table is to be partitioned. A column is named as in SQL.
 #[derive(Debug, Clone)]

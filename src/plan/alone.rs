@@ -25,7 +25,9 @@ pub(super) async fn narrow(
     };
     match place {
         Ok(place) => {
-            (blueprint.source, blueprint.target) = (place.source(&blueprint.source), place.target(&blueprint.target));
+            let new = Vec::from_iter(blueprint.transfers.iter().filter_map(|transfer| transfer.route.fills.as_ref()));
+            (blueprint.source, blueprint.target) =
+                (place.source(&blueprint.source), place.target(&blueprint.target, &new));
             blueprint.transfers.retain(|transfer| transfer.table == *name);
             let target = &blueprint.target;
             blueprint.surviving_sequences.retain(|sequence| target.sequences().any(|(_, own, _)| own == sequence));

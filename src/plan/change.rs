@@ -2,15 +2,15 @@
 
 use super::block::{self, Setting, Sizes};
 use super::classify::Planner;
-use super::planned::Planned;
+use super::planned::{Planned, Strategy};
 use super::redirect::{redirect, search_replica_first};
 use super::script_replica::ScriptReplica;
 use super::stamp::Stamp;
 use super::{partition, reversal};
-use crate::Result;
 use crate::db::Session;
 use crate::model::Tuning;
 use crate::sql::{Block, Kind, Name, Statement, wrapped};
+use crate::{Error, Result};
 
 /// Plans against the real tables, and changes nothing. The settings with which a block opens must be in force.
 pub(crate) async fn plan_change(
@@ -19,7 +19,7 @@ pub(crate) async fn plan_change(
     statements: &[Statement],
     sizes: Sizes<'_>,
 ) -> Result<Planned> {
-    let planned = match &tuning.layout {
+    let mut planned = match &tuning.layout {
         Some(layout) => Box::pin(partition::plan(session, tuning, layout)).await?,
         None => {
             let setting = Setting { tuning, sizes, outer: None, is_uncertain: false };
@@ -33,10 +33,26 @@ pub(crate) async fn plan_change(
             }
         }
     };
+    if let Some(scatter) = &tuning.scatter {
+        add_closing(&mut planned, &scatter.closing)?;
+    }
     if tuning.keep_old.is_none() {
         return Ok(planned);
     }
-    Box::pin(reversal::add(session, tuning, planned)).await
+    Box::pin(reversal::add(session, tuning, statements, planned)).await
+}
+
+/// The block is incomplete without them, so it must not run in any other way.
+fn add_closing(planned: &mut Planned, closing: &[String]) -> Result<()> {
+    if let Strategy::Transform(blueprint) = &mut planned.strategy
+        && let Some(rest) = &mut blueprint.block
+    {
+        rest.statements.extend_from_slice(closing);
+        return Ok(());
+    }
+    let cause = planned.refusal().and_then(|refusal| refusal.detail().map(str::to_owned));
+    Err(Error::refused("cannot move these rows through a copy")
+        .with_detail(cause.unwrap_or_else(|| format!("The change {}.", planned.reason))))
 }
 
 /// It leaves the transaction dirty, so the caller must roll back.

@@ -81,8 +81,8 @@ fn locks_of_step(step: &Step) -> Vec<Lock> {
     }
 }
 
-/// Gives each plan that is about a table the digest of that table's columns.
-pub(crate) async fn add_column_digests(session: &mut Session, plans: impl Iterator<Item = &mut Plan>) -> Result<()> {
+/// Gives each plan that is about a table the digest of that table's columns, and a drop its table's activity.
+pub(crate) async fn add_table_facts(session: &mut Session, plans: impl Iterator<Item = &mut Plan>) -> Result<()> {
     const SQL: &str = "
         SELECT jsonb_build_array(name, left(encode(sha256(convert_to(
             string_agg(concat_ws(' ', attname, typname, atttypmod, attnotnull), ',' ORDER BY attname), 'UTF8')), 'hex'), 12))
@@ -90,7 +90,11 @@ pub(crate) async fn add_column_digests(session: &mut Session, plans: impl Iterat
         WHERE nspname = parts[1]::name AND relnamespace = n.oid AND relname = parts[2]::name
           AND attrelid = c.oid AND attnum > 0 AND t.oid = atttypid
         GROUP BY name";
-    let plans: Vec<&mut Plan> = plans.filter(|plan| plan.table.is_some()).collect();
+    let mut plans: Vec<&mut Plan> = plans.collect();
+    for plan in &mut plans {
+        super::activity::add(session, plan).await?;
+    }
+    plans.retain(|plan| plan.table.is_some());
     let tables: BTreeSet<&Option<String>> = plans.iter().map(|plan| &plan.table).collect();
     let digests: BTreeMap<Option<String>, String> =
         session.json(SQL, serde_json::json!(tables)).await?.into_iter().collect();

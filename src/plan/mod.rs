@@ -5,7 +5,9 @@
 //! `rehearsal`, and draws a `recipe` or a `blueprint` from it. The files beside this one are what they share.
 
 mod access;
+mod activity;
 mod alone;
+mod aside;
 mod block;
 mod blueprint;
 mod change;
@@ -28,9 +30,10 @@ mod size;
 mod stamp;
 mod undo;
 
+pub(crate) use aside::Aside;
 pub(crate) use block::Sizes;
 pub(crate) use change::plan_change;
-pub(crate) use describe::add_column_digests;
+pub(crate) use describe::add_table_facts;
 pub(crate) use planned::{Planned, Strategy};
 pub use report::{Class, Plan, RowCheck, RowGroup};
 pub(crate) use resolved::locks_as_written;

@@ -1,5 +1,6 @@
 //! A plan as the coordinator runs it.
 
+use super::aside::Aside;
 use super::report::Class;
 use crate::Error;
 use crate::model::{Batches, Blueprint, Lock, Obstacle, Recipe};
@@ -29,6 +30,8 @@ pub(crate) struct Planned {
     pub is_block: bool,
     /// A query for the number of rows that a block's last statement would write, if its copy takes that in.
     pub last_count: Option<String>,
+    /// For a drop that can be undone, what is done in its place.
+    pub aside: Option<Box<Aside>>,
 }
 
 #[derive(Debug, Default)]

@@ -62,6 +62,9 @@ pub struct Plan {
     pub kept_wal_bytes: Option<u64>,
     /// What else is worth knowing.
     pub notes: Vec<String>,
+    /// For each table that it drops, how that has been used, as far as the statistics show.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub activity: Vec<String>,
     /// What keeps it from running online.
     pub obstacles: Vec<Obstacle>,
     /// Why `apply` would refuse it, if it would.

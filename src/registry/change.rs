@@ -71,9 +71,8 @@ pub(crate) enum Consequence {
 
 impl Change {
     pub async fn read(pool: &PgPool, id: Uuid) -> Result<Self> {
-        let sql = include_str!("change.sql")
-            .replace("@IN_WINDOW@", include_str!("in_window.sql"))
-            .replace("@DISK_ADDED@", DISK_ADDED);
+        let sql =
+            include_str!("change.sql").replace("@IN_WINDOW@", super::IN_WINDOW).replace("@DISK_ADDED@", DISK_ADDED);
         let query = sqlx::query_scalar(AssertSqlSafe(sql)).bind(id);
         let row = ask!(pool, |connection| query.fetch_optional(connection))?;
         Ok(serde_json::from_value(row.ok_or_else(|| no_such_change(&id.to_string()))?)?)
@@ -197,6 +196,7 @@ pub(crate) async fn workable(pool: &PgPool) -> Result<Vec<Workable>> {
     let sql = "SELECT id, to_jsonb(kind), to_jsonb(state), format, state = 'ready' AND ending IS NULL
                FROM recast.registry r
                WHERE finished_at IS NULL AND login = session_user AND (state <> 'paused' OR ending IS NOT NULL)
+                 AND NOT (hold AND ending IS NULL AND tuning @> '{\"is_aside\": true}')
                  AND NOT EXISTS (SELECT FROM recast.locks WHERE kind = 'work' AND key = r.id::text)
                ORDER BY created_at";
     type Row = (Uuid, Json<ChangeKind>, Json<State>, i32, bool);

@@ -24,6 +24,8 @@ use crate::Error;
 use crate::error::SqlState;
 use crate::model::Status;
 
+/// The condition that the time of day allows a change to cut over.
+pub(crate) const IN_WINDOW: &str = include_str!("in_window.sql");
 const DISK_ADDED: &str = include_str!("disk_added.sql");
 
 pub(crate) fn no_such_change(target: &str) -> Error {

@@ -94,7 +94,7 @@ impl Claimant {
                 .with_detail(format!("The {kind} {id} of {table_name} has taken effect, and is still {state}."))
                 .with_hint(format!("Wait for it with --wait, or finish it with `pgrecast resume {id}`."));
         }
-        let age = humantime::format_duration(Duration::from_secs(self.age_seconds));
+        let age = crate::words::span(Duration::from_secs(self.age_seconds));
         let ending = if self.ending { " It has been cancelled or has failed, and awaits its cleanup." } else { "" };
         error
             .with_detail(format!(

@@ -112,10 +112,10 @@ impl Backend {
         self.channel.flush().await?;
         let (mut reply, mut size) = (Reply::default(), 0);
         loop {
-            let frame = match (self.channel.read().await, reply.find(b'E')) {
-                (Err(_), Some(last_words)) => return Err(last_words.to_error()),
-                (frame, _) => frame?,
-            };
+            let frame = self.channel.read().await?;
+            if frame.is_fatal() {
+                return Err(frame.to_error().with_kind(crate::ErrorKind::Connection));
+            }
             match frame.tag() {
                 b'Z' => {
                     self.become_ready(&frame);

@@ -1,15 +1,18 @@
 //! Ends one of the command's transactions, and has `apply` make what a clone has rehearsed.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::Ordering;
 
-use super::Shared;
 use super::backend::OPEN;
 use super::conversation::Conversation;
 use super::echo::MARK;
 use super::rehearsal::Rehearsal;
 use super::values::OUTDATED;
+use super::{Shared, waits_behind};
 use crate::coordinator::{Coordinator, ensure_completed};
 use crate::error::SqlState;
+use crate::migrate::Conduct;
+use crate::model::State;
 use crate::sql::{Kind, Literal, Statement, lasting_settings, list, parse, text_of};
 use crate::{Class, Error, Options, Result};
 
@@ -112,25 +115,52 @@ impl Conversation<'_> {
         let statements = if statements.len() > 1 { parse(&text_of(&statements), None)? } else { statements };
         let has_recorded = statements.iter().any(Statement::records_migration);
         let options = self.shared.options_for(&settings, &statements).await?;
+        let leaves = options.detach || options.hold;
+        if leaves && !has_recorded {
+            return Err(Error::refused("cannot detach or hold this change, since the command must see its result before it records the migration")
+                .with_detail("Only a transaction that also writes the framework's history can be left unfinished. Nothing of this one was changed.")
+                .with_hint("Run this migration without --detach and --hold."));
+        }
         let mut coordinator = Coordinator::with_settings(db, &options, &settings).await?;
         let outcomes = Box::pin(coordinator.apply_unreported(statements)).await.map_err(explain)?;
         outcomes.iter().flat_map(|outcome| &outcome.notes).for_each(|note| tracing::info!("{note}"));
         unrecorded.add(outcomes.iter().filter_map(|outcome| outcome.id));
+        if let Some(id) =
+            outcomes.iter().find(|outcome| leaves && outcome.state != State::Completed).and_then(|left| left.id)
+        {
+            tracing::info!(
+                "the migration is left unfinished, and its swap will record it; `pgrecast status {id}` shows it"
+            );
+            self.shared.left.get_or_init(|| id);
+            return Ok(());
+        }
         ensure_completed(&outcomes)?;
         if has_recorded { unrecorded.acknowledge(db).await } else { Ok(()) }
     }
 }
 
 impl Shared {
-    /// A denied risk has been refused statement by statement. Old tables are kept only of a change that copies them.
+    /// A denied risk has been refused statement by statement.
     async fn options_for(&self, settings: &SessionSettings, statements: &[Statement]) -> Result<Options> {
         let mut options = self.options.clone();
         options.denied.retain(|kind| ["online", "transform", "blocking"].contains(&kind.as_str()));
-        let Some(time) = options.tuning.keep_old.take() else { return Ok(options) };
-        let mut coordinator = Coordinator::with_settings(&self.db, &options, settings).await?;
+        let conduct = Conduct::of(&options);
+        if !conduct.singles_out_copies() && !options.detach {
+            return Ok(options);
+        }
+        let mut coordinator = Coordinator::with_settings(&self.db, &conduct.quick, settings).await?;
         let plans = Box::pin(coordinator.plan_script(statements.to_vec())).await?;
-        drop(coordinator);
-        Ok(if plans.iter().any(|plan| plan.class == Class::Transform) { options.keep_old(time) } else { options })
+        let is_quick = plans.iter().all(|plan| !matches!(plan.class, Class::Online | Class::Transform));
+        Ok(conduct.for_plans(&plans, is_quick).unwrap_or(&conduct.quick).clone())
+    }
+
+    /// Fails for a write that would follow a change which is left unfinished, since it may rest on that.
+    pub fn refuse_behind_unfinished(&self, statement: &Statement) -> Result<()> {
+        let is_free =
+            !super::echo::is_write(statement) || (statement.keeps_history() && !statement.records_migration());
+        let Some(id) = self.left.get().filter(|_| !is_free) else { return Ok(()) };
+        self.has_waiter.store(true, Ordering::Relaxed);
+        Err(waits_behind(*id))
     }
 
     pub fn note_dry<'a>(&self, statements: impl Iterator<Item = &'a str>) {

@@ -11,6 +11,7 @@ use uuid::Uuid;
 use super::backend::IDLE;
 use super::conversation::Conversation;
 use crate::db::Database;
+use crate::migrate::Conduct;
 use crate::model::State;
 use crate::registry::Unreported;
 use crate::sql::{Statement, parse, same_words};
@@ -34,7 +35,7 @@ pub(super) struct Unrecorded {
 impl Unrecorded {
     /// Sees the changes of earlier runs to their end, so that the command finds its history complete.
     pub async fn finish_earlier(db: &Database, options: &Options) -> Result<Self> {
-        let this = Self::default();
+        let (this, options) = (Self::default(), &Conduct::of(options).online);
         for (id, sql) in Unreported::with_setting(db, MARK).await? {
             let state = match worker::follow(db, id, options).await {
                 Err(error) if !error.is_transient() && !error.is_taken() => State::Failed,
@@ -49,7 +50,7 @@ impl Unrecorded {
                 state if state.is_finished() => Unreported::clear(db, &[id], false).await?,
                 state => {
                     return Err(Error::busy(format!("could not go on: change {id} of an earlier run is {state}"))
-                        .with_hint("Resume it or cancel it, and run this command again."));
+                        .with_hint("Run this command again once it has completed. `pgrecast status` shows it."));
                 }
             }
         }
@@ -74,7 +75,7 @@ impl Unrecorded {
     }
 }
 
-fn is_write(statement: &Statement) -> bool {
+pub(super) fn is_write(statement: &Statement) -> bool {
     statement.is_change()
         && !statement.only_reads()
         && statement.savepoint_step().is_none()

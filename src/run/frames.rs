@@ -52,6 +52,12 @@ impl Frame {
     }
 
     /// What an ErrorResponse says.
+    /// Whether it is an error with which the server ends the session.
+    pub fn is_fatal(&self) -> bool {
+        let fields = || self.decode::<ErrorResponse>().map(|response| response.fields).unwrap_or_default();
+        self.tag() == b'E' && fields().iter().any(|(code, text)| *code == b'V' && text != "ERROR")
+    }
+
     pub fn to_error(&self) -> Error {
         let fields = self.decode::<ErrorResponse>().map(|response| response.fields).unwrap_or_default();
         let field = |code: u8| fields.iter().find(|field| field.0 == code).map(|field| field.1.as_str());

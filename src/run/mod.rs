@@ -76,6 +76,9 @@ struct Shared {
     /// The server's greeting to each conversation, by which a request to cancel is known to be its own.
     cancel_keys: Mutex<Vec<bytes::Bytes>>,
     has_been_used: AtomicBool,
+    /// The change that is detached or held, and whether the command has had more to write after it.
+    left: std::sync::OnceLock<Uuid>,
+    has_waiter: AtomicBool,
     /// In a dry run, the clone that stands for the database, and what has been committed there.
     dry: std::sync::OnceLock<(clone::Clone, Mutex<String>)>,
 }
@@ -95,7 +98,7 @@ impl Endpoint {
         let listener = TcpListener::bind("127.0.0.1:0").await.map_err(frames::broken)?;
         let (port, secret) =
             (listener.local_addr().map_err(frames::broken)?.port(), Uuid::new_v4().simple().to_string());
-        let (passages, sizes, cancel_keys, has_been_used, dry) = Default::default();
+        let (passages, sizes, cancel_keys, has_been_used, left, has_waiter, dry) = Default::default();
         let keeper = keeper.into();
         let shared = Shared {
             db,
@@ -109,6 +112,8 @@ impl Endpoint {
             unrecorded,
             cancel_keys,
             has_been_used,
+            left,
+            has_waiter,
             dry,
         };
         let (shared, conversations) = (Arc::new(shared), TaskTracker::new());
@@ -142,7 +147,12 @@ impl Endpoint {
         let grace = tokio::time::sleep(std::time::Duration::from_secs(1));
         // A child of the command may keep a connection open, so only a change that is under way is waited for.
         tokio::select! { () = self.conversations.wait() => {}, () = grace => {} }
-        self.shared.unrecorded.settle(&self.shared.db, has_succeeded).await?;
+        // A change that is left stays unreported, so that the next run finds it.
+        let left = self.shared.left.get().copied();
+        self.shared.unrecorded.settle(&self.shared.db, has_succeeded && left.is_none()).await?;
+        if let Some(id) = left.filter(|_| self.shared.has_waiter.load(Ordering::Relaxed)) {
+            return Err(waits_behind(id));
+        }
         drop(self.acceptor);
         let Some((clone, script)) = self.shared.dry.get() else { return Ok(String::new()) };
         clone.remove().await;
@@ -174,6 +184,11 @@ async fn accept(listener: TcpListener, shared: Arc<Shared>, conversations: TaskT
             }
         });
     }
+}
+
+fn waits_behind(id: Uuid) -> Error {
+    Error::busy(format!("could not go on: the command has more to write, which waits behind change {id}"))
+        .with_hint("Run this command again once that has completed. `pgrecast status` shows it.")
 }
 
 /// The error for what a transaction cannot do once it changes a big table.

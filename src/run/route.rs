@@ -4,6 +4,7 @@ use super::backend::{IDLE, OPEN};
 use super::conversation::{Conversation, Request};
 use super::prepared::Key;
 use super::rehearsal::Rehearsal;
+use super::transcript::{Step, Transcript};
 use crate::error::SqlState;
 use crate::sql::{Kind, SessionEffect, Statement, Verb};
 use crate::{Error, Result};
@@ -38,6 +39,7 @@ impl Conversation<'_> {
             return self.run_dry(request).await;
         }
         self.refuse_denied(statement)?;
+        self.shared.refuse_behind_unfinished(statement)?;
         if self.rehearsal.is_none()
             && matches!(status, IDLE | OPEN)
             && self.shared.is_online_work(statement, !self.transcript.has_defined).await?
@@ -130,12 +132,26 @@ impl Conversation<'_> {
         }
         self.real.execute("ROLLBACK").await?;
         let transcript = std::mem::take(&mut self.transcript);
+        self.return_history_ids(&transcript).await?;
         let opened = async { Rehearsal::open(self.shared, &self.settings().await?, transcript).await };
         match Box::pin(opened).await {
             Ok(rehearsal) => self.rehearsal = Some(rehearsal),
             Err(error) => return self.real.execute("BEGIN").await.and(Err(error)),
         }
         self.rehearse(request).await
+    }
+
+    /// The rollback does not give back the id that a history's row has drawn, and the row will draw one again.
+    async fn return_history_ids(&mut self, transcript: &Transcript) -> Result<()> {
+        let is_unseen = |step: &&Step| {
+            step.statement.verb == Verb::Insert && step.statement.records_migration() && step.reply.find(b'D').is_none()
+        };
+        for table in transcript.steps.items.iter().filter(is_unseen).filter_map(|step| step.statement.written_table()) {
+            self.real
+                .execute(&include_str!("return_id.sql").replace("@TABLE@", &hex::encode(table.to_string())))
+                .await?;
+        }
+        Ok(())
     }
 
     async fn run_for_real(&mut self, request: &Request) -> Result<bool> {

@@ -31,8 +31,6 @@ impl Watch {
 
     /// Why it has ended the session, if it has.
     pub async fn verdict(&mut self) -> Option<Error> {
-        let error = tokio::time::timeout(Duration::from_millis(200), self.task.take()?).await.ok()?.ok()?;
-        tracing::warn!("{error}");
-        Some(error)
+        tokio::time::timeout(Duration::from_millis(200), self.task.take()?).await.ok()?.ok()
     }
 }

@@ -3,11 +3,22 @@
 use super::lex::{covered, is_next, outermost, path_at, significant, splice, split_at_commas, starts_with, stream};
 use super::row_write::{in_brackets, split_at_word, strip};
 use super::split::spans;
-use super::{Clause, Ident, Kind, Source, Statement, Verb, list, parse};
+use super::{Clause, Ident, Kind, Path, Source, Statement, Verb, list, parse};
 use crate::Result;
 
-/// A table in which a framework keeps its history has one of these in its name.
-const HISTORIES: [&str; 6] = ["migration", "alembic_version", "sequelizemeta", "history", "changelog", "db_version"];
+/// The name of a table in which a framework keeps its history, or the lock on that, ends in one of these.
+const HISTORIES: [&str; 10] = [
+    "migrations",
+    "migrations_lock",
+    "migration_versions",
+    "migrationshistory",
+    "schema_history",
+    "alembic_version",
+    "sequelizemeta",
+    "goose_db_version",
+    "databasechangelog",
+    "databasechangeloglock",
+];
 
 #[derive(PartialEq)]
 pub(crate) enum SessionEffect {
@@ -105,20 +116,25 @@ impl Statement {
 
     /// Whether it seems to be about a framework's own tables.
     pub fn keeps_history(&self) -> bool {
-        self.written_name().is_some_and(|name| HISTORIES.iter().any(|part| name.contains(part)))
+        self.written_name().is_some_and(|name| HISTORIES.iter().any(|part| name.ends_with(part)))
     }
 
     /// Whether it seems to record that a migration is applied.
     pub fn records_migration(&self) -> bool {
-        self.keeps_history() && self.written_name().is_some_and(|name| !name.contains("lock"))
+        self.keeps_history() && self.written_name().is_some_and(|name| !name.ends_with("lock"))
     }
 
     /// The table that it writes, in lower case.
     fn written_name(&self) -> Option<String> {
+        Some(self.written_table()?.name.as_str().to_lowercase())
+    }
+
+    /// The first table that it writes.
+    pub fn written_table(&self) -> Option<Path> {
         let tokens = if self.verb.is_dml() { significant(&self.sql) } else { Vec::new() };
         let verb = tokens.iter().position(|token| token.is_any(&["insert", "update", "delete"]))?;
         let name = strip(strip(tokens.get(verb + 1..)?, "into").1, "from").1;
-        Some(path_at(name)?.0.name.as_str().to_lowercase())
+        Some(path_at(name)?.0)
     }
 
     /// The tag with which the server would answer, if it counted no row.

@@ -5,6 +5,7 @@ mod after;
 mod by_hand;
 mod carry;
 mod guard;
+mod history;
 mod rest;
 mod sequences;
 mod shard_names;
@@ -21,6 +22,7 @@ pub(crate) use after::{drop_retired, validation};
 pub(crate) use by_hand::by_hand;
 pub(crate) use carry::{Drift, carries_index, carry, is_trait};
 pub(crate) use guard::guard_function;
+pub(crate) use history::History;
 pub(crate) use rest::create_unvalidated;
 pub(crate) use shard_names::reserve_shard_names;
 pub(crate) use way_back::Successor;
@@ -129,7 +131,9 @@ impl Swap {
     pub fn followed_by(mut self, space: &Workspace, successor: &Successor) -> Self {
         self.before.extend(successor.before(space));
         self.under_locks.extend(successor.under_locks(space));
-        self.as_user.push(successor.require_shapes());
+        let (first, last) = History::copy(space, &successor.space.schema);
+        self.before.push(first);
+        self.as_user.extend([last, successor.require_shapes()]);
         self
     }
 }

@@ -1,6 +1,6 @@
 //! What a swap does for the way back from it, and what the swap of a way back does beside its tables.
 
-use super::SwapStep;
+use super::{History, SwapStep};
 use crate::db::{pinned_plpgsql, run_each};
 use crate::model::{Direction, Edit, Reversal, SHAPE, Thing, Workspace, schemas};
 use crate::sql::{Ident, Literal, Name, Path, list, relation_constants, splice};
@@ -118,8 +118,10 @@ pub(super) fn undo_edits(space: &Workspace) -> Vec<String> {
         Edit::Drop(thing) => thing.move_to(&gone),
         Edit::Rename(thing, to) => format!("ALTER {} {} RENAME TO {to}", thing.kind, thing.name),
         Edit::Alter { sql, .. } => sql.clone(),
+        Edit::History(_) => String::new(),
     };
-    reversal.edits.iter().map(statement).collect()
+    let histories = History::all(space, &space.schema);
+    reversal.edits.iter().map(statement).chain(histories.iter().map(History::take_back)).collect()
 }
 
 /// Fails as DROP would, if anything of the user's uses what has only been moved aside.

@@ -40,7 +40,8 @@ pub(crate) enum Role {
 impl Role {
     /// Whether it stays with a ready change that may not cut over yet.
     pub fn keeps(self, change: &Change) -> bool {
-        matches!(self, Self::Keeper | Self::Visitor) || (self == Self::Caller && !change.hold)
+        !change.tuning.is_aside
+            && (matches!(self, Self::Keeper | Self::Visitor) || (self == Self::Caller && !change.hold))
     }
 
     /// A monitor comes back by itself after an outage.
@@ -135,6 +136,12 @@ async fn turn(
         registry::cancel_overflowing(db.pool()).await?;
         if role != Role::Caller {
             return Ok(TurnEnd::Left(Box::new(status)));
+        }
+        if let Some(worker) = status.worker.filter(|_| !std::mem::replace(&mut retries.has_waited, true)) {
+            let ttl = crate::words::span(change.tuning.lease_ttl);
+            tracing::info!(
+                "{worker} has the lease on this change; if that process has died, the work goes on here within {ttl}"
+            );
         }
         signal.wait(POLL).await;
         return Ok(TurnEnd::Again);

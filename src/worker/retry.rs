@@ -26,6 +26,8 @@ pub(super) enum Next {
 
 /// What one worker remembers between its spells of work on a change.
 pub(super) struct Retries {
+    /// Whether it has said that another worker has the lease.
+    pub has_waited: bool,
     pub backoff: Backoff,
     /// The state, step and number of copied rows at which the last spell began.
     milestone: Option<(State, usize, i64)>,
@@ -40,7 +42,7 @@ pub(super) struct Retries {
 impl Retries {
     pub fn new() -> Self {
         let backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(10));
-        Self { backoff, milestone: None, losses: 0, lapses: 0, unrecorded: None }
+        Self { has_waited: false, backoff, milestone: None, losses: 0, lapses: 0, unrecorded: None }
     }
 
     pub fn note_progress(&mut self, change: &Change, status: &Status) {

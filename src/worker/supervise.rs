@@ -6,7 +6,7 @@ use uuid::Uuid;
 
 use super::Role;
 use super::silence::Silence;
-use crate::change::{batch, recipe, transform};
+use crate::change::{aside, batch, recipe, transform};
 use crate::db::{Database, blockers_of};
 use crate::error::SqlState;
 use crate::lease::Lease;
@@ -35,6 +35,7 @@ pub(super) async fn work(
     let given = job.clone();
     let run = async {
         match job.change.kind {
+            _ if job.change.tuning.is_aside => aside::run(job).await,
             ChangeKind::Recipe => recipe::run(job).await,
             ChangeKind::Batch => batch::run(job).await,
             _ if role == Role::Visitor && job.change.is_resting() => transform::visit(job).await,
@@ -56,6 +57,7 @@ pub(super) async fn discard(db: &Database, lease: &Lease, change: Change) -> Res
         match job.change.kind {
             ChangeKind::Recipe => recipe::discard(&job).await,
             ChangeKind::Batch => Ok(()),
+            _ if job.change.tuning.is_aside => Ok(()),
             _ => transform::discard(&job, &mut job.session().await?).await,
         }
     };

@@ -8,12 +8,12 @@ use regex::Regex;
 
 /// A module may import from its own layer, and from those before it.
 const LAYERS: [&[&str]; 18] = [
-    &["error", "failpoint", "setters"],
+    &["error", "failpoint", "setters", "words"],
     &["sql"],
     &["model"],
     &["db"],
     &["lease", "registry", "schema"],
-    &["plan"],
+    &["hook", "plan"],
     &["runtime"],
     &["sync"],
     &["swap"],
@@ -29,7 +29,7 @@ const LAYERS: [&[&str]; 18] = [
 ];
 /// These modules do no I/O, and import only from those beside them.
 const PURE: [(&str, &[&str]); 2] =
-    [("model", &["error", "sql"]), ("swap", &["error", "sql", "model", "db", "schema", "sync"])];
+    [("model", &["error", "sql", "words"]), ("swap", &["error", "sql", "model", "db", "schema", "sync"])];
 /// In these directories, at any depth, no file's imports lead back to it.
 const WITHOUT_CIRCLES: [&str; 4] = ["cli", "db/connect", "migrate", "plan"];
 const IO_WORDS: [&str; 7] = ["async", "await", "sqlx", "tokio", "Session", "Database", "Job"];

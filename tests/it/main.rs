@@ -60,4 +60,6 @@ mod stalls;
 mod submissions;
 mod tools;
 mod transactions;
+mod unattended;
+mod upkeep;
 mod widen;

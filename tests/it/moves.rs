@@ -27,15 +27,14 @@ async fn a_killed_fill_hears_of_the_writes_meanwhile_and_leaves_no_index() {
 async fn a_table_that_is_read_whole_and_keeps_changing_is_named() {
     let db = Db::new(&format!("{SMALL_TABLE} {PARENT}")).await;
     let sql = FILL.replace("p.rate FROM p WHERE p.n = t.n", "(SELECT max(rate) FROM p)");
-    let apply = db.spawn(&["apply", "--hold", &sql]);
-    apply.wait().await.succeeded();
-    for restarts in 1..=4 {
-        db.sql("UPDATE p SET rate = rate + 1").await;
-        db.run(&["apply", "--hold", &sql]).await.succeeded();
-        db.until_change(&format!("restarts = {restarts} AND state = 'ready'")).await;
-    }
-    db.sql("UPDATE p SET rate = rate + 1").await;
-    db.run(&["cutover", "t"]).await.failed(1, &["table public.p keeps changing"]);
+    let write = async {
+        loop {
+            db.sql("UPDATE p SET rate = rate + 1 WHERE n = 1000").await;
+            tokio::time::sleep(std::time::Duration::from_millis(2)).await;
+        }
+    };
+    let apply = ["apply", "--assume-large", &sql];
+    tokio::select! { ended = db.run(&apply) => ended.failed(1, &["table public.p keeps changing"]), () = write => {} }
     db.assert_nothing_left().await;
 }
 

@@ -9,10 +9,10 @@ use crate::support::{Db, Ended, IS_WIDE, Process, WIDEN, folder, path};
 
 const SETUP: &str = "CREATE TABLE t (id serial PRIMARY KEY, n int, note text);
     INSERT INTO t (n, note) SELECT g, 'row ' || g FROM generate_series(1, 30000) g;
-    CREATE TABLE history (id serial, version int PRIMARY KEY, at timestamptz DEFAULT clock_timestamp());
-    INSERT INTO history (version) VALUES (1)";
+    CREATE TABLE migrations (id serial, version int PRIMARY KEY, at timestamptz DEFAULT clock_timestamp());
+    INSERT INTO migrations (version) VALUES (1)";
 const SCALE: &str = "ALTER TABLE t ALTER n TYPE bigint USING n * 100";
-const VERSIONS: &str = "SELECT string_agg(version::text, ',' ORDER BY version) FROM history";
+const VERSIONS: &str = "SELECT string_agg(version::text, ',' ORDER BY version) FROM migrations";
 
 fn program(name: &str) -> String {
     sandbox::programs().unwrap().join(name).display().to_string()
@@ -48,10 +48,10 @@ async fn a_transaction_reads_its_own_changes_and_becomes_one_transform() {
         &[
             "SET TimeZone = 'Asia/Tokyo'",
             "BEGIN",
-            "INSERT INTO history (version) VALUES (2) RETURNING id || ' ' || version",
+            "INSERT INTO migrations (version) VALUES (2) RETURNING id || ' ' || version",
             "ROLLBACK",
             "BEGIN",
-            "INSERT INTO history (version) VALUES (2) RETURNING id, at",
+            "INSERT INTO migrations (version) VALUES (2) RETURNING id, at",
             "SAVEPOINT s",
             WIDEN,
             "ALTER TABLE t DROP note",
@@ -59,7 +59,7 @@ async fn a_transaction_reads_its_own_changes_and_becomes_one_transform() {
             "ALTER TABLE t ADD day timestamptz",
             "UPDATE t SET day = '2030-01-01' WHERE n > 100",
             "SELECT count(*) + :ROW_COUNT AS version FROM information_schema.columns WHERE table_name = 't' \\gset",
-            "INSERT INTO history (version) VALUES (:version)",
+            "INSERT INTO migrations (version) VALUES (:version)",
             "COMMIT",
         ],
     )
@@ -70,7 +70,7 @@ async fn a_transaction_reads_its_own_changes_and_becomes_one_transform() {
         out.contains(
             &db.session("SET TimeZone = 'Asia/Tokyo'")
                 .await
-                .text("SELECT id || '|' || at FROM history WHERE version = 2")
+                .text("SELECT id || '|' || at FROM migrations WHERE version = 2")
                 .await
         )
     );
@@ -81,14 +81,14 @@ async fn a_transaction_reads_its_own_changes_and_becomes_one_transform() {
 #[tokio::test]
 async fn small_tables_need_no_catalog_and_an_error_keeps_its_sqlstate() {
     let db = Db::new(SETUP).await;
-    let copy = "\\copy history (version) FROM PROGRAM 'echo 5'";
-    run(&db, &["BEGIN", "ALTER TABLE history ALTER version TYPE bigint", copy, "COMMIT"]).await.succeeded();
-    run(&db, &["INSERT INTO history (version) VALUES (6)\\; SELECT 1 / 0"]).await.failed(3, &["22012"]);
+    let copy = "\\copy migrations (version) FROM PROGRAM 'echo 5'";
+    run(&db, &["BEGIN", "ALTER TABLE migrations ALTER version TYPE bigint", copy, "COMMIT"]).await.succeeded();
+    run(&db, &["INSERT INTO migrations (version) VALUES (6)\\; SELECT 1 / 0"]).await.failed(3, &["22012"]);
     assert!(db.is("to_regnamespace('recast') IS NULL").await);
     let failing = [
         "BEGIN",
         "ALTER TABLE t ALTER note TYPE int USING note::int",
-        "INSERT INTO history (version) VALUES (7)",
+        "INSERT INTO migrations (version) VALUES (7)",
         "COMMIT",
     ];
     run(&db, &failing).await.failed(3, &["22P02"]);
@@ -108,7 +108,7 @@ async fn no_answer_rests_on_the_empty_copy_of_a_big_table() {
         "TABLE child",
         "UPDATE t SET n = 1 RETURNING id",
         "CREATE TABLE u AS SELECT id FROM t\\; SELECT max(id) FROM u",
-        "INSERT INTO history (version) SELECT max(id) FROM v",
+        "INSERT INTO migrations (version) SELECT max(id) FROM v",
         "COPY t TO STDOUT",
     ] {
         run(&db, &["BEGIN", WIDEN, read, "COMMIT"]).await.failed(3, &["0A000"]);
@@ -125,13 +125,13 @@ async fn what_was_read_of_a_small_table_must_still_hold() {
     let script = [
         "BEGIN",
         WIDEN,
-        "SELECT max(version) + 1 AS next FROM history \\gset",
-        "INSERT INTO history (version) VALUES (:next)",
+        "SELECT max(version) + 1 AS next FROM migrations \\gset",
+        "INSERT INTO migrations (version) VALUES (:next)",
         "COMMIT",
     ];
     let deploy = spawn(&db.url, &[], &script, &[("PGRECAST_FAILPOINT", "copying:SIGSTOP")]);
     deploy.frozen().await;
-    db.sql("INSERT INTO history (version) VALUES (9)").await;
+    db.sql("INSERT INTO migrations (version) VALUES (9)").await;
     deploy.signal(Signal::SIGCONT);
     deploy.wait().await.failed(3, &["40001"]);
     run(&db, &script).await.succeeded();
@@ -142,8 +142,8 @@ async fn what_was_read_of_a_small_table_must_still_hold() {
 async fn prepared_statements_and_pipelines_follow_a_transaction_to_the_clone() {
     let db = Db::new(SETUP).await;
     let script = format!(
-        "\\set v 2\n\\startpipeline\nINSERT INTO history (version) VALUES (:v);\n{SCALE};\nINSERT INTO history (version) VALUES (:v + 1);\n\\endpipeline\n\
-         SELECT max(version) AS v FROM history \\gset\nINSERT INTO history (version) VALUES (:v + 1);\nCREATE INDEX ON t (n);"
+        "\\set v 2\n\\startpipeline\nINSERT INTO migrations (version) VALUES (:v);\n{SCALE};\nINSERT INTO migrations (version) VALUES (:v + 1);\n\\endpipeline\n\
+         SELECT max(version) AS v FROM migrations \\gset\nINSERT INTO migrations (version) VALUES (:v + 1);\nCREATE INDEX ON t (n);"
     );
     let files = folder(&[("script", &script)]);
     let script = format!("{}/script", path(&files));
@@ -164,8 +164,8 @@ async fn prepared_statements_and_pipelines_follow_a_transaction_to_the_clone() {
 
 #[tokio::test]
 async fn a_killed_deploy_converts_once_whether_or_not_it_had_recorded_the_migration() {
-    let record = "INSERT INTO history (version) VALUES (2)";
-    let ask = ["SELECT count(*) = 1 AS is_due FROM history \\gset", "\\if :is_due"];
+    let record = "INSERT INTO migrations (version) VALUES (2)";
+    let ask = ["SELECT count(*) = 1 AS is_due FROM migrations \\gset", "\\if :is_due"];
     for steps in [
         &["BEGIN", SCALE, record, "COMMIT"][..],
         &["BEGIN", "ALTER TABLE t ADD m int", SCALE, "COMMIT", record],
@@ -206,7 +206,7 @@ async fn a_clone_is_closed_to_others_and_goes_after_a_kill() {
 async fn a_role_that_may_not_create_databases_gets_a_local_clone() {
     let db =
         Db::new(&format!("GRANT CREATE ON SCHEMA public TO app_owner; SET ROLE app_owner; {SETUP}; RESET ROLE")).await;
-    spawn(&db.url_as("app_owner"), &[], &["BEGIN", WIDEN, "TABLE history", "COMMIT"], &[]).wait().await.succeeded();
+    spawn(&db.url_as("app_owner"), &[], &["BEGIN", WIDEN, "TABLE migrations", "COMMIT"], &[]).wait().await.succeeded();
     assert!(db.is(IS_WIDE).await);
 }
 
@@ -221,11 +221,11 @@ async fn code_that_blocks_a_big_table_is_stopped() {
 #[tokio::test]
 async fn a_dry_run_plans_and_denies_and_changes_nothing() {
     let db = Db::new(SETUP).await;
-    let script = ["BEGIN", WIDEN, "INSERT INTO history (version) VALUES (2)", "COMMIT", "ALTER TABLE t DROP note"];
+    let script = ["BEGIN", WIDEN, "INSERT INTO migrations (version) VALUES (2)", "COMMIT", "ALTER TABLE t DROP note"];
     let plans = spawn(&db.url, &["--dry-run", "--json", "--deny", "dml"], &script, &[]).wait().await.json();
     assert_eq!(
-        (plans[0]["class"].as_str(), plans[3]["class"].as_str()),
-        (Some("transform"), Some("direct")),
+        Vec::from_iter(plans.as_array().unwrap().iter().map(|plan| plan["class"].as_str().unwrap())),
+        ["direct", "transform", "direct", "direct"],
         "{plans}"
     );
     spawn(&db.url, &["--dry-run", "--deny", "drop"], &script, &[]).wait().await.failed(3, &["drop"]);
@@ -245,8 +245,25 @@ async fn only_the_command_gets_in_and_it_must_come() {
 #[tokio::test]
 async fn old_tables_are_kept_of_a_change_that_copies_them() {
     let db = Db::new(SETUP).await;
-    let script = ["ALTER TABLE t ADD m int", "BEGIN", WIDEN, "INSERT INTO history (version) VALUES (2)", "COMMIT"];
+    let script = ["ALTER TABLE t ADD m int", "BEGIN", WIDEN, "INSERT INTO migrations (version) VALUES (2)", "COMMIT"];
     spawn(&db.url, &["--keep-old", "1h"], &script, &[]).wait().await.succeeded();
     db.run(&["revert", "t"]).await.succeeded();
-    assert!(!db.is(IS_WIDE).await);
+    assert!(!db.is(IS_WIDE).await && db.text(VERSIONS).await == "1");
+}
+
+#[tokio::test]
+async fn a_migration_is_detached_only_with_its_record_and_nothing_passes_it() {
+    let db = Db::new(SETUP).await;
+    spawn(&db.url, &["--detach"], &[SCALE], &[]).wait().await.failed(3, &["must see its result"]);
+    let script = ["BEGIN", SCALE, "INSERT INTO migrations (version) VALUES (2)", "COMMIT", "ALTER TABLE t ADD m int"];
+    for _ in 0..2 {
+        spawn(&db.url, &["--detach"], &script, &[]).wait().await.failed(4, &["once"]);
+    }
+    assert_eq!((db.text(VERSIONS).await.as_str(), kinds(&db).await.as_str()), ("1", "transform"));
+    db.run(&["resume", "t"]).await.succeeded();
+    spawn(&db.url, &["--detach"], &script[4..], &[]).wait().await.succeeded();
+    assert_eq!(
+        (db.text(VERSIONS).await.as_str(), db.text("SELECT (min(n), count(m)) FROM t").await.as_str()),
+        ("1,2", "(100,0)")
+    );
 }

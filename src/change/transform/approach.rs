@@ -150,7 +150,7 @@ impl<'a> Approach<'a> {
         let Some((mirror, _)) = self.mirror.take_if(|(_, since)| since.elapsed() > self.patience) else {
             return Ok(false);
         };
-        let detail = format!("it had waited for {}", humantime::format_duration(self.patience));
+        let detail = format!("it had waited for {}", crate::words::span(self.patience));
         job.transact(session, &job.event_sql("mirror off", &detail)).await?;
         mirror.stop(job, session, set).await?;
         (self.patience, self.is_visible) = (self.patience.saturating_mul(2), true);

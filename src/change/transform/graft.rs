@@ -103,7 +103,7 @@ impl Transform<'_> {
         let (target, all) = (&new.blueprint.target, pieces(new));
         let mut sql = String::new();
         for table in target.tables.iter().rev().filter(|table| come.contains(&table.name)) {
-            let (name, alone) = (&table.name, target.with_only(&table.name));
+            let (name, alone) = (&table.name, target.with_only(&table.name, &[]));
             let mut statements = create_tables(&alone.tables);
             if new.blueprint.is_positioned(name) {
                 statements.push(add_position(name));

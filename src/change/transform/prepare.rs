@@ -37,7 +37,7 @@ impl Transform<'_> {
         let restarts = registry::status(self.job.db.pool(), self.job.change.id).await?.restarts;
         if let Some(doublings) = restarts.checked_sub(2) {
             let time = FIRST_PAUSE.saturating_mul(2_u32.saturating_pow(doublings)).min(LONGEST_PAUSE);
-            let reason = format!("a pause of {}, after {restarts} restarts", humantime::format_duration(time));
+            let reason = format!("a pause of {}, after {restarts} restarts", crate::words::span(time));
             self.job.idle(time, reason).await;
         }
         Ok(())

@@ -10,7 +10,7 @@ use crate::model::{Blueprint, Definition, Edit, Formula, Pairing, State, Workspa
 use crate::registry;
 use crate::schema::{close_schemas, open_schemas};
 use crate::sql::{Literal, ObjectKind};
-use crate::swap::{Drift, carry};
+use crate::swap::{Drift, History, carry};
 use crate::sync::{self, SyncSet};
 use crate::{Error, Result};
 
@@ -42,6 +42,7 @@ impl Transform<'_> {
         if self.job.status.latest.borrow().tuning.keep_old.is_some() {
             check_reversible(&self.space.blueprint)?;
         }
+        self.ensure_last_migration(session).await?;
         self.ensure_alone().await?;
         self.ensure_in_step(session).await?;
         self.carry_later_ddl(session).await?;
@@ -50,6 +51,18 @@ impl Transform<'_> {
         self.keep_in_step(session).await?;
         sync::watch_references(&self.job, session, &self.set).await?;
         sync::verify(&self.job, session, &self.set).await
+    }
+
+    /// A later migration may rest on this one.
+    async fn ensure_last_migration(&self, session: &mut Session) -> Result<()> {
+        for history in History::all(&self.space, &self.space.schema) {
+            if session.scalar(&format!("SELECT {}", history.has_moved())).await? {
+                return Err(Error::refused("cannot revert, since later migrations are applied")
+                    .with_detail(format!("Table {} has been written since this one.", history.table.plain()))
+                    .with_hint("Revert those first, or undo this one in a new migration."));
+            }
+        }
+        Ok(())
     }
 
     /// A recipe or a batch would go on with a table that is no longer in service.

@@ -1,13 +1,14 @@
 //! The arguments of the commands that make a change.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgGroup, Args};
-use pgrecast::{Error, ErrorKind, Folder, Options, Partitioning, Result, Tool, read_script};
+use pgrecast::{Error, ErrorKind, Folder, Options, Partitioning, Result, Tool, Upkeep, read_script};
 
 use super::review::Review;
-use super::tuning::{Conduct, Tuning};
+use super::tuning::{Conduct, Leaving, Tuning};
 
 #[derive(Args)]
 pub struct Change {
@@ -20,7 +21,7 @@ pub struct Change {
     /// Make all the statements one transform with one atomic cutover
     #[arg(long)]
     together: bool,
-    /// Run each UPDATE and DELETE in place, in short transactions. That is not atomic
+    /// Run each UPDATE, DELETE and INSERT … SELECT in place, in short transactions. That is not atomic
     #[arg(long, conflicts_with = "rewrite")]
     batch: bool,
     /// Run each UPDATE and DELETE atomically, through a copy of its table
@@ -78,7 +79,7 @@ pub struct Migrate {
     #[arg(long, conflicts_with_all = ["dry_run", "target"])]
     pub status: bool,
     /// Plan the pending files, and change nothing
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["detach", "hold", "keep_old"])]
     pub dry_run: bool,
     /// The last version to apply
     #[arg(long, value_name = "VERSION")]
@@ -90,6 +91,8 @@ pub struct Migrate {
     #[arg(long, value_name = "TABLE")]
     ignore_history: Vec<String>,
     #[command(flatten)]
+    pub leaving: Leaving,
+    #[command(flatten)]
     tuning: Tuning,
     #[command(flatten)]
     pub review: Review,
@@ -97,7 +100,7 @@ pub struct Migrate {
 
 impl Migrate {
     pub fn options(&self) -> Options {
-        self.review.denied.apply(self.tuning.options())
+        self.leaving.apply(self.review.denied.apply(self.tuning.options()))
     }
 
     pub fn folder(&self) -> Folder {
@@ -134,7 +137,7 @@ pub struct Widen {
 }
 
 #[derive(Args)]
-#[command(group = ArgGroup::new("method").args(["range", "hash", "list"]).required(true))]
+#[command(group = ArgGroup::new("method").args(["range", "hash", "list", "maintain"]).required(true))]
 pub struct Partition {
     /// The table
     pub table: String,
@@ -156,6 +159,15 @@ pub struct Partition {
     /// Add the column to each unique key that lacks it, which weakens that key
     #[arg(long)]
     extend_key: bool,
+    /// Make the partitions that are due, and move their rows out of the default partition
+    #[arg(long, conflicts_with_all = ["every", "partitions", "extend_key"])]
+    maintain: bool,
+    /// With --maintain, how many partitions follow the present one [default: 4]
+    #[arg(long, value_name = "N", conflicts_with_all = ["range", "hash", "list"])]
+    ahead: Option<u32>,
+    /// With --maintain, drop each partition whose range ended longer ago than this
+    #[arg(long, value_parser = humantime::parse_duration, value_name = "TIME", conflicts_with_all = ["range", "hash", "list"])]
+    retain: Option<Duration>,
     /// Print the blocking script that has the same result, and change nothing
     #[arg(long)]
     pub dry_run: bool,
@@ -164,6 +176,11 @@ pub struct Partition {
 }
 
 impl Partition {
+    pub fn upkeep(&self) -> Option<Upkeep> {
+        let upkeep = self.ahead.into_iter().fold(Upkeep::new(), Upkeep::ahead);
+        self.maintain.then(|| self.retain.into_iter().fold(upkeep, Upkeep::retain))
+    }
+
     pub fn partitioning(&self) -> Partitioning {
         let how = match (&self.range, &self.hash) {
             (Some(column), _) => Partitioning::range(column, self.every.clone().unwrap_or_default()),

@@ -6,6 +6,7 @@ mod review;
 mod run;
 mod steering;
 mod targets;
+mod telling;
 mod tuning;
 
 use clap::{Parser, Subcommand, ValueEnum};
@@ -18,6 +19,7 @@ pub use run::Run;
 pub use steering::{Revert, Steering, Watching};
 
 use self::targets::Targets;
+use self::telling::Telling;
 use self::tuning::{Limits, example};
 
 const CONNECTION: &str = "Connection and output";
@@ -40,11 +42,34 @@ pub struct Arguments {
     pub allow_publish_all: bool,
     #[command(flatten)]
     pub targets: Targets,
+    #[command(flatten)]
+    pub telling: Telling,
     #[command(subcommand)]
     pub command: Command,
 }
 
 impl Arguments {
+    /// Fails where a hook would hear nothing.
+    pub fn check_hook(&self, is_fleet: bool) -> Result<()> {
+        let stays = match &self.command {
+            Command::Monitor(_) => return Ok(()),
+            Command::Apply { change, .. } => !change.conduct.leaving.detach,
+            Command::Migrate(migrate) => !migrate.leaving.detach,
+            Command::Run(run) => !run.leaving.detach,
+            Command::Widen(widen) => !widen.conduct.leaving.detach,
+            Command::Partition(partition) => !partition.conduct.leaving.detach,
+            Command::Revert(revert) => !revert.detach,
+            Command::Resume { detach, .. } => !detach,
+            Command::Cutover(_) => true,
+            _ => false,
+        };
+        if self.telling.hook().is_none() || (stays && !is_fleet) {
+            return Ok(());
+        }
+        Err(Error::new(ErrorKind::Usage, "--on-event needs a command that stays with its changes in one database")
+            .with_hint("Give the flag to `pgrecast monitor`, which tells of all its login's changes."))
+    }
+
     /// How the result is printed. It fails if `--format` contradicts another flag.
     pub fn format(&self) -> Result<Format> {
         let (asked, makes_plan) = match &self.command {
@@ -100,7 +125,7 @@ pub enum Command {
     /// Widen integer keys, their sequences and all that refers to them
     #[command(after_help = example("widen orders.id --rebuild-views"))]
     Widen(Widen),
-    /// Turn an ordinary table into a partitioned one
+    /// Turn an ordinary table into a partitioned one, or keep its partitions up
     #[command(after_help = example("partition events --range created_at --every month"))]
     Partition(Partition),
     /// Go back to the tables that --keep-old has kept

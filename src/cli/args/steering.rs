@@ -7,6 +7,8 @@ use clap::Args;
 use humantime::parse_duration;
 use pgrecast::{Monitor, Options, Result};
 
+use super::telling::Telling;
+
 #[derive(Args)]
 pub struct Steering {
     #[arg(value_name = "ID|TABLE")]
@@ -37,7 +39,7 @@ pub struct Revert {
     allow_rounding: bool,
     /// Leave the work to a monitor
     #[arg(long)]
-    detach: bool,
+    pub detach: bool,
 }
 
 impl Revert {
@@ -61,8 +63,9 @@ pub struct Watching {
 }
 
 impl Watching {
-    pub async fn run(&self, monitor: Monitor) -> Result<()> {
+    pub async fn run(&self, monitor: Monitor, telling: &Telling) -> Result<()> {
         let monitor = monitor.max_changes(self.max_changes).poll_interval(self.poll_interval);
+        let monitor = telling.hook().into_iter().fold(monitor.stuck_after(telling.stuck_after), Monitor::on_event);
         self.listen.into_iter().fold(monitor, Monitor::listen).run().await
     }
 }

@@ -11,16 +11,29 @@ const SPEED: &str = "Waits and speed";
 
 #[derive(Args)]
 #[command(next_help_heading = "When it takes effect")]
-pub struct Conduct {
+pub struct Leaving {
     /// Only register the change. A monitor picks it up
     #[arg(long)]
-    detach: bool,
-    /// Stop a transform at `ready`, for `cutover` to finish. What needs no copy is refused
+    pub detach: bool,
+    /// Stop a transform at `ready`, for `cutover` to finish
     #[arg(long)]
     hold: bool,
     /// Keep the old tables in step for this long, so that `revert` can go back to them
     #[arg(long, value_parser = parse_duration, value_name = "TIME")]
     keep_old: Option<Duration>,
+}
+
+impl Leaving {
+    pub fn apply(&self, options: Options) -> Options {
+        self.keep_old.into_iter().fold(options, Options::keep_old).hold(self.hold).detach(self.detach)
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "When it takes effect")]
+pub struct Conduct {
+    #[command(flatten)]
+    pub leaving: Leaving,
     /// With --keep-old, how an old column follows from the new row. It can be repeated
     #[arg(long, value_parser = column_and_expression, value_name = "COLUMN=EXPRESSION", requires = "keep_old")]
     down: Vec<(String, String)>,
@@ -32,7 +45,7 @@ impl Conduct {
     pub fn options(&self) -> Options {
         let options = self.tuning.options();
         let options = self.down.iter().fold(options, |options, (column, expression)| options.down(column, expression));
-        self.keep_old.into_iter().fold(options, Options::keep_old).hold(self.hold).detach(self.detach)
+        self.leaving.apply(options)
     }
 }
 

@@ -34,7 +34,7 @@ pub(super) async fn run(arguments: &'static Arguments, input: Option<(String, Op
     };
     let status = match &arguments.command {
         Command::Monitor(watching) => {
-            until_signal(watching.run(fleet.monitor())).await?.unwrap_or(Ok(())).map(|()| DONE)
+            until_signal(watching.run(fleet.monitor(), &arguments.telling)).await?.unwrap_or(Ok(())).map(|()| DONE)
         }
         _ => until_signal(work(&fleet, arguments, input)).await?.unwrap_or_else(|signal| {
             say("Interrupted. `pgrecast status` with the same targets shows what is unfinished.");

@@ -95,6 +95,7 @@ pub(super) async fn plan(session: &mut Session, setting: &Setting<'_>, survey: &
 fn request(survey: &Survey, sorted: &Sorted, setting: &Setting<'_>) -> Request {
     let named: BTreeSet<u32> = sorted.absorbed(survey).flat_map(|absorbed| &absorbed.tables).copied().collect();
     let neighbours = named.difference(&sorted.copied).copied().collect();
+
     let among_views = survey.statements.iter().filter(|one| matches!(one.weight, Weight::RewriteAmongViews));
     Request {
         tables: sorted.copied.iter().copied().collect(),

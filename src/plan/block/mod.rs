@@ -62,6 +62,11 @@ pub(super) async fn plan(session: &mut Session, setting: &Setting<'_>, block: Bl
     };
     undone?;
     let mut planned = Planned { locks, is_block: true, ..planned };
+    if let Some(Some(default)) =
+        session.resolve(setting.tuning.scatter.iter().map(|scatter| &scatter.partition)).await?.pop()
+    {
+        alone::narrow(session, setting.tuning, &mut planned, &default).await?;
+    }
     if let [only] = block.changes().collect::<Vec<_>>().as_slice()
         && let Some(write) = only.row_write()
     {

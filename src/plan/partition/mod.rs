@@ -20,7 +20,7 @@ use crate::model::{
     Blueprint, Constants, Conversion, Definition, KeyPart, Layout, Obstacle, Request, Table, Transfer, Tuning, Value,
 };
 use crate::schema::{Replica, preconditions};
-use crate::sql::{Path, Space};
+use crate::sql::{Ident, Path, Space};
 use crate::{Error, Result};
 use draft::Draft;
 
@@ -59,6 +59,11 @@ async fn plan_in_transaction(session: &mut Session, tuning: &Tuning, layout: &La
     let blueprint = draw(session, &rehearsal, layout, &mut obstacles).await?;
     ensure_none(layout, &obstacles)?;
     let mut notes = draft.notes;
+    let triggers = "SELECT to_jsonb(tgname) FROM pg_trigger WHERE tgrelid = ($1 #>> '{}')::oid AND NOT tgisinternal AND tgtype & 1 = 1";
+    let named = |trigger: &Ident| {
+        format!("In trigger {}, TG_TABLE_NAME will be the name of the row's partition.", trigger.as_str())
+    };
+    notes.extend(session.json::<Ident>(triggers, json!(oid)).await?.iter().map(named));
     notes.extend(preconditions::warnings(session, &rehearsal.source).await?);
     Ok(Planned {
         table: Some(layout.table.clone()),

@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::Result;
 use crate::db::{Session, on_users_path};
 use crate::model::{Blueprint, Edit, Obstacle, Thing, schemas};
-use crate::sql::{Alteration, Clause, Ident, Kind, Name, ObjectKind, Path, Statement, Verb, parse};
+use crate::sql::{Alteration, Clause, Ident, Kind, Name, ObjectKind, Path, Source, Statement, Verb, parse};
 
 pub(super) const WITHOUT: &str = "Make that part of the change without --keep-old.";
 
@@ -13,10 +13,11 @@ pub(super) const WITHOUT: &str = "Make that part of the change without --keep-ol
 pub(super) async fn of(
     session: &mut Session,
     blueprint: &mut Blueprint,
+    history: Option<&Name>,
     obstacles: &mut Vec<Obstacle>,
 ) -> Result<Vec<Edit>> {
     let copied = blueprint.source.tables.iter().map(|table| table.name.name.clone()).collect();
-    let mut reader = Reader { session, copied, edits: Vec::new() };
+    let mut reader = Reader { session, history, copied, edits: Vec::new() };
     let of_block = blueprint.block.iter_mut().flat_map(|rest| &mut rest.statements);
     for sql in blueprint.last_statements.iter_mut().chain(of_block) {
         for statement in parse(sql, None)? {
@@ -49,6 +50,7 @@ enum Reading {
 
 struct Reader<'a> {
     session: &'a mut Session,
+    history: Option<&'a Name>,
     copied: Vec<Ident>,
     edits: Vec<Edit>,
 }
@@ -74,6 +76,23 @@ impl Reader<'_> {
             _ if is_on_new_table => Reading::Nothing,
             Some((ObjectKind::Sequence, path)) => self.alter_sequence(statement, &path).await?,
             _ if self.leaves_no_trace(statement) => Reading::Nothing,
+            _ => self.read_query(statement).await?,
+        })
+    }
+
+    /// A query may be undone if it only reads, or only writes the tables of a migration tool.
+    async fn read_query(&mut self, statement: &Statement) -> Result<Reading> {
+        const ACTS: &str = "SELECT to_jsonb(proname) FROM pg_proc WHERE $1 ? proname AND provolatile = 'v' AND proname <> 'clock_timestamp'";
+        let written = self.session.resolve(statement.written_table()).await?.pop().flatten();
+        let is_history = |table: &Name| Some(table) == self.history || statement.records_migration();
+        Ok(match written.map(|table| table.name) {
+            Some(table) if is_history(&table) => Reading::Edit(Edit::History(table)),
+            Some(_) if statement.keeps_history() => Reading::Nothing,
+            None if statement.only_reads()
+                && self.session.json::<Ident>(ACTS, json!(Source::new(&statement.sql).calls())).await?.is_empty() =>
+            {
+                Reading::Nothing
+            }
             _ => Reading::Unknown,
         })
     }

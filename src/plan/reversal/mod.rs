@@ -4,10 +4,11 @@ mod edits;
 mod formulas;
 mod routines;
 
+use super::aside::Aside;
 use super::planned::{Planned, Strategy};
 use crate::db::Session;
 use crate::model::{Blueprint, Detail, Obstacle, Reversal, Sequence, Tuning, Use};
-use crate::sql::Name;
+use crate::sql::{Name, Statement};
 use crate::{Error, Result};
 use edits::WITHOUT;
 use formulas::Deriver;
@@ -17,9 +18,27 @@ use routines::Routines;
 pub(crate) const KEPT: &str = "The old tables are kept";
 
 /// The same plan, with what its revert needs.
-pub(super) async fn add(session: &mut Session, tuning: &Tuning, mut planned: Planned) -> Result<Planned> {
+pub(super) async fn add(
+    session: &mut Session,
+    tuning: &Tuning,
+    statements: &[Statement],
+    mut planned: Planned,
+) -> Result<Planned> {
     if let Some(refusal) = planned.refusal() {
         return Err(refusal.with_hint("A change with --keep-old must run as one transform."));
+    }
+    let time = crate::words::span(tuning.keep_old.unwrap_or_default());
+    if let [only] = statements
+        && let Some((aside, obstacles)) = Aside::plan(session, only).await?
+    {
+        if !obstacles.is_empty() {
+            return Err(refusal(&obstacles));
+        }
+        let table = aside.table().map(Name::plain).unwrap_or_default();
+        planned.notes.push(format!(
+            "The table is kept out of sight for {time}. Until then `pgrecast revert {table}` brings it back."
+        ));
+        return Ok(Planned { aside: Some(Box::new(aside)), ..planned });
     }
     let Strategy::Transform(blueprint) = &mut planned.strategy else {
         let cause = "copies no table, so there is no old one to keep";
@@ -40,10 +59,9 @@ pub(super) async fn add(session: &mut Session, tuning: &Tuning, mut planned: Pla
         [] => {}
         obstacles => return Err(refusal(obstacles)),
     }
-    let (time, table) = (tuning.keep_old.unwrap_or_default(), planned.table.as_ref().map(Name::plain));
+    let table = planned.table.as_ref().map(Name::plain);
     planned.notes.push(format!(
-        "{KEPT} for {} after the swap. Until then `pgrecast revert {}` goes back to them.",
-        humantime::format_duration(time),
+        "{KEPT} for {time} after the swap. Until then `pgrecast revert {}` goes back to them.",
         table.unwrap_or_default()
     ));
     Ok(planned)
@@ -52,7 +70,7 @@ pub(super) async fn add(session: &mut Session, tuning: &Tuning, mut planned: Pla
 /// It leaves the transaction dirty.
 async fn draw(session: &mut Session, tuning: &Tuning, blueprint: &mut Blueprint) -> Result<Vec<Obstacle>> {
     let mut obstacles = [stale_views(blueprint), traded_sequences(blueprint), keyless_partitions(blueprint)].concat();
-    let edits = edits::of(session, blueprint, &mut obstacles).await?;
+    let edits = edits::of(session, blueprint, tuning.history.as_ref(), &mut obstacles).await?;
     let routines = Routines::open(session, blueprint).await?;
     let mut deriver = Deriver::new(routines, blueprint, &tuning.down, &mut obstacles).await?;
     let (mut pairings, mut assertions) = (Vec::new(), Vec::new());

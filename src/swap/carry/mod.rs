@@ -280,7 +280,7 @@ impl Carrier<'_> {
     fn names_an_edit(&self, object: &Object) -> bool {
         self.way_back.edits().any(|edit| match edit {
             Edit::Make(thing) | Edit::Drop(thing) | Edit::Rename(thing, _) => object.names(|name| *name == thing.name),
-            Edit::Alter { .. } => false,
+            Edit::Alter { .. } | Edit::History(_) => false,
         })
     }
 

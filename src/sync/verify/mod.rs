@@ -124,7 +124,7 @@ fn mismatch(link: &Link, (expected, wanted, _): &Digest, (found, copied, _): &Di
     }
     let detail = match expected == found {
         true => "They have the same number of rows, but some values differ.".to_owned(),
-        false => format!("Where the table has {expected} rows, the copy has {found}."),
+        false => format!("Where the table has {}, the copy has {found}.", crate::words::rows(expected)),
     };
     Error::failed(format!("the copy of {} does not match the table", link.from.name.plain()))
         .with_sqlstate(SqlState::DataCorrupted)

@@ -18,6 +18,8 @@ pub struct Theme {
     statements: &'static [&'static str],
     /// The statement whose effect pgrecast cannot know.
     pub unknown: Option<usize>,
+    /// What is written to its own tables while the change runs.
+    writes: &'static str,
     /// A query for `[after]`.
     probe: &'static str,
     /// The new column whose values depend on the order of the rows.
@@ -26,10 +28,18 @@ pub struct Theme {
     outlasts_rollback: bool,
 }
 
-const PLAIN: Theme =
-    Theme { name: "", setup: "", statements: &[], unknown: None, probe: "", unordered: None, outlasts_rollback: false };
+const PLAIN: Theme = Theme {
+    name: "",
+    setup: "",
+    statements: &[],
+    unknown: None,
+    writes: "",
+    probe: "",
+    unordered: None,
+    outlasts_rollback: false,
+};
 
-pub static THEMES: [Theme; 14] = [
+pub static THEMES: [Theme; 16] = [
     Theme {
         name: "a new function in USING",
         setup: "ALTER TABLE @ ADD measure int DEFAULT 3",
@@ -108,6 +118,7 @@ pub static THEMES: [Theme; 14] = [
         probe: "SELECT count(*) - count(DISTINCT stamp), min(stamp) > 50000, max(stamp) < nextval('stamps') FROM @",
         unordered: Some("stamp"),
         outlasts_rollback: true,
+        ..PLAIN
     },
     Theme {
         name: "setval of another sequence",
@@ -149,6 +160,26 @@ pub static THEMES: [Theme; 14] = [
         probe: "DELETE FROM kinds WHERE id = 2",
         ..PLAIN
     },
+    Theme {
+        name: "a fill from another table",
+        setup: "CREATE TABLE rates AS SELECT n, n * 7 AS rate FROM generate_series(0, 5) n",
+        statements: &[
+            "ALTER TABLE @ ADD rated int",
+            "UPDATE @ own SET rated = rate FROM rates WHERE rates.n = own.tag % 8",
+        ],
+        writes: "UPDATE rates SET rate = -rate WHERE n < 2; UPDATE rates SET n = 7 WHERE n = 3; DELETE FROM rates WHERE n = 4",
+        ..PLAIN
+    },
+    Theme {
+        name: "a fill by a count of another table",
+        setup: "CREATE TABLE votes AS SELECT n % 4 AS choice FROM generate_series(1, 9) n",
+        statements: &[
+            "ALTER TABLE @ ADD voted bigint",
+            "UPDATE @ own SET voted = (SELECT count(*) FROM votes WHERE choice = own.tag % 6)",
+        ],
+        writes: "INSERT INTO votes VALUES (1), (5); DELETE FROM votes WHERE choice = 2",
+        ..PLAIN
+    },
 ];
 
 /// A theme as one block has it.
@@ -188,6 +219,10 @@ pub fn choose_extras(random: &mut Rng, model: &Model) -> Vec<Extra> {
 impl Extra {
     pub fn setup(&self, model: &Model) -> String {
         line(self.theme.setup, model)
+    }
+
+    pub fn writes(&self, model: &Model) -> String {
+        line(self.theme.writes, model)
     }
 
     pub fn probe(&self, model: &Model) -> String {

@@ -274,6 +274,7 @@ impl Display for Model {
         self.extras().try_for_each(|extra| f.write_str(&extra.setup(self)))?;
         write!(f, "-- [change]\n{}", self.change())?;
         writeln!(f, "-- [writes]")?;
+        self.extras().try_for_each(|extra| f.write_str(&extra.writes(self)))?;
         for write in self.writes() {
             writeln!(f, "{}", write.sql(self))?;
         }

@@ -7,6 +7,11 @@ const RETYPE: &str = "ALTER TABLE orders ALTER tally TYPE bigint USING tally + 1
 const PACE: [&str; 6] = ["--lease-ttl", "1s", "--max-rate", "50000", "--chunk-time", "20ms"];
 const BLOCK: &str = "BEGIN; ALTER TABLE orders ADD extra int; UPDATE orders SET tally = tally + 1, extra = 1; CREATE TABLE done (); COMMIT";
 
+/// The writers keep each row of `control` equal to its order, so a stale lookup counts none.
+const LOOKUP: &str = "BEGIN; ALTER TABLE orders ADD extra int;
+    UPDATE orders SET tally = tally + (SELECT count(*) FROM control c WHERE c.id = orders.id AND c.total = orders.total); COMMIT";
+const SPLIT: &str = "BEGIN; CREATE TABLE done (id bigint PRIMARY KEY, tally bigint); INSERT INTO done SELECT id, tally FROM orders; COMMIT";
+
 pub struct Kind {
     pub name: &'static str,
     arguments: &'static [&'static str],
@@ -16,7 +21,7 @@ pub struct Kind {
     pub then: &'static str,
 }
 
-pub const KINDS: [Kind; 12] = [
+pub const KINDS: [Kind; 14] = [
     Kind { name: "transform", arguments: &["apply", RETYPE], adds: 1, then: "" },
     Kind {
         name: "transform of the key",
@@ -32,6 +37,18 @@ pub const KINDS: [Kind; 12] = [
         arguments: &["apply", "--assume-large", BLOCK],
         adds: 1,
         then: "ALTER TABLE orders DROP extra; DROP TABLE done",
+    },
+    Kind {
+        name: "lookup",
+        arguments: &["apply", "--assume-large", LOOKUP],
+        adds: 1,
+        then: "ALTER TABLE orders DROP extra",
+    },
+    Kind {
+        name: "split",
+        arguments: &["apply", "--assume-large", SPLIT],
+        adds: 0,
+        then: "SELECT 1 / (count(*) = count(tally))::int FROM done WHERE id IN (SELECT id FROM orders WHERE tally IS NOT NULL); SELECT 1 / count(*) FROM done; DROP TABLE done",
     },
     Kind { name: "rewrite", arguments: &["apply", "--rewrite", "--assume-large", COUNT], adds: 1, then: "" },
     Kind { name: "batch", arguments: &["apply", "--batch", COUNT], adds: 1, then: "" },

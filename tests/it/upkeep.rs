@@ -1,0 +1,104 @@
+//! `partition --maintain`.
+
+use crate::support::Db;
+
+const MAINTAIN: [&str; 3] = ["partition", "events", "--maintain"];
+const COUNT: &str = "SELECT count(*) FROM pg_inherits WHERE inhparent = 'events'::regclass";
+
+/// A month passes for a number as the rows arrive, so a year needs no clock.
+#[tokio::test]
+async fn a_year_with_missed_months_under_live_writes_loses_no_row() {
+    let db = Db::new(
+        "CREATE TABLE events (id bigserial, month int, n int NOT NULL DEFAULT 0, twice int GENERATED ALWAYS AS (n * 2) STORED, PRIMARY KEY (id, month));
+         CREATE TABLE tally AS SELECT 0 AS month, 1::bigint AS rows, 0::bigint AS sum; INSERT INTO events (month) VALUES (0);
+         CREATE FUNCTION no() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE ''a trigger has fired''; END';
+         CREATE TRIGGER no AFTER DELETE ON events FOR EACH ROW EXECUTE FUNCTION no()",
+    )
+    .await;
+    assert!(
+        db.run(&["partition", "events", "--range", "month", "--every", "1"])
+            .await
+            .succeeded()
+            .contains("TG_TABLE_NAME")
+    );
+    let first = db.text("'events_p0'::regclass::oid").await;
+    let write = async {
+        let mut session = db.session("").await;
+        loop {
+            session.sql("WITH new AS (INSERT INTO events (month) SELECT month FROM tally RETURNING 1),
+                              old AS (UPDATE events SET n = n + 1 WHERE id = (SELECT max(id) FROM events) RETURNING 1)
+                         UPDATE tally SET rows = rows + (SELECT count(*) FROM new), sum = sum + (SELECT count(*) FROM old)").await;
+            assert_eq!(
+                session.text("SELECT (count(*), sum(twice)) = (SELECT rows, sum * 2 FROM tally) FROM events").await,
+                "true"
+            );
+            tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+        }
+    };
+    let year = async {
+        for month in 1..=12 {
+            db.sql(&format!("UPDATE tally SET month = {month}")).await;
+            db.until(&format!("EXISTS (SELECT FROM events WHERE month = {month})")).await;
+            if !(4..=7).contains(&month) {
+                let command = [&MAINTAIN[..], &["--ahead", "1"]].concat();
+                let (first, second) = (db.spawn(&command), db.spawn(&command));
+                first.wait().await.succeeded();
+                second.wait().await.succeeded();
+            }
+        }
+    };
+    tokio::select! { () = year => {}, () = write => {} }
+    assert_eq!(
+        (db.text(COUNT).await.as_str(), db.text("SELECT count(*) FROM events_default").await.as_str()),
+        ("15", "0")
+    );
+    assert!(db.is("SELECT count(*) > 1 FROM recast.transforms WHERE kind = 'transform'").await);
+    assert!(db.is("SELECT bool_and(tgenabled = 'O') AND count(*) = 16 FROM pg_trigger WHERE tgname = 'no'").await);
+    assert_eq!(db.text("'events_p0'::regclass::oid").await, first, "only the default partition is copied");
+    db.assert_nothing_left().await;
+}
+
+#[tokio::test]
+async fn months_are_made_filled_and_dropped_as_the_dry_run_says() {
+    let setup = "CREATE TABLE kinds (id int PRIMARY KEY); INSERT INTO kinds VALUES (1);
+        CREATE TABLE events (at timestamptz, kind int DEFAULT 1 REFERENCES kinds) PARTITION BY RANGE (at); CREATE INDEX ON events (at);
+        CREATE TABLE events_default PARTITION OF events DEFAULT;
+        DO $$ BEGIN FOR ago IN 5..6 LOOP EXECUTE format('CREATE TABLE old_%s PARTITION OF events FOR VALUES FROM (%L) TO (%L)', ago,
+            date_trunc('month', now()) - ago * interval '1 month', date_trunc('month', now()) - (ago - 1) * interval '1 month'); END LOOP; END $$;
+        INSERT INTO events SELECT date_trunc('month', now()) - ago * interval '1 month' FROM generate_series(0, 6) ago;
+        INSERT INTO events VALUES ('9999-01-01'), (NULL)";
+    let (db, plain) = (Db::new(setup).await, Db::new(setup).await);
+    let command = [&MAINTAIN[..], &["--retain", "126days"]].concat();
+    plain.psql(&db.run(&[&command[..], &["--dry-run"]].concat()).await.succeeded()).await.succeeded();
+    db.spawn_failing(&[&command[..], &["--lease-ttl", "1s"]].concat(), "verifying:SIGKILL").wait().await.was_killed();
+    db.run(&command).await.succeeded();
+    crate::support::assert_same(&plain.dump().await, &db.dump().await);
+    assert!(db.is("to_regclass('old_6') IS NULL AND (SELECT count(*) FROM events_default) = 2").await);
+    assert!(db.is("SELECT count(*) = 5 FROM events WHERE at BETWEEN date_trunc('month', now()) - interval '4 months' AND now()").await);
+    assert!(db.run(&command).await.succeeded().contains("Nothing to do"));
+}
+
+#[tokio::test]
+async fn a_monitor_keeps_up_what_partition_has_made_and_a_stray_gets_nothing() {
+    let db = Db::new("CREATE TABLE events AS SELECT unnest(ARRAY[current_date, '9999-01-01']) AS day").await;
+    db.run(&["partition", "events", "--range", "day", "--every", "year"]).await.succeeded();
+    assert_eq!(db.text(COUNT).await, "6");
+    db.sql(&format!("DROP TABLE {}", db.text("SELECT max(inhrelid::regclass::text) FROM pg_inherits").await)).await;
+    let _monitor = db.spawn(&["monitor"]);
+    db.until(&format!("({COUNT}) = 6")).await;
+}
+
+#[tokio::test]
+async fn what_cannot_be_kept_up_is_named() {
+    const TABLE: &str = "CREATE TABLE events (id int PRIMARY KEY) PARTITION BY RANGE (id);
+        CREATE TABLE a PARTITION OF events FOR VALUES FROM (0) TO (10); CREATE TABLE d PARTITION OF events DEFAULT;";
+    for (setup, cause) in [
+        ("CREATE TABLE b PARTITION OF events FOR VALUES FROM (10) TO (30)", "not all of one width"),
+        (
+            "INSERT INTO events VALUES (15); CREATE TABLE c (id int REFERENCES events ON DELETE CASCADE)",
+            "past foreign key c_id_fkey",
+        ),
+    ] {
+        Db::new(&format!("{TABLE} {setup}")).await.run(&MAINTAIN).await.failed(3, &[cause]);
+    }
+}

@@ -3,10 +3,10 @@
 use async_trait::async_trait;
 
 use super::{Checkpoint, Coordinator, Receipt};
-use crate::Result;
 use crate::db::{Session, Settings};
 use crate::plan::{Aside, Planned};
 use crate::sql::Statement;
+use crate::{Result, registry};
 
 impl Coordinator<'_> {
     /// Says whether it ran.
@@ -19,6 +19,9 @@ impl Coordinator<'_> {
     ) -> Result<bool> {
         self.db.install(self.options.tuning.allow_publish_all).await?;
         self.ensure_unclaimed(planned).await?;
+        if let Some(other) = registry::claimants(self.db.pool(), aside.beneath()).await?.first() {
+            return Err(other.in_the_way_of("keep a view of a table that is being changed"));
+        }
         let settings = self.settings.for_worker(&mut self.session).await?;
         let sql = aside.register_sql(receipt.id, drop, &settings, &self.options.tuning);
         let checkpoint = &Registers { sql, also: receipt.checkpoint };

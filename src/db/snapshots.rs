@@ -134,13 +134,13 @@ impl OldSnapshots {
         let mut place = old.first().map(|(.., holder)| format!("in {holder}"));
         self.transactions = Some(old.into_iter().map(|(transaction, ..)| transaction).collect());
         place = place.or(self.place_on_workers(session).await?);
-        if place.is_none() && self.has_standbys {
-            if let Some((standby, interval)) =
+        if place.is_none()
+            && self.has_standbys
+            && let Some((standby, interval)) =
                 session.json::<(String, f64)>(OLD_STANDBYS, json!(self.horizon)).await?.pop()
-            {
-                place = Some(format!("on {standby}"));
-                self.next_report = Duration::try_from_secs_f64(interval).ok().map(|interval| Instant::now() + interval);
-            }
+        {
+            place = Some(format!("on {standby}"));
+            self.next_report = Duration::try_from_secs_f64(interval).ok().map(|interval| Instant::now() + interval);
         }
         match &place {
             Some(place) => reason.set_blocker(format!("an old snapshot {place}"), pid),

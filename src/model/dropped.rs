@@ -13,6 +13,8 @@ pub(crate) struct Dropped {
     /// The table, and then each relation after those that it depends on.
     pub moved: Vec<Moved>,
     pub keys: Vec<CutKey>,
+    /// The other relations that its views read. A kept view would go on reading a table that a swap has retired.
+    pub beneath: Vec<u32>,
     /// What would go with the table, and could not come back.
     pub others: Vec<String>,
 }

@@ -66,6 +66,8 @@ pub(crate) struct Tuning {
     pub scatter: Option<Scatter>,
     /// The history table of the migration that this change is.
     pub history: Option<Name>,
+    /// Whether a block that is held or kept takes a small table for small, as it must if it has been rehearsed so.
+    pub measures_sizes: bool,
     /// Of a way back, whether it only brings back a table that was dropped.
     pub is_aside: bool,
 }
@@ -97,6 +99,7 @@ impl Default for Tuning {
             layout: None,
             scatter: None,
             history: None,
+            measures_sizes: false,
             is_aside: false,
         }
     }

@@ -13,6 +13,9 @@ pub(crate) struct Layout {
     /// Whether a unique key that lacks the column may gain it.
     pub extends_keys: bool,
     pub partitions: Vec<Partition>,
+    /// The time zone in which the ranges were cut.
+    #[serde(default)]
+    pub zone: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -96,8 +96,9 @@ pub(crate) async fn request(
     let subject = Subject { table: &table, column: &column, type_name: &type_name, limit };
     let partitions = how.method.partitions(&mut session, &subject).await?;
     let sql = format!("ALTER TABLE {} PARTITION BY {method} ({column}){}", table.plain(), how.method.size());
+    let zone = session.scalar("SELECT current_setting('TimeZone')").await?;
     let mut options = options.clone().together(true);
-    options.tuning.layout = Some(Layout { table, method, column, extends_keys: how.extends_keys, partitions });
+    options.tuning.layout = Some(Layout { table, method, column, extends_keys: how.extends_keys, partitions, zone });
     Ok(Some(Request { sql, options }))
 }
 

@@ -4,11 +4,12 @@
 use serde_json::json;
 use uuid::Uuid;
 
-use crate::Result;
 use crate::db::{Session, Settings, citus, pinned_plpgsql};
+use crate::error::SqlState;
 use crate::model::{Dropped, Moved, Obstacle, Tuning, schemas};
 use crate::registry::FORMAT;
 use crate::sql::{Clause, Literal, Name, ObjectKind, Statement, Verb, parse};
+use crate::{Error, Result};
 
 const WITHOUT: &str = "Drop it first, or drop the table without --keep-old.";
 
@@ -22,11 +23,16 @@ pub(crate) struct Aside {
 }
 
 impl Aside {
-    /// There is none unless the statement drops a table that exists.
+    /// There is none unless the statement drops a table.
     pub async fn plan(session: &mut Session, statement: &Statement) -> Result<Option<(Self, Vec<Obstacle>)>> {
         let path = statement.paths().next().filter(|_| statement.is(Verb::Drop, ObjectKind::Table));
         let Some(path) = path else { return Ok(None) };
-        let Some(table) = session.resolve_one(path).await?.filter(|found| found.is_table()) else { return Ok(None) };
+        let Some(table) = session.resolve_one(path).await? else {
+            return Err(Error::failed(format!("table {path} does not exist")).with_sqlstate(SqlState::UndefinedTable));
+        };
+        if !table.is_table() {
+            return Ok(None);
+        }
         let survey: serde_json::Value = session.scalar(&survey_of(table.oid)).await?;
         let spec: Dropped = serde_json::from_value(survey.clone())?;
         let lost = |other| Obstacle::new(other, "would go with the table, and could not come back", WITHOUT);
@@ -38,6 +44,11 @@ impl Aside {
             obstacles.push(Obstacle::new("The table", "is distributed", "Drop it without --keep-old."));
         }
         Ok(Some((Self { oid: table.oid, survey, spec }, obstacles)))
+    }
+
+    /// The tables that no unfinished change may be about to swap.
+    pub fn beneath(&self) -> &[u32] {
+        &self.spec.beneath
     }
 
     pub fn table(&self) -> Option<&Name> {

@@ -15,6 +15,11 @@ named AS NOT MATERIALIZED (
 ), link AS (
     SELECT * FROM pg_constraint
     WHERE contype = 'f' AND conparentid = 0 AND (conrelid IN (SELECT oid FROM moved)) <> (confrelid IN (SELECT oid FROM moved))
+), beneath (oid) AS (
+    SELECT oid FROM moved
+    UNION
+    SELECT refobjid FROM beneath JOIN pg_rewrite w ON ev_class = beneath.oid
+    JOIN pg_depend ON (classid, objid, refclassid) = (w.tableoid, w.oid, 'pg_class'::regclass)
 ), part (catalog, oid) AS (
     SELECT 'pg_class'::regclass::oid, oid FROM moved
     UNION SELECT t.tableoid, unnest(ARRAY[t.oid, typarray]) FROM moved JOIN pg_type t ON typrelid = moved.oid
@@ -31,6 +36,7 @@ SELECT jsonb_build_object(
                            JOIN pg_attribute own ON (own.attrelid, own.attnum) = (conrelid, pair.own)
                            JOIN pg_attribute other ON (other.attrelid, other.attnum) = (confrelid, pair.other) ORDER BY 1))
         FROM link JOIN named child ON child.oid = conrelid JOIN named parent ON parent.oid = confrelid ORDER BY link.oid),
+    'beneath', ARRAY(SELECT oid::bigint FROM beneath WHERE oid NOT IN (SELECT oid FROM moved) ORDER BY 1),
     'others', ARRAY(
         SELECT pg_describe_object(classid, objid, objsubid) FROM part JOIN pg_depend ON (refclassid, refobjid) = (catalog, part.oid)
         WHERE (classid, objid) NOT IN (TABLE part) AND CASE classid

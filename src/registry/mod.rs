@@ -14,7 +14,7 @@ pub(crate) use batches::batch_runs;
 pub(crate) use change::{Change, Consequence, FORMAT, Progress, Workable, workable};
 pub(crate) use control::{Command, cancel_overflowing, follow_lock_timeout, steer};
 pub(crate) use journal::{Begun, Entry, IS_MIGRATION, Lifetime, Program, begun_files};
-pub(crate) use register::{Claimant, Registration, claimants, claimants_saying};
+pub(crate) use register::{Claimant, Registration, claimants, claimants_saying, zone_of_partitions};
 pub(crate) use status::{Selection, status, statuses};
 pub(crate) use submission::{Submission, SubmissionRow};
 pub(crate) use unreported::Unreported;

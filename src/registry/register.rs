@@ -123,6 +123,16 @@ pub(crate) async fn claimants_saying(pool: &PgPool, text: &str) -> Result<Vec<Cl
     find(pool, &[], Some(text)).await
 }
 
+/// The time zone in which `partition` has last cut this table.
+pub(crate) async fn zone_of_partitions(pool: &PgPool, table: &str) -> Result<Option<String>> {
+    const SQL: &str = "
+        SELECT tuning #>> '{layout,zone}' FROM recast.registry
+        WHERE table_name = $1 AND kind = 'transform' AND state = 'completed' AND tuning #>> '{layout,zone}' IS NOT NULL
+        ORDER BY created_at DESC LIMIT 1";
+    if_readable(pool, async { ask!(pool, |connection| sqlx::query_scalar(SQL).bind(table).fetch_optional(connection)) })
+        .await
+}
+
 async fn find(pool: &PgPool, tables: &[u32], text: Option<&str>) -> Result<Vec<Claimant>> {
     let query = sqlx::query_scalar(CLAIMANTS).bind(oids(tables)).bind(text);
     let rows = if_readable(pool, async { ask!(pool, |connection| query.fetch_all(connection)) }).await?;

@@ -84,9 +84,8 @@ impl Clone {
     pub async fn remove(&self) {
         match self.home.lock().await.take() {
             Some(Home::Server { mut session, mut janitor }) => {
-                if session.execute(&drop_sql(self.target.database())).await.is_ok() {
-                    let _ = janitor.kill().and_then(|()| janitor.wait());
-                }
+                let dropped = session.execute(&drop_sql(self.target.database())).await;
+                let _ = dropped.map(|_| janitor.kill().and_then(|()| janitor.wait()));
             }
             Some(Home::Throwaway(server)) => drop(tokio::task::spawn_blocking(|| drop(server)).await),
             None => {}

@@ -7,6 +7,7 @@ use super::backend::OPEN;
 use super::conversation::Conversation;
 use super::echo::MARK;
 use super::rehearsal::Rehearsal;
+use super::temporary::Temporaries;
 use super::values::OUTDATED;
 use super::{Shared, waits_behind};
 use crate::coordinator::{Coordinator, ensure_completed};
@@ -47,8 +48,10 @@ impl Conversation<'_> {
             return echoed.and(ended);
         }
         let Some(block) = self.rehearsal.as_ref().map(Rehearsal::block).transpose()? else { return Ok(()) };
+        let left = if commits { Temporaries::of(self.side()).await } else { Ok(Temporaries::default()) };
         self.leave_rehearsal().await;
         if commits {
+            left?.check_none_stays(&block)?;
             let lasting = lasting_settings(&block);
             self.apply(block).await?;
             for setting in lasting {
@@ -105,6 +108,16 @@ impl Conversation<'_> {
             .collect())
     }
 
+    async fn has_history(&mut self) -> Result<bool> {
+        let pattern = Statement::history_pattern();
+        self.real
+            .json(&format!(
+                "SELECT to_json(EXISTS (SELECT FROM pg_catalog.pg_class WHERE relkind = 'r' AND relname ~* {}))",
+                Literal(&pattern)
+            ))
+            .await
+    }
+
     /// Runs a statement, or a block, as `pgrecast apply` would.
     pub async fn apply(&mut self, statements: Vec<Statement>) -> Result<()> {
         let mut settings = self.settings().await?;
@@ -120,6 +133,15 @@ impl Conversation<'_> {
             return Err(Error::refused("cannot detach or hold this change, since the command must see its result before it records the migration")
                 .with_detail("Only a transaction that also writes the framework's history can be left unfinished. Nothing of this one was changed.")
                 .with_hint("Run this migration without --detach and --hold."));
+        }
+        if options.tuning.keep_old.is_some() && !has_recorded && self.has_history().await? {
+            return Err(Error::refused(
+                "cannot keep the old tables of this change, since a revert would leave its migration in the history",
+            )
+            .with_detail(
+                "The framework records this migration outside the change's transaction. Nothing of it was changed.",
+            )
+            .with_hint("Run this migration without --keep-old."));
         }
         let mut coordinator = Coordinator::with_settings(db, &options, &settings).await?;
         let outcomes = Box::pin(coordinator.apply_unreported(statements)).await.map_err(explain)?;
@@ -144,6 +166,7 @@ impl Shared {
     async fn options_for(&self, settings: &SessionSettings, statements: &[Statement]) -> Result<Options> {
         let mut options = self.options.clone();
         options.denied.retain(|kind| ["online", "transform", "blocking"].contains(&kind.as_str()));
+        options.tuning.measures_sizes = !options.assume_large;
         let conduct = Conduct::of(&options);
         if !conduct.singles_out_copies() && !options.detach {
             return Ok(options);

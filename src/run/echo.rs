@@ -50,7 +50,7 @@ impl Unrecorded {
                 state if state.is_finished() => Unreported::clear(db, &[id], false).await?,
                 state => {
                     return Err(Error::busy(format!("could not go on: change {id} of an earlier run is {state}"))
-                        .with_hint("Run this command again once it has completed. `pgrecast status` shows it."));
+                        .with_hint(format!("Run this command again once it has completed. If it is held, `pgrecast cutover {id}` finishes it.")));
                 }
             }
         }

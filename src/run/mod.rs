@@ -16,6 +16,7 @@ mod prepared;
 mod rehearsal;
 mod route;
 mod sizes;
+mod temporary;
 mod transcript;
 mod values;
 mod watch;

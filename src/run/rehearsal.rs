@@ -15,6 +15,7 @@ use super::clone::Clone;
 use super::commit::SessionSettings;
 use super::conversation::Request;
 use super::frames::Frame;
+use super::temporary::Temporaries;
 use super::transcript::{Step, Transcript, Undoable};
 use super::values::{Outcome, with_arguments};
 use super::{Shared, must_split};
@@ -31,6 +32,8 @@ pub(super) struct Rehearsal {
     clone: Option<Clone>,
     hollow: Arc<Mutex<BTreeSet<u32>>>,
     settings: SessionSettings,
+    /// Those of the real session.
+    temporaries: Temporaries,
     opening: String,
     written: Undoable<Statement>,
     /// The counters as the last statement has left them. Until a dry run changes a big table, it looks at none.
@@ -54,15 +57,24 @@ struct Touched {
 
 impl Rehearsal {
     /// Makes a clone, and does there what the transaction has done so far.
-    pub async fn open(shared: &Shared, settings: &SessionSettings, transcript: Transcript) -> Result<Self> {
+    pub async fn open(
+        shared: &Shared,
+        settings: &SessionSettings,
+        temporaries: Temporaries,
+        transcript: Transcript,
+    ) -> Result<Self> {
         if let Some(obstacle) = transcript.obstacle {
             return Err(must_split(obstacle));
         }
         let clone = Clone::make(shared).await?;
         let replayed = async {
             let (backend, _) = Backend::open(&clone.target).await?;
-            let mut this =
-                Self { settings: settings.clone(), opening: transcript.opening.clone(), ..Self::dry(backend, &clone) };
+            let mut this = Self {
+                settings: settings.clone(),
+                temporaries,
+                opening: transcript.opening.clone(),
+                ..Self::dry(backend, &clone)
+            };
             // All that is in the clone belongs to the login.
             for (name, value) in settings.iter().filter(|(name, _)| *name != "role" && *name != "session_authorization")
             {
@@ -89,6 +101,7 @@ impl Rehearsal {
             clone: None,
             hollow,
             settings,
+            temporaries: Temporaries::default(),
             opening,
             written,
             counters,
@@ -135,20 +148,26 @@ impl Rehearsal {
         let touched = self.touched().await?;
         if outcome.is_some() && (touched.reads_hollow || touched.fills_hollow) {
             self.has_seen_big_rows = true;
-            return if statement.only_reads() { self.check_big_rows() } else { Err(must_split(READS_BIG)) };
+            return if statement.only_reads() {
+                self.check_big_rows()
+            } else {
+                Err(must_split("take what a write to a big table returns"))
+            };
         }
         self.keep(literal, outcome, touched).await
     }
 
     /// Fails for a statement that no block can hold, and spares the others an error that only the clone would raise.
     pub async fn make_way(&mut self, statement: &Statement) -> Result<()> {
-        if self.counters.is_none() && statement.verb != Verb::Copy
-            || self.backend.status != OPEN && statement.verb != Verb::Copy
-        {
+        self.temporaries.check(statement)?;
+        if (self.counters.is_none() || self.backend.status != OPEN) && statement.verb != Verb::Copy {
             return Ok(());
         }
         if !statement.can_be_rehearsed() {
             return Err(must_split(&format!("run {}", statement.command_tag())));
+        }
+        if statement.asks_size() {
+            return Err(must_split("ask for the size of a table"));
         }
         // A new foreign key to a hollow table would find none of its rows.
         if let (Kind::AlterTable(_), Some(child)) = (&statement.kind, statement.target())

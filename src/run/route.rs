@@ -4,6 +4,7 @@ use super::backend::{IDLE, OPEN};
 use super::conversation::{Conversation, Request};
 use super::prepared::Key;
 use super::rehearsal::Rehearsal;
+use super::temporary::Temporaries;
 use super::transcript::{Step, Transcript};
 use crate::error::SqlState;
 use crate::sql::{Kind, SessionEffect, Statement, Verb};
@@ -127,13 +128,17 @@ impl Conversation<'_> {
 
     async fn go_online(&mut self, request: &Request, status: u8) -> Result<bool> {
         if status == IDLE {
+            Temporaries::of(&mut self.real).await?.check(&request.statement)?;
             self.apply(vec![request.statement.clone()]).await?;
             return self.complete(&request.statement.command_tag()).await;
         }
         self.real.execute("ROLLBACK").await?;
         let transcript = std::mem::take(&mut self.transcript);
         self.return_history_ids(&transcript).await?;
-        let opened = async { Rehearsal::open(self.shared, &self.settings().await?, transcript).await };
+        let opened = async {
+            let temporaries = Temporaries::of(&mut self.real).await?;
+            Rehearsal::open(self.shared, &self.settings().await?, temporaries, transcript).await
+        };
         match Box::pin(opened).await {
             Ok(rehearsal) => self.rehearsal = Some(rehearsal),
             Err(error) => return self.real.execute("BEGIN").await.and(Err(error)),

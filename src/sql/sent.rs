@@ -110,8 +110,26 @@ impl Statement {
         self.needs_no_transaction() || matches!(self.kind, Kind::Commit | Kind::Rollback) || self.verb == Verb::Call
     }
 
+    /// Whether it makes a temporary object that is to outlast its transaction.
+    pub fn makes_lasting_temporary(&self) -> bool {
+        let is_temporary = self.has(Clause::Temporary) || self.words().contains(&Ident::new("pg_temp"));
+        is_temporary && !self.says(&["on", "commit", "drop"])
+    }
+
+    /// Whether it is a query that asks the server how big some table is.
+    pub fn asks_size(&self) -> bool {
+        const FIGURES: [&str; 6] =
+            ["reltuples", "relpages", "n_live_tup", "pg_relation_size", "pg_table_size", "pg_total_relation_size"];
+        self.only_reads() && stream(&self.sql).any(|token| token.is_any(&FIGURES))
+    }
+
     pub fn may_conflict(&self) -> bool {
         self.says(&["on", "conflict"])
+    }
+
+    /// A regular expression for the names of the tables in which frameworks keep their histories.
+    pub fn history_pattern() -> String {
+        format!("({})$", HISTORIES.join("|"))
     }
 
     /// Whether it seems to be about a framework's own tables.

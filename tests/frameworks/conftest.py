@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import re
 import shutil
 import socket
 import subprocess
@@ -16,7 +15,6 @@ import psycopg
 import pytest
 
 PASSWORD = uuid.uuid4().hex
-GUIDES = (Path(__file__).parents[2] / "docs/frameworks.md").read_text()
 
 
 class Database:
@@ -127,7 +125,7 @@ def compare(ours, plain):
         for query in [f"TABLE {table} ORDER BY id", *histories]:
             assert ours.rows(query) == plain.rows(query), query
         assert {state for _, state in ours.changes()} == {"completed"}
-        assert not ours.rows("SELECT FROM pg_database WHERE datname ^@ 'pgrecast_clone'")
+        assert not ours.rows("SELECT datname FROM pg_database WHERE datname ^@ 'pgrecast_clone'")
 
     return compare
 
@@ -140,12 +138,6 @@ def orders(ours, plain):
             """CREATE TABLE orders (id serial PRIMARY KEY, total int, note text, visits int NOT NULL DEFAULT 0);
                INSERT INTO orders (total, note) SELECT g, 'order ' || g FROM generate_series(1, 50000) g"""
         )
-
-
-@pytest.fixture
-def guide():
-    """Gives the first block of a language under a heading."""
-    return lambda heading, language: re.search(rf"## {heading}\n.*?```{language}\n(.*?)```", GUIDES, re.S)[1]
 
 
 @pytest.fixture

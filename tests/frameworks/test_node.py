@@ -22,6 +22,18 @@ def test_knex(write, compare):
     compare("node_modules/.bin/knex migrate:latest", "orders", histories)
 
 
+@pytest.mark.parametrize("flag", ["--hold", "--keep-old 1h"])
+def test_knex_is_held_or_kept_with_its_history(write, ours, flag):
+    write("knexfile.js", "module.exports = {client: 'pg', connection: process.env.DATABASE_URL}")
+    write("migrations/1_widen.js", "exports.up = knex => knex.raw('ALTER TABLE orders ALTER total TYPE bigint'); exports.down = () => {}")
+    state = "SELECT pg_typeof(total)::text, (SELECT count(*) FROM knex_migrations) FROM orders LIMIT 1"
+    states = [[("integer", 0)], [("bigint", 1)]]
+    ours.run(f"pgrecast run {flag} -- node_modules/.bin/knex migrate:latest")
+    first = ours.rows(state)
+    ours.run("pgrecast cutover orders" if flag == "--hold" else "pgrecast revert orders")
+    assert [first, ours.rows(state)] == (states if flag == "--hold" else states[::-1])
+
+
 def test_typeorm(write, compare):
     source = "new (require('typeorm').DataSource)({type: 'postgres', url: process.env.DATABASE_URL, migrations: ['migrations/*.js']})"
     write("source.js", f"exports.source = {source}")

@@ -74,7 +74,8 @@ async fn every_example_in_the_manual_works() {
                     }
                 }
                 "rust" => assert!(EXAMPLES.replace("\n    ", "\n").contains(block)),
-                "text" => continue,
+                // scripts/test-frameworks runs the `bash` blocks, which need programs from npm.
+                "text" | "bash" => continue,
                 other => panic!("no way to run a block of {other:?}"),
             }
             blocks += 1;

@@ -110,6 +110,7 @@ async fn no_answer_rests_on_the_empty_copy_of_a_big_table() {
         "CREATE TABLE u AS SELECT id FROM t\\; SELECT max(id) FROM u",
         "INSERT INTO migrations (version) SELECT max(id) FROM v",
         "COPY t TO STDOUT",
+        "SELECT pg_relation_size('t')",
     ] {
         run(&db, &["BEGIN", WIDEN, read, "COMMIT"]).await.failed(3, &["0A000"]);
     }
@@ -245,7 +246,18 @@ async fn only_the_command_gets_in_and_it_must_come() {
 #[tokio::test]
 async fn old_tables_are_kept_of_a_change_that_copies_them() {
     let db = Db::new(SETUP).await;
-    let script = ["ALTER TABLE t ADD m int", "BEGIN", WIDEN, "INSERT INTO migrations (version) VALUES (2)", "COMMIT"];
+    spawn(&db.url, &["--keep-old", "1h"], &[WIDEN], &[])
+        .wait()
+        .await
+        .failed(3, &["leave its migration in the history"]);
+    let script = [
+        "ALTER TABLE t ADD m int",
+        "BEGIN",
+        "TABLE migrations",
+        WIDEN,
+        "INSERT INTO migrations (version) VALUES (2)",
+        "COMMIT",
+    ];
     spawn(&db.url, &["--keep-old", "1h"], &script, &[]).wait().await.succeeded();
     db.run(&["revert", "t"]).await.succeeded();
     assert!(!db.is(IS_WIDE).await && db.text(VERSIONS).await == "1");
@@ -266,4 +278,20 @@ async fn a_migration_is_detached_only_with_its_record_and_nothing_passes_it() {
         (db.text(VERSIONS).await.as_str(), db.text("SELECT (min(n), count(m)) FROM t").await.as_str()),
         ("1,2", "(100,0)")
     );
+}
+
+#[tokio::test]
+async fn the_name_of_a_temporary_table_never_comes_to_mean_a_real_one() {
+    let db = Db::new(SETUP).await;
+    let (hide, delete) = ("CREATE TEMP TABLE migrations (n int)", "DELETE FROM migrations");
+    for script in [
+        &[hide, "BEGIN", WIDEN, delete, "COMMIT"][..],
+        &["BEGIN", WIDEN, hide, "COMMIT", delete],
+        &["CREATE TEMP TABLE t (note text)", "ALTER TABLE t DROP note"],
+        &["CREATE TEMP TABLE few (n int)", "BEGIN", WIDEN, "DROP TABLE IF EXISTS few", "COMMIT"],
+    ] {
+        run(&db, script).await.failed(3, &["temporary object"]);
+    }
+    assert!(db.text(VERSIONS).await == "1" && db.is("SELECT count(note) > 0 FROM t").await && !db.is(IS_WIDE).await);
+    run(&db, &["CREATE TEMP TABLE few (n int)", "BEGIN", WIDEN, "COMMIT", "TABLE few"]).await.succeeded();
 }

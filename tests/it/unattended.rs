@@ -148,6 +148,12 @@ async fn a_dropped_table_looks_dropped_and_comes_back_whole() {
     assert!(db.run(&["plan", "DROP TABLE t CASCADE"]).await.succeeded().contains("used:    Table public.t "));
     db.run(&["apply", "--keep-old", "1h", "DROP TABLE t"]).await.failed(1, &["2BP01"]);
     db.run(&drop).await.succeeded();
+    for later in
+        ["ALTER TABLE p ADD r float DEFAULT random()", "ALTER TABLE child RENAME TO c", "ALTER TABLE child DROP id"]
+    {
+        db.run(&["apply", later]).await.failed(4, &["revert --discard public.t"]);
+    }
+    db.run(&["apply", "--keep-old", "1h", "DROP TABLE nowhere"]).await.failed(1, &["42P01"]);
     db.sql("DELETE FROM p WHERE n = 1").await;
     db.run(&["revert", "t"]).await.failed(1, &["t_n_fkey", "still kept"]);
     db.sql("INSERT INTO p VALUES (1); CREATE TABLE t ()").await;

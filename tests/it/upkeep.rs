@@ -1,6 +1,6 @@
 //! `partition --maintain`.
 
-use crate::support::Db;
+use crate::support::{Db, Process};
 
 const MAINTAIN: [&str; 3] = ["partition", "events", "--maintain"];
 const COUNT: &str = "SELECT count(*) FROM pg_inherits WHERE inhparent = 'events'::regclass";
@@ -66,7 +66,7 @@ async fn months_are_made_filled_and_dropped_as_the_dry_run_says() {
         DO $$ BEGIN FOR ago IN 5..6 LOOP EXECUTE format('CREATE TABLE old_%s PARTITION OF events FOR VALUES FROM (%L) TO (%L)', ago,
             date_trunc('month', now()) - ago * interval '1 month', date_trunc('month', now()) - (ago - 1) * interval '1 month'); END LOOP; END $$;
         INSERT INTO events SELECT date_trunc('month', now()) - ago * interval '1 month' FROM generate_series(0, 6) ago;
-        INSERT INTO events VALUES ('9999-01-01'), (NULL)";
+        INSERT INTO events VALUES ('9999-01-01'), (NULL); ALTER TABLE events_default ADD CONSTRAINT own CHECK (kind = 1)";
     let (db, plain) = (Db::new(setup).await, Db::new(setup).await);
     let command = [&MAINTAIN[..], &["--retain", "126days"]].concat();
     plain.psql(&db.run(&[&command[..], &["--dry-run"]].concat()).await.succeeded()).await.succeeded();
@@ -76,6 +76,8 @@ async fn months_are_made_filled_and_dropped_as_the_dry_run_says() {
     assert!(db.is("to_regclass('old_6') IS NULL AND (SELECT count(*) FROM events_default) = 2").await);
     assert!(db.is("SELECT count(*) = 5 FROM events WHERE at BETWEEN date_trunc('month', now()) - interval '4 months' AND now()").await);
     assert!(db.run(&command).await.succeeded().contains("Nothing to do"));
+    assert_eq!(db.text("SELECT count(*) FROM pg_constraint WHERE conname = 'own'").await, "1");
+    db.run(&[&MAINTAIN[..], &["--retain", "3m"]].concat()).await.failed(2, &["minutes"]);
 }
 
 #[tokio::test]
@@ -101,4 +103,17 @@ async fn what_cannot_be_kept_up_is_named() {
     ] {
         Db::new(&format!("{TABLE} {setup}")).await.run(&MAINTAIN).await.failed(3, &[cause]);
     }
+}
+
+#[tokio::test]
+async fn days_go_on_in_the_zone_that_cut_them() {
+    let db = Db::new("CREATE TABLE events AS SELECT now() AS at").await;
+    let in_zone = async |zone, arguments: &[&str]| Process::spawn(&db.url, arguments, &[("PGTZ", zone)]).wait().await;
+    in_zone("Europe/Berlin", &["partition", "events", "--range", "at", "--every", "day"]).await.succeeded();
+    in_zone("UTC", &[&MAINTAIN[..], &["--ahead", "6"]].concat()).await.succeeded();
+    let in_berlin =
+        "SELECT count(*) FROM pg_class WHERE relkind = 'r' AND pg_get_expr(relpartbound, oid) ~ '00:00:00.*00:00:00'";
+    assert_eq!(db.session("SET TimeZone = 'Europe/Berlin'").await.text(in_berlin).await, "7");
+    db.sql("ALTER TABLE events RENAME TO others").await;
+    in_zone("UTC", &["partition", "others", "--maintain"]).await.failed(3, &["time zone"]);
 }

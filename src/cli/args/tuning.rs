@@ -21,10 +21,14 @@ pub struct Leaving {
     /// Keep the old tables in step for this long, so that `revert` can go back to them
     #[arg(long, value_parser = parse_duration, value_name = "TIME")]
     keep_old: Option<Duration>,
+    /// With --keep-old, how an old column follows from the new row. It can be repeated
+    #[arg(long, value_parser = column_and_expression, value_name = "COLUMN=EXPRESSION", requires = "keep_old")]
+    down: Vec<(String, String)>,
 }
 
 impl Leaving {
     pub fn apply(&self, options: Options) -> Options {
+        let options = self.down.iter().fold(options, |options, (column, expression)| options.down(column, expression));
         self.keep_old.into_iter().fold(options, Options::keep_old).hold(self.hold).detach(self.detach)
     }
 }
@@ -34,18 +38,13 @@ impl Leaving {
 pub struct Conduct {
     #[command(flatten)]
     pub leaving: Leaving,
-    /// With --keep-old, how an old column follows from the new row. It can be repeated
-    #[arg(long, value_parser = column_and_expression, value_name = "COLUMN=EXPRESSION", requires = "keep_old")]
-    down: Vec<(String, String)>,
     #[command(flatten)]
     tuning: Tuning,
 }
 
 impl Conduct {
     pub fn options(&self) -> Options {
-        let options = self.tuning.options();
-        let options = self.down.iter().fold(options, |options, (column, expression)| options.down(column, expression));
-        self.leaving.apply(options)
+        self.leaving.apply(self.tuning.options())
     }
 }
 

@@ -149,6 +149,7 @@ impl Defence {
             ChangeKind::Batch => Stakes::of_batch(db, session, &change, &path).await?,
             ChangeKind::Recipe => Stakes::of_recipe(db, session, (&change, &tables), &path).await?,
             _ if has_swapped => Stakes::of_swapped(session, (&change, &tables), &workspace, &[]).await?,
+            _ if change.tuning.is_aside => Stakes::of_dropped(db, session, &change).await?,
             _ => {
                 let blueprint: Blueprint = change.spec(db.pool()).await?;
                 let old_tables: Vec<u32> = blueprint.target.tables.iter().map(|table| table.oid).collect();
@@ -187,8 +188,10 @@ impl Defence {
             let heir = |name| target.table(&table.name)?.column(name).map(|column| column.number);
             read.into_iter().any(|column| heir(&column.name) != Some(column.number))
         };
-        let is_upset =
-            |table: &Table| stakes.relations.contains(&table.oid) && (stakes.is_strict || loses_column(table));
+        let is_upset = |table: &Table| {
+            stakes.uncopied.contains(&table.oid)
+                || (stakes.relations.contains(&table.oid) && (stakes.is_strict || loses_column(table)))
+        };
         // A view or a foreign key that joins a kept table must come through the swap as it is.
         let loses_link = |kept: &Kept| {
             let is_link = |object: &&Object| {

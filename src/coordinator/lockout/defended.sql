@@ -13,6 +13,7 @@ SELECT to_jsonb(claimant) FROM (
             ELSE true END
         WHEN finished_at IS NULL THEN state = 'validating' AND kind IN ('transform', 'revert')
             OR ending IS NULL AND kind IN ('batch', 'revert') AND EXISTS (SELECT FROM recast.claims c WHERE c.id = r.id)
+            OR ending IS NULL AND tuning @> '{"is_aside": true}'
         WHEN kind = 'batch' AND state = 'failed' THEN spec #> '{cursor,changed}' <> '0' AND NOT EXISTS (
             SELECT FROM recast.registry later
             WHERE later.kind = 'batch' AND later.table_name = r.table_name AND later.created_at > r.created_at

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::db::{Database, Session, ask};
-use crate::model::{Batches, Recipe, SHAPE, State, Step};
+use crate::model::{Batches, Dropped, Recipe, SHAPE, State, Step};
 use crate::registry::Change;
 use crate::sql::{Ident, all_words, passes_whole_rows};
 use crate::{Error, Result};
@@ -23,6 +23,8 @@ pub(super) struct Stakes {
     triggers: Vec<u32>,
     /// The tables whose files and columns must all stay as they are.
     pub shapes: Vec<u32>,
+    /// The tables that must not be swapped for a copy.
+    pub uncopied: Vec<u32>,
     /// Whether the types, rows and bodies must stay too, and not only the names.
     pub is_strict: bool,
 }
@@ -102,6 +104,18 @@ impl Stakes {
         let validates = change.state == State::Validating && change.ending.is_none();
         let input = json!({"tables": tables, "validates": validates, "way_back": way_back, "old_tables": old_tables});
         Ok(session.json(include_str!("swapped.sql"), input).await?.pop().unwrap_or_default())
+    }
+
+    pub async fn of_dropped(db: &Database, session: &mut Session, change: &Change) -> Result<Self> {
+        let dropped: Dropped = change.spec(db.pool()).await?;
+        let moved = dropped.moved.iter().map(|moved| json!([dropped.place(change.id, &moved.name), null]));
+        let ends = dropped.keys.iter().flat_map(|key| {
+            let (own, other): (Vec<_>, Vec<_>) = key.pairs.iter().cloned().unzip();
+            [json!([dropped.place(change.id, &key.child), own]), json!([dropped.place(change.id, &key.parent), other])]
+        });
+        let input: serde_json::Value = moved.chain(ends).collect();
+        let own: Self = session.json(include_str!("dropped.sql"), input).await?.pop().unwrap_or_default();
+        Ok(Self { uncopied: dropped.beneath, ..own })
     }
 
     /// As the session's transaction has left them.

@@ -16,7 +16,10 @@ SELECT jsonb_build_object(
         'name', name, 'oid', oid::bigint, 'bytes', pg_relation_size(oid),
         'triggers', ARRAY(SELECT jsonb_build_array(tgname, CASE tgenabled WHEN 'A' THEN 'ALWAYS' WHEN 'R' THEN 'REPLICA' ELSE '' END)
                           FROM pg_trigger WHERE tgrelid = partdefid AND NOT tgisinternal AND tgenabled <> 'D' ORDER BY tgname),
-        'referrer', (SELECT min(conname) FROM pg_constraint WHERE confrelid = partdefid),
+        'hindrance', coalesce(
+            (SELECT 'foreign key ' || min(conname) FROM pg_constraint WHERE confrelid IN (partrelid, partdefid) AND conparentid = 0),
+            (SELECT CASE WHEN d.relkind <> 'r' THEN 'its own partitioning' WHEN d.relforcerowsecurity OR c.relforcerowsecurity THEN 'forced row security' END
+             FROM pg_class d WHERE d.oid = partdefid)),
         'key', (SELECT min(conname) FROM pg_constraint WHERE conrelid = partrelid AND contype = 'f'))
         FROM member WHERE oid = partdefid),
     'partman', (SELECT nspname FROM pg_extension JOIN pg_namespace n ON n.oid = extnamespace WHERE extname = 'pg_partman'))

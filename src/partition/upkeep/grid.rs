@@ -23,6 +23,10 @@ pub(super) struct Cell {
     pub has_strays: bool,
     /// Whether it is a range of time that holds this moment.
     pub is_now: bool,
+    /// Whether it is a day long, or longer.
+    pub is_whole_days: bool,
+    /// Whether it is such a range of `timestamptz`, and does not begin at midnight. It was then cut in another time zone.
+    is_askew: bool,
 }
 
 /// The session must print dates as ISO does.
@@ -55,6 +59,12 @@ pub(super) async fn read(session: &mut Session, table: &Name, facts: &Facts) -> 
         let bounds = "(SELECT array_agg(first ORDER BY place) || max(last) FROM cell)";
         format!("SELECT DISTINCT width_bucket({column}::{kind}, {bounds}) FROM {}", default.name)
     });
+    let is_whole_days = if facts.is_time() { "step >= '1 day'" } else { "false" };
+    let is_askew = if type_name == "timestamp with time zone" {
+        "step >= '1 day' AND first <> date_trunc('day', first)"
+    } else {
+        "false"
+    };
     let members = Literal(&json!(facts.members).to_string()).to_string();
     let sql = format!(
         "WITH member AS (
@@ -78,15 +88,19 @@ pub(super) async fn read(session: &mut Session, table: &Name, facts: &Facts) -> 
              WHERE (member.last > cell.first) IS NOT false AND (member.first < cell.last) IS NOT false
          )
          SELECT jsonb_build_object('label', {label}, 'from', first::text, 'to', last::text, 'partition', name,
-                                   'has_strays', (place IN (TABLE used)) IS true, 'is_now', {is_now})
+                                   'has_strays', (place IN (TABLE used)) IS true, 'is_now', {is_now},
+                                   'is_whole_days', {is_whole_days}, 'is_askew', {is_askew})
          FROM cell LEFT JOIN covered USING (place) ORDER BY place"
     );
     let cells: Vec<(sqlx::types::Json<Cell>,)> = session.rows(&sql).await?;
-    if cells.is_empty() {
+    if cells.is_empty() || cells.iter().any(|(cell,)| cell.is_askew) {
         let ranges = list(facts.members.iter().take(4).map(|member| format!("{} to {}", member.from, member.to)));
-        return Err(Error::refused(format!("cannot keep up {}, whose ranges are not all of one width", table.plain()))
-            .with_detail(format!("The first are: {}.", if ranges.is_empty() { "none" } else { &ranges }))
-            .with_hint("If they are days or months of another time zone, connect with that zone, as with PGTZ."));
+        return Err(Error::refused(format!(
+            "cannot keep up {}, whose ranges are not all of one width, or not whole days in this time zone",
+            table.plain()
+        ))
+        .with_detail(format!("The first are: {}.", if ranges.is_empty() { "none" } else { &ranges }))
+        .with_hint("If they are days or months of another time zone, connect with that zone, as with PGTZ."));
     }
     Ok(cells.into_iter().map(|(cell,)| cell.0).collect())
 }

@@ -11,6 +11,7 @@ use serde_json::json;
 use super::bounds::AHEAD;
 use crate::coordinator::{Coordinator, Patience};
 use crate::db::{Database, Session, ask};
+use crate::model::ChangeKind;
 use crate::sql::{Ident, Literal, Name, parse};
 use crate::{Error, Options, Outcome, Result, registry, worker};
 use steps::Step;
@@ -72,8 +73,9 @@ struct DefaultPartition {
     bytes: u64,
     /// Those that are enabled, each with its mode.
     triggers: Vec<(Ident, String)>,
-    /// A foreign key that refers to it, and one by which the table refers to another.
-    referrer: Option<String>,
+    /// Why no transform can move its rows, as a phrase.
+    hindrance: Option<String>,
+    /// A foreign key by which the table refers to another.
     key: Option<String>,
 }
 
@@ -104,7 +106,7 @@ pub(crate) async fn run(db: &Database, table: &str, upkeep: &Upkeep, options: &O
         }
     }
     let mut outcomes = Vec::new();
-    for Step { sql, scatter } in plan(&mut session, table, upkeep, options).await? {
+    for Step { sql, scatter } in plan(db, &mut session, table, upkeep, options).await? {
         let mut options = options.clone();
         options.assume_large |= scatter.is_some();
         options.tuning.scatter = scatter;
@@ -116,7 +118,7 @@ pub(crate) async fn run(db: &Database, table: &str, upkeep: &Upkeep, options: &O
 
 /// The blocking script that has the same result, if there is anything to do.
 pub(crate) async fn script(db: &Database, table: &str, upkeep: &Upkeep, options: &Options) -> Result<Option<String>> {
-    let steps = plan(&mut db.session().await?, table, upkeep, options).await?;
+    let steps = plan(db, &mut db.session().await?, table, upkeep, options).await?;
     Ok((!steps.is_empty()).then(|| steps.iter().map(Step::by_hand).collect()))
 }
 
@@ -135,7 +137,13 @@ pub(crate) async fn keep_all(db: &Database, allow_publish_all: bool) -> Result<(
             Ok(outcomes) if outcomes.is_empty() => {}
             Ok(_) => tracing::info!(table, "made the partitions that were due"),
             Err(error) => {
-                tracing::warn!(table, detail = error.detail(), "could not keep the partitions up: {}", error.message())
+                tracing::warn!(
+                    table,
+                    detail = error.detail(),
+                    hint = error.hint(),
+                    "could not keep the partitions up: {}",
+                    error.message()
+                )
             }
         }
     }
@@ -163,18 +171,41 @@ async fn read_facts(session: &mut Session, oid: u32, table: &Name) -> Result<Fac
     Ok(facts)
 }
 
-async fn plan(session: &mut Session, table: &str, upkeep: &Upkeep, options: &Options) -> Result<Vec<Step>> {
+async fn plan(
+    db: &Database,
+    session: &mut Session,
+    table: &str,
+    upkeep: &Upkeep,
+    options: &Options,
+) -> Result<Vec<Step>> {
     if options.hold || options.detach || options.is_one_change() || options.key.is_some() || upkeep.ahead > 1000 {
         return Err(Error::usage(
             "upkeep takes no --hold, --detach or --keep-old, and makes at most 1000 partitions ahead",
         ));
     }
     let (oid, table) = session.find_table(table).await?;
-    session.execute("BEGIN; SET LOCAL row_security = off; SET LOCAL DateStyle = ISO").await?;
+    let zone = registry::zone_of_partitions(db.pool(), &table.plain()).await?;
+    let zone = zone.map(|zone| format!("SET LOCAL TimeZone = {}", Literal(&zone))).unwrap_or_default();
+    session.execute(&format!("BEGIN; SET LOCAL row_security = off; SET LOCAL DateStyle = ISO; {zone}")).await?;
     let facts = read_facts(session, oid, &table).await?;
     let cells = grid::read(session, &table, &facts).await?;
     let present = grid::present(session, &cells).await?;
     let missing = grid::missing(&cells, present, upkeep.ahead as usize);
+    let taken = session.resolve(Vec::from_iter(missing.iter().map(|cell| steps::name(&table, cell)))).await?;
+    if let Some(other) = taken.iter().flatten().next() {
+        return Err(Error::refused(format!(
+            "cannot make partition {}, since something else has its name",
+            other.name.plain()
+        ))
+        .with_hint("Rename that."));
+    }
+    if let Some(other) = registry::claimants(db.pool(), &[oid])
+        .await?
+        .iter()
+        .find(|other| other.kind == ChangeKind::Revert && !missing.is_empty())
+    {
+        return Err(other.in_the_way_of(&format!("make partitions of {}", table.plain())));
+    }
     let mut all = steps::make(&table, &facts, &missing)?;
     if let Some(time) = upkeep.retain {
         if !facts.is_time() {
@@ -182,6 +213,11 @@ async fn plan(session: &mut Session, table: &str, upkeep: &Upkeep, options: &Opt
                 "--retain needs ranges of time, and column {} is {}",
                 facts.column, facts.type_name
             )));
+        }
+        let is_minutes = time < Duration::from_secs(86_400) && !time.as_secs().is_multiple_of(3600);
+        if is_minutes && cells.iter().all(|cell| cell.is_whole_days) {
+            return Err(Error::usage(format!("--retain of {} is far less than one range", crate::words::span(time)))
+                .with_hint("The unit m means minutes. Write months in full, as in 3months."));
         }
         let new = missing.iter().map(|cell| json!({"name": steps::name(&table, cell), "to": cell.to}));
         let expired = format!(

@@ -70,16 +70,16 @@ fn create(table: &Name, facts: &Facts, cell: &Cell) -> Step {
 fn fill(table: &Name, facts: &Facts, default: &DefaultPartition, cells: &[&Cell]) -> Result<Step> {
     let (from, column, stored) = (&default.name, &facts.column, list(&facts.stored));
     let big_key = default.key.as_ref().filter(|_| default.bytes > SMALL_WITH_KEYS);
-    if let Some(key) = default.referrer.as_ref().or(big_key) {
-        return Err(Error::refused(format!("cannot move rows out of {} past foreign key {key}", from.plain()))
-            .with_hint("Drop the key, run this command again, and add the key again through pgrecast."));
+    if let Some(hindrance) = default.hindrance.clone().or(big_key.map(|key| format!("foreign key {key}"))) {
+        return Err(Error::refused(format!("cannot move rows out of {} past {hindrance}", from.plain()))
+            .with_hint("Take that away, run this command again, and then put it back through pgrecast."));
     }
     let holds = |cell: &Cell| format!("{column} >= {} AND {column} < {}", Literal(&cell.from), Literal(&cell.to));
     let (mut block, mut closing) = (vec!["BEGIN".to_owned()], Vec::new());
     for cell in cells {
         let (name, holds) = (name(table, cell), holds(cell));
         block.push(format!(
-            "CREATE TABLE {name} (LIKE {from} INCLUDING ALL EXCLUDING IDENTITY, CONSTRAINT {BOUNDS} CHECK ({column} IS NOT NULL AND {holds}))"
+            "CREATE TABLE {name} (LIKE {table} INCLUDING ALL EXCLUDING IDENTITY, CONSTRAINT {BOUNDS} CHECK ({column} IS NOT NULL AND {holds}))"
         ));
         block.push(format!("INSERT INTO {name} ({stored}) SELECT {stored} FROM {from} WHERE {holds}"));
         closing.extend(facts.owner.iter().map(|owner| format!("ALTER TABLE {name} OWNER TO {owner}")));

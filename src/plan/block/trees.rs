@@ -28,8 +28,9 @@ impl Trees {
         self.of_table.extend(members.iter().map(|member| (*member, tree)));
         let counts_as_big = match &setting.sizes {
             Sizes::Again { big, .. } => big.contains(&tree),
-            Sizes::Assumed | Sizes::Held | Sizes::Forced => true,
-            Sizes::Measured => {
+            Sizes::Assumed => true,
+            Sizes::Held | Sizes::Forced if !setting.tuning.measures_sizes => true,
+            Sizes::Measured | Sizes::Held | Sizes::Forced => {
                 let real = members.iter().map(|oid| setting.outer.map_or(*oid, |outer| outer.real_oid(*oid)));
                 is_big(session, &real.collect::<Vec<_>>()).await?
             }

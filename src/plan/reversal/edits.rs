@@ -83,6 +83,9 @@ impl Reader<'_> {
     /// A query may be undone if it only reads, or only writes the tables of a migration tool.
     async fn read_query(&mut self, statement: &Statement) -> Result<Reading> {
         const ACTS: &str = "SELECT to_jsonb(proname) FROM pg_proc WHERE $1 ? proname AND provolatile = 'v' AND proname <> 'clock_timestamp'";
+        if statement.records_migration() && statement.written_table().is_some_and(|table| self.is_new(&table)) {
+            return Ok(Reading::Nothing);
+        }
         let written = self.session.resolve(statement.written_table()).await?.pop().flatten();
         let is_history = |table: &Name| Some(table) == self.history || statement.records_migration();
         Ok(match written.map(|table| table.name) {

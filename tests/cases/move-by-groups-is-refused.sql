@@ -1,5 +1,5 @@
 -- about: a new row that rests on many is not taken
--- expect: any
+-- expect: refusal
 -- group: moves
 -- flags: --assume-large
 -- refusal: not row by row

@@ -1,5 +1,5 @@
 -- about: the numbers of the new rows would not follow the order
--- expect: any
+-- expect: refusal
 -- group: moves
 -- flags: --assume-large
 -- refusal: numbers its rows in an order

@@ -1,5 +1,5 @@
 -- about: an aggregate with no GROUP BY is found
--- expect: any
+-- expect: refusal
 -- group: moves
 -- flags: --assume-large
 -- refusal: calls an aggregate

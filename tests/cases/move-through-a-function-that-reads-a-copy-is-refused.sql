@@ -1,5 +1,5 @@
 -- about: a function would not see what the transaction has written
--- expect: any
+-- expect: refusal
 -- group: moves
 -- flags: --assume-large
 -- refusal: which the copy changes

@@ -1,5 +1,5 @@
 -- about: a view could be replaced unseen
--- expect: any
+-- expect: refusal
 -- group: moves
 -- flags: --assume-large
 -- refusal: reads view v

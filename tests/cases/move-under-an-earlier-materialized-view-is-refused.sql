@@ -1,5 +1,5 @@
 -- about: the view would show a later UPDATE
--- expect: any
+-- expect: refusal
 -- group: moves
 -- flags: --assume-large
 -- refusal: fills its view from the rows as they are before

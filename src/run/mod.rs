@@ -1,7 +1,7 @@
 //! Lets a framework's own migrate command change big tables online, by standing between it and the server.
 //!
-//! Each of the command's connections is a [`conversation`] that has a real one behind it. A transaction that would lock
-//! a big table is rolled back there, and goes on in a [`rehearsal`] on a [`clone`] of the schema. At its commit, what it
+//! Each of the command's connections is a `conversation` that has a real one behind it. A transaction that would lock
+//! a big table is rolled back there, and goes on in a `rehearsal` on a `clone` of the schema. At its commit, what it
 //! has written runs as one block. This module serves the `pgrecast` command, and is no part of the library's promise.
 
 mod backend;

@@ -220,7 +220,7 @@ async fn a_file_that_relies_on_its_transaction_is_not_taken_apart() {
     ] {
         let files = folder(&[(
             "V1__a.sql",
-            &format!("UPDATE big SET n = (SELECT -max(id) FROM big);\n{first}; CREATE INDEX ON big (n)"),
+            &format!("UPDATE big SET n = (SELECT -count(*) FROM pg_class);\n{first}; CREATE INDEX ON big (n)"),
         )]);
         db.run(&["migrate", path(&files), "--step-by-step", "--dry-run"]).await.failed(3, &[what, "V1__a.sql:2"]);
         db.run(&["migrate", path(&files), "--step-by-step"]).await.failed(3, &[what, "V1__a.sql:2"]);

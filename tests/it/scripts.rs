@@ -59,7 +59,7 @@ async fn the_servers_notices_are_shown_for_the_users_statements_only() {
     let db = Db::new(SMALL_TABLE).await;
     let script = format!("DO $$ BEGIN RAISE WARNING 'mind the gap'; END $$; {WIDEN}");
     let ended = db.run(&["apply", &script]).await;
-    let notices: Vec<&str> = ended.err.lines().filter(|line| !line.starts_with("public.t: ")).collect();
+    let notices: Vec<&str> = ended.err.lines().filter(|line| !line.contains("Z public.t: ")).collect();
     assert_eq!(notices, ["server: mind the gap"]);
     assert!(!ended.err.contains("waiting for a monitor"), "{}", ended.err);
 }

@@ -10,7 +10,8 @@ const BLOCK: &str = "BEGIN; ALTER TABLE orders ADD extra int; UPDATE orders SET 
 /// The writers keep each row of `control` equal to its order, so a stale lookup counts none.
 const LOOKUP: &str = "BEGIN; ALTER TABLE orders ADD extra int;
     UPDATE orders SET tally = tally + (SELECT count(*) FROM control c WHERE c.id = orders.id AND c.total = orders.total); COMMIT";
-const SPLIT: &str = "BEGIN; CREATE TABLE done (id bigint PRIMARY KEY, tally bigint); INSERT INTO done SELECT id, tally FROM orders; COMMIT";
+const SPLIT: &str = "BEGIN; ALTER TABLE orders ADD extra int;
+    CREATE TABLE done (id bigint PRIMARY KEY, tally bigint); INSERT INTO done SELECT id, tally FROM orders; COMMIT";
 
 pub struct Kind {
     pub name: &'static str,
@@ -48,7 +49,8 @@ pub const KINDS: [Kind; 14] = [
         name: "split",
         arguments: &["apply", "--assume-large", SPLIT],
         adds: 0,
-        then: "SELECT 1 / (count(*) = count(tally))::int FROM done WHERE id IN (SELECT id FROM orders WHERE tally IS NOT NULL); SELECT 1 / count(*) FROM done; DROP TABLE done",
+        then: "SELECT 1 / (count(done.tally) = 5000)::int FROM done JOIN orders USING (id, tally);
+               DROP TABLE done; ALTER TABLE orders DROP extra",
     },
     Kind { name: "rewrite", arguments: &["apply", "--rewrite", "--assume-large", COUNT], adds: 1, then: "" },
     Kind { name: "batch", arguments: &["apply", "--batch", COUNT], adds: 1, then: "" },

@@ -39,7 +39,7 @@ const PLAIN: Theme = Theme {
     outlasts_rollback: false,
 };
 
-pub static THEMES: [Theme; 16] = [
+pub static THEMES: [Theme; 14] = [
     Theme {
         name: "a new function in USING",
         setup: "ALTER TABLE @ ADD measure int DEFAULT 3",
@@ -160,6 +160,10 @@ pub static THEMES: [Theme; 16] = [
         probe: "DELETE FROM kinds WHERE id = 2",
         ..PLAIN
     },
+];
+
+/// Each changes rows by those of another table, which is written too.
+pub static MOVES: [Theme; 2] = [
     Theme {
         name: "a fill from another table",
         setup: "CREATE TABLE rates AS SELECT n, n * 7 AS rate FROM generate_series(0, 5) n",
@@ -214,6 +218,12 @@ pub fn choose_extras(random: &mut Rng, model: &Model) -> Vec<Extra> {
         Extra { theme, places }
     };
     themes.into_iter().map(place).collect()
+}
+
+/// A move at the end of a block, for every other seed.
+pub fn choose_move(seed: u64) -> Option<Extra> {
+    let theme = MOVES.get(seed as usize % (2 * MOVES.len()))?;
+    Some(Extra { theme, places: vec![END; theme.statements.len()] })
 }
 
 impl Extra {

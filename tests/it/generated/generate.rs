@@ -5,7 +5,7 @@
 
 use fastrand::Rng;
 
-use super::extras::choose_extras;
+use super::extras::{choose_extras, choose_move};
 use super::model::{Action, Body, Column, Layout, Model, Part, Source};
 use super::values::{self, Conversion, INT, TOASTED, TYPES, Type, WIDEN, quoted};
 use super::writes::{self, Statement, Wrapping, Write};
@@ -382,7 +382,9 @@ impl Generator {
         if self.one_in(3) {
             self.add_step(&[], "CREATE TABLE fresh (id serial PRIMARY KEY);\nINSERT INTO fresh DEFAULT VALUES");
         }
-        for extra in choose_extras(&mut self.random, &self.model) {
+        let extras = choose_extras(&mut self.random, &self.model);
+        let moved = choose_move(self.model.seed).filter(|_| extras.is_empty() && may_change_rows);
+        for extra in extras.into_iter().chain(moved) {
             self.add(&[], Body::Extra(extra));
         }
     }

@@ -1,6 +1,6 @@
 //! Chooses the few seeds that every run of the tests judges.
 
-use super::extras::{Extra, THEMES};
+use super::extras::{Extra, MOVES, THEMES};
 use super::generate::generate;
 use super::model::{Layout, Model};
 use super::values::TOASTED;
@@ -46,7 +46,7 @@ pub fn quick_seeds() -> Vec<u64> {
         let candidates: Vec<_> = alone().filter(|model| model.moment == moment && !model.may_be_refused()).collect();
         cover([FEATURES.as_slice(), &ISOLATION_LEVELS].concat(), &candidates, has, &mut chosen);
     }
-    let mut themes: Vec<&str> = THEMES.iter().map(|theme| theme.name).collect();
+    let mut themes: Vec<&str> = THEMES.iter().chain(&MOVES).map(|theme| theme.name).collect();
     themes.retain(|theme| !chosen.iter().any(|model| has_theme(model, theme)));
     cover(themes, &alone().collect::<Vec<_>>(), has_theme, &mut chosen);
 

@@ -6,7 +6,8 @@
 -- [setup]
 CREATE TABLE notes (id int PRIMARY KEY, body text, revisions int NOT NULL DEFAULT 0);
 INSERT INTO notes SELECT g, ' n' || g FROM generate_series(1, 100) g;
-CREATE FUNCTION count_revision() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.revisions := OLD.revisions + 1; RETURN NEW; END $$;
+CREATE TABLE revised (id int);
+CREATE FUNCTION count_revision() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO revised VALUES (OLD.id); RETURN NEW; END $$;
 CREATE TRIGGER count_revision BEFORE UPDATE ON notes FOR EACH ROW EXECUTE FUNCTION count_revision();
 -- [change]
 BEGIN;

@@ -158,6 +158,10 @@ pub(crate) fn may_depend_on_placement(sql: &str) -> bool {
         || tokens.array_windows().any(|[dot, star]| dot.is(".") && star.is("*"))
 }
 
+pub(crate) fn has_subquery(sql: &str) -> bool {
+    super::lex::stream(sql).any(|token| token.is_any(&["select", "table"]))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -5,6 +5,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::SyncSet;
+use super::lookups::UNINDEXED;
 use super::placement::vacuum;
 use super::replay::{BY_INDEX, Replayed};
 use crate::Result;
@@ -45,7 +46,7 @@ async fn work_off(job: &Job<'_>, session: &mut Session, set: &SyncSet, piece: &s
     }
 }
 
-/// Makes the copies equal to the sources at one snapshot, while they may lack their indexes.
+/// Makes the copies equal to the sources at one snapshot, while they may lack their indexes. Only looked-up values may stay behind.
 ///
 /// Each piece then scans a copy, so the pieces are larger, and the planner needs the logs' true sizes.
 pub(crate) async fn catch_up_unindexed(job: &Job<'_>, session: &mut Session, set: &SyncSet) -> Result<()> {
@@ -58,6 +59,7 @@ pub(crate) async fn catch_up_unindexed(job: &Job<'_>, session: &mut Session, set
         set.piece(|own| Work::run(format!("ANALYZE {}", list(own.logs()))).then(own.replay(PIECE.max(rows / 8))));
     let piece = format!("{piece}; {}", set.everywhere(|_| "DISCARD PLANS".to_owned()));
     session.execute(&job.begin_snapshot()).await?;
+    session.execute(&format!("SET LOCAL {UNINDEXED} = on")).await?;
     finish(session, &piece).await?;
     session.execute("COMMIT").await?;
     vacuum(session, set).await

@@ -8,7 +8,7 @@ use super::key::{KeyValue, RowKey};
 use super::lookups::Watch;
 use super::recorder::Recorder;
 use crate::model::{Route, SHAPE, Value};
-use crate::sql::{Ident, Literal, Name, list};
+use crate::sql::{Ident, Literal, Name, has_subquery, list};
 
 pub(crate) struct Link {
     pub(super) from: SourceTable,
@@ -25,6 +25,9 @@ pub(crate) struct Link {
     /// A `FROM` item that gives the rows of `to` for one of `from`, if those can be none or several.
     pub(super) joined: Option<String>,
     pub(super) lookups: Vec<Watch>,
+    /// Whether a write to a table that is looked up can be followed by an UPDATE of `to`. It can if it brings no row
+    /// into `to`, takes none out, and changes no value that must be unique.
+    pub(super) refills_in_place: bool,
     /// The condition that a row must meet to be in `to`.
     pub(super) filter: Option<String>,
     /// The `WHEN` clauses that raise an error for a row which fails the change.
@@ -83,6 +86,10 @@ pub(super) struct Fit {
 }
 
 impl Mapped {
+    pub fn is_looked_up(&self) -> bool {
+        has_subquery(&self.expression())
+    }
+
     /// Its value in a row that `to` had before, if that can be another than `fresh`.
     pub fn keeping(&self, fresh: &str) -> Option<String> {
         Some(format!("CASE WHEN {} THEN recast_kept.{} ELSE {fresh} END", self.kept_if.as_ref()?, self.column))

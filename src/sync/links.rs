@@ -14,7 +14,7 @@ use crate::db::Node;
 use crate::model::{
     Assertion, Column, Conversion, Definition, Direction, Index, KeyPair, KeyPart, Table, Transfer, Value, Workspace,
 };
-use crate::sql::{Ident, Literal, Name};
+use crate::sql::{Ident, Literal, Name, names};
 
 impl SyncSet {
     pub fn of(space: &Workspace, is_published: bool) -> Self {
@@ -104,11 +104,24 @@ fn link(space: &Workspace, (transfer, shard): (&Transfer, Option<&Shard>), numbe
     let is_old = |index: &Index| indexes(&space.blueprint.source, &transfer.table).any(|(_, old)| old == index);
     let is_exclusive = |index: &Index| index.unique || index.body.is_none();
     let has_new_exclusion = indexes(target, destination).any(|(_, index)| is_exclusive(index) && !is_old(index));
+    let is_routed = new.is_some_and(|new| !new.holds_rows());
+    let has_generated = new.is_some_and(|new| new.columns.len() > transfer.columns.len());
+    let has_same_rows = transfer.filter.is_none() && transfer.joined.is_none() && transfer.route.fills.is_none();
+    let is_free = |mapped: &Mapped| {
+        let may_judge = |index: &Index| index.body.as_ref().is_none_or(|body| names(body).contains(&mapped.column));
+        !mapped.is_identity && !indexes(target, destination).any(|(_, index)| is_exclusive(index) && may_judge(index))
+    };
+    let looked_up = Vec::from_iter(columns.iter().filter(|mapped| mapped.is_looked_up()));
     Link {
+        refills_in_place: has_same_rows
+            && !is_routed
+            && !has_generated
+            && !looked_up.is_empty()
+            && looked_up.into_iter().all(is_free),
         may_collide: has_new_exclusion || !deferrable.is_empty() || columns.iter().any(|mapped| !mapped.is_unconverted),
         from,
         to: shard.map_or_else(|| space.shadow(destination), |shard| shard.copy.clone()),
-        is_routed: new.is_some_and(|new| !new.holds_rows()),
+        is_routed,
         compared: match &transfer.route.into {
             None => Some(format!("ONLY {name}")),
             Some(root) => (number == 0).then(|| root.to_string()),
@@ -124,7 +137,7 @@ fn link(space: &Workspace, (transfer, shard): (&Transfer, Option<&Shard>), numbe
         arbiter: primary.map(|(name, _)| name.name.clone()),
         deferrable: deferrable.into_iter().map(|(name, _)| space.shadow(name)).collect(),
         recomputed: transfer.recomputed.clone(),
-        has_generated: new.is_some_and(|new| new.columns.len() > transfer.columns.len()),
+        has_generated,
         recorder: Recorder::new(space.own(&format!("log_{number}")), name.clone(), logged, holder),
         evicted,
         stash: None,

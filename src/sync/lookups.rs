@@ -8,6 +8,9 @@ use crate::db::Session;
 use crate::model::{FOUND, Join, Lookup, Workspace};
 use crate::sql::{Literal, list};
 
+/// The setting under which a replay puts off its [refills](Link::refill), each of which would scan a copy that has no index yet.
+pub(super) const UNINDEXED: &str = "recast.unindexed";
+
 /// A table that a link's conversion reads, with the log of its writes.
 pub(super) struct Watch {
     pub recorder: Recorder,
@@ -30,6 +33,25 @@ impl Watch {
         Self { recorder, table, join: join.clone() }
     }
 
+    /// PL/pgSQL that takes entries off its log if that `is_due`, and runs a statement for the rows that they matter to.
+    /// `statement` gets the condition that those rows meet.
+    fn work_off(&self, is_due: &str, statement: impl Fn(&str) -> String) -> Option<String> {
+        let (Join { condition, .. }, log) = (self.join.as_ref()?, &self.recorder.log);
+        let columns = list(self.recorder.columns.iter().map(|logged| &logged.column));
+        let matters = format!("EXISTS (SELECT FROM recast_taken AS {FOUND} ({columns}) WHERE {condition})");
+        Some(format!(
+            "IF recast_room OPERATOR(pg_catalog.>) 0 AND {is_due} AND EXISTS (SELECT FROM {log}) THEN
+                 WITH recast_taken AS (
+                     DELETE FROM {log} WHERE ctid OPERATOR(pg_catalog.=) ANY (ARRAY(SELECT ctid FROM {log} LIMIT recast_room))
+                     RETURNING *),
+                      recast_followed AS ({})
+                 SELECT pg_catalog.count(*) INTO recast_count FROM recast_taken;
+                 recast_room := recast_room OPERATOR(pg_catalog.-) recast_count;
+             END IF;",
+            statement(&matters)
+        ))
+    }
+
     fn has_no_entry(&self) -> String {
         format!("NOT EXISTS (SELECT FROM {})", self.recorder.log)
     }
@@ -45,23 +67,37 @@ impl Link {
     /// that log already, so the source as it is now shows all the others.
     pub(super) fn forward_lookups(&self) -> String {
         let forward = |watch: &Watch| {
-            let (Join { condition, alias, through }, log) = (watch.join.as_ref()?, &watch.recorder.log);
-            let next = through.map_or(Some(&self.recorder), |earlier| Some(&self.lookups.get(earlier)?.recorder))?;
-            let columns = list(watch.recorder.columns.iter().map(|logged| &logged.column));
-            let matters = format!("EXISTS (SELECT FROM recast_taken AS {FOUND} ({columns}) WHERE {condition})");
-            Some(format!(
-                "IF recast_room OPERATOR(pg_catalog.>) 0 AND EXISTS (SELECT FROM {log}) THEN
-                     WITH recast_taken AS (
-                         DELETE FROM {log} WHERE ctid OPERATOR(pg_catalog.=) ANY (ARRAY(SELECT ctid FROM {log} LIMIT recast_room))
-                         RETURNING *),
-                          recast_forwarded AS ({})
-                     SELECT pg_catalog.count(*) INTO recast_count FROM recast_taken;
-                     recast_room := recast_room OPERATOR(pg_catalog.-) recast_count;
-                 END IF;",
-                next.append_rows(alias, &matters)
-            ))
+            let Join { alias, through, .. } = watch.join.as_ref()?;
+            let next = match through {
+                Some(earlier) => &self.lookups.get(*earlier)?.recorder,
+                None if self.refills_in_place => return None,
+                None => &self.recorder,
+            };
+            watch.work_off("true", |matters| next.append_rows(alias, matters))
         };
         self.lookups.iter().rev().filter_map(forward).collect()
+    }
+
+    /// PL/pgSQL that gives those rows their looked-up values again, which costs a fraction of a delete and an insert.
+    /// It must follow the replay of the link's own log, which has then left the rows' other values as they should be.
+    pub(super) fn refill(&self) -> String {
+        let columns = Vec::from_iter(self.columns.iter().filter(|mapped| mapped.is_looked_up()).enumerate());
+        let keys = self.key.list(|number, value| format!("{}.{} AS k{number}", self.alias, value.source));
+        let values = list(columns.iter().map(|(number, mapped)| format!("{} AS v{number}", mapped.expression())));
+        let assignments =
+            list(columns.iter().map(|(number, mapped)| format!("{} = recast_new.v{number}", mapped.column)));
+        let update = |matters: &str| {
+            let (rows, is_same_row) = (self.source_rows(matters), self.copy_matches("recast_new"));
+            format!(
+                "UPDATE {} AS recast_row SET {assignments} FROM (SELECT {keys}, {values} {rows}) recast_new WHERE {is_same_row}",
+                self.copy_rows()
+            )
+        };
+        let is_due =
+            format!("coalesce(pg_catalog.current_setting('{UNINDEXED}', true), '') OPERATOR(pg_catalog.<>) 'on'");
+        let is_direct = |watch: &&Watch| watch.join.as_ref().is_some_and(|join| join.through.is_none());
+        let watches = self.lookups.iter().filter(|watch| self.refills_in_place && is_direct(watch));
+        watches.filter_map(|watch| watch.work_off(&is_due, update)).collect()
     }
 }
 

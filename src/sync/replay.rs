@@ -49,7 +49,7 @@ impl SyncSet {
     pub fn define_replay(&self) -> String {
         let forward = self.links.iter().enumerate().filter(|(_, link)| link.stash.is_none());
         let links: String = forward
-            .map(|(number, link)| link.forward_lookups() + &replay(link, number))
+            .map(|(number, link)| link.forward_lookups() + &replay(link, number) + &link.refill())
             .chain([self.replay_stashes()])
             .collect();
         let others = [stash::VARIABLES, moves::VARIABLES].join(" ");

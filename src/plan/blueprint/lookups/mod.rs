@@ -13,7 +13,7 @@ use crate::Result;
 use crate::db::{Session, with_schema_first};
 use crate::model::{Blueprint, Lookup, LookupIndex, Table, Transfer, schemas};
 use crate::schema::{Code, family, read_tables};
-use crate::sql::{Ident, Name, Operand, list, may_depend_on_placement, mentions, names, with_schema_for};
+use crate::sql::{Ident, Name, Operand, has_subquery, list, may_depend_on_placement, mentions, names, with_schema_for};
 use scans::{Scan, scans_of};
 
 const BY_BATCHES: &str =
@@ -64,7 +64,7 @@ pub(super) async fn follow(
         refusals.add(
             "the conversion",
             "reads other rows than its own, which cannot be followed where Citus distributes them",
-            "Fill the rows with `apply --batch`.",
+            "Fill the rows from the application, a few in each transaction.",
         );
     }
     Ok(())
@@ -92,7 +92,7 @@ impl Reading {
         let (spell, mut reading) = (|sql: &str| with_schema_for(sql, schemas::MADE, made), Self::default());
         let unjoined = |scans: &[Scan]| scans.iter().filter(|scan| scan.join.is_none()).count();
         for transfer in transfers {
-            if !transfer.texts().any(|sql| names(sql).contains(&Ident::new("select"))) {
+            if !transfer.texts().any(|sql| has_subquery(sql)) {
                 reading.scans.push(Vec::new());
                 continue;
             }

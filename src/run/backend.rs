@@ -6,6 +6,7 @@ use bytes::{Buf, Bytes};
 use pgwire::messages::data::{DataRow, FieldDescription, ParameterDescription, RowDescription};
 use pgwire::messages::extendedquery::{Bind, Close, Describe, Execute, Parse};
 
+use super::disguise::Disguise;
 use super::frames::{Channel, Frame, violation};
 use super::prepared::Key;
 use crate::Result;
@@ -28,6 +29,8 @@ pub(super) struct Backend {
     pub key: Bytes,
     /// The serial number of each of the command's statements and portals that it has.
     pub has: HashMap<Key, u64>,
+    /// A clone has one wherever it answers the command.
+    pub disguise: Option<Disguise>,
 }
 
 /// The answer to some messages, without its ReadyForQuery.
@@ -50,17 +53,19 @@ impl Reply {
     }
 
     pub fn rows(&self) -> Result<Vec<Row>> {
-        let row = |frame: &Frame| {
-            let DataRow { data, field_count, .. } = frame.decode()?;
-            let mut data = data.freeze();
-            let mut field = || match usize::try_from(data.try_get_i32().map_err(violation)?) {
-                Ok(length) if length > data.len() => Err(violation("a row is cut short")),
-                length => Ok(length.ok().map(|length| data.split_to(length))),
-            };
-            (0..field_count).map(|_| field()).collect()
-        };
-        self.frames.iter().filter(|frame| frame.tag() == b'D').map(row).collect()
+        self.frames.iter().filter(|frame| frame.tag() == b'D').map(fields).collect()
     }
+}
+
+/// The values in a DataRow.
+pub(super) fn fields(frame: &Frame) -> Result<Row> {
+    let DataRow { data, field_count, .. } = frame.decode()?;
+    let mut data = data.freeze();
+    let mut field = || match usize::try_from(data.try_get_i32().map_err(violation)?) {
+        Ok(length) if length > data.len() => Err(violation("a row is cut short")),
+        length => Ok(length.ok().map(|length| data.split_to(length))),
+    };
+    (0..field_count).map(|_| field()).collect()
 }
 
 /// The values of a statement's parameters.
@@ -81,7 +86,7 @@ impl Backend {
             key = if frame.tag() == b'K' { frame.0.slice(5..) } else { key };
         }
         Ok((
-            Self { channel: Channel::new(stream, usize::MAX), status: IDLE, key, has: HashMap::new() },
+            Self { channel: Channel::new(stream, usize::MAX), status: IDLE, key, has: HashMap::new(), disguise: None },
             Frame(greeting.into()),
         ))
     }
@@ -90,7 +95,7 @@ impl Backend {
     pub fn absent() -> Self {
         let (near, far) = tokio::io::duplex(1);
         let stream = Box::new(tokio::io::join(near, far));
-        Self { channel: Channel::new(stream, 0), status: IDLE, key: Bytes::new(), has: HashMap::new() }
+        Self { channel: Channel::new(stream, 0), status: IDLE, key: Bytes::new(), has: HashMap::new(), disguise: None }
     }
 
     pub fn pid(&self) -> i32 {
@@ -107,12 +112,16 @@ impl Backend {
     ) -> Result<Reply> {
         let sync = frames.last().filter(|last| !matches!(last.tag(), b'Q' | b'F')).map(|_| Frame::bare(b'S'));
         for frame in frames.iter().chain(&sync) {
-            self.channel.write(frame).await?;
+            let disguised = self.disguise.as_ref().map(|disguise| disguise.request(frame)).transpose()?;
+            self.channel.write(disguised.as_ref().unwrap_or(frame)).await?;
         }
         self.channel.flush().await?;
         let (mut reply, mut size) = (Reply::default(), 0);
         loop {
-            let frame = self.channel.read().await?;
+            let mut frame = self.channel.read().await?;
+            if let Some(disguise) = &self.disguise {
+                frame = disguise.answer(frame)?;
+            }
             if frame.is_fatal() {
                 return Err(frame.to_error().with_kind(crate::ErrorKind::Connection));
             }

@@ -31,6 +31,8 @@ pub(super) struct Clone {
     pub target: Target,
     /// Its tables whose rows are missing.
     pub hollow: Arc<Mutex<BTreeSet<u32>>>,
+    /// Whether it shares its roles and the like with the real database.
+    pub is_on_real_server: bool,
     /// While its session lasts, no other run takes the clone for an orphan.
     home: tokio::sync::Mutex<Option<Home>>,
 }
@@ -69,7 +71,12 @@ impl Clone {
                 (server, Home::Server { session, janitor })
             }
         };
-        let clone = Self { target: server.with_database(&name), hollow: Arc::default(), home: Some(home).into() };
+        let clone = Self {
+            target: server.with_database(&name),
+            hollow: Arc::default(),
+            is_on_real_server: may_create && shared.scratch.url.is_none(),
+            home: Some(home).into(),
+        };
         match dump::copy(shared, &clone.target).await {
             Ok(hollow) => *clone.hollow.lock() = hollow,
             Err(error) => {

@@ -33,17 +33,12 @@ impl Conversation<'_> {
 
     pub async fn end_transaction(&mut self, commits: bool) -> Result<()> {
         let commits = commits && self.side().status == OPEN;
-        let is_dry = self.shared.dry.get().is_some();
-        if self.rehearsal.is_none() || is_dry {
+        if self.shared.dry.get().is_some() {
+            return self.end_dry_transaction(commits, true).await;
+        }
+        if self.rehearsal.is_none() {
             let echoed = self.end_echo(commits);
-            let ended = self.side().execute(if commits && echoed.is_ok() { "COMMIT" } else { "ROLLBACK" }).await;
-            let written =
-                self.leave_rehearsal().await.filter(|written| commits && ended.is_ok() && !written.is_empty());
-            if let Some(written) = written {
-                self.shared.note_dry(
-                    ["BEGIN"].into_iter().chain(written.iter().map(|one| one.sql.as_str())).chain(["COMMIT"]),
-                );
-            }
+            let ended = self.real.execute(if commits && echoed.is_ok() { "COMMIT" } else { "ROLLBACK" }).await;
             self.after_real_transaction(commits && ended.is_ok()).await?;
             return echoed.and(ended);
         }
@@ -54,6 +49,8 @@ impl Conversation<'_> {
             left?.check_none_stays(&block)?;
             let lasting = lasting_settings(&block);
             self.apply(block).await?;
+            // The block has drawn its values in another session, so this one's `currval` would be out of date.
+            self.real.execute("DISCARD SEQUENCES").await?;
             for setting in lasting {
                 self.real.execute(&setting.sql).await?;
             }
@@ -66,14 +63,6 @@ impl Conversation<'_> {
             self.shared.unrecorded.acknowledge(&self.shared.db).await?;
         }
         Ok(())
-    }
-
-    pub fn open_dry_rehearsal(&mut self) {
-        if let Some((clone, _)) = self.shared.dry.get() {
-            // The session must stay the same, so another takes its place while the rehearsal has it.
-            let stand_in = super::backend::Backend::absent();
-            self.rehearsal = Some(Rehearsal::dry(std::mem::replace(&mut self.real, stand_in), clone));
-        }
     }
 
     /// Returns the changes that it has rehearsed, without the rows of the framework's history.
@@ -184,12 +173,6 @@ impl Shared {
         let Some(id) = self.left.get().filter(|_| !is_free) else { return Ok(()) };
         self.has_waiter.store(true, Ordering::Relaxed);
         Err(waits_behind(*id))
-    }
-
-    pub fn note_dry<'a>(&self, statements: impl Iterator<Item = &'a str>) {
-        if let Some((_, script)) = self.dry.get() {
-            script.lock().extend(statements.map(|sql| format!("{sql};\n")));
-        }
     }
 }
 

@@ -51,13 +51,13 @@ impl Frame {
         Self::of(&ErrorResponse::new(fields.map(|(code, text)| (code, text.replace('\0', ""))).collect()))
     }
 
-    /// What an ErrorResponse says.
     /// Whether it is an error with which the server ends the session.
     pub fn is_fatal(&self) -> bool {
         let fields = || self.decode::<ErrorResponse>().map(|response| response.fields).unwrap_or_default();
         self.tag() == b'E' && fields().iter().any(|(code, text)| *code == b'V' && text != "ERROR")
     }
 
+    /// What an ErrorResponse says.
     pub fn to_error(&self) -> Error {
         let fields = self.decode::<ErrorResponse>().map(|response| response.fields).unwrap_or_default();
         let field = |code: u8| fields.iter().find(|field| field.0 == code).map(|field| field.1.as_str());

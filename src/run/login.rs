@@ -10,6 +10,7 @@ use tokio::net::TcpStream;
 use super::Shared;
 use super::backend::Backend;
 use super::conversation::Conversation;
+use super::disguise::Disguise;
 use super::frames::{Channel, Frame, LONGEST_GREETING, LONGEST_REQUEST, broken};
 use crate::db::ask;
 use crate::error::SqlState;
@@ -74,7 +75,8 @@ async fn admit(client: &mut Channel, shared: &Shared) -> Result<()> {
     }
     shared.has_been_used.store(true, Ordering::Relaxed);
     let target = shared.dry.get().map_or(own, |(clone, _)| &clone.target).with_settings(fields);
-    let (real, greeting) = Backend::open(&target).await?;
+    let (mut real, greeting) = Backend::open(&target).await?;
+    real.disguise = shared.dry.get().map(|(clone, _)| Disguise::new(&clone.target, own));
     shared.cancel_keys.lock().push(real.key.clone());
     client.longest = LONGEST_REQUEST;
     Box::pin(Conversation::new(shared, client, real).hold(greeting)).await

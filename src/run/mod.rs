@@ -8,6 +8,8 @@ mod backend;
 mod clone;
 mod commit;
 mod conversation;
+mod disguise;
+mod dry;
 mod dump;
 mod echo;
 mod frames;

@@ -14,6 +14,7 @@ use super::backend::{Arguments, Backend, OPEN, Reply};
 use super::clone::Clone;
 use super::commit::SessionSettings;
 use super::conversation::Request;
+use super::disguise::Disguise;
 use super::frames::Frame;
 use super::temporary::Temporaries;
 use super::transcript::{Step, Transcript, Undoable};
@@ -68,7 +69,8 @@ impl Rehearsal {
         }
         let clone = Clone::make(shared).await?;
         let replayed = async {
-            let (backend, _) = Backend::open(&clone.target).await?;
+            let (mut backend, _) = Backend::open(&clone.target).await?;
+            backend.disguise = Some(Disguise::new(&clone.target, shared.db.target()));
             let mut this = Self {
                 settings: settings.clone(),
                 temporaries,

@@ -182,7 +182,7 @@ impl Conversation<'_> {
         Ok(error.is_none())
     }
 
-    async fn rehearse(&mut self, request: &Request) -> Result<bool> {
+    pub async fn rehearse(&mut self, request: &Request) -> Result<bool> {
         let Some(rehearsal) = &mut self.rehearsal else { return Ok(false) };
         rehearsal.make_way(&request.statement).await?;
         let mut reply = self.send(request.portal.as_deref(), &request.frame, false).await?;
@@ -191,26 +191,5 @@ impl Conversation<'_> {
         self.rehearsal = Some(rehearsal);
         examined?;
         self.relay(&reply).await
-    }
-
-    /// In a dry run the real server is a clone too, and each transaction is a rehearsal that commits.
-    async fn run_dry(&mut self, request: &Request) -> Result<bool> {
-        let statement = &request.statement;
-        let is_alone = self.rehearsal.is_none();
-        if is_alone && statement.is_change() && !statement.only_reads() {
-            self.open_dry_rehearsal();
-        }
-        let is_online = self.shared.is_online_work(statement, false).await?;
-        let Some(rehearsal) = &mut self.rehearsal else {
-            return Ok(self.send(request.portal.as_deref(), &request.frame, true).await?.find(b'E').is_none());
-        };
-        if is_online && !is_alone {
-            rehearsal.become_strict().await?;
-        }
-        let is_done = self.rehearse(request).await;
-        if is_alone && let Some(rehearsal) = self.leave_rehearsal().await {
-            self.shared.note_dry(rehearsal.iter().map(|statement| statement.sql.as_str()));
-        }
-        is_done
     }
 }

@@ -8,6 +8,7 @@ mod apart;
 mod arbitrary;
 mod chain;
 mod citus;
+mod database_name;
 mod expression;
 mod gaps;
 mod grammar;
@@ -38,6 +39,7 @@ mod transaction;
 
 pub(crate) use analyse::parse;
 pub(crate) use citus::for_citus;
+pub(crate) use database_name::with_database_renamed;
 pub(crate) use expression::{Term, columns_read, is_bare_column, only_casts, unqualified};
 pub(crate) use gaps::{Gap, gaps};
 pub(crate) use grammar::{Clause, ObjectKind, Verb};
@@ -70,7 +72,8 @@ pub(crate) use statement::{
     Action, AlterTable, Effect, Kind, Location, LockMode, Mention, ReindexTarget, Statement, TablePart,
 };
 pub(crate) use subqueries::{
-    Membership, Operand, equalities, inside_exists, may_depend_on_placement, memberships, relation_place, with_alias,
+    Membership, Operand, equalities, has_subquery, inside_exists, may_depend_on_placement, memberships, relation_place,
+    with_alias,
 };
 pub(crate) use temporary::{Temporaries, settings_made_by};
 pub(crate) use tenant::ensure_within;

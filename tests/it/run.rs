@@ -295,3 +295,26 @@ async fn the_name_of_a_temporary_table_never_comes_to_mean_a_real_one() {
     assert!(db.text(VERSIONS).await == "1" && db.is("SELECT count(note) > 0 FROM t").await && !db.is(IS_WIDE).await);
     run(&db, &["CREATE TEMP TABLE few (n int)", "BEGIN", WIDEN, "COMMIT", "TABLE few"]).await.succeeded();
 }
+
+#[tokio::test]
+async fn a_clone_answers_to_the_real_name() {
+    let db = Db::new(&format!("{SETUP}; CREATE TABLE seen (name text, columns int)")).await;
+    let name = db.text("SELECT current_database()").await;
+    let count = format!(
+        "SELECT current_database() AS name, count(*) FROM information_schema.columns c
+         WHERE c.table_catalog = '{name}' AND table_name = 't' \\gset"
+    );
+    run(&db, &["BEGIN", WIDEN, &count, "INSERT INTO seen VALUES (:'name', :count)", "COMMIT"]).await.succeeded();
+    assert_eq!(db.text("SELECT name || columns FROM seen").await, format!("{name}3"));
+}
+
+#[tokio::test]
+async fn a_dry_run_changes_nothing_that_all_databases_share() {
+    let db = Db::new(SETUP).await;
+    let alter = format!("ALTER DATABASE {} SET work_mem = '7MB'", db.text("SELECT current_database()").await);
+    let hidden = format!("DO $$ BEGIN {alter}; END $$");
+    for script in [&[alter.as_str()][..], &["BEGIN", &hidden, "COMMIT"]] {
+        spawn(&db.url, &["--dry-run"], script, &[]).wait().await.failed(3, &["--scratch-url"]);
+    }
+    assert!(!db.is("EXISTS (SELECT FROM pg_db_role_setting WHERE 'work_mem=7MB' = ANY (setconfig))").await);
+}

@@ -115,6 +115,23 @@ impl Statement {
         all_words(&self.sql)
     }
 
+    /// The words that may name a relation. The keyword in a routine's `LANGUAGE sql` is none, although a table may have that name.
+    pub fn possible_relations(&self) -> BTreeSet<Ident> {
+        let tokens = significant(&self.sql);
+        let is_routine =
+            matches!(self.object, Some(ObjectKind::Function | ObjectKind::Procedure)) || self.verb == Verb::Do;
+        let is_language = |token: &Token<'_>| token.is_any(&["sql", "plpgsql", "'sql'", "'plpgsql'"]);
+        let clause = tokens.array_windows().find(|[word, name]| is_routine && word.is("language") && is_language(name));
+        let sql = splice(&self.sql, clause.map(|[word, _]| (word.span(), String::new())));
+        if self.verb.runs_code() { all_words(&sql) } else { names(&sql) }
+    }
+
+    /// Whether it makes a table from nothing but its own columns and constraints.
+    pub fn makes_plain_table(&self) -> bool {
+        self.made().is_some_and(|made| made.kind == ObjectKind::Table)
+            && !self.has_any(&[Clause::Borrows, Clause::AsQuery, Clause::Select])
+    }
+
     /// Whether the name stands where it may be a type's.
     pub fn may_name_type(&self, name: &Ident) -> bool {
         const BEFORE_A_COLUMN: [&str; 12] =

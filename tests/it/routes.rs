@@ -41,8 +41,10 @@ async fn a_plan_fails_where_the_schema_alone_fails_the_run() {
 
 #[tokio::test]
 async fn a_plan_passes_what_depends_on_earlier_statements() {
-    let db = Db::new(SMALL_TABLE).await;
+    let views = "CREATE VIEW low AS SELECT id FROM t; CREATE MATERIALIZED VIEW middle AS TABLE low; CREATE VIEW high AS TABLE middle";
+    let db = Db::new(&format!("{SMALL_TABLE} {views}")).await;
     for text in [
+        "DROP VIEW low CASCADE; CREATE VIEW high AS SELECT 1",
         "CREATE SEQUENCE public.s; CREATE TABLE public.u (id int DEFAULT nextval('public.s'::regclass));
          INSERT INTO public.u VALUES (nextval('s')); SELECT setval('public.s', max(public.u.id)) FROM public.u",
         "CREATE SEQUENCE s; ALTER TABLE t ADD no bigint DEFAULT nextval('s')",

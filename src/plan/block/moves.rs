@@ -71,7 +71,7 @@ pub(super) fn obstacle(Surveyed { statement, moves, .. }: &Surveyed) -> (&'stati
         ),
         Verb::Insert => (
             "reads a whole big table, and a copy can fill only a table that the transaction makes",
-            "Run it alone with `apply --batch`.",
+            "Make the table in the same transaction, or run the statement alone with `apply --batch`.",
         ),
         _ => (
             "may read or write a whole big table. Only UPDATE, DELETE and the filling of a new table can be part of a copy",

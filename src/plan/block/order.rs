@@ -78,9 +78,7 @@ fn conflict((late, own): (&Surveyed, &Code), (later, other): (&Surveyed, &Code))
 /// Fails unless `late` means the same once a copy has taken in the statements of `absorbed`, which follow it.
 pub(super) fn check_after_copy<'a>(late: &Surveyed, absorbed: impl Iterator<Item = &'a Surveyed>) -> Attempt<()> {
     let statement = &late.statement;
-    let is_plain_table = statement.made().is_some_and(|made| made.kind == ObjectKind::Table)
-        && !statement.has_any(&[Clause::Borrows, Clause::AsQuery, Clause::Select]);
-    let sees_only_names = is_plain_table
+    let sees_only_names = statement.makes_plain_table()
         || statement.verb.annotates()
         || matches!(statement.verb, Verb::Drop | Verb::Alter | Verb::Lock | Verb::Analyze);
     let words = statement.words();
@@ -128,6 +126,8 @@ pub(super) fn check_proof<'a>(
             Some(change) if change.assignments.is_empty() => true,
             Some(change) => change.assignments.iter().any(|(column, _)| words.contains(column)),
             None if later.statement.moves_or_renames() => false,
+            // The other table can lose a new table's foreign key only by CASCADE. Its columns may well have the same names.
+            None if statement.makes_plain_table() && !later.statement.has(Clause::Cascade) => false,
             None => {
                 let mut indexes = later.statement.relations.iter().filter(|_| later.statement.verb == Verb::Drop);
                 loses_any(&later.statement, &words) || indexes.any(|index| words.contains(&index.path.name))

@@ -129,6 +129,7 @@ fn fill_early_tables(all: &[Surveyed], parts: &mut [Part]) {
             {
                 *part = Part::Early;
             }
+            Part::Late if statement.makes_plain_table() => late.extend(made),
             // An index, a trigger or a late row would have a say in what follows.
             Part::Late => late.extend(made.into_iter().chain(&statement.words() & &tables)),
             _ => {}

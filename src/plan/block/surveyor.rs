@@ -164,7 +164,7 @@ impl Surveyor<'_> {
     /// What the words of a statement that is not parsed could stand for.
     async fn worded(&self, session: &mut Session, statement: &Statement) -> Result<Vec<Option<Relation>>> {
         let renamer = self.replica.renamer();
-        let words = if statement.verb.runs_code() { statement.all_words() } else { statement.words() };
+        let words = statement.possible_relations();
         let mut paths: Vec<Path> = words.into_iter().map(|name| Path { schema: None, name }).collect();
         let texts = format!("{}\n{}", statement.sql, statement.sql.replace(['$', '\''], " "));
         let names: BTreeSet<Name> =

@@ -7,7 +7,7 @@ use crate::Result;
 use crate::db::Session;
 use crate::error::SqlState;
 use crate::plan::script_replica::ScriptReplica;
-use crate::sql::{Clause, Ident, Kind, Statement, Verb};
+use crate::sql::{Clause, Ident, Kind, ObjectKind, Statement, Verb};
 
 /// A script with more queries than this names its rows one by one, and the server is not asked about the rest.
 const MOST_QUERIES: usize = 1000;
@@ -76,7 +76,11 @@ impl Scenery {
         };
         session.execute("SAVEPOINT performance").await?;
         let error = match replica.perform(session, statement).await {
-            Ok(true) => return session.execute("RELEASE performance").await.map(drop),
+            Ok(true) => {
+                // The copy of a view may rest on a real materialized view, which the cascade has not reached.
+                self.is_uncertain |= statement.is(Verb::Drop, ObjectKind::View) && statement.has(Clause::Cascade);
+                return session.execute("RELEASE performance").await.map(drop);
+            }
             Err(error) if error.is_transient() && !error.gave_way() => return Err(error),
             failed => failed.err().filter(|_| self.is_faithful()),
         };

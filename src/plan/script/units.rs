@@ -119,7 +119,7 @@ impl Script {
         let is_one = start + change.len() == statements.len()
             && change.last().is_some_and(|last| !matches!(last.kind, Kind::Rollback));
         if !is_one && !options.together {
-            return Err(Error::refused("cannot keep a way back from anything but one change")
+            return Err(Error::refused("cannot keep the old tables of more than one change")
                 .with_hint("Put BEGIN and COMMIT around the statements, or apply them one at a time."));
         }
         let first = statements.iter().position(Statement::is_change).unwrap_or(start);

@@ -75,7 +75,7 @@ impl Context<'_> {
             Command::Lock(command) => lock::run(&self, command).await,
             Command::Install => self.install().await,
             Command::Uninstall => self.uninstall().await,
-            Command::Demo { .. } | Command::Completions { .. } => Ok(DONE),
+            Command::Demo { .. } | Command::Completions { .. } | Command::Man { .. } => Ok(DONE),
         }
     }
 

@@ -51,6 +51,9 @@ async fn run(arguments: &'static Arguments) -> Result<u8> {
             clap_complete::generate(*shell, &mut Arguments::command(), "pgrecast", &mut script);
             return print(&String::from_utf8_lossy(&script)).map(|()| DONE);
         }
+        Command::Man { directory } => {
+            return clap_mangen::generate_to(Arguments::command(), directory).map(|()| DONE).map_err(failure);
+        }
         Command::Demo { rows } => {
             return until_signal(demo::run(*rows)).await?.unwrap_or_else(|signal| Ok(killed_by(signal)));
         }

@@ -195,6 +195,9 @@ pub enum Command {
     /// Print a shell's completion script
     #[command(after_help = example("completions bash"))]
     Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a directory
+    #[command(hide = true, after_help = example("man share/man/man1"))]
+    Man { directory: std::path::PathBuf },
 }
 
 #[cfg(test)]

@@ -13,6 +13,20 @@
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! Each of these has an example:
+//!
+//! | to | see |
+//! | --- | --- |
+//! | plan and run SQL | [`Client::plan`], [`Client::apply`] |
+//! | apply a folder of migrations | [`Client::migrate`] |
+//! | widen a key | [`Client::widen`] |
+//! | partition a table, and keep it up | [`Client::partition`], [`Client::maintain`] |
+//! | undo a change | [`Client::revert`] |
+//! | follow and steer a change | [`Client::status`], [`Client::throttle`], [`Client::cutover`] |
+//! | work in the background | [`Monitor`] |
+//! | change many schemas or databases | [`Fleet`] |
+//! | take a lock | [`lease`], [`Client::lock_row`] |
 
 #![warn(missing_docs)]
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]

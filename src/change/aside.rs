@@ -51,7 +51,7 @@ async fn discard(mut job: Job<'_>, session: &mut Session, spec: &Dropped) -> Res
 async fn restore(job: &Job<'_>, session: &mut Session, spec: &Dropped) -> Result<()> {
     let id = job.change.id;
     if job.change.tuning.keep_old.is_some() {
-        return Err(Error::refused("cannot keep a way back from this revert")
+        return Err(Error::refused("cannot keep the tables that this revert replaces")
             .with_hint("Revert without --keep-old. The table can then be dropped again."));
     }
     for key in spec.keys.iter().filter(|key| key.is_valid) {

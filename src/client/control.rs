@@ -29,6 +29,18 @@ impl Client {
     }
 
     /// The change with this id, or a table's unfinished change, or else its newest.
+    ///
+    /// ```no_run
+    /// # async fn example(client: pgrecast::Client) -> pgrecast::Result<()> {
+    /// let status = client.status("orders").await?;
+    /// println!("{} {:.0}%, waiting for {:?}", status.state, status.progress, status.waiting_for);
+    /// # Ok(())
+    /// # }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// It fails with the SQLSTATE `42704` if the target has no change.
     pub async fn status(&self, target: &str) -> Result<Status> {
         let qualified = self.qualify(target).await?;
         revert::tend(&self.db).await;
@@ -36,11 +48,29 @@ impl Client {
     }
 
     /// Swaps back the old tables that [`Options::keep_old`] has kept, and returns when that has completed.
-    /// If it fails, they are still kept. It is [refused](crate::ErrorKind::Refused) if there are none.
+    /// If it fails, they are still kept.
     ///
     /// If an interrupted call has begun a revert, the same call reports that one, even if it has completed.
     ///
     /// Of `options`, only `keep_old`, `allow_rounding`, `detach`, the lock timeout and the progress callback apply.
+    ///
+    /// ```no_run
+    /// # async fn example(client: pgrecast::Client) -> pgrecast::Result<()> {
+    /// use std::time::Duration;
+    /// use pgrecast::Options;
+    ///
+    /// let for_a_day = Options::new().keep_old(Duration::from_secs(86_400));
+    /// client.apply("ALTER TABLE orders ALTER total TYPE numeric(12,1)", &for_a_day).await?;
+    /// client.revert("orders", &Options::new()).await?;
+    /// # Ok(())
+    /// # }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// - [`Refused`](crate::ErrorKind::Refused) if no old tables are kept, or if later migrations are applied.
+    /// - [`Busy`](crate::ErrorKind::Busy) while a recipe or a batch on the same tables is unfinished.
+    /// - [`Failed`](crate::ErrorKind::Failed) if a row does not fit the old tables, or if they could not follow later DDL.
     pub async fn revert(&self, target: &str, options: &Options) -> Result<Status> {
         options.validate()?;
         revert::take(&self.db, &self.qualify(target).await?, options).await
@@ -61,6 +91,20 @@ impl Client {
     /// Lets a change swap as soon as it is ready, and returns when it has completed. It does the
     /// work unless a monitor does. Of `options`, only the lock timeout and the progress
     /// callback apply.
+    ///
+    /// ```no_run
+    /// # async fn example(client: pgrecast::Client) -> pgrecast::Result<()> {
+    /// use pgrecast::Options;
+    ///
+    /// client.apply("ALTER TABLE orders ALTER id TYPE bigint", &Options::new().hold(true)).await?;
+    /// client.cutover("orders", &Options::new()).await?;
+    /// # Ok(())
+    /// # }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// It returns [`Failed`](crate::ErrorKind::Failed) if the change fails or is cancelled, or had already ended in one of those ways.
     pub async fn cutover(&self, target: &str, options: &Options) -> Result<Status> {
         let last = self.steered_change(target).await?;
         if matches!(last.state, State::Failed | State::Cancelled) {
@@ -70,8 +114,12 @@ impl Client {
     }
 
     /// Carries on a change that is paused or has lost its worker, until it has completed or is
-    /// held. With [`Options::detach`] it leaves the work to a monitor. A change that is being
-    /// cancelled is refused.
+    /// held. With [`Options::detach`] it leaves the work to a monitor.
+    ///
+    /// # Errors
+    ///
+    /// - [`Refused`](crate::ErrorKind::Refused) if the change is being cancelled, or another login has registered it.
+    /// - [`Failed`](crate::ErrorKind::Failed) if the change fails.
     pub async fn resume(&self, target: &str, options: &Options) -> Result<Status> {
         self.see_through(target, Command::Resume, options).await
     }
@@ -83,12 +131,29 @@ impl Client {
 
     /// Ends a change that has not taken effect, and returns when all that it made is gone.
     /// It also gives up a batch that has failed, so that DDL may remove what that reads.
+    ///
+    /// # Errors
+    ///
+    /// It fails with the SQLSTATE `55000` if the change has taken effect or has ended.
     pub async fn cancel(&self, target: &str) -> Result<Status> {
         let id = self.steer(target, Command::Cancel).await?.id;
         Box::pin(worker::attend(&self.db, id, Role::Caller, None)).await
     }
 
     /// Changes the limits of a change while it runs.
+    ///
+    /// ```no_run
+    /// # async fn example(client: pgrecast::Client) -> pgrecast::Result<()> {
+    /// use pgrecast::Throttle;
+    ///
+    /// client.throttle("orders", &Throttle::new().max_rate(50_000)).await?;
+    /// # Ok(())
+    /// # }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// It fails with the SQLSTATE `55000` if the change has ended.
     pub async fn throttle(&self, target: &str, throttle: &Throttle) -> Result<Status> {
         self.steer(target, Command::Throttle(throttle)).await
     }

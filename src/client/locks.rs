@@ -23,6 +23,10 @@ impl Client {
     }
 
     /// Takes a table's transform lock, so that no rewrite of it is registered while the lease lasts.
+    ///
+    /// # Errors
+    ///
+    /// It returns [`Busy`](crate::ErrorKind::Busy) if the lock is still held by another when the terms' wait has ended.
     pub async fn lock_table(&self, table: &str, terms: &Terms) -> Result<Lease> {
         let key = self.table_key(table).await?;
         self.store(Kind::Transform).await?.locks().acquire(&key, terms).await
@@ -30,6 +34,21 @@ impl Client {
 
     /// Locks the row with this primary key, given as the text of each of its columns. Each
     /// transaction that uses the row presents the lease with [`Lease::fence`].
+    ///
+    /// ```no_run
+    /// # async fn example(client: pgrecast::Client) -> pgrecast::Result<()> {
+    /// use pgrecast::lease::Terms;
+    ///
+    /// let lease = client.lock_row("orders", &["42"], &Terms::new()).await?;
+    /// lease.release().await?;
+    /// # Ok(())
+    /// # }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// - [`Busy`](crate::ErrorKind::Busy) if the row is still locked or being written when the terms' wait has ended.
+    /// - [`Failed`](crate::ErrorKind::Failed) if there is no such row.
     pub async fn lock_row(&self, table: &str, key: &[&str], terms: &Terms) -> Result<Lease> {
         let key: Vec<String> = key.iter().map(|&part| part.to_owned()).collect();
         let row = Arc::new((self.resolve(table).await?.1.to_string(), key));

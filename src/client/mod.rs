@@ -16,6 +16,9 @@ use crate::{Monitor, Result, uninstall};
 ///
 /// Wherever a method takes a `target`, that is a change's id or the name of its table.
 ///
+/// Any call may return [`Connection`](crate::ErrorKind::Connection), and one that takes [`Options`](crate::Options)
+/// returns [`Usage`](crate::ErrorKind::Usage) if they contradict each other. The methods list their other errors.
+///
 /// Every future may be dropped. The server then ends the statement that was running, and a change
 /// that was already registered stays so until [`resume`](Self::resume), a [`Monitor`] or the same
 /// [`apply`](Self::apply) carries it on.
@@ -28,7 +31,13 @@ pub struct Client {
 
 impl Client {
     /// Connects as psql would, to a `postgres://` URL or a `host=... dbname=...` string. Its service
-    /// and the `PG*` variables supply what it leaves out. A parameter that cannot be honoured is an error.
+    /// and the `PG*` variables supply what it leaves out.
+    ///
+    /// # Errors
+    ///
+    /// - [`Usage`](crate::ErrorKind::Usage) if the string is not valid.
+    /// - [`Refused`](crate::ErrorKind::Refused) if it has a parameter that cannot be honoured.
+    /// - [`Connection`](crate::ErrorKind::Connection) if the server cannot be reached.
     pub async fn connect(url: &str) -> Result<Self> {
         Self::new(Target::resolve(Some(url.trim()))?, Settings::default()).await
     }
@@ -68,6 +77,11 @@ impl Client {
     }
 
     /// Makes the catalog, or brings it up to date. Every call that needs it does so too.
+    ///
+    /// # Errors
+    ///
+    /// It returns [`Refused`](crate::ErrorKind::Refused) if the catalog is newer than this release, if it is older and another role owns it, or if a
+    /// `FOR ALL TABLES` publication would publish it.
     pub async fn install(&self) -> Result<()> {
         self.db.install(self.allow_publish_all).await
     }
@@ -77,8 +91,11 @@ impl Client {
         crate::db::catalog::exists(self.db.pool()).await
     }
 
-    /// Removes the catalog and every other trace. It refuses while a change or a migration file is
-    /// unfinished, or a lock is held.
+    /// Removes the catalog and every other trace.
+    ///
+    /// # Errors
+    ///
+    /// It returns [`Refused`](crate::ErrorKind::Refused) while a change, a submission or a migration file is unfinished, or a lock is held.
     pub async fn uninstall(&self) -> Result<()> {
         uninstall::run(&self.db).await
     }

@@ -285,7 +285,7 @@ impl<'a> Coordinator<'a> {
             && let Some(cause) = way_back.error
         {
             notes.retain(|note| !note.starts_with(KEPT));
-            notes.push(format!("There is no way back: {cause}."));
+            notes.push(format!("The change cannot be reverted: {cause}."));
         }
         Ok(outcomes(statements, class, Some(id), &state, &notes))
     }

@@ -71,7 +71,7 @@ impl Coordinator<'_> {
             return Err(Error::refused(format!(
                 "cannot keep the old tables of {kind} {id}, which was begun without --keep-old"
             ))
-            .with_hint("Cancel it and apply the statement again, or leave the flag out."));
+            .with_hint("Cancel it and apply the statement again, or leave --keep-old out."));
         }
         Ok(())
     }

@@ -59,7 +59,7 @@ impl Waste {
         };
         Err(Error::lock_timeout("could not get a lock, and will not write the same rows again")
             .with_detail(format!("{written}. It was rolled back after: {}.", error.message()))
-            .with_hint("Change the rows in batches, or wait longer for each lock with --lock-timeout."))
+            .with_hint("Change the rows with `apply --batch`, or give a longer --lock-timeout."))
     }
 }
 

@@ -230,7 +230,7 @@ impl Contender {
         }
         let subject = self.reason.get().map(|wait| wait.subject).unwrap_or_default();
         let mut detail = format!("It was waiting for {subject}, and gave up after {:.1?}.", self.began.elapsed());
-        let mut hint = "Try again when that has ended, or keep trying for longer with --retry-for.".to_owned();
+        let mut hint = "Try again when that has ended, or give a longer --retry-for.".to_owned();
         if let Some(blocker) = &self.blocker {
             detail = format!("{detail} {}.", blocker.describe());
             hint = format!("{hint} {}", blocker.remedy());

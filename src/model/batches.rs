@@ -277,13 +277,14 @@ self.into.as_ref().map_or("0".to_owned(), |into| format!("(SELECT pg_catalog.cou
     /// What an error or a cancellation leaves behind, as a sentence.
     pub fn aftermath(&self) -> String {
         let (_, done) = self.verb();
+        let rows = crate::words::rows(self.cursor.changed);
         match (self.cursor.changed, !self.only_deletes()) {
             (0, _) => "No row has been changed.".to_owned(),
-            (rows, true) => format!(
-                "Its batches have {done} {rows} rows, which stay {done}. The same statement goes on with the others \
+            (_, true) => format!(
+                "Its batches have {done} {rows}, and those changes stay. The same statement goes on with the others \
                  if it can still tell them apart, and is otherwise refused with a condition to add."
             ),
-            (rows, false) => format!("Its batches have deleted {rows} rows, which stay deleted."),
+            (_, false) => format!("Its batches have deleted {rows}, and those changes stay."),
         }
     }
 }

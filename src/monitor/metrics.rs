@@ -30,7 +30,9 @@ const PER_CHANGE: [(&str, &str, Figure); 8] = [
     ("has_worker", "1 if a worker holds its lease", |status| f64::from(status.worker.is_some())),
     ("waiting", "1 if something keeps it from going on", |status| f64::from(reason(status).is_some())),
     ("kept", "1 if it only keeps old tables for a revert", |status| f64::from(status.is_kept())),
-    ("has_error", "1 if it shows an error, as a frozen way back does", |status| f64::from(status.error.is_some())),
+    ("has_error", "1 if it shows an error, as kept tables do that can no longer be swapped back", |status| {
+        f64::from(status.error.is_some())
+    }),
 ];
 
 /// What it waits for. Kept tables that are in step wait for nothing.

@@ -41,6 +41,14 @@ const BETWEEN_VISITS: Duration = Duration::from_secs(1);
 
 /// Works on the changes that its own login has registered, or has submitted in SQL.
 /// Any number may run, on any hosts.
+///
+/// ```no_run
+/// # async fn example(client: pgrecast::Client) -> pgrecast::Result<()> {
+/// let monitor = tokio::spawn(client.monitor().max_changes(4).run());
+/// client.apply("ALTER TABLE orders ALTER id TYPE bigint", &pgrecast::Options::new().detach(true)).await?;
+/// # Ok(())
+/// # }
+/// ```
 #[derive(derive_more::Debug)]
 #[debug("Monitor {{ max_changes: {max_changes}, .. }}")]
 #[must_use]

@@ -53,7 +53,7 @@ async fn batches_insert_each_row_once_through_a_failure() {
     ))
     .await;
     let insert = ["apply", "--batch", "INSERT INTO u SELECT x.id, rate FROM t x JOIN p USING (n) WHERE x.id > 10"];
-    db.run(&insert).await.failed(1, &["23514", "stay inserted"]);
+    db.run(&insert).await.failed(1, &["23514", "those changes stay"]);
     db.sql("ALTER TABLE u DROP CONSTRAINT early; CREATE TABLE first AS SELECT * FROM u WHERE id = 11; DELETE FROM u WHERE id = 11").await;
     db.run(&insert).await.failed(3, &["has since lost rows"]);
     db.sql("INSERT INTO u TABLE first").await;

@@ -134,7 +134,7 @@ async fn perform(job: &mut Job<'_>, session: &mut Session, step: &Step, index: u
 fn overrun(limit: Duration) -> Error {
     Error::failed(format!("a statement ran for {limit:.1?} under locks that block the application, and was stopped"))
         .with_sqlstate(SqlState::GuardTripped)
-        .with_hint("Move the slow statement out of the transaction, or allow it more time with --lock-timeout.")
+        .with_hint("Move the slow statement out of the transaction, or give a longer --lock-timeout.")
 }
 
 /// Undoes the steps that are done, and whatever the one under way has left behind.

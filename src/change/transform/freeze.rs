@@ -43,7 +43,9 @@ pub(super) fn explain(space: &Workspace, id: uuid::Uuid) -> Error {
     let tables = list(space.blueprint.target.roots().map(|root| space.shadow(&root.name).plain()));
     Error::failed(format!("the old rows can be read in {tables}, but cannot be swapped back, since {cause}"))
         .with_detail("They get no more writes, and may lack the last ones.")
-        .with_hint(format!("They are kept until their time is up, or until `pgrecast revert --discard {id}`."))
+        .with_hint(format!(
+            "They are kept until their time is up, or until `pgrecast revert --discard {id}` drops them."
+        ))
 }
 
 /// Frees the logs, and unties the old tables from the sequences and functions of their defaults.

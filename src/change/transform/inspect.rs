@@ -42,8 +42,9 @@ impl Transform<'_> {
         }
         if self.space.blueprint.block.as_ref().is_some_and(|rest| rest.folds_rows) {
             let cause = "would miss the rows that the copy has updated or deleted";
-            let obstacle =
-                |(slot, _)| Obstacle::new(format!("logical slot {slot}"), cause, "Change the rows in batches.");
+            let obstacle = |(slot, _)| {
+                Obstacle::new(format!("logical slot {slot}"), cause, "Change the rows with `apply --batch`.")
+            };
             obstacles.extend(preconditions::unfiltered_slots(session).await?.into_iter().map(obstacle));
         }
         self.check_swappable(session, &obstacles).await

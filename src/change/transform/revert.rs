@@ -195,7 +195,7 @@ fn check_reversible(blueprint: &Blueprint) -> Result<()> {
     let merges = blueprint.transfers.iter().find_map(|transfer| transfer.route.into.as_ref());
     let merges = merges.map(|table| format!("It makes one table of the partitions of {}.", table.plain()));
     keyless.or(unfollowed).or(dropped).or(merges).map_or(Ok(()), |cause| {
-        Err(Error::refused("cannot keep a way back from this revert")
+        Err(Error::refused("cannot keep the tables that this revert replaces")
             .with_detail(cause)
             .with_hint("Revert without --keep-old."))
     })

@@ -76,8 +76,8 @@ impl Coordinator<'_> {
                 None if is_same => {
                     let Batches { head, condition, cursor, strays, needs_census, census, .. } = old.batches.clone();
                     let note = format!(
-                        "It goes on after the {} rows that an earlier run has {}.",
-                        cursor.changed,
+                        "It goes on after the {} that an earlier run has {}.",
+                        crate::words::rows(cursor.changed),
                         old.batches.verb().1
                     );
                     **batches =

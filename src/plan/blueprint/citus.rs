@@ -11,7 +11,7 @@ use crate::plan::resolved::Resolved;
 use crate::schema::Replica;
 use crate::sql::{Alteration, Kind};
 
-const QUIET_TIME: &str = "Run the statement at a quiet time.";
+const QUIET_TIME: &str = "Run the statement with psql, at a quiet time.";
 
 /// Gives the target's tables their distribution, which the rehearsal's replica lacked.
 pub(super) async fn distribute_target(

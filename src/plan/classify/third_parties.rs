@@ -45,8 +45,9 @@ pub(super) async fn weigh(session: &mut Session, all: &[Resolved<'_>], planned: 
 
 /// The same for a plan that is about tables which Citus has in its charge.
 async fn on_citus(session: &mut Session, all: &[Resolved<'_>], mut planned: Planned) -> Result<Planned> {
-    let unsupported =
-        |what: &str| vec![Obstacle::new(what, "is not supported on Citus", "Run the statement as written.")];
+    let unsupported = |what: &str| {
+        vec![Obstacle::new(what, "is not supported on Citus", "Run the statement with psql, at a quiet time.")]
+    };
     let obstacles = match &planned.strategy {
         // It detaches nothing concurrently, and a plain detach scans nothing.
         Strategy::Recipe(recipe) if recipe.steps.iter().any(|step| matches!(step, Step::Detach { .. })) => {

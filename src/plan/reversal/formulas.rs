@@ -176,7 +176,8 @@ impl<'a> Deriver<'a> {
             _ if namesake.is_some() => "gets its new values from an expression",
             _ => "is dropped, and its values go into another column",
         };
-        let remedy = format!("Give the way back with --down '{}=EXPRESSION'.", name.as_str());
+        let remedy =
+            format!("Say how its old value follows from the new row, with --down '{}=EXPRESSION'.", name.as_str());
         self.refuse(sides, column, (cause, &remedy));
         None
     }

@@ -118,5 +118,5 @@ fn keyless_partitions(Blueprint { target, transfers, .. }: &Blueprint) -> Vec<Ob
 fn refusal(obstacles: &[Obstacle]) -> Error {
     let mut causes: Vec<String> = obstacles.iter().map(ToString::to_string).collect();
     causes.dedup();
-    Error::refused("cannot keep a way back from this change").with_detail(causes.join("\n"))
+    Error::refused("cannot keep the old tables of this change").with_detail(causes.join("\n"))
 }

@@ -78,7 +78,7 @@ impl Register {
             return Ok(vec![Obstacle::new(format!("table {register}"), cause, remedy)]);
         }
         let (loss, remedy) = match self.holds_rows {
-            true => ("which keeps its rows in other tables", "Run the statement as written, at a quiet time."),
+            true => ("which keeps its rows in other tables", "Run the statement with psql, at a quiet time."),
             false => ("which would lose it when it gets a new OID", "Take it out first, and put it back afterwards."),
         };
         let cause = format!("is registered in {register} with {extension}, {loss}");

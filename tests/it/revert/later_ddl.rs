@@ -169,7 +169,7 @@ async fn ddl_between_the_swap_and_the_end_of_the_change_costs_no_old_row() {
     assert_same(&plain.dump().await, &db.dump().await);
 
     let said = apply_with(&db, "ALTER TABLE p ADD m int").await;
-    assert!(said.contains("There is no way back") && !said.contains("goes back to them"), "{said}");
+    assert!(said.contains("The change cannot be reverted") && !said.contains("goes back to them"), "{said}");
     assert_eq!(db.text(&format!("SELECT count(fax) FROM {}", frozen_table(&db).await)).await, "100");
     db.run(&["revert", "p", "--discard"]).await.succeeded();
     db.assert_nothing_left().await;

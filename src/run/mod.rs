@@ -198,5 +198,5 @@ fn waits_behind(id: Uuid) -> Error {
 fn must_split(cause: &str) -> Error {
     Error::refused(format!("cannot {cause} in a transaction that changes a big table"))
         .with_detail("pgrecast makes that change at the commit. Until then the transaction runs on a clone, whose big tables are empty.")
-        .with_hint("Split the migration, so that its code runs in a transaction of its own: in Django, put RunPython in a migration by itself, and in Rails, call disable_ddl_transaction!. Or write the step as one UPDATE in SQL, which becomes part of the change.")
+        .with_hint("Split the migration, so that its code runs in a transaction of its own. In Django, put RunPython in a migration by itself; in Rails, add disable_ddl_transaction! to the migration. Or write the step as one UPDATE in SQL, which becomes part of the change.")
 }

@@ -1,7 +1,7 @@
 //! Runs the manual's examples, each page in a database of its own.
 //!
-//! An `sh` block runs in a shell and an `sql` block in psql. The commands of a `console` block must
-//! print what it shows, but for the figures. A `rust` block must be part of an example, which runs here.
+//! An `sh` block runs in a shell and an `sql` block in psql. The commands of a `console` block must print what it shows,
+//! but for figures, progress and the lines that `...` stands for. A `rust` block must be part of an example, which runs here.
 
 use std::path::Path;
 
@@ -43,11 +43,27 @@ async fn shell(script: &str, directory: &Path, [db, other]: [&Db; 2]) -> String 
     Process::start(command).wait().await.succeeded()
 }
 
-fn words(text: &str) -> String {
-    text.split_whitespace()
-        .filter(|word| !word.contains(char::is_numeric) && !word.ends_with("iB"))
-        .collect::<Vec<_>>()
-        .join(" ")
+/// The lines that are the same in every run, without their figures and ids.
+fn steady_lines<'a>(lines: impl Iterator<Item = &'a str>) -> Vec<String> {
+    let progress = regex::Regex::new(r"\d{4}-\d\d-\d\dT\S+Z ").unwrap();
+    let figure = regex::Regex::new(r#"[^\s"]*\d[^\s"]*( [KM]?i?B\b)?"#).unwrap();
+    let steady = |line: &str| figure.replace_all(line, "#").split_whitespace().collect::<Vec<_>>().join(" ");
+    lines.filter(|line| !progress.is_match(line)).map(steady).filter(|line| !line.is_empty()).collect()
+}
+
+/// Runs each command of a `console` block. Its further lines begin with `>`, and its output follows it.
+async fn check_console(block: &str, directory: &Path, databases: [&Db; 2]) {
+    for part in format!("\n{block}").split("\n$ ").skip(1) {
+        let (first, rest) = part.split_once('\n').unwrap_or((part, ""));
+        let (further, shown): (Vec<&str>, Vec<&str>) = rest.lines().partition(|line| line.starts_with("> "));
+        let command: String = further.iter().fold(first.to_owned(), |all, line| format!("{all}\n{}", &line[2..]));
+        let printed = shell(&format!("exec 2>&1; set +e; {command}\ntrue"), directory, databases).await;
+        let (mut shown, mut printed) = (steady_lines(shown.into_iter()), steady_lines(printed.lines()));
+        if shown.pop_if(|last| last == "...").is_some() {
+            printed.truncate(shown.len());
+        }
+        assert_eq!(printed, shown, "{command}");
+    }
 }
 
 #[tokio::test]
@@ -67,12 +83,7 @@ async fn every_example_in_the_manual_works() {
                 "sh" if block.starts_with("scripts/") => continue,
                 "sh" => drop(shell(block, directory.path(), [&db, &other]).await),
                 "sql" => drop(db.psql(&format!("\\set ON_ERROR_STOP on\n{block}")).await.succeeded()),
-                "console" => {
-                    let commands: Vec<&str> = block.lines().filter_map(|line| line.strip_prefix("$ ")).collect();
-                    for line in shell(&commands.join("\n"), directory.path(), [&db, &other]).await.lines() {
-                        assert!(words(block).contains(&words(line)), "it now prints: {line}");
-                    }
-                }
+                "console" => check_console(block, directory.path(), [&db, &other]).await,
                 "rust" => assert!(EXAMPLES.replace("\n    ", "\n").contains(block)),
                 // scripts/test-frameworks runs the `bash` blocks, which need programs from npm.
                 "text" | "bash" => continue,

@@ -1,4 +1,6 @@
 //! A Unix socket inside the process, through which sqlx gets connections that are already logged in.
+//!
+//! It answers only to a random secret. It is abstract on Linux, and in a private temporary directory elsewhere.
 
 use std::io;
 use std::sync::Arc;

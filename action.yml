@@ -14,6 +14,9 @@ inputs:
   deny:
     description: The kinds of statement that fail the check, separated by commas.
     default: ""
+  flags:
+    description: Further flags for pgrecast, separated by spaces, such as `--tool flyway`.
+    default: ""
 
 runs:
   using: composite
@@ -29,3 +32,4 @@ runs:
         FOLDER: ${{ inputs.folder }}
         COMMAND: ${{ inputs.command }}
         DENY: ${{ inputs.deny }}
+        FLAGS: ${{ inputs.flags }}

@@ -65,6 +65,11 @@ SELECT r.id, r.kind, r.table_name, r.statement, r.state,
            WHEN r.finished_at IS NOT NULL THEN NULL
            WHEN r.ending IS NULL AND r.state = 'paused' THEN 'resume'
            WHEN r.ending IS NULL AND r.state = 'ready' AND r.hold THEN CASE r.kind WHEN 'revert' THEN 'revert' ELSE 'cutover' END
+           -- A monitor that has many ready changes takes them in turn, and holds no lease in between.
+           WHEN r.ending IS NULL AND r.state = 'ready' AND (l.key IS NOT NULL OR m.renewed_at > clock_timestamp() - interval '30 s')
+                AND (SELECT CASE WHEN window_opens < window_closes THEN clock < window_opens OR clock >= window_closes
+                                 ELSE clock < window_opens AND clock >= window_closes END
+                     FROM (SELECT (clock_timestamp() AT TIME ZONE r.window_zone)::time) local (clock)) THEN 'the cutover window'
            WHEN l.key IS NULL THEN 'a monitor: none is working on it'
            ELSE r.waiting_for
        END AS waiting_for,

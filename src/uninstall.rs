@@ -42,7 +42,7 @@ pub(crate) async fn run(db: &Database) -> Result<()> {
             return Err(Error::refused("cannot uninstall while the catalog is in use")
                 .with_detail(uses.into_iter().map(|(phrase,)| format!("{phrase}.")).join("\n"))
                 .with_hint(
-                    "Finish or cancel each change and submission, finish each migration, and release each lock.",
+                    "Finish or cancel each change and submission, finish each migration, and release each lock. `pgrecast revert --discard ID` drops kept tables.",
                 ));
         }
         if is_last {

@@ -7,6 +7,7 @@ use crate::error::SqlState;
 use crate::model::{CutKey, Dropped, Lock, Moved, State};
 use crate::runtime::Job;
 use crate::sql::{Literal, LockMode};
+use crate::swap::History;
 use crate::{Error, Result};
 
 pub(crate) async fn run(mut job: Job<'_>) -> Result<()> {
@@ -44,7 +45,9 @@ async fn discard(mut job: Job<'_>, session: &mut Session, spec: &Dropped) -> Res
         format!("DROP {kind} IF EXISTS {}", spec.place(id, name))
     };
     let schemas = spec.schemas(id).map(|schema| format!("DROP SCHEMA IF EXISTS {schema}"));
-    job.transact_between_dumps(session, &[], &spec.moved.iter().rev().map(drop).chain(schemas).join(";")).await?;
+    let copies = History::of_drop(spec, id).into_iter().map(|history| history.drop_copies());
+    let sql = spec.moved.iter().rev().map(drop).chain(copies).chain(schemas).join(";");
+    job.transact_between_dumps(session, &[], &sql).await?;
     job.enter(session, State::Cancelled, "").await
 }
 
@@ -53,6 +56,19 @@ async fn restore(job: &Job<'_>, session: &mut Session, spec: &Dropped) -> Result
     if job.change.tuning.keep_old.is_some() {
         return Err(Error::refused("cannot keep the tables that this revert replaces")
             .with_hint("Revert without --keep-old. The table can then be dropped again."));
+    }
+    let histories = History::of_drop(spec, id);
+    for history in &histories {
+        if session.scalar(&format!("SELECT {}", history.has_moved())).await? {
+            return Err(history.refusal());
+        }
+    }
+    if let Some(namesake) =
+        session.resolve(spec.moved.iter().map(|moved| &moved.name)).await?.into_iter().flatten().next()
+    {
+        return Err(Error::failed(format!("cannot revert, since relation {} already exists", namesake.name.plain()))
+            .with_sqlstate(SqlState::DuplicateTable)
+            .with_hint("The table is still kept. Rename or drop the one that has its name, and revert again."));
     }
     for key in spec.keys.iter().filter(|key| key.is_valid) {
         ensure_no_orphan(job, session, spec, key).await?;
@@ -70,7 +86,9 @@ async fn restore(job: &Job<'_>, session: &mut Session, spec: &Dropped) -> Result
         )
     };
     let decide = job.on_catalog(&job.change.cutover_sql("state = 'validating'"));
-    let sql = [decide].into_iter().chain(moves).chain(schemas).chain(spec.keys.iter().map(add)).join(";\n");
+    let unrecord = histories.iter().flat_map(|history| [history.take_back(), history.drop_copies()]);
+    let sql =
+        [decide].into_iter().chain(unrecord).chain(moves).chain(schemas).chain(spec.keys.iter().map(add)).join(";\n");
     let ends = spec.keys.iter().flat_map(|key| [&key.parent, &key.child]).sorted().dedup();
     let locks = Vec::from_iter(ends.map(|end| Lock::table(&spec.place(id, end), LockMode::ShareRowExclusive, false)));
     job.transact_briefly(session, &locks, "bring the table back", &sql).await

@@ -250,7 +250,10 @@ impl Context<'_> {
         }
         match self.client.revert(target, &self.complete(revert.options())).await {
             Err(error) if error.sqlstate() == Some(NOT_KEPT) && error.kind() == ErrorKind::Refused => {
-                let undo = self.client.plan_revert(target).await?;
+                let undo = match self.client.plan_revert(target).await {
+                    Err(other) if other.sqlstate() == Some(NOT_KEPT) => return Err(error),
+                    undo => undo?,
+                };
                 self.show(&undo, render::undo)?;
                 Err(error.with_hint(match undo.redoes {
                     true => "Nothing was changed. It is already reverted, and the statements would make the change again.",

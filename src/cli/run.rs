@@ -40,7 +40,7 @@ pub(super) async fn run(context: &Context<'_>, run: &Run, options: Options) -> R
         Ok((status, has_been_used, endpoint.close(status == DONE).await?))
     };
     match until_signal(work).await? {
-        Ok(Ok((DONE, false, _))) => Err(failure("the command did not connect through pgrecast, so nothing that it did was online")
+        Ok(Ok((DONE, false, _))) => Err(failure("the command did not connect through pgrecast, so whatever it did has taken effect as plain SQL")
             .with_hint("Have it take its host, port and password from DATABASE_URL, or from PGHOST, PGPORT and PGPASSWORD. Its own configuration must name none of them.")),
         Ok(ended) => ended.map(|(status, _, script)| (status, script)),
         Err(signal) => {

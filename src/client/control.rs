@@ -196,21 +196,29 @@ impl Client {
         }
     }
 
-    /// The table that a name without a schema stood for, if that has been dropped and is kept.
+    /// The table that a name without a schema stood for, if that has been dropped since its last change.
     async fn dropped_table(&self, session: &mut Session, target: &str) -> Result<Option<String>> {
         let [name] = &name_parts(target)[..] else { return Ok(None) };
         let path: Vec<(String,)> = session
             .rows_as_user("SELECT pg_catalog.unnest(pg_catalog.current_schemas(false))::pg_catalog.text")
             .await?;
-        let unfinished = registry::statuses(self.db.pool(), Selection::Recent(self.db.tenant())).await?;
+        let recent = registry::statuses(self.db.pool(), Selection::Recent(self.db.tenant())).await?;
         let mut names =
             path.into_iter().map(|(schema,)| Name { schema: Ident::new(schema), name: name.clone() }.plain());
-        Ok(names.find(|name| unfinished.iter().any(|status| status.is_kept() && status.table_name == *name)))
+        Ok(names.find(|name| recent.iter().any(|status| status.table_name == *name)))
     }
 
     /// Of the target's changes that are wanted, the unfinished one, or else the newest.
     async fn last_change(&self, target: &str, qualified: &str, is_wanted: impl Fn(&Status) -> bool) -> Result<Status> {
-        let statuses = registry::statuses(self.db.pool(), Selection::Named(qualified)).await?;
+        let mut statuses = registry::statuses(self.db.pool(), Selection::Named(qualified)).await?;
+        // A change is filed under one of its tables, and holds them all.
+        if Uuid::try_parse(target).is_err()
+            && let Some(table) = self.db.session().await?.resolve_text(qualified).await?
+        {
+            for claimant in registry::claimants(self.db.pool(), &[table.oid]).await? {
+                statuses.push(registry::status(self.db.pool(), claimant.id).await?);
+            }
+        }
         let last = statuses.into_iter().filter(is_wanted).max_by_key(|status| !status.state.is_finished());
         last.ok_or_else(|| registry::no_such_change(target))
     }

@@ -27,9 +27,9 @@ impl Coordinator<'_> {
         planned: &Planned,
         receipt: Receipt<'_>,
     ) -> Result<Option<Vec<Outcome>>> {
-        let ran = match (&planned.aside, statements) {
-            (Some(aside), [drop]) => Box::pin(self.set_aside(drop, planned, aside, receipt)).await,
-            _ => self.transact(statements, &planned.locks, planned.fingerprint.as_ref(), receipt).await,
+        let ran = match &planned.aside {
+            Some(aside) => Box::pin(self.set_aside(statements, planned, aside, receipt)).await,
+            None => self.transact(statements, &planned.locks, planned.fingerprint.as_ref(), receipt).await,
         };
         match ran {
             Ok(ran) => Ok(ran.then(|| outcomes(statements, planned.class(), None, &State::Completed, &planned.notes))),

@@ -59,8 +59,10 @@ impl<'a> Journal<'a> {
         let own = self.statements.iter().enumerate().filter(|(_, statement)| !statement.is_implied);
         self.advance(own.take(entry.done).last().map_or(0, |(last, _)| last + 1));
         if entry.done > 0 && entry.digest.is_some() && entry.digest != self.entry.digest {
-            return Err(Error::refused(format!("{} has been edited in a part that is already applied", self.name))
-                .with_hint(format!("Restore it up to statement {}. The later ones may be changed.", entry.done)));
+            let error = Error::refused(format!("{} has been edited in a part that is already applied", self.name))
+                .with_hint(format!("Restore it up to statement {}. The later ones may be changed.", entry.done));
+            let has_key = self.lifetime() == Some(Lifetime::Forever);
+            return Err(if has_key { error.also_hinting("Another script needs another key.") } else { error });
         }
         let is_in_doubt = |next: &&Statement| entry.doubt.is_some() && entry.doubt == doubt_of(next) && !allow_repeat;
         if let Some(next) = self.next_change().filter(is_in_doubt) {

@@ -174,7 +174,12 @@ impl<'a> Coordinator<'a> {
                 (Err(error), Some(signal)) if error.is_taken() => {
                     signal.wait(patience.min(Duration::from_secs(10))).await
                 }
-                (Err(error), _) => return Err(statements.iter().fold(error, |error, first| error.at(&first.location))),
+                (Err(mut error), _) => {
+                    if error.is_taken() && self.options.wait.is_none() {
+                        error = error.also_hinting("To wait for it instead, pass --wait.");
+                    }
+                    return Err(statements.iter().fold(error, |error, first| error.at(&first.location)));
+                }
             }
         }
     }
@@ -248,8 +253,8 @@ impl<'a> Coordinator<'a> {
             self.options.refuse_denied([&plan])?;
             plan.refusal.map_or(Ok(()), Err)?;
         }
-        match planned.refusal() {
-            Some(refusal) if !self.options.allow_blocking => Err(refusal),
+        match planned.refusal_under(self.options) {
+            Some(refusal) if !self.options.may_block() => Err(refusal),
             _ if self.options.hold && planned.class() != Class::Transform => Err(unfinished::not_holdable()),
             _ => Ok(planned),
         }

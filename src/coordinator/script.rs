@@ -59,7 +59,7 @@ impl Coordinator<'_> {
         self.set(block.split_at(Block(block).opening()).0.get(1..).unwrap_or_default()).await?;
         let tuning = Tuning { keep_old: None, ..self.options.tuning.clone() };
         let planned = plan_change(&mut self.session, &tuning, block, Sizes::Measured).await?;
-        let query = match (planned.refusal(), planned.last_count) {
+        let query = match (planned.refusal_under(self.options), planned.last_count) {
             (Some(refusal), _) => return Err(refusal),
             (_, None) => return Ok(None),
             (_, Some(query)) => query,

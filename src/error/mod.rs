@@ -194,6 +194,12 @@ impl Error {
         self.with_detail(detail)
     }
 
+    /// The same error, with one more sentence in its hint.
+    pub(crate) fn also_hinting(self, sentence: &str) -> Self {
+        let hint = self.hint().map_or(sentence.to_owned(), |hint| format!("{hint} {sentence}"));
+        self.with_hint(hint)
+    }
+
     /// The same error, naming the object whose definition raised it.
     pub(crate) fn raised_by(self, label: &str) -> Self {
         if self.is_transient() { self } else { self.noting(&format!("It comes from the {label}.")) }

@@ -17,7 +17,7 @@ FROM recast.transforms t, LATERAL (
     WHERE waiting_since < clock_timestamp() - make_interval(secs => $3) AND state <> 'paused'
       AND NOT (state = 'ready' AND (held OR EXISTS (SELECT FROM recast.registry r WHERE r.id = t.id AND NOT (@IN_WINDOW@))))
     UNION ALL
-    SELECT 'expiring', 'expiring', kept_until, format('The old tables are dropped at %s.', date_trunc('second', kept_until))
+    SELECT 'expiring', 'expiring', clock_timestamp(), format('The old tables are dropped at %s.', date_trunc('second', kept_until))
     WHERE held AND finished_at IS NULL AND ending IS NULL
       AND kept_until - clock_timestamp() < least('1 hour', (kept_until - created_at) / 4)
 ) e (event, key, at, detail)

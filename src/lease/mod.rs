@@ -121,8 +121,8 @@ impl Locks {
 }
 
 fn held(kind: &str, key: &str, holder: Option<&Grant>) -> Error {
-    let error = Error::busy(format!("could not take {kind} lock \"{key}\""))
-        .with_hint("Try again when it is released, or allow more time with --wait.");
+    let error =
+        Error::busy(format!("could not take {kind} lock \"{key}\"")).with_hint("Try again when it is released.");
     match holder {
         Some(Grant { owner, expires_in, .. }) => {
             error.with_detail(format!("{owner} holds it for {:.1} s more, unless it renews.", expires_in.as_secs_f64()))

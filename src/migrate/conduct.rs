@@ -11,7 +11,7 @@ pub(crate) struct Conduct {
     pub quick: Options,
     /// For a long file that copies no table. It can only be detached.
     pub online: Options,
-    /// For a file that copies a table, or drops what `--keep-old` must keep.
+    /// For a file that copies a table or would block one, or that drops what `--keep-old` must keep.
     pub copying: Options,
 }
 
@@ -36,8 +36,9 @@ impl Conduct {
     /// The options for statements with these plans, if they are other than the quick ones.
     pub fn for_plans<'a>(&self, plans: impl IntoIterator<Item = &'a Plan>, is_quick: bool) -> Option<&Options> {
         let keeps = self.copying.tuning.keep_old.is_some();
-        let is_singled_out =
-            |plan: &Plan| plan.class == Class::Transform || (keeps && plan.risks.contains(&Risk::Drop));
+        let is_singled_out = |plan: &Plan| {
+            matches!(plan.class, Class::Transform | Class::Blocking) || (keeps && plan.risks.contains(&Risk::Drop))
+        };
         if self.singles_out_copies() && plans.into_iter().any(is_singled_out) {
             return Some(&self.copying);
         }

@@ -84,7 +84,7 @@ async fn apply_all<'a>(
     for one in agenda.pending {
         if let Some(left) = migrations.last().filter(|last: &&Migration| ensure_completed(&last.outcomes).is_err()) {
             return Err(Error::busy(format!("could not apply {}, which waits behind {}", one.file.name, left.name))
-                .with_hint("Run this command again once that has completed. `pgrecast status` shows it."));
+                .with_hint("Run this command again once that has completed. `pgrecast status` shows it, and `pgrecast cutover` finishes it if it is held."));
         }
         let migration = one.apply(coordinator, conduct, &history).await?;
         history.exists = true;

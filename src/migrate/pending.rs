@@ -201,13 +201,7 @@ impl<'a> Pending<'a> {
 
 /// A role that the file takes on need have no right to the history.
 fn as_login(record: String, statements: &[Statement]) -> String {
-    let sets_role = |statement: &Statement| match &statement.kind {
-        Kind::Setting { name: Some(name) } => {
-            ["role", "session_authorization"].iter().any(|role| name.eq_ignore_ascii_case(role))
-        }
-        _ => false,
-    };
-    if !statements.iter().any(sets_role) {
+    if !statements.iter().any(Statement::sets_role) {
         return record;
     }
     let body = format!("BEGIN SET LOCAL session_authorization TO DEFAULT; SET LOCAL role TO DEFAULT; {record}; END");

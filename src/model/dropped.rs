@@ -17,6 +17,9 @@ pub(crate) struct Dropped {
     pub beneath: Vec<u32>,
     /// What would go with the table, and could not come back.
     pub others: Vec<String>,
+    /// The history tables in which the drop's transaction has recorded it as a migration.
+    #[serde(default)]
+    pub histories: Vec<Name>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

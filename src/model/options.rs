@@ -189,6 +189,11 @@ impl Options {
         pub fn on_progress(observer: impl Fn(&Status) + Send + Sync + 'static) => observer = Some(Arc::new(observer));
     }
 
+    /// Whether a statement that has no online way runs as written. It would then take effect in spite of a hold.
+    pub(crate) fn may_block(&self) -> bool {
+        self.allow_blocking && !self.hold
+    }
+
     /// With [`keep_old`](Self::keep_old), the value of an old `COLUMN` or `TABLE.COLUMN`, as an expression over the new row.
     pub fn down(mut self, column: impl Into<String>, expression: impl Into<String>) -> Self {
         self.tuning.down.push(Down { column: column.into(), expression: expression.into() });

@@ -1,40 +1,46 @@
 //! A `DROP TABLE` that can be undone. The table and its views are moved into working schemas, and its foreign keys to
 //! other tables are dropped. The registry gets a way back, so that it is shown, taken, discarded and expired as any other.
 
+use itertools::Itertools;
 use serde_json::json;
 use uuid::Uuid;
 
-use crate::db::{Session, Settings, citus, pinned_plpgsql};
-use crate::error::SqlState;
+use crate::Result;
+use crate::db::{Relation, Session, Settings, citus, pinned_plpgsql};
 use crate::model::{Dropped, Moved, Obstacle, Tuning, schemas};
 use crate::registry::FORMAT;
-use crate::sql::{Clause, Literal, Name, ObjectKind, Statement, Verb, parse};
-use crate::{Error, Result};
+use crate::sql::{Clause, Literal, Name, ObjectKind, Statement, Verb};
 
 const WITHOUT: &str = "Drop it first, or drop the table without --keep-old.";
 
 /// A drop, as it is planned.
 #[derive(Debug)]
 pub(crate) struct Aside {
-    oid: u32,
+    pub oid: u32,
     /// The survey as the server gave it, which must still hold under the locks.
     survey: serde_json::Value,
-    spec: Dropped,
+    pub spec: Dropped,
 }
 
 impl Aside {
-    /// There is none unless the statement drops a table.
-    pub async fn plan(session: &mut Session, statement: &Statement) -> Result<Option<(Self, Vec<Obstacle>)>> {
+    /// There is none unless the statements drop a table, and beside that do no more than record a migration.
+    /// `history` is the table in which a folder's tool does that.
+    pub async fn plan(
+        session: &mut Session,
+        statements: &[Statement],
+        history: Option<&Name>,
+    ) -> Result<Option<(Self, Vec<Obstacle>)>> {
+        let is_own =
+            |statement: &&Statement| statement.is_change() && !statement.is_implied && !statement.keeps_history();
+        let Ok(statement) = statements.iter().filter(is_own).exactly_one() else { return Ok(None) };
         let path = statement.paths().next().filter(|_| statement.is(Verb::Drop, ObjectKind::Table));
         let Some(path) = path else { return Ok(None) };
-        let Some(table) = session.resolve_one(path).await? else {
-            return Err(Error::failed(format!("table {path} does not exist")).with_sqlstate(SqlState::UndefinedTable));
-        };
-        if !table.is_table() {
-            return Ok(None);
-        }
+        let Some(table) = session.resolve_one(path).await?.filter(Relation::is_table) else { return Ok(None) };
+        let records = statements.iter().filter(|statement| statement.records_migration());
+        let written = session.resolve(records.filter_map(Statement::written_table)).await?;
+        let histories = written.into_iter().flatten().map(|table| table.name).chain(history.cloned()).collect();
         let survey: serde_json::Value = session.scalar(&survey_of(table.oid)).await?;
-        let spec: Dropped = serde_json::from_value(survey.clone())?;
+        let spec = Dropped { histories, ..serde_json::from_value(survey.clone())? };
         let lost = |other| Obstacle::new(other, "would go with the table, and could not come back", WITHOUT);
         let mut obstacles = Vec::from_iter(spec.others.iter().map(lost));
         if statement.has(Clause::Several) || statement.paths().count() > 1 {
@@ -55,8 +61,8 @@ impl Aside {
         self.spec.moved.first().map(|table| &table.name)
     }
 
-    /// What runs in the place of `drop`. That is first tried and rolled back, so that it fails where plain DDL would.
-    pub fn statements(&self, id: Uuid, drop: &Statement) -> Result<Vec<Statement>> {
+    /// What runs in the place of `drop`, once the working schemas are there. The drop is first tried and rolled back, so that it fails where plain DDL would.
+    pub fn sql(&self, id: Uuid, drop: &Statement) -> String {
         let (spec, id) = (&self.spec, schemas::way_back(id));
         let trial = format!(
             "BEGIN EXECUTE {}; RAISE SQLSTATE 'RC000'; EXCEPTION WHEN SQLSTATE 'RC000' THEN NULL; END;",
@@ -70,15 +76,12 @@ impl Aside {
             Literal(&self.survey.to_string())
         ));
         let keys = spec.keys.iter().map(|key| format!("ALTER TABLE {} DROP CONSTRAINT {};", key.child, key.name));
-        let schemas = spec.schemas(id).map(|schema| format!("CREATE SCHEMA {schema};"));
         let moves = spec
             .moved
             .iter()
             .map(|Moved { name, .. }| format!("ALTER TABLE {name} SET SCHEMA {};", spec.place(id, name).schema));
-        let work: String = keys.chain(schemas).chain(moves).collect();
-        let mut statements = parse(&format!("DO {}", Literal(&format!("BEGIN {trial} {check} {work} END"))), None)?;
-        statements.iter_mut().for_each(|own| (own.is_implied, own.location) = (true, drop.location.clone()));
-        Ok(statements)
+        let work: String = keys.chain(moves).collect();
+        format!("DO {}", Literal(&format!("BEGIN {trial} {check} {work} END")))
     }
 
     /// The statement that registers the way back.

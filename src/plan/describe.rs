@@ -46,7 +46,10 @@ impl Planned {
             steps,
             locks,
             notes: self.notes.clone(),
-            refusal: self.refusal().filter(|_| !options.allow_blocking).map(|error| error.at(&statement.location)),
+            refusal: self
+                .refusal_under(options)
+                .filter(|_| !options.may_block())
+                .map(|error| error.at(&statement.location)),
             locked: self.locked(),
             ..Plan::bare(statement, self.class(), &self.reason)
         };

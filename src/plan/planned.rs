@@ -3,7 +3,7 @@
 use super::aside::Aside;
 use super::report::Class;
 use crate::Error;
-use crate::model::{Batches, Blueprint, Lock, Obstacle, Recipe};
+use crate::model::{Batches, Blueprint, Lock, Obstacle, Options, Recipe};
 use crate::schema::Fingerprint;
 use crate::sql::{Kind, Name, Statement};
 
@@ -97,25 +97,25 @@ impl Planned {
         matches!(self.strategy, Strategy::Transform(_) | Strategy::Blocking { rewrites: true, .. })
     }
 
-    /// The error for a statement that has no online way.
+    /// The error for a statement that has no online way. It has no hint, since the way on depends on the caller's options.
     pub fn refusal(&self) -> Option<Error> {
         let Strategy::Blocking { obstacles, .. } = &self.strategy else { return None };
         if self.is_block {
             let causes: Vec<String> = obstacles.iter().map(ToString::to_string).collect();
-            let error = Error::refused("cannot keep this transaction whole").with_detail(causes.join("\n"));
-            return Some(
-                error.with_hint("To commit its statements one by one, so that the application sees every state in between, pass --step-by-step. \
-                 To run it whole as plain DDL, which stalls the application, pass --allow-blocking."),
-            );
+            return Some(Error::refused("cannot keep this transaction whole").with_detail(causes.join("\n")));
         }
         let subject =
             self.table.as_ref().map_or("this statement".to_owned(), |t| format!("this change to {}", t.plain()));
         let causes =
             std::iter::once(format!("It {}.", self.reason)).chain(obstacles.iter().map(|o| format!("  - {o}")));
-        Some(
-            Error::refused(format!("cannot make {subject} online"))
-                .with_detail(causes.collect::<Vec<_>>().join("\n"))
-                .with_hint("To run it as plain DDL, which stalls the application, pass --allow-blocking."),
-        )
+        Some(Error::refused(format!("cannot make {subject} online")).with_detail(causes.collect::<Vec<_>>().join("\n")))
+    }
+
+    /// The same with its hint, whether or not the options allow the statement to block.
+    pub fn refusal_under(&self, options: &Options) -> Option<Error> {
+        Some(self.refusal()?.with_hint(match options.hold {
+            true => "Only a transform can be held. Remove the cause, or apply the change without --hold.",
+            false => "To run it as written, which stalls the application, pass --allow-blocking.",
+        }))
     }
 }

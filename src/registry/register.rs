@@ -80,7 +80,9 @@ impl Claimant {
         if *kind == ChangeKind::Revert && !self.ending && !state.has_taken_effect() {
             return error
                 .with_detail(format!("The old tables of {table_name} are kept for revert {id}, and could not follow."))
-                .with_hint(format!("Give them up with `pgrecast revert --discard {table_name}`, or go back to them with `pgrecast revert {table_name}`."));
+                .with_hint(format!(
+                    "Give them up with `pgrecast revert --discard {table_name}`, or try again once their time is up."
+                ));
         }
         if *state == State::Failed {
             return error
@@ -92,7 +94,9 @@ impl Claimant {
         if state.has_taken_effect() && !self.ending {
             return error
                 .with_detail(format!("The {kind} {id} of {table_name} has taken effect, and is still {state}."))
-                .with_hint(format!("Wait for it with --wait, or finish it with `pgrecast resume {id}`."));
+                .with_hint(format!(
+                    "Try again when it has ended. If nobody works on it, `pgrecast resume {id}` finishes it."
+                ));
         }
         let age = crate::words::span(Duration::from_secs(self.age_seconds));
         let ending = if self.ending { " It has been cancelled or has failed, and awaits its cleanup." } else { "" };
@@ -100,7 +104,10 @@ impl Claimant {
             .with_detail(format!(
                 "The {kind} {id} has held {table_name} for {age}. It is {state}, and {progress:.0}% done.{ending}"
             ))
-            .with_hint(format!("Try again when it ends, wait for it with --wait, or run `pgrecast cancel {id}`."))
+            .with_hint(match state {
+                State::Ready => format!("Finish it with `pgrecast cutover {id}`, or run `pgrecast cancel {id}`."),
+                _ => format!("Try again when it has ended, or run `pgrecast cancel {id}`."),
+            })
     }
 }
 

@@ -33,6 +33,8 @@ pub(super) struct Clone {
     pub hollow: Arc<Mutex<BTreeSet<u32>>>,
     /// Whether it shares its roles and the like with the real database.
     pub is_on_real_server: bool,
+    /// Whether its objects have their real owners and grants. Otherwise they all belong to the login.
+    pub has_rights: bool,
     /// While its session lasts, no other run takes the clone for an orphan.
     home: tokio::sync::Mutex<Option<Home>>,
 }
@@ -71,20 +73,22 @@ impl Clone {
                 (server, Home::Server { session, janitor })
             }
         };
-        let clone = Self {
-            target: server.with_database(&name),
-            hollow: Arc::default(),
-            is_on_real_server: may_create && shared.scratch.url.is_none(),
-            home: Some(home).into(),
-        };
-        match dump::copy(shared, &clone.target).await {
-            Ok(hollow) => *clone.hollow.lock() = hollow,
-            Err(error) => {
-                clone.remove().await;
-                return Err(error);
-            }
+        let (target, home) = (server.with_database(&name), Some(home).into());
+        let mut clone = Self { target, hollow: Arc::default(), is_on_real_server: true, has_rights: false, home };
+        if let Err(error) = clone.fill(shared).await {
+            clone.remove().await;
+            return Err(error);
         }
         Ok(clone)
+    }
+
+    async fn fill(&mut self, shared: &Shared) -> Result<()> {
+        let is_listed =
+            format!("SELECT EXISTS (SELECT FROM pg_database WHERE datname = {})", Literal(self.target.database()));
+        self.is_on_real_server = shared.keeper.lock().await.scalar(&is_listed).await?;
+        let (hollow, has_rights) = dump::copy(shared, &self.target, self.is_on_real_server).await?;
+        (*self.hollow.lock(), self.has_rights) = (hollow, has_rights);
+        Ok(())
     }
 
     /// If this fails, the janitor or a later run removes it.
@@ -105,6 +109,8 @@ async fn create(session: &mut Backend, name: &str, locale: &str) -> Result<()> {
     session.execute("SET statement_timeout = 0").await?;
     session.execute(&format!("CREATE DATABASE {name} TEMPLATE template0 ALLOW_CONNECTIONS false {locale}")).await?;
     session.execute(&format!("REVOKE ALL ON DATABASE {name} FROM PUBLIC")).await?;
+    // These serve only a role that the login takes on. The real run judges whether that has them.
+    session.execute(&format!("GRANT CREATE, TEMPORARY ON DATABASE {name} TO PUBLIC")).await?;
     session.execute(&format!("ALTER DATABASE {name} ALLOW_CONNECTIONS true")).await
 }
 

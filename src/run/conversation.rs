@@ -123,6 +123,10 @@ impl<'a> Conversation<'a> {
             Err(error) if error.kind() != ErrorKind::Connection => error,
             is_done => return is_done,
         };
+        // Some frameworks print no more than the message.
+        if let Some(hint) = error.hint().filter(|_| error.kind() == ErrorKind::Refused) {
+            tracing::warn!("pgrecast has refused a statement. {hint}");
+        }
         self.side().abort().await?;
         self.client.write(&Frame::of_error("ERROR", &error)?).await.map(|()| false)
     }

@@ -7,9 +7,9 @@ use pgwire::messages::simplequery::Query;
 
 use super::backend::fields;
 use super::frames::Frame;
-use crate::Result;
 use crate::db::Target;
 use crate::sql::with_database_renamed;
+use crate::{ErrorKind, Result};
 
 pub(super) struct Disguise {
     /// It is random, so it stands for nothing else in any value.
@@ -38,7 +38,7 @@ impl Disguise {
 
     /// A message of the clone's as the command must get it.
     pub fn answer(&self, frame: Frame) -> Result<Frame> {
-        if frame.tag() != b'D' || !frame.body().windows(self.own.len()).any(|bytes| bytes == self.own.as_bytes()) {
+        if frame.tag() != b'D' || !self.shows_in(&frame) {
             return Ok(frame);
         }
         let (values, mut data) = (fields(&frame)?, BytesMut::new());
@@ -51,6 +51,15 @@ impl Disguise {
             data.put_i32(bytes.map_or(-1, |bytes| bytes.len() as i32));
             data.put_slice(bytes.unwrap_or_default());
         }
-        Frame::of(&DataRow::new(data, values.len() as i16))
+        let disguised = Frame::of(&DataRow::new(data, values.len() as i16))?;
+        if self.shows_in(&disguised) {
+            // The rest of the answer is still to come, so the session cannot go on.
+            return Err(super::must_split("compute a value from the database's name").with_kind(ErrorKind::Connection));
+        }
+        Ok(disguised)
+    }
+
+    fn shows_in(&self, frame: &Frame) -> bool {
+        frame.body().windows(self.own.len()).any(|bytes| bytes.eq_ignore_ascii_case(self.own.as_bytes()))
     }
 }

@@ -33,11 +33,13 @@ impl Conversation<'_> {
     /// On the real server even a single statement gets a transaction, so that it can be judged before it commits.
     async fn run_dry_alone(&mut self, request: &Request) -> Result<bool> {
         let statement = &request.statement;
-        if self.is_clone_on_real_server() && !statement.needs_no_transaction() {
+        let is_wrapped = self.is_clone_on_real_server() && !statement.needs_no_transaction();
+        if is_wrapped {
             self.real.execute("BEGIN").await?;
         }
         let is_done = if statement.is_change() && !statement.only_reads() {
             self.open_dry_rehearsal();
+            self.rehearsal.iter_mut().for_each(|rehearsal| rehearsal.is_wrapped = is_wrapped);
             self.rehearse(request).await
         } else {
             self.send(request.portal.as_deref(), &request.frame, true).await.map(|reply| reply.find(b'E').is_none())
@@ -68,12 +70,14 @@ impl Conversation<'_> {
 
     async fn refuse_shared_writes(&mut self) -> Result<()> {
         if self.is_clone_on_real_server() && self.side().status == OPEN && self.side().json(HAS_WRITTEN_SHARED).await? {
-            return Err(Error::refused("cannot change a role or a database in a dry run")
-                .with_detail(
-                    "The clone is on the real server, where that change would take effect. It was rolled back.",
-                )
-                .with_hint("Name a throwaway server for the clone with --scratch-url."));
+            return Err(on_real_server("change a role or a database"));
         }
         Ok(())
     }
+}
+
+pub(super) fn on_real_server(cause: &str) -> Error {
+    Error::refused(format!("cannot {cause} in a dry run on the real server"))
+        .with_detail("It could take effect beyond the clone, so it was rolled back.")
+        .with_hint("Have --scratch-url name another server, which may be changed.")
 }

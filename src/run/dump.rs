@@ -17,8 +17,10 @@ use crate::{Error, Result};
 
 /// The kinds of entry in a dump that a clone gets, by their first words. None of them acts by itself, as a subscription
 /// or an event trigger would, or holds a login to another server.
-const RESTORED: [&str; 29] = [
+const RESTORED: [&str; 31] = [
     "ACCESS METHOD",
+    "ACL",
+    "DEFAULT ACL",
     "AGGREGATE",
     "CAST",
     "CHECK CONSTRAINT",
@@ -50,13 +52,12 @@ const RESTORED: [&str; 29] = [
 ];
 
 /// The kinds of object that a clone lacks, although their entries or their comments begin like those above.
-const LEFT_OUT: [&str; 8] = [
+const LEFT_OUT: [&str; 7] = [
     "COMMENT - EVENT TRIGGER",
     "COMMENT - EXTENSION",
     "COMMENT - PUBLICATION",
     "COMMENT - SCHEMA public",
     "COMMENT - SUBSCRIPTION",
-    "DEFAULT ACL",
     "MATERIALIZED VIEW DATA",
     "STATISTICS DATA",
 ];
@@ -77,8 +78,9 @@ pub(super) fn with_referrers(tables: &[u32]) -> String {
     include_str!("referrers.sql").replace("@TABLES@", &list(tables))
 }
 
-/// Returns the clone's hollow tables.
-pub(super) async fn copy(shared: &Shared, clone: &Target) -> Result<BTreeSet<u32>> {
+/// Returns the clone's hollow tables, and whether its objects have their real owners and grants.
+/// That is tried only if it `shares_roles` with the real database.
+pub(super) async fn copy(shared: &Shared, clone: &Target, shares_roles: bool) -> Result<(BTreeSet<u32>, bool)> {
     let big = shared.sizes(true).await?.big.clone();
     let contents = {
         let mut session = shared.keeper.lock().await;
@@ -112,13 +114,17 @@ pub(super) async fn copy(shared: &Shared, clone: &Target) -> Result<BTreeSet<u32
     let entries =
         entries.lines().filter(|entry| is_restored(entry, &spare_extensions) && !ours.is_match(entry)).join("\n");
     tokio::fs::write(&chosen, entries).await.map_err(failed)?;
-    let options = ["--single-transaction", "--no-owner", "--no-acl", "--no-tablespaces"].map(String::from);
-    let arguments = [
-        &options[..],
-        &[format!("--dbname={}", clone.database()), format!("--use-list={}", path(&chosen)), path(&archive)],
-    ]
-    .concat();
-    run(shared, clone, "pg_restore", &arguments).await?;
+    let restore = async |options: &[&str]| {
+        let options =
+            ["--single-transaction", "--no-tablespaces"].iter().chain(options).map(|option| option.to_string());
+        let files = [format!("--dbname={}", clone.database()), format!("--use-list={}", path(&chosen)), path(&archive)];
+        run(shared, clone, "pg_restore", &Vec::from_iter(options.chain(files))).await
+    };
+    // The login may not be able to give an object to its owner.
+    let has_rights = shares_roles && restore(&[]).await.is_ok();
+    if !has_rights {
+        restore(&["--no-owner", "--no-acl"]).await?;
+    }
 
     let (mut session, _) = Backend::open(clone).await?;
     for (name, value) in settings {
@@ -128,11 +134,10 @@ pub(super) async fn copy(shared: &Shared, clone: &Target) -> Result<BTreeSet<u32
         session.execute(&format!("ALTER DATABASE {} SET {name} FROM CURRENT", clone.database())).await?;
     }
     let names = list(hollow.iter().map(|table| Literal(&table.to_string()).to_string()));
-    session
-        .json(&format!(
-            "SELECT to_json(array_remove(ARRAY(SELECT to_regclass(unnest(ARRAY[{names}]::text[]))::oid::bigint), NULL))"
-        ))
-        .await
+    let hollow = format!(
+        "SELECT to_json(array_remove(ARRAY(SELECT to_regclass(unnest(ARRAY[{names}]::text[]))::oid::bigint), NULL))"
+    );
+    Ok((session.json(&hollow).await?, has_rights))
 }
 
 /// An entry reads as in `215; 1259 16385 TABLE public orders postgres`.

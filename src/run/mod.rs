@@ -191,12 +191,12 @@ async fn accept(listener: TcpListener, shared: Arc<Shared>, conversations: TaskT
 
 fn waits_behind(id: Uuid) -> Error {
     Error::busy(format!("could not go on: the command has more to write, which waits behind change {id}"))
-        .with_hint("Run this command again once that has completed. `pgrecast status` shows it.")
+        .with_hint("Run this command again once that has completed. `pgrecast status` shows it, and `pgrecast cutover` finishes it if it is held.")
 }
 
 /// The error for what a transaction cannot do once it changes a big table.
 fn must_split(cause: &str) -> Error {
     Error::refused(format!("cannot {cause} in a transaction that changes a big table"))
         .with_detail("pgrecast makes that change at the commit. Until then the transaction runs on a clone, whose big tables are empty.")
-        .with_hint("Split the migration, so that its code runs in a transaction of its own. In Django, put RunPython in a migration by itself; in Rails, add disable_ddl_transaction! to the migration. Or write the step as one UPDATE in SQL, which becomes part of the change.")
+        .with_hint("Split the migration, so that its code runs in a transaction of its own. In Django, put RunPython in a migration by itself; in Rails, add disable_ddl_transaction! to the migration; in Knex, give it config.transaction = false. Or write the step as one UPDATE in SQL, which becomes part of the change.")
 }

@@ -7,6 +7,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use parking_lot::Mutex;
 use pgwire::messages::response::CommandComplete;
 
@@ -27,11 +28,20 @@ use crate::{Error, Result};
 
 const READS_BIG: &str = "read the rows of a big table";
 
+/// The real run leaves out what is rolled back to a savepoint, so the clone's sequences must give those values again.
+/// The mark is a local setting, which that rollback brings back.
+const MARK_SEQUENCES: &str = include_str!("mark_sequences.sql");
+const REWIND_SEQUENCES: &str =
+    "DO $$ BEGIN EXECUTE coalesce(pg_catalog.current_setting('recast.sequences', true), ''); END $$";
+
 pub(super) struct Rehearsal {
     pub backend: Backend,
     /// A dry run has one clone for all its transactions.
     clone: Option<Clone>,
     hollow: Arc<Mutex<BTreeSet<u32>>>,
+    has_rights: bool,
+    /// Whether a dry run has put a transaction around a statement that the command has sent alone.
+    pub is_wrapped: bool,
     settings: SessionSettings,
     /// Those of the real session.
     temporaries: Temporaries,
@@ -77,9 +87,10 @@ impl Rehearsal {
                 opening: transcript.opening.clone(),
                 ..Self::dry(backend, &clone)
             };
-            // All that is in the clone belongs to the login.
-            for (name, value) in settings.iter().filter(|(name, _)| *name != "role" && *name != "session_authorization")
-            {
+            // A role may lack the right to some setting, and a new session user takes the role away.
+            let rank = |name: &str| ["session_authorization", "role"].iter().position(|last| *last == name);
+            let wanted = settings.iter().filter(|(name, _)| clone.has_rights || rank(name).is_none());
+            for (name, value) in wanted.sorted_by_key(|(name, _)| rank(name)) {
                 this.backend
                     .execute(&format!("SELECT pg_catalog.set_config({}, {}, false)", Literal(name), Literal(value)))
                     .await?;
@@ -102,6 +113,8 @@ impl Rehearsal {
             backend,
             clone: None,
             hollow,
+            has_rights: clone.has_rights,
+            is_wrapped: false,
             settings,
             temporaries: Temporaries::default(),
             opening,
@@ -124,6 +137,7 @@ impl Rehearsal {
         self.backend.execute(opening).await?;
         for place in 0..=steps.items.len() {
             for name in steps.savepoints_at(place) {
+                self.backend.execute(MARK_SEQUENCES).await?;
                 self.backend.execute(&format!("SAVEPOINT {name}")).await?;
                 self.written.follow(SavepointStep::Define(name.clone()));
             }
@@ -162,6 +176,14 @@ impl Rehearsal {
     /// Fails for a statement that no block can hold, and spares the others an error that only the clone would raise.
     pub async fn make_way(&mut self, statement: &Statement) -> Result<()> {
         self.temporaries.check(statement)?;
+        if !self.has_rights && (statement.sets_role() || statement.asks_about_roles()) {
+            return Err(Error::refused("cannot use roles, owners or grants on a clone that lacks them")
+                .with_detail("The clone has them only on the real server, and only if this role may make every object for its owner.")
+                .with_hint("Give that step a transaction that changes no big table. Or run pgrecast without --scratch-url, as a role that has CREATEDB and is a member of every owner."));
+        }
+        if matches!(statement.savepoint_step(), Some(SavepointStep::Define(_))) && self.backend.status == OPEN {
+            self.backend.execute(MARK_SEQUENCES).await?;
+        }
         if (self.counters.is_none() || self.backend.status != OPEN) && statement.verb != Verb::Copy {
             return Ok(());
         }
@@ -207,13 +229,18 @@ impl Rehearsal {
     pub async fn examine(&mut self, shared: &Shared, request: &Request, reply: &mut Reply) -> Result<()> {
         let Request { statement, binding, .. } = request;
         if let Some(error) = reply.find(b'E').map(Frame::to_error) {
-            return if error.is(SqlState::ForeignKeyViolation) && self.counters.is_some() {
-                Err(explain(error))
-            } else {
-                Ok(())
+            return match error.state() {
+                Some(SqlState::ForeignKeyViolation) if self.counters.is_some() => Err(explain(error)),
+                Some(SqlState::ActiveTransaction | SqlState::InvalidTransactionTermination) if self.is_wrapped => {
+                    Err(super::dry::on_real_server("run a statement that commits by itself"))
+                }
+                _ => Ok(()),
             };
         }
         if let Some(step) = statement.savepoint_step() {
+            if matches!(step, SavepointStep::RollBack(_)) {
+                self.backend.execute(REWIND_SEQUENCES).await?;
+            }
             self.written.follow(step);
             return self.touched().await.map(drop);
         }

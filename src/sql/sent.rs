@@ -123,6 +123,24 @@ impl Statement {
         self.only_reads() && stream(&self.sql).any(|token| token.is_any(&FIGURES))
     }
 
+    pub fn sets_role(&self) -> bool {
+        self.sets("role") || self.sets("session_authorization")
+    }
+
+    /// Whether its result may depend on who runs it, or on owners and grants.
+    pub fn asks_about_roles(&self) -> bool {
+        let words = self.words();
+        let has = |is_wanted: fn(&str) -> bool| words.iter().any(|word| is_wanted(word.as_str()));
+        let reads_catalog =
+            has(|word| word.starts_with("pg_") || word.starts_with("has_") || word == "information_schema");
+        let names_rights = has(|word| {
+            ["owner", "acl", "privilege", "privileges", "_grants", "_role"].iter().any(|ending| word.ends_with(ending))
+        });
+        let names_self =
+            stream(&self.sql).any(|token| token.is_any(&["current_user", "current_role", "session_user", "user"]));
+        self.only_reads() && (names_self || (reads_catalog && names_rights))
+    }
+
     pub fn may_conflict(&self) -> bool {
         self.says(&["on", "conflict"])
     }

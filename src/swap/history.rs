@@ -5,8 +5,11 @@
 
 use std::collections::BTreeSet;
 
+use uuid::Uuid;
+
 use super::SwapStep;
-use crate::model::{Edit, Workspace};
+use crate::Error;
+use crate::model::{Dropped, Edit, Workspace};
 use crate::sql::{Ident, Name};
 use crate::sync::do_block;
 
@@ -22,20 +25,48 @@ impl<'a> History<'a> {
     pub fn all(space: &'a Workspace, way_back: &Ident) -> Vec<Self> {
         let tables =
             space.blueprint.edits().filter_map(|edit| if let Edit::History(table) = edit { Some(table) } else { None });
-        let copy = |number: usize, moment: &str| Name::new(way_back, format!("history_{number}_{moment}"));
+        Self::with_copies_in(way_back, tables)
+    }
+
+    /// Those of a dropped table, whose way back has this id. Their copies are beside that table.
+    pub fn of_drop(spec: &'a Dropped, id: Uuid) -> Vec<Self> {
+        let schema = spec.schemas(id).next();
+        schema.map(|schema| Self::with_copies_in(&schema, spec.histories.iter())).unwrap_or_default()
+    }
+
+    fn with_copies_in(schema: &Ident, tables: impl Iterator<Item = &'a Name>) -> Vec<Self> {
+        let copy = |number: usize, moment: &str| Name::new(schema, format!("history_{number}_{moment}"));
         let tables = BTreeSet::from_iter(tables).into_iter().enumerate();
         tables
             .map(|(number, table)| Self { table, before: copy(number, "before"), after: copy(number, "after") })
             .collect()
     }
 
+    pub fn copy_before(&self) -> String {
+        format!("CREATE TABLE {} AS TABLE {}", self.before, self.table)
+    }
+
+    pub fn copy_after(&self) -> String {
+        format!("CREATE TABLE {} AS TABLE {}", self.after, self.table)
+    }
+
+    pub fn drop_copies(&self) -> String {
+        format!("DROP TABLE IF EXISTS {}, {}", self.before, self.after)
+    }
+
+    /// The error for a revert, once it [has moved](Self::has_moved).
+    pub fn refusal(&self) -> Error {
+        Error::refused("cannot revert, since later migrations are applied")
+            .with_detail(format!("Table {} has been written since this one.", self.table.plain()))
+            .with_hint("Revert those first, or undo this one in a new migration.")
+    }
+
     /// The first and the last step of a swap that `way_back` follows.
     pub(super) fn copy(space: &'a Workspace, way_back: &Ident) -> (SwapStep, SwapStep) {
         let all = Self::all(space, way_back);
-        let copy = |to: &Name, from: &Name| format!("CREATE TABLE {to} AS TABLE {from}");
         (
-            SwapStep::new("copy the history as it was", all.iter().map(|one| copy(&one.before, one.table))),
-            SwapStep::new("copy the history as it is now", all.iter().map(|one| copy(&one.after, one.table))),
+            SwapStep::new("copy the history as it was", all.iter().map(Self::copy_before)),
+            SwapStep::new("copy the history as it is now", all.iter().map(Self::copy_after)),
         )
     }
 
@@ -49,7 +80,7 @@ impl<'a> History<'a> {
         )
     }
 
-    pub(super) fn take_back(&self) -> String {
+    pub fn take_back(&self) -> String {
         let Self { table, before, .. } = self;
         let body = format!(
             "LOCK {table} IN EXCLUSIVE MODE;

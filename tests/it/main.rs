@@ -26,6 +26,7 @@ mod faults;
 mod fleets;
 mod generated;
 mod guard;
+mod hints;
 mod hold;
 mod input;
 mod layout;

@@ -301,8 +301,8 @@ async fn a_clone_answers_to_the_real_name() {
     let db = Db::new(&format!("{SETUP}; CREATE TABLE seen (name text, columns int)")).await;
     let name = db.text("SELECT current_database()").await;
     let count = format!(
-        "SELECT current_database() AS name, count(*) FROM information_schema.columns c
-         WHERE c.table_catalog = '{name}' AND table_name = 't' \\gset"
+        "SELECT lower(upper(current_database())) AS name, count(*) FROM information_schema.columns c
+         WHERE c.table_catalog::text ILIKE '{name}' AND table_name = 't' \\gset"
     );
     run(&db, &["BEGIN", WIDEN, &count, "INSERT INTO seen VALUES (:'name', :count)", "COMMIT"]).await.succeeded();
     assert_eq!(db.text("SELECT name || columns FROM seen").await, format!("{name}3"));
@@ -313,8 +313,45 @@ async fn a_dry_run_changes_nothing_that_all_databases_share() {
     let db = Db::new(SETUP).await;
     let alter = format!("ALTER DATABASE {} SET work_mem = '7MB'", db.text("SELECT current_database()").await);
     let hidden = format!("DO $$ BEGIN {alter}; END $$");
-    for script in [&[alter.as_str()][..], &["BEGIN", &hidden, "COMMIT"]] {
+    for script in [&[alter.as_str()][..], &["BEGIN", &hidden, "COMMIT"], &["DO 'BEGIN COMMIT; END'"]] {
         spawn(&db.url, &["--dry-run"], script, &[]).wait().await.failed(3, &["--scratch-url"]);
     }
+    spawn(&db.url, &["--dry-run", "--scratch-url", &db.url], &[&alter], &[])
+        .wait()
+        .await
+        .failed(3, &["another server"]);
     assert!(!db.is("EXISTS (SELECT FROM pg_db_role_setting WHERE 'work_mem=7MB' = ANY (setconfig))").await);
+}
+
+#[tokio::test]
+async fn a_clone_has_the_real_owners_and_grants_or_says_that_it_lacks_them() {
+    let rights = "ALTER TABLE t OWNER TO app_owner; GRANT SELECT ON t TO app_reader; CREATE TABLE seen (fact text);
+        GRANT ALL ON seen TO app_owner";
+    let (db, elsewhere) = (Db::new(&format!("{SETUP}; {rights}")).await, sandbox::Sandbox::start("").unwrap());
+    let look =
+        "SELECT concat_ws(' ', current_user, tableowner, has_table_privilege('app_reader', 't', 'SELECT')) AS fact
+        FROM pg_tables WHERE tablename = 't' \\gset";
+    let script = ["BEGIN", "SET LOCAL ROLE app_owner", WIDEN, look, "INSERT INTO seen VALUES (:'fact')", "COMMIT"];
+    let scratch = ["--scratch-url", &elsewhere.url("postgres", "postgres")];
+    spawn(&db.url, &scratch, &["BEGIN", WIDEN, look], &[]).wait().await.failed(3, &["roles, owners or grants"]);
+    run(&db, &script).await.succeeded();
+    assert_eq!(db.text("TABLE seen").await, "app_owner app_owner t");
+}
+
+#[tokio::test]
+async fn an_id_that_follows_a_rollback_to_a_savepoint_is_the_real_one() {
+    let db = Db::new(SETUP).await;
+    let insert = "INSERT INTO migrations (version) VALUES (2) RETURNING id";
+    let out = run(&db, &["BEGIN", WIDEN, "SAVEPOINT s", insert, "ROLLBACK TO s", insert, "COMMIT"]).await.succeeded();
+    let id = db.text("SELECT id FROM migrations WHERE version = 2").await;
+    assert!(out.ends_with(&format!("{id}\nINSERT 0 1\nCOMMIT\n")), "{out}");
+}
+
+#[tokio::test]
+async fn a_change_that_would_block_does_not_go_without_its_old_tables() {
+    let db = Db::new(SETUP).await;
+    let script =
+        ["BEGIN", "INSERT INTO t (n) VALUES (1)", SCALE, "INSERT INTO migrations (version) VALUES (2)", "COMMIT"];
+    spawn(&db.url, &["--allow-blocking", "--keep-old", "1h"], &script, &[]).wait().await.failed(3, &["--keep-old out"]);
+    assert_eq!(db.text(VERSIONS).await, "1");
 }

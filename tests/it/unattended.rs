@@ -154,6 +154,7 @@ async fn a_dropped_table_looks_dropped_and_comes_back_whole() {
         db.run(&["apply", later]).await.failed(4, &["revert --discard public.t"]);
     }
     db.run(&["apply", "--keep-old", "1h", "DROP TABLE nowhere"]).await.failed(1, &["42P01"]);
+    db.run(&["apply", "--keep-old", "1h", "DROP TABLE IF EXISTS nowhere"]).await.succeeded();
     db.sql("DELETE FROM p WHERE n = 1").await;
     db.run(&["revert", "t"]).await.failed(1, &["t_n_fkey", "still kept"]);
     db.sql("INSERT INTO p VALUES (1); CREATE TABLE t ()").await;
@@ -183,4 +184,20 @@ async fn a_drop_is_refused_if_something_could_not_come_back() {
         let db = Db::new(&format!("CREATE TABLE t (id serial); {setup}")).await;
         db.run(&["apply", "--keep-old", "1h", "DROP TABLE t CASCADE"]).await.failed(3, &[cause]);
     }
+}
+
+#[tokio::test]
+async fn a_migration_that_drops_a_table_is_reverted_with_its_row_in_the_history() {
+    let db = Db::new("CREATE TABLE t AS SELECT 7 AS id").await;
+    let files = folder(&[("1_drop.sql", "DROP TABLE t"), ("2_later.sql", "CREATE TABLE u ()")]);
+    let migrate = ["migrate", path(&files), "--tool", "sqlx", "--keep-old", "1h"];
+    db.run(&[&migrate[..], &["--target", "1"]].concat()).await.succeeded();
+    assert!(db.is("to_regclass('t') IS NULL AND EXISTS (TABLE _sqlx_migrations)").await);
+    db.run(&["revert", "t"]).await.succeeded();
+    assert_eq!(db.text("SELECT id + (SELECT count(*) FROM _sqlx_migrations) FROM t").await, "7");
+
+    db.run(&migrate).await.succeeded();
+    db.run(&["revert", "t"]).await.failed(3, &["later migrations are applied"]);
+    db.run(&["revert", "t", "--discard"]).await.succeeded();
+    db.assert_nothing_left().await;
 }

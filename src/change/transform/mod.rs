@@ -168,10 +168,8 @@ impl<'a> Transform<'a> {
                 self.ensure_in_step(session).await?;
                 checked = Instant::now();
             }
-            self.job.status.reason.set("the cutover window".to_owned());
             tokio::time::sleep(Duration::from_millis(200)).await;
         }
-        self.job.status.reason.clear();
         Ok(keeps)
     }
 

@@ -23,7 +23,8 @@ impl Transform<'_> {
     /// Replays past the rows that do not fit, and counts them.
     pub(super) async fn keep_in_step(&self, session: &mut Session) -> Result<()> {
         if self.is_frozen() {
-            return Ok(());
+            // A worker that asks nothing is taken for one whose connection has gone silent.
+            return session.execute("SELECT").await.map(drop);
         }
         sync::keep_up(&self.job, session, &self.set).await?;
         let misfits: i64 = session.scalar(&format!("SELECT {}", self.set.count_misfits())).await?;
@@ -57,9 +58,7 @@ impl Transform<'_> {
     async fn ensure_last_migration(&self, session: &mut Session) -> Result<()> {
         for history in History::all(&self.space, &self.space.schema) {
             if session.scalar(&format!("SELECT {}", history.has_moved())).await? {
-                return Err(Error::refused("cannot revert, since later migrations are applied")
-                    .with_detail(format!("Table {} has been written since this one.", history.table.plain()))
-                    .with_hint("Revert those first, or undo this one in a new migration."));
+                return Err(history.refusal());
             }
         }
         Ok(())
@@ -144,7 +143,9 @@ impl Transform<'_> {
         if !self.may_cut_over() || !matches!(self.job.change.state, State::Ready | State::CuttingOver) {
             return Err(error);
         }
-        let error = error.reworded(|text| self.space.shadows.to_real_prose(text));
+        // The error of frozen tables says where they are, which is not their real schema.
+        let error =
+            if self.is_frozen() { error } else { error.reworded(|text| self.space.shadows.to_real_prose(text)) };
         let error = match error.state() {
             _ if error.hint().is_some() => error,
             Some(SqlState::InvalidParameterValue) => error.with_hint(SEQUENCE_TOO_FAR),

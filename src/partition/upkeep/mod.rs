@@ -178,10 +178,11 @@ async fn plan(
     upkeep: &Upkeep,
     options: &Options,
 ) -> Result<Vec<Step>> {
-    if options.hold || options.detach || options.is_one_change() || options.key.is_some() || upkeep.ahead > 1000 {
-        return Err(Error::usage(
-            "upkeep takes no --hold, --detach or --keep-old, and makes at most 1000 partitions ahead",
-        ));
+    if options.hold || options.detach || options.is_one_change() || options.key.is_some() {
+        return Err(Error::usage("--maintain takes no --hold, --detach or --keep-old"));
+    }
+    if upkeep.ahead > 1000 {
+        return Err(Error::usage("--ahead must be at most 1000"));
     }
     let (oid, table) = session.find_table(table).await?;
     let zone = registry::zone_of_partitions(db.pool(), &table.plain()).await?;

@@ -153,7 +153,9 @@ impl Survey {
             let cause = match weight {
                 Weight::Impossible(obstacles) => return Err(Stop::Obstacles(obstacles.clone())),
                 _ if statement.needs_no_transaction() => "cannot run inside a transaction",
-                _ if statement.verb == Verb::Savepoint => "controls the transaction",
+                _ if statement.verb == Verb::Savepoint => {
+                    return Err(Stop::with_remedy(statement, "controls the transaction", "Remove it."));
+                }
                 _ if statement.verb == Verb::SetTransaction => "sets the transaction's mode",
                 _ if matches!(statement.kind, Kind::Setting { .. })
                     && !statement.only_tunes()

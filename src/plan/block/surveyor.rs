@@ -217,7 +217,9 @@ impl Surveyor<'_> {
                 let real = |text: &String| self.replica.to_real(text);
                 let others =
                     obstacles.iter().map(|other| Obstacle::new(real(&other.object), real(&other.cause), &other.remedy));
-                Weight::Impossible(std::iter::once(impossible(&real(&planned.reason))).chain(others).collect())
+                let remedy = if obstacles.is_empty() { APART } else { "That cannot be done online for this reason:" };
+                let own = Obstacle::new(describe(statement), real(&planned.reason), remedy);
+                Weight::Impossible(std::iter::once(own).chain(others).collect())
             }
         })
     }

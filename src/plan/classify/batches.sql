@@ -76,7 +76,7 @@ WITH RECURSIVE given AS (
     FROM given g JOIN pg_rewrite ON ev_class = coalesce(filled, g.oid)
     WHERE ev_enabled <> 'D' AND ev_type::text = CASE WHEN filled IS NOT NULL THEN '3' WHEN is_update THEN '2' ELSE '4' END
     UNION SELECT 'the statement', format('reads other rows of %s, and so would see what earlier batches have done', name),
-           'Use --rewrite instead, or put what it reads into a table of its own first.'
+           'Put what it reads into a table of its own first. If it fires no trigger, you can use --rewrite instead.'
           FROM given, scan s WHERE s.oid IN (TABLE tree) AND s.times > 1 AND filled IS NULL
     UNION SELECT 'the statement', format('reads %s, and so would see what earlier batches have put there', s.oid::regclass),
                  'Leave out the rows that are there already with ON CONFLICT DO NOTHING.'

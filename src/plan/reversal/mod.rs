@@ -8,7 +8,8 @@ use super::aside::Aside;
 use super::planned::{Planned, Strategy};
 use crate::db::Session;
 use crate::model::{Blueprint, Detail, Obstacle, Reversal, Sequence, Tuning, Use};
-use crate::sql::{Name, Statement};
+use crate::schema::preconditions::REBUILD_VIEW;
+use crate::sql::{Name, ObjectKind, Statement, Verb};
 use crate::{Error, Result};
 use edits::WITHOUT;
 use formulas::Deriver;
@@ -17,6 +18,8 @@ use routines::Routines;
 /// How the note begins that promises a way back.
 pub(crate) const KEPT: &str = "The old tables are kept";
 
+const DROP_VIEW: &str = "Drop it, and create it again afterwards.";
+
 /// The same plan, with what its revert needs.
 pub(super) async fn add(
     session: &mut Session,
@@ -24,13 +27,18 @@ pub(super) async fn add(
     statements: &[Statement],
     mut planned: Planned,
 ) -> Result<Planned> {
+    if let Strategy::Blocking { obstacles, .. } = &mut planned.strategy {
+        // A view that is made again would come back stale.
+        let views = obstacles.iter_mut().filter(|obstacle| obstacle.remedy == REBUILD_VIEW);
+        views.for_each(|view| view.remedy = DROP_VIEW.to_owned());
+    }
     if let Some(refusal) = planned.refusal() {
-        return Err(refusal.with_hint("A change with --keep-old must run as one transform."));
+        return Err(
+            refusal.with_hint("Only a transform can keep its old tables. Remove the cause, or leave --keep-old out.")
+        );
     }
     let time = crate::words::span(tuning.keep_old.unwrap_or_default());
-    if let [only] = statements
-        && let Some((aside, obstacles)) = Aside::plan(session, only).await?
-    {
+    if let Some((aside, obstacles)) = Aside::plan(session, statements, tuning.history.as_ref()).await? {
         if !obstacles.is_empty() {
             return Err(refusal(&obstacles));
         }
@@ -38,11 +46,21 @@ pub(super) async fn add(
         planned.notes.push(format!(
             "The table is kept out of sight for {time}. Until then `pgrecast revert {table}` brings it back."
         ));
+        planned.tables.push(aside.oid);
         return Ok(Planned { aside: Some(Box::new(aside)), ..planned });
     }
+    let dropped = statements.iter().filter(|statement| statement.is(Verb::Drop, ObjectKind::Table));
+    let dropped = session.resolve(dropped.flat_map(Statement::paths)).await?;
+    // The statement fails or does nothing, as it would without the flag.
+    if statements.len() == 1 && !dropped.is_empty() && dropped.iter().all(Option::is_none) {
+        return Ok(planned);
+    }
     let Strategy::Transform(blueprint) = &mut planned.strategy else {
-        let cause = "copies no table, so there is no old one to keep";
-        return Err(refusal(&[Obstacle::new("The statement", cause, "Apply it without --keep-old.")]));
+        let remedy = match dropped.is_empty() {
+            true => "Apply it without --keep-old.",
+            false => "A DROP TABLE can be kept only if it has a transaction or a file to itself.",
+        };
+        return Err(refusal(&[Obstacle::new("The change", "copies no table, so there is no old one to keep", remedy)]));
     };
     if blueprint.source.is_distributed() {
         let cause = "is distributed, and old shards cannot be kept in step";
@@ -92,8 +110,7 @@ async fn draw(session: &mut Session, tuning: &Tuning, blueprint: &mut Blueprint)
 fn stale_views(blueprint: &Blueprint) -> Vec<Obstacle> {
     let views = blueprint.source.objects.iter();
     let materialized = views.filter(|view| matches!(view.detail, Some(Detail::View { materialized: true, .. })));
-    let remedy = "Drop it, and create it again afterwards.";
-    materialized.map(|view| Obstacle::new(&view.label, "would come back with stale rows", remedy)).collect()
+    materialized.map(|view| Obstacle::new(&view.label, "would come back with stale rows", DROP_VIEW)).collect()
 }
 
 /// An old sequence that stood still meanwhile would give out values that rows have by then.

@@ -133,7 +133,7 @@ impl ScriptPlanner<'_> {
     async fn judge_whole(&self, session: &mut Session, block: Block<'_>) -> Result<Verdict> {
         let Some(first) = block.0.iter().find(|own| !own.is_implied) else { return Ok(Verdict::AsWritten) };
         let planned = self.plan(session, block.0).await?;
-        let refusal = planned.refusal().map(|refusal| refusal.at(&first.location));
+        let refusal = planned.refusal_under(self.options).map(|refusal| refusal.at(&first.location));
         let plan = Plan { refusal, ..planned.describe(session, first, self.options).await? };
         let plan = Box::new(plan.reworded(|text| self.scenery.to_real(text)));
         Ok(match planned.strategy {

@@ -11,6 +11,9 @@ use crate::{Error, Result};
 pub(crate) const VISIBLE: &str = "Each statement commits by itself. The application sees every state in between and can \
     write to it, and a failure leaves the earlier statements applied.";
 
+const STEP_BY_STEP: &str =
+    "To commit its statements one by one, so that the application sees every state in between, pass --step-by-step.";
+
 /// So many statements that add columns hold their table for a few milliseconds.
 const MOST_NEW_COLUMNS: usize = 20;
 
@@ -101,7 +104,7 @@ impl Script {
                 has_local_settings = false;
             }
         }
-        for blocking in plans.iter_mut().filter(|own| options.allow_blocking && own.plan.class == Class::Blocking) {
+        for blocking in plans.iter_mut().filter(|own| options.may_block() && own.plan.class == Class::Blocking) {
             blocking.plan.refusal = None;
         }
         let splits = plans.iter().any(|begin| matches!(begin.verdict, Some(Verdict::Split(_))));
@@ -169,7 +172,7 @@ fn extended(unit: &Unit, statements: &[Statement]) -> Option<Range<usize>> {
 fn outlived(what: &str) -> Error {
     Error::refused(format!("cannot keep {what} for the statements that follow"))
         .with_detail("The statements run step by step, each in a transaction of its own.")
-        .with_hint("Put BEGIN and COMMIT around this statement and those that rely on it, or remove it.")
+        .with_hint("Remove it, or have it and the statements that rely on it run whole, between BEGIN and COMMIT.")
 }
 
 /// A block with its statements' plans, which it brings into line with the way that it runs.
@@ -239,7 +242,9 @@ impl Transaction<'_> {
     /// For a transaction that cannot be kept whole online. The refusal in `plan` says why.
     fn split(&mut self, mut plan: Plan, options: &Options) -> Vec<Unit> {
         let gaps = self.gaps();
-        if options.step_by_step || self.asks_for_steps() {
+        // Nothing can follow a held change.
+        let may_split = !options.hold || self.block.changes().count() == 1;
+        if (options.step_by_step && may_split) || self.asks_for_steps() {
             return self.step_by_step(&plan, gaps);
         }
         // What could not be planned is left to the guard.
@@ -248,7 +253,14 @@ impl Transaction<'_> {
         if is_unplanned {
             return self.run_as_written();
         }
-        plan.refusal = plan.refusal.filter(|_| !options.allow_blocking).map(|refusal| {
+        let would_split = may_split
+            && self.plans.iter().all(|one| one.plan.refusal.is_none())
+            && self.block.0.iter().all(|statement| statement.leaves_for_its_transaction().is_none());
+        plan.refusal = plan.refusal.filter(|_| !options.may_block()).map(|refusal| {
+            if !would_split {
+                return refusal;
+            }
+            let refusal = refusal.also_hinting(STEP_BY_STEP);
             let causes = refusal.detail().map(str::to_owned).into_iter();
             let risks = gaps.iter().map(|(_, gap)| format!("Step by step, among other things, {gap}."));
             refusal.with_detail(causes.chain(risks).collect::<Vec<_>>().join("\n"))

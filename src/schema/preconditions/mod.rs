@@ -20,6 +20,8 @@ use crate::Result;
 use crate::db::{Session, catalog, citus};
 use crate::model::{Definition, Obstacle};
 
+pub(crate) const REBUILD_VIEW: &str = "Pass --rebuild-views, which also refreshes it.";
+
 /// All that keeps the tables from being swapped. It must run in a transaction, and changes nothing.
 pub(crate) async fn obstacles(
     session: &mut Session,
@@ -56,8 +58,7 @@ async fn in_catalog(session: &mut Session, scope: &Scope, definition: &Definitio
     let is_column = |dependent: &Dependent| dependent.embeds_row_type && matches!(dependent.host, Some((_, 'r' | 'p')));
     for dependent in scope.dependents.iter().filter(|other| !known.contains(&other.oid) || is_column(other)) {
         let obstacle = if let Some((_, 'm')) = dependent.host {
-            let remedy = "Pass --rebuild-views, which also refreshes it.";
-            Obstacle::new(&dependent.label, "would go on reading the old table", remedy)
+            Obstacle::new(&dependent.label, "would go on reading the old table", REBUILD_VIEW)
         } else {
             let cause = "depends on the table in a way that cannot be carried over";
             Obstacle::new(&dependent.label, cause, "Drop it, and create it again afterwards.")

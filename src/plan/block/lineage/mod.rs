@@ -17,10 +17,12 @@ use crate::plan::blueprint::{Evaluator, keeps_values};
 use crate::plan::rehearsal::Rehearsal;
 
 use crate::schema::{Code, print_expression};
-use crate::sql::{Effect, Ident, Name, Statement, list, qualified, splice};
+use crate::sql::{Effect, Ident, Name, Statement, list, qualified, splice, with_alias};
 
 /// The name of the old row in the finished expressions.
 const ROW: &str = "recast_source";
+/// The name of the row that one statement changes, until its columns have given way to their expressions.
+const CURRENT: &str = "recast_current";
 /// The name by which a new table's expressions know a row of its query.
 const JOINED: &str = "recast_joined";
 
@@ -207,7 +209,10 @@ impl<'a> Lineage<'a> {
         let expression = self.evaluator.stop_clock(expression).await?;
         let sql = print_expression(self.session(), &renamer.numbered(0), (step.table.1, alias), &expression).await?;
         let is_volatile = self.evaluator.is_volatile(step.table.1, alias, &sql).await?;
-        Ok(Printed { sql: self.over_real_tables(step, &sql, None).await?, alias: alias.clone(), is_volatile })
+        // The subqueries of earlier statements are about to be put in, and may use the same alias for other rows.
+        let current = Ident::new(CURRENT);
+        let sql = self.over_real_tables(step, &with_alias(&sql, alias, &current), None).await?;
+        Ok(Printed { sql, alias: current, is_volatile })
     }
 
     /// The expression over the old row. `replaced` are the columns that take its value.

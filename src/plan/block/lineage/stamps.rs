@@ -14,8 +14,7 @@ use crate::sql::{
     without_trigger_variables,
 };
 
-pub(super) const WITHOUT_TRIGGER: &str =
-    "Disable the trigger around the statement, in the same transaction, or run the statement with `apply --batch`.";
+pub(super) const WITHOUT_TRIGGER: &str = "Disable the trigger around the statement, in the same transaction. Or, unless it reads other rows of its table, run the statement by itself with `apply --batch`.";
 
 #[derive(Deserialize)]
 pub(super) struct Trigger {

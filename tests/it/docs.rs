@@ -58,6 +58,7 @@ async fn check_console(block: &str, directory: &Path, databases: [&Db; 2]) {
         let (further, shown): (Vec<&str>, Vec<&str>) = rest.lines().partition(|line| line.starts_with("> "));
         let command: String = further.iter().fold(first.to_owned(), |all, line| format!("{all}\n{}", &line[2..]));
         let printed = shell(&format!("exec 2>&1; set +e; {command}\ntrue"), directory, databases).await;
+        let printed = printed.replace(&databases[0].text("SELECT current_database()::text").await, "shop");
         let (mut shown, mut printed) = (steady_lines(shown.into_iter()), steady_lines(printed.lines()));
         if shown.pop_if(|last| last == "...").is_some() {
             printed.truncate(shown.len());

@@ -17,10 +17,7 @@ async fn what_cannot_be_held_is_refused() {
     ] {
         for flags in [&["plan"][..], &["apply"], &["apply", "--key", "k"], &["apply", "--detach"]] {
             let ended = db.run(&[flags, &["--hold", "--allow-blocking", sql]].concat()).await;
-            assert!(
-                ended.status == Some(3) && format!("{ended:?}").contains("cannot hold"),
-                "{flags:?} {sql}: {ended:?}"
-            );
+            assert!(ended.status == Some(3) && ended.err.contains("--hold"), "{flags:?} {sql}: {ended:?}");
         }
     }
     db.run(&["apply", "--hold", "--together", "ALTER TABLE t DROP note"]).await.failed(3, &["cannot hold"]);

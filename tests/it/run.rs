@@ -326,7 +326,7 @@ async fn a_dry_run_changes_nothing_that_all_databases_share() {
 #[tokio::test]
 async fn a_clone_has_the_real_owners_and_grants_or_says_that_it_lacks_them() {
     let rights = "ALTER TABLE t OWNER TO app_owner; GRANT SELECT ON t TO app_reader; CREATE TABLE seen (fact text);
-        GRANT ALL ON seen TO app_owner";
+        GRANT ALL ON seen TO app_owner; GRANT CREATE ON SCHEMA public TO app_owner";
     let (db, elsewhere) = (Db::new(&format!("{SETUP}; {rights}")).await, sandbox::Sandbox::start("").unwrap());
     let look =
         "SELECT concat_ws(' ', current_user, tableowner, has_table_privilege('app_reader', 't', 'SELECT')) AS fact

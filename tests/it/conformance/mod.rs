@@ -52,9 +52,10 @@ async fn run_cases(is_wanted: impl Fn(&Case) -> bool, routes: &[Route]) {
     let share = std::env::var("SHARE").unwrap_or("1/1".to_owned());
     let (part, parts) = share.split_once('/').expect("SHARE is written as 2/4");
     let (part, parts): (usize, usize) = (part.parse().unwrap(), parts.parse().unwrap());
-    let mut places = (1..=parts).cycle();
-    cases.retain(|_| places.next() == Some(part));
-    assert!(!cases.is_empty(), "share {share} has no case");
+    // A group with fewer cases than there are shares gives one to each share.
+    let parts = parts.min(cases.len());
+    let mut places = (0..parts).cycle();
+    cases.retain(|_| places.next() == Some((part - 1) % parts));
     cases.retain(|(name, _)| is_named(name));
 
     let server = Db::new("").await;

@@ -2,7 +2,7 @@
 
 use tokio::process::Command;
 
-use crate::rig::{self, Result, Rig, compare};
+use crate::rig::{self, Result, Rig, compare, median};
 use crate::stalls::stall;
 use crate::workload::{self, CHANGE};
 
@@ -26,11 +26,15 @@ pub async fn migrations(rig: &Rig<'_>) -> Result {
     let through_run = || rig.command(&["run", "--", "ruby", "-e", MIGRATE]);
     let reset = async || rig.sql("DROP SCHEMA public CASCADE; CREATE SCHEMA public").await;
     let retype = project(["change_column :orders, :id, :bigint".to_owned()].into_iter())?;
-    workload::create(&rig.pool, ROWS, true).await?;
-    let applied = stall(rig, ROWS, 1000, rig.pgrecast(&["apply", CHANGE])).await?;
-    workload::create(&rig.pool, ROWS, true).await?;
-    let ours = stall(rig, ROWS, 1000, rig::run(through_run().current_dir(&retype))).await?;
-    compare("worst stall, a Rails migration through `run`", "ms", ours, "`apply`", applied);
+    let (mut applied, mut ours) = (Vec::new(), Vec::new());
+    for _ in 0..5 {
+        workload::create(&rig.pool, ROWS, true).await?;
+        applied.push(stall(rig, ROWS, 1000, rig.pgrecast(&["apply", CHANGE])).await?);
+        reset().await?;
+        workload::create(&rig.pool, ROWS, true).await?;
+        ours.push(stall(rig, ROWS, 1000, rig::run(through_run().current_dir(&retype))).await?);
+    }
+    compare("worst stall, a Rails migration through `run`", "ms", median(ours), "`apply`", median(applied));
 
     let small = project((0..300).map(|number| match (number / 3, number % 3) {
         (table, 0) => format!("create_table(:t{table}) {{ |t| t.string :name; t.timestamps }}"),

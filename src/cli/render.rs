@@ -263,12 +263,18 @@ fn wait(status: &Status) -> Vec<String> {
     reason.chain(status.blocker.iter().flat_map(|blocker| [blocker.describe(), blocker.remedy()])).collect()
 }
 
+/// A way back that nobody took is recorded as a cancelled revert, which would read as a failure.
+fn state(status: &Status) -> String {
+    match status.state {
+        _ if is_at_rest(status) => "kept".to_owned(),
+        State::Cancelled if status.reverts.is_some() && status.held => "no longer kept".to_owned(),
+        _ => format!("{} {:.0}%", status.state, status.progress),
+    }
+}
+
 fn figures(status: &Status) -> String {
     let parts = [
-        Some(match is_at_rest(status) {
-            true => format!("{}: kept", status.table_name),
-            false => format!("{}: {} {:.0}%", status.table_name, status.state, status.progress),
-        }),
+        Some(format!("{}: {}", status.table_name, state(status))),
         status.ending.as_ref().map(|ending| format!("to be {ending} once it is cleaned up")),
         (status.rows_copied > 0).then(|| words::rows(count(status.rows_copied as f64))),
         status.rows_per_second.map(|rate| words::rows(count(rate)) + "/s"),
@@ -290,7 +296,7 @@ pub(super) fn status(status: &Status) -> String {
     let length = time(status.seconds);
     let span = if status.state.is_finished() { format!("and took {length}") } else { format!("{length} ago") };
     let kept_until = status.kept_until.as_ref().filter(|_| status.is_kept());
-    let beat = heartbeat_at.as_ref().filter(|_| !status.state.is_finished());
+    let beat = heartbeat_at.as_deref().filter(|_| !status.state.is_finished()).map(moment);
     [
         format!("{kind} {id}\n"),
         field("sql", [excerpt(&status.statement)]),

@@ -20,6 +20,10 @@ FROM recast.transforms t, LATERAL (
     SELECT 'expiring', 'expiring', clock_timestamp(), format('The old tables are dropped at %s.', date_trunc('second', kept_until))
     WHERE held AND finished_at IS NULL AND ending IS NULL
       AND kept_until - clock_timestamp() < least('1 hour', (kept_until - created_at) / 4)
+    UNION ALL
+    SELECT 'frozen', 'frozen', clock_timestamp(), error
+    WHERE kind = 'revert' AND finished_at IS NULL AND ending IS NULL AND error IS NOT NULL
+      AND EXISTS (SELECT FROM recast.registry r WHERE r.id = t.id AND r.spec #>> '{reversal,frozen_because}' IS NOT NULL)
 ) e (event, key, at, detail)
 WHERE login = session_user AND ($2 IS NULL OR t.id = ANY ($2))
   AND NOT EXISTS (SELECT FROM recast.event_log l WHERE transform_id = t.id AND l.event = 'told' AND l.detail = concat_ws(' ', e.key, $1))

@@ -54,6 +54,7 @@ async fn a_conversion_error_names_the_column_and_the_key() {
     let db = Db::new(&format!("{CODES}; UPDATE t SET code = 'N/A' WHERE id = 4321")).await;
     let words = ["22P02", "column \"code\" of public.t, in the row with (shop, id)=(north, 4321)"];
     db.run(&["apply", TO_NUMBERS]).await.failed(1, &words);
+    db.run(&["resume", &db.text("SELECT id::text FROM recast.transforms").await]).await.failed(1, &words);
 
     let ended = db.run(&["cutover", "t"]).await;
     ended.failed(1, &["nothing is pending", "has ended as failed"]);

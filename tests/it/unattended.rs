@@ -125,6 +125,18 @@ async fn a_hook_that_hangs_or_fails_holds_nothing_up_and_hears_again() {
 }
 
 #[tokio::test]
+async fn a_monitor_tells_of_a_way_back_that_is_lost() {
+    let (db, ear) = (Db::new(BIG).await, Ear::new());
+    let _monitor = db.spawn(&["monitor", "--on-event", &ear.command()]);
+    db.run(&["apply", "--keep-old", "1h", WIDEN]).await.succeeded();
+    db.sql("ALTER TABLE t ADD later int").await;
+    assert!(ear.hears("frozen").await["detail"].as_str().unwrap().contains("DDL has changed table public.t"));
+    db.run(&["revert", "t", "--discard"]).await.succeeded();
+    let shown = db.run(&["status"]).await.succeeded();
+    assert!(shown.contains("public.t: no longer kept") && !shown.contains("cancelled"), "{shown}");
+}
+
+#[tokio::test]
 async fn a_command_tells_of_its_own_changes() {
     let (db, ear) = (Db::new(BIG).await, Ear::new());
     db.run(&["apply", "--on-event", &ear.command(), "--detach", WIDEN]).await.failed(2, &["pgrecast monitor"]);

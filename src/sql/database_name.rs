@@ -2,8 +2,14 @@
 
 use std::ops::Range;
 
+use squawk_syntax::ast::{self, AstNode};
+use squawk_syntax::{SourceFile, SyntaxNode};
+
 use super::lex::{Token, covered, significant, splice};
 use super::{Ident, Literal};
+
+/// Matches the first part of a name that has three.
+const QUALIFIER: &str = r#"^(("[^"]*")+|[^."]+)[.](?=(("[^"]*")+|[^."]+)[.])"#;
 
 /// The query, with `own` turned into `assumed` wherever it reads the database's name. It gives `None` if it never does.
 pub(crate) fn with_database_renamed(sql: &str, own: &str, assumed: &str) -> Option<String> {
@@ -25,7 +31,38 @@ pub(crate) fn with_database_renamed(sql: &str, own: &str, assumed: &str) -> Opti
         Some((operand.first()?.start..operand.last()?.end(), renamed))
     };
     let edits = Vec::from_iter((0..tokens.len()).filter_map(rename));
-    (!edits.is_empty()).then(|| splice(sql, edits))
+    (!edits.is_empty()).then(|| splice(sql, [unqualify(sql, &edits), edits].concat()))
+}
+
+/// The server looks an object up under its true name only. So where a query builds `database.schema.table` from a
+/// renamed value, as TypeORM does, these edits cut the database off again.
+fn unqualify(sql: &str, renamed: &[(Range<usize>, String)]) -> Vec<(Range<usize>, String)> {
+    let names = SourceFile::parse(sql).syntax_node().descendants().filter_map(name_looked_up_by);
+    let spans = names.map(|name| Range::<usize>::from(name.text_range()));
+    let wrap = |Range { start, end }| {
+        let closing = format!(")::pg_catalog.text, {}, '')", Literal(QUALIFIER));
+        [(start..start, " pg_catalog.regexp_replace((".to_owned()), (end..end, closing)]
+    };
+    spans.filter(|span| renamed.iter().any(|(edit, _)| span.contains(&edit.start))).flat_map(wrap).collect()
+}
+
+/// The expression that a cast or a call takes for the name of a table or a type.
+fn name_looked_up_by(node: SyntaxNode) -> Option<SyntaxNode> {
+    let is_named = |node: &SyntaxNode, names: &[&str]| {
+        let last = significant(&node.to_string()).last().and_then(Token::ident);
+        last.is_some_and(|last| names.contains(&last.as_str()))
+    };
+    match ast::Expr::cast(node)? {
+        ast::Expr::CastExpr(cast) if is_named(cast.ty()?.syntax(), &["regclass", "regtype"]) => {
+            Some(cast.expr()?.syntax().clone())
+        }
+        ast::Expr::CallExpr(call)
+            if is_named(call.expr()?.syntax(), &["to_regclass", "to_regtype", "pg_get_serial_sequence"]) =>
+        {
+            Some(call.arg_list()?.args().next()?.syntax().clone())
+        }
+        _ => None,
+    }
 }
 
 /// The tokens that stand for the database's name, with their qualifiers, if the word at `place` does.

@@ -309,6 +309,18 @@ async fn a_clone_answers_to_the_real_name() {
 }
 
 #[tokio::test]
+async fn a_clone_finds_a_table_by_a_name_that_begins_with_the_database() {
+    let db = Db::new(SETUP).await;
+    let look = r#"SELECT ('"' || table_catalog || '"."' || table_schema || '"."' || table_name || '"')::"regclass"::text,
+            CAST(format('%I.%I.%I', udt_catalog, udt_schema, udt_name) AS pg_catalog.regtype),
+            to_regclass(current_database() || '.public.t'),
+            (SELECT 'public.t' WHERE current_database() = table_catalog)::regclass
+        FROM information_schema.columns WHERE table_name = 't' AND column_name = 'n'"#;
+    let through = run(&db, &["BEGIN", WIDEN, look, "COMMIT"]).await.succeeded();
+    assert!(through.contains("t|bigint|t|t"), "{through}");
+}
+
+#[tokio::test]
 async fn a_dry_run_changes_nothing_that_all_databases_share() {
     let db = Db::new(SETUP).await;
     let alter = format!("ALTER DATABASE {} SET work_mem = '7MB'", db.text("SELECT current_database()").await);

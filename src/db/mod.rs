@@ -201,8 +201,10 @@ impl Database {
 }
 
 /// The pool runs none of the user's statements, and reads values alike whatever the login's settings.
+/// Its transactions hold fences, which a frozen process must not keep from its successor.
 const POOL_SETTINGS: &str = "
     SET default_transaction_isolation = 'read committed'; SET lock_timeout = '1s'; SET jit = off;
+    SET idle_in_transaction_session_timeout = '5s';
     SET TimeZone = 'UTC'; SET DateStyle = 'ISO, MDY'; SET extra_float_digits = 3";
 
 /// The server frees the locks of a client that has silently gone after 30 seconds, not after hours.

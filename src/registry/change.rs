@@ -11,6 +11,7 @@ use uuid::Uuid;
 use super::{DISK_ADDED, no_such_change};
 use crate::db::{Database, Settings, Wait, ask};
 use crate::error::SqlState;
+use crate::failpoint::failpoint;
 use crate::lease::Lease;
 use crate::model::{ChangeKind, Limits, State, Tuning};
 use crate::sql::Literal;
@@ -172,6 +173,7 @@ pub(super) async fn write_fenced(pool: &PgPool, lease: &Lease, query: Query<'_, 
     ask!(pool, |connection| async {
         let mut transaction = connection.begin().await?;
         lease.fence(&mut transaction).await?;
+        failpoint!("fenced");
         let rows = query.execute(&mut *transaction).await?.rows_affected();
         transaction.commit().await.map(|()| rows).map_err(Error::from)
     })

@@ -119,6 +119,18 @@ async fn a_frozen_worker_changes_nothing_when_it_wakes() {
 }
 
 #[tokio::test]
+async fn a_worker_frozen_while_it_records_an_error_does_not_keep_its_lease() {
+    let db = Db::new(SMALL_TABLE).await;
+    let change = ["apply", "ALTER TABLE t ALTER n TYPE bigint USING 1 / (id - 500)", "--lease-ttl", "1s"];
+    let stale = db.spawn_failing(&change, "fenced:SIGSTOP");
+    stale.frozen().await;
+    db.run(&["resume", "t"]).await.failed(1, &["22012"]);
+    db.assert_nothing_left().await;
+    stale.signal(Signal::SIGCONT);
+    stale.wait().await.failed(1, &["22012"]);
+}
+
+#[tokio::test]
 async fn the_server_frees_the_table_from_a_worker_frozen_under_the_lock() {
     let mut live = Live::start(Db::new("").await).await;
     let change = [&live.next_change()[..2], &["--lease-ttl", "1h"]].concat();

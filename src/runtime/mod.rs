@@ -35,11 +35,13 @@ pub(crate) struct JobStatus {
     pacer: tokio::sync::Mutex<Pacer>,
     /// About how many transactions the job has begun.
     transactions: AtomicU64,
+    /// How many times the job has entered a state.
+    entries: AtomicU64,
 }
 
 impl JobStatus {
     pub fn new(change: &Change) -> Self {
-        let (reason, progress, forecast, pids, throttled, pacer, transactions) = Default::default();
+        let (reason, progress, forecast, pids, throttled, pacer, transactions, entries) = Default::default();
         Self {
             latest: watch::Sender::new(change.clone()),
             reason,
@@ -49,6 +51,7 @@ impl JobStatus {
             throttled,
             pacer,
             transactions,
+            entries,
         }
     }
 
@@ -253,12 +256,17 @@ impl Job<'_> {
         tracing::debug!(id = %self.change.id, %state, "entered a state");
         failpoint!(state);
         (self.change.state, self.change.checkpoint) = (state, None);
+        self.status.entries.fetch_add(1, Ordering::Relaxed);
         self.tell_observer().await
     }
 
+    /// A status that a new state overtook while it was read is dropped, so that the observer never sees the change go back.
     pub async fn tell_observer(&self) -> Result<()> {
-        if let Some(observer) = self.observer {
-            observer(&registry::status(self.db.pool(), self.change.id).await?);
+        let Some(observer) = self.observer else { return Ok(()) };
+        let entries = self.status.entries.load(Ordering::Relaxed);
+        let status = registry::status(self.db.pool(), self.change.id).await?;
+        if self.status.entries.load(Ordering::Relaxed) == entries {
+            observer(&status);
         }
         Ok(())
     }

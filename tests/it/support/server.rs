@@ -11,13 +11,13 @@ use tokio::sync::Mutex;
 use crate::sandbox::{self, Sandbox};
 
 pub const PASSWORD: &str = "pgrecast-test";
-/// Autovacuum would visit each of the hundreds of databases that finished tests leave, once a minute.
+/// Autovacuum would take locks and snapshots at moments that a test does not choose.
 const SETTINGS: &str = "fsync = off\nmax_connections = 400\nshared_buffers = 256MB\nautovacuum = off";
 
 pub struct Server {
     pub url: String,
-    local: Option<Sandbox>,
-    container: Option<ContainerAsync<Postgres>>,
+    _local: Option<Sandbox>,
+    _container: Option<ContainerAsync<Postgres>>,
 }
 
 impl Server {
@@ -42,11 +42,11 @@ impl Server {
 
     async fn start() -> Self {
         if let Ok(url) = std::env::var("PGRECAST_TEST_URL") {
-            return Self { url, local: None, container: None };
+            return Self { url, _local: None, _container: None };
         }
         if sandbox::programs().is_ok() {
             let local = Sandbox::start(SETTINGS).unwrap();
-            return Self { url: local.url("postgres", "postgres"), local: Some(local), container: None };
+            return Self { url: local.url("postgres", "postgres"), _local: Some(local), _container: None };
         }
         let image = Postgres::default().with_tag("17").with_cmd(["-c", "fsync=off", "-c", "max_connections=400"]);
         let container =
@@ -54,19 +54,17 @@ impl Server {
         let (host, port) = (container.get_host().await.unwrap(), container.get_host_port_ipv4(5432).await.unwrap());
         Self {
             url: format!("postgres://postgres:postgres@{host}:{port}/postgres"),
-            local: None,
-            container: Some(container),
+            _local: None,
+            _container: Some(container),
         }
     }
 
-    /// Drops a test's database, unless the whole server is going to go.
+    /// Drops a test's database. The tests make over a thousand, which would fill the memory that a local server lives in.
     pub fn forget(&self, database_url: &str) {
-        if self.local.is_none() && self.container.is_none() {
-            let name = url::Url::parse(database_url).unwrap().path()[1..].to_owned();
-            let psql = sandbox::programs().map_or("psql".into(), |directory| directory.join("psql"));
-            let _ = std::process::Command::new(psql)
-                .args([&self.url, "-Xqc", &format!("DROP DATABASE {name} WITH (FORCE)")])
-                .output();
-        }
+        let name = url::Url::parse(database_url).unwrap().path()[1..].to_owned();
+        let psql = sandbox::programs().map_or("psql".into(), |directory| directory.join("psql"));
+        let _ = std::process::Command::new(psql)
+            .args([&self.url, "-Xqc", &format!("DROP DATABASE {name} WITH (FORCE)")])
+            .output();
     }
 }

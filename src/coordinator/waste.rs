@@ -63,10 +63,13 @@ impl Waste {
     }
 }
 
-/// Counting reads all of `pg_class`, so it is spared the keys and indexes of which a schema has thousands.
+/// After a statement that may, every table is counted and measured again. So that is spared the plain columns, keys and
+/// indexes of which a schema or a fleet has thousands.
 fn may_write_rows(statement: &Statement) -> bool {
-    let only_reads = |effect: &Effect| {
-        matches!(effect, Effect::Catalog | Effect::Constrain | Effect::Validate | Effect::AdoptIndex | Effect::Attach)
+    let only_reads = |effect: &Effect| match effect {
+        Effect::AddColumn { default, .. } => !default.as_ref().is_some_and(|default| default.contains('(')),
+        Effect::Catalog | Effect::Constrain | Effect::Validate | Effect::AdoptIndex | Effect::Attach => true,
+        _ => false,
     };
     match &statement.kind {
         Kind::NotAnalysed => true,
@@ -95,6 +98,7 @@ mod tests {
         for sql in [
             "CREATE TABLE t (n int); CREATE INDEX ON t (n)",
             "ALTER TABLE ONLY t ADD PRIMARY KEY (id), ADD FOREIGN KEY (n) REFERENCES u",
+            "ALTER TABLE t ADD m int, ADD is_new bool DEFAULT false",
             "ALTER TABLE t ATTACH PARTITION p DEFAULT",
         ] {
             assert!(!is_counted(sql), "{sql}");

@@ -1,6 +1,7 @@
 //! A transform under writers on two nodes, while workers crash and shards move.
 
 use nix::sys::signal::Signal;
+use sqlx::postgres::PgDatabaseError;
 
 use super::Citus;
 use crate::cluster::{self, CHANGE};
@@ -71,9 +72,13 @@ async fn a_worker_may_crash_in_any_phase() {
         let crash = async || citus.cluster.nodes[2].control(&["restart", "--mode=immediate"]).unwrap();
         let report = citus.interrupt(point, crash).await;
         // A lost connection, a server that shuts down or starts up, and a failure to write to the other node.
+        // libpq gives no SQLSTATE to a connection that breaks in mid-result, so Citus passes that on as an internal error.
+        let on_worker = format!(":{}", citus.cluster.nodes[2].port);
         let is_the_crash = |error: &&sqlx::Error| {
-            let code = error.as_database_error().and_then(|error| error.code());
-            code.is_none_or(|code| ["08", "57P", "58030"].iter().any(|start| code.starts_with(start)))
+            error.as_database_error().map(|error| error.downcast_ref::<PgDatabaseError>()).is_none_or(|error| {
+                ["08", "57P", "58030"].iter().any(|start| error.code().starts_with(start))
+                    || (error.code() == "XX000" && error.r#where().is_some_and(|place| place.ends_with(&on_worker)))
+            })
         };
         assert!(report.errors.iter().find(|error| !is_the_crash(error)).is_none(), "{point}: {:?}", report.errors);
         assert!(citus.db().is("SELECT bool_and(restarts = 0) FROM recast.transforms").await, "{point}");

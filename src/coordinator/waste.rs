@@ -67,7 +67,7 @@ impl Waste {
 /// indexes of which a schema or a fleet has thousands.
 fn may_write_rows(statement: &Statement) -> bool {
     let only_reads = |effect: &Effect| match effect {
-        Effect::AddColumn { default, .. } => !default.as_ref().is_some_and(|default| default.contains('(')),
+        Effect::AddColumn { .. } => !effect.has_computed_default(),
         Effect::Catalog | Effect::Constrain | Effect::Validate | Effect::AdoptIndex | Effect::Attach => true,
         _ => false,
     };

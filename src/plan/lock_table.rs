@@ -56,8 +56,7 @@ impl Load {
 fn may_rewrite(action: &Action) -> bool {
     match &action.effect {
         Effect::SetType { .. } | Effect::SetExpression { .. } | Effect::Unknown => true,
-        Effect::AddColumn { default: Some(default), .. } => default.contains('('),
-        Effect::AddColumn { .. } => action.has(Clause::Generated),
+        Effect::AddColumn { .. } => action.effect.has_computed_default() || action.has(Clause::Generated),
         _ => false,
     }
 }

@@ -214,6 +214,11 @@ impl Effect {
     pub fn changes_tree(&self) -> bool {
         matches!(self, Self::Attach | Self::Detach { .. })
     }
+
+    /// Whether it adds a column whose default may call a function.
+    pub fn has_computed_default(&self) -> bool {
+        matches!(self, Self::AddColumn { default: Some(default), .. } if default.contains('('))
+    }
 }
 
 impl Statement {

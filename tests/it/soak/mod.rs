@@ -124,11 +124,6 @@ impl Soak {
         state.fetch_optional(&self.db.pool).await.unwrap().unwrap_or_default()
     }
 
-    async fn work_token(&self) -> Option<i64> {
-        let token = sqlx::query_scalar("SELECT max(token) FROM recast.mutex WHERE kind = 'work'");
-        token.fetch_one(&self.db.pool).await.unwrap()
-    }
-
     async fn strike(&self, fault: &str, round: &mut Round<'_>) {
         match fault {
             "kill" => {
@@ -154,10 +149,14 @@ impl Soak {
         }
     }
 
+    /// A new lease alone proves nothing, since the stopped process may have asked for it. The next fault would then strike
+    /// a command that has yet to find its change, and such a command fails as psql does.
     async fn take_over(&self, round: &mut Round<'_>, command: &[&str]) {
-        let token = self.work_token().await;
-        round.running.push(Process::spawn(&round.url, command, &[]));
-        until("a takeover", async || self.work_token().await != token || self.state(round).await == "ended").await;
+        let successor = Process::spawn(&round.url, command, &[]);
+        let has_lease =
+            format!("EXISTS (SELECT FROM recast.mutex WHERE kind = 'work' AND owner LIKE '%:{}')", successor.pid());
+        round.running.push(successor);
+        until("a takeover", async || self.db.is(&has_lease).await || self.state(round).await == "ended").await;
     }
 
     /// The standby is asynchronous, so the last steps of the change may be lost, but not those of earlier ones.

@@ -46,6 +46,10 @@ impl Process {
         Self { pid: Pid::from_raw(child.id().unwrap() as i32), child, output }
     }
 
+    pub fn pid(&self) -> Pid {
+        self.pid
+    }
+
     pub fn signal(&self, signal: Signal) {
         kill(self.pid, signal).unwrap();
     }

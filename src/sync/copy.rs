@@ -21,53 +21,65 @@ pub(crate) const COPIED: f64 = 55.0;
 /// The blocks in a connection's first chunk.
 const FIRST_CHUNK: i64 = 64;
 
-/// `later` is the work that follows the copy, for the [forecast](crate::runtime::forecast).
-pub(crate) async fn copy(job: &Job<'_>, session: &mut Session, set: &SyncSet, later: f64) -> Result<()> {
-    let is_even = order::deal(job, session, set).await?;
-    let ledger = ChunkLedger::read(session, set).await?;
-    job.status.set_progress(ledger.progress(later));
-    let is_ordered = set.links.iter().any(|link| link.route.order.is_some());
-    let largest = if is_ordered { (ledger.blocks / order::SHARES).max(FIRST_CHUNK) } else { i64::MAX };
-    // The part that each connection works on.
-    let mut parts = Vec::new();
-    for part in 0..set.parts().len() {
-        let chunks = ledger.blocks_left(part) / FIRST_CHUNK;
-        let worthwhile = if is_ordered && (chunks < order::SHARES || !is_even) { 1 } else { chunks.max(1) };
-        parts.extend(vec![part; job.change.tuning.jobs.min(usize::try_from(worthwhile).unwrap_or(1))]);
-    }
-    let mut helpers = try_join_all((1..parts.len()).map(|_| job.session())).await?;
-
-    let copier = Copier { job, set, ledger: Mutex::new(ledger), connections: parts.len(), largest, later };
-    let sessions = helpers.iter_mut().chain([session]);
-    try_join_all(sessions.zip(parts).map(|(session, part)| copier.run(session, part))).await.map(drop)
-}
-
-struct Copier<'a> {
+pub(crate) struct Copier<'a> {
     job: &'a Job<'a>,
     set: &'a SyncSet,
     ledger: Mutex<ChunkLedger>,
-    connections: usize,
+    /// The part of the set that each connection works on.
+    parts: Vec<usize>,
+    is_ordered: bool,
     /// The most blocks in a chunk.
     largest: i64,
     later: f64,
 }
 
-impl Copier<'_> {
-    async fn run(&self, session: &mut Session, part: usize) -> Result<()> {
+impl<'a> Copier<'a> {
+    /// `later` is the work that follows the copy, for the [forecast](crate::runtime::forecast).
+    pub async fn open(job: &'a Job<'a>, session: &mut Session, set: &'a SyncSet, later: f64) -> Result<Self> {
+        let is_even = order::deal(job, session, set).await?;
+        let ledger = ChunkLedger::read(session, set).await?;
+        job.status.set_progress(ledger.progress(later));
+        let is_ordered = set.links.iter().any(|link| link.route.order.is_some());
+        let largest = if is_ordered { (ledger.blocks / order::SHARES).max(FIRST_CHUNK) } else { i64::MAX };
+        let mut parts = Vec::new();
+        for part in 0..set.parts().len() {
+            let chunks = ledger.blocks_left(part) / FIRST_CHUNK;
+            let worthwhile = if is_ordered && (chunks < order::SHARES || !is_even) { 1 } else { chunks.max(1) };
+            parts.extend(vec![part; job.change.tuning.jobs.min(usize::try_from(worthwhile).unwrap_or(1))]);
+        }
+        Ok(Self { job, set, ledger: Mutex::new(ledger), parts, is_ordered, largest, later })
+    }
+
+    /// The connections that it needs beside the worker's own.
+    pub async fn helpers(&self) -> Result<Vec<Session>> {
+        try_join_all((1..self.parts.len()).map(|_| self.job.session())).await
+    }
+
+    /// Copies for about `time`, and says whether any block is left.
+    ///
+    /// A copy in index order does not stop, since a vacuum would let its later rows fill the gaps in earlier pages.
+    pub async fn copy_for(&self, time: Duration, session: &mut Session, helpers: &mut [Session]) -> Result<bool> {
+        let end = Instant::now().checked_add(time).filter(|_| !self.is_ordered);
+        let sessions = helpers.iter_mut().chain([session]);
+        try_join_all(sessions.zip(&self.parts).map(|(session, part)| self.run(session, *part, end))).await?;
+        Ok(self.parts.iter().any(|part| self.ledger.lock().blocks_left(*part) > 0))
+    }
+
+    async fn run(&self, session: &mut Session, part: usize, end: Option<Instant>) -> Result<()> {
         let (job, Some(set)) = (self.job, self.set.parts().get(part)) else { return Ok(()) };
         let ledger = || self.ledger.lock();
         let first = if job.max_rate().is_some() { 1.0 } else { FIRST_CHUNK as f64 };
         // The blocks and the time of the last chunk.
         let mut last: Option<(f64, Duration)> = None;
         loop {
-            if ledger().blocks_left(part) == 0 {
+            if ledger().blocks_left(part) == 0 || (last.is_some() && end.is_some_and(|end| Instant::now() >= end)) {
                 return Ok(());
             }
             let turn = job.await_turn(session).await?;
             let size =
                 last.map_or(first, |(blocks, took)| blocks * turn.length.div_duration_f64(took).min(4.0)).max(1.0);
             let Some(chunk) = ledger().take(part, self.largest.min(size as i64)) else { return Ok(()) };
-            let sharers = if turn.is_sparing() { 1.0 } else { self.connections as f64 };
+            let sharers = if turn.is_sparing() { 1.0 } else { self.parts.len() as f64 };
             let began = Instant::now();
             let sql = format!("{}; {}; COMMIT", job.begin(), set.gather(&["int8"], |own| own.copy(&chunk)));
             let rows: i64 = match session.scalar_as_user(&sql).await {

@@ -135,6 +135,18 @@ async fn the_new_table_is_frozen_although_a_snapshot_was_older_than_its_copy() {
 }
 
 #[tokio::test]
+async fn rows_are_frozen_while_the_copy_is_under_way() {
+    let (_server, db) = alone("autovacuum = off").await;
+    db.sql("CREATE EXTENSION pg_visibility").await;
+    let arguments = ["apply", "--chunk-time", "1ms", "--max-rate", "2000", "--lease-ttl", "1s", WIDEN];
+    db.spawn_failing(&arguments, "stretch:SIGKILL").wait().await.was_killed();
+    let shadow = db.text("SELECT oid::regclass FROM pg_class WHERE relname = 't' AND oid <> 't'::regclass").await;
+    assert!(db.is("SELECT state = 'copying' FROM recast.transforms").await);
+    assert!(db.is(&format!("SELECT all_frozen > 0 FROM pg_visibility_map_summary('{shadow}')")).await);
+    db.run(&["apply", "--max-rate", "0", WIDEN]).await.succeeded();
+}
+
+#[tokio::test]
 async fn verification_goes_on_where_it_was_killed_and_misses_no_piece() {
     for (damaged, status) in [(1, 0), (70000, 1)] {
         let db = Db::new(&format!("{BIG_TABLE} ALTER TABLE t SET (fillfactor = 20)")).await;

@@ -30,7 +30,7 @@ use crate::db::Session;
 use crate::error::SqlState;
 use crate::model::{BOUNDS, Detail, Object, State, Workspace};
 use crate::runtime::{Job, forecast};
-use crate::sync::{self, SyncSet};
+use crate::sync::{self, Copier, SyncSet};
 use crate::{Error, Result};
 
 /// The share of the progress figure that is done after the index builds, and after verification.
@@ -132,7 +132,12 @@ impl<'a> Transform<'a> {
 
     async fn copy(&self, session: &mut Session) -> Result<()> {
         self.capture_latecomers(session).await?;
-        sync::copy(&self.job, session, &self.set, self.work_left(1.0)).await
+        let copier = Copier::open(&self.job, session, &self.set, self.work_left(1.0)).await?;
+        let (mut helpers, mut stretch) = (copier.helpers().await?, self.shortest_stretch());
+        while copier.copy_for(stretch, session, &mut helpers).await? {
+            stretch = self.vacuum_stretch(session).await?;
+        }
+        Ok(())
     }
 
     /// The work until it is ready, while this share of the indexes is still to be built.

@@ -19,6 +19,10 @@ pub(super) const BY_ANY_PLAN: &str = "
     SET LOCAL enable_seqscan = on; SET LOCAL enable_hashjoin = on; SET LOCAL enable_hashagg = on;
     SET LOCAL enable_mergejoin = on; SET LOCAL enable_bitmapscan = on; SET LOCAL enable_memoize = on";
 
+/// A piece takes the lowest keys of this many pieces' entries. Its rows then share more pages, which doubles the gain on
+/// the writers when the table outgrows the memory. A sort of the whole log for each piece would take quadratic time.
+const PIECES_SORTED: u32 = 20;
+
 /// How many entries one call of the function has replayed, and whether it has left none that its snapshot sees.
 pub(super) type Replayed = (i64, bool);
 
@@ -86,7 +90,10 @@ fn replay(link: &Link, number: usize) -> String {
     let keys = link.key.in_log();
     let is_own = format!("link OPERATOR(pg_catalog.=) {number}");
     let first = |rows: &str, count: &str| {
-        format!("ctid OPERATOR(pg_catalog.=) ANY (ARRAY(SELECT ctid FROM {rows} LIMIT {count}))")
+        let near = format!("SELECT ctid, {keys} FROM {rows} LIMIT recast_room OPERATOR(pg_catalog.*) {PIECES_SORTED}");
+        format!(
+            "ctid OPERATOR(pg_catalog.=) ANY (ARRAY(SELECT ctid FROM ({near}) recast_near ORDER BY {keys} LIMIT {count}))"
+        )
     };
     let is_logged = |matches: String| format!("EXISTS (SELECT FROM recast_log WHERE {matches})");
     let delete =

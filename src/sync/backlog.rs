@@ -46,7 +46,7 @@ async fn work_off(job: &Job<'_>, session: &mut Session, set: &SyncSet, piece: &s
     }
 }
 
-/// Makes the copies equal to the sources at one snapshot, while they may lack their indexes. Only looked-up values may stay behind.
+/// Makes the copies equal to the sources at one snapshot, while they may lack their indexes.
 ///
 /// Each piece then scans a copy, so the pieces are larger, and the planner needs the logs' true sizes.
 pub(crate) async fn catch_up_unindexed(job: &Job<'_>, session: &mut Session, set: &SyncSet) -> Result<()> {

@@ -8,7 +8,7 @@ use crate::db::Session;
 use crate::model::{FOUND, Join, Lookup, Workspace};
 use crate::sql::{Literal, list};
 
-/// The setting under which a replay puts off its [refills](Link::refill), each of which would scan a copy that has no index yet.
+/// The setting under which a replay leaves nothing to its [refills](Link::refill), each of which would scan a copy that has no index yet.
 pub(super) const UNINDEXED: &str = "recast.unindexed";
 
 /// A table that a link's conversion reads, with the log of its writes.
@@ -66,14 +66,14 @@ impl Link {
     /// matter to. It uses up `recast_room`, or else leaves none. A row whose own side of a join has changed is in
     /// that log already, so the source as it is now shows all the others.
     pub(super) fn forward_lookups(&self) -> String {
+        let is_unindexed = format!("pg_catalog.current_setting('{UNINDEXED}', true) OPERATOR(pg_catalog.=) 'on'");
         let forward = |watch: &Watch| {
             let Join { alias, through, .. } = watch.join.as_ref()?;
-            let next = match through {
-                Some(earlier) => &self.lookups.get(*earlier)?.recorder,
-                None if self.refills_in_place => return None,
-                None => &self.recorder,
+            let (next, is_due) = match through {
+                Some(earlier) => (&self.lookups.get(*earlier)?.recorder, "true"),
+                None => (&self.recorder, if self.refills_in_place { &is_unindexed } else { "true" }),
             };
-            watch.work_off("true", |matters| next.append_rows(alias, matters))
+            watch.work_off(is_due, |matters| next.append_rows(alias, matters))
         };
         self.lookups.iter().rev().filter_map(forward).collect()
     }
@@ -93,11 +93,9 @@ impl Link {
                 self.copy_rows()
             )
         };
-        let is_due =
-            format!("coalesce(pg_catalog.current_setting('{UNINDEXED}', true), '') OPERATOR(pg_catalog.<>) 'on'");
         let is_direct = |watch: &&Watch| watch.join.as_ref().is_some_and(|join| join.through.is_none());
         let watches = self.lookups.iter().filter(|watch| self.refills_in_place && is_direct(watch));
-        watches.filter_map(|watch| watch.work_off(&is_due, update)).collect()
+        watches.filter_map(|watch| watch.work_off("true", update)).collect()
     }
 }
 

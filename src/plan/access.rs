@@ -13,6 +13,7 @@ pub(super) struct Access {
     pub written: Vec<Name>,
     pub looked_up: Vec<Name>,
     pub scanned: Vec<Name>,
+    pub has_join: bool,
     /// Every text in the plan. They show what defaults, views and policies add to the query.
     pub texts: Vec<String>,
 }
@@ -27,6 +28,8 @@ struct Explained {
 struct Node {
     #[serde(rename = "Node Type")]
     kind: String,
+    #[serde(rename = "Join Type")]
+    join: Option<String>,
     #[serde(rename = "Schema")]
     schema: Option<Ident>,
     #[serde(rename = "Relation Name")]
@@ -57,6 +60,7 @@ impl Access {
             nodes.extend(explained?.plan.map(|node| (node, false)));
         }
         while let Some((mut node, is_limited)) = nodes.pop() {
+            access.has_join |= node.join.is_some();
             let limits = node.kind == "Limit" || (is_limited && node.kind.ends_with("Append"));
             nodes.extend(std::mem::take(&mut node.children).into_iter().map(|child| (child, limits)));
             let Some((schema, name)) = node.schema.clone().zip(node.table.clone()) else { continue };

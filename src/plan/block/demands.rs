@@ -49,7 +49,8 @@ pub(super) fn assertions(moments: &[Moment]) -> Vec<Assertion> {
     let (mut seen, mut assertions) = (first.constraints.clone(), Vec::new());
     for moment in between {
         let has_same_rows = moment.filter == last.filter;
-        let is_used = |value: &&String| has_same_rows && last.values.iter().any(|last| last.contains(*value));
+        // A later expression that only contains the value may pass it over, as one branch of a CASE.
+        let is_used = |value: &&String| has_same_rows && last.values.contains(value);
         let values = moment.values.iter().filter(|value| !is_used(value)).map(|value| computable(value));
         for demand in values.chain(moment.constraints.iter().cloned()) {
             if has(&seen, &demand) || (has_same_rows && has(&last.constraints, &demand)) {
@@ -73,6 +74,13 @@ mod tests {
     fn moment(checks: &[&str], filter: Option<&str>) -> Moment {
         let constraints = checks.iter().map(|sql| check(&Ident::new("t"), &Ident::new("k"), sql)).collect();
         Moment { constraints, values: Vec::new(), filter: filter.map(str::to_owned) }
+    }
+
+    #[test]
+    fn a_value_is_asserted_unless_the_row_ends_with_it() {
+        let with = |value: &str| Moment { values: vec![value.to_owned()], ..Moment::default() };
+        let count = |last| assertions(&[Moment::default(), with("x::int"), with(last)]).len();
+        assert_eq!((count("x::int"), count("CASE WHEN y THEN 0 ELSE x::int END")), (0, 1));
     }
 
     #[test]

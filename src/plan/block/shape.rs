@@ -26,6 +26,7 @@ pub(super) struct Slot {
     #[serde(flatten)]
     pub column: Column,
     pub default: Option<String>,
+    pub is_domain: bool,
     pub is_identity: bool,
     pub is_required: bool,
     pub sequence: Option<Name>,

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::stamps::{Trigger, WITHOUT_TRIGGER, stamped};
 use super::{Lineage, Origin, Printed, Step};
+use crate::plan::access::Access;
 use crate::plan::block::shape::{Shape, assign};
 use crate::plan::block::stop::{APART, Attempt, Stop};
 use crate::schema::preconditions::unfiltered_slots;
@@ -25,10 +26,16 @@ impl Lineage<'_> {
             .await?;
         self.premises.extend(triggers.iter().filter_map(Trigger::premise));
 
-        let all = Vec::from_iter(assigned.iter().map(|(_, value)| value.as_str()));
+        let mut ties = Vec::from_iter(assigned.iter().map(|(_, value)| value.as_str()));
+        if !ties.is_empty() && self.joins_by_key(change).await? {
+            ties.clear();
+        }
         let mut values = Vec::new();
         for (column, value) in &assigned {
-            let expression = change.value_for_row(value, &format!("{}.{column}", change.alias), &all);
+            let expression = match change.joins() && ties.is_empty() && self.is_null(step, column) {
+                true => change.value_of_match(value),
+                false => change.value_for_row(value, &format!("{}.{column}", change.alias), &ties),
+            };
             values.push((column, self.print(step, &change.alias, &expression).await?));
         }
         let kept = self.print(step, &change.alias, &change.spares_row()).await?;
@@ -53,6 +60,22 @@ impl Lineage<'_> {
         }
         self.record(changes);
         Ok(())
+    }
+
+    /// Whether the column is new and still NULL in every row.
+    fn is_null(&self, step: Step<'_>, column: &Ident) -> bool {
+        let origin =
+            |(table, shape): &(u32, Shape)| self.rows.get(table)?.origins.get(&shape.slot(column)?.column.number);
+        self.leaves(step.table.0, false).iter().all(|leaf| matches!(origin(leaf), Some(Origin::Null(_))))
+    }
+
+    /// Whether a unique index gives each row at most one match, so that no row pays for a sort of its matches.
+    async fn joins_by_key(&mut self, change: &RowChange) -> Attempt<bool> {
+        let Some(query) = change.unused_join() else { return Ok(false) };
+        self.session().execute("SAVEPOINT access").await?;
+        let access = Access::of(self.session(), &query).await;
+        self.session().undo("access").await?;
+        Ok(!access?.has_join)
     }
 
     /// Fails if a write to these columns would do more than change its rows, and fire the triggers that are `folded` in.

@@ -39,6 +39,8 @@ enum Origin {
         sql: String,
         is_volatile: bool,
     },
+    /// A NULL of the column's type, which no domain can reject.
+    Null(String),
     Drawn(Name),
     /// A generated column, whose value only the shadow will know.
     Unknown,
@@ -187,7 +189,11 @@ impl<'a> Lineage<'a> {
             }
             (None, None, None) => {
                 let sql = renamer.to_real_quoted(&format!("(NULL::{})", new.column.type_name));
-                return Ok(Origin::Computed { sql, is_volatile: false });
+                return Ok(if new.is_domain {
+                    Origin::Computed { sql, is_volatile: false }
+                } else {
+                    Origin::Null(sql)
+                });
             }
             (Some(default), ..) => format!("({default}\n)"),
             (None, None, Some(default)) => format!("({default})"),
@@ -240,7 +246,7 @@ impl<'a> Lineage<'a> {
             let origin = slot.and_then(|slot| self.rows.get(&table)?.origins.get(&slot.column.number));
             let value = match origin {
                 Some(Origin::Old(old)) => format!("{ROW}.{old}"),
-                Some(Origin::Computed { sql, is_volatile: false }) => sql.clone(),
+                Some(Origin::Computed { sql, is_volatile: false } | Origin::Null(sql)) => sql.clone(),
                 // Each place in which it stood would get another value.
                 Some(Origin::Computed { sql, .. }) if replaced.contains(&&name) && spent.insert(name.clone()) => {
                     is_volatile = true;
@@ -305,8 +311,9 @@ impl<'a> Lineage<'a> {
         for Slot { column, is_required, .. } in &shape.columns {
             let value = match rows.origins.get(&column.number) {
                 Some(Origin::Old(old)) => format!("{ROW}.{old}"),
-                Some(Origin::Computed { sql, is_volatile }) if !is_volatile => {
-                    moment.values.extend((sql.contains(ROW) || sql.contains(JOINED)).then(|| sql.clone()));
+                Some(Origin::Null(sql)) => sql.clone(),
+                Some(Origin::Computed { sql, is_volatile: false }) => {
+                    moment.values.push(sql.clone());
                     sql.clone()
                 }
                 _ => continue,
@@ -369,7 +376,9 @@ impl Origins {
                 }
                 _ if column.generated.is_some() => continue,
                 Some(Origin::Old(old)) => Value::Repeatable(format!("{}.{old}", Ident::new(ROW))),
-                Some(Origin::Computed { sql, is_volatile: false }) => Value::Repeatable(sql.clone()),
+                Some(Origin::Computed { sql, is_volatile: false } | Origin::Null(sql)) => {
+                    Value::Repeatable(sql.clone())
+                }
                 Some(Origin::Computed { sql, .. }) => Value::Volatile(sql.clone()),
                 Some(Origin::Drawn(sequence)) => Value::Drawn(sequence.clone()),
                 Some(Origin::Unknown) | None => return Err(&column.name),

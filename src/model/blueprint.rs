@@ -108,6 +108,10 @@ pub(crate) struct Transfer {
     pub joined: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub lookups: Vec<Lookup>,
+    /// The columns whose value is a subquery for one column of the one row that a unique key finds. A join can stand in
+    /// for such a subquery. It could not for one that computes, which might fail on a row that nothing refers to.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub found: Vec<Ident>,
 }
 
 /// By default, the rows go to the table of the same name, as they lie.
@@ -149,7 +153,7 @@ impl Route {
 impl Transfer {
     /// It has no key, and takes every row to the table of the same name.
     pub fn new(table: &Name, alias: &Ident, columns: Vec<Conversion>) -> Self {
-        let (recomputed, key, filter, assertions, route, joined, lookups) = Default::default();
+        let (recomputed, key, filter, assertions, route, joined, lookups, found) = Default::default();
         Self {
             table: table.clone(),
             alias: alias.clone(),
@@ -161,6 +165,7 @@ impl Transfer {
             route,
             joined,
             lookups,
+            found,
         }
     }
 

@@ -2,7 +2,7 @@
 
 use super::lex::{covered, is_next, outside_brackets, significant, split_at_commas};
 use super::row_write::{RowWrite, in_brackets, split_at_word, strip};
-use super::{Ident, Path, Statement, Verb, list};
+use super::{Ident, Path, Statement, Verb, has_subquery, list, name_parts};
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct RowChange {
@@ -40,7 +40,7 @@ impl RowChange {
         })
     }
 
-    /// The same for a join that finds one row at most, where `otherwise` is NULL. This form is a quarter quicker.
+    /// The same for a join that finds one row at most, where `otherwise` is NULL.
     pub fn value_of_match(&self, value: &str) -> String {
         self.with_its_queries(format!("(SELECT {value} {})", self.matches()))
     }
@@ -66,6 +66,12 @@ impl RowChange {
         let (with, Self { table, alias, .. }) = (self.with.as_deref().unwrap_or_default(), self);
         let join = || format!("LEFT JOIN LATERAL (SELECT {}) recast_match ON true", self.matches());
         self.joins().then(|| format!("{with}\n SELECT FROM {table} AS {alias} {}", join()))
+    }
+
+    /// Whether it sets the column to a column of a table, with nothing computed.
+    pub fn copies_into(&self, column: &Ident) -> bool {
+        let joins_tables = self.with.is_none() && self.joined.as_ref().is_some_and(|joined| !has_subquery(joined));
+        joins_tables && self.assignments.iter().any(|(target, value)| target == column && name_parts(value).len() > 1)
     }
 
     pub fn joins(&self) -> bool {

@@ -69,6 +69,8 @@ pub(super) struct Mapped {
     pub is_unconverted: bool,
     /// An identity column may refuse any UPDATE.
     pub is_identity: bool,
+    /// The alias under which the source's rows are joined to its subquery, so that the server may hash the other table.
+    pub join: Option<String>,
     /// The condition on which it keeps the value that it has in the row `recast_kept`.
     pub kept_if: Option<String>,
     /// Set if it is an old column that must not round or cut a new value.
@@ -105,6 +107,11 @@ impl Mapped {
         }
     }
 
+    /// The same as its expression, in a query over [`Link::rows_of`].
+    pub fn value_in_rows(&self) -> String {
+        self.join.as_ref().map_or_else(|| self.expression(), |join| format!("{join}.recast_value"))
+    }
+
     pub fn expression(&self) -> String {
         match &self.value {
             Value::Repeatable(sql) | Value::Volatile(sql) => sql.clone(),
@@ -131,7 +138,12 @@ impl Link {
     /// The same without its first word, for any rows of the source's type.
     pub(super) fn rows_of(&self, rows: &str, condition: &str) -> String {
         let joined = self.joined.as_ref().map(|joined| format!(", {joined}")).unwrap_or_default();
-        format!("{rows} AS {}{joined} WHERE {}", self.alias, self.filtered(condition))
+        let join = |mapped: &Mapped| {
+            let alias = mapped.join.as_ref()?;
+            Some(format!(" LEFT JOIN LATERAL {} AS {alias} (recast_value) ON true", mapped.expression()))
+        };
+        let joins: String = self.columns.iter().filter_map(join).collect();
+        format!("{rows} AS {}{joins}{joined} WHERE {}", self.alias, self.filtered(condition))
     }
 
     pub fn in_blocks(&self, Range { start, end }: &Range<i64>) -> String {
@@ -146,7 +158,7 @@ impl Link {
 
     /// The statement that converts the rows which meet `condition`.
     pub fn insert(&self, condition: &str) -> String {
-        self.insert_with(|mapped| mapped.checked(mapped.expression()), condition)
+        self.insert_with(|mapped| mapped.checked(mapped.value_in_rows()), condition)
     }
 
     pub(super) fn insert_with(&self, value: impl Fn(&Mapped) -> String, condition: &str) -> String {

@@ -169,6 +169,7 @@ fn mapped(space: &Workspace, transfer: &Transfer, old_table: Option<&Table>, con
             other => other.clone(),
         },
         is_added: old.is_none(),
+        join: transfer.found.iter().position(|found| found == column).map(|place| format!("recast_found_{place}")),
         kept_if: None,
         fit: None,
         is_unconverted: is_bare && old.zip(new).is_some_and(is_alike),

@@ -83,7 +83,7 @@ impl Link {
     pub(super) fn refill(&self) -> String {
         let columns = Vec::from_iter(self.columns.iter().filter(|mapped| mapped.is_looked_up()).enumerate());
         let keys = self.key.list(|number, value| format!("{}.{} AS k{number}", self.alias, value.source));
-        let values = list(columns.iter().map(|(number, mapped)| format!("{} AS v{number}", mapped.expression())));
+        let values = list(columns.iter().map(|(number, mapped)| format!("{} AS v{number}", mapped.value_in_rows())));
         let assignments =
             list(columns.iter().map(|(number, mapped)| format!("{} = recast_new.v{number}", mapped.column)));
         let update = |matters: &str| {

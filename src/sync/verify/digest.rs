@@ -12,8 +12,8 @@ pub(crate) fn digests(link: &Link) -> (String, String) {
 pub(super) fn digests_where(link: &Link, (in_source, in_copy): (&str, &str)) -> (String, String) {
     let (mut expected, mut found) = (Vec::new(), Vec::new());
     for (seed, mapped) in link.columns.iter().enumerate() {
-        if let Value::Repeatable(expression) = &mapped.value {
-            let kind = &mapped.type_name;
+        if let Value::Repeatable(_) = mapped.value {
+            let (expression, kind) = (mapped.value_in_rows(), &mapped.type_name);
             expected.push(hash(&format!("CAST({expression} AS {kind})"), kind, seed));
             found.push(hash(&mapped.column.to_string(), kind, seed));
         }

@@ -26,17 +26,16 @@ impl Lineage<'_> {
             .await?;
         self.premises.extend(triggers.iter().filter_map(Trigger::premise));
 
-        let mut ties = Vec::from_iter(assigned.iter().map(|(_, value)| value.as_str()));
-        if !ties.is_empty() && self.joins_by_key(change).await? {
-            ties.clear();
-        }
+        let is_by_key = !assigned.is_empty() && self.joins_by_key(change).await?;
+        let ties = Vec::from_iter(assigned.iter().filter(|_| !is_by_key).map(|(_, value)| value.as_str()));
         let mut values = Vec::new();
         for (column, value) in &assigned {
-            let expression = match change.joins() && ties.is_empty() && self.is_null(step, column) {
+            let is_found = is_by_key && triggers.is_empty() && change.copies_into(column) && self.is_null(step, column);
+            let expression = match is_found {
                 true => change.value_of_match(value),
                 false => change.value_for_row(value, &format!("{}.{column}", change.alias), &ties),
             };
-            values.push((column, self.print(step, &change.alias, &expression).await?));
+            values.push((column, self.print(step, &change.alias, &expression).await?, is_found));
         }
         let kept = self.print(step, &change.alias, &change.spares_row()).await?;
         if kept.is_volatile {
@@ -50,9 +49,13 @@ impl Lineage<'_> {
         });
         let mut changes = if values.is_empty() { Vec::new() } else { self.generated_columns(step, change.only) };
         for (table, shape) in self.leaves(step.table.0, change.only) {
-            for (column, value) in &values {
+            for (column, value, is_found) in &values {
                 let Some(slot) = shape.slot(column) else { continue };
-                changes.push((table, slot.column.number, self.compose(step, table, value, &[column])?));
+                let origin = match self.compose(step, table, value, &[column])? {
+                    Origin::Computed { sql, is_volatile: false } if *is_found => Origin::Found(sql),
+                    origin => origin,
+                };
+                changes.push((table, slot.column.number, origin));
             }
             if values.is_empty() {
                 self.filter(step, table, &kept)?;

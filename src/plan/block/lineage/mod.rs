@@ -39,6 +39,8 @@ enum Origin {
         sql: String,
         is_volatile: bool,
     },
+    /// A subquery for one column of the one row that a unique key finds.
+    Found(String),
     /// A NULL of the column's type, which no domain can reject.
     Null(String),
     Drawn(Name),
@@ -246,7 +248,9 @@ impl<'a> Lineage<'a> {
             let origin = slot.and_then(|slot| self.rows.get(&table)?.origins.get(&slot.column.number));
             let value = match origin {
                 Some(Origin::Old(old)) => format!("{ROW}.{old}"),
-                Some(Origin::Computed { sql, is_volatile: false } | Origin::Null(sql)) => sql.clone(),
+                Some(Origin::Computed { sql, is_volatile: false } | Origin::Found(sql) | Origin::Null(sql)) => {
+                    sql.clone()
+                }
                 // Each place in which it stood would get another value.
                 Some(Origin::Computed { sql, .. }) if replaced.contains(&&name) && spent.insert(name.clone()) => {
                     is_volatile = true;
@@ -312,7 +316,7 @@ impl<'a> Lineage<'a> {
             let value = match rows.origins.get(&column.number) {
                 Some(Origin::Old(old)) => format!("{ROW}.{old}"),
                 Some(Origin::Null(sql)) => sql.clone(),
-                Some(Origin::Computed { sql, is_volatile: false }) => {
+                Some(Origin::Computed { sql, is_volatile: false } | Origin::Found(sql)) => {
                     moment.values.push(sql.clone());
                     sql.clone()
                 }
@@ -376,7 +380,7 @@ impl Origins {
                 }
                 _ if column.generated.is_some() => continue,
                 Some(Origin::Old(old)) => Value::Repeatable(format!("{}.{old}", Ident::new(ROW))),
-                Some(Origin::Computed { sql, is_volatile: false } | Origin::Null(sql)) => {
+                Some(Origin::Computed { sql, is_volatile: false } | Origin::Found(sql) | Origin::Null(sql)) => {
                     Value::Repeatable(sql.clone())
                 }
                 Some(Origin::Computed { sql, .. }) => Value::Volatile(sql.clone()),
@@ -393,7 +397,9 @@ impl Origins {
         let source = fill.map(|fill| &fill.source).or(old).unwrap_or(&table.name);
         let route = Route { fills: (old != Some(&table.name)).then(|| table.name.clone()), ..Route::default() };
         let joined = fill.map(|fill| fill.joined.clone());
+        let is_found = |column: &&Column| matches!(self.of(table, column), Some(Origin::Found(_))) && fill.is_none();
         Ok(Transfer {
+            found: table.columns.iter().filter(is_found).map(|column| column.name.clone()).collect(),
             recomputed,
             filter,
             assertions,

@@ -1,6 +1,7 @@
 //! Fills a new column from a parent table while both are written, beside the blocking block.
 
-use crate::rig::{Result, Rig, compare};
+use crate::rig::{Result, Rig, compare, median};
+use crate::stalls::report_stalls;
 use crate::workload::Writers;
 
 const PARENTS: i32 = 100_000;
@@ -23,10 +24,15 @@ fn choose_write(random: &mut fastrand::Rng) -> &'static str {
 }
 
 pub async fn fill(rig: &Rig<'_>) -> Result {
-    let (plain_stall, plain_time) = under_writes(rig, rig.sql(FILL)).await?;
-    let (stall, time) = under_writes(rig, async { Ok(rig.pgrecast(&["apply", FILL]).await?.seconds) }).await?;
-    compare("worst stall, fill from a parent", "ms", stall, "blocking block", plain_stall);
-    compare("time of a fill from a parent", "s", time, "blocking block", plain_time);
+    let (mut plain, mut ours) = (Vec::new(), Vec::new());
+    for _ in 0..std::env::var("RUNS").map_or(Ok(3), |runs| runs.parse())? {
+        plain.push(under_writes(rig, rig.sql(FILL)).await?);
+        ours.push(under_writes(rig, async { Ok(rig.pgrecast(&["apply", FILL]).await?.seconds) }).await?);
+    }
+    let (plain_stalls, plain_times): (Vec<f64>, Vec<f64>) = plain.into_iter().unzip();
+    let (stalls, times): (Vec<f64>, Vec<f64>) = ours.into_iter().unzip();
+    report_stalls("fill from a parent", &stalls, "blocking block", median(plain_stalls));
+    compare("time of a fill from a parent", "s", median(times), "blocking block", median(plain_times));
     Ok(())
 }
 

@@ -60,6 +60,14 @@ impl<'a> Rig<'a> {
         Ok(())
     }
 
+    /// Changes a setting of the whole server. The caller must give it its `DEFAULT` again.
+    pub async fn configure(&self, name: &str, value: &str) -> Result {
+        for sql in [format!("ALTER SYSTEM SET {name} = {value}"), "SELECT pg_reload_conf()".to_owned()] {
+            sqlx::raw_sql(AssertSqlSafe(sql)).execute(&self.admin).await?;
+        }
+        Ok(())
+    }
+
     pub async fn pgrecast(&self, arguments: &[&str]) -> Result<Run> {
         run(&mut self.command(arguments)).await
     }

@@ -108,13 +108,15 @@ pub async fn partitions(rig: &Rig<'_>) -> Result {
             (0..count).map(partition).collect::<String>()
         );
         let change = "ALTER TABLE orders ALTER total TYPE numeric(14,3)";
-        let per_second = if rows == ROWS { 1000 } else { 100 };
+        // Plain ALTER syncs each small partition's new files, which would flatter the ratio.
+        let (per_second, fsync) = if rows == ROWS { (1000, "on") } else { (100, "off") };
+        rig.configure("fsync", fsync).await?;
         let [ours, plain] = duel(rig, (rows, per_second), &setup, change, &["apply", change]).await?;
         let subject = format!("{count} partitions of {} rows", rows.unsigned_abs() / count);
         compare(&format!("worst stall, {subject}"), "ms", ours, "plain ALTER", plain);
         report_swap(rig, &subject).await?;
     }
-    Ok(())
+    rig.configure("fsync", "DEFAULT").await
 }
 
 /// The writers' deletes and changes of key cascade, so that all three tables are written.
@@ -196,8 +198,7 @@ pub async fn slow_readers(rig: &Rig<'_>) -> Result {
         tokio::time::sleep(Duration::from_secs(4)).await;
         Result::Ok(transaction.commit().await?)
     };
-    sqlx::raw_sql("ALTER SYSTEM SET autovacuum_naptime = 1").execute(&rig.admin).await?;
-    sqlx::raw_sql("SELECT pg_reload_conf()").execute(&rig.admin).await?;
+    rig.configure("autovacuum_naptime", "1").await?;
     let mut stalls = Vec::new();
     for is_online in [true, false] {
         workload::create(&rig.pool, rows, true).await?;
@@ -209,8 +210,7 @@ pub async fn slow_readers(rig: &Rig<'_>) -> Result {
             .await?;
         stalls.push(stall(rig, rows, 1000, async { tokio::try_join!(read(0), read(500), idle(), change) }).await?);
     }
-    sqlx::raw_sql("ALTER SYSTEM RESET ALL").execute(&rig.admin).await?;
-    sqlx::raw_sql("SELECT pg_reload_conf()").execute(&rig.admin).await?;
+    rig.configure("autovacuum_naptime", "DEFAULT").await?;
     compare("worst stall, behind slow queries and autovacuum", "ms", stalls[0], "plain ALTER", stalls[1]);
     Ok(())
 }

@@ -7,7 +7,9 @@ use crate::workload::{self, CHANGE, Sample, Writers};
 use crate::{chart, speed, stalls};
 
 const ROWS: i32 = 2_000_000;
-const WRITES_PER_SECOND: u32 = 3000;
+const PEAK_RATE: u32 = 3000;
+/// The writes in a second on a table that outgrows the memory, where each one reads from the disk.
+const UNCACHED_RATE: u32 = 1000;
 /// How long the writers run before a change, to show their usual latency.
 const BEFORE: Duration = Duration::from_secs(3);
 /// A lookup by key, an index-only scan, and a range that reads the heap.
@@ -25,7 +27,7 @@ struct Observation {
 impl Observation {
     async fn make<T>(rig: &Rig<'_>, rows: i32, change: impl Future<Output = Result<T>>) -> Result<Self> {
         rig.settle().await?;
-        let writers = Writers::start(&rig.url, rows, WRITES_PER_SECOND).await?;
+        let writers = Writers::start(&rig.url, rows, if rows > ROWS { UNCACHED_RATE } else { PEAK_RATE }).await?;
         tokio::time::sleep(BEFORE).await;
         let began = Instant::now();
         change.await?;
@@ -93,16 +95,19 @@ pub async fn reads(rig: &Rig<'_>) -> Result {
 pub async fn huge(rig: &Rig<'_>) -> Result {
     let millions: i32 = std::env::var("MILLIONS").map_or(Ok(100), |millions| millions.parse())?;
     let mut times_of_a_row = Vec::new();
+    rig.configure("max_wal_size", "'8GB'").await?;
     for millions in [millions / 5, millions] {
         let (rows, mut megabytes) = (millions * 1_000_000, None);
         workload::create(&rig.pool, rows, true).await?;
         let change = async { rig.pgrecast(&["apply", CHANGE]).await.map(|run| megabytes = run.megabytes) };
         let run = Observation::make(rig, rows, change).await?;
-        state(&format!("worst stall, {millions}M rows under 3000 writes a second"), "ms", run.worst_stall);
+        state(&format!("worst stall, {millions}M rows"), "ms", run.worst_stall);
+        let (during, before) = (run.percentile(true), run.percentile(false));
+        compare(&format!("99th percentile of writes, {millions}M rows"), "ms", during, "before the change", before);
         megabytes.inspect(|&peak| state(&format!("peak memory, {millions}M rows under writes"), "MB", peak));
         times_of_a_row.push(run.seconds / f64::from(millions));
     }
     let (measure, against) = (format!("time for a row under writes, of {millions}M"), format!("of {}M", millions / 5));
     compare(&measure, "µs", times_of_a_row[1], &against, times_of_a_row[0]);
-    Ok(())
+    rig.configure("max_wal_size", "DEFAULT").await
 }

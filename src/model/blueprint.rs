@@ -109,7 +109,7 @@ pub(crate) struct Transfer {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub lookups: Vec<Lookup>,
     /// The columns whose value is a subquery for one column of the one row that a unique key finds. A join can stand in
-    /// for such a subquery. It could not for one that computes, which might fail on a row that nothing refers to.
+    /// for such a subquery. It could not for one that computes, which might then fail on a row that has no match.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub found: Vec<Ident>,
 }

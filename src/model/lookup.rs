@@ -23,8 +23,10 @@ pub(crate) struct Lookup {
 /// The equalities that a row must meet to matter to another.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Join {
-    /// It is over the rows [`FOUND`] and `alias`.
-    pub condition: String,
+    /// The sides of each. The first is over the row [`FOUND`], and the second over the row `alias`.
+    pub equalities: Vec<[String; 2]>,
+    /// Whether any side is more than a stored column. Such a side may have no index, and may raise an error.
+    pub computes: bool,
     pub alias: Ident,
     /// The earlier lookup whose row `alias` is. Otherwise that is the converted row.
     pub through: Option<usize>,

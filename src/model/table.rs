@@ -79,6 +79,10 @@ impl Column {
         self.generated.as_ref().is_some_and(|clause| clause.ends_with("STORED"))
     }
 
+    pub fn is_virtual(&self) -> bool {
+        self.generated.is_some() && !self.is_stored_generated()
+    }
+
     pub fn definition(&self) -> String {
         format!("{} {} {}", self.name, self.declared_type(), self.generated.as_deref().unwrap_or_default())
     }

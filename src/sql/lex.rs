@@ -45,6 +45,10 @@ impl Token<'_> {
         }
     }
 
+    pub fn is_constant(&self) -> bool {
+        matches!(self.kind, TokenKind::Literal { .. })
+    }
+
     /// The value of a plain string constant.
     pub fn string(&self) -> Option<String> {
         let plain = matches!(self.kind, TokenKind::Literal { kind: LiteralKind::Str { terminated: true } });

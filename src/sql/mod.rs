@@ -72,8 +72,8 @@ pub(crate) use statement::{
     Action, AlterTable, Effect, Kind, Location, LockMode, Mention, ReindexTarget, Statement, TablePart,
 };
 pub(crate) use subqueries::{
-    Membership, Operand, equalities, has_subquery, inside_exists, may_depend_on_placement, memberships, relation_place,
-    with_alias,
+    Membership, Operand, collations_in, equalities, has_subquery, inside_exists, may_depend_on_placement, memberships,
+    relation_place, with_alias,
 };
 pub(crate) use temporary::{Temporaries, settings_made_by};
 pub(crate) use tenant::ensure_within;

@@ -1,8 +1,8 @@
 //! Reads an UPDATE or a DELETE as what it makes of one row.
 
-use super::lex::{covered, is_next, outside_brackets, significant, split_at_commas};
+use super::lex::{Token, covered, is_next, outside_brackets, significant, split_at_commas, stream};
 use super::row_write::{RowWrite, in_brackets, split_at_word, strip};
-use super::{Ident, Path, Statement, Verb, has_subquery, list, name_parts};
+use super::{Ident, Path, Statement, Verb, list, name_parts};
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct RowChange {
@@ -26,8 +26,9 @@ impl RowChange {
     /// take the same one each time. Without `ties`, a second row is an error.
     pub fn value_for_row(&self, value: &str, otherwise: &str, ties: &[&str]) -> String {
         let first = match ties {
-            [] => String::new(),
-            ties => format!("ORDER BY ROW({})::pg_catalog.text COLLATE pg_catalog.\"C\" LIMIT 1", list(ties)),
+            // It makes the server test a condition on the row alone first, which may guard a cast in the join.
+            [] => "OFFSET 0".to_owned(),
+            ties => format!("ORDER BY ROW({})::pg_catalog.text USING OPERATOR(pg_catalog.~<~) LIMIT 1", list(ties)),
         };
         self.with_its_queries(match (&self.joined, &self.condition) {
             (None, None) => value.to_owned(),
@@ -68,10 +69,14 @@ impl RowChange {
         self.joins().then(|| format!("{with}\n SELECT FROM {table} AS {alias} {}", join()))
     }
 
-    /// Whether it sets the column to a column of a table, with nothing computed.
+    /// Whether it sets the column to a column of a table, and computes nothing there or in its join.
     pub fn copies_into(&self, column: &Ident) -> bool {
-        let joins_tables = self.with.is_none() && self.joined.as_ref().is_some_and(|joined| !has_subquery(joined));
-        joins_tables && self.assignments.iter().any(|(target, value)| target == column && name_parts(value).len() > 1)
+        let is_plain = |token: Token<'_>| {
+            token.ident().is_some() || token.is_constant() || token.is_any(&[".", ",", "=", "<", ">"])
+        };
+        let only_compares =
+            self.with.is_none() && self.joined.iter().chain(&self.condition).flat_map(|sql| stream(sql)).all(is_plain);
+        only_compares && self.assignments.iter().any(|(target, value)| target == column && name_parts(value).len() > 1)
     }
 
     pub fn joins(&self) -> bool {

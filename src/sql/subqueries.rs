@@ -3,7 +3,9 @@
 
 use std::ops::Range;
 
-use super::lex::{Token, Tokens, covered, is_last, is_next, outside_brackets, significant, splice, starts_with};
+use super::lex::{
+    Token, Tokens, covered, is_last, is_next, outside_brackets, path_at, significant, splice, starts_with,
+};
 use super::row_write::terms;
 use super::{Ident, qualified};
 
@@ -109,21 +111,24 @@ fn enclosing(tokens: Tokens<'_, '_>, place: usize) -> Option<Range<usize>> {
 
 /// One side of an equality in a plan: an expression over the columns of a single row.
 pub(crate) struct Operand {
+    pub sql: String,
+    /// Whether it is a column, with no cast and no function.
+    pub is_bare: bool,
     pub row: Ident,
     pub columns: Vec<Ident>,
     /// The function around its column, or an empty text, if it is no more than that and casts.
     pub indexed_as: Option<&'static str>,
 }
 
-/// Each equality that a plan's condition requires, with its sides.
-pub(crate) fn equalities(condition: &str) -> Vec<(&str, [Operand; 2])> {
+/// The sides of each equality that a plan's condition requires.
+pub(crate) fn equalities(condition: &str) -> Vec<[Operand; 2]> {
     let tokens = significant(condition);
     let equality = |term: Tokens<'_, '_>| {
         let is_symbol = |token: &&Token<'_>| token.text.bytes().all(|byte| b"+-*/<>=~!@#%^&|`?".contains(&byte));
         let mut symbols = outside_brackets(term).filter(|(_, token)| is_symbol(token));
         let (place, _) = symbols.next().filter(|(_, symbol)| symbol.is("=") && symbols.next().is_none())?;
         let (left, right) = (term.get(..place)?, term.get(place + 1..)?);
-        Some((covered(condition, term)?, [operand(condition, left)?, operand(condition, right)?]))
+        Some([operand(condition, left)?, operand(condition, right)?])
     };
     terms(&tokens).into_iter().filter_map(equality).collect()
 }
@@ -133,7 +138,8 @@ fn operand(sql: &str, tokens: Tokens<'_, '_>) -> Option<Operand> {
     if tokens.iter().any(|token| token.text.starts_with('$') || token.is_any(&["subplan", "initplan", "any", "all"])) {
         return None;
     }
-    let fields = Vec::from_iter(qualified(covered(sql, tokens)?).into_iter().filter(|found| !found.is_call_or_type));
+    let sql = covered(sql, tokens)?.to_owned();
+    let fields = Vec::from_iter(qualified(&sql).into_iter().filter(|found| !found.is_call_or_type));
     let row = fields.first()?.name.schema.clone();
     let plain = Vec::from_iter(tokens.iter().filter(|token| token.nesting() == 0).take_while(|token| !token.is(":")));
     let indexed_as = match plain.as_slice() {
@@ -144,7 +150,8 @@ fn operand(sql: &str, tokens: Tokens<'_, '_>) -> Option<Operand> {
         _ => None,
     };
     let columns = fields.iter().map(|found| found.name.name.clone()).collect();
-    fields.iter().all(|found| found.name.schema == row).then_some(Operand { row, columns, indexed_as })
+    let is_bare = matches!(tokens, [_row, _dot, _column]);
+    fields.iter().all(|found| found.name.schema == row).then_some(Operand { sql, is_bare, row, columns, indexed_as })
 }
 
 /// Whether a query's result may depend on the order in which it meets the rows, or on more of them than named columns.
@@ -156,6 +163,16 @@ pub(crate) fn may_depend_on_placement(sql: &str) -> bool {
     count("limit") > count("order")
         || tokens.iter().any(is_sensitive)
         || tokens.array_windows().any(|[dot, star]| dot.is(".") && star.is("*"))
+}
+
+/// The name in each `COLLATE` clause, as it is written.
+pub(crate) fn collations_in(sql: &str) -> Vec<&str> {
+    let tokens = significant(sql);
+    let name = |place: usize| {
+        let (name, after) = (tokens.get(place + 1..)?, path_at(tokens.get(place + 1..)?)?.1);
+        covered(sql, name.get(..name.len() - after.len())?)
+    };
+    tokens.iter().enumerate().filter(|(_, token)| token.is("collate")).filter_map(|(place, _)| name(place)).collect()
 }
 
 pub(crate) fn has_subquery(sql: &str) -> bool {
@@ -184,7 +201,7 @@ mod tests {
         let found = equalities(
             "((lower((b.sku)::text) = a.sku) AND (b.id <= a.id) AND (b.n = $1) AND ((b.x + a.x) = c.y) AND (b.k = (a.k + 1)))",
         );
-        let sides = Vec::from_iter(found.iter().map(|(_, [left, right])| (left.indexed_as, right.indexed_as)));
+        let sides = Vec::from_iter(found.iter().map(|[left, right]| (left.indexed_as, right.indexed_as)));
         assert_eq!(sides, [(Some("lower"), Some("")), (Some(""), None)]);
     }
 }

@@ -1,15 +1,18 @@
 //! Hears of the writes to the rows that a conversion looks up, and has the rows that they matter to converted again.
 
-use super::SyncSet;
 use super::link::{Link, SourceTable};
 use super::recorder::{Logged, Recorder};
+use super::{SyncSet, plpgsql};
 use crate::Result;
 use crate::db::Session;
 use crate::model::{FOUND, Join, Lookup, Workspace};
-use crate::sql::{Literal, list};
+use crate::sql::{Ident, Literal, Name, list};
 
 /// The setting under which a replay leaves nothing to its [refills](Link::refill), each of which would scan a copy that has no index yet.
 pub(super) const UNINDEXED: &str = "recast.unindexed";
+
+/// What a cast, a domain or a user's function raises for a value that it does not take.
+const ERRORS_OF_VALUES: &str = "data_exception OR integrity_constraint_violation OR raise_exception";
 
 /// A table that a link's conversion reads, with the log of its writes.
 pub(super) struct Watch {
@@ -36,20 +39,74 @@ impl Watch {
     /// PL/pgSQL that takes entries off its log if that `is_due`, and runs a statement for the rows that they matter to.
     /// `statement` gets the condition that those rows meet.
     fn work_off(&self, is_due: &str, statement: impl Fn(&str) -> String) -> Option<String> {
-        let (Join { condition, .. }, log) = (self.join.as_ref()?, &self.recorder.log);
-        let columns = list(self.recorder.columns.iter().map(|logged| &logged.column));
-        let matters = format!("EXISTS (SELECT FROM recast_taken AS {FOUND} ({columns}) WHERE {condition})");
-        Some(format!(
-            "IF recast_room OPERATOR(pg_catalog.>) 0 AND {is_due} AND EXISTS (SELECT FROM {log}) THEN
-                 WITH recast_taken AS (
+        let (join, log) = (self.join.as_ref()?, &self.recorder.log);
+        let take = |passes_over_errors: bool| {
+            format!(
+                "WITH recast_taken AS (
                      DELETE FROM {log} WHERE ctid OPERATOR(pg_catalog.=) ANY (ARRAY(SELECT ctid FROM {log} LIMIT recast_room))
                      RETURNING *),
                       recast_followed AS ({})
-                 SELECT pg_catalog.count(*) INTO recast_count FROM recast_taken;
+                 SELECT pg_catalog.count(*) INTO recast_count FROM recast_taken;",
+                statement(&self.matters(join, passes_over_errors))
+            )
+        };
+        // Without an index and a hash, the source would be read once for each entry.
+        let work = match join.computes {
+            false => take(false),
+            true => format!(
+                "DECLARE recast_setting text := pg_catalog.current_setting('enable_hashjoin');
+                 BEGIN
+                     SET LOCAL enable_hashjoin = on;
+                     BEGIN {} EXCEPTION WHEN {ERRORS_OF_VALUES} THEN {} END;
+                     PERFORM pg_catalog.set_config('enable_hashjoin', recast_setting, true);
+                 END;",
+                take(false),
+                take(true)
+            ),
+        };
+        Some(format!(
+            "IF recast_room OPERATOR(pg_catalog.>) 0 AND {is_due} AND EXISTS (SELECT FROM {log}) THEN
+                 {work}
                  recast_room := recast_room OPERATOR(pg_catalog.-) recast_count;
-             END IF;",
-            statement(&matters)
+             END IF;"
         ))
+    }
+
+    /// The condition that a row joins one of the entries in `recast_taken`.
+    ///
+    /// It also meets rows that the conversion never joins: those that it deletes or that a condition keeps out, and
+    /// old versions. A row whose side raises an error joins nothing, but it is slow to find those out.
+    fn matters(&self, join: &Join, passes_over_errors: bool) -> String {
+        let equality = |sides: &[String; 2]| {
+            let side = |(sql, (row, probe)): (&String, (Ident, Name))| match passes_over_errors {
+                true => format!("CASE WHEN {probe}({row}.*) THEN {sql} END"),
+                false => format!("({sql})"),
+            };
+            Vec::from_iter(sides.iter().zip(self.probes(join)).map(side)).join(" = ")
+        };
+        let columns = list(self.recorder.columns.iter().map(|logged| &logged.column));
+        let condition = Vec::from_iter(join.equalities.iter().map(equality)).join(" AND ");
+        format!("EXISTS (SELECT FROM recast_taken AS {FOUND} ({columns}) WHERE {condition})")
+    }
+
+    /// For each side of the join, its row and the function that says whether it can be computed for that.
+    fn probes(&self, join: &Join) -> [(Ident, Name); 2] {
+        [(Ident::new(FOUND), self.recorder.helper("found")), (join.alias.clone(), self.recorder.helper("other"))]
+    }
+
+    pub fn define_probes(&self) -> String {
+        let Some(join) = self.join.as_ref().filter(|join| join.computes) else { return String::new() };
+        let define = |(side, (row, probe)): (usize, (Ident, Name))| {
+            let values = list(join.equalities.iter().filter_map(|sides| sides.get(side)));
+            let body = format!(
+                "RETURN pg_catalog.num_nulls({values}) IS NOT NULL; EXCEPTION WHEN {ERRORS_OF_VALUES} THEN RETURN false;"
+            );
+            format!(
+                "CREATE OR REPLACE FUNCTION {probe}({row} record) RETURNS boolean LANGUAGE plpgsql STABLE AS {};",
+                plpgsql("", &body)
+            )
+        };
+        self.probes(join).into_iter().enumerate().map(define).collect()
     }
 
     fn has_no_entry(&self) -> String {

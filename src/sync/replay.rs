@@ -6,6 +6,7 @@
 //! piece is first *evicted*: its rows are only deleted, and their keys kept for later pieces.
 
 use super::link::Link;
+use super::lookups::Watch;
 use super::{SyncSet, moves, plpgsql, stash};
 
 /// A log's statistics are always stale, and one bad guess would scan a big table under a lock.
@@ -63,7 +64,8 @@ impl SyncSet {
              recast_is_last := recast_room OPERATOR(pg_catalog.>) 0;"
         );
         let check = self.suspects.define_check(&self.own("check_suspects"), &self.reject_misfits());
-        format!("{}; {check}; {}", self.replay_function(&plpgsql(&variables, &body)), self.define_reject())
+        let probes: String = self.watches().map(Watch::define_probes).collect();
+        format!("{probes} {}; {check}; {}", self.replay_function(&plpgsql(&variables, &body)), self.define_reject())
     }
 
     pub(super) fn replay_function(&self, body: &str) -> String {

@@ -14,6 +14,7 @@ SELECT jsonb_build_array(c.oid::bigint, jsonb_build_object(
             'generated', CASE WHEN a.attgenerated <> '' THEN pg_get_expr(d.adbin, c.oid) END,
             'type_default', (SELECT pg_get_expr(typdefaultbin, 0) FROM pg_type WHERE oid = a.atttypid),
             'default', pg_get_expr(d.adbin, c.oid),
+            'is_collatable', a.attcollation <> 0,
             'is_domain', (SELECT typtype = 'd' FROM pg_type WHERE oid = a.atttypid),
             'is_identity', a.attidentity <> '',
             'is_required', a.attnotnull AND NOT EXISTS (

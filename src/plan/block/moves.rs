@@ -73,6 +73,10 @@ pub(super) fn obstacle(Surveyed { statement, moves, .. }: &Surveyed) -> (&'stati
             "reads a whole big table, and a copy can fill only a table that the transaction makes",
             "Make the table in the same transaction, or run the statement alone with `apply --batch`.",
         ),
+        Verb::Update if statement.row_change().is_none() => (
+            "sets an element or a field of a column, or uses a cursor, and a copy can only set whole columns by a condition",
+            "Set the whole column, or run the statement alone with `apply --batch`.",
+        ),
         _ => (
             "may read or write a whole big table. Only UPDATE, DELETE and the filling of a new table can be part of a copy",
             super::stop::APART,

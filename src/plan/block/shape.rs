@@ -26,6 +26,7 @@ pub(super) struct Slot {
     #[serde(flatten)]
     pub column: Column,
     pub default: Option<String>,
+    pub is_collatable: bool,
     pub is_domain: bool,
     pub is_identity: bool,
     pub is_required: bool,
@@ -61,16 +62,26 @@ impl Shape {
     }
 }
 
-/// The type to which a column's value can be cast without being cut.
-pub(super) fn exact_type(slot: Option<&Slot>) -> &str {
-    let Some(slot) = slot else { return "" };
-    slot.limit.as_ref().and_then(|limit| limit.unlimited.as_deref()).unwrap_or(&slot.column.type_name)
+impl Slot {
+    /// The type to which its value can be cast without being cut.
+    pub fn exact_type(&self) -> &str {
+        self.limit.as_ref().and_then(|limit| limit.unlimited.as_deref()).unwrap_or(&self.column.type_name)
+    }
+
+    /// What stands before and after a value to give it the column's collation, in place of that of its source.
+    ///
+    /// A bare `COLLATE` would overrule the other side of a comparison, which a column's collation does not.
+    /// A row's field has its collation as a column does, and the planner takes the row away again.
+    pub fn collating(&self) -> (&'static str, String) {
+        let collation = self.column.collation.as_deref().unwrap_or("pg_catalog.\"default\"");
+        if self.is_collatable { ("(ROW(", format!(" COLLATE {collation})).f1")) } else { Default::default() }
+    }
 }
 
 /// `expression` as an assignment to the column would convert it.
 pub(super) fn assign(statement: &Statement, expression: &str, slot: &Slot) -> Attempt<String> {
     let cast = |value: &str, type_name: &str| format!("CAST(({value}\n) AS {type_name})");
-    Ok(match &slot.limit {
+    let value = match &slot.limit {
         None => cast(expression, &slot.column.type_name),
         // The INSERT into the shadow applies the limit.
         Some(Limit { is_element: true, unlimited: Some(unlimited), .. }) => cast(expression, unlimited),
@@ -81,5 +92,7 @@ pub(super) fn assign(statement: &Statement, expression: &str, slot: &Slot) -> At
             let base = format!("pg_catalog.{base}");
             cast(&format!("{base}({}, {modifier}, false)", cast(expression, &base)), &slot.column.type_name)
         }
-    })
+    };
+    // The source's collation could clash with that of the old value, which another branch of a CASE gives.
+    Ok(slot.column.collation.iter().fold(value, |value, collation| format!("({value} COLLATE {collation})")))
 }

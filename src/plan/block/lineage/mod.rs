@@ -8,7 +8,7 @@ mod stamps;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::demands::{self, Moment};
-use super::shape::{Check, Shape, Slot, assign, exact_type};
+use super::shape::{Check, Shape, Slot, assign};
 use super::stop::{Attempt, Stop};
 use crate::Result;
 use crate::db::Session;
@@ -262,10 +262,10 @@ impl<'a> Lineage<'a> {
                     return Err(format!("reads column {column}, whose value is not known until the row is written"));
                 }
             };
-            let Some(Slot { column, .. }) = slot else { continue };
-            let collation = column.collation.as_ref().map(|name| format!(" COLLATE {name}")).unwrap_or_default();
-            let typed = self.rehearsal.replica.renamer.to_real_quoted(&format!("{}{collation}", exact_type(slot)));
-            edits.push((reference.span, format!("(({value})::{typed})")));
+            let Some(slot) = slot else { continue };
+            let (before, after) = if let Some(Origin::Old(_)) = origin { Default::default() } else { slot.collating() };
+            let typed = self.rehearsal.replica.renamer.to_real_quoted(&format!("{}{after}", slot.exact_type()));
+            edits.push((reference.span, format!("({before}({value})::{typed})")));
         }
         let sql = splice(&printed.sql, edits);
         if sql.len() > LONGEST {

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{Lineage, Step};
 use crate::model::schemas;
-use crate::plan::block::shape::{Shape, assign};
+use crate::plan::block::shape::{Shape, Slot, assign};
 use crate::plan::block::stop::{Attempt, Stop};
 use crate::sql::{
     Branch, Ident, Literal, RowChange, Source, Stamp, Statement, list, names, stamps, trigger_condition,
@@ -136,7 +136,8 @@ impl NewRow<'_> {
 
     fn value(&self, column: &Ident) -> String {
         let assigned = self.assigned.iter().find(|(other, _)| other == column);
-        assigned.map_or_else(|| format!("{}.{column}", self.alias), |(_, value)| format!("({value})"))
+        let (before, after) = self.shape.slot(column).map(Slot::collating).unwrap_or_default();
+        assigned.map_or_else(|| format!("{}.{column}", self.alias), |(_, value)| format!("({before}({value}){after})"))
     }
 
     /// A condition is evaluated once for each column that it governs.

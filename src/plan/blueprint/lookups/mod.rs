@@ -1,5 +1,6 @@
 //! Finds the other rows that a blueprint's conversions read, and how each write to those is to be followed.
 
+mod collations;
 mod memberships;
 mod scans;
 
@@ -11,7 +12,7 @@ use serde_json::json;
 use super::refusals::{CONVERTS_LATER, Refusals};
 use crate::Result;
 use crate::db::{Session, with_schema_first};
-use crate::model::{Blueprint, Lookup, LookupIndex, Table, Transfer, schemas};
+use crate::model::{Blueprint, Column, Join, Lookup, LookupIndex, Table, Transfer, schemas};
 use crate::schema::{Code, family, read_tables};
 use crate::sql::{Ident, Name, Operand, has_subquery, list, may_depend_on_placement, mentions, names, with_schema_for};
 use scans::{Scan, scans_of};
@@ -192,11 +193,14 @@ impl Tables {
         let columns = table.columns.iter().map(|column| &column.name);
         let columns = columns.filter(|name| is_joined(name) || (has_all_columns && words.contains(name)));
         let columns: Vec<Ident> = columns.cloned().collect();
+        let mut others = scan.sides.iter().flat_map(|[_, other]| &other.columns);
+        let is_virtual = others
+            .any(|name| self.named(&transfer.table).and_then(|own| own.column(name)).is_some_and(Column::is_virtual));
         Some(Lookup {
             table: table.clone(),
             has_all_columns: has_all_columns && !columns.is_empty(),
             columns,
-            join: scan.join.clone(),
+            join: scan.join.clone().map(|join| Join { computes: join.computes || is_virtual, ..join }),
         })
     }
 
@@ -215,6 +219,7 @@ impl Tables {
         let keys = sides.filter_map(|side| Some((side.indexed_as?, table.column(side.columns.first()?)?)));
         // Only a cast that widens an integer cannot fail.
         let keys = keys.filter_map(|(function, column)| match (function, column.integer_bytes()) {
+            _ if column.is_virtual() => None,
             ("int8", None) => None,
             ("int8", Some(8)) => Some(("", &column.name)),
             _ => Some((function, &column.name)),

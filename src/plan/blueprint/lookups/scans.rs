@@ -6,6 +6,7 @@
 use serde::Deserialize;
 use sqlx::types::Json;
 
+use super::collations::Collations;
 use crate::Result;
 use crate::db::Session;
 use crate::model::{FOUND, Join, Transfer};
@@ -57,13 +58,16 @@ pub(super) async fn scans_of(
     transfer: &Transfer,
     spell: &(dyn Fn(&str) -> String + Sync),
 ) -> Result<Vec<Scan>> {
-    let mut left = explain(session, &spell(&query_for_one_row(transfer))).await?;
+    let query = spell(&query_for_one_row(transfer));
+    let mut left = explain(session, &query).await?;
+    let tables = Vec::from_iter(left.iter().map(|found| &found.table).chain([&transfer.table]));
+    let collations = Collations::of(session, &query, &tables).await?;
     let (mut scans, mut aliases) = (Vec::<Scan>::new(), vec![(transfer.alias.clone(), None)]);
     let mut next = 0;
     while let Some((other, through)) = aliases.get(next).cloned() {
         next += 1;
         for found in std::mem::take(&mut left) {
-            let Some(scan) = found.joined_to(&other, through) else {
+            let Some(scan) = found.joined_to(&other, through, &collations) else {
                 left.push(found);
                 continue;
             };
@@ -111,24 +115,30 @@ async fn explain(session: &mut Session, query: &str) -> Result<Vec<Found>> {
 
 impl Found {
     /// The scan, if equalities tie it to the row `other`, which is that of the lookup `through` or the converted one.
-    fn joined_to(&self, other: &Ident, through: Option<usize>) -> Option<Scan> {
-        let (mut conditions, mut sides) = (Vec::new(), Vec::new());
-        for (sql, mut operands) in self.conditions.iter().flat_map(|condition| equalities(condition)) {
+    fn joined_to(&self, other: &Ident, through: Option<usize>, collations: &Collations) -> Option<Scan> {
+        let mut sides = Vec::new();
+        for mut operands in self.conditions.iter().flat_map(|condition| equalities(condition)) {
             operands.sort_by_key(|operand| operand.row != self.alias);
             let [own, others] = &operands;
             let has_system_column =
                 own.columns.iter().any(|column| ["ctid", "xmin", "tableoid", "*"].contains(&column.as_str()));
-            if own.row == self.alias && others.row == *other && !has_system_column {
-                conditions.push(format!("({sql})"));
+            if own.row == self.alias
+                && others.row == *other
+                && !has_system_column
+                && collations.have_no_say_in(&operands)
+            {
                 sides.push(operands);
             }
         }
         let alias = if through.is_some() { Ident::new(EARLIER) } else { other.clone() };
-        let condition =
-            with_alias(&with_alias(&conditions.join(" AND "), &self.alias, &Ident::new(FOUND)), other, &alias);
+        let renamed = |[own, others]: &[Operand; 2]| {
+            [with_alias(&own.sql, &self.alias, &Ident::new(FOUND)), with_alias(&others.sql, other, &alias)]
+        };
+        let (equalities, computes) =
+            (sides.iter().map(renamed).collect(), sides.iter().flatten().any(|side| !side.is_bare));
         (!sides.is_empty()).then(|| Scan {
             table: self.table.clone(),
-            join: Some(Join { condition, alias, through }),
+            join: Some(Join { equalities, computes, alias, through }),
             sides,
         })
     }

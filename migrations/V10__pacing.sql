@@ -70,6 +70,10 @@ SELECT r.id, r.kind, r.table_name, r.statement, r.state,
                 AND (SELECT CASE WHEN window_opens < window_closes THEN clock < window_opens OR clock >= window_closes
                                  ELSE clock < window_opens AND clock >= window_closes END
                      FROM (SELECT (clock_timestamp() AT TIME ZONE r.window_zone)::time) local (clock)) THEN 'the cutover window'
+           -- No worker could report this, or keep its lease.
+           WHEN current_setting('synchronous_standby_names') <> '' AND EXISTS (
+                SELECT FROM pg_stat_get_activity(NULL) WHERE wait_event = 'SyncRep' AND query_start < clock_timestamp() - interval '2 s')
+                THEN 'a synchronous standby, which confirms no commit'
            WHEN l.key IS NULL THEN 'a monitor: none is working on it'
            ELSE r.waiting_for
        END AS waiting_for,

@@ -82,7 +82,7 @@ impl Progress {
                 "Interrupted after {kind} {id} had taken effect. The same command or `pgrecast resume {id}` finishes it."
             ));
         }
-        let capture = if kind == "transform" {
+        let capture = if kind == "transform" && state != State::Pending {
             format!(" A trigger is still capturing the writes to {table_name}.")
         } else {
             String::new()

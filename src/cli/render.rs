@@ -60,7 +60,7 @@ fn summary(plans: &[&Plan]) -> String {
     [
         format!("{changes} {}\n", if changes == 1 { "change" } else { "changes" }),
         field("copies", [some_of(copies)]),
-        field("disk", disk.map(|bytes| format!("at most about {} more", HumanBytes(bytes)))),
+        field("disk", disk.map(|bytes| format!("about {} more", HumanBytes(bytes)))),
         field("locks", [if locked.is_empty() { some_of(locked) } else { some_of(locked) + length }]),
         field("risks", (!risks.is_empty()).then(|| some_of(&risks))),
         field("refused", [some_of(refused)]),
@@ -232,7 +232,7 @@ fn count(number: f64) -> HumanCount {
 
 /// The figures, and on more lines what the change waits for.
 pub(super) fn progress(status: &Status) -> Vec<String> {
-    let mut lines = if status.state == State::Pending && status.blocker.is_none() { Vec::new() } else { wait(status) };
+    let mut lines = if status.state == State::Pending && status.worker.is_none() { Vec::new() } else { wait(status) };
     match lines.first_mut() {
         Some(first) => *first = format!("{}, waiting {first}", figures(status)),
         None => lines.push(figures(status)),

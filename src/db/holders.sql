@@ -1,6 +1,5 @@
 -- The transactions whose locks conflict with the wanted ones. Their queries are left out, since a query can hold a
--- password. Autovacuum gives way, and so is left out too, unless it is there to prevent wraparound. A role that may not
--- see its query tells that by the table's age.
+-- password. Autovacuum gives way, and so is left out too, unless it is there to prevent wraparound.
 WITH RECURSIVE wanted (relation, exclusive, tree) AS (
     SELECT to_regclass(name)::oid, exclusive, tree
     FROM jsonb_to_recordset($1 -> 'wanted') given (name text, exclusive bool, tree bool)
@@ -11,9 +10,7 @@ SELECT jsonb_build_object('transaction', l.virtualtransaction,
     'subject', CASE
         WHEN l.pid IS NULL THEN format('a prepared transaction, which holds a lock on %s', l.relation::regclass)
         WHEN a.usesysid IS NOT NULL THEN format('%s, which holds a lock on %s', @SESSION@, l.relation::regclass)
-        ELSE format('a vacuum to prevent wraparound of %s in session %s, which does not give way%s', l.relation::regclass, l.pid, (
-            SELECT format(' and is %s, at %s%% of the table', phase, 100 * heap_blks_scanned / greatest(heap_blks_total, 1))
-            FROM pg_stat_progress_vacuum v WHERE v.pid = l.pid AND phase IS NOT NULL)) END,
+        ELSE @VACUUM@ END,
     'blocker', CASE WHEN a.usesysid IS NOT NULL THEN jsonb_build_object('pid', l.pid, 'state', a.state,
         'transaction_seconds', date_part('epoch', clock_timestamp() - a.xact_start)) END)
 FROM pg_locks l
@@ -23,8 +20,7 @@ WHERE l.locktype = 'relation' AND l.granted AND l.mode <> 'SIReadLock'
   AND l.database = (SELECT oid FROM pg_database WHERE datname = current_database())
   AND CASE WHEN l.pid IS NULL THEN true
            WHEN a.usesysid IS NOT NULL THEN l.pid <> pg_backend_pid()
-           WHEN a.backend_type IS NOT NULL THEN a.query LIKE '%(to prevent wraparound)'
-           ELSE (SELECT @TRANSACTIONS_LEFT@ < 0 FROM pg_class c WHERE c.oid = l.relation AND c.relkind IN ('r', 'm')) END
+           ELSE @PREVENTS_WRAPAROUND@ END
   AND (w.exclusive OR l.mode NOT IN ('AccessShareLock', 'RowShareLock'))
   AND ($1 -> 'awaited' = 'null' OR $1 -> 'awaited' ? l.virtualtransaction)
 ORDER BY a.xact_start, l.pid

@@ -11,7 +11,7 @@ use serde_json::json;
 use sqlx::PgPool;
 use tokio::time::Instant;
 
-use super::reason::SESSION;
+use super::reason::{SESSION, with_blockers_named};
 use super::{Backoff, Reason, Session, Wait, ask, citus, millis, pinned, pinned_plpgsql};
 use crate::error::SqlState;
 use crate::model::{Blocker, Lock};
@@ -104,8 +104,7 @@ impl Contender {
             json!({"name": lock.relation.to_string(), "exclusive": exclusive, "tree": lock.covers_descendants()})
         };
         let wanted: Vec<_> = locks.iter().map(describe).collect();
-        let query =
-            include_str!("holders.sql").replace("@SESSION@", SESSION).replace("@TRANSACTIONS_LEFT@", TRANSACTIONS_LEFT);
+        let query = with_blockers_named(include_str!("holders.sql"));
         while !locks.is_empty() {
             let input = json!({"wanted": wanted, "awaited": awaited});
             let holders: Vec<Holder> = session.json(&query, input).await?;
@@ -278,9 +277,7 @@ pub(crate) async fn outlast_writers(session: &mut Session, tables: &[u32], reaso
 
 /// Who else keeps these sessions waiting right now.
 pub(crate) async fn blockers_of(pool: &PgPool, pids: &[i32]) -> Result<Option<Wait>> {
-    let sql = format!("SELECT string_agg(DISTINCT CASE WHEN a.pid IS NULL THEN 'a prepared transaction' ELSE {SESSION} END, ', '), min(a.pid)
-         FROM unnest($1::int[]) own, unnest(pg_blocking_pids(own)) blocker LEFT JOIN pg_stat_get_activity(blocker) a ON true
-         WHERE blocker <> ALL ($1)");
+    let sql = with_blockers_named(include_str!("blockers.sql"));
     let query = sqlx::query_as::<_, (Option<String>, Option<i32>)>(sqlx::AssertSqlSafe(sql)).bind(pids);
     let (subject, pid) = ask!(pool, |connection| query.fetch_one(connection))?;
     Ok(subject.map(|subject| Wait { subject, pid }))

@@ -56,13 +56,18 @@ pub(crate) async fn give_way_to_snapshots(session: &mut Session, suspects_all: b
 /// A standby with `hot_standby_feedback` reports its oldest snapshot, in its slot if it has one. It is taken to do so as
 /// often as this server would.
 const OLD_STANDBYS: &str = "
-    SELECT jsonb_build_array(standby, date_part('epoch', current_setting('wal_receiver_status_interval')::interval)) FROM (
-        SELECT concat('the standby ', nullif(application_name, '') || ' ', 'in session ', pid), backend_xmin
+    SELECT jsonb_build_array(standby, coalesce((SELECT date_part('epoch', replay_lag) FROM pg_stat_replication WHERE pid = sender), 0),
+                             date_part('epoch', current_setting('wal_receiver_status_interval')::interval)) FROM (
+        SELECT concat('the standby ', nullif(application_name, '') || ' ', 'of WAL sender ', pid), pid, backend_xmin
         FROM pg_stat_get_activity(NULL) WHERE datid IS NULL AND pid IN (SELECT pid FROM pg_stat_replication)
         UNION ALL
-        SELECT 'the standby of slot ' || slot_name, xmin FROM pg_replication_slots WHERE slot_type = 'physical' AND active
-    ) feedback (standby, oldest)
+        SELECT 'the standby of slot ' || slot_name, active_pid, xmin FROM pg_replication_slots WHERE slot_type = 'physical' AND active
+    ) feedback (standby, sender, oldest)
     WHERE age(oldest) >= age(($1 #>> '{}')::xid8::xid)";
+
+/// Our own looks at the registry have snapshots too, and nobody should be told to end those.
+const IS_FLEETING: &str =
+    "(a.application_name = 'pgrecast' AND a.xact_start > clock_timestamp() - interval '2 s') IS TRUE";
 
 /// Transaction ids mean nothing on another server, so there every snapshot counts.
 const ON_WORKER: &str = "
@@ -79,7 +84,9 @@ const ON_WORKER: &str = "
 pub(crate) struct OldSnapshots {
     horizon: String,
     transactions: Option<Vec<String>>,
-    has_standbys: bool,
+    /// The seconds by which a standby may lag and still be waited for, if any is.
+    most_lag: Option<f64>,
+    passed_over: Vec<String>,
     /// The workspace whose [`Dispatch`] reaches the workers of a Citus cluster, where the snapshots of its shards are.
     workspace: Option<Ident>,
     /// The node, transaction and session of each snapshot there that has lasted since the first look.
@@ -95,7 +102,8 @@ impl OldSnapshots {
         Self {
             horizon,
             transactions: None,
-            has_standbys: false,
+            most_lag: None,
+            passed_over: Vec::new(),
             workspace: None,
             on_workers: None,
             had_some: false,
@@ -108,8 +116,14 @@ impl OldSnapshots {
         Ok(Self::before(session.scalar("SELECT pg_current_xact_id()::text").await?))
     }
 
-    pub fn with_standbys(self) -> Self {
-        Self { has_standbys: true, ..self }
+    /// And those on the standbys that lag by no more than so many seconds.
+    pub fn with_standbys(self, most_lag: f64) -> Self {
+        Self { most_lag: Some(most_lag), ..self }
+    }
+
+    /// The standbys that lagged by more at the last look.
+    pub fn passed_over(&self) -> &[String] {
+        &self.passed_over
     }
 
     /// And those that are open on the workers, if there is a workspace whose [`Dispatch`] reaches them.
@@ -124,31 +138,38 @@ impl OldSnapshots {
 
     pub async fn remain(&mut self, session: &mut Session, reason: &Reason) -> Result<bool> {
         let sql = format!(
-            "SELECT jsonb_build_array(l.virtualxid, a.pid, {SESSION}) {} AND age(a.backend_xmin) >= age(($1 ->> 'horizon')::xid8::xid)
-             AND ($1 -> 'awaited' = 'null' OR $1 -> 'awaited' ? l.virtualxid)",
+            "SELECT jsonb_build_array(l.virtualxid, a.pid, {SESSION}, {IS_FLEETING}) {} AND age(a.backend_xmin) >= age(($1 ->> 'horizon')::xid8::xid)
+             AND ($1 -> 'awaited' = 'null' OR $1 -> 'awaited' ? l.virtualxid) ORDER BY {IS_FLEETING}",
             snapshots()
         );
-        let old: Vec<(String, i32, String)> =
+        let old: Vec<(String, i32, String, bool)> =
             session.json(&sql, json!({"horizon": self.horizon, "awaited": self.transactions})).await?;
-        let pid = old.first().map(|(_, pid, _)| *pid);
-        let mut place = old.first().map(|(.., holder)| format!("in {holder}"));
+        let (pid, is_fleeting) =
+            old.first().map_or((None, false), |(_, pid, _, is_fleeting)| (Some(*pid), *is_fleeting));
+        let mut place = old.first().map(|(_, _, holder, _)| format!("in {holder}"));
         self.transactions = Some(old.into_iter().map(|(transaction, ..)| transaction).collect());
         place = place.or(self.place_on_workers(session).await?);
-        if place.is_none()
-            && self.has_standbys
-            && let Some((standby, interval)) =
-                session.json::<(String, f64)>(OLD_STANDBYS, json!(self.horizon)).await?.pop()
-        {
-            place = Some(format!("on {standby}"));
-            self.next_report = Duration::try_from_secs_f64(interval).ok().map(|interval| Instant::now() + interval);
+        if place.is_none() {
+            place = self.place_on_standbys(session).await?;
         }
         match &place {
+            Some(_) if is_fleeting => {}
             Some(place) => reason.set_blocker(format!("an old snapshot {place}"), pid),
             None if self.had_some => reason.clear(),
             None => {}
         }
         self.had_some = place.is_some();
         Ok(self.had_some)
+    }
+
+    async fn place_on_standbys(&mut self, session: &mut Session) -> Result<Option<String>> {
+        let Some(most_lag) = self.most_lag else { return Ok(None) };
+        let old: Vec<(String, f64, f64)> = session.json(OLD_STANDBYS, json!(self.horizon)).await?;
+        let (mut awaited, late): (Vec<_>, Vec<_>) = old.into_iter().partition(|(_, lag, _)| *lag <= most_lag);
+        self.passed_over = late.into_iter().map(|(standby, ..)| standby).collect();
+        let Some((standby, lag, interval)) = awaited.pop() else { return Ok(None) };
+        self.next_report = Duration::try_from_secs_f64(interval).ok().map(|interval| Instant::now() + interval);
+        Ok(Some(if lag < 1.0 { format!("on {standby}") } else { format!("on {standby}, which lags by {lag:.0} s") }))
     }
 
     /// Where on the workers one of the snapshots of the first look still is.

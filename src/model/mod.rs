@@ -31,8 +31,8 @@ pub(crate) use blueprint::{Assertion, Blueprint, Constants, Conversion, KeyPart,
 pub(crate) use definition::{Definition, Detail, ForeignKey, Index, KeyPair, Object, Request, Sequence, Stage};
 pub(crate) use distribution::{Distribution, PLACEMENTS, Spread, distribute, shard_pairs};
 pub(crate) use dropped::{CutKey, Dropped, Moved};
-pub(crate) use limits::Limits;
 pub use limits::Throttle;
+pub(crate) use limits::{DiskLimit, Limits};
 pub(crate) use lock::Lock;
 pub(crate) use lookup::{FOUND, Join, Lookup, LookupIndex};
 pub use obstacle::Obstacle;

@@ -61,6 +61,7 @@ impl Planned {
                 outlook::add(session, &mut plan, options, (&self.tables, bytes)).await?;
                 plan.refusal = plan.refusal.map(|error| error.at(&statement.location));
             }
+            Strategy::Recipe { .. } => outlook::add_to_recipe(session, &mut plan, &self.tables).await?,
             _ => {}
         }
         Ok(plan)

@@ -36,8 +36,7 @@ pub(super) async fn add(
     options: &Options,
     (tables, bytes): (&[u32], u64),
 ) -> Result<()> {
-    let query = include_str!("outlook.sql").replace("@TRANSACTIONS_LEFT@", TRANSACTIONS_LEFT);
-    let outlook: Outlook = session.json(&query, json!(tables)).await?.pop().ok_or(sqlx::Error::RowNotFound)?;
+    let outlook = Outlook::of(session, tables).await?;
     let readers = WalReader::seen_by(session).await?;
     let kept = readers.iter().map(|reader| outlook.kept_by(reader, bytes)).max().filter(|kept| *kept > 0);
     (plan.extra_disk_bytes, plan.kept_wal_bytes) = (Some(bytes), kept);
@@ -50,7 +49,18 @@ pub(super) async fn add(
     Ok(())
 }
 
+/// Completes the plan of a recipe on `tables`, whose steps wait for a vacuum as a transform's do.
+pub(super) async fn add_to_recipe(session: &mut Session, plan: &mut Plan, tables: &[u32]) -> Result<()> {
+    plan.notes.extend(Outlook::of(session, tables).await?.warn_of_wraparound(session, 0.0).await?);
+    Ok(())
+}
+
 impl Outlook {
+    async fn of(session: &mut Session, tables: &[u32]) -> Result<Self> {
+        let query = include_str!("outlook.sql").replace("@TRANSACTIONS_LEFT@", TRANSACTIONS_LEFT);
+        Ok(session.json(&query, json!(tables)).await?.pop().ok_or(sqlx::Error::RowNotFound)?)
+    }
+
     /// How much of `wal` stays on the disk for the reader's sake.
     fn kept_by(&self, reader: &WalReader, wal: u64) -> u64 {
         match reader.kind {
@@ -90,13 +100,17 @@ impl Outlook {
     /// Such a vacuum is likely if the transactions that are left are few, or would be used up at the present rate.
     async fn warn_of_wraparound(&self, session: &mut Session, seconds: f64) -> Result<Option<String>> {
         let Some((table, left)) = &self.closest_to_wraparound else { return Ok(None) };
+        if *left < 0.0 {
+            return Ok(Some(format!(
+                "A vacuum to prevent wraparound is running on {table}, or is about to. Such a vacuum does not give way, so the change would wait for it."
+            )));
+        }
         let is_rate_needed = seconds > BRIEF && self.may_read_checkpoint;
         let rate: f64 = if is_rate_needed { session.scalar(TRANSACTIONS_PER_SECOND).await? } else { 0.0 };
         Ok((*left < (rate * seconds).max(self.freeze_max_age / 20.0)).then(|| {
             format!(
-                "A vacuum to prevent wraparound is likely to run on {table} during the change, since it is due in {:.0} transactions. \
-                 Such a vacuum does not give way, so the change would wait for it. Run VACUUM (FREEZE) on the table first.",
-                left.max(0.0)
+                "A vacuum to prevent wraparound is likely to run on {table} during the change, since it is due in {left:.0} transactions. \
+                 Such a vacuum does not give way, so the change would wait for it. Run VACUUM (FREEZE) on the table first."
             )
         }))
     }

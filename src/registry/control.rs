@@ -94,7 +94,10 @@ pub(crate) async fn cancel_overflowing(pool: &PgPool) -> Result<()> {
     let sql = format!(
         "UPDATE recast.registry SET ending = CASE kind WHEN 'revert' THEN 'failed' ELSE 'cancelled' END, error = cause
          FROM (SELECT id, CASE WHEN max_backlog < (SELECT backlog FROM recast.transforms t WHERE t.id = r.id) THEN $1
-                               WHEN max_disk IS NOT NULL AND max_disk < {DISK_ADDED} THEN $2 END
+                               WHEN max_disk IS NOT NULL THEN (
+                                   SELECT $2 || jsonb_build_object('detail', format('It had added %s, and was %s%% done.',
+                                                                                    pg_size_pretty(added::numeric), progress::int))
+                                   FROM (SELECT {DISK_ADDED} OFFSET 0) size (added) WHERE added > max_disk) END
                FROM recast.registry r WHERE finished_at IS NULL AND login = session_user) overflow (change, cause)
          WHERE id = change AND cause IS NOT NULL AND finished_at IS NULL AND ending IS NULL AND state <> 'validating'"
     );

@@ -6,6 +6,11 @@ use tokio::time::Instant;
 pub(crate) const INDEX: f64 = 0.35;
 pub(crate) const VERIFICATION: f64 = 0.5;
 
+/// The percentages that are done after the copy, after the index builds, and after verification.
+pub(crate) const COPIED: f64 = 55.0;
+pub(crate) const INDEXED: f64 = 88.0;
+pub(crate) const VERIFIED: f64 = 99.0;
+
 #[derive(Default)]
 pub(crate) struct Forecast {
     /// The seconds that one copy takes.

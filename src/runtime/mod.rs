@@ -233,6 +233,12 @@ impl Job<'_> {
         self.on_catalog(&self.change.event_sql(event, detail, "NULL, NULL"))
     }
 
+    /// Tells whoever watches, and the timeline.
+    pub async fn warn(&self, session: &mut Session, event: &str, warning: &str) -> Result<()> {
+        tracing::warn!(id = %self.change.id, "{warning}");
+        self.transact(session, &self.event_sql(event, warning)).await
+    }
+
     /// The compare-and-swap of the change's row. [`Job::entered`] must follow the commit of a new state.
     pub fn update_sql(&self, assignments: &str) -> String {
         self.on_catalog(&self.change.update_sql(assignments))

@@ -5,10 +5,11 @@ use std::ops::Range;
 
 use tokio::time::Instant;
 
-use super::{COPIED, SyncSet};
+use super::SyncSet;
 use crate::Result;
 use crate::db::{Session, Work};
 use crate::registry::Progress;
+use crate::runtime::forecast::COPIED;
 
 /// Some blocks of one link's table.
 pub(super) struct Chunk {

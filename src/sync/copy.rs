@@ -16,8 +16,6 @@ use crate::runtime::Job;
 use crate::sql::Literal;
 use crate::{Error, Result};
 
-/// The share of the progress figure that the copy has.
-pub(crate) const COPIED: f64 = 55.0;
 /// The blocks in a connection's first chunk.
 const FIRST_CHUNK: i64 = 64;
 
@@ -76,8 +74,8 @@ impl<'a> Copier<'a> {
                 return Ok(());
             }
             let turn = job.await_turn(session).await?;
-            let size =
-                last.map_or(first, |(blocks, took)| blocks * turn.length.div_duration_f64(took).min(4.0)).max(1.0);
+            let size = last.map_or(first, |(blocks, took)| blocks * turn.length.div_duration_f64(took).min(4.0));
+            let size = size.min(turn.room(self.blocks_taken()) / self.parts.len() as f64).max(1.0);
             let Some(chunk) = ledger().take(part, self.largest.min(size as i64)) else { return Ok(()) };
             let sharers = if turn.is_sparing() { 1.0 } else { self.parts.len() as f64 };
             let began = Instant::now();
@@ -95,6 +93,11 @@ impl<'a> Copier<'a> {
             // The end of a table cuts a chunk short, which says nothing against its size.
             last = Some((size, began.elapsed().mul_f64(size / chunk.len() as f64)));
         }
+    }
+
+    fn blocks_taken(&self) -> f64 {
+        let ledger = self.ledger.lock();
+        (ledger.blocks - (0..self.set.parts().len()).map(|part| ledger.blocks_left(part)).sum::<i64>()) as f64
     }
 
     async fn name_misfit(&self, session: &mut Session, chunk: &Chunk, error: Error) -> Error {

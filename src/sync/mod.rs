@@ -30,7 +30,7 @@ mod verify;
 
 pub(crate) use backlog::{catch_up, catch_up_unindexed, keep_up, replay_to_snapshot};
 pub(crate) use capture::{start_capture, watch_references};
-pub(crate) use copy::{COPIED, Copier};
+pub(crate) use copy::Copier;
 pub(crate) use link::Link;
 pub(crate) use mirror::{Agreement, Mirror, Quota};
 pub(crate) use placement::{Placement, finish_capture, resume};

@@ -62,14 +62,15 @@ pub(crate) async fn follow(db: &Database, id: Uuid, options: &Options) -> Result
         return Ok(status);
     }
     let change = Change::read(db.pool(), id).await?;
-    if let Some(error) = change.error.clone().filter(|_| status.error.is_some()) {
-        return Err(error.with_kind(ErrorKind::Failed));
+    let cause = change.error.clone().filter(|_| status.error.is_some()).map(|error| error.with_kind(ErrorKind::Failed));
+    if let Some(error) = cause.clone().filter(|_| status.state == State::Failed) {
+        return Err(error);
     }
     let aftermath = match change.kind {
         ChangeKind::Batch => change.spec::<Batches>(db.pool()).await?.aftermath(),
         _ => "The table is as it was.".to_owned(),
     };
-    Err(Error::failed(format!("the change {id} was cancelled")).with_detail(aftermath))
+    Err(cause.unwrap_or_else(|| Error::failed(format!("the change {id} was cancelled"))).noting(&aftermath))
 }
 
 /// Tables with no key are copied again before the way back from a change is ready.

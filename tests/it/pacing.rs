@@ -55,8 +55,30 @@ async fn a_slow_synchronous_standby_is_yielded_to_with_no_flag() {
         }
     };
     tokio::select! { _ = apply.says("commits on the synchronous standby to speed up") => {}, () = stutter => {} }
+    kill(receiver, Signal::SIGSTOP).unwrap();
+    db.until_change("waiting_for = 'a synchronous standby, which confirms no commit'").await;
     kill(receiver, Signal::SIGCONT).unwrap();
     db.run(&["throttle", "t", "--max-rate", "0", "--max-commit-delay", "0"]).await.succeeded();
+    apply.wait().await.succeeded();
+}
+
+#[tokio::test]
+async fn a_delayed_standby_with_feedback_does_not_keep_the_swap_off() {
+    let (server, db) = alone("wal_receiver_status_interval = 1\nhot_standby_feedback = on").await;
+    db.sql("SELECT pg_create_physical_replication_slot('delayed')").await;
+    let standby = standby_of(&server);
+    let replica = Db::on(&standby, "").await;
+    for setting in ["recovery_min_apply_delay = '1h'", "primary_slot_name = delayed"] {
+        replica.sql(&format!("ALTER SYSTEM SET {setting}")).await;
+    }
+    replica.sql("SELECT pg_reload_conf()").await;
+    db.until("SELECT xmin IS NOT NULL FROM pg_replication_slots").await;
+    let apply = db.spawn(&["apply", "--max-lag", "0", WIDEN]);
+    for seconds in ["2_", "4_"] {
+        db.until_change(&format!("waiting_for LIKE '%standby of slot delayed, which lags by {seconds} s'")).await;
+    }
+    apply.says("so the swap does not wait for its snapshots").await;
+    apply.says("slot \"delayed\" keeps the new table's rows from being frozen").await;
     apply.wait().await.succeeded();
 }
 
@@ -95,9 +117,38 @@ async fn max_disk_counts_the_copy_and_the_wal_that_a_slot_would_keep() {
 async fn a_change_that_outgrows_max_disk_is_cancelled_and_gives_its_space_back() {
     let db = Db::new(BIG_TABLE).await;
     let grows = "ALTER TABLE t ALTER n TYPE text USING repeat(note, 12)";
-    db.run(&["apply", "--max-disk", "12MB", "--max-rate", "20000", grows]).await.failed(1, &["outgrew the disk"]);
+    db.run(&["apply", "--max-disk", "12MiB", grows]).await.failed(1, &["outgrew the disk", "It had added 12 MB"]);
     db.assert_nothing_left().await;
     assert!(!db.is(IS_WIDE).await);
+
+    db.run(&["apply", "--max-disk", "1MB", "CREATE INDEX i ON t (note)"]).await.failed(1, &["outgrew the disk"]);
+    assert!(db.is("to_regclass('i') IS NULL").await);
+
+    let size = "SELECT pg_total_relation_size('t')";
+    let before = db.text(size).await;
+    let batches = ["apply", "--batch", "--max-disk", "2MiB", "UPDATE t SET note = repeat(note, 10)"];
+    db.run(&batches).await.failed(1, &["outgrew the disk", "rows"]);
+    assert!(db.is(&format!("({size}) - {before} BETWEEN 1.5e6 AND 2.3e6")).await);
+}
+
+async fn start_slow_vacuum(db: &Db) {
+    db.sql("DO $$ BEGIN FOR i IN 1..101000 LOOP PERFORM pg_current_xact_id(); COMMIT; END LOOP; END $$").await;
+    db.sql("ALTER TABLE t SET (autovacuum_freeze_max_age = 100000, autovacuum_vacuum_cost_delay = 100, autovacuum_vacuum_cost_limit = 1)").await;
+    db.until("EXISTS (SELECT FROM pg_stat_activity WHERE query ~ '^autovacuum.*public.t .to prevent')").await;
+}
+
+#[tokio::test]
+async fn an_index_build_names_a_vacuum_to_prevent_wraparound() {
+    let (_server, db) = alone("autovacuum_naptime = 1").await;
+    db.sql("ALTER TABLE t SET (autovacuum_enabled = off)").await;
+    start_slow_vacuum(&db).await;
+    let index = "CREATE INDEX ON t (n)";
+    assert!(db.run(&["plan", index]).await.succeeded().contains("A vacuum to prevent wraparound is running"));
+    let _apply = db.spawn(&["apply", index]);
+    db.until_change(
+        "waiting_for LIKE 'a vacuum to prevent wraparound of %t in session %, at %' AND blocker_pid IS NULL",
+    )
+    .await;
 }
 
 #[tokio::test]
@@ -108,10 +159,8 @@ async fn a_vacuum_to_prevent_wraparound_is_warned_of_and_named_with_the_mirror_o
     db.sql("ALTER TABLE t OWNER TO owner, SET (autovacuum_enabled = off)").await;
     let as_owner = |arguments: &[&str]| crate::support::Process::spawn(&db.url_as("owner"), arguments, &[]);
     as_owner(&["apply", "--hold", WIDEN]).wait().await.succeeded();
-    db.sql("DO $$ BEGIN FOR i IN 1..101000 LOOP PERFORM pg_current_xact_id(); COMMIT; END LOOP; END $$").await;
-    db.sql("ALTER TABLE t SET (autovacuum_freeze_max_age = 100000, autovacuum_vacuum_cost_delay = 100, autovacuum_vacuum_cost_limit = 1)").await;
-    db.until("EXISTS (SELECT FROM pg_stat_activity WHERE query ~ '^autovacuum.*public.t .to prevent')").await;
-    assert!(db.run(&["plan", WIDEN]).await.succeeded().contains("A vacuum to prevent wraparound is likely"));
+    start_slow_vacuum(&db).await;
+    assert!(db.run(&["plan", WIDEN]).await.succeeded().contains("A vacuum to prevent wraparound is running"));
 
     let _cutover = as_owner(&["cutover", "t"]);
     db.until_change("waiting_for LIKE 'a vacuum to prevent wraparound of public.t in session % does not give way'")

@@ -117,8 +117,9 @@ impl Runner<'_> {
         let mut pace = Pace::new(self.job.change.tuning.chunk_time / SHARE_OF_A_CHUNK, self.batches.has_query);
         let start = (Instant::now(), self.batches.cursor.clone());
         loop {
-            let _turn = self.job.await_turn(&mut self.session).await?;
-            let (rows, since) = (pace.rows(self.job.max_rate()), Instant::now());
+            let turn = self.job.await_turn(&mut self.session).await?;
+            let room = turn.room(self.batches.cursor.passed as f64) as i64;
+            let (rows, since) = (pace.rows(self.job.max_rate()).min(room), Instant::now());
             let Some(slice) = self.next_slice(rows).await? else { return Ok(()) };
             if let Some(changed) = self.attempt(&mut pace, rows, slice).await? {
                 self.job.keep_rate(changed as f64, since, 1.0).await;

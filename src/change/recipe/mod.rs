@@ -127,6 +127,7 @@ async fn perform(job: &mut Job<'_>, session: &mut Session, step: &Step, index: u
         return scanned.map_err(|error| rejection.clone().filter(|_| is_violation(&error)).unwrap_or(error));
     }
     concurrent::perform(job, session, step).await?;
+    job.measure_disk().await?;
     job.run_step(session, index, "").await
 }
 

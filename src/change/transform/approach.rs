@@ -3,6 +3,7 @@
 //! The mirror costs the writers more than the log. So whoever is already in the way is waited for with the mirror off,
 //! and the mirror goes off again if the wait with it on lasts too long.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -18,6 +19,7 @@ use crate::sync::{Agreement, Mirror, Quota};
 const MOST_ROUNDS: u32 = 12;
 /// How long before a standby's next report the mirror starts.
 const LEAD: Duration = Duration::from_millis(1500);
+const HOPELESS_LAG: Duration = Duration::from_secs(60);
 const UNMIRRORED: &str = "writes kept arriving that could not be mirrored";
 pub(super) const OUTPACED: &str = "fewer writes: the backlog is not shrinking";
 
@@ -35,6 +37,8 @@ pub(super) struct Approach<'a> {
     is_visible: bool,
     /// When the standbys will next report their snapshots, if the last wait has ended with such a report.
     next_report: Option<Instant>,
+    /// The standbys of which it has said that it does not wait for them.
+    passed_over: BTreeSet<String>,
     rounds: u32,
 }
 
@@ -50,6 +54,7 @@ impl<'a> Approach<'a> {
             inexact_because: Mirror::obstacle(session, &transform.set).await?,
             is_visible: true,
             next_report: None,
+            passed_over: BTreeSet::new(),
             rounds: 0,
         };
         if !approach.await_clear_way(session, &mut transform.job.contender()).await? {
@@ -108,7 +113,7 @@ impl<'a> Approach<'a> {
             }
             if awaited.is_none() && std::mem::take(&mut self.is_visible) {
                 let snapshots = OldSnapshots::open(session).await?;
-                awaited = Some(snapshots.with_standbys().with_workers(transform.space.on_nodes()));
+                awaited = Some(snapshots.with_standbys(self.most_lag()).with_workers(transform.space.on_nodes()));
             }
             if let Some(snapshots) = &mut awaited {
                 if snapshots.remain(session, &transform.job.status.reason).await? {
@@ -116,6 +121,14 @@ impl<'a> Approach<'a> {
                     continue;
                 }
                 self.next_report = snapshots.next_report();
+                for standby in
+                    snapshots.passed_over().iter().filter(|standby| self.passed_over.insert((*standby).clone()))
+                {
+                    let warning = format!(
+                        "{standby} lags by over a minute, so the swap does not wait for its snapshots; to wait for them, give --max-lag"
+                    );
+                    transform.job.warn(session, "no longer yields", &warning).await?;
+                }
             }
             if !contender.is_clear(session, self.locks).await? {
                 continue;
@@ -127,6 +140,12 @@ impl<'a> Approach<'a> {
             (awaited, backoff) = (None, short_pauses());
         }
         Ok(false)
+    }
+
+    /// The mirror would have to stay on for as long as a standby is delayed. Only a limit that was given is worth that.
+    fn most_lag(&self) -> f64 {
+        let given = self.transform.job.status.latest.borrow().limits.max_lag_seconds;
+        if given.is_some_and(|seconds| seconds > 0.0) { f64::INFINITY } else { HOPELESS_LAG.as_secs_f64() }
     }
 
     /// The mirror must stay on until each standby has reported once more, so it starts shortly before they do.

@@ -7,14 +7,15 @@ use parking_lot::Mutex;
 use serde_json::json;
 use sqlx::types::Json;
 
+use super::Transform;
 use super::pieces::{Piece, fill, pieces_of};
-use super::{INDEXED, Transform};
 use crate::Result;
 use crate::db::{Session, pinned};
 use crate::model::Stage;
+use crate::runtime::forecast::{COPIED, INDEXED};
 use crate::schema::{close_schemas, open_schemas};
 use crate::sql::{Literal, list};
-use crate::sync::{self, COPIED};
+use crate::sync;
 
 impl Transform<'_> {
     pub(super) async fn build(&self, session: &mut Session) -> Result<()> {

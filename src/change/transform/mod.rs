@@ -29,13 +29,10 @@ use super::recipe;
 use crate::db::Session;
 use crate::error::SqlState;
 use crate::model::{BOUNDS, Detail, Object, State, Workspace};
-use crate::runtime::{Job, forecast};
+use crate::runtime::Job;
+use crate::runtime::forecast::{self, VERIFIED};
 use crate::sync::{self, Copier, SyncSet};
 use crate::{Error, Result};
-
-/// The share of the progress figure that is done after the index builds, and after verification.
-const INDEXED: f64 = 88.0;
-const VERIFIED: f64 = 99.0;
 
 const OLD_CHECK: &str = "A copy tests every row against each valid CHECK, also where plain DDL would not. \
     If old rows need not meet this one, drop it and add it again NOT VALID.";

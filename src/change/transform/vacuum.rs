@@ -22,6 +22,9 @@ const UNSETTLED: &str = "
     SELECT to_jsonb(name) FROM jsonb_array_elements_text($1) name JOIN pg_class ON oid = name::regclass
     WHERE relallvisible < 0.9 * relpages AND relpages > 8";
 
+const OLDEST_SLOT: &str =
+    "SELECT to_jsonb(slot_name) FROM pg_replication_slots WHERE xmin IS NOT NULL ORDER BY age(xmin) DESC LIMIT 1";
+
 impl Transform<'_> {
     pub(super) fn shortest_stretch(&self) -> Duration {
         self.job.change.tuning.chunk_time.saturating_mul(CHUNKS_IN_A_STRETCH)
@@ -45,7 +48,15 @@ impl Transform<'_> {
     /// A snapshot that was older than the copy has kept the first vacuum from its work. By now it has ended.
     pub(super) async fn vacuum_again_if_hindered(&self, session: &mut Session) -> Result<()> {
         let tables: Vec<String> = session.json(UNSETTLED, json!(self.filled_shadows())).await?;
-        self.vacuum(session, &tables).await.map(drop)
+        self.vacuum(session, &tables).await?;
+        if session.json::<String>(UNSETTLED, json!(tables)).await?.is_empty() {
+            return Ok(());
+        }
+        let Some(slot) = session.json::<String>(OLDEST_SLOT, json!(null)).await?.pop() else { return Ok(()) };
+        let warning = format!(
+            "slot \"{slot}\" keeps the new table's rows from being frozen; run VACUUM (FREEZE) once its standby has caught up, or the slot is dropped"
+        );
+        self.job.warn(session, "not frozen", &warning).await
     }
 
     /// The shadows of a way back are old tables, which are as autovacuum has left them.

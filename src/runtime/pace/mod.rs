@@ -5,6 +5,7 @@
 //! pieces shrink and thin out when commits slow down.
 
 mod commits;
+mod disk;
 mod gauge;
 mod readers;
 
@@ -18,7 +19,7 @@ pub(crate) use gauge::Gauge;
 use super::Job;
 use crate::Result;
 use crate::db::Session;
-use crate::model::Limits;
+use crate::model::{DiskLimit, Limits};
 use commits::CommitPacer;
 
 const POLL: Duration = Duration::from_millis(100);
@@ -37,12 +38,18 @@ pub(crate) struct Turn<'a> {
     sole: Option<MutexGuard<'a, Pacer>>,
     /// How long a piece should take, if its size can be chosen.
     pub length: Duration,
+    disk: Option<DiskLimit>,
 }
 
 impl Turn<'_> {
     /// Whether the piece must keep to one of the server's processes.
     pub fn is_sparing(&self) -> bool {
         self.sole.is_some()
+    }
+
+    /// The most blocks or rows that the piece may take for the disk's sake, when so many are `done`. It is at least one.
+    pub fn room(&self, done: f64) -> f64 {
+        self.disk.as_ref().map_or(f64::INFINITY, |limit| disk::units_that_fit(limit, done).max(1.0))
     }
 }
 
@@ -52,11 +59,12 @@ impl<'a> Job<'a> {
         let mut pacer = self.status.pacer.lock().await;
         let last_piece = pacer.commits.last_piece();
         self.await_limits(session, &mut pacer.gauge).await?;
+        let disk = self.measure_disk().await?;
         let (tuning, has_synchronous_standby) = (&self.change.tuning, pacer.gauge.has_synchronous_standby());
         let limit = self.limits().commit_delay().filter(|_| has_synchronous_standby || pacer.gauge.is_in_use());
-        let Some(limit) = limit else { return Ok(Turn { sole: None, length: tuning.chunk_time }) };
+        let Some(limit) = limit else { return Ok(Turn { sole: None, length: tuning.chunk_time, disk }) };
         let length = pacer.commits.adapt(self, session, last_piece, limit, has_synchronous_standby).await?;
-        Ok(Turn { sole: (!tuning.has_chosen_jobs).then_some(pacer), length })
+        Ok(Turn { sole: (!tuning.has_chosen_jobs).then_some(pacer), length, disk })
     }
 
     async fn await_limits(&self, session: &mut Session, gauge: &mut Gauge) -> Result<()> {
@@ -64,8 +72,7 @@ impl<'a> Job<'a> {
         loop {
             let strain = gauge.read(self.db, &self.limits(), self.status.transactions()).await?;
             for warning in gauge.take_warnings() {
-                tracing::warn!(id = %self.change.id, "{warning}");
-                self.transact(session, &self.event_sql("no longer yields", &warning)).await?;
+                self.warn(session, "no longer yields", &warning).await?;
             }
             let Some(strain) = strain else { break };
             self.status.reason.set(strain);

@@ -14,7 +14,10 @@ use super::{SyncSet, catch_up, placement, replay_to_snapshot};
 use crate::db::{Session, Work};
 use crate::error::SqlState;
 use crate::failpoint::failpoint;
+use crate::model::State;
+use crate::registry::Progress;
 use crate::runtime::Job;
+use crate::runtime::forecast::{INDEXED, VERIFIED};
 use crate::sql::{Ident, Literal, list};
 use crate::{Error, Result};
 use lots::Span;
@@ -45,7 +48,7 @@ pub(crate) async fn verify(job: &Job<'_>, session: &mut Session, set: &SyncSet) 
 pub(super) async fn compare_tables(job: &Job<'_>, session: &mut Session, set: &SyncSet) -> Result<()> {
     let start = job.change.checkpoint.clone().map(serde_json::from_value).transpose()?;
     let (all, mut size) = (lots::deal(session, set, start).await?, FIRST_PIECE);
-    let mut left = all.as_slice();
+    let (mut left, start) = (all.as_slice(), Instant::now());
     while !left.is_empty() {
         let turn = job.await_turn(session).await?;
         catch_up(job, session, set).await?;
@@ -55,6 +58,7 @@ pub(super) async fn compare_tables(job: &Job<'_>, session: &mut Session, set: &S
         size = count as f64
             * (job.change.tuning.chunk_time * CHUNKS_IN_A_PIECE).div_duration_f64(began.elapsed()).min(8.0);
         left = left.split_at(count).1;
+        report(job, left.len() as f64 / all.len() as f64, start);
         if let Some(next) = left.first() {
             job.transact(session, &job.update_sql(&format!("checkpoint = {}", Literal(&json!(next).to_string()))))
                 .await?;
@@ -62,6 +66,17 @@ pub(super) async fn compare_tables(job: &Job<'_>, session: &mut Session, set: &S
         }
     }
     Ok(())
+}
+
+/// A revert compares its tables too, but is ready by then.
+fn report(job: &Job<'_>, share_left: f64, start: Instant) {
+    if job.change.state == State::Verifying {
+        job.status.set_progress(Progress {
+            percent: Some(VERIFIED - (VERIFIED - INDEXED) * share_left),
+            seconds_left: Some(start.elapsed().as_secs_f64() * share_left / (1.0 - share_left)),
+            ..job.status.progress()
+        });
+    }
 }
 
 /// A replay makes the copies equal to the sources at its snapshot, so both are then read in that snapshot.

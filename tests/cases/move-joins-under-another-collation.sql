@@ -1,6 +1,7 @@
 -- about: a write to a parent reaches the rows that join it only under the statement's own collation
 -- expect: transform
 -- group: moves
+-- since: 15
 -- flags: --assume-large
 -- [setup]
 CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);

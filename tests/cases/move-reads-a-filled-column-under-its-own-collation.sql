@@ -1,6 +1,7 @@
 -- about: later statements see a filled or retyped column under its own collation, and not under that of its source
 -- expect: transform
 -- group: moves
+-- since: 15
 -- flags: --assume-large
 -- [setup]
 CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);

@@ -34,7 +34,7 @@ use crate::sql::{LockMode, list};
 use crate::sync::{BY_INDEX, Placement, SyncSet};
 
 /// How much longer than the lock timeout one of the user's statements may take, as under the guard.
-const AS_WRITTEN: Duration = Duration::from_secs(1);
+pub(crate) const AS_WRITTEN: Duration = Duration::from_secs(1);
 
 /// One transaction. All that can be done before the strong locks is, and the rest is one round trip.
 pub(crate) struct Swap {

@@ -1,5 +1,8 @@
 //! Moves of data, beside what the conformance cases cannot show: kills, batches and other features.
 
+use nix::sys::signal::Signal;
+
+use crate::pacing::BIG_TABLE;
 use crate::support::{Db, SMALL_TABLE};
 
 const PARENT: &str = "CREATE TABLE p AS SELECT g AS n, g * 10 AS rate FROM generate_series(1, 1000) g";
@@ -36,6 +39,18 @@ async fn a_table_that_is_read_whole_and_keeps_changing_is_named() {
     let apply = ["apply", "--assume-large", &sql];
     tokio::select! { ended = db.run(&apply) => ended.failed(1, &["table public.p keeps changing"]), () = write => {} }
     db.assert_nothing_left().await;
+}
+
+#[tokio::test]
+async fn a_last_write_that_reaches_many_rows_only_puts_the_swap_off() {
+    let db = Db::new(&format!("{BIG_TABLE} UPDATE t SET n = 1; {PARENT}")).await;
+    let apply = db.spawn_failing(&["apply", "--lock-timeout", "20ms", FILL], "dressed:SIGSTOP");
+    apply.frozen().await;
+    db.sql("UPDATE p SET rate = -1 WHERE n = 1").await;
+    apply.signal(Signal::SIGCONT);
+    let ended = apply.wait().await;
+    assert!(ended.status == Some(0) && !ended.err.contains("statement timeout"), "{ended:?}");
+    assert!(db.is("SELECT bool_and(rate = -1) FROM t").await);
 }
 
 #[tokio::test]

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use tokio::time::Instant;
+
 use super::Transform;
 use super::approach::{Approach, OUTPACED};
 use super::prepare::strip_shadows;
@@ -12,7 +14,7 @@ use crate::lease::{Kind, Lease, PostgresStore, Terms};
 use crate::model::{Lock, Stage, State};
 use crate::schema::{Fingerprint, row_type_users};
 use crate::sql::{Name, list};
-use crate::swap::{Swap, SwapMode, SwapStep, reserve_shard_names, script};
+use crate::swap::{AS_WRITTEN, Swap, SwapMode, SwapStep, reserve_shard_names, script};
 use crate::sync::{changed_unless, do_block};
 use crate::{Error, Result};
 
@@ -22,6 +24,7 @@ const MOST_DEFERRALS: u32 = 3;
 const MOST_SUSPICIONS: u32 = 12;
 /// How long an attempt, with all else ready, waits for a dump to end.
 const DUMP_PATIENCE: Duration = Duration::from_secs(2);
+const TOO_SLOW: &str = "A statement of the transaction would hold the swap's locks for too long.";
 
 /// What one attempt at the swap goes by.
 struct SwapAttempt<'a> {
@@ -84,10 +87,7 @@ impl Transform<'_> {
                     approach.outlast_snapshots_again();
                 }
                 // A statement of the user's that takes too long will not get quicker.
-                Some(SqlState::QueryCanceled) if self.space.blueprint.block.is_some() => {
-                    let detail = "A statement of the transaction would hold the swap's locks for too long.";
-                    return Err(error.with_detail(detail));
-                }
+                Some(SqlState::QueryCanceled) if error.detail() == Some(TOO_SLOW) => return Err(error),
                 Some(SqlState::QueryCanceled) => {
                     self.job.status.reason.set(OUTPACED.to_owned());
                     contender.retry(session, Error::lock_timeout("the last replay took too long")).await?;
@@ -141,7 +141,12 @@ impl Transform<'_> {
         let last = format!("{check}{alone}{ours}{refresh}{}{theirs}{alone}{finish}", job.as_user());
         attempt.contender.take(session, &locks).await?;
         failpoint!("locked");
-        session.execute(&last).await.map(drop)
+        let began = Instant::now();
+        session.execute(&last).await.map(drop).map_err(|error| {
+            // The replay comes first, and has the shorter limit.
+            let is_theirs = blueprint.block.is_some() && began.elapsed() >= limit + AS_WRITTEN;
+            if is_theirs && error.is(SqlState::QueryCanceled) { error.with_detail(TOO_SLOW) } else { error }
+        })
     }
 
     async fn give_way_to_snapshots(&self, session: &mut Session, attempt: &SwapAttempt<'_>) -> Result<SwapStep> {

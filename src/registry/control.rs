@@ -87,6 +87,11 @@ pub(crate) async fn follow_lock_timeout(db: &Database, id: Uuid, options: &Optio
 /// Cancels this login's changes that have outgrown their cap on the backlog or on the disk. A way back fails instead,
 /// which keeps its tables.
 pub(crate) async fn cancel_overflowing(pool: &PgPool) -> Result<()> {
+    cancel_overflowing_given(pool, None).await
+}
+
+/// `measured` is a change and the bytes that it has added, which may be more than the catalogs show.
+pub(crate) async fn cancel_overflowing_given(pool: &PgPool, measured: Option<(Uuid, i64)>) -> Result<()> {
     let backlog = Error::failed("the backlog of captured writes outgrew its cap")
         .with_hint("Run the change at a quieter time, or raise --max-backlog.");
     let disk = Error::failed("the change outgrew the disk that --max-disk allows it")
@@ -97,10 +102,12 @@ pub(crate) async fn cancel_overflowing(pool: &PgPool) -> Result<()> {
                                WHEN max_disk IS NOT NULL THEN (
                                    SELECT $2 || jsonb_build_object('detail', format('It had added %s, and was %s%% done.',
                                                                                     pg_size_pretty(added::numeric), progress::int))
-                                   FROM (SELECT {DISK_ADDED} OFFSET 0) size (added) WHERE added > max_disk) END
+                                   FROM (SELECT greatest({DISK_ADDED}, CASE WHEN id = $3 THEN $4 END) OFFSET 0) size (added)
+                                   WHERE added > max_disk) END
                FROM recast.registry r WHERE finished_at IS NULL AND login = session_user) overflow (change, cause)
          WHERE id = change AND cause IS NOT NULL AND finished_at IS NULL AND ending IS NULL AND state <> 'validating'"
     );
     let query = sqlx::query(AssertSqlSafe(sql)).bind(serde_json::to_value(backlog)?).bind(serde_json::to_value(disk)?);
-    ask!(pool, |connection| query.execute(connection)).map(drop)
+    let (id, added) = measured.unzip();
+    ask!(pool, |connection| query.bind(id).bind(added).execute(connection)).map(drop)
 }

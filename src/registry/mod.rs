@@ -12,7 +12,7 @@ mod way_back;
 
 pub(crate) use batches::batch_runs;
 pub(crate) use change::{Change, Consequence, FORMAT, Progress, Workable, workable};
-pub(crate) use control::{Command, cancel_overflowing, follow_lock_timeout, steer};
+pub(crate) use control::{Command, cancel_overflowing, cancel_overflowing_given, follow_lock_timeout, steer};
 pub(crate) use journal::{Begun, Entry, IS_MIGRATION, Lifetime, Program, begun_files};
 pub(crate) use register::{Claimant, Registration, claimants, claimants_saying, zone_of_partitions};
 pub(crate) use status::{Selection, status, statuses};

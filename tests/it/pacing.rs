@@ -131,6 +131,20 @@ async fn a_change_that_outgrows_max_disk_is_cancelled_and_gives_its_space_back()
     assert!(db.is(&format!("({size}) - {before} BETWEEN 1.5e6 AND 2.3e6")).await);
 }
 
+#[tokio::test]
+async fn an_index_counts_toward_max_disk_while_it_is_built() {
+    let db = Db::new(BIG_TABLE).await;
+    db.sql(
+        "CREATE FUNCTION long_key(id int, note text) RETURNS text IMMUTABLE LANGUAGE sql
+         AS 'SELECT pg_sleep(600) WHERE id > 69000; SELECT repeat(note, 10)'",
+    )
+    .await;
+    let block = format!("BEGIN; {WIDEN}; CREATE INDEX ON t USING spgist (long_key(id, note)); COMMIT");
+    db.run(&["apply", "--max-disk", "20MB", "--jobs", "1", &block]).await.failed(1, &["outgrew the disk"]);
+    db.assert_nothing_left().await;
+    assert!(!db.is(IS_WIDE).await);
+}
+
 async fn start_slow_vacuum(db: &Db) {
     db.sql("DO $$ BEGIN FOR i IN 1..101000 LOOP PERFORM pg_current_xact_id(); COMMIT; END LOOP; END $$").await;
     db.sql("ALTER TABLE t SET (autovacuum_freeze_max_age = 100000, autovacuum_vacuum_cost_delay = 100, autovacuum_vacuum_cost_limit = 1)").await;

@@ -54,13 +54,22 @@ impl Transform<'_> {
         self.complete_shadows(session).await?;
         let fills =
             space.on_shadows(space.blueprint.objects().map(|object| fill(space, object)).filter(|sql| !sql.is_empty()));
-        self.job.transact(session, &format!("{}; {fills} {}", open_schemas(&schemas), close_schemas(&schemas))).await
+        let refresh = format!("{}; {fills} {}", open_schemas(&schemas), close_schemas(&schemas));
+        self.job.within_disk(self.job.transact(session, &refresh)).await
     }
 
-    /// Makes what the stage still lacks: the index builds side by side, and then the rest at once.
+    /// Makes what the stage still lacks.
     pub(super) async fn make(&self, session: &mut Session, stage: Stage) -> Result<()> {
-        let (builds, rest): (Vec<Piece>, Vec<Piece>) =
-            self.missing(session, stage).await?.into_iter().partition(|piece| piece.is_build);
+        let missing = self.missing(session, stage).await?;
+        if missing.is_empty() {
+            return Ok(());
+        }
+        self.job.within_disk(self.make_pieces(session, stage, missing)).await
+    }
+
+    /// The index builds run side by side, and then the rest at once.
+    async fn make_pieces(&self, session: &mut Session, stage: Stage, pieces: Vec<Piece>) -> Result<()> {
+        let (builds, rest): (Vec<Piece>, Vec<Piece>) = pieces.into_iter().partition(|piece| piece.is_build);
         let total = builds.len();
         let mut helpers = try_join_all((1..self.index_builders(total)).map(|_| self.job.session())).await?;
         let queue = Mutex::new(builds.into_iter().enumerate());

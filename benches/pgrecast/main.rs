@@ -57,7 +57,7 @@ async fn main() -> Result {
     let names: Vec<&str> = arguments.iter().map(String::as_str).collect();
     let names = match names.as_slice() {
         [] => &["idle", "live"][..],
-        // `scale` begins with `idle`, and `huge` needs 80 GB of disk.
+        // `scale` begins with `idle`, and `huge` needs 60 GB of disk.
         ["all"] => &ALL[1..ALL.len() - 1],
         ["chart"] => return chart::draw(),
         names => names,

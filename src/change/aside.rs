@@ -1,4 +1,6 @@
 //! Brings a dropped table back, or drops it for good.
+//!
+//! A dropped table needs no replay, so its way back only moves it between schemas.
 
 use itertools::Itertools;
 

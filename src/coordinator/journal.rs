@@ -2,6 +2,8 @@
 //!
 //! A unit that runs as written is recorded as done in its own transaction. One that becomes a change is recorded as
 //! under way in the transaction that registers it. One that commits by itself is recorded as in doubt beforehand.
+//!
+//! A script without a key gets its entry only with its first change, so that other scripts need no catalog.
 
 use std::ops::Range;
 

@@ -1,4 +1,7 @@
 //! Runs SQL on the nodes of a Citus cluster, inside the coordinator's transaction.
+//!
+//! Work reaches a node as a row that is inserted into a small distributed table, whose trigger runs it. So the work
+//! is part of the coordinator's fenced transaction, and the swap's last replay commits with the swap.
 
 use std::collections::BTreeMap;
 

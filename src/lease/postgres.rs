@@ -1,4 +1,7 @@
 //! Leases in the table `recast.mutex`, through the catalog's SQL functions.
+//!
+//! A request that gets no answer may still land. Each one therefore carries a deadline after which the server ignores
+//! it, and the client then reads the row back to learn who holds it.
 
 use std::sync::Arc;
 use std::time::Duration;

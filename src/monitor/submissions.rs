@@ -2,6 +2,20 @@
 //!
 //! Every attempt starts from the submission's row, under a new lease. That lease is granted only when the
 //! last attempt's transaction has ended, so the row then tells what has taken effect.
+//!
+//! One work lease covers a login's whole queue. Its holder opens a session with the caller's settings, and takes the
+//! statements through the same coordinator as `apply`. Four guarantees follow:
+//!
+//! 1. No statement runs twice. The journal's writes are fenced, so a successor reads the truth, and it fails the
+//!    submission at a statement that is in doubt.
+//! 2. A cancellation cannot cross a commit. It sets a flag in the submission's row, and each write that records
+//!    progress requires that flag to be clear.
+//! 3. The caller is in nobody's way. `recast.apply` is a procedure that commits every 50 ms, so its snapshots are
+//!    never old. The row names its backend and statement, and the monitor cancels the submission once those have
+//!    gone.
+//! 4. No rights are gained. A trigger lets only the login, or a superuser, insert a row under that login, and lets
+//!    nobody alter its SQL, options or settings. A monitor takes only its own login's rows, and no function of the
+//!    queue is `SECURITY DEFINER`.
 
 use std::time::Duration;
 

@@ -1,4 +1,6 @@
 //! Cuts the transform of a partition tree down to the one partition that its statement is about.
+//!
+//! The partition's shadow gets the inherited constraints, and one for its bounds, so that attaching it scans nothing.
 
 use super::planned::{Planned, Strategy};
 use crate::Result;

@@ -2,6 +2,8 @@
 //!
 //! A swap that begins a way back copies the history as it is before and after. That serves every tool, whether it adds a
 //! row or replaces one.
+//!
+//! A revert requires the second copy to hold still, and restores the first.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,6 @@
 //! What a way back adds to a link: a stash, the rule by which an old value is kept, and the test that a new one fits.
+//!
+//! A value fits only if the old row holds it as it is, or converts to it again.
 
 use std::collections::BTreeMap;
 

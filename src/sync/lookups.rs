@@ -1,4 +1,7 @@
 //! Hears of the writes to the rows that a conversion looks up, and has the rows that they matter to converted again.
+//!
+//! The replay converts the rows that join a logged write, in place unless that could break a unique index. Where
+//! there is no such join, a write has the copy verified again.
 
 use super::link::{Link, SourceTable};
 use super::recorder::{Logged, Recorder};

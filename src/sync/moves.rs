@@ -2,6 +2,9 @@
 //!
 //! A row that moves to another partition fires only a DELETE's and an INSERT's triggers. So a trigger
 //! before the UPDATE notes its *departure*, with the new key, and the replay joins that to the deletion.
+//!
+//! A tree has one such log. A writer does not mirror a write while a logged move of one of its keys awaits the
+//! replay.
 
 use super::link::Link;
 use super::recorder::{LOG_OPTIONS, Logged};

@@ -4,6 +4,8 @@
 //! reads them again from the source. It needs the whole log: a row read now could collide, in a
 //! unique index, with a stale row whose entry is still to come. So a log that is too long for one
 //! piece is first *evicted*: its rows are only deleted, and their keys kept for later pieces.
+//!
+//! The pieces go in the order of the keys, so that a table which outgrows the cache is not read at random.
 
 use super::link::Link;
 use super::lookups::Watch;

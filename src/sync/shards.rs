@@ -1,6 +1,11 @@
 //! Keeps distributed tables equal, as one set of shards on each node. No row leaves its node.
 //!
 //! A shard's trigger, log and checkpoints are ordinary objects of its node, of which Citus knows nothing.
+//!
+//! The shadow is a distributed table that is colocated with the source. Each node has one set of links, for which the
+//! arguments of `docs/architecture.md` hold as for one server. The swap also checks that no shard has moved.
+//!
+//! A snapshot belongs to one node, so no mirror could make a whole transaction exact, and the swap is guarded.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -1,4 +1,6 @@
 //! Chooses how many rows a batch takes, and how long it may run.
+//!
+//! A batch aims at a tenth of `--chunk-time`. If each has a fixed cost, it aims at twice that cost instead.
 
 use std::time::Duration;
 

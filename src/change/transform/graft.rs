@@ -1,4 +1,7 @@
 //! Lets the shadows follow a tree that gains and loses partitions, and keeps those of the partitions that stay.
+//!
+//! A partition that joins gets an empty shadow with all its indexes. Its keys go into its log, and the replay fills
+//! it.
 
 use std::collections::BTreeSet;
 

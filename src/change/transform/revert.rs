@@ -1,4 +1,10 @@
 //! The steps that only a way back has. No row can fail it, and it is never planned again.
+//!
+//! When a revert begins, it compares the tables' definition with the one that it has recorded, and makes the same
+//! difference to its blueprint. The coordinator makes that comparison inside each transaction that has touched those
+//! tables, and rolls back one whose difference could not be carried.
+//!
+//! Only the user or the clock ends a way back. Any failure freezes it instead.
 
 use std::collections::BTreeSet;
 

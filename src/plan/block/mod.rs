@@ -4,6 +4,9 @@
 //! transaction becomes one `recipe`. Otherwise it becomes one transform: `sort` says which
 //! statements a copy takes in, and `copy` rehearses them. All others run as written, at the end.
 //! A `prelude` takes out what is better done before the copy.
+//!
+//! The survey runs the block on one replica, and weighs each statement as if it ran alone. A recipe puts the slow
+//! steps first and all the rest into one short last step, and is used only if its rehearsal ends as the block does.
 
 mod catalogs;
 mod copy;

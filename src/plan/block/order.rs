@@ -1,5 +1,8 @@
 //! Both routes do the slow statements' work first, and run the others at the end. A statement may be passed in that
 //! way only if the [effects](super::effects) of both statements are known, and have nothing in common.
+//!
+//! The server records nothing about a function's body, so pgrecast reads the body, and takes whatever it does not
+//! recognise for unknown.
 
 use std::collections::BTreeSet;
 

@@ -2,6 +2,9 @@
 //!
 //! A [`Prelude`] is a recipe's undoable steps. It serves a table that needs no copy, and new objects that cannot wait
 //! under a working name. Other new objects do wait so, since the application then cannot see them.
+//!
+//! The transform runs its prelude while it is `pending`. It is planned as if the prelude had committed, so that a
+//! second plan finds the same tables and objects.
 
 use std::collections::BTreeSet;
 

@@ -3,6 +3,28 @@
 //! A mirrored row commits with its source, so every snapshot sees both or neither. A write that
 //! cannot be mirrored is logged as before. Only a replay then parts the two ends again, and only
 //! for the snapshots that are older than it.
+//!
+//! The mirror runs in the application's transactions, which brings these risks:
+//!
+//! - The conversion runs in the writer's session. So its function has the change's role, search path and settings,
+//!   and a conversion that calls `current_setting` or the like is not mirrored.
+//! - A writer that waits for another on the shadow could close a cycle of waits. So it gives up after a millisecond,
+//!   which is the server's shortest timeout, and logs the rest of its transaction.
+//! - A bulk write would pay for the mirror with each row. So a transaction mirrors 500 rows, and logs the rest. Once
+//!   such a transaction has delayed the swap, only the rows whose cost would grow with their number count.
+//! - A deferred constraint of the shadow would fail the writer's commit. So it is checked at once, inside the
+//!   exception block.
+//! - A volatile value would change with each write. So a new column keeps the value that it has under the row's key,
+//!   and a new serial is drawn without changing `lastval()`.
+//! - Writers would meet DDL, triggers and rules on the shadow. So defaults are set before the mirror starts, and
+//!   triggers, rules and policies come under the swap's lock.
+//! - The table may gain a column. The trigger checks the columns, and logs from then on.
+//! - The worker may die or be paused. The mirror is on only while the worker's session holds an advisory lock, and a
+//!   successor waits for the writers that have mirrored, prepared transactions included.
+//! - Each row is a subtransaction. So the mirror starts only when old snapshots and slow holders of the table have
+//!   gone, and goes off again if a new one outlasts `--max-mirror`.
+//!
+//! `write.rs` explains how the mirror avoids predicate locks.
 
 pub(super) mod install;
 mod write;

@@ -1,4 +1,7 @@
 //! Compares each copy with its source, a piece at a time.
+//!
+//! Each piece is a range of keys with its own snapshot and checkpoint. A table that outgrows the cache, and lies in
+//! no order of its key, is read in one scan.
 
 mod digest;
 mod lots;

@@ -1,4 +1,6 @@
 //! Makes the rows of a new table a function of those of a copied one.
+//!
+//! The new table gets a second link from the same source, and has the source's key hidden in its rows.
 
 use super::{Fill, JOINED, Lineage, Origin, Rows, Step};
 use crate::plan::block::demands::Moment;

@@ -1,4 +1,7 @@
 //! Follows each column through a transaction, as one expression over the row that the table has now.
+//!
+//! Every step has an assignment cast, and a `DELETE` becomes a filter. The engine then sees only a conversion, so
+//! capture, replay, mirror and verification are those of a single statement.
 
 mod fill;
 mod fold;

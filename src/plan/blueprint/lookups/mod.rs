@@ -1,4 +1,7 @@
 //! Finds the other rows that a blueprint's conversions read, and how each write to those is to be followed.
+//!
+//! A lookup is a subquery for each row. One that only copies a column by a unique key runs as a join, which the
+//! server can hash.
 
 mod collations;
 mod memberships;

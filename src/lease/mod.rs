@@ -51,9 +51,13 @@ pub struct Terms {
 
 impl Default for Terms {
     fn default() -> Self {
-        let owner = format!("{}:{}", nix::unistd::gethostname().unwrap_or_default().display(), std::process::id());
-        Self { ttl: Duration::from_secs(30), wait: Duration::ZERO, owner }
+        Self { ttl: Duration::from_secs(30), wait: Duration::ZERO, owner: this_process() }
     }
+}
+
+/// The name under which this process holds its leases.
+pub(crate) fn this_process() -> String {
+    format!("{}:{}", nix::unistd::gethostname().unwrap_or_default().display(), std::process::id())
 }
 
 impl Terms {

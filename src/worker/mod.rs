@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use uuid::Uuid;
 
 use crate::db::Database;
-use crate::lease::{Kind, Lease, PostgresStore, Terms};
+use crate::lease::{Kind, Lease, PostgresStore, Terms, this_process};
 use crate::model::{Batches, ChangeKind, Observer, Options, State, Status, schemas};
 use crate::registry::{self, Change, Selection};
 use crate::{Error, ErrorKind, Result};
@@ -140,9 +140,13 @@ async fn turn(
         }
         if let Some(worker) = status.worker.filter(|_| !std::mem::replace(&mut retries.has_waited, true)) {
             let ttl = crate::words::span(change.tuning.lease_ttl);
-            tracing::info!(
-                "{worker} has the lease on this change; if that process has died, the work goes on here within {ttl}"
-            );
+            if worker == this_process() {
+                tracing::info!("the work goes on once this process's earlier lease has run out, within {ttl}");
+            } else {
+                tracing::info!(
+                    "{worker} has the lease on this change; if that process has died, the work goes on here within {ttl}"
+                );
+            }
         }
         signal.wait(POLL).await;
         return Ok(TurnEnd::Again);

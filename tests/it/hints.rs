@@ -1,5 +1,7 @@
 //! A hint offers only what would work, and no flag that was given.
 
+use nix::sys::signal::Signal;
+
 use crate::support::{Db, SMALL_TABLE, WIDEN};
 
 const UNWHOLE: &str = "BEGIN; INSERT INTO t (n) VALUES (1); ALTER TABLE t ALTER n TYPE bigint USING n * 2; COMMIT";
@@ -42,4 +44,14 @@ async fn a_frozen_table_is_named_by_its_place_however_often_it_is_asked_for() {
     for _ in 0..2 {
         db.run(&["revert", "t"]).await.failed(1, &["can be read in recast_"]);
     }
+}
+
+#[tokio::test]
+async fn a_worker_that_waits_for_its_own_lost_lease_blames_no_other_process() {
+    let db = Db::new(SMALL_TABLE).await;
+    let apply = db.spawn_failing(&["apply", WIDEN], "indexing:SIGSTOP");
+    apply.frozen().await;
+    db.sql("UPDATE recast.mutex SET holder = gen_random_uuid() WHERE kind = 'work'").await;
+    apply.signal(Signal::SIGCONT);
+    apply.says("this process's earlier lease").await;
 }

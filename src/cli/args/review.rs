@@ -15,6 +15,7 @@ pub struct Review {
 }
 
 #[derive(Args)]
+#[command(next_help_heading = "Checking a pull request")]
 pub struct Denied {
     /// Exit 3, and change nothing, if a statement is of one of these kinds
     #[arg(long, value_parser = PossibleValuesParser::new(Options::DENIABLE), value_delimiter = ',', value_name = "KINDS")]

@@ -235,6 +235,7 @@ impl Definition {
 impl Object {
     // Blueprints store these kinds, so the list of kinds may only grow at its end.
     pub const NOT_NULL: u32 = 2;
+    pub const FOREIGN_KEY: u32 = 13;
     pub const TRIGGER: u32 = 14;
     pub const GRANT: u32 = 19;
     pub const COMMENT: u32 = 1000;

@@ -1,11 +1,11 @@
 //! A partition as a table by itself, and its place in the tree.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 use super::{Definition, Detail, Lock, Object, Stage};
-use crate::sql::{LockMode, Name};
+use crate::sql::{Ident, LockMode, Name};
 
 /// The constraint that spares a shadow the scan when it is attached.
 pub(crate) const BOUNDS: &str = "recast_bounds";
@@ -20,6 +20,9 @@ pub(crate) struct Place {
     pub condition: Option<String>,
     /// The default partition beside it.
     pub default: Option<Name>,
+    /// The definitions of the foreign keys that the partition inherits, by their names.
+    #[serde(default)]
+    pub foreign_keys: BTreeMap<Ident, String>,
 }
 
 impl Place {
@@ -52,8 +55,17 @@ impl Place {
     /// It comes after the constraints that the parent demands, and before the triggers that the parent gives.
     fn add_attachment(&self, alone: &mut Definition, then: &str) {
         let Self { table, parent, bound, .. } = self;
-        let create = format!("ALTER TABLE {parent} ATTACH PARTITION {table} {bound}{then}");
-        let drop = format!("ALTER TABLE {parent} DETACH PARTITION {table}");
+        let mut create = format!("ALTER TABLE {parent} ATTACH PARTITION {table} {bound}{then}");
+        let mut drop = format!("ALTER TABLE {parent} DETACH PARTITION {table}");
+        // The parent adopts only valid keys. The old table would keep its keys, and its rows would block deletions.
+        for (name, definition) in &self.foreign_keys {
+            create = format!("ALTER TABLE {table} ADD CONSTRAINT {name} {definition}; {create}");
+            drop = format!("{drop}; ALTER TABLE {table} DROP CONSTRAINT {name}");
+        }
+        alone.objects.retain(|object| {
+            !(object.kind == Object::FOREIGN_KEY && object.stage == Stage::Swap && object.is_on(table))
+                || object.detail.is_some()
+        });
         let is_before = |object: &Object| {
             let is_demanded = matches!(object.detail, Some(Detail::Check { .. } | Detail::NotNull { .. }));
             object.stage < Stage::Swap || is_demanded

@@ -5,7 +5,7 @@
 use super::planned::{Planned, Strategy};
 use crate::Result;
 use crate::db::{Relation, Session};
-use crate::model::{Tuning, Use};
+use crate::model::{Stage, Tuning, Use};
 use crate::schema::find_place;
 
 /// It must run in a transaction. Any other plan stays as it is.
@@ -20,7 +20,11 @@ pub(super) async fn narrow(
     if blueprint.source.table(name).is_none_or(|table| table.bound.is_none()) {
         return Ok(());
     }
-    let place = match find_place(session, &blueprint.source, name).await? {
+    // Upkeep refuses a big default partition that has foreign keys.
+    let is_small = tuning.scatter.is_some();
+    let remakes_view = blueprint.source.objects.iter().any(|object| object.stage == Stage::Derived);
+    let place = match find_place(session, &blueprint.source, name, is_small).await? {
+        Ok(_) if remakes_view => Err("a view must be made again from its copy".to_owned()),
         Ok(_) if blueprint.source.is_distributed() => Err("it is distributed".to_owned()),
         Ok(_) if tuning.keep_old.is_some() => Err("the old tables are to be kept".to_owned()),
         found => found,

@@ -11,31 +11,41 @@ use crate::sql::Name;
 /// The most bytes in a default partition, which the server scans under lock when a sibling is attached.
 const QUICKLY_SCANNED: u64 = 8 << 20;
 
-/// The partition's constraint, and the size of the default partition.
+/// The partition's constraint, the size of the default partition, and the foreign keys that the partition inherits.
 const FACTS: &str = "
     SELECT jsonb_build_array(pg_get_partition_constraintdef(($1 ->> 'table')::oid),
-        (SELECT coalesce(sum(pg_relation_size(relid)), 0) FROM pg_partition_tree(($1 ->> 'default')::oid)))";
+        (SELECT coalesce(sum(pg_relation_size(relid)), 0) FROM pg_partition_tree(($1 ->> 'default')::oid)),
+        (SELECT coalesce(jsonb_object_agg(own.conname, pg_get_constraintdef(own.oid)), '{}')
+         FROM pg_constraint own JOIN pg_constraint parent ON parent.oid = own.conparentid
+         WHERE own.conrelid = ($1 ->> 'table')::oid AND own.contype = 'f' AND parent.conrelid <> own.conrelid))";
 
 /// The partition's place in the tree, or else the cause for which the whole tree must be copied.
-/// It must run in a transaction.
-pub(crate) async fn find_place(session: &mut Session, tree: &Definition, name: &Name) -> Result<Result<Place, String>> {
+/// It must run in a transaction. Only a partition that `is_small` may have its foreign keys checked under lock.
+pub(crate) async fn find_place(
+    session: &mut Session,
+    tree: &Definition,
+    name: &Name,
+    is_small: bool,
+) -> Result<Result<Place, String>> {
     let leaf = tree.table(name).filter(|table| table.holds_rows());
     let partition = leaf.and_then(|leaf| Some((leaf, leaf.parents.first()?, leaf.bound.clone()?)));
     let Some((table, parent, bound)) = partition else {
         return Ok(Err(format!("{} is no partition that holds rows", name.plain())));
     };
     let is_above = |end: &Name| end != name && tree.descends(name, end);
-    if let Some((key, ..)) = tree.foreign_keys().find(|(_, host, key)| is_above(host) || is_above(&key.parent)) {
+    let mut keys = tree.foreign_keys();
+    if let Some((key, ..)) = keys.find(|(_, host, key)| (is_above(host) && !is_small) || is_above(&key.parent)) {
         return Ok(Err(format!("the server would check the {} again under lock", key.label)));
     }
     let mut siblings = tree.tables.iter().filter(|other| other.parents.contains(parent) && other.name != *name);
     let default = siblings.find(|sibling| sibling.bound.as_deref() == Some("DEFAULT"));
     let facts =
         read(session, FACTS, json!({"table": table.oid, "default": default.map(|default| default.oid)})).await?;
-    let (condition, default_bytes): (Option<String>, u64) = facts.into_iter().next().ok_or(sqlx::Error::RowNotFound)?;
+    let (condition, default_bytes, foreign_keys): (_, u64, _) =
+        facts.into_iter().next().ok_or(sqlx::Error::RowNotFound)?;
     if default_bytes > QUICKLY_SCANNED {
         return Ok(Err("the server would scan the default partition under lock".to_owned()));
     }
     let default = default.map(|default| default.name.clone());
-    Ok(Ok(Place { table: name.clone(), parent: parent.clone(), bound, condition, default }))
+    Ok(Ok(Place { table: name.clone(), parent: parent.clone(), bound, condition, default, foreign_keys }))
 }

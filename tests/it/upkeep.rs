@@ -117,3 +117,55 @@ async fn days_go_on_in_the_zone_that_cut_them() {
     db.sql("ALTER TABLE events RENAME TO others").await;
     in_zone("UTC", &["partition", "others", "--maintain"]).await.failed(3, &["time zone"]);
 }
+
+const STRAYS: &str = "CREATE TABLE events (id int PRIMARY KEY, kind int) PARTITION BY RANGE (id);
+    CREATE TABLE a PARTITION OF events FOR VALUES FROM (0) TO (10); CREATE TABLE d PARTITION OF events DEFAULT;
+    INSERT INTO events VALUES (1, 1), (15, 2), (-1000, 3);";
+
+#[tokio::test]
+async fn a_foreign_key_does_not_make_upkeep_copy_the_other_partitions() {
+    for layout in
+        ["", "PARTITION BY HASH (id); CREATE TABLE kinds_0 PARTITION OF kinds FOR VALUES WITH (MODULUS 1, REMAINDER 0)"]
+    {
+        let setup = format!(
+            "{STRAYS} CREATE TABLE kinds (id int PRIMARY KEY) {layout}; INSERT INTO kinds VALUES (1), (2), (3);
+             ALTER TABLE d ADD CONSTRAINT adopted FOREIGN KEY (kind) REFERENCES kinds;
+             ALTER TABLE events ADD FOREIGN KEY (kind) REFERENCES kinds; COMMENT ON CONSTRAINT adopted ON d IS 'stays'"
+        );
+        let (db, plain) = (Db::new(&setup).await, Db::new(&setup).await);
+        let sibling = db.text("'a'::regclass::oid").await;
+        plain.psql(&db.run(&[&MAINTAIN[..], &["--dry-run"]].concat()).await.succeeded()).await.succeeded();
+        let upkeep = db.spawn_failing(&MAINTAIN, "validating:SIGSTOP");
+        upkeep.frozen().await;
+        for db in [&db, &plain] {
+            // The old default partition is still there, and has these rows.
+            db.sql("DELETE FROM events WHERE kind = 2; DELETE FROM kinds WHERE id = 2").await;
+        }
+        upkeep.signal(nix::sys::signal::Signal::SIGCONT);
+        upkeep.wait().await.succeeded();
+
+        assert_eq!(db.text("'a'::regclass::oid").await, sibling);
+        crate::support::assert_same(&plain.dump().await, &db.dump().await);
+        let keys = "SELECT string_agg(concat_ws(' ', conname, convalidated, conparentid <> 0, obj_description(oid)), ',' ORDER BY conname)
+                    FROM pg_constraint WHERE conrelid = 'd'::regclass AND contype = 'f'";
+        assert_eq!(db.text(keys).await, plain.text(keys).await);
+        let mut session = db.session("").await;
+        for sql in [
+            "DELETE FROM kinds WHERE id = 3",
+            "INSERT INTO events VALUES (-999, 9)",
+            "INSERT INTO events VALUES (16, 9)",
+        ] {
+            assert_eq!(session.sqlstate(sql).await, "23503", "{sql}");
+        }
+        db.assert_nothing_left().await;
+    }
+}
+
+#[tokio::test]
+async fn a_materialized_view_is_named_and_the_flag_for_it_works() {
+    let db = Db::new(&format!("{STRAYS} CREATE MATERIALIZED VIEW m AS SELECT count(*) FROM events")).await;
+    db.run(&MAINTAIN).await.failed(3, &["materialized view public.m", "--rebuild-views"]);
+    db.run(&[&MAINTAIN[..], &["--rebuild-views"]].concat()).await.succeeded();
+    db.run(&["apply", "--rebuild-views", "VACUUM FULL d"]).await.succeeded();
+    assert!(db.is("SELECT (SELECT count(*) FROM d) = 1 AND count = 3 FROM m").await);
+}

@@ -114,8 +114,9 @@ async fn choose_route(session: &mut Session, setting: &Setting<'_>, block: Block
         session.execute("ROLLBACK TO block").await?;
         prelude::plan(session, setting, &survey).await
     };
+    let may_run_as_written = survey.blocks_no_table() && !must_copy && setting.tuning.scatter.is_none();
     match online.await {
-        Err(Stop::Obstacles(_) | Stop::Doubt(_)) if survey.blocks_no_table() && !must_copy => Ok(as_written),
+        Err(Stop::Obstacles(_) | Stop::Doubt(_)) if may_run_as_written => Ok(as_written),
         planned => planned,
     }
 }

@@ -2,6 +2,8 @@
 -- expect: online
 -- group: recipes
 -- copy: never
+-- From PostgreSQL 18 on, a block copies the table, since the recipe would leave another mark on the partition's NOT NULL.
+-- except: block file
 -- [setup]
 CREATE TABLE t (id int NOT NULL) PARTITION BY LIST (id); CREATE TABLE t1 PARTITION OF t DEFAULT; INSERT INTO t VALUES (1);
 -- [change]

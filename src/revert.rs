@@ -66,9 +66,12 @@ pub(crate) async fn discard(db: &Database, target: &str) -> Result<Status> {
 }
 
 async fn steer(db: &Database, target: &str, command: Command<'_>) -> Result<Uuid> {
-    let is_not_kept = |error: &Error| error.is(SqlState::UndefinedObject);
-    let steered = registry::steer(db.pool(), target, command).await;
-    steered.map_err(|error| if is_not_kept(&error) { error.with_kind(ErrorKind::Refused) } else { error })
+    registry::steer(db.pool(), target, command).await.map_err(refuse_unkept)
+}
+
+/// Makes a refusal of the error that says that nothing is kept for a target.
+pub(crate) fn refuse_unkept(error: Error) -> Error {
+    if error.is(SqlState::UndefinedObject) { error.with_kind(ErrorKind::Refused) } else { error }
 }
 
 /// Does for a moment what a monitor would: replays, counts the misfits, and drops what is no longer wanted.

@@ -1,5 +1,6 @@
-//! Figures in words. This module serves the `pgrecast` command too, and is no part of the library's promise.
+//! Figures and arguments in words. This module serves the `pgrecast` command too, and is no part of the library's promise.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use itertools::Itertools;
@@ -17,6 +18,11 @@ pub fn span(time: Duration) -> String {
 pub fn rows(count: impl ToString) -> String {
     let count = count.to_string();
     format!("{count} {}", if count == "1" { "row" } else { "rows" })
+}
+
+/// A command's argument, as the reader must type it into a shell.
+pub(crate) fn argument(text: &str) -> Cow<'_, str> {
+    shlex::try_quote(text).unwrap_or(Cow::Borrowed(text))
 }
 
 #[cfg(test)]

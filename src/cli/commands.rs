@@ -257,6 +257,7 @@ impl Context<'_> {
                 self.show(&undo, render::undo)?;
                 Err(error.with_hint(match undo.redoes {
                     true => "Nothing was changed. It is already reverted, and the statements would make the change again.",
+                    false if undo.statements.is_empty() => "Nothing was changed. Only --keep-old could have taken this change back.",
                     false => "Nothing was changed. To go back without it, read the statements, and give them to `pgrecast apply`.",
                 }))
             }

@@ -73,12 +73,12 @@ impl Client {
     /// - [`Failed`](crate::ErrorKind::Failed) if a row does not fit the old tables, or if they could not follow later DDL.
     pub async fn revert(&self, target: &str, options: &Options) -> Result<Status> {
         options.validate()?;
-        revert::take(&self.db, &self.qualify(target).await?, options).await
+        revert::take(&self.db, &self.qualify(target).await.map_err(revert::refuse_unkept)?, options).await
     }
 
     /// Drops the old tables that are kept, and returns when they are gone.
     pub async fn discard(&self, target: &str) -> Result<Status> {
-        revert::discard(&self.db, &self.qualify(target).await?).await
+        revert::discard(&self.db, &self.qualify(target).await.map_err(revert::refuse_unkept)?).await
     }
 
     /// The statements that would undo a completed change, or a table's last one, without its old tables. It changes nothing.

@@ -4,7 +4,7 @@ use super::Coordinator;
 use super::unfinished::not_holdable;
 use crate::model::Tuning;
 use crate::plan::{Purpose, Script, Sizes, Unit, add_table_facts, plan_change, plan_script};
-use crate::sql::{Block, Kind, Statement, ensure_within};
+use crate::sql::{Block, Kind, Statement, ensure_none_enclosed, ensure_within};
 use crate::{Class, Plan, Result};
 
 /// Past this many statements, the server checks the syntax only of those that our parser doubts.
@@ -22,6 +22,9 @@ impl Coordinator<'_> {
     /// Plans every statement, and changes nothing.
     pub async fn prepare(&mut self, statements: Vec<Statement>, purpose: Purpose) -> Result<Script> {
         let statements = self.mark_batches(statements);
+        if !self.options.step_by_step {
+            ensure_none_enclosed(&statements)?;
+        }
         self.session.check_tenant_ahead(&statements).await?;
         let is_checked = |statement: &&Statement| !statement.understood || statements.len() <= MOST_SYNTAX_CHECKS;
         for statement in statements.iter().filter(is_checked) {

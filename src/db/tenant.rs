@@ -98,6 +98,6 @@ fn refusal(tenant: &Ident, Namesake { outside, has_own, .. }: &Namesake) -> Erro
     Error::refused(format!("cannot run for schema {tenant}, where {name} would stand for {shared}"))
         .with_detail(format!("{cause}, so the search path leads to one that all schemas share."))
         .with_hint(
-            "Write a shared object's name with its schema. A change to such an object must run without --schemas.",
+            "To read a shared object, write its name with its schema. To change it, run the statement by itself, without --schemas.",
         )
 }

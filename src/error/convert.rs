@@ -22,9 +22,12 @@ impl Error {
             Some(SyntaxError) => Some("Check the statement's syntax."),
             Some(UndefinedTable) => Some("Check the name, the database and the search path."),
             Some(InsufficientPrivilege) => Some(
-                "Connect as the owner, or as a member of the owning role. The owner of schema recast can grant access \
-                 to it: SELECT recast.grant_access('ROLE', 'status') to read the status, or 'operator' to make changes.",
+                "Connect as the owner, or as a member of the owning role. If what the role lacks is access to schema \
+                 recast, that schema's owner can grant it: SELECT recast.grant_access('ROLE', 'status') to read the status, or 'operator' to make changes.",
             ),
+            Some(LockNotAvailable) => {
+                Some("Another session holds a lock, which pg_locks shows. Try again when that has ended.")
+            }
             Some(ReadOnlyTransaction) => Some("Connect to the primary server."),
             _ => None,
         };

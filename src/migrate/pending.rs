@@ -10,8 +10,10 @@ use crate::coordinator::{Coordinator, Journal, Receipt, ensure_completed};
 use crate::model::ChangeKind;
 use crate::plan::{Purpose, StatementPlan};
 use crate::registry::Claimant;
-use crate::sql::{Kind, Literal, Statement, in_runners_transactions, mixes_rows_and_ddl, text_of};
-use crate::{Error, Options, Outcome, Result};
+use crate::sql::{
+    Kind, Literal, Statement, ensure_none_enclosed, in_runners_transactions, mixes_rows_and_ddl, text_of,
+};
+use crate::{Class, Error, Options, Outcome, Result};
 
 /// A file that the history lacks.
 pub(super) struct Pending<'a> {
@@ -113,9 +115,14 @@ impl<'a> Pending<'a> {
             let mut script = coordinator.prepare(journal.remaining(), Purpose::Run).await?;
             let mut route = self.route(&script.plans);
             if let Some(options) = conduct.for_script(&script.plans) {
+                coordinator.options = options;
+                // The ways round a refusal depend on those options.
+                if script.plans.iter().any(|one| one.plan.class == Class::Blocking) {
+                    let plans = Box::pin(coordinator.plan_script(journal.remaining())).await?;
+                    plans.into_iter().find_map(|plan| plan.refusal).map_or(Ok(()), Err)?;
+                }
                 script.check()?;
                 route = self.route_under(options, route)?;
-                coordinator.options = options;
                 script = coordinator.prepare(journal.remaining(), Purpose::Run).await?;
             }
             match route {
@@ -144,7 +151,8 @@ impl<'a> Pending<'a> {
 
     /// Saves planning a file that cannot hold a big table for long, as none can on a fresh database.
     async fn is_plainly_quick(&self, coordinator: &mut Coordinator<'_>) -> Result<bool> {
-        if !self.fits_one_transaction() || coordinator.options.tuning.rebuild_views {
+        let is_valid = ensure_none_enclosed(&self.statements).is_ok();
+        if !self.fits_one_transaction() || !is_valid || coordinator.options.tuning.rebuild_views {
             return Ok(false);
         }
         let slow: Vec<&Statement> = self.statements.iter().filter(|statement| statement.may_read_rows()).collect();

@@ -8,8 +8,11 @@ use serde_json::Value;
 
 use crate::{Error, Options, Result};
 
-/// The flags that an error may advise.
-const ADVISED: [&str; 5] = ["allow_blocking", "allow_publish_all", "allow_repeat", "rebuild_views", "step_by_step"];
+/// The options that an error may advise to turn on.
+const SWITCHES: [&str; 5] = ["allow_blocking", "allow_publish_all", "allow_repeat", "rebuild_views", "step_by_step"];
+/// The other options that an error may name.
+const NAMED: [&str; 9] =
+    ["down", "hold", "keep_old", "lease_ttl", "lock_timeout", "max_backlog", "max_disk", "retry_for", "wait"];
 
 pub(super) fn read(given: &Value) -> Result<Options> {
     let given = given.as_object().ok_or_else(|| Error::usage("the options must be a JSON object"))?;
@@ -58,7 +61,7 @@ fn set(options: Options, given: &Given<'_>) -> Result<Options> {
         "max_rate" => options.throttle(throttle.max_rate(given.number()?)),
         name => {
             return Err(Error::usage(format!("there is no option \"{name}\"")).with_hint(
-                "The options are the flags of `pgrecast apply`, written with underscores, except detach and together.",
+                "The options are the flags of `pgrecast apply` that say how a change is made, written with underscores, except detach and together.",
             ));
         }
     })
@@ -67,7 +70,9 @@ fn set(options: Options, given: &Given<'_>) -> Result<Options> {
 /// The text, with the flags that it advises written as options.
 pub(super) fn in_place_of_flags(text: &str) -> String {
     let flag = |name: &str| format!("--{}", name.replace('_', "-"));
-    ADVISED.iter().fold(text.to_owned(), |text, name| text.replace(&flag(name), &format!("{{\"{name}\": true}}")))
+    let switches = SWITCHES.iter().map(|name| (name, format!("{{\"{name}\": true}}")));
+    let options = switches.chain(NAMED.iter().map(|name| (name, format!("\"{name}\""))));
+    options.fold(text.to_owned(), |text, (name, option)| text.replace(&flag(name), &option))
 }
 
 struct Given<'a> {

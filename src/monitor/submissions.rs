@@ -153,7 +153,10 @@ fn for_sql(mut error: Error) -> Error {
         };
         error = error.with_sqlstate(sqlstate);
     }
-    if let Some(hint) = error.hint().map(options::in_place_of_flags) {
+    // The other errors may quote the user's values.
+    if matches!(error.kind(), ErrorKind::Usage | ErrorKind::Refused) {
+        error = error.reworded(options::in_place_of_flags);
+    } else if let Some(hint) = error.hint().map(options::in_place_of_flags) {
         error = error.with_hint(hint);
     }
     let Some(place) = error.location().map(|line| format!("The statement is at {line}.")) else { return error };

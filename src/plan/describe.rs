@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
+
 use super::outlook;
 use super::planned::{Planned, Strategy};
 use super::report::Plan;
@@ -45,6 +47,7 @@ impl Planned {
             table: self.table.as_ref().map(|table| table.plain()),
             steps,
             locks,
+            locks_as_written: self.locks.iter().map(briefly).dedup().collect(),
             notes: self.notes.clone(),
             refusal: self
                 .refusal_under(options)

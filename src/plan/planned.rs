@@ -113,9 +113,13 @@ impl Planned {
 
     /// The same with its hint, whether or not the options allow the statement to block.
     pub fn refusal_under(&self, options: &Options) -> Option<Error> {
-        Some(self.refusal()?.with_hint(match options.hold {
-            true => "Only a transform can be held. Remove the cause, or apply the change without --hold.",
-            false => "To run it as written, which stalls the application, pass --allow-blocking.",
-        }))
+        let hint = if options.hold {
+            "Only a transform can be held. Remove the cause, or apply the change without --hold."
+        } else if options.tuning.rebuild_views {
+            "To run it as written, which stalls the application, drop any view that uses a retyped column and pass --allow-blocking."
+        } else {
+            "To run it as written, which stalls the application, pass --allow-blocking."
+        };
+        Some(self.refusal()?.with_hint(hint))
     }
 }

@@ -55,6 +55,9 @@ pub struct Plan {
     pub steps: Vec<String>,
     /// The locks that would block the application, each for a moment.
     pub locks: Vec<String>,
+    /// What [`locks`](Self::locks) becomes if the statement runs as written after all.
+    #[serde(skip)]
+    pub(crate) locks_as_written: Vec<String>,
     /// About how much more disk a transform needs while it runs, not counting WAL.
     pub extra_disk_bytes: Option<u64>,
     /// About how much of its WAL would stay on the disk, for a slot that nobody reads or an archive that is failing.
@@ -149,6 +152,7 @@ impl Plan {
         Self {
             notes,
             steps: Vec::new(),
+            locks: self.locks_as_written.clone(),
             obstacles: Vec::new(),
             extra_disk_bytes: None,
             kept_wal_bytes: None,

@@ -81,7 +81,8 @@ impl Claimant {
             return error
                 .with_detail(format!("The old tables of {table_name} are kept for revert {id}, and could not follow."))
                 .with_hint(format!(
-                    "Give them up with `pgrecast revert --discard {table_name}`, or try again once their time is up."
+                    "Give them up with `pgrecast revert --discard {}`, or try again once their time is up.",
+                    crate::words::argument(table_name)
                 ));
         }
         if *state == State::Failed {

@@ -15,7 +15,7 @@ use crate::error::SqlState;
 use crate::migrate::Conduct;
 use crate::model::State;
 use crate::sql::{Kind, Literal, Statement, lasting_settings, list, parse, text_of};
-use crate::{Class, Error, Options, Result};
+use crate::{Class, Error, Options, Result, Risk};
 
 pub(super) type SessionSettings = BTreeMap<String, String>;
 
@@ -101,7 +101,7 @@ impl Conversation<'_> {
         let pattern = Statement::history_pattern();
         self.real
             .json(&format!(
-                "SELECT to_json(EXISTS (SELECT FROM pg_catalog.pg_class WHERE relkind = 'r' AND relname ~* {}))",
+                "SELECT to_json(EXISTS (SELECT FROM pg_catalog.pg_tables WHERE schemaname <> 'recast' AND tablename ~* {}))",
                 Literal(&pattern)
             ))
             .await
@@ -164,6 +164,13 @@ impl Shared {
         let plans = Box::pin(coordinator.plan_script(statements.to_vec())).await?;
         let is_quick = plans.iter().all(|plan| !matches!(plan.class, Class::Online | Class::Transform));
         Ok(conduct.for_plans(&plans, is_quick).unwrap_or(&conduct.quick).clone())
+    }
+
+    /// Whether the server has rejected a change of type that `apply` would make under `--rebuild-views`.
+    pub fn would_rebuild_views(&self, statement: &Statement, error: &Error) -> bool {
+        self.options.tuning.rebuild_views
+            && error.is(SqlState::FeatureNotSupported)
+            && statement.risks().contains(&Risk::Retype)
     }
 
     /// Fails for a write that would follow a change which is left unfinished, since it may rest on that.

@@ -194,6 +194,13 @@ fn waits_behind(id: Uuid) -> Error {
         .with_hint("Run this command again once that has completed. `pgrecast status` shows it, and `pgrecast cutover` finishes it if it is held.")
 }
 
+/// The command must see the result of each statement, and a block has its views made again only at the commit.
+fn cannot_rebuild_views() -> Error {
+    Error::refused("cannot make views again inside a transaction of the command's")
+        .with_detail("The server rejects this change of type, as it does while a view or the like uses the column.")
+        .with_hint("Have this migration run without a transaction, or have it drop those views and create them again.")
+}
+
 /// The error for what a transaction cannot do once it changes a big table.
 fn must_split(cause: &str) -> Error {
     Error::refused(format!("cannot {cause} in a transaction that changes a big table"))

@@ -20,7 +20,7 @@ use super::frames::Frame;
 use super::temporary::Temporaries;
 use super::transcript::{Step, Transcript, Undoable};
 use super::values::{Outcome, with_arguments};
-use super::{Shared, must_split};
+use super::{Shared, cannot_rebuild_views, must_split};
 use crate::coordinator::Coordinator;
 use crate::error::SqlState;
 use crate::sql::{Clause, Kind, Literal, ObjectKind, SavepointStep, Source, Statement, Verb, list, parse};
@@ -230,6 +230,7 @@ impl Rehearsal {
         let Request { statement, binding, .. } = request;
         if let Some(error) = reply.find(b'E').map(Frame::to_error) {
             return match error.state() {
+                _ if shared.would_rebuild_views(statement, &error) => Err(cannot_rebuild_views()),
                 Some(SqlState::ForeignKeyViolation) if self.counters.is_some() => Err(explain(error)),
                 Some(SqlState::ActiveTransaction | SqlState::InvalidTransactionTermination) if self.is_wrapped => {
                     Err(super::dry::on_real_server("run a statement that commits by itself"))

@@ -1,6 +1,7 @@
 //! Chooses where each of the command's statements runs: on the real server, on a clone, or through `apply`.
 
 use super::backend::{IDLE, OPEN};
+use super::cannot_rebuild_views;
 use super::conversation::{Conversation, Request};
 use super::prepared::Key;
 use super::rehearsal::Rehearsal;
@@ -170,6 +171,13 @@ impl Conversation<'_> {
             // `apply` tries again without holding anything meanwhile.
             if error.as_ref().is_some_and(|error| error.is(SqlState::LockNotAvailable)) {
                 return self.go_online(request, status).await;
+            }
+            if error.as_ref().is_some_and(|error| self.shared.would_rebuild_views(statement, error)) {
+                return if status == IDLE {
+                    self.go_online(request, status).await
+                } else {
+                    Err(cannot_rebuild_views())
+                };
             }
             self.relay(&reply).await?;
         }

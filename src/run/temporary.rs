@@ -39,6 +39,6 @@ fn refusal(name: Ident) -> Result<()> {
     Err(Error::refused(format!("cannot change a big table beside the temporary object {}", name.as_str()))
         .with_detail("The change runs in other sessions, which do not have it.")
         .with_hint(
-            "Use an ordinary table, or make it ON COMMIT DROP in the same transaction, under a name of its own.",
+            "Use an ordinary table. If no change of a big table reads it, you can also make it ON COMMIT DROP in the same transaction, under a name of its own.",
         ))
 }

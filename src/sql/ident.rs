@@ -24,7 +24,12 @@ impl Ident {
 
     /// How the [plain name](Name::plain) of anything in this schema begins.
     pub fn as_qualifier(&self) -> String {
-        format!("{}.", quote_ident(self.as_str()))
+        format!("{}.", self.plain())
+    }
+
+    /// As a person would type it: quoted only where it must be.
+    pub fn plain(&self) -> String {
+        quote_ident(self.as_str()).to_string()
     }
 
     /// The name itself, to bind as a value or to show to a person.
@@ -48,7 +53,7 @@ impl Name {
 
     /// As a person would type it: quoted only where it must be.
     pub fn plain(&self) -> String {
-        format!("{}.{}", quote_ident(self.schema.as_str()), quote_ident(self.name.as_str()))
+        format!("{}.{}", self.schema.plain(), self.name.plain())
     }
 
     /// As a `regclass` constant.

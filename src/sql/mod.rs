@@ -81,5 +81,5 @@ pub(crate) use tools::{
     DBMATE, DIESEL, DRIZZLE, FLYWAY, GOLANG_MIGRATE, GOOSE, PRISMA, Profile, REFINERY, SQLX, TOOLS,
 };
 pub(crate) use transaction::{
-    Block, change_at, implied, in_runners_transactions, mixes_rows_and_ddl, text_of, wrapped,
+    Block, change_at, ensure_none_enclosed, implied, in_runners_transactions, mixes_rows_and_ddl, text_of, wrapped,
 };

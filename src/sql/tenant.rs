@@ -14,7 +14,7 @@ pub(crate) fn ensure_within(schema: &Ident, statements: &[Statement]) -> Result<
                 .with_hint("Remove the statement, and write each shared name with its schema.")
         } else if let Some(path) = subjects(statement).find(is_elsewhere) {
             Error::refused(format!("cannot change {path} once for each schema"))
-                .with_hint("Leave the schema out of the name, or run the statement by itself, without --schemas.")
+                .with_hint("If each schema has its own, leave the schema out of the name. To change a shared object, run the statement by itself, without --schemas.")
         } else {
             continue;
         };

@@ -1,7 +1,8 @@
 //! Where a script's transactions begin and end.
 
 use super::{Alteration, Kind, Statement, Verb};
-use crate::Result;
+use crate::error::SqlState;
+use crate::{Error, Result};
 
 /// The statements from a `BEGIN` to its `COMMIT` or `ROLLBACK`.
 #[derive(Clone, Copy)]
@@ -70,6 +71,25 @@ pub(crate) fn mixes_rows_and_ddl(statements: &[Statement]) -> bool {
     let guarded: Vec<Statement> = own().flat_map(Statement::guarded_statements).collect();
     let all = || own().chain(&guarded);
     (all().any(defines) && all().any(scans)) || guarded.iter().any(Statement::may_read_rows)
+}
+
+/// Fails as the server would, if the user's own `BEGIN` encloses a statement that allows no transaction.
+pub(crate) fn ensure_none_enclosed(statements: &[Statement]) -> Result<()> {
+    let mut is_open = false;
+    for statement in statements {
+        match statement.kind {
+            Kind::Begin => is_open |= !statement.is_implied,
+            Kind::Commit | Kind::Rollback => is_open = false,
+            _ if is_open && statement.needs_no_transaction() => {
+                return Err(Error::failed("this statement cannot run inside a transaction block")
+                    .with_sqlstate(SqlState::ActiveTransaction)
+                    .with_hint("Move it out of the block, or leave out CONCURRENTLY if it has that.")
+                    .at(&statement.location));
+            }
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
 /// A file's statements, with the `BEGIN` and `COMMIT` that its runner implies. If they make one

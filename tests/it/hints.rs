@@ -2,7 +2,7 @@
 
 use nix::sys::signal::Signal;
 
-use crate::support::{Db, SMALL_TABLE, WIDEN};
+use crate::support::{Db, Process, SMALL_TABLE, WIDEN, folder, path};
 
 const UNWHOLE: &str = "BEGIN; INSERT INTO t (n) VALUES (1); ALTER TABLE t ALTER n TYPE bigint USING n * 2; COMMIT";
 
@@ -54,4 +54,80 @@ async fn a_worker_that_waits_for_its_own_lost_lease_blames_no_other_process() {
     db.sql("UPDATE recast.mutex SET holder = gen_random_uuid() WHERE kind = 'work'").await;
     apply.signal(Signal::SIGCONT);
     apply.says("this process's earlier lease").await;
+}
+
+/// Runs what a text has between two marks in a shell, after `prefix`.
+async fn follow(db: &Db, text: &str, [open, close]: [&str; 2], prefix: &str) {
+    let advice = text.split(open).skip(1).map(|rest| format!("{open}{}", rest.split(close).next().unwrap()));
+    let advice = advice.collect::<Vec<_>>().join(" ").replace("`pgrecast", "").replace("EXPRESSION", "1");
+    let mut shell = tokio::process::Command::new("sh");
+    shell.args(["-c", &format!("{} {prefix} {advice}", env!("CARGO_BIN_EXE_pgrecast"))]).env("DATABASE_URL", &db.url);
+    Process::start(shell).wait().await.succeeded();
+}
+
+#[tokio::test]
+async fn a_printed_argument_can_be_pasted_into_a_shell() {
+    let db =
+        Db::new(r#"CREATE TABLE "It's" (id int PRIMARY KEY, "N n" int); CREATE TABLE u (LIKE "It's" INCLUDING ALL)"#)
+            .await;
+    let retype = r#"ALTER "N n" TYPE bigint USING "N n" * 2"#;
+    let files = folder(&[("a.sql", &format!(r#"BEGIN; ALTER TABLE "It's" {retype}; ALTER TABLE u {retype}; COMMIT"#))]);
+    let apply = format!("apply --keep-old 1h --file {}/a.sql", path(&files));
+    let refused = db.run(&Vec::from_iter(apply.split(' '))).await;
+    follow(&db, &refused.err, ["--down ", ".\n"], &apply).await;
+    db.run(&["revert", "u", "--discard"]).await.succeeded();
+
+    let kept = db.run(&["apply", "--keep-old", "1h", r#"ALTER TABLE "It's" ALTER id TYPE bigint"#]).await.succeeded();
+    follow(&db, &kept, ["`pgrecast revert ", "`"], "").await;
+    assert!(db.is(r#"SELECT atttypid = 'int'::regtype FROM pg_attribute WHERE attrelid = '"It''s"'::regclass AND attname = 'id'"#).await);
+}
+
+#[tokio::test]
+async fn a_file_that_is_to_be_held_or_kept_is_offered_no_flag_that_would_undo_that() {
+    let db = Db::new(&format!("{SMALL_TABLE} CREATE MATERIALIZED VIEW m AS SELECT count(*) FROM t")).await;
+    let unwhole = UNWHOLE.replace("BEGIN;", "").replace("COMMIT", "");
+    for sql in [&unwhole, WIDEN] {
+        let files = folder(&[("V1__a.sql", sql)]);
+        for flags in [&["--hold"][..], &["--hold", "--allow-blocking"], &["--keep-old", "1h"]] {
+            let ended = db.run(&[&["migrate", path(&files), "--assume-large"], flags].concat()).await;
+            ended.failed(3, &["Only a transform"]);
+            assert!(!ended.err.contains("--allow-blocking") && !ended.err.contains("--step-by-step"), "{ended:?}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_revert_with_nothing_kept_is_refused_and_offers_only_statements_that_it_has() {
+    let db = Db::new(SMALL_TABLE).await;
+    db.run(&["revert", "t"]).await.failed(3, &[]);
+    db.run(&["partition", "t", "--hash", "id", "--partitions", "2"]).await.succeeded();
+    db.run(&["revert", "t"]).await.failed(3, &["Only --keep-old"]);
+}
+
+#[tokio::test]
+async fn a_block_that_runs_as_written_shows_no_lock_of_a_swap() {
+    let plan = Db::new(SMALL_TABLE).await.run(&["plan", &format!("BEGIN; {WIDEN}; COMMIT")]).await.succeeded();
+    assert!(plan.contains("ACCESS EXCLUSIVE on public.t, for a moment\n") && !plan.contains("to swap"), "{plan}");
+}
+
+#[tokio::test]
+async fn run_makes_views_again_outside_a_transaction_and_says_so_inside_one() {
+    let db = Db::new(&format!("{SMALL_TABLE} CREATE VIEW v AS SELECT * FROM t")).await;
+    let run = async |size: &[&str], sql: &str| {
+        let command = ["--", "sh", "-c", r#"psql -X -c "$0""#, sql];
+        db.run(&[&["run", "--rebuild-views"], size, &command].concat()).await
+    };
+    for size in [&[][..], &["--assume-large"]] {
+        run(size, &format!("BEGIN; {WIDEN}; COMMIT")).await.failed(1, &["run without a transaction"]);
+    }
+    run(&[], WIDEN).await.succeeded();
+    assert_eq!(db.text("SELECT min(pg_typeof(n)::text) FROM v").await, "bigint");
+}
+
+#[tokio::test]
+async fn run_does_not_take_its_own_catalog_for_a_frameworks_history() {
+    let db = Db::new(SMALL_TABLE).await;
+    db.run(&["install"]).await.succeeded();
+    db.run(&["run", "--assume-large", "--keep-old", "1h", "--", "psql", "-Xc", WIDEN]).await.succeeded();
+    db.run(&["revert", "t"]).await.succeeded();
 }

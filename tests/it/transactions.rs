@@ -175,3 +175,22 @@ async fn only_independent_changes_can_be_detached_together() {
     db.until("SELECT bool_and(state = 'completed') FROM recast.transforms").await;
     assert!(db.is(&format!("SELECT bool_and(m = n) AND {IS_WIDE} FROM big")).await);
 }
+
+#[tokio::test]
+async fn what_allows_no_transaction_fails_inside_one_as_in_psql() {
+    let db = Db::new(crate::support::SMALL_TABLE).await;
+    let before = db.dump().await;
+    for sql in
+        ["CREATE INDEX CONCURRENTLY ON t (n)", "VACUUM FULL t", "ALTER TABLE t ADD z int; REINDEX TABLE CONCURRENTLY t"]
+    {
+        let block = format!("BEGIN; {sql}; COMMIT");
+        let files = crate::support::folder(&[("V1__a.sql", &block)]);
+        for command in [["plan", &block], ["apply", &block], ["migrate", crate::support::path(&files)]] {
+            for size in [&[][..], &["--assume-large"]] {
+                db.run(&[&command, size].concat()).await.failed(1, &["25001"]);
+            }
+        }
+    }
+    crate::support::assert_same(&before, &db.dump().await);
+    db.run(&["apply", "BEGIN; ANALYZE t; COMMIT"]).await.succeeded();
+}

@@ -13,6 +13,7 @@ use crate::model::{
     Assertion, Blueprint, Column, Conversion, Down, Formula, Object, Obstacle, Pairing, Table, Transfer, Value,
 };
 use crate::sql::{Ident, Name, columns_read, is_bare_column, list, name_parts, only_casts, unqualified};
+use crate::words::argument;
 use crate::{Error, Result};
 
 /// What an INSERT that leaves an old column out would give it.
@@ -176,8 +177,10 @@ impl<'a> Deriver<'a> {
             _ if namesake.is_some() => "gets its new values from an expression",
             _ => "is dropped, and its values go into another column",
         };
-        let remedy =
-            format!("Say how its old value follows from the new row, with --down '{}=EXPRESSION'.", name.as_str());
+        let has_others = self.blueprint.source.roots().nth(1).is_some();
+        let table = if has_others { format!("{}.", sides.old.name.plain()) } else { String::new() };
+        let down = format!("{table}{}=EXPRESSION", name.plain());
+        let remedy = format!("Say how its old value follows from the new row, with --down {}.", argument(&down));
         self.refuse(sides, column, (cause, &remedy));
         None
     }

@@ -10,6 +10,7 @@ use crate::db::Session;
 use crate::model::{Blueprint, Detail, Obstacle, Reversal, Sequence, Tuning, Use};
 use crate::schema::preconditions::REBUILD_VIEW;
 use crate::sql::{Name, ObjectKind, Statement, Verb};
+use crate::words::argument;
 use crate::{Error, Result};
 use edits::WITHOUT;
 use formulas::Deriver;
@@ -44,7 +45,8 @@ pub(super) async fn add(
         }
         let table = aside.table().map(Name::plain).unwrap_or_default();
         planned.notes.push(format!(
-            "The table is kept out of sight for {time}. Until then `pgrecast revert {table}` brings it back."
+            "The table is kept out of sight for {time}. Until then `pgrecast revert {}` brings it back.",
+            argument(&table)
         ));
         planned.tables.push(aside.oid);
         return Ok(Planned { aside: Some(Box::new(aside)), ..planned });
@@ -80,7 +82,7 @@ pub(super) async fn add(
     let table = planned.table.as_ref().map(Name::plain);
     planned.notes.push(format!(
         "{KEPT} for {time} after the swap. Until then `pgrecast revert {}` goes back to them.",
-        table.unwrap_or_default()
+        argument(&table.unwrap_or_default())
     ));
     Ok(planned)
 }

@@ -47,12 +47,11 @@ impl BigWrites {
             access.scanned.iter().chain(&access.looked_up).duplicates().any(|name| table.may_be(name))
         });
         let fits_batches = statement.row_write().is_some_and(|write| !write.returns) && !reads_itself;
-        let batch =
-            if fits_batches { "--batch runs it in short transactions, and --rewrite" } else { "--rewrite runs it" };
+        let batch = if fits_batches { ", or by ranges of the table's key with `apply --batch`" } else { "" };
         Ok(may_scan.then(|| {
             format!(
                 "It may change much of {} in one transaction, and writers of those rows wait until that ends. \
-                 {batch} atomically through a copy.",
+                 By itself, it can run through a copy with `apply --rewrite`{batch}.",
                 table.name.as_str()
             )
         }))

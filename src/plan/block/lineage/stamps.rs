@@ -14,7 +14,7 @@ use crate::sql::{
     without_trigger_variables,
 };
 
-pub(super) const WITHOUT_TRIGGER: &str = "Disable the trigger around the statement, in the same transaction. Or, unless it reads other rows of its table, run the statement by itself with `apply --batch`.";
+pub(super) const WITHOUT_TRIGGER: &str = "Disable the trigger around the statement, in the same transaction. Or, unless it changes the table's key or reads its other rows, run the statement by itself with `apply --batch`.";
 
 #[derive(Deserialize)]
 pub(super) struct Trigger {

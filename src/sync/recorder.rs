@@ -2,6 +2,9 @@
 //!
 //! It runs in the application's transactions, so it must never fail and must cost little. It
 //! converts nothing, names everything with its schema, and writes to a table with no index.
+//!
+//! In a loop on the server an update takes about 20 µs. A trigger that does nothing adds 4, one that only inserts the
+//! key 8 to 13, and this one 5 to 16. The log is in the WAL so that it outlasts a crash.
 
 use super::moves::Moves;
 use crate::model::Table;

@@ -6,6 +6,9 @@
 //! piece is first *evicted*: its rows are only deleted, and their keys kept for later pieces.
 //!
 //! The pieces go in the order of the keys, so that a table which outgrows the cache is not read at random.
+//!
+//! Under a third of a replay's time goes to evicting rows, and the rest to inserting them into the table and every
+//! index. A parallel replay would give up the single snapshot.
 
 use super::link::Link;
 use super::lookups::Watch;

@@ -11,7 +11,7 @@ use crate::model::ChangeKind;
 use crate::plan::{Purpose, StatementPlan};
 use crate::registry::Claimant;
 use crate::sql::{
-    Kind, Literal, Statement, ensure_none_enclosed, in_runners_transactions, mixes_rows_and_ddl, text_of,
+    Kind, Literal, Statement, ensure_none_enclosed, implied, in_runners_transactions, mixes_rows_and_ddl, text_of,
 };
 use crate::{Class, Error, Options, Outcome, Result};
 
@@ -42,6 +42,11 @@ impl<'a> Pending<'a> {
         if script.is_transaction && !statements.iter().any(Statement::needs_no_transaction) {
             let record = if is_begun { None } else { Some(as_login(history.record_sql(file)?, &statements)) };
             statements = in_runners_transactions(&statements, record.as_deref())?;
+        } else if let Some(begin) =
+            statements.last().filter(|last| script.is_transaction && matches!(last.kind, Kind::Begin))
+        {
+            // The file has left its runner's transaction, and opens another for the runner to commit.
+            statements.push(implied("COMMIT", begin)?);
         }
         Ok(Self { file, statements, is_begun, change: None })
     }

@@ -58,9 +58,10 @@ impl Place {
         let mut create = format!("ALTER TABLE {parent} ATTACH PARTITION {table} {bound}{then}");
         let mut drop = format!("ALTER TABLE {parent} DETACH PARTITION {table}");
         // The parent adopts only valid keys. The old table would keep its keys, and its rows would block deletions.
+        // PostgreSQL 14 removes a key to a partitioned table as it detaches.
         for (name, definition) in &self.foreign_keys {
             create = format!("ALTER TABLE {table} ADD CONSTRAINT {name} {definition}; {create}");
-            drop = format!("{drop}; ALTER TABLE {table} DROP CONSTRAINT {name}");
+            drop = format!("{drop}; ALTER TABLE {table} DROP CONSTRAINT IF EXISTS {name}");
         }
         alone.objects.retain(|object| {
             !(object.kind == Object::FOREIGN_KEY && object.stage == Stage::Swap && object.is_on(table))

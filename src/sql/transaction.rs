@@ -79,7 +79,7 @@ pub(crate) fn ensure_none_enclosed(statements: &[Statement]) -> Result<()> {
     for statement in statements {
         match statement.kind {
             Kind::Begin => is_open |= !statement.is_implied,
-            Kind::Commit | Kind::Rollback => is_open = false,
+            Kind::Commit | Kind::Rollback => is_open &= statement.chains(),
             _ if is_open && statement.needs_no_transaction() => {
                 return Err(Error::failed("this statement cannot run inside a transaction block")
                     .with_sqlstate(SqlState::ActiveTransaction)

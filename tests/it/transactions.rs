@@ -192,5 +192,19 @@ async fn what_allows_no_transaction_fails_inside_one_as_in_psql() {
         }
     }
     crate::support::assert_same(&before, &db.dump().await);
-    db.run(&["apply", "BEGIN; ANALYZE t; COMMIT"]).await.succeeded();
+    db.run(&["apply", "BEGIN; COMMIT AND CHAIN; CREATE INDEX CONCURRENTLY ON t (n); COMMIT"])
+        .await
+        .failed(1, &["25001"]);
+    db.run(&["apply", "BEGIN; ANALYZE t; REINDEX (CONCURRENTLY false) TABLE t; COMMIT"]).await.succeeded();
+}
+
+#[tokio::test]
+async fn a_file_may_step_out_of_its_runners_transaction_and_back_in() {
+    let db = Db::new(crate::support::SMALL_TABLE).await;
+    let files = crate::support::folder(&[(
+        "1_a.sql",
+        "-- +goose Up\nCOMMIT;\nCREATE INDEX CONCURRENTLY i ON t (n);\nBEGIN;\n",
+    )]);
+    db.run(&["migrate", crate::support::path(&files), "--assume-large"]).await.succeeded();
+    assert!(db.is("SELECT max(version_id) = 1 AND to_regclass('i') IS NOT NULL FROM goose_db_version").await);
 }

@@ -2,8 +2,10 @@
 -- could break is checked before the swap, which reads its table and watches it with a trigger.
 SELECT DISTINCT jsonb_build_object(
     'object', 'table ' || name::regclass,
-    'cause', format('does not give role %I the %s privilege', current_user, privilege),
-    'remedy', 'Grant it, or drop the foreign key and add it again afterwards.')
+    'cause', format(CASE privilege WHEN 'ownership' THEN 'does not belong to role %I' ELSE 'does not give role %I the %s privilege' END,
+                    current_user, privilege),
+    'remedy', CASE privilege WHEN 'ownership' THEN 'Run the change as a member of its owner' ELSE 'Grant it' END
+              || ', or drop the foreign key and add it again afterwards.')
 FROM jsonb_array_elements($1) key,
      LATERAL (SELECT key ->> 'table') referenced (name),
      jsonb_array_elements_text(key -> 'columns') attribute,

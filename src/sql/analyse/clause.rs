@@ -2,7 +2,7 @@
 
 use squawk_syntax::{SyntaxKind as S, SyntaxNode};
 
-use super::tree::{is_name, span};
+use super::tree::{is_name, is_off, span};
 use crate::sql::grammar::Clauses;
 use crate::sql::lex::stream;
 use crate::sql::{Clause, Verb};
@@ -13,6 +13,9 @@ pub(super) fn clauses(node: &SyntaxNode, understood: bool) -> Clauses {
     let scope = node.parent().filter(|_| !understood).unwrap_or_else(|| node.clone());
     for element in scope.descendants_with_tokens() {
         let Some(parent) = element.parent().filter(|parent| !understood || !is_name(parent)) else { continue };
+        if parent.parent().is_some_and(|list| list.kind() == S::REINDEX_OPTION_LIST) && is_off(&parent) {
+            continue;
+        }
         if let Some(clause) = clause(element.kind(), parent == *node) {
             clauses.entry(clause).or_insert(element.text_range().into());
         }

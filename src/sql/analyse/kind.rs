@@ -3,7 +3,7 @@
 use squawk_syntax::{SyntaxKind as S, SyntaxNode};
 
 use super::action::{action, actions};
-use super::tree::{child, descendant, ident, keyword, path};
+use super::tree::{child, descendant, ident, is_off, keyword, path};
 use crate::sql::lex::{Token, stream};
 use crate::sql::{AlterTable, Kind, ObjectKind, ReindexTarget, Verb, list};
 
@@ -99,12 +99,8 @@ fn is_rehearsable(verb: Verb, object: ObjectKind) -> bool {
 }
 
 fn is_full(vacuum: &SyntaxNode) -> bool {
-    let is_on = |option: SyntaxNode| {
-        let text = option.to_string();
-        let mut words = stream(&text);
-        words.next().is_some_and(|word| word.is("full"))
-            && !words.next().is_some_and(|value| value.is_any(&["false", "off", "0", "'false'", "'off'"]))
-    };
+    let is_on =
+        |option: SyntaxNode| stream(&option.to_string()).next().is_some_and(|word| word.is("full")) && !is_off(&option);
     keyword(vacuum, S::FULL_KW).is_some() || vacuum.descendants().filter(|n| n.kind() == S::VACUUM_OPTION).any(is_on)
 }
 

@@ -48,3 +48,8 @@ pub(super) fn keyword(node: &SyntaxNode, kind: S) -> Option<Range<usize>> {
 pub(super) fn span(node: &SyntaxNode) -> Range<usize> {
     node.text_range().into()
 }
+
+/// Whether an option in parentheses has a value that turns it off.
+pub(super) fn is_off(option: &SyntaxNode) -> bool {
+    stream(&option.to_string()).nth(1).is_some_and(|value| value.is_any(&["false", "off", "0", "'false'", "'off'"]))
+}

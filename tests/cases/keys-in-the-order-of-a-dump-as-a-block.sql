@@ -1,6 +1,7 @@
 -- about: a dump adds a partitioned table's key to the parent alone, then to each partition, and attaches them, all in one transaction
 -- expect: online
 -- group: recipes
+-- flags: --assume-large
 -- [setup]
 CREATE TABLE t (id int NOT NULL) PARTITION BY LIST (id); CREATE TABLE t1 PARTITION OF t DEFAULT; INSERT INTO t VALUES (1);
 -- [change]

@@ -20,10 +20,8 @@ pub(super) async fn narrow(
     if blueprint.source.table(name).is_none_or(|table| table.bound.is_none()) {
         return Ok(());
     }
-    // Upkeep refuses a big default partition that has foreign keys.
-    let is_small = tuning.scatter.is_some();
     let remakes_view = blueprint.source.objects.iter().any(|object| object.stage == Stage::Derived);
-    let place = match find_place(session, &blueprint.source, name, is_small).await? {
+    let place = match find_place(session, &blueprint.source, name, tuning.scatter.is_some()).await? {
         Ok(_) if remakes_view => Err("a view must be made again from its copy".to_owned()),
         Ok(_) if blueprint.source.is_distributed() => Err("it is distributed".to_owned()),
         Ok(_) if tuning.keep_old.is_some() => Err("the old tables are to be kept".to_owned()),

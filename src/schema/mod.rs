@@ -18,7 +18,7 @@ pub(crate) use code::Code;
 pub(crate) use definition::{read_tables, tables_query};
 pub(crate) use expression::print_expression;
 pub(crate) use fingerprint::Fingerprint;
-pub(crate) use place::find_place;
+pub(crate) use place::{ensure_quickly_checked, find_place};
 pub(crate) use replica::{Replica, close_schemas, default_privileges, open_schemas};
 pub(crate) use row_type_users::row_type_users;
 pub(crate) use scope::{Dependent, Scope, family};

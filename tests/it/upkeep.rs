@@ -162,6 +162,24 @@ async fn a_foreign_key_does_not_make_upkeep_copy_the_other_partitions() {
 }
 
 #[tokio::test]
+async fn a_partition_that_outgrows_the_check_of_its_foreign_key_is_not_swapped() {
+    let db = Db::new(&format!(
+        "{STRAYS} CREATE TABLE kinds (id int PRIMARY KEY); INSERT INTO kinds VALUES (1), (2), (3);
+         ALTER TABLE events ADD FOREIGN KEY (kind) REFERENCES kinds; ALTER TABLE events ADD pad text; ALTER TABLE events ALTER pad SET STORAGE PLAIN"
+    ))
+    .await;
+    let upkeep = db.spawn_failing(&MAINTAIN, "verifying:SIGSTOP");
+    upkeep.frozen().await;
+    db.sql("INSERT INTO events SELECT -2000 - n, 1, repeat('x', 5000) FROM generate_series(1, 1100) n").await;
+    upkeep.signal(nix::sys::signal::Signal::SIGCONT);
+    let cause = ["past foreign key events_kind_fkey", "more than 8 MB"];
+    upkeep.wait().await.failed(1, &cause);
+    assert_eq!(db.text("SELECT count(*) FROM d").await, "1102");
+    db.assert_nothing_left().await;
+    db.run(&[&MAINTAIN[..], &["--dry-run"]].concat()).await.failed(3, &cause);
+}
+
+#[tokio::test]
 async fn a_materialized_view_is_named_and_the_flag_for_it_works() {
     let db = Db::new(&format!("{STRAYS} CREATE MATERIALIZED VIEW m AS SELECT count(*) FROM events")).await;
     db.run(&MAINTAIN).await.failed(3, &["materialized view public.m", "--rebuild-views"]);

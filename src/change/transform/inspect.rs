@@ -21,8 +21,8 @@ impl Transform<'_> {
         let is_same = match &blueprint.place {
             None => trees == blueprint.source,
             Some(place) => {
-                let is_small = self.job.change.tuning.scatter.is_some();
-                find_place(session, &trees, &place.table, is_small).await?.as_ref() == Ok(place)
+                let is_scattered = self.job.change.tuning.scatter.is_some();
+                find_place(session, &trees, &place.table, is_scattered).await?.as_ref() == Ok(place)
                     && place.source(&trees) == blueprint.source
             }
         };

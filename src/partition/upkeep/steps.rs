@@ -6,6 +6,7 @@ use super::grid::Cell;
 use super::{DefaultPartition, Facts};
 use crate::model::Scatter;
 use crate::partition::bounds::partition_name;
+use crate::schema::ensure_quickly_checked;
 use crate::sql::{Literal, Name, list};
 use crate::{Error, Result};
 
@@ -15,8 +16,6 @@ pub(super) const BOUNDS: &str = "recast_upkeep_bounds";
 const AT_ONCE: usize = 50;
 /// The server scans a default partition under lock for each new partition, which is quick only below this size.
 const SMALL: u64 = 1 << 19;
-/// The server checks the foreign keys of a partition under lock when it is attached, which is quick only below this size.
-const SMALL_WITH_KEYS: u64 = 8 << 20;
 
 /// One change.
 pub(super) struct Step {
@@ -69,11 +68,11 @@ fn create(table: &Name, facts: &Facts, cell: &Cell) -> Step {
 /// A transform that copies the default partition's rows into new tables, which its swap attaches. No trigger fires.
 fn fill(table: &Name, facts: &Facts, default: &DefaultPartition, cells: &[&Cell]) -> Result<Step> {
     let (from, column, stored) = (&default.name, &facts.column, list(&facts.stored));
-    let big_key = default.key.as_ref().filter(|_| default.bytes > SMALL_WITH_KEYS);
-    if let Some(hindrance) = default.hindrance.clone().or(big_key.map(|key| format!("foreign key {key}"))) {
+    if let Some(hindrance) = &default.hindrance {
         return Err(Error::refused(format!("cannot move rows out of {} past {hindrance}", from.plain()))
             .with_hint("Take that away, run this command again, and then put it back through pgrecast."));
     }
+    default.key.as_ref().map_or(Ok(()), |key| ensure_quickly_checked(from, default.bytes, key))?;
     let holds = |cell: &Cell| format!("{column} >= {} AND {column} < {}", Literal(&cell.from), Literal(&cell.to));
     let (mut block, mut closing) = (vec!["BEGIN".to_owned()], Vec::new());
     for cell in cells {

@@ -11,8 +11,8 @@ use crate::{Error, Options, Result};
 /// The options that an error may advise to turn on.
 const SWITCHES: [&str; 5] = ["allow_blocking", "allow_publish_all", "allow_repeat", "rebuild_views", "step_by_step"];
 /// The other options that an error may name.
-const NAMED: [&str; 9] =
-    ["down", "hold", "keep_old", "lease_ttl", "lock_timeout", "max_backlog", "max_disk", "retry_for", "wait"];
+const NAMED: [&str; 10] =
+    ["deny", "down", "hold", "keep_old", "lease_ttl", "lock_timeout", "max_backlog", "max_disk", "retry_for", "wait"];
 
 pub(super) fn read(given: &Value) -> Result<Options> {
     let given = given.as_object().ok_or_else(|| Error::usage("the options must be a JSON object"))?;
@@ -67,12 +67,15 @@ fn set(options: Options, given: &Given<'_>) -> Result<Options> {
     })
 }
 
-/// The text, with the flags that it advises written as options.
-pub(super) fn in_place_of_flags(text: &str) -> String {
-    let flag = |name: &str| format!("--{}", name.replace('_', "-"));
+/// The text, with the flags that it advises written as options. A flag that occurs in the submitted `sql` stays as it
+/// is, since the text may quote that.
+pub(super) fn in_place_of_flags(text: &str, sql: &str) -> String {
     let switches = SWITCHES.iter().map(|name| (name, format!("{{\"{name}\": true}}")));
     let options = switches.chain(NAMED.iter().map(|name| (name, format!("\"{name}\""))));
-    options.fold(text.to_owned(), |text, (name, option)| text.replace(&flag(name), &option))
+    let flags = options.map(|(name, option)| (format!("--{}", name.replace('_', "-")), option));
+    flags
+        .filter(|(flag, _)| !sql.contains(flag))
+        .fold(text.to_owned(), |text, (flag, option)| text.replace(&flag, &option))
 }
 
 struct Given<'a> {
@@ -112,6 +115,12 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn only_our_own_flags_become_options() {
+        let reworded = in_place_of_flags("SELECT '--wait' is refused. Pass --allow-blocking.", "SELECT '--wait'");
+        assert_eq!(reworded, "SELECT '--wait' is refused. Pass {\"allow_blocking\": true}.");
+    }
 
     #[test]
     fn limits_add_up_and_nothing_is_ignored() {

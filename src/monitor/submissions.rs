@@ -133,7 +133,7 @@ async fn settle(row: SubmissionRow<'_>, error: Error, was_stopping: bool) -> Res
         (None, _) if submission.stopping && !submission.in_doubt => (State::Cancelled, error),
         _ => (State::Failed, error),
     };
-    let error = for_sql(error);
+    let error = for_sql(error, &submission.sql);
     finish(row, state, Some(if submission.done > 0 { error.in_mid_script() } else { error })).await
 }
 
@@ -144,7 +144,7 @@ async fn finish(row: SubmissionRow<'_>, state: State, error: Option<Error>) -> R
 }
 
 /// The error as the server can raise it: with a code, and with its line in the detail.
-fn for_sql(mut error: Error) -> Error {
+fn for_sql(mut error: Error, sql: &str) -> Error {
     if error.sqlstate().is_none() {
         let sqlstate = match error.kind() {
             ErrorKind::Usage => SqlState::InvalidParameterValue,
@@ -153,10 +153,11 @@ fn for_sql(mut error: Error) -> Error {
         };
         error = error.with_sqlstate(sqlstate);
     }
+    let reword = |text: &str| options::in_place_of_flags(text, sql);
     // The other errors may quote the user's values.
     if matches!(error.kind(), ErrorKind::Usage | ErrorKind::Refused) {
-        error = error.reworded(options::in_place_of_flags);
-    } else if let Some(hint) = error.hint().map(options::in_place_of_flags) {
+        error = error.reworded(reword);
+    } else if let Some(hint) = error.hint().map(reword) {
         error = error.with_hint(hint);
     }
     let Some(place) = error.location().map(|line| format!("The statement is at {line}.")) else { return error };

@@ -10,9 +10,7 @@ use crate::coordinator::{Coordinator, Journal, Receipt, ensure_completed};
 use crate::model::ChangeKind;
 use crate::plan::{Purpose, StatementPlan};
 use crate::registry::Claimant;
-use crate::sql::{
-    Kind, Literal, Statement, ensure_none_enclosed, implied, in_runners_transactions, mixes_rows_and_ddl, text_of,
-};
+use crate::sql::{Kind, Literal, Statement, implied, in_runners_transactions, mixes_rows_and_ddl, text_of};
 use crate::{Class, Error, Options, Outcome, Result};
 
 /// A file that the history lacks.
@@ -156,8 +154,7 @@ impl<'a> Pending<'a> {
 
     /// Saves planning a file that cannot hold a big table for long, as none can on a fresh database.
     async fn is_plainly_quick(&self, coordinator: &mut Coordinator<'_>) -> Result<bool> {
-        let is_valid = ensure_none_enclosed(&self.statements).is_ok();
-        if !self.fits_one_transaction() || !is_valid || coordinator.options.tuning.rebuild_views {
+        if !self.fits_one_transaction() || coordinator.options.tuning.rebuild_views {
             return Ok(false);
         }
         let slow: Vec<&Statement> = self.statements.iter().filter(|statement| statement.may_read_rows()).collect();

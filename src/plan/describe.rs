@@ -22,8 +22,9 @@ impl Planned {
         options: &Options,
     ) -> Result<Plan> {
         let briefly = |lock: &Lock| format!("{} on {}, for a moment", lock.mode, lock.relation.plain());
+        let locks_as_written: Vec<String> = self.locks.iter().map(briefly).dedup().collect();
         let (steps, mut locks): (Vec<String>, Vec<String>) = match &self.strategy {
-            Strategy::Direct | Strategy::Unanalysed => (Vec::new(), self.locks.iter().map(briefly).collect()),
+            Strategy::Direct | Strategy::Unanalysed => (Vec::new(), locks_as_written.clone()),
             Strategy::Blocking { .. } => {
                 let throughout = |lock: &Lock| format!("{} on {}, until it ends", lock.mode, lock.relation.plain());
                 (Vec::new(), self.locks.iter().map(throughout).collect())
@@ -47,7 +48,7 @@ impl Planned {
             table: self.table.as_ref().map(|table| table.plain()),
             steps,
             locks,
-            locks_as_written: self.locks.iter().map(briefly).dedup().collect(),
+            locks_as_written,
             notes: self.notes.clone(),
             refusal: self
                 .refusal_under(options)

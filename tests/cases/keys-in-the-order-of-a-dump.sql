@@ -1,9 +1,8 @@
 -- about: a dump adds a partitioned table's key to the parent alone, then to each partition, and attaches them
 -- expect: online
 -- group: recipes
--- copy: never
 -- From PostgreSQL 18 on, a block copies the table, since the recipe would leave another mark on the partition's NOT NULL.
--- except: block file
+-- copy: never before 18
 -- [setup]
 CREATE TABLE t (id int NOT NULL) PARTITION BY LIST (id); CREATE TABLE t1 PARTITION OF t DEFAULT; INSERT INTO t VALUES (1);
 -- [change]

@@ -61,6 +61,10 @@ pub struct Case {
     pub moment: Moment,
     /// The oldest major version of PostgreSQL that runs it.
     pub since: u32,
+    /// The oldest major version on which an `online` case may fall back on a transform.
+    copies_since: u32,
+    /// The major version of the server that runs it, once that is known.
+    pub major: u32,
     /// Whether a refusal that changes nothing passes too. No file can ask for that; only the generator does.
     pub may_be_refused: bool,
     headers: HashMap<String, String>,
@@ -90,7 +94,13 @@ impl Case {
         let usual_moment = std::env::var("WRITES").unwrap_or("held".into());
         let moment = Moment::parse(header("writes").unwrap_or(&usual_moment))?;
         let since = header("since").unwrap_or("0").parse().map_err(|_| "`since` must be a major version")?;
-        Ok(Self { expectation, moment, since, may_be_refused: false, headers, sections })
+        let copies_since = match header("copy") {
+            None => Some(0),
+            Some("never") => Some(u32::MAX),
+            Some(other) => other.strip_prefix("never before ").and_then(|major| major.parse().ok()),
+        };
+        let copies_since = copies_since.ok_or("`copy` must be `never` or `never before MAJOR`")?;
+        Ok(Self { expectation, moment, since, copies_since, major: 0, may_be_refused: false, headers, sections })
     }
 
     pub fn header(&self, name: &str) -> &str {
@@ -104,7 +114,7 @@ impl Case {
     /// Whether a change that succeeds may be of this class.
     pub fn allows_class(&self, class: &str) -> bool {
         let Expectation::Success(expected) = &self.expectation else { return false };
-        class == expected || (class == "transform" && expected == "online" && self.header("copy") != "never")
+        class == expected || (class == "transform" && expected == "online" && self.major >= self.copies_since)
     }
 
     pub fn sql(&self, section: &str) -> String {

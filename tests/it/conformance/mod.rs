@@ -60,6 +60,7 @@ async fn run_cases(is_wanted: impl Fn(&Case) -> bool, routes: &[Route]) {
 
     let server = Db::new("").await;
     let major: u32 = server.text("current_setting('server_version_num')::int / 10000").await.parse().unwrap();
+    cases.iter_mut().for_each(|(_, case)| case.major = major);
     let run = async |(name, case): &(String, Case)| {
         if major < case.since {
             // The test harness hides what `eprintln!` prints in a test that passes.

@@ -99,8 +99,12 @@ pub async fn huge(rig: &Rig<'_>) -> Result {
     for millions in [millions / 5, millions] {
         let (rows, mut megabytes) = (millions * 1_000_000, None);
         workload::create(&rig.pool, rows, true).await?;
-        let change = async { rig.pgrecast(&["apply", CHANGE]).await.map(|run| megabytes = run.megabytes) };
+        let change = async {
+            megabytes = rig.pgrecast(&["apply", CHANGE]).await?.megabytes;
+            allow_spilling_plans(rig, "off").await
+        };
         let run = Observation::make(rig, rows, change).await?;
+        allow_spilling_plans(rig, "DEFAULT").await?;
         state(&format!("worst stall, {millions}M rows"), "ms", run.worst_stall);
         let (during, before) = (run.percentile(true), run.percentile(false));
         compare(&format!("99th percentile of writes, {millions}M rows"), "ms", during, "before the change", before);
@@ -110,4 +114,10 @@ pub async fn huge(rig: &Rig<'_>) -> Result {
     let (measure, against) = (format!("time for a row under writes, of {millions}M"), format!("of {}M", millions / 5));
     compare(&measure, "µs", times_of_a_row[1], &against, times_of_a_row[0]);
     rig.configure("max_wal_size", "DEFAULT").await
+}
+
+/// The comparison with the control would write both tables to the disk once more, if it sorted or hashed them.
+async fn allow_spilling_plans(rig: &Rig<'_>, value: &str) -> Result {
+    rig.configure("enable_hashjoin", value).await?;
+    rig.configure("enable_sort", value).await
 }

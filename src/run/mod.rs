@@ -17,6 +17,7 @@ mod login;
 mod prepared;
 mod rehearsal;
 mod route;
+mod sequences;
 mod sizes;
 mod temporary;
 mod transcript;
@@ -201,9 +202,11 @@ fn cannot_rebuild_views() -> Error {
         .with_hint("Have this migration run without a transaction, or have it drop those views and create them again.")
 }
 
+const SPLIT: &str = "Split the migration, so that its code runs in a transaction of its own. In Django, put RunPython in a migration by itself; in Rails, add disable_ddl_transaction! to the migration; in Knex, give it config.transaction = false.";
+
 /// The error for what a transaction cannot do once it changes a big table.
 fn must_split(cause: &str) -> Error {
     Error::refused(format!("cannot {cause} in a transaction that changes a big table"))
         .with_detail("pgrecast makes that change at the commit. Until then the transaction runs on a clone, whose big tables are empty.")
-        .with_hint("Split the migration, so that its code runs in a transaction of its own. In Django, put RunPython in a migration by itself; in Rails, add disable_ddl_transaction! to the migration; in Knex, give it config.transaction = false. Or write the step as one UPDATE in SQL, which becomes part of the change.")
+        .with_hint(SPLIT)
 }

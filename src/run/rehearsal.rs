@@ -19,14 +19,12 @@ use super::disguise::Disguise;
 use super::frames::Frame;
 use super::temporary::Temporaries;
 use super::transcript::{Step, Transcript, Undoable};
-use super::values::{Outcome, with_arguments};
-use super::{Shared, cannot_rebuild_views, must_split};
+use super::values::{Drawn, Outcome, acting_calls, with_arguments};
+use super::{SPLIT, Shared, cannot_rebuild_views, must_split};
 use crate::coordinator::Coordinator;
 use crate::error::SqlState;
-use crate::sql::{Clause, Kind, Literal, ObjectKind, SavepointStep, Source, Statement, Verb, list, parse};
-use crate::{Error, Result};
-
-const READS_BIG: &str = "read the rows of a big table";
+use crate::sql::{Clause, Kind, Literal, ObjectKind, SavepointStep, Statement, Verb, list, parse};
+use crate::{Error, ErrorKind, Result};
 
 /// The real run leaves out what is rolled back to a savepoint, so the clone's sequences must give those values again.
 /// The mark is a local setting, which that rollback brings back.
@@ -67,12 +65,13 @@ struct Touched {
 }
 
 impl Rehearsal {
-    /// Makes a clone, and does there what the transaction has done so far.
+    /// Makes a clone, and does there what the transaction has done so far. The `returned` sequences have got its values back.
     pub async fn open(
         shared: &Shared,
         settings: &SessionSettings,
         temporaries: Temporaries,
         transcript: Transcript,
+        returned: Vec<String>,
     ) -> Result<Self> {
         if let Some(obstacle) = transcript.obstacle {
             return Err(must_split(obstacle));
@@ -87,6 +86,7 @@ impl Rehearsal {
                 opening: transcript.opening.clone(),
                 ..Self::dry(backend, &clone)
             };
+            let returned = this.tables(returned.into_iter()).await?;
             // A role may lack the right to some setting, and a new session user takes the role away.
             let rank = |name: &str| ["session_authorization", "role"].iter().position(|last| *last == name);
             let wanted = settings.iter().filter(|(name, _)| clone.has_rights || rank(name).is_none());
@@ -95,7 +95,7 @@ impl Rehearsal {
                     .execute(&format!("SELECT pg_catalog.set_config({}, {}, false)", Literal(name), Literal(value)))
                     .await?;
             }
-            this.replay(&transcript).await.map(|()| this)
+            this.replay(&transcript, Drawn::ForReal { returned: &returned }).await.map(|()| this)
         };
         match replayed.await {
             Ok(this) => Ok(Self { clone: Some(clone), ..this }),
@@ -133,7 +133,7 @@ impl Rehearsal {
         Ok(())
     }
 
-    async fn replay(&mut self, Transcript { opening, steps, .. }: &Transcript) -> Result<()> {
+    async fn replay(&mut self, Transcript { opening, steps, .. }: &Transcript, drawn: Drawn<'_>) -> Result<()> {
         self.backend.execute(opening).await?;
         for place in 0..=steps.items.len() {
             for name in steps.savepoints_at(place) {
@@ -145,20 +145,20 @@ impl Rehearsal {
             if steps.items.get(place).is_none_or(|step| step.statement.verb != Verb::SetTransaction) {
                 self.become_strict().await?;
             }
-            if let Some(step) = steps.items.get(place) {
-                self.replay_step(step).await?;
+            if let Some(step) = steps.items.get(place).filter(|step| !step.sets.is_spent()) {
+                self.replay_step(step, drawn).await?;
             }
         }
         Ok(())
     }
 
     /// The results that the command has seen are the real server's.
-    async fn replay_step(&mut self, Step { statement, binding, reply }: &Step) -> Result<()> {
+    async fn replay_step(&mut self, Step { statement, binding, reply, .. }: &Step, drawn: Drawn<'_>) -> Result<()> {
         self.make_way(statement).await?;
         let mut literal = with_arguments(&mut self.backend, statement, &binding.arguments).await?;
         let outcome = Outcome::of(&mut self.backend, &literal, (reply, &binding.result_formats)).await?;
         if let Some(outcome) = &outcome {
-            literal = outcome.pin(&mut self.backend, &literal, true).await?;
+            literal = outcome.pin(&mut self.backend, &literal, drawn).await?;
         }
         self.backend.attempt(&literal.sql, &Arguments::default()).await?.succeeded().map_err(explain)?;
         let touched = self.touched().await?;
@@ -260,10 +260,11 @@ impl Rehearsal {
         if (outcome.is_some() && touched.reads_hollow)
             || (touched.fills_hollow && (outcome.is_some() || statement.may_conflict()))
         {
-            return Err(must_split(READS_BIG));
+            let otherwise = "Or write the step as one UPDATE in SQL, which becomes part of the change.";
+            return Err(must_split("read the rows of a big table").also_hinting(otherwise));
         }
         if let Some(outcome) = &outcome {
-            literal = outcome.pin(&mut self.backend, &literal, false).await?;
+            literal = outcome.pin(&mut self.backend, &literal, Drawn::OnClone).await?;
         }
         self.keep(literal, outcome, touched).await?;
         let checks_key = statement.filled_table().is_some();
@@ -311,14 +312,8 @@ impl Rehearsal {
         }
     }
 
-    /// Whether a query calls a function that may leave something behind.
     async fn acts(&mut self, query: &Statement) -> Result<bool> {
-        let calls = list(Source::new(&query.sql).calls().iter().map(|name| Literal(name.as_str())));
-        let sql = format!(
-            "SELECT to_json(EXISTS (SELECT FROM pg_catalog.pg_proc WHERE proname = ANY (ARRAY[{calls}]::name[]) AND provolatile = 'v'
-                AND proname !~ '^(clock_timestamp|currval|gen_random_uuid|lastval|pg_.*_size|pg_sleep|random|timeofday)$'))"
-        );
-        Ok(!calls.is_empty() && self.backend.json(&sql).await?)
+        Ok(!acting_calls(&mut self.backend, query).await?.is_empty())
     }
 
     async fn touched(&mut self) -> Result<Touched> {
@@ -339,7 +334,10 @@ impl Rehearsal {
             return Ok(statement.command_tag());
         }
         let mut coordinator = Coordinator::with_settings(&shared.db, &shared.options, &self.settings).await?;
-        let rows = Box::pin(coordinator.count_last_write(&self.block()?)).await.map_err(Error::unplaced)?;
+        let rows = Box::pin(coordinator.count_last_write(&self.block()?)).await.map_err(|error| {
+            // No flag helps, since only a block that is kept whole says how many rows it would write.
+            if error.kind() == ErrorKind::Refused { error.unplaced().with_hint(SPLIT) } else { error.unplaced() }
+        })?;
         let rows = rows.ok_or_else(|| must_split("tell how many rows of a big table this statement writes"))?;
         let verb = match statement.row_change() {
             Some(change) if change.assignments.is_empty() => "DELETE",

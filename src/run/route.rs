@@ -6,7 +6,6 @@ use super::conversation::{Conversation, Request};
 use super::prepared::Key;
 use super::rehearsal::Rehearsal;
 use super::temporary::Temporaries;
-use super::transcript::{Step, Transcript};
 use crate::error::SqlState;
 use crate::sql::{Kind, SessionEffect, Statement, Verb};
 use crate::{Error, Result};
@@ -133,12 +132,12 @@ impl Conversation<'_> {
             self.apply(vec![request.statement.clone()]).await?;
             return self.complete(&request.statement.command_tag()).await;
         }
-        self.real.execute("ROLLBACK").await?;
-        let transcript = std::mem::take(&mut self.transcript);
-        self.return_history_ids(&transcript).await?;
+        let mut transcript = std::mem::take(&mut self.transcript);
         let opened = async {
+            let (steps, patience) = (&mut transcript.steps.items, self.shared.options.tuning.lock_timeout);
+            let returned = transcript.sequences.roll_back(&mut self.real, steps, patience).await?;
             let temporaries = Temporaries::of(&mut self.real).await?;
-            Rehearsal::open(self.shared, &self.settings().await?, temporaries, transcript).await
+            Rehearsal::open(self.shared, &self.settings().await?, temporaries, transcript, returned).await
         };
         match Box::pin(opened).await {
             Ok(rehearsal) => self.rehearsal = Some(rehearsal),
@@ -147,24 +146,13 @@ impl Conversation<'_> {
         self.rehearse(request).await
     }
 
-    /// The rollback does not give back the id that a history's row has drawn, and the row will draw one again.
-    async fn return_history_ids(&mut self, transcript: &Transcript) -> Result<()> {
-        let is_unseen = |step: &&Step| {
-            step.statement.verb == Verb::Insert && step.statement.records_migration() && step.reply.find(b'D').is_none()
-        };
-        for table in transcript.steps.items.iter().filter(is_unseen).filter_map(|step| step.statement.written_table()) {
-            self.real
-                .execute(&include_str!("return_id.sql").replace("@TABLE@", &hex::encode(table.to_string())))
-                .await?;
-        }
-        Ok(())
-    }
-
     async fn run_for_real(&mut self, request: &Request) -> Result<bool> {
         let (statement, status) = (&request.statement, self.real.status);
         if statement.is_change() && !statement.only_shows() {
             self.watch.start(self.shared, self.real.pid()).await?;
         }
+        let may_move = status == OPEN && self.transcript.obstacle.is_none();
+        let before = if may_move { self.transcript.sequences.before(&mut self.real, statement).await? } else { None };
         let reply = self.send(request.portal.as_deref(), &request.frame, !statement.verb.defines()).await?;
         let error = reply.find(b'E').map(super::frames::Frame::to_error);
         if statement.verb.defines() {
@@ -182,7 +170,8 @@ impl Conversation<'_> {
             self.relay(&reply).await?;
         }
         if error.is_none() {
-            self.transcript.add(request, reply);
+            let sets = self.transcript.sequences.after(&mut self.real, before).await?;
+            self.transcript.add(request, reply, sets);
         }
         if self.real.status == IDLE {
             self.after_real_transaction(error.is_none()).await?;

@@ -3,6 +3,7 @@
 use super::backend::Reply;
 use super::conversation::Request;
 use super::prepared::Binding;
+use super::sequences::{Sequences, Sets};
 use crate::sql::{Ident, Kind, SavepointStep, Statement};
 
 /// The most bytes of statements, arguments and results that are kept of one transaction.
@@ -46,12 +47,14 @@ pub(super) struct Step {
     pub statement: Statement,
     pub binding: Binding,
     pub reply: Reply,
+    pub sets: Sets,
 }
 
 #[derive(Default)]
 pub(super) struct Transcript {
     pub opening: String,
     pub steps: Undoable<Step>,
+    pub sequences: Sequences,
     size: usize,
     /// What it has done that cannot be done again elsewhere.
     pub obstacle: Option<&'static str>,
@@ -70,9 +73,10 @@ impl Transcript {
         self.steps = Undoable::default();
     }
 
-    pub fn add(&mut self, Request { statement, binding, .. }: &Request, reply: Reply) {
+    pub fn add(&mut self, Request { statement, binding, .. }: &Request, reply: Reply, sets: Sets) {
         self.has_defined |= statement.verb.defines();
         self.has_recorded |= statement.records_migration();
+        self.sequences.has_undone_a_part |= matches!(statement.savepoint_step(), Some(SavepointStep::RollBack(_)));
         let values = binding.arguments.values.iter().flatten();
         self.size += statement.sql.len()
             + values.chain(reply.frames.iter().map(|frame| &frame.0)).map(|bytes| bytes.len()).sum::<usize>();
@@ -80,7 +84,7 @@ impl Transcript {
             _ if self.obstacle.is_some() || matches!(statement.kind, Kind::Begin) => {}
             Some(step) => self.steps.follow(step),
             None if self.size > LONGEST => self.give_up("send and read more than 64 MB"),
-            None => self.steps.items.push(Step { statement: statement.clone(), binding: binding.clone(), reply }),
+            None => self.steps.items.push(Step { statement: statement.clone(), binding: binding.clone(), reply, sets }),
         }
     }
 }

@@ -1,11 +1,13 @@
 //! Writes the values that a statement has been given, and those that it has returned, into its SQL.
 
+use std::collections::BTreeSet;
+
 use pgwire::messages::data::FieldDescription;
 use sha2::{Digest, Sha256};
 
 use super::backend::{Arguments, Backend, Reply, Row, text};
 use crate::Result;
-use crate::sql::{Ident, Literal, Statement, Verb, list};
+use crate::sql::{Ident, Literal, Source, Statement, Verb, list};
 
 /// The text that fails to be a number when a result no longer holds.
 pub(super) const OUTDATED: &str = "pgrecast: this result no longer holds";
@@ -52,6 +54,26 @@ async fn as_texts(backend: &mut Backend, types: &[u32], formats: &[i16], values:
     Ok(texts)
 }
 
+/// The functions that a query calls, and that may leave something behind.
+pub(super) async fn acting_calls(backend: &mut Backend, query: &Statement) -> Result<Vec<String>> {
+    let calls = list(Source::new(&query.sql).calls().iter().map(|name| Literal(name.as_str())));
+    let sql = format!(
+        "SELECT to_json(ARRAY(SELECT proname FROM pg_catalog.pg_proc WHERE proname = ANY (ARRAY[{calls}]::name[]) AND provolatile = 'v'
+            AND proname !~ '^(clock_timestamp|currval|gen_random_uuid|lastval|pg_.*_size|pg_sleep|random|timeofday)$'))"
+    );
+    if calls.is_empty() { Ok(Vec::new()) } else { backend.json(&sql).await }
+}
+
+/// Where a statement has taken its numbers from.
+#[derive(Clone, Copy)]
+pub(super) enum Drawn<'a> {
+    OnClone,
+    /// These sequences, by their ids on the clone, have got their values back since.
+    ForReal {
+        returned: &'a BTreeSet<u32>,
+    },
+}
+
 /// The rows that a statement has returned.
 pub(super) struct Outcome {
     columns: Vec<FieldDescription>,
@@ -76,8 +98,8 @@ impl Outcome {
     }
 
     /// An INSERT of one row, with the defaults that it has returned written in, since those may differ the next time.
-    /// A number from a sequence is written in only if it `is_drawn_for_real`, from a sequence that outlasts a rollback.
-    pub async fn pin(&self, backend: &mut Backend, insert: &Statement, is_drawn_for_real: bool) -> Result<Statement> {
+    /// A number from a sequence is written in only if the real sequence is still past it.
+    pub async fn pin(&self, backend: &mut Backend, insert: &Statement, drawn: Drawn<'_>) -> Result<Statement> {
         let ([row], Some(_)) = (self.rows.as_slice(), insert.filled_table()) else { return Ok(insert.clone()) };
         let returned = list(
             self.columns
@@ -85,9 +107,11 @@ impl Outcome {
                 .enumerate()
                 .map(|(place, one)| format!("({place}, {}::oid, {})", one.table_id as u32, one.column_id)),
         );
-        let sql = include_str!("defaults.sql")
-            .replace("@RETURNED@", &returned)
-            .replace("@IS_REAL@", &is_drawn_for_real.to_string());
+        let is_real = match drawn {
+            Drawn::OnClone => "false".to_owned(),
+            Drawn::ForReal { returned } => format!("s.oid <> ALL ('{{{}}}')", list(returned)),
+        };
+        let sql = include_str!("defaults.sql").replace("@RETURNED@", &returned).replace("@IS_REAL@", &is_real);
         let columns: Vec<(usize, Ident)> = if returned.is_empty() { Vec::new() } else { backend.json(&sql).await? };
         let values =
             Vec::from_iter(columns.into_iter().filter_map(|(place, name)| Some((name, constant(row.get(place)?)))));

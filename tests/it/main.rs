@@ -52,6 +52,7 @@ mod revert;
 mod review;
 mod routes;
 mod run;
+mod run_sequences;
 mod scripts;
 mod search_path;
 mod servers;

@@ -7,7 +7,7 @@ use nix::sys::signal::Signal;
 use crate::sandbox;
 use crate::support::{Db, Ended, IS_WIDE, Process, WIDEN, folder, path};
 
-const SETUP: &str = "CREATE TABLE t (id serial PRIMARY KEY, n int, note text);
+pub const SETUP: &str = "CREATE TABLE t (id serial PRIMARY KEY, n int, note text);
     INSERT INTO t (n, note) SELECT g, 'row ' || g FROM generate_series(1, 30000) g;
     CREATE TABLE migrations (id serial, version int PRIMARY KEY, at timestamptz DEFAULT clock_timestamp());
     INSERT INTO migrations (version) VALUES (1)";
@@ -19,7 +19,7 @@ fn program(name: &str) -> String {
 }
 
 /// Each item is one message of psql's, or one of its own commands.
-fn spawn(url: &str, flags: &[&str], script: &[&str], environment: &[(&str, &str)]) -> Process {
+pub fn spawn(url: &str, flags: &[&str], script: &[&str], environment: &[(&str, &str)]) -> Process {
     let psql = format!("printf '%s\\n' \"$@\" | {} -XAt -v ON_ERROR_STOP=1 -v VERBOSITY=verbose", program("psql"));
     let script = Vec::from_iter(script.iter().map(|line| {
         if line.contains("\\gset") || line.starts_with('\\') { line.to_string() } else { format!("{line};") }
@@ -32,7 +32,7 @@ fn spawn(url: &str, flags: &[&str], script: &[&str], environment: &[(&str, &str)
     )
 }
 
-async fn run(db: &Db, script: &[&str]) -> Ended {
+pub async fn run(db: &Db, script: &[&str]) -> Ended {
     spawn(&db.url, &[], script, &[]).wait().await
 }
 

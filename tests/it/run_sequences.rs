@@ -1,0 +1,93 @@
+//! A transaction that `pgrecast run` moves to a clone leaves each sequence as psql alone would.
+
+use nix::sys::signal::Signal;
+
+use crate::run::{SETUP, run, spawn};
+use crate::support::{Db, IS_WIDE, WIDEN};
+
+const ROLES: &str = "CREATE TABLE roles (id serial PRIMARY KEY, name text);
+    CREATE TABLE tags (id int GENERATED ALWAYS AS IDENTITY (INCREMENT -3 START -5 CACHE 4), role int REFERENCES roles);
+    CREATE TABLE audit (id bigserial, role int);
+    CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO audit (role) VALUES (NEW.id); RETURN NULL; END';
+    CREATE TRIGGER note AFTER INSERT ON roles FOR EACH ROW EXECUTE FUNCTION note();
+    CREATE FUNCTION seed() RETURNS void LANGUAGE sql AS $$ INSERT INTO roles (name) VALUES ('seeded') $$";
+const STATE: &str =
+    "SELECT concat_ws(' ', ARRAY(SELECT roles FROM roles ORDER BY id), ARRAY(SELECT tags FROM tags ORDER BY id),
+    ARRAY(SELECT audit FROM audit ORDER BY id), ARRAY(SELECT id FROM migrations ORDER BY id),
+    ARRAY(SELECT (sequencename, last_value) FROM pg_sequences WHERE schemaname = 'public' ORDER BY 1))";
+const IDS: &str = "SELECT string_agg(id || name, ' ' ORDER BY id) FROM roles";
+const TWO: &str = "INSERT INTO roles (name) VALUES ('a'), ('b')";
+const ONE: &str = "INSERT INTO roles (name) VALUES ('c') RETURNING id";
+const ADD: &str = "ALTER TABLE t ADD m int";
+
+async fn with_roles() -> Db {
+    Db::new(&format!("{SETUP}; {ROLES}")).await
+}
+
+#[tokio::test]
+async fn what_comes_before_the_change_moves_a_sequence_once() {
+    for steps in [
+        &[TWO, "INSERT INTO tags (role) VALUES (1), (2)", ADD, ONE][..],
+        &["INSERT INTO audit (role) VALUES (7), (8)", WIDEN, ONE],
+        &["INSERT INTO migrations (version) VALUES (2)", ONE, TWO, ONE, ADD],
+        &[ONE, ONE, ADD, TWO],
+        &["SELECT seed()", "DO $$ BEGIN PERFORM seed(); END $$", ADD],
+        &["SELECT nextval('roles_id_seq')", "SELECT last_value FROM roles_id_seq", TWO, ADD],
+        &["SELECT setval('roles_id_seq', (SELECT last_value FROM roles_id_seq) + 1000)", TWO, ADD],
+        &[ONE, "SELECT setval('roles_id_seq', 50, false)", ADD, ONE],
+        &["CREATE SEQUENCE fresh", "SELECT setval('fresh', 7)", ADD],
+        &["ALTER SEQUENCE roles_id_seq RESTART 20", TWO, "SELECT setval('roles_id_seq', 40)", ADD],
+    ] {
+        let (db, plain, script) = (with_roles().await, with_roles().await, [&["BEGIN"], steps, &["COMMIT"]].concat());
+        let ended = run(&db, &script).await;
+        assert_eq!(ended.status, Some(0), "{steps:?} {ended:?}");
+        plain.sql(&script.join("; ")).await;
+        assert_eq!(db.text(STATE).await, plain.text(STATE).await, "{steps:?}");
+    }
+}
+
+#[tokio::test]
+async fn values_go_back_also_when_a_lock_sends_the_transaction_to_a_clone() {
+    let db = with_roles().await;
+    let mut reader = db.session("BEGIN; LOCK migrations IN ACCESS SHARE MODE").await;
+    let deploy =
+        spawn(&db.url, &[], &["BEGIN", TWO, "ALTER TABLE migrations ADD m int", "\\warn moved", "COMMIT"], &[]);
+    deploy.says("moved").await;
+    reader.sql("COMMIT").await;
+    deploy.wait().await.succeeded();
+    assert_eq!(db.text(IDS).await, "1a 2b");
+}
+
+#[tokio::test]
+async fn no_value_that_another_session_has_drawn_is_issued_again() {
+    let draw = "\\! psql -Xc \"SELECT nextval('roles_id_seq')\"";
+    for steps in [[TWO, draw, TWO], [TWO, TWO, draw]] {
+        let db = with_roles().await;
+        run(&db, &[&["BEGIN"][..], &steps, &[ADD, "COMMIT"]].concat()).await.succeeded();
+        assert_eq!(db.text(IDS).await, "6a 7b 8a 9b");
+    }
+}
+
+#[tokio::test]
+async fn an_id_that_the_command_has_seen_stays_its_own_during_the_copy() {
+    let db = with_roles().await;
+    db.sql("DROP TRIGGER note ON roles").await;
+    let deploy = spawn(&db.url, &[], &["BEGIN", ONE, WIDEN, "COMMIT"], &[("PGRECAST_FAILPOINT", "copying:SIGSTOP")]);
+    deploy.frozen().await;
+    db.sql("INSERT INTO roles (name) VALUES ('live')").await;
+    deploy.signal(Signal::SIGCONT);
+    deploy.wait().await.succeeded();
+    assert_eq!(db.text(IDS).await, "1c 2live");
+}
+
+#[tokio::test]
+async fn a_setval_that_the_block_could_neither_repeat_nor_leave_out_is_refused() {
+    let db = with_roles().await;
+    for steps in [
+        &[TWO, "SELECT setval('roles_id_seq', 100)"][..],
+        &["DO $$ BEGIN PERFORM setval('roles_id_seq', 200); PERFORM seed(); END $$"],
+    ] {
+        run(&db, &[&["BEGIN"], steps, &[WIDEN, "COMMIT"]].concat()).await.failed(3, &["before the DDL", "Split the"]);
+    }
+    assert!(!db.is(IS_WIDE).await && !db.is("EXISTS (TABLE roles)").await);
+}

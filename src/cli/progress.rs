@@ -88,9 +88,10 @@ impl Progress {
             String::new()
         };
         let end = if kind == "batch" { "To stop it where it is" } else { "To undo it" };
+        let again = if state == State::Paused { "" } else { "the same command again or " };
         say(&format!(
             "Interrupted while {kind} {id} was {state}.{capture}\n\
-             To carry on, run the same command again or `pgrecast resume {id}`.\n\
+             To carry on, run {again}`pgrecast resume {id}`.\n\
              {end}, run `pgrecast cancel {id}`."
         ));
     }

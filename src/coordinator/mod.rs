@@ -176,7 +176,7 @@ impl<'a> Coordinator<'a> {
                 }
                 (Err(mut error), _) => {
                     if error.is_taken() && self.options.wait.is_none() {
-                        error = error.also_hinting("To wait for it instead, pass --wait.");
+                        error = error.also_hinting("To wait for it instead, give --wait a time, such as \"10m\".");
                     }
                     return Err(statements.iter().fold(error, |error, first| error.at(&first.location)));
                 }

@@ -121,4 +121,5 @@ pub(super) fn in_numeric_order(mut files: Vec<File>) -> Vec<File> {
 
 pub(super) fn same_version(first: &File, second: &File) -> Error {
     Error::refused(format!("{} and {} have the same version", first.name, second.name))
+        .with_hint("Give the one that has not been applied a version of its own.")
 }

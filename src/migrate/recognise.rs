@@ -189,7 +189,8 @@ struct Claim {
 }
 
 fn doubt(tools: impl IntoIterator<Item = Tool>, detail: String) -> Error {
+    let flags = tools.into_iter().map(|tool| format!("--tool {tool}")).join(" or ");
     Error::refused("cannot tell which tool the folder is written for")
         .with_detail(detail)
-        .with_hint(format!("Pass {}.", tools.into_iter().map(|tool| format!("--tool {tool}")).join(" or ")))
+        .with_hint(format!("Pass {flags}. If the folder is another tool's, run that tool through `pgrecast run`."))
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use itertools::Itertools;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -75,7 +76,18 @@ pub(super) fn in_place_of_flags(text: &str, sql: &str) -> String {
     let flags = options.map(|(name, option)| (format!("--{}", name.replace('_', "-")), option));
     flags
         .filter(|(flag, _)| !sql.contains(flag))
-        .fold(text.to_owned(), |text, (flag, option)| text.replace(&flag, &option))
+        .fold(with_downs_as_options(text), |text, (flag, option)| text.replace(&flag, &option))
+}
+
+/// A remedy gives `--down` an argument that is quoted for a shell, and that ends its line with a full stop.
+fn with_downs_as_options(text: &str) -> String {
+    let reworded = |line: &str| {
+        let (advice, argument) = line.strip_suffix('.')?.rsplit_once("with --down ")?;
+        let argument = shlex::split(argument)?.concat();
+        let column = Value::from(argument.strip_suffix("=EXPRESSION")?);
+        Some(format!("{advice}with {{\"down\": {{{column}: \"EXPRESSION\"}}}}."))
+    };
+    text.split('\n').map(|line| reworded(line).unwrap_or_else(|| line.to_owned())).join("\n")
 }
 
 struct Given<'a> {

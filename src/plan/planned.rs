@@ -5,6 +5,7 @@ use super::report::Class;
 use crate::Error;
 use crate::model::{Batches, Blueprint, Lock, Obstacle, Options, Recipe};
 use crate::schema::Fingerprint;
+use crate::schema::preconditions::REBUILD_VIEW;
 use crate::sql::{Kind, Name, Statement};
 
 /// A plan with all that running it takes.
@@ -115,11 +116,16 @@ impl Planned {
     pub fn refusal_under(&self, options: &Options) -> Option<Error> {
         let hint = if options.hold {
             "Only a transform can be held. Remove the cause, or apply the change without --hold."
-        } else if options.tuning.rebuild_views {
+        } else if options.tuning.rebuild_views || self.meets_a_view() {
             "To run it as written, which stalls the application, drop any view that uses a retyped column and pass --allow-blocking."
         } else {
             "To run it as written, which stalls the application, pass --allow-blocking."
         };
         Some(self.refusal()?.with_hint(hint))
+    }
+
+    fn meets_a_view(&self) -> bool {
+        let Strategy::Blocking { obstacles, .. } = &self.strategy else { return false };
+        obstacles.iter().any(|obstacle| obstacle.remedy == REBUILD_VIEW)
     }
 }

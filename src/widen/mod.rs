@@ -116,7 +116,8 @@ async fn find_key(session: &mut Session, column: &str) -> Result<Key> {
     let kind = "SELECT to_jsonb(atttypid::regtype) FROM pg_attribute WHERE attrelid = ($1 ->> 'table')::oid AND attname = $1 ->> 'column'";
     match session.json::<String>(kind, json!({"table": table.oid, "column": column})).await?.pop().as_deref() {
         Some("smallint" | "integer" | "bigint") => Ok(Key { table: table.oid, column }),
-        Some(other) => Err(Error::refused(format!("cannot widen column {column}, which is of type {other}"))),
+        Some(other) => Err(Error::refused(format!("cannot widen column {column}, which is of type {other}"))
+            .with_hint("widen takes smallint, integer and bigint. Change any other type with `apply --together`.")),
         None => Err(Error::failed(format!("column {column} of {} does not exist", table.name.plain()))
             .with_sqlstate(SqlState::UndefinedColumn)),
     }

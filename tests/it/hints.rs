@@ -131,3 +131,21 @@ async fn run_does_not_take_its_own_catalog_for_a_frameworks_history() {
     db.run(&["run", "--assume-large", "--keep-old", "1h", "--", "psql", "-Xc", WIDEN]).await.succeeded();
     db.run(&["revert", "t"]).await.succeeded();
 }
+
+#[tokio::test]
+async fn run_offers_no_flag_and_no_update_where_it_cannot_count_rows() {
+    let db = Db::new(crate::run::SETUP).await;
+    for update in ["UPDATE t SET x = to_jsonb(t)::text", "UPDATE t SET x = 'a' WHERE id = 1"] {
+        let sql = format!("BEGIN; ALTER TABLE t ADD x text; {update}; COMMIT");
+        let ended = db.run(&["run", "--allow-blocking", "--", "psql", "-Xc", &sql]).await;
+        ended.failed(1, &["Split the migration"]);
+        assert!(!ended.err.contains("--allow-blocking") && !ended.err.contains("as one UPDATE"), "{ended:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_view_that_would_stop_plain_ddl_too_is_named_in_the_hint() {
+    let db = Db::new(&format!("{SMALL_TABLE} CREATE MATERIALIZED VIEW m AS SELECT sum(n) FROM t")).await;
+    let ended = db.run(&["apply", "ALTER TABLE t ALTER n TYPE numeric"]).await;
+    ended.failed(3, &["drop any view that uses a retyped column and pass --allow-blocking"]);
+}

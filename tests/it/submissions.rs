@@ -105,6 +105,16 @@ async fn a_call_raises_the_error_of_its_change() {
 }
 
 #[tokio::test]
+async fn an_option_that_a_refusal_advises_can_be_given_as_it_is_printed() {
+    let db = installed(r#"CREATE TABLE u (id int PRIMARY KEY, "It's" int)"#).await;
+    let (_monitor, mut session) = (monitor(&db.url).await, db.session("").await);
+    let sql = r#"ALTER TABLE u ALTER "It's" TYPE bigint USING "It's" * 2"#;
+    let refusal = apply(&mut session, sql, r#"{"keep_old": "1h"}"#).await.unwrap_err();
+    let advice = refusal.split_once("with {").unwrap().1.split_once("}.").unwrap().0.replace("EXPRESSION", "1");
+    apply(&mut session, sql, &format!(r#"{{"keep_old": "1h", {advice}}}"#)).await.unwrap();
+}
+
+#[tokio::test]
 async fn a_block_takes_effect_whole_or_not_at_all() {
     let db = Db::new(&format!("{SMALL_TABLE} CREATE TABLE migrations (version int PRIMARY KEY)")).await;
     let _monitor = monitor(&db.url).await;

@@ -76,7 +76,7 @@ WITH RECURSIVE given AS (
     FROM given g JOIN pg_rewrite ON ev_class = coalesce(filled, g.oid)
     WHERE ev_enabled <> 'D' AND ev_type::text = CASE WHEN filled IS NOT NULL THEN '3' WHEN is_update THEN '2' ELSE '4' END
     UNION SELECT 'the statement', format('reads other rows of %s, and so would see what earlier batches have done', name),
-           'Put what it reads into a table of its own first. If it fires no trigger, you can use --rewrite instead.'
+           'Put what it reads into a table of its own first. If it fires no trigger, you can run it by itself with `apply --rewrite` instead.'
           FROM given, scan s WHERE s.oid IN (TABLE tree) AND s.times > 1 AND filled IS NULL
     UNION SELECT 'the statement', format('reads %s, and so would see what earlier batches have put there', s.oid::regclass),
                  'Leave out the rows that are there already with ON CONFLICT DO NOTHING.'
@@ -94,7 +94,7 @@ WITH RECURSIVE given AS (
     FROM given, acting_key
     WHERE conrelid IN (TABLE written) AND confrelid IN (TABLE written) AND conparentid = 0
             AND (is_update OR filled IS NOT NULL OR confdeltype <> 'c')
-    UNION SELECT format('constraint %I', conname), 'is deferrable, and would be checked after each batch', 'Use --rewrite instead.'
+    UNION SELECT format('constraint %I', conname), 'is deferrable, and would be checked after each batch', 'Run the statement by itself with `apply --rewrite` instead.'
     FROM assigned JOIN pg_constraint ON conrelid = attrelid WHERE contype IN ('p', 'u', 'x') AND condeferrable AND conkey && numbers
 )
 SELECT jsonb_build_object(

@@ -88,7 +88,9 @@ impl Script {
             match block {
                 Some(block) => units.extend(Transaction { block, plans, start: next }.units(options)),
                 None if matches!(statement.kind, Kind::Begin) => {
-                    return Err(Error::refused("cannot run a BEGIN that has no COMMIT").at(&statement.location));
+                    return Err(Error::refused("cannot run a BEGIN that has no COMMIT")
+                        .with_hint("Write COMMIT after the transaction's last statement.")
+                        .at(&statement.location));
                 }
                 None => match (alone(statement, plans.first_mut(), next), units.last_mut()) {
                     (Some(Unit::AsWritten(_)), Some(last)) if let Some(range) = extended(last, &statements) => {

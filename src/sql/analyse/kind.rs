@@ -76,7 +76,7 @@ pub(super) fn kind_of(node: &SyntaxNode, verb: Verb, object: Option<ObjectKind>)
                 || has(S::VALIDATE_CONSTRAINT)
                 || (has(S::ADD_CONSTRAINT) && !has(S::NOT_VALID)) =>
         {
-            let reason = "scans every column of the domain under a lock that blocks writes; add the constraint NOT VALID instead";
+            let reason = "scans every column of the domain under a lock that blocks writes; a CHECK that is added NOT VALID, and left so, scans nothing";
             change_type(S::DOMAIN_REF, reason)
         }
         S::ALTER_TYPE if has(S::CASCADE) && (has(S::ALTER_ATTRIBUTE) || has(S::ADD_ATTRIBUTE)) => {

@@ -147,5 +147,7 @@ fn mismatch(link: &Link, (expected, wanted, _): &Digest, (found, copied, _): &Di
     Error::failed(format!("the copy of {} does not match the table", link.from.name.plain()))
         .with_sqlstate(SqlState::DataCorrupted)
         .with_detail(format!("{detail} The table is unchanged."))
-        .with_hint("A USING expression must give the same result each time that it sees the same row.")
+        .with_hint(
+            "An expression in USING or in an UPDATE must give the same result each time that it sees the same row.",
+        )
 }

@@ -44,7 +44,7 @@ async fn a_project_that_leaves_a_doubt_or_has_another_tool_is_refused() {
         (&[NUMBERED, (".git", ""), ("services/api/go.mod", "")], &["go.mod", "--tool golang-migrate"]),
         (&[NUMBERED, ("go.mod", "github.com/jmoiron/sqlx")], &["go.mod", "--tool golang-migrate or --tool sqlx"]),
         (&[VERSIONED, ("package.json", "{}")], &["Node", "--tool flyway or --tool refinery"]),
-        (&[("db/m/1_a.sql", MAKE), ("package.json", "{}")], &["Node", "Pass --tool sqlx."]),
+        (&[("db/m/1_a.sql", MAKE), ("package.json", "{}")], &["Node", "Pass --tool sqlx.", "`pgrecast run`"]),
         (&[("db/m/1_a/up.sql", MAKE), ("package.json", "{}")], &["Node", "--tool diesel"]),
         (&[VERSIONED, ("Cargo.toml", "refinery = '0.10'"), ("Makefile", "flyway migrate")], &["Makefile names Flyway"]),
         (&[("db/m/0000_a.sql", MAKE), ("db/m/meta/_journal.json", "{}")], &["Drizzle"]),

@@ -17,6 +17,7 @@ use super::commit::SessionSettings;
 use super::conversation::Request;
 use super::disguise::Disguise;
 use super::frames::Frame;
+use super::sequences::{Kept, Settled};
 use super::temporary::Temporaries;
 use super::transcript::{Step, Transcript, Undoable};
 use super::values::{Drawn, Outcome, acting_calls, with_arguments};
@@ -50,6 +51,8 @@ pub(super) struct Rehearsal {
     /// Whether the command has seen rows of a big table, before the transaction came here.
     has_seen_big_rows: bool,
     has_written_big_rows: bool,
+    /// Whether the block lacks a call of `nextval` or `setval` that the transaction has made for real.
+    omits_a_call: bool,
 }
 
 /// The scans of hollow tables, the rows put into those, and the scans of other tables.
@@ -65,13 +68,13 @@ struct Touched {
 }
 
 impl Rehearsal {
-    /// Makes a clone, and does there what the transaction has done so far. The `returned` sequences have got its values back.
+    /// Makes a clone, and does there what the transaction has done so far.
     pub async fn open(
         shared: &Shared,
         settings: &SessionSettings,
         temporaries: Temporaries,
         transcript: Transcript,
-        returned: Vec<String>,
+        settled: Settled,
     ) -> Result<Self> {
         if let Some(obstacle) = transcript.obstacle {
             return Err(must_split(obstacle));
@@ -84,9 +87,12 @@ impl Rehearsal {
                 settings: settings.clone(),
                 temporaries,
                 opening: transcript.opening.clone(),
+                omits_a_call: settled.omits_a_call,
                 ..Self::dry(backend, &clone)
             };
-            let returned = this.tables(returned.into_iter()).await?;
+            let returned = this.tables(settled.returned.into_iter()).await?;
+            let kept = this.tables(settled.kept.into_iter()).await?;
+            let kept = Kept::of(&mut this.backend, &kept).await?;
             // A role may lack the right to some setting, and a new session user takes the role away.
             let rank = |name: &str| ["session_authorization", "role"].iter().position(|last| *last == name);
             let wanted = settings.iter().filter(|(name, _)| clone.has_rights || rank(name).is_none());
@@ -95,7 +101,8 @@ impl Rehearsal {
                     .execute(&format!("SELECT pg_catalog.set_config({}, {}, false)", Literal(name), Literal(value)))
                     .await?;
             }
-            this.replay(&transcript, Drawn::ForReal { returned: &returned }).await.map(|()| this)
+            this.replay(&transcript, Drawn::ForReal { returned: &returned }).await?;
+            kept.ensure_unmoved(&mut this.backend).await.map(|()| this)
         };
         match replayed.await {
             Ok(this) => Ok(Self { clone: Some(clone), ..this }),
@@ -122,6 +129,7 @@ impl Rehearsal {
             counters,
             has_seen_big_rows,
             has_written_big_rows,
+            omits_a_call: false,
         }
     }
 
@@ -189,6 +197,9 @@ impl Rehearsal {
         }
         if !statement.can_be_rehearsed() {
             return Err(must_split(&format!("run {}", statement.command_tag())));
+        }
+        if self.omits_a_call && !statement.verb.defines() && asks_for_a_draw(statement) {
+            return Err(must_split("call currval or lastval beside setval or an INSERT that has returned its id"));
         }
         if statement.asks_size() {
             return Err(must_split("ask for the size of a table"));
@@ -356,6 +367,10 @@ impl Rehearsal {
     pub fn finish(self) -> (Backend, Option<Clone>, Vec<Statement>) {
         (self.backend, self.clone, self.written.items)
     }
+}
+
+fn asks_for_a_draw(statement: &Statement) -> bool {
+    statement.all_words().iter().any(|word| matches!(word.as_str(), "currval" | "lastval"))
 }
 
 fn explain(error: Error) -> Error {

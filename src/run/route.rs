@@ -1,11 +1,11 @@
 //! Chooses where each of the command's statements runs: on the real server, on a clone, or through `apply`.
 
 use super::backend::{IDLE, OPEN};
-use super::cannot_rebuild_views;
 use super::conversation::{Conversation, Request};
 use super::prepared::Key;
 use super::rehearsal::Rehearsal;
 use super::temporary::Temporaries;
+use super::{cannot_rebuild_views, sequences};
 use crate::error::SqlState;
 use crate::sql::{Kind, SessionEffect, Statement, Verb};
 use crate::{Error, Result};
@@ -134,10 +134,10 @@ impl Conversation<'_> {
         }
         let mut transcript = std::mem::take(&mut self.transcript);
         let opened = async {
-            let (steps, patience) = (&mut transcript.steps.items, self.shared.options.tuning.lock_timeout);
-            let returned = transcript.sequences.roll_back(&mut self.real, steps, patience).await?;
+            let patience = self.shared.options.tuning.lock_timeout;
+            let settled = sequences::roll_back(&mut self.real, &mut transcript, patience).await?;
             let temporaries = Temporaries::of(&mut self.real).await?;
-            Rehearsal::open(self.shared, &self.settings().await?, temporaries, transcript, returned).await
+            Rehearsal::open(self.shared, &self.settings().await?, temporaries, transcript, settled).await
         };
         match Box::pin(opened).await {
             Ok(rehearsal) => self.rehearsal = Some(rehearsal),
@@ -152,7 +152,7 @@ impl Conversation<'_> {
             self.watch.start(self.shared, self.real.pid()).await?;
         }
         let may_move = status == OPEN && self.transcript.obstacle.is_none();
-        let before = if may_move { self.transcript.sequences.before(&mut self.real, statement).await? } else { None };
+        let before = if may_move { self.transcript.marks.before(&mut self.real, statement).await? } else { None };
         let reply = self.send(request.portal.as_deref(), &request.frame, !statement.verb.defines()).await?;
         let error = reply.find(b'E').map(super::frames::Frame::to_error);
         if statement.verb.defines() {
@@ -170,7 +170,7 @@ impl Conversation<'_> {
             self.relay(&reply).await?;
         }
         if error.is_none() {
-            let sets = self.transcript.sequences.after(&mut self.real, before).await?;
+            let sets = self.transcript.marks.after(&mut self.real, before).await?;
             self.transcript.add(request, reply, sets);
         }
         if self.real.status == IDLE {

@@ -3,7 +3,7 @@
 use super::backend::Reply;
 use super::conversation::Request;
 use super::prepared::Binding;
-use super::sequences::{Sequences, Sets};
+use super::sequences::{Marks, Sets};
 use crate::sql::{Ident, Kind, SavepointStep, Statement};
 
 /// The most bytes of statements, arguments and results that are kept of one transaction.
@@ -54,11 +54,13 @@ pub(super) struct Step {
 pub(super) struct Transcript {
     pub opening: String,
     pub steps: Undoable<Step>,
-    pub sequences: Sequences,
+    pub marks: Marks,
     size: usize,
     /// What it has done that cannot be done again elsewhere.
     pub obstacle: Option<&'static str>,
     pub has_defined: bool,
+    /// Whether it has rolled back to a savepoint.
+    pub has_undone_a_part: bool,
     /// Whether it has written a row of a framework's history.
     pub has_recorded: bool,
 }
@@ -76,7 +78,7 @@ impl Transcript {
     pub fn add(&mut self, Request { statement, binding, .. }: &Request, reply: Reply, sets: Sets) {
         self.has_defined |= statement.verb.defines();
         self.has_recorded |= statement.records_migration();
-        self.sequences.has_undone_a_part |= matches!(statement.savepoint_step(), Some(SavepointStep::RollBack(_)));
+        self.has_undone_a_part |= matches!(statement.savepoint_step(), Some(SavepointStep::RollBack(_)));
         let values = binding.arguments.values.iter().flatten();
         self.size += statement.sql.len()
             + values.chain(reply.frames.iter().map(|frame| &frame.0)).map(|bytes| bytes.len()).sum::<usize>();

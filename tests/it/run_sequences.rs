@@ -35,6 +35,14 @@ async fn what_comes_before_the_change_moves_a_sequence_once() {
         &["SELECT nextval('roles_id_seq')", "SELECT last_value FROM roles_id_seq", TWO, ADD],
         &["SELECT setval('roles_id_seq', (SELECT last_value FROM roles_id_seq) + 1000)", TWO, ADD],
         &[ONE, "SELECT setval('roles_id_seq', 50, false)", ADD, ONE],
+        &[
+            "DELETE FROM audit",
+            "TRUNCATE audit RESTART IDENTITY",
+            "SELECT count(*) FROM pg_sequences WHERE last_value < 0",
+            TWO,
+            ADD,
+        ],
+        &[TWO, "INSERT INTO audit (role) VALUES (currval('roles_id_seq'))", ADD],
         &["CREATE SEQUENCE fresh", "SELECT setval('fresh', 7)", ADD],
         &["ALTER SEQUENCE roles_id_seq RESTART 20", TWO, "SELECT setval('roles_id_seq', 40)", ADD],
     ] {
@@ -81,13 +89,17 @@ async fn an_id_that_the_command_has_seen_stays_its_own_during_the_copy() {
 }
 
 #[tokio::test]
-async fn a_setval_that_the_block_could_neither_repeat_nor_leave_out_is_refused() {
-    let db = with_roles().await;
-    for steps in [
-        &[TWO, "SELECT setval('roles_id_seq', 100)"][..],
-        &["DO $$ BEGIN PERFORM setval('roles_id_seq', 200); PERFORM seed(); END $$"],
+async fn what_the_block_could_not_do_with_the_same_values_is_refused() {
+    let (db, again) = (with_roles().await, "draw the same values again from sequence public.");
+    for (steps, cause) in [
+        (&[TWO, "SELECT setval('roles_id_seq', 100)"][..], again),
+        (&[TWO, "ALTER SEQUENCE roles_id_seq RESTART 500"], again),
+        (&[TWO, "SAVEPOINT s", TWO, "ROLLBACK TO s", ONE], again),
+        (&["INSERT INTO tags DEFAULT VALUES", "INSERT INTO tags (role) VALUES (NULL) RETURNING id"], again),
+        (&["DO $$ BEGIN PERFORM setval('roles_id_seq', 200); PERFORM seed(); END $$"], "call setval"),
+        (&[ONE, "INSERT INTO migrations (version) VALUES (lastval())"], "currval or lastval"),
     ] {
-        run(&db, &[&["BEGIN"], steps, &[WIDEN, "COMMIT"]].concat()).await.failed(3, &["before the DDL", "Split the"]);
+        run(&db, &[&["BEGIN"], steps, &[WIDEN, "COMMIT"]].concat()).await.failed(3, &[cause, "Split the"]);
     }
     assert!(!db.is(IS_WIDE).await && !db.is("EXISTS (TABLE roles)").await);
 }

@@ -13,12 +13,12 @@ BEGIN
             EXECUTE format(
                 'SELECT json_build_array($1::bigint, json_build_object(
                      ''name'', $1::regclass, ''last'', last_value, ''is_called'', is_called,
-                     ''increment'', seqincrement, ''cache'', seqcache))
-                 FROM %s, pg_sequence WHERE seqrelid = $1', sequence::regclass) INTO STRICT entry USING sequence;
+                     ''increment'', seqincrement, ''cache'', seqcache, ''is_own'', pg_has_role(relowner, ''USAGE'')))
+                 FROM %s, pg_sequence, pg_class c WHERE seqrelid = $1 AND c.oid = $1', sequence::regclass) INTO STRICT entry USING sequence;
             positions := array_append(positions, entry);
             RAISE EXCEPTION 'undo';
         EXCEPTION WHEN OTHERS THEN
         END;
     END LOOP;
-    PERFORM pg_catalog.set_config('recast.positions', pg_catalog.format('[%s]', pg_catalog.array_to_string(positions, ',')), true);
+    PERFORM pg_catalog.set_config('recast.positions', pg_catalog.format('[%s]', pg_catalog.array_to_string(positions, ',')), false);
 END $$

@@ -2,7 +2,7 @@
 DO $$
 DECLARE
     sequence pg_catalog.regclass := '@SEQUENCE@'::pg_catalog.oid;
-    test pg_catalog.text := 'FROM %s WHERE is_called AND last_value = @EXPECTED@ AND abs(last_value::numeric - currval($1)) < @STRIDE@';
+    test pg_catalog.text := 'FROM %s WHERE is_called AND last_value = @END@ AND abs(last_value::numeric - currval($1)) < @STRIDE@';
     matches bigint;
     is_returned boolean := false;
 BEGIN
@@ -19,7 +19,7 @@ BEGIN
         END IF;
         RAISE EXCEPTION 'undo';
     EXCEPTION WHEN OTHERS THEN
-        -- The lock is released. If the role does not own the sequence, or the lock was out of reach, the gap stays.
+        -- The lock is released. If it was out of reach, the sequence is in use, and its gap stays.
     END;
     PERFORM pg_catalog.set_config('recast.is_returned', is_returned::pg_catalog.text, false);
 END $$

@@ -98,6 +98,21 @@ mod tests {
     use crate::sql::parse;
 
     #[test]
+    fn a_setting_is_known_by_each_of_its_spellings() {
+        for (sql, name) in [
+            ("SET LOCAL ROLE app", "role"),
+            ("SET SESSION SESSION AUTHORIZATION 'app'", "session_authorization"),
+            ("RESET SESSION AUTHORIZATION", "session_authorization"),
+            ("SET SCHEMA 'other'", "search_path"),
+            ("SET TIME ZONE 'UTC'", "timezone"),
+            ("SET work_mem FROM CURRENT", "work_mem"),
+            ("SET role.\"name\" = 1", "role.name"),
+        ] {
+            assert!(parse(sql, None).unwrap()[0].sets(name), "{sql}");
+        }
+    }
+
+    #[test]
     fn a_local_setting_lasts_until_the_commit() {
         let script = "SET LOCAL a = 1; COMMIT; BEGIN; SET b = 2; ROLLBACK; SET c = 3; set local d = 4;
                       SELECT set_config('e', current_setting('x', true), TRUE)";

@@ -493,3 +493,15 @@ async fn the_barrier_of_a_run_that_died_is_removed_by_the_next() {
     Migrator::new(files.path()).await.unwrap().run(&db.pool).await.unwrap();
     assert_eq!(db.text("TABLE p").await, "50000");
 }
+
+#[tokio::test]
+async fn a_file_that_takes_on_a_role_is_recorded_by_the_login() {
+    let db = Db::new("GRANT CREATE ON SCHEMA public TO app_owner").await;
+    let files = folder(&[
+        ("V1__small.sql", "SET ROLE app_owner; CREATE TABLE small (id int)"),
+        ("V2__index.sql", "SET LOCAL ROLE app_owner; CREATE INDEX ON small (id)"),
+    ]);
+    db.run(&["migrate", path(&files), "--tool", "refinery"]).await.succeeded();
+    assert_eq!(db.text("SELECT count(*) FROM refinery_schema_history").await, "2");
+    assert_eq!(db.text("SELECT tableowner FROM pg_tables WHERE tablename = 'small'").await, "app_owner");
+}

@@ -346,6 +346,7 @@ async fn a_clone_has_the_real_owners_and_grants_or_says_that_it_lacks_them() {
     let script = ["BEGIN", "SET LOCAL ROLE app_owner", WIDEN, look, "INSERT INTO seen VALUES (:'fact')", "COMMIT"];
     let scratch = ["--scratch-url", &elsewhere.url("postgres", "postgres")];
     spawn(&db.url, &scratch, &["BEGIN", WIDEN, look], &[]).wait().await.failed(3, &["roles, owners or grants"]);
+    spawn(&db.url, &scratch, &["BEGIN", WIDEN, "SET ROLE app_owner"], &[]).wait().await.failed(3, &["roles, owners"]);
     run(&db, &script).await.succeeded();
     assert_eq!(db.text("TABLE seen").await, "app_owner app_owner t");
 }

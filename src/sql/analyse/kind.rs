@@ -21,11 +21,7 @@ pub(super) fn kind_by_keyword(verb: Verb, tokens: &[Token<'_>]) -> Kind {
     let [first, rest @ ..] = tokens else { return Kind::NotAnalysed };
     let has = |word: &str| rest.iter().any(|token| token.is(word));
     match verb {
-        Verb::Set | Verb::Reset => {
-            let words = rest.iter().skip_while(|token| token.is_any(&["local", "session"]));
-            let name: String = words.take_while(|token| !token.is_any(&["=", "to"])).map(|token| token.text).collect();
-            Kind::Setting { name: Some(name.replace('"', "")) }
-        }
+        Verb::Set | Verb::Reset => Kind::Setting { name: Some(setting_name(rest)) },
         Verb::Select if rest.iter().take(3).any(|token| token.is("set_config")) => {
             Kind::Setting { name: rest.iter().find_map(Token::string) }
         }
@@ -34,6 +30,25 @@ pub(super) fn kind_by_keyword(verb: Verb, tokens: &[Token<'_>]) -> Kind {
         _ if first.is_any(&["rollback", "abort"]) && !has("to") && !has("prepared") => Kind::Rollback,
         _ if verb.annotates() => Kind::Definition { rehearsable: false },
         _ => Kind::NotAnalysed,
+    }
+}
+
+/// The setting that the words after `SET` or `RESET` mean. Some settings have a syntax of their own.
+fn setting_name(tokens: &[Token<'_>]) -> String {
+    const SPELLINGS: [(&str, &str); 6] = [
+        ("authorization", "session_authorization"),
+        ("names", "client_encoding"),
+        ("role", "role"),
+        ("schema", "search_path"),
+        ("time", "timezone"),
+        ("xml", "xmloption"),
+    ];
+    let words = tokens.iter().skip_while(|token| token.is_any(&["local", "session"]));
+    let words = Vec::from_iter(words.take_while(|token| !token.is_any(&["=", "to", "from"])));
+    let is_custom = words.iter().take(2).any(|token| token.is("."));
+    match SPELLINGS.iter().find(|(word, _)| !is_custom && words.first().is_some_and(|first| first.is(word))) {
+        Some((_, name)) => (*name).to_owned(),
+        None => words.iter().map(|token| token.text).collect::<String>().replace('"', ""),
     }
 }
 

@@ -65,8 +65,17 @@ impl Position {
 pub(super) struct Mark {
     pub position: Position,
     tally: Tally,
-    /// The draws before this mark, which cannot go back.
+    /// The file that it had at its first mark. Draws from any later file do not outlast the rollback.
+    file: u32,
+    /// The draws from that file before this mark, which cannot go back.
     pub earlier_draws: i64,
+}
+
+impl Mark {
+    /// The draws since this mark, given the session's count of fetches now.
+    fn draws(&self, calls: i64) -> i64 {
+        if self.tally.file == self.file { calls - self.tally.calls } else { 0 }
+    }
 }
 
 /// The files of the sequences that a statement has set.
@@ -150,7 +159,8 @@ impl Marks {
             !self.all.contains_key(sequence) && of_history.as_ref().is_none_or(|serials| serials.contains(sequence))
         });
         for (sequence, position) in positions(real, new.keys()).await? {
-            let mark = new.get(&sequence).map(|tally| Mark { position, tally: *tally, earlier_draws: 0 });
+            let mark =
+                new.get(&sequence).map(|tally| Mark { position, tally: *tally, file: tally.file, earlier_draws: 0 });
             self.all.extend(mark.map(|mark| (sequence, mark)));
         }
         Ok(())
@@ -164,8 +174,8 @@ impl Marks {
         touched.retain(|sequence, tally| tally.calls != calls_before(sequence));
         for (sequence, position) in positions(real, touched.keys()).await? {
             if let Some((mark, tally)) = self.all.get_mut(&sequence).zip(touched.get(&sequence)) {
-                let earlier_draws = mark.earlier_draws + calls_before(&sequence) - mark.tally.calls;
-                *mark = Mark { position, tally: *tally, earlier_draws };
+                mark.earlier_draws += mark.draws(calls_before(&sequence));
+                (mark.position, mark.tally) = (position, *tally);
             }
         }
         let files = touched.values().filter(|_| before.calls_setval).map(|tally| tally.file).collect();
@@ -175,8 +185,7 @@ impl Marks {
     /// The sequences whose draws have outlasted the rollback, each with the number of those since its mark.
     pub(super) fn drawn(&self, now: &Tallies) -> BTreeMap<u32, (&Mark, i64)> {
         let lasting = self.all.iter().filter_map(|(sequence, mark)| {
-            let tally = now.get(sequence)?;
-            let draws = if tally.file == mark.tally.file { tally.calls - mark.tally.calls } else { 0 };
+            let draws = mark.draws(now.get(sequence).filter(|tally| tally.file == mark.file)?.calls);
             (mark.earlier_draws + draws > 0).then_some((*sequence, (mark, draws)))
         });
         lasting.collect()

@@ -15,7 +15,7 @@ mod apply;
 #[path = "../../examples/lock.rs"]
 mod lock;
 
-const EXAMPLES: &str = concat!(include_str!("../../examples/apply.rs"), include_str!("../../examples/lock.rs"));
+const EXAMPLES: &str = include_str!("../../examples/apply.rs");
 const SCHEMA: &str = "
     CREATE TABLE coupons (code text PRIMARY KEY, percent int); CREATE TABLE redemptions (code text REFERENCES coupons);
     INSERT INTO coupons VALUES ('7d0f3c9a-0000-4000-8000-000000000001', 10); INSERT INTO redemptions SELECT code FROM coupons";

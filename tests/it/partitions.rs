@@ -112,7 +112,8 @@ async fn pg_partman_takes_a_table_over_and_maintains_it_throughout_a_transform()
 #[ignore = "needs pg_partman"]
 async fn the_documented_handover_to_pg_partman_works_for_each_unit_of_time() {
     let manual = include_str!("../../docs/partitions.md");
-    let blocks: Vec<&str> = manual.split("```text").skip(1).map(|rest| rest.split_once("```").unwrap().0).collect();
+    let call = manual.split_once("```text").unwrap().1.split_once("```").unwrap().0;
+    let scripts = [call, include_str!("../../examples/pg_partman_4.sql")];
     let db = Db::new("CREATE SCHEMA partman; CREATE EXTENSION pg_partman SCHEMA partman").await;
     let is_old = db.is("SELECT extversion < '5' FROM pg_extension WHERE extname = 'pg_partman'").await;
     for unit in ["day", "week", "month", "quarter", "year"] {
@@ -127,7 +128,7 @@ async fn the_documented_handover_to_pg_partman_works_for_each_unit_of_time() {
         ))
         .await;
         db.run(&["partition", &table, "--range", "at", "--every", unit]).await.succeeded();
-        let mut handover = blocks[usize::from(is_old)].replace("events", &table);
+        let mut handover = scripts[usize::from(is_old)].replace("events", &table);
         for (example, own) in [("1 week", interval), ("week", unit), ("weekly", word), ("IYYY\"w\"IW", pattern)] {
             handover = handover.replace(&format!("'{example}'"), &format!("'{own}'"));
         }

@@ -103,3 +103,31 @@ async fn what_the_block_could_not_do_with_the_same_values_is_refused() {
     }
     assert!(!db.is(IS_WIDE).await && !db.is("EXISTS (TABLE roles)").await);
 }
+
+#[tokio::test]
+async fn values_that_cannot_go_back_are_refused_and_leave_no_silent_gap() {
+    let (script, again) = (["BEGIN", TWO, WIDEN, "COMMIT"], "draw the same values again from sequence public.");
+    let db = with_roles().await;
+    let mut reader = db.session("BEGIN; TABLE roles_id_seq").await;
+    run(&db, &script).await.failed(3, &[again]);
+    reader.sql("COMMIT").await;
+
+    db.sql(
+        "CREATE FUNCTION object() RETURNS event_trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'no'; END $$;
+         CREATE EVENT TRIGGER object ON ddl_command_start WHEN TAG IN ('ALTER SEQUENCE') EXECUTE FUNCTION object()",
+    )
+    .await;
+    run(&db, &script).await.failed(3, &[again]);
+    assert!(!db.is(IS_WIDE).await && !db.is("EXISTS (TABLE roles)").await);
+}
+
+#[tokio::test]
+async fn a_draw_from_a_sequence_that_could_not_be_read_is_refused() {
+    let db = with_roles().await;
+    let mut owner = db.session("BEGIN; ALTER SEQUENCE roles_id_seq OWNER TO CURRENT_USER").await;
+    let deploy = spawn(&db.url, &[], &["BEGIN", TWO, WIDEN, "COMMIT"], &[]);
+    db.until("EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'relation' AND query LIKE 'INSERT%')").await;
+    owner.sql("COMMIT").await;
+    deploy.wait().await.failed(3, &["draw the same values again from sequence roles_id_seq"]);
+    assert!(!db.is(IS_WIDE).await);
+}

@@ -19,7 +19,7 @@ BEGIN
         END IF;
         RAISE EXCEPTION 'undo';
     EXCEPTION WHEN OTHERS THEN
-        -- The lock is released. If it was out of reach, the sequence is in use, and its gap stays.
+        -- The lock is released. After any other error the sequence is where it was, and the caller decides.
     END;
     PERFORM pg_catalog.set_config('recast.is_returned', is_returned::pg_catalog.text, false);
 END $$

@@ -63,7 +63,8 @@ impl Position {
 
 /// Where a sequence stood before the transaction could draw from it, or after it has last touched it in another way.
 pub(super) struct Mark {
-    pub position: Position,
+    /// It is unknown if the sequence was locked, or if this role may not read it.
+    pub position: Option<Position>,
     tally: Tally,
     /// The file that it had at its first mark. Draws from any later file do not outlast the rollback.
     file: u32,
@@ -142,7 +143,7 @@ impl Marks {
     }
 
     async fn mark_for(&mut self, real: &mut Backend, statement: &Statement) -> Result<()> {
-        // Every migration writes its history, and that must not cost a look at every sequence.
+        // Every migration writes its history, so for that only the positions of its own sequences are read.
         let of_history = match statement.written_table().filter(|_| statement.keeps_history()) {
             Some(table) => {
                 let columns = format!("attrelid = pg_catalog.to_regclass({})", Literal(&table.to_string()));
@@ -158,10 +159,10 @@ impl Marks {
         new.retain(|sequence, _| {
             !self.all.contains_key(sequence) && of_history.as_ref().is_none_or(|serials| serials.contains(sequence))
         });
-        for (sequence, position) in positions(real, new.keys()).await? {
-            let mark =
-                new.get(&sequence).map(|tally| Mark { position, tally: *tally, file: tally.file, earlier_draws: 0 });
-            self.all.extend(mark.map(|mark| (sequence, mark)));
+        let mut positions = positions(real, new.keys()).await?;
+        for (sequence, tally) in new {
+            let position = positions.remove(&sequence);
+            self.all.insert(sequence, Mark { position, tally, file: tally.file, earlier_draws: 0 });
         }
         Ok(())
     }
@@ -172,10 +173,11 @@ impl Marks {
         let calls_before = |sequence: &u32| before.tallies.get(sequence).map_or(0, |tally| tally.calls);
         let mut touched = tallies(real).await?;
         touched.retain(|sequence, tally| tally.calls != calls_before(sequence));
-        for (sequence, position) in positions(real, touched.keys()).await? {
-            if let Some((mark, tally)) = self.all.get_mut(&sequence).zip(touched.get(&sequence)) {
-                mark.earlier_draws += mark.draws(calls_before(&sequence));
-                (mark.position, mark.tally) = (position, *tally);
+        let mut positions = positions(real, touched.keys()).await?;
+        for (sequence, tally) in &touched {
+            if let Some(mark) = self.all.get_mut(sequence) {
+                mark.earlier_draws += mark.draws(calls_before(sequence));
+                (mark.position, mark.tally) = (positions.remove(sequence), *tally);
             }
         }
         let files = touched.values().filter(|_| before.calls_setval).map(|tally| tally.file).collect();

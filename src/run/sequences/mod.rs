@@ -22,9 +22,9 @@ use marks::{Position, positions, serials, tallies};
 use super::backend::Backend;
 use super::must_split;
 use super::transcript::{Step, Transcript};
-use crate::Result;
 use crate::db::millis;
 use crate::sql::list;
+use crate::{Error, Result};
 
 /// What has become of the sequences. Each name is quoted, and has its schema.
 #[derive(Default)]
@@ -52,19 +52,27 @@ pub(super) async fn roll_back(real: &mut Backend, transcript: &mut Transcript, p
     let seen = if drawn.is_empty() { BTreeMap::new() } else { seen_draws(real, &steps.items).await? };
     let ends = positions(real, drawn.keys()).await?;
     for (sequence, (mark, draws)) in drawn {
-        let Some(end) = ends.get(&sequence) else { continue };
         let seen = seen.get(&sequence).copied().unwrap_or(0);
+        let Some((start, end)) = mark.position.as_ref().zip(ends.get(&sequence)) else {
+            // This role could not read the sequence, so only values that are written in are sure to be the same.
+            if mark.earlier_draws + draws != seen {
+                let name = format!("SELECT pg_catalog.to_json({sequence}::pg_catalog.regclass::pg_catalog.text)");
+                return Err(cannot_draw_again(&real.json::<String>(&name).await?));
+            }
+            settled.omits_a_call = true;
+            continue;
+        };
         // A value that is written in holds however long the change takes. One that is drawn again may be taken by then,
         // and it would be another if a part that has drawn before it was rolled back.
         let is_written_in = draws == seen || (*has_undone_a_part && seen > 0);
         let can_go_back = mark.earlier_draws == 0 && end.is_own && !is_written_in;
-        let has_other_users = match mark.position.steps_to(end).cmp(&draws.into()) {
+        let has_other_users = match start.steps_to(end).cmp(&draws.into()) {
             Ordering::Equal if can_go_back => {
-                if give_back(real, sequence, &mark.position, end, patience).await? {
+                if give_back(real, sequence, start, end, patience).await? {
                     settled.returned.push(end.name.clone());
                     continue;
                 }
-                true
+                positions(real, [&sequence]).await?.get(&sequence).is_some_and(|now| now.next() != end.next())
             }
             order => order.is_gt() && mark.earlier_draws == 0,
         };
@@ -85,10 +93,14 @@ impl Kept {
     pub async fn ensure_unmoved(&self, clone: &mut Backend) -> Result<()> {
         let now = positions(clone, self.0.keys()).await?;
         match self.0.iter().find(|(sequence, then)| now.get(sequence).is_some_and(|now| now.next() != then.next())) {
-            Some((_, moved)) => Err(must_split(&format!("draw the same values again from sequence {}", moved.name))),
+            Some((_, moved)) => Err(cannot_draw_again(&moved.name)),
             None => Ok(()),
         }
     }
+}
+
+fn cannot_draw_again(sequence: &str) -> Error {
+    must_split(&format!("draw the same values again from sequence {sequence}"))
 }
 
 /// For each sequence, how many of its values an `INSERT` of one row has returned.
@@ -107,7 +119,9 @@ async fn seen_draws(real: &mut Backend, steps: &[Step]) -> Result<BTreeMap<u32, 
     Ok(seen)
 }
 
-/// Sets a sequence back from `end` to `mark`, unless another session has come to use it. Says whether it has done so.
+/// Sets a sequence back from `end` to `mark`, and says whether it has done so.
+///
+/// It has not if another session has drawn from it since or holds a lock on it, or if an event trigger objects.
 async fn give_back(
     real: &mut Backend,
     sequence: u32,

@@ -35,7 +35,10 @@ pub(crate) async fn outlast(session: &mut Session, reason: &Reason, patience: Du
 }
 
 /// The last statement of a transaction that moves or drops our objects. It gives way, as on a lock
-/// timeout, to a dump that has begun meanwhile. One that connects later takes its snapshot after the commit.
+/// timeout, to a dump that has begun meanwhile.
+///
+/// A dump that both connects and takes its snapshot between this statement and the commit is missed, and fails.
+/// It takes no lock before its snapshot that an ordinary role could hold against it.
 pub(crate) fn give_way() -> String {
     let check = pinned_plpgsql(&format!(
         "PERFORM pg_stat_clear_snapshot();

@@ -58,7 +58,7 @@ pub(super) async fn discard(db: &Database, lease: &Lease, change: Change) -> Res
             ChangeKind::Recipe => recipe::discard(&job).await,
             ChangeKind::Batch => Ok(()),
             _ if job.change.tuning.is_aside => Ok(()),
-            _ => transform::discard(&job, &mut job.session().await?).await,
+            _ => transform::discard(&job, &mut job.session().await?, "").await,
         }
     };
     tokio::select! {

@@ -87,7 +87,7 @@ pub(super) async fn abandon(mut job: Job<'_>) -> Result<()> {
     let mut session = job.session().await?;
     // Without this, a lock on a user's table would be all that keeps the space taken.
     if dumps::outlast(&mut session, &job.status.reason, Duration::ZERO).await? {
-        match discard(&job, &mut session).await {
+        match discard(&job, &mut session, &dumps::give_way()).await {
             // An event trigger may reject DROP TABLE, which the rest of the cleanup does without.
             Err(error) if !error.is_transient() && !error.is(SqlState::Steered) => session.rollback().await?,
             result => result?,
@@ -105,7 +105,8 @@ pub(super) async fn abandon(mut job: Job<'_>) -> Result<()> {
 /// adds no row to any, so it works on a full disk.
 ///
 /// The table of watched triggers goes with them, so that no worker can take the copy for intact.
-pub(crate) async fn discard(job: &Job<'_>, session: &mut Session) -> Result<()> {
+/// `last` ends the transaction's work.
+pub(crate) async fn discard(job: &Job<'_>, session: &mut Session, last: &str) -> Result<()> {
     if must_freeze(job) {
         return Ok(());
     }
@@ -119,7 +120,7 @@ pub(crate) async fn discard(job: &Job<'_>, session: &mut Session) -> Result<()> 
         SqlState::Steered
     );
     let drop = format!("DROP TABLE IF EXISTS {schema}.watched, {schema}.shards; DROP SCHEMA {} CASCADE", list(shadows));
-    job.transact(session, &format!("{drop}; {}", job.on_catalog(&unswapped))).await
+    job.transact(session, &format!("{drop}; {}; {last}", job.on_catalog(&unswapped))).await
 }
 
 /// Frees the space of logs that are no longer written, unless a transaction still holds one.

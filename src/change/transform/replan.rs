@@ -80,7 +80,7 @@ impl Transform<'_> {
             },
         };
         dumps::outlast(session, &self.job.status.reason, Duration::MAX).await?;
-        let sql = format!("{sql}; {}", self.record(&new, &detail)?);
+        let sql = format!("{sql}; {}; {}", self.record(&new, &detail)?, dumps::give_way());
         self.job.enter(session, next, &sql).await?;
         (self.space, self.set) = (new, set);
         Ok(true)

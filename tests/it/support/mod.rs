@@ -166,9 +166,13 @@ impl Db {
     }
 
     pub async fn tool(&self, name: &str, arguments: &[&str], input: &str) -> Ended {
+        Self::tool_at(&self.url, name, arguments, input).await
+    }
+
+    pub async fn tool_at(url: &str, name: &str, arguments: &[&str], input: &str) -> Ended {
         let mut command =
             tokio::process::Command::new(sandbox::programs().map_or(name.into(), |directory| directory.join(name)));
-        command.args(arguments).arg(&self.url).env("PGCLIENTENCODING", "UTF8").stdin(Stdio::piped());
+        command.args(arguments).arg(url).env("PGCLIENTENCODING", "UTF8").stdin(Stdio::piped());
         Process::start(command).feed(input.as_bytes()).await
     }
 }

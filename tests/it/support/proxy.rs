@@ -20,6 +20,8 @@ pub enum Fault {
     Ignore,
     /// Swallows the request, and cuts only the server off.
     Vanish,
+    /// Has the server run this SQL first, as a part of the same simple query.
+    Precede(&'static str),
 }
 
 type Rule = Box<dyn FnMut(&str) -> Option<Fault> + Send>;
@@ -95,7 +97,11 @@ async fn relay(mut client: TcpStream, options: PgConnectOptions, shared: Arc<Mut
         }
         let Some(sql) = statements.run_by(&request) else { continue };
         let fault = shared.lock().unwrap().rule.as_mut().filter(|_| !sql.is_empty()).and_then(|rule| rule(&sql));
-        let Some(fault) = fault else {
+        if let Some(Fault::Precede(first)) = fault {
+            let text = format!("{first}; {sql}\0");
+            request = [&b"Q"[..], &(text.len() as u32 + 4).to_be_bytes(), text.as_bytes()].concat();
+        }
+        let Some(fault) = fault.filter(|fault| !matches!(fault, Fault::Precede(_))) else {
             server.write_all(&std::mem::take(&mut request)).await?;
             continue;
         };

@@ -1,4 +1,12 @@
 -- Hands the table events, which `pgrecast partition --every week` has partitioned, over to pg_partman 4.
+-- Ranges of numbers need no renaming. For another unit of time, put in its interval and its pattern:
+--
+--   --every  interval   pattern
+--   day      daily      YYYY_MM_DD
+--   week     weekly     IYYY"w"IW
+--   month    monthly    YYYY_MM
+--   quarter  quarterly  YYYY"q"Q
+--   year     yearly     YYYY
 BEGIN;
 SET LOCAL lock_timeout = '200ms';
 ALTER TABLE events DETACH PARTITION events_default;

@@ -116,11 +116,10 @@ async fn the_documented_handover_to_pg_partman_works_for_each_unit_of_time() {
     let scripts = [call, include_str!("../../examples/pg_partman_4.sql")];
     let db = Db::new("CREATE SCHEMA partman; CREATE EXTENSION pg_partman SCHEMA partman").await;
     let is_old = db.is("SELECT extversion < '5' FROM pg_extension WHERE extname = 'pg_partman'").await;
-    for unit in ["day", "week", "month", "quarter", "year"] {
-        let row = manual.lines().find(|line| line.starts_with(&format!("| `{unit}` |"))).unwrap();
-        let [_, interval, word, pattern] = row.split('`').skip(1).step_by(2).collect::<Vec<_>>()[..] else {
-            panic!("{row}")
-        };
+    let intervals = manual.split_once("The interval is ").unwrap().1.split('`').skip(1).step_by(2);
+    for (unit, interval) in ["day", "week", "month", "quarter", "year"].into_iter().zip(intervals) {
+        let row = scripts[1].lines().find(|line| line.starts_with(&format!("--   {unit} "))).unwrap();
+        let [_, _, word, pattern] = row.split_whitespace().collect::<Vec<_>>()[..] else { panic!("{row}") };
         let table = format!("by_{unit}");
         db.sql(&format!(
             "CREATE TABLE {table} (at timestamptz);

@@ -187,7 +187,7 @@ fn explain(error: Error) -> Error {
     if error.is(SqlState::InvalidTextRepresentation) && error.message().contains(OUTDATED) {
         return Error::failed("could not commit, since a result that the transaction has seen no longer holds")
             .with_sqlstate(SqlState::SerializationFailure)
-            .with_detail("A table that it has read was written meanwhile, or a statement returns other values each time. Nothing was changed.")
+            .with_detail("A table or a sequence that it has read was written meanwhile, or a statement returns other values each time. Nothing was changed.")
             .with_hint("Run the migration again, or move that step to a migration of its own.");
     }
     // The command's own connection is still there.

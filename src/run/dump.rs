@@ -6,6 +6,7 @@ use std::path::Path;
 use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::json;
+use sqlx::types::Json;
 use uuid::Uuid;
 
 use super::Shared;
@@ -62,6 +63,12 @@ const LEFT_OUT: [&str; 7] = [
     "STATISTICS DATA",
 ];
 
+/// Such a sequence starts afresh on the clone, where its values would collide with its table's rows.
+const WITH_UNREADABLE_SEQUENCE: &str = "
+    SELECT to_json(ARRAY(
+        SELECT refobjid::bigint FROM pg_sequence JOIN pg_depend ON (classid, objid) = ('pg_class'::regclass, seqrelid)
+        WHERE refclassid = classid AND deptype IN ('a', 'i') AND NOT has_table_privilege(seqrelid, 'SELECT')))";
+
 #[derive(Deserialize)]
 struct Contents {
     /// The tables that come without their rows, and those that this role may not read at all.
@@ -81,10 +88,11 @@ pub(super) fn with_referrers(tables: &[u32]) -> String {
 /// Returns the clone's hollow tables, and whether its objects have their real owners and grants.
 /// That is tried only if it `shares_roles` with the real database.
 pub(super) async fn copy(shared: &Shared, clone: &Target, shares_roles: bool) -> Result<(BTreeSet<u32>, bool)> {
-    let big = shared.sizes(true).await?.big.clone();
+    let mut big = shared.sizes(true).await?.big.clone();
     let contents = {
         let mut session = shared.keeper.lock().await;
-        let sqlx::types::Json(hollow): sqlx::types::Json<Vec<u32>> = session.scalar(&with_referrers(&big)).await?;
+        big.extend(session.scalar::<Json<Vec<u32>>>(WITH_UNREADABLE_SEQUENCE).await?.0);
+        let Json(hollow): Json<Vec<u32>> = session.scalar(&with_referrers(&big)).await?;
         session.json::<Contents>(include_str!("contents.sql"), json!(hollow)).await?.pop()
     };
     let Contents { hollow, unreadable, spare_extensions, settings } = contents.ok_or_else(|| failed("no answer"))?;
@@ -104,7 +112,8 @@ pub(super) async fn copy(shared: &Shared, clone: &Target, shares_roles: bool) ->
         .map(String::from),
     );
     arguments.push(format!("--exclude-schema=recast_{}*", "[0-9a-f]".repeat(12)));
-    arguments.extend(hollow.iter().map(|table| format!("--exclude-table-data={table}")));
+    // A sequence comes with the table that owns it, even if it is excluded.
+    arguments.extend(hollow.iter().chain(&unreadable).map(|table| format!("--exclude-table-data={table}")));
     arguments.extend(unreadable.iter().map(|table| format!("--exclude-table={table}")));
     arguments.push(format!("--file={}", path(&archive)));
     run(shared, shared.db.target(), "pg_dump", &arguments).await?;

@@ -257,8 +257,10 @@ impl Rehearsal {
             return self.touched().await.map(drop);
         }
         let touched = self.touched().await?;
-        let is_plain_read =
-            statement.only_reads() && !touched.reads_rows && !touched.reads_hollow && !self.acts(statement).await?;
+        let is_plain_read = statement.only_reads()
+            && !touched.reads_rows
+            && !touched.reads_hollow
+            && !self.belongs_in_block(statement).await?;
         if is_plain_read || matches!(statement.kind, Kind::Begin) {
             return Ok(());
         }
@@ -291,7 +293,7 @@ impl Rehearsal {
     }
 
     async fn keep(&mut self, literal: Statement, outcome: Option<Outcome>, touched: Touched) -> Result<()> {
-        if literal.only_reads() && !touched.reads_rows && !self.acts(&literal).await? {
+        if literal.only_reads() && !touched.reads_rows && !self.belongs_in_block(&literal).await? {
             return Ok(());
         }
         if touched.reads_hollow && literal.is_query() {
@@ -323,8 +325,9 @@ impl Rehearsal {
         }
     }
 
-    async fn acts(&mut self, query: &Statement) -> Result<bool> {
-        Ok(!acting_calls(&mut self.backend, query).await?.is_empty())
+    /// Whether a query that reads no rows belongs in the block. A drawn value that it has shown must be checked there.
+    async fn belongs_in_block(&mut self, query: &Statement) -> Result<bool> {
+        Ok(asks_for_a_draw(query) || !acting_calls(&mut self.backend, query).await?.is_empty())
     }
 
     async fn touched(&mut self) -> Result<Touched> {

@@ -3,6 +3,7 @@
 use nix::sys::signal::Signal;
 
 use crate::run::{SETUP, run, spawn};
+use crate::sandbox::Sandbox;
 use crate::support::{Db, IS_WIDE, WIDEN};
 
 const ROLES: &str = "CREATE TABLE roles (id serial PRIMARY KEY, name text);
@@ -43,6 +44,7 @@ async fn what_comes_before_the_change_moves_a_sequence_once() {
             ADD,
         ],
         &[TWO, "INSERT INTO audit (role) VALUES (currval('roles_id_seq'))", ADD],
+        &[TWO, "SELECT currval('roles_id_seq')", ADD, TWO, "SELECT lastval()"],
         &["CREATE SEQUENCE fresh", "SELECT setval('fresh', 7)", ADD],
         &["ALTER SEQUENCE roles_id_seq RESTART 20", TWO, "SELECT setval('roles_id_seq', 40)", ADD],
     ] {
@@ -130,4 +132,30 @@ async fn a_draw_from_a_sequence_that_could_not_be_read_is_refused() {
     owner.sql("COMMIT").await;
     deploy.wait().await.failed(3, &["draw the same values again from sequence roles_id_seq"]);
     assert!(!db.is(IS_WIDE).await);
+}
+
+#[tokio::test]
+async fn an_id_that_was_read_with_currval_is_the_rows_or_the_commit_fails() {
+    let (draw, ask) = ("\\! psql -Xc \"SELECT nextval('roles_id_seq')\"", "SELECT currval('roles_id_seq')");
+    for steps in [[TWO, ask, draw, ADD], [ADD, TWO, "SELECT lastval()", draw]] {
+        let db = with_roles().await;
+        db.sql("DROP TRIGGER note ON roles").await;
+        let ended = run(&db, &[&["BEGIN"][..], &steps, &["COMMIT"]].concat()).await;
+        ended.failed(3, &["40001", "no longer holds"]);
+        assert!(!db.is("EXISTS (TABLE roles)").await);
+    }
+}
+
+#[tokio::test]
+async fn a_sequence_that_the_role_may_not_read_stops_only_what_draws_from_it() {
+    let server = Sandbox::start("fsync = off").unwrap();
+    let rights = "CREATE ROLE app LOGIN CREATEDB; GRANT CREATE ON DATABASE postgres TO app;
+        GRANT CREATE ON SCHEMA public TO app;
+        ALTER TABLE t OWNER TO app; GRANT SELECT, INSERT ON tags, roles TO app";
+    let db = Db::on(&server, &format!("{SETUP}; {ROLES}; {rights}")).await;
+    let run = async |script: &[&str]| spawn(&db.url_as("app"), &[], script, &[]).wait().await;
+    let refused = run(&["BEGIN", "INSERT INTO tags DEFAULT VALUES", WIDEN, "COMMIT"]).await;
+    refused.failed(3, &["draw the same values again from sequence tags_id_seq"]);
+    run(&["BEGIN", WIDEN, "COMMIT"]).await.succeeded();
+    assert!(db.is(IS_WIDE).await);
 }

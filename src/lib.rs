@@ -41,6 +41,7 @@ mod db;
 mod error;
 mod failpoint;
 mod fleet;
+mod guard;
 #[doc(hidden)]
 #[allow(missing_docs)]
 pub mod hook;

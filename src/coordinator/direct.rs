@@ -3,13 +3,13 @@
 use async_trait::async_trait;
 use tracing::Instrument;
 
-use super::guard::{Stopped, Watch, Work};
 use super::lockout::Defences;
 use super::routines::ends_transactions;
 use super::waste::Waste;
 use super::{Coordinator, Outcome, Receipt, confinement, outcomes};
 use crate::db::{Contender, Database, Reason, Session, Settings, millis};
 use crate::error::SqlState;
+use crate::guard::{Stopped, Watch, Work};
 use crate::model::{ChangeKind, Lock, State};
 use crate::plan::{Planned, locks_as_written};
 use crate::schema::Fingerprint;

@@ -3,7 +3,6 @@
 mod aside;
 mod confinement;
 mod direct;
-mod guard;
 mod journal;
 mod lockout;
 mod patience;
@@ -28,7 +27,6 @@ use sqlx::PgConnection;
 use tokio::time::Instant;
 use uuid::Uuid;
 
-pub(crate) use guard::watch_session;
 pub(crate) use journal::Journal;
 pub(crate) use lockout::root_names;
 pub(crate) use patience::Patience;
@@ -37,6 +35,7 @@ pub(crate) use submission::run_submission;
 
 use crate::db::{Database, Session, Settings, catalog};
 use crate::failpoint::failpoint;
+use crate::guard::Guard;
 use crate::lease::Kind;
 use crate::model::{Options, State, schemas};
 use crate::plan::{KEPT, Planned, Sizes, Strategy, plan_change};
@@ -101,7 +100,7 @@ pub(crate) struct Coordinator<'a> {
     /// Those with which it began.
     first_settings: Settings,
     submission: Option<submission::Submitted<'a>>,
-    guard: guard::Guard,
+    guard: Guard,
     ledger: rerun::Ledger,
     /// How often in a row a table's lock has ended before the registration.
     lapses: u32,

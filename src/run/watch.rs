@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Shared;
-use crate::coordinator::watch_session;
+use crate::guard::watch_session;
 use crate::{Error, Result};
 
 #[derive(Default)]

@@ -14,7 +14,7 @@ const LAYERS: [&[&str]; 18] = [
     &["db"],
     &["lease", "registry", "schema"],
     &["hook", "plan"],
-    &["runtime"],
+    &["guard", "runtime"],
     &["sync"],
     &["swap"],
     &["change"],

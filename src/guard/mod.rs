@@ -1,4 +1,4 @@
-//! Keeps what runs as written from blocking the writers of a big table.
+//! Keeps work whose cost is unknown, such as what runs as written, from blocking the writers of a big table.
 //!
 //! The watchdog is a loop on the server, in a session of its own, so it goes on if this process
 //! freezes. It runs for as long as the watched session holds an advisory lock. A transaction is
@@ -23,7 +23,7 @@ const SIZES_LAST: u32 = 10;
 const QUICKEST_GROWTH: Duration = Duration::from_millis(3);
 
 #[derive(Default)]
-pub(super) struct Guard {
+pub(crate) struct Guard {
     sizes: Option<Sizes>,
     watchdog: Option<Session>,
 }
@@ -36,14 +36,14 @@ struct Sizes {
 }
 
 /// A watchdog that is ready for one piece of work.
-pub(super) struct Watch {
+pub(crate) struct Watch {
     watchdog: Session,
     sql: String,
 }
 
 /// What runs under a watch. It must not leave its transaction aborted.
 #[async_trait]
-pub(super) trait Work {
+pub(crate) trait Work {
     type Output;
 
     fn may_write_rows(&self) -> bool;
@@ -52,7 +52,7 @@ pub(super) trait Work {
 }
 
 /// Why a watch ended its session, which can then no longer be used.
-pub(super) struct Stopped(pub Error);
+pub(crate) struct Stopped(pub Error);
 
 impl Guard {
     /// Must run outside a transaction.

@@ -1,5 +1,6 @@
 //! Runs a statement one range of keys at a time. Each batch commits with its checkpoint.
 
+mod guarded;
 mod moves;
 mod pace;
 mod stop;
@@ -13,6 +14,7 @@ use tokio::time::Instant;
 use crate::db::{Session, millis, pinned};
 use crate::error::{SqlClass, SqlState};
 use crate::failpoint::failpoint;
+use crate::guard::{Guard, Stopped};
 use crate::model::{Batches, Cursor, State};
 use crate::registry::Progress;
 use crate::runtime::Job;
@@ -46,7 +48,7 @@ pub(crate) async fn run(mut job: Job<'_>) -> Result<()> {
         moves.stop(&job, &mut session).await?;
         return job.enter(&mut session, ending, "").await;
     }
-    let mut runner = Runner { job, session, batches, moves, has_marks: true, has_moves: true };
+    let mut runner = Runner { job, session, guard: Guard::default(), batches, moves, has_marks: true, has_moves: true };
     match runner.run().await {
         Err(error) if !error.is_transient() && !error.is(SqlState::Steered) => {
             Err(error.noting(&runner.batches.aftermath()))
@@ -64,6 +66,7 @@ fn save(job: &Job<'_>, batches: &Batches) -> String {
 struct Runner<'a> {
     job: Job<'a>,
     session: Session,
+    guard: Guard,
     batches: Batches,
     moves: KeyMoves,
     has_marks: bool,
@@ -153,16 +156,25 @@ impl Runner<'_> {
 
     /// Runs a batch and returns how many rows it has changed, or makes the next one smaller.
     async fn attempt(&mut self, pace: &mut Pace, rows: i64, slice: Slice) -> Result<Option<i64>> {
+        let watch = match pace.needs_guard(rows) {
+            true => self.guard.prepare(self.job.db, &mut self.session).await?,
+            false => None,
+        };
         let (sql, began) = (self.batch(&slice, pace.limit(rows)), Instant::now());
-        let error = match self.session.last_row_as_user::<(i64, bool)>(&sql).await {
-            Ok((changed, has_moves)) => {
+        let error = match guarded::commit(&mut self.guard, watch, &mut self.session, &sql).await {
+            Err(Stopped(error)) if error.kind() == ErrorKind::Refused && pace.was_stopped(rows) => {
+                self.session = self.job.session().await?;
+                return Ok(None);
+            }
+            Err(stopped) => return Err(guarded::explain(stopped)),
+            Ok(Ok((changed, has_moves))) => {
                 pace.went_well(rows, began.elapsed());
                 self.batches.cursor = Cursor { changed: slice.next.changed + changed, ..slice.next };
                 self.has_moves = has_moves;
                 failpoint!("batch");
                 return Ok(Some(changed));
             }
-            Err(error) => error,
+            Ok(Err(error)) => error,
         };
         match error.state() {
             Some(SqlState::TableChanged) => {
@@ -203,8 +215,7 @@ impl Runner<'_> {
         Ok(self.session.scalar_as_user::<Json<_>>(&sql).await?.0)
     }
 
-    /// One round trip, so that a frozen worker holds no row. It returns the number of rows that it has
-    /// changed, and whether any move awaits a fold.
+    /// The transaction of a batch, up to its `COMMIT`.
     fn batch(&self, Slice { keys, is_marked, next }: &Slice, limit: Option<Duration>) -> String {
         let (job, batches, moves) = (&self.job, &self.batches, &self.moves);
         let Batches { table, oid, alias, head, condition, .. } = batches;
@@ -231,7 +242,7 @@ impl Runner<'_> {
              WITH recast_changed AS ({head}\n WHERE ({condition}\n) AND ({keys}) {unmarked} {ending}\n RETURNING true)
              {} FROM recast_changed;
              SET LOCAL statement_timeout = 0; {unmark} {}; {}; {}; {};
-             SELECT pg_catalog.current_setting('recast.changed')::bigint, EXISTS (SELECT FROM {}); COMMIT",
+             SELECT pg_catalog.current_setting('recast.changed')::bigint, EXISTS (SELECT FROM {})",
             job.begin(),
             job.as_user(),
             millis(patience),

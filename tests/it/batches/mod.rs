@@ -1,5 +1,6 @@
 //! An UPDATE or DELETE in batches.
 
+mod joins;
 mod keys;
 mod reruns;
 

@@ -71,10 +71,20 @@ impl Guard {
         if big_tables.is_empty() {
             return Ok(None);
         }
-        let sql = watchdog_sql(session.pid(), big_tables);
+        let sql = watchdog_sql(session.pid(), Some(big_tables));
+        self.watch(db, session, sql).await.map(Some)
+    }
+
+    /// The same for work that may keep no writer waiting, however small its table is.
+    pub async fn prepare_for_all(&mut self, db: &Database, session: &mut Session) -> Result<Watch> {
+        let sql = watchdog_sql(session.pid(), None);
+        self.watch(db, session, sql).await
+    }
+
+    async fn watch(&mut self, db: &Database, session: &mut Session, sql: String) -> Result<Watch> {
         let watchdog = self.connect(db).await?;
         session.execute(&format!("SELECT pg_catalog.pg_advisory_lock({KEY}, {})", session.pid())).await?;
-        Ok(Some(Watch { watchdog, sql }))
+        Ok(Watch { watchdog, sql })
     }
 
     async fn connect(&mut self, db: &Database) -> Result<Session> {
@@ -144,12 +154,13 @@ impl Guard {
     }
 }
 
-fn watchdog_sql(pid: i32, big_tables: &[u32]) -> String {
+fn watchdog_sql(pid: i32, big_tables: Option<&[u32]>) -> String {
+    let big = big_tables.map_or_else(|| "NULL".to_owned(), |tables| format!("'{{{}}}'", list(tables)));
     let body = include_str!("watchdog.sql")
         .replace("@PID@", &pid.to_string())
         .replace("@KEY@", &KEY.to_string())
         .replace("@TRIPPED@", SqlState::GuardTripped.code())
-        .replace("@BIG@", &list(big_tables));
+        .replace("@BIG@", &big);
     format!("DO {}", Literal(&body))
 }
 
@@ -160,7 +171,7 @@ pub(crate) async fn watch_session(
     pid: i32,
     big_tables: &[u32],
 ) -> Result<impl Future<Output = Error> + use<>> {
-    let (mut watchdog, sql) = (Guard::default().connect(db).await?, watchdog_sql(pid, big_tables));
+    let (mut watchdog, sql) = (Guard::default().connect(db).await?, watchdog_sql(pid, Some(big_tables)));
     keeper.execute(&format!("SELECT pg_catalog.pg_advisory_lock({KEY}, {pid})")).await?;
     Ok(async move { explain(&watchdog.execute(&sql).await.err().unwrap_or_else(dismissed)) })
 }

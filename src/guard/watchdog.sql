@@ -2,7 +2,8 @@
 -- blocks a big table for too long. It reads only catalogs, which the session's locks leave open.
 DECLARE
     watched constant int := @PID@;
-    big constant oid[] := '{@BIG@}';
+    -- Without a list, any table counts, but only while a writer waits.
+    big constant oid[] := @BIG@;
     allowed constant interval := '1 s';
     blocked interval := '0';
     looked_at timestamptz;
@@ -42,7 +43,9 @@ BEGIN
                worst.oid, worst.what
         INTO seen
         FROM (SELECT) one
-        LEFT JOIN (SELECT * FROM offence WHERE oid IN (SELECT unnest(big)) ORDER BY strength DESC, oid LIMIT 1) worst ON true;
+        LEFT JOIN (
+            SELECT * FROM offence WHERE oid IN (SELECT unnest(big)) OR (big IS NULL AND strength = 0)
+            ORDER BY strength DESC, oid LIMIT 1) worst ON true;
 
         IF seen.transaction IS DISTINCT FROM looked_into THEN
             blocked := '0';

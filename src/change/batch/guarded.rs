@@ -30,7 +30,7 @@ pub(super) fn explain(Stopped(error): Stopped) -> Error {
     match error.kind() {
         ErrorKind::Refused => error
             .with_kind(ErrorKind::Failed)
-            .with_detail("A small batch held its rows for that long, and was rolled back.")
+            .with_detail("A batch blocked them and was rolled back. Smaller batches would hardly advance.")
             .with_hint("Add an index by which the statement's join or subquery finds its rows, and run it again."),
         // The worker begins again from its checkpoint, with a new guard.
         _ => error.with_kind(ErrorKind::Connection).with_hint("Run the statement again."),

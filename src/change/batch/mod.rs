@@ -157,7 +157,7 @@ impl Runner<'_> {
     /// Runs a batch and returns how many rows it has changed, or makes the next one smaller.
     async fn attempt(&mut self, pace: &mut Pace, rows: i64, slice: Slice) -> Result<Option<i64>> {
         let watch = match pace.needs_guard(rows) {
-            true => self.guard.prepare(self.job.db, &mut self.session).await?,
+            true => Some(self.guard.prepare_for_all(self.job.db, &mut self.session).await?),
             false => None,
         };
         let (sql, began) = (self.batch(&slice, pace.limit(rows)), Instant::now());

@@ -13,6 +13,9 @@ const PROBE: f64 = 1000.0;
 /// A batch that may take more than this many times the aim is long.
 const LONG: u32 = 20;
 
+/// Each batch that commits raises the ceiling by this factor, so some thirty make up for one that the guard has stopped.
+const RECOVERY: f64 = 1.05;
+
 pub(super) struct Pace {
     rows: f64,
     /// The most rows that a batch may take. It falls each time that the guard stops one.
@@ -101,6 +104,7 @@ impl Pace {
         self.overhead = if rows == 1 { took } else { self.overhead.min(took) };
         let fit = (self.time().as_secs_f64() / took.as_secs_f64()).min(2.0);
         self.rows = (rows as f64 * fit).ceil().min(self.ceiling);
+        self.ceiling *= RECOVERY;
     }
 
     /// For a batch that has run into its limit.
@@ -227,15 +231,15 @@ mod tests {
     }
 
     #[test]
-    fn batches_stay_smaller_than_one_that_was_stopped_until_that_cannot_help() {
+    fn after_a_batch_that_was_stopped_the_others_grow_back_slowly() {
         let (mut pace, cost) = (Pace::new(AIM, true), |_, rows| join(1.0, 300.0, rows));
         simulate(&mut pace, None, 500_000, cost);
-        for ceiling in [5000, 1250] {
-            assert!(pace.was_stopped(pace.rows(None).min(20_000)));
-            simulate(&mut pace, None, 100_000, cost);
-            assert_eq!(pace.rows(None), ceiling);
-        }
-        assert!(!pace.was_stopped(1250));
+        assert!(pace.was_stopped(30_000));
+        simulate(&mut pace, None, 50_000, cost);
+        assert!((7500..11_000).contains(&pace.rows(None)));
+        simulate(&mut pace, None, 600_000, cost);
+        assert!(pace.rows(None) > 29_000);
+        assert!(!pace.was_stopped(2000));
     }
 
     #[test]

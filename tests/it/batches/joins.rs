@@ -61,3 +61,15 @@ async fn a_batch_whose_guard_has_ended_is_rolled_back_and_runs_again() {
     apply.wait().await.succeeded();
     assert!(db.is(EACH_ONCE).await);
 }
+
+#[tokio::test]
+async fn the_writers_of_a_table_that_is_being_filled_count_while_it_is_small() {
+    let filled = "CREATE TABLE filled (id int PRIMARY KEY); INSERT INTO slow DEFAULT VALUES;
+        CREATE TRIGGER set_up AFTER INSERT ON filled FOR EACH ROW EXECUTE FUNCTION set_up()";
+    let db = Db::new(&format!("{TABLES} {filled}")).await;
+    let apply = db.spawn(&["apply", "--batch", "INSERT INTO filled SELECT id FROM t, one", "--chunk-time", "20ms"]);
+    db.until(ONE_ROW_IS_HELD).await;
+    db.sql("BEGIN; SET LOCAL session_replication_role = replica; INSERT INTO filled VALUES (1); COMMIT").await;
+    apply.wait().await.failed(1, &["cannot block the writers of public.filled"]);
+    assert_eq!(db.text("SELECT count(*) FROM filled").await, "1");
+}

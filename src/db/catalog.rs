@@ -53,15 +53,19 @@ pub(crate) async fn publication_of_all(session: &mut Session) -> Result<Option<S
     session.scalar("SELECT min(pubname::text) FROM pg_catalog.pg_publication WHERE puballtables").await
 }
 
+/// The same, if the catalog is yet to be installed.
+pub(crate) async fn publication_against_install(session: &mut Session) -> Result<Option<String>> {
+    match publication_of_all(session).await? {
+        Some(name) if !session.scalar::<bool>(EXISTS).await? => Ok(Some(name)),
+        _ => Ok(None),
+    }
+}
+
 /// Refuses if the catalog is yet to be installed, and its tables would be published.
 pub(crate) async fn check_installable(session: &mut Session) -> Result<()> {
-    match publication_of_all(session).await? {
-        Some(name) if !session.scalar::<bool>(EXISTS).await? => {
-            Err(Error::refused(format!("cannot install the catalog: publication \"{name}\" is FOR ALL TABLES"))
-                .with_hint(publish_all_remedy()))
-        }
-        _ => Ok(()),
-    }
+    let Some(name) = publication_against_install(session).await? else { return Ok(()) };
+    Err(Error::refused(format!("cannot install the catalog: publication \"{name}\" is FOR ALL TABLES"))
+        .with_hint(publish_all_remedy()))
 }
 
 /// The newest version. The versions count from 1, with no gap.

@@ -7,6 +7,7 @@ use super::file::File;
 use super::history::{History, Row};
 use super::migration::Migration;
 use crate::coordinator::{Coordinator, Journal, Receipt, ensure_completed};
+use crate::db::catalog;
 use crate::model::ChangeKind;
 use crate::plan::{Purpose, StatementPlan};
 use crate::registry::Claimant;
@@ -130,6 +131,7 @@ impl<'a> Pending<'a> {
             }
             match route {
                 Route::AsWritten => {}
+                Route::Steps if self.blocks_without_catalog(coordinator, &script.plans).await? => script.check()?,
                 Route::Whole => {
                     script.check()?;
                     history.create(&mut coordinator.session).await?;
@@ -168,6 +170,16 @@ impl<'a> Pending<'a> {
             && slow.iter().all(|statement| !statement.relations.is_empty() && !matches!(statement.kind, Kind::Batch))
             && indexed.iter().flatten().all(|table| table.kind != 'p')
             && !coordinator.has_big_tables().await?)
+    }
+
+    /// Whether the file's only change is to block, in a database that can have no catalog and so no journal.
+    /// The file can then run as written, since there is no transform to keep away from.
+    async fn blocks_without_catalog(&self, coordinator: &mut Coordinator<'_>, plans: &[StatementPlan]) -> Result<bool> {
+        Ok(self.records_itself()
+            && !coordinator.options.tuning.allow_publish_all
+            && self.statements.iter().filter(|one| one.is_change() && !one.is_implied).count() == 1
+            && plans.iter().any(|one| one.plan.class == Class::Blocking)
+            && catalog::publication_against_install(&mut coordinator.session).await?.is_some())
     }
 
     fn route(&self, plans: &[StatementPlan]) -> Route {

@@ -2,11 +2,12 @@
 
 use super::aside::Aside;
 use super::report::Class;
-use crate::Error;
+use crate::error::SqlState;
 use crate::model::{Batches, Blueprint, Lock, Obstacle, Options, Recipe};
 use crate::schema::Fingerprint;
 use crate::schema::preconditions::REBUILD_VIEW;
 use crate::sql::{Kind, Name, Statement};
+use crate::{Error, Result};
 
 /// A plan with all that running it takes.
 #[derive(Debug, Default)]
@@ -27,6 +28,8 @@ pub(crate) struct Planned {
     pub is_size_known: bool,
     /// Whether it would fail as written, because views or the like must be made again around it.
     pub remakes_dependents: bool,
+    /// One object that uses a retyped column, and so makes the server reject the statement as written.
+    pub user_of_retyped: Option<String>,
     /// Whether it is the plan of a whole transaction.
     pub is_block: bool,
     /// A query for the number of rows that a block's last statement would write, if its copy takes that in.
@@ -122,6 +125,18 @@ impl Planned {
             "To run it as written, which stalls the application, pass --allow-blocking."
         };
         Some(self.refusal()?.with_hint(hint))
+    }
+
+    /// Fails as the server would, if the statement is to block and cannot run as written.
+    pub(super) fn unless_rejected(self, options: &Options) -> Result<Self> {
+        match &self.user_of_retyped {
+            Some(user) if options.may_block() && self.class() == Class::Blocking => {
+                Err(Error::failed(format!("cannot alter type of a column used by {user}"))
+                    .with_sqlstate(SqlState::FeatureNotSupported)
+                    .with_hint("Drop that first, and create it again afterwards."))
+            }
+            _ => Ok(self),
+        }
     }
 
     fn meets_a_view(&self) -> bool {

@@ -58,6 +58,11 @@ impl Dependent {
 }
 
 impl Scope {
+    /// The objects for whose sake the server refuses to change the types of these columns.
+    pub fn users_of(&self, columns: &[Ident]) -> impl Iterator<Item = &Dependent> {
+        self.dependents.iter().filter(|dependent| dependent.blocks_retyping() && dependent.uses_any(columns))
+    }
+
     /// Must run in a transaction.
     pub async fn find(session: &mut Session, request: &Request) -> Result<Self> {
         Self::walk(session, request, &schemas::any(), request.remakes_all_views).await

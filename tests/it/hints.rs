@@ -149,3 +149,28 @@ async fn a_view_that_would_stop_plain_ddl_too_is_named_in_the_hint() {
     let ended = db.run(&["apply", "ALTER TABLE t ALTER n TYPE numeric"]).await;
     ended.failed(3, &["drop any view that uses a retyped column and pass --allow-blocking"]);
 }
+
+#[tokio::test]
+async fn a_plan_to_block_fails_where_the_statement_would() {
+    let db = Db::new(&format!("{SMALL_TABLE} CREATE MATERIALIZED VIEW m AS SELECT sum(n) FROM t")).await;
+    let retype = "ALTER TABLE t ALTER n TYPE numeric";
+    for (command, sql) in [("plan", retype), ("apply", &format!("CREATE TABLE u (); {retype}"))] {
+        db.run(&[command, "--allow-blocking", sql]).await.failed(1, &["0A000", "materialized view public.m"]);
+    }
+    assert!(db.is("to_regclass('u') IS NULL").await);
+    db.run(&["plan", "--allow-blocking", "ALTER TABLE t ALTER id TYPE numeric"]).await.succeeded();
+    db.run(&["plan", "--allow-blocking", "--rebuild-views", retype]).await.succeeded();
+    let hidden_drop = format!("DO 'BEGIN DROP MATERIALIZED VIEW m; END'; {retype}");
+    db.run(&["apply", "--allow-blocking", &hidden_drop]).await.succeeded();
+}
+
+#[tokio::test]
+async fn a_file_may_block_where_no_catalog_can_be_installed() {
+    let db = Db::new(&format!("{SMALL_TABLE} CREATE PUBLICATION everything FOR ALL TABLES")).await;
+    let files = folder(&[("V1__a.sql", WIDEN)]);
+    let migrate = ["migrate", path(&files), "--assume-large"];
+    db.run(&migrate).await.failed(3, &["pass --allow-blocking"]);
+    db.run(&[&migrate[..], &["--allow-blocking"]].concat()).await.succeeded();
+    assert_eq!(db.text("SELECT min(pg_typeof(n)::text) FROM t").await, "bigint");
+    assert!(db.is("SELECT count(*) = 1 AND to_regnamespace('recast') IS NULL FROM refinery_schema_history").await);
+}

@@ -161,6 +161,8 @@ impl<'a> Planner<'a> {
             planned.notes.extend(preconditions::transform_warnings(self.session, blueprint).await?);
         }
         planned.remakes_dependents = rehearsal.remakes_dependents;
+        planned.user_of_retyped =
+            rehearsal.scope.users_of(&rehearsal.request.retyped).next().map(|user| user.label.clone());
         planned.fingerprint = Some(rehearsal.fingerprint);
         Ok(planned)
     }

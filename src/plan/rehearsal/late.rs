@@ -54,15 +54,14 @@ pub(super) async fn suggest_rebuild(
     request: &Request,
     error: Error,
 ) -> Result<Error> {
-    let is_user = |dependent: &Dependent| dependent.blocks_retyping() && dependent.uses_any(&request.retyped);
-    if !scope.dependents.iter().any(is_user) {
+    if scope.users_of(&request.retyped).next().is_none() {
         return Ok(error);
     }
     let wider = Scope::find(session, &Request { rebuild_views: true, ..request.clone() }).await?;
     let is_remade = |dependent: &Dependent| {
         dependent.defines_view && dependent.host.is_some_and(|(view, _)| wider.remade_views.contains(&view))
     };
-    let users = scope.dependents.iter().filter(|dependent| is_user(dependent));
+    let users = scope.users_of(&request.retyped);
     let views = wider.dependents.iter().filter(|dependent| is_remade(dependent));
     let labels: BTreeSet<&str> = users.chain(views).map(|dependent| dependent.label.as_str()).collect();
     Ok(error.with_hint(format!("Pass --rebuild-views to make these again in the cutover: {}.", list(labels))))

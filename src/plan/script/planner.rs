@@ -297,6 +297,7 @@ impl ScriptPlanner<'_> {
         session.execute("SAVEPOINT judgement").await?;
         let planned = plan_in_transaction(session, &setting, statements).await;
         session.undo("judgement").await?;
+        let planned = planned.and_then(|planned| planned.unless_rejected(self.options));
         Ok(self.with_real_tables(planned.map_err(|error| error.reworded(|text| self.scenery.to_real(text)))?))
     }
 

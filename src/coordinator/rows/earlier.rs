@@ -11,6 +11,10 @@ use crate::plan::{Planned, Strategy};
 use crate::registry::batch_runs;
 use crate::sql::{Ident, Statement, list, same_words, text_of, unqualified};
 
+/// A rewrite or a restore keeps the rows that are done, and a new load does not. The catalog cannot tell them apart.
+const OTHER_FILES: &str = "A table has since been replaced, emptied or rewritten. \
+    If that has undone the earlier work, use the second condition, since the first would skip rows.";
+
 /// A run that has stopped half way, and what has followed it.
 struct Stopped<'a> {
     run: &'a Run,
@@ -71,7 +75,12 @@ impl Coordinator<'_> {
                 Some(_) if new.batches.is_repeatable || self.passes_over_changed_rows(&new, &stopped).await? => {}
                 Some(cause) => {
                     let shares: Vec<String> = stopped.shares().map(|(_, share)| share).collect();
-                    return Err(old.batches.in_doubt(cause, &shares));
+                    let refusal = old.batches.in_doubt(cause, &shares);
+                    return Err(if old.batches.files.is_subset(&new.batches.files) {
+                        refusal
+                    } else {
+                        refusal.also_hinting(OTHER_FILES)
+                    });
                 }
                 None if is_same => {
                     let Batches { head, condition, cursor, strays, needs_census, census, .. } = old.batches.clone();

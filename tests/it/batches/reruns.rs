@@ -147,3 +147,14 @@ async fn an_update_goes_on_if_its_condition_leaves_out_the_rows_that_it_has_chan
         }
     }
 }
+
+#[tokio::test]
+async fn a_refusal_says_that_a_table_which_was_made_again_may_need_all_rows() {
+    let db = stopped().await;
+    let edited = "UPDATE t SET n = n + 1";
+    assert!(!apply(&db, edited).await.err.contains("replaced"));
+    db.sql(&format!("DROP TABLE t; {COUNTERS}")).await;
+    apply(&db, edited).await.failed(3, &["replaced", "use the second condition"]);
+    apply(&db, &format!("{edited} WHERE (tenant, id) IS NOT NULL")).await.succeeded();
+    assert_eq!(db.text(VALUES).await, "{1}");
+}

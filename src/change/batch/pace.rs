@@ -123,13 +123,13 @@ impl Pace {
     /// For a batch that the guard has stopped. Returns whether smaller ones are worth a try.
     /// They are not if each would set up the join for only a few rows.
     pub fn was_stopped(&mut self, rows: i64) -> bool {
-        let smaller = (rows as f64 / 4.0).floor();
-        if self.is_probing() {
-            self.probe_rows = smaller;
-        } else {
-            self.ceiling = smaller;
-        }
+        let was_probing = self.is_probing();
         self.gave_way(rows);
+        if was_probing {
+            self.probe_rows = self.rows.floor();
+        } else {
+            self.ceiling = self.rows.floor();
+        }
         self.ceiling >= PROBE
     }
 

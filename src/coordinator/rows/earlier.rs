@@ -12,8 +12,8 @@ use crate::registry::batch_runs;
 use crate::sql::{Ident, Statement, list, same_words, text_of, unqualified};
 
 /// A rewrite or a restore keeps the rows that are done, and a new load does not. The catalog cannot tell them apart.
-const OTHER_FILES: &str = "A table has since been replaced, emptied or rewritten. \
-    If that has undone the earlier work, use the second condition, since the first would skip rows.";
+const OTHER_FILES: &str = "A table or partition has since been replaced, emptied or rewritten. If rows have lost the \
+    change that way, the first condition skips them: use the second, and leave out any rows that have kept it.";
 
 /// A run that has stopped half way, and what has followed it.
 struct Stopped<'a> {
@@ -109,7 +109,7 @@ impl Coordinator<'_> {
 
     async fn doubt_about_rest(&mut self, old: &Batches, new: &Batches) -> Result<Option<&'static str>> {
         if old.key_columns() != new.key_columns() || !old.files.is_subset(&new.files) {
-            return Ok(Some("the table has since been emptied, rewritten or given another key"));
+            return Ok(Some("a table that it uses has since been emptied, rewritten or given another key"));
         }
         doubt_about(&mut self.session, old).await
     }

@@ -154,7 +154,24 @@ async fn a_refusal_says_that_a_table_which_was_made_again_may_need_all_rows() {
     let edited = "UPDATE t SET n = n + 1";
     assert!(!apply(&db, edited).await.err.contains("replaced"));
     db.sql(&format!("DROP TABLE t; {COUNTERS}")).await;
-    apply(&db, edited).await.failed(3, &["replaced", "use the second condition"]);
+    apply(&db, edited).await.failed(3, &["replaced", "use the second"]);
     apply(&db, &format!("{edited} WHERE (tenant, id) IS NOT NULL")).await.succeeded();
     assert_eq!(db.text(VALUES).await, "{1}");
+}
+
+#[tokio::test]
+async fn rows_that_have_kept_the_change_can_be_left_out_after_one_partition_was_filled_anew() {
+    let db = Db::new(
+        "CREATE TABLE t (id int PRIMARY KEY, n int DEFAULT 0, d int DEFAULT 1) PARTITION BY RANGE (id);
+         CREATE TABLE a PARTITION OF t FOR VALUES FROM (1) TO (51); CREATE TABLE b PARTITION OF t DEFAULT;
+         INSERT INTO t SELECT generate_series(1, 2000); UPDATE t SET d = 0 WHERE id = 1000",
+    )
+    .await;
+    let update = "UPDATE t SET n = n + 1 / d";
+    apply(&db, update).await.failed(1, &["22012"]);
+    db.sql("TRUNCATE a; INSERT INTO t SELECT generate_series(1, 50); UPDATE t SET d = 1 WHERE d = 0").await;
+    let refusal = apply(&db, update).await;
+    refusal.failed(3, &["leave out any rows that have kept it"]);
+    apply(&db, &format!("{update} WHERE (id) IS NOT NULL AND (id <= 50 OR {})", rest(&refusal))).await.succeeded();
+    assert!(db.is("SELECT bool_and(n = 1) FROM t").await);
 }

@@ -127,14 +127,17 @@ impl Planned {
         Some(self.refusal()?.with_hint(hint))
     }
 
-    /// Fails as the server would, if the statement is to block and cannot run as written.
+    /// Fails as the server would, if the statement itself is to be sent and an object uses a column that it retypes.
     pub(super) fn unless_rejected(self, options: &Options) -> Result<Self> {
+        let is_sent = match self.class() {
+            Class::Direct | Class::Online => true,
+            Class::Blocking => options.may_block(),
+            Class::Transform => false,
+        };
         match &self.user_of_retyped {
-            Some(user) if options.may_block() && self.class() == Class::Blocking => {
-                Err(Error::failed(format!("cannot alter type of a column used by {user}"))
-                    .with_sqlstate(SqlState::FeatureNotSupported)
-                    .with_hint("Drop that first, and create it again afterwards."))
-            }
+            Some(user) if is_sent => Err(Error::failed(format!("cannot alter type of a column used by {user}"))
+                .with_sqlstate(SqlState::FeatureNotSupported)
+                .with_hint("Drop that first, and create it again afterwards.")),
             _ => Ok(self),
         }
     }

@@ -151,17 +151,32 @@ async fn a_view_that_would_stop_plain_ddl_too_is_named_in_the_hint() {
 }
 
 #[tokio::test]
-async fn a_plan_to_block_fails_where_the_statement_would() {
+async fn a_plan_fails_where_a_materialized_view_would_make_the_statement_fail() {
     let db = Db::new(&format!("{SMALL_TABLE} CREATE MATERIALIZED VIEW m AS SELECT sum(n) FROM t")).await;
     let retype = "ALTER TABLE t ALTER n TYPE numeric";
     for (command, sql) in [("plan", retype), ("apply", &format!("CREATE TABLE u (); {retype}"))] {
         db.run(&[command, "--allow-blocking", sql]).await.failed(1, &["0A000", "materialized view public.m"]);
     }
     assert!(db.is("to_regclass('u') IS NULL").await);
+    db.run(&["plan", "ALTER TABLE t ALTER n TYPE int"]).await.failed(1, &["0A000"]);
     db.run(&["plan", "--allow-blocking", "ALTER TABLE t ALTER id TYPE numeric"]).await.succeeded();
     db.run(&["plan", "--allow-blocking", "--rebuild-views", retype]).await.succeeded();
     let hidden_drop = format!("DO 'BEGIN DROP MATERIALIZED VIEW m; END'; {retype}");
     db.run(&["apply", "--allow-blocking", &hidden_drop]).await.succeeded();
+}
+
+#[tokio::test]
+async fn a_plan_passes_over_a_view_that_the_statement_drops_or_does_not_reach() {
+    let db = Db::new(
+        "CREATE TABLE p (); CREATE TABLE a (n int, s text) INHERITS (p); CREATE TABLE b (n int) INHERITS (p);
+         CREATE MATERIALIZED VIEW m AS SELECT n, s FROM a",
+    )
+    .await;
+    for sql in ["ALTER TABLE b ALTER n TYPE bigint", "ALTER TABLE a DROP s CASCADE, ALTER n TYPE bigint"] {
+        for command in ["plan", "apply"] {
+            db.run(&[command, "--allow-blocking", "--assume-large", sql]).await.succeeded();
+        }
+    }
 }
 
 #[tokio::test]

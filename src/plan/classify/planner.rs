@@ -11,7 +11,7 @@ use crate::plan::rehearsal::{Rehearsal, Rehearsed};
 use crate::plan::resolved::{Resolved, locks_of};
 use crate::plan::{alone, blueprint, recipe};
 use crate::schema::preconditions;
-use crate::sql::{Kind, Path, Statement};
+use crate::sql::{Clause, Kind, Path, Statement};
 use crate::{Error, Result};
 
 pub(crate) struct Planner<'a> {
@@ -161,10 +161,22 @@ impl<'a> Planner<'a> {
             planned.notes.extend(preconditions::transform_warnings(self.session, blueprint).await?);
         }
         planned.remakes_dependents = rehearsal.remakes_dependents;
-        planned.user_of_retyped =
-            rehearsal.scope.users_of(&rehearsal.request.retyped).next().map(|user| user.label.clone());
+        planned.user_of_retyped = self.user_of_retyped(&rehearsal, all).await?;
         planned.fingerprint = Some(rehearsal.fingerprint);
         Ok(planned)
+    }
+
+    /// The replica lacks the materialized views, and `--rebuild-views` drops every user, so a rehearsal does not fail on them.
+    async fn user_of_retyped(&mut self, rehearsal: &Rehearsal, all: &[Resolved<'_>]) -> Result<Option<String>> {
+        // The scope matches columns by name alone, and CASCADE may drop a user before the change of type.
+        let suspects: Vec<_> = rehearsal.scope.users_of(&rehearsal.request.retyped).collect();
+        let [one] = all else { return Ok(None) };
+        if suspects.is_empty() || one.statement.has(Clause::Cascade) {
+            return Ok(None);
+        }
+        let input = json!({"table": one.target().map(|table| table.oid), "columns": rehearsal.request.retyped});
+        let users: Vec<u32> = self.session.json(include_str!("column_users.sql"), input).await?;
+        Ok(suspects.into_iter().find(|suspect| users.contains(&suspect.oid)).map(|user| user.label.clone()))
     }
 
     async fn choose_strategy(&mut self, rehearsal: &Rehearsal, all: &[Resolved<'_>]) -> Result<Planned> {
